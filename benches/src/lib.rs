@@ -1,0 +1,4 @@
+//! What the benchmarks share: interleaved timing, and tables.
+
+pub mod table;
+pub mod timing;

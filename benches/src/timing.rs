@@ -1,0 +1,49 @@
+//! Timing that holds up on a noisy machine.
+
+use std::time::{Duration, Instant};
+
+const ROUNDS: usize = 15;
+const TURN: Duration = Duration::from_millis(4);
+
+/// The median seconds per call of each contender.
+///
+/// They take turns, so that a change in the machine's speed meets them all. Each turn starts with
+/// an untimed call, which warms the caches that the last contender has just used.
+pub fn interleaved(contenders: &mut [&mut dyn FnMut()]) -> Vec<f64> {
+    let calls: Vec<u32> = contenders.iter_mut().map(|run| calls_per_turn(*run)).collect();
+    let mut samples = vec![Vec::new(); contenders.len()];
+    for _ in 0..ROUNDS {
+        for ((run, &calls), samples) in contenders.iter_mut().zip(&calls).zip(&mut samples) {
+            run();
+            samples.push(time(*run, calls).as_secs_f64() / f64::from(calls));
+        }
+    }
+    samples.iter_mut().map(|samples| percentile(samples, 50.0)).collect()
+}
+
+fn calls_per_turn(run: &mut dyn FnMut()) -> u32 {
+    run();
+    let mut calls = 1;
+    while time(run, calls) < TURN {
+        calls *= 2;
+    }
+    calls
+}
+
+fn time(run: &mut dyn FnMut(), calls: u32) -> Duration {
+    let start = Instant::now();
+    (0..calls).for_each(|_| run());
+    start.elapsed()
+}
+
+/// The sample nearest to the given percentile. Sorts `samples`.
+pub fn percentile(samples: &mut [f64], percent: f64) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[(percent / 100.0 * (samples.len() - 1) as f64).round() as usize]
+}
+
+/// The geometric mean.
+pub fn geometric_mean(values: impl IntoIterator<Item = f64>) -> f64 {
+    let logs: Vec<f64> = values.into_iter().map(f64::ln).collect();
+    (logs.iter().sum::<f64>() / logs.len() as f64).exp()
+}

@@ -1,0 +1,21 @@
+//! The primitives in plain Rust: the twin that every instruction set must agree with.
+
+use super::Isa;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Portable;
+
+impl Isa for Portable {
+    #[inline(always)]
+    fn equal_mask(self, a: &[u8; 64], b: &[u8; 64]) -> u64 {
+        const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
+        // Moves the top bit of byte `i` to bit `56 + i`; no two partial products meet.
+        const GATHER: u64 = 0x0002_0408_1020_4081;
+        let words = a.as_chunks().0.iter().zip(b.as_chunks().0);
+        words.enumerate().fold(0, |mask, (i, (a, b))| {
+            let difference = u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b);
+            let zero_bytes = !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS);
+            mask | (zero_bytes.wrapping_mul(GATHER) >> 56) << (8 * i)
+        })
+    }
+}

@@ -1,0 +1,51 @@
+//! Heap memory whose allocation can fail.
+
+use std::fmt;
+
+use crate::{ErrorKind, Result, Storage, align::Alignment};
+
+/// Aligned bytes on the heap.
+#[derive(Default)]
+pub struct HeapBlock {
+    // Over-allocated and offset by hand. Asked for a large alignment, the system allocator clears
+    // every page; asked for bytes, it hands over untouched pages that are zero already.
+    allocation: Box<[u8]>,
+    start: usize,
+    len: usize,
+}
+
+impl HeapBlock {
+    /// `len` zeros that start on a boundary.
+    pub fn zeroed(len: usize, align: Alignment) -> Result<Self> {
+        let padded = len.checked_add(align.get() - 1).ok_or(ErrorKind::Overflow)?;
+        let allocation = zeroed(padded)?;
+        let start = align.padding(allocation.as_ptr().addr());
+        Ok(Self { allocation, start, len })
+    }
+}
+
+impl Storage for HeapBlock {
+    fn bytes(&self) -> &[u8] {
+        &self.allocation[self.start..][..self.len]
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.allocation[self.start..][..self.len]
+    }
+
+    fn grow(&mut self, len: usize, align: Alignment) -> Result<()> {
+        *self = Self::zeroed(len, align)?;
+        Ok(())
+    }
+}
+
+impl fmt::Debug for HeapBlock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HeapBlock").field("len", &self.len).finish_non_exhaustive()
+    }
+}
+
+/// `len` zeros. The pages of a large allocation take no memory until they are written.
+pub(crate) fn zeroed(len: usize) -> Result<Box<[u8]>> {
+    bytemuck::try_zeroed_slice_box(len).map_err(|()| ErrorKind::OutOfMemory(len).into())
+}

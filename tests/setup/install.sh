@@ -1,0 +1,112 @@
+# shellcheck shell=bash
+# Functions that install what a test stage or a benchmark lacks. Sourced, from the repository root.
+
+CACHE=${BATCHWIRE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/batchwire}
+mkdir -p "$CACHE"
+
+# need_packages DEBIAN_PACKAGE...
+need_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        echo "note: this is not Debian; assuming that you have the likes of: $*" >&2
+        return
+    fi
+    local package missing=() as_root=()
+    for package; do
+        [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    ((EUID == 0)) || as_root=(sudo)
+    echo "installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# need_python NAME REQUIREMENTS_FILE: puts a virtual environment with those packages on PATH.
+need_python() {
+    local venv=$CACHE/$1-venv
+    if ! cmp -s "$2" "$venv/requirements.txt"; then
+        python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+        python3 -m venv "$venv"
+        "$venv/bin/pip" install --quiet --requirement "$2"
+        cp "$2" "$venv/requirements.txt"
+    fi
+    export PATH=$venv/bin:$PATH
+}
+
+# need_rust_source: puts a toolchain on PATH that has the standard library's source.
+need_rust_source() {
+    [[ -d $(rustc --print sysroot)/lib/rustlib/src ]] && return
+    [[ ! -d $(private_toolchain) ]] && rustup component add rust-src 2>/dev/null && return
+    use_private_toolchain
+}
+
+# need_targets TARGET...: puts a toolchain on PATH that can build for them.
+need_targets() {
+    local target
+    for target; do
+        has_target "$target" && continue
+        [[ ! -d $(private_toolchain) ]] && rustup target add "$target" 2>/dev/null && continue
+        use_private_toolchain
+        break
+    done
+    for target; do
+        has_target "$target" || build_target "$target"
+    done
+}
+
+has_target() {
+    compgen -G "$(rustc --print sysroot)/lib/rustlib/$1/lib/libcore-*.rlib" >/dev/null
+}
+
+rust_version() {
+    rustc --version | cut -d' ' -f2
+}
+
+private_toolchain() {
+    echo "$CACHE/rust-$(rust_version)"
+}
+
+# Where rustup cannot download, a copy of the toolchain gets conda-forge's standard library source,
+# and the targets' libraries are built into that copy. The user's toolchain is left alone.
+use_private_toolchain() {
+    local toolchain sysroot
+    toolchain=$(private_toolchain)
+    sysroot=$(rustc --print sysroot)
+    if [[ ! -d $toolchain ]]; then
+        rm -rf "$toolchain.partial"
+        mkdir "$toolchain.partial"
+        cp -a "$sysroot/bin" "$sysroot/lib" "$toolchain.partial/"
+        if [[ ! -d $sysroot/lib/rustlib/src ]]; then
+            if ! command -v micromamba >/dev/null; then
+                echo "error: getting Rust's other targets needs a working rustup, or micromamba" >&2
+                return 1
+            fi
+            micromamba create -qy -p "$toolchain.partial/conda" -c conda-forge --no-deps \
+                "rust-src=$(rust_version)"
+            cp -a "$toolchain.partial/conda/lib/rustlib/src" "$toolchain.partial/lib/rustlib/"
+            rm -rf "$toolchain.partial/conda"
+        fi
+        mv "$toolchain.partial" "$toolchain"
+    fi
+    export PATH=$toolchain/bin:$PATH
+}
+
+build_target() {
+    local target=$1 crates=core,alloc work libraries
+    [[ $target == *-linux-* ]] && crates=std,panic_abort,test
+    echo "building Rust's libraries for $target" >&2
+    work=$(mktemp -d)
+    mkdir "$work/src" "$work/lib"
+    printf '[package]\nname = "empty"\nedition = "2024"\n' >"$work/Cargo.toml"
+    echo '#![no_std]' >"$work/src/lib.rs"
+    (cd "$work" && RUSTC_BOOTSTRAP=1 RUSTFLAGS='-Cembed-bitcode=yes -Zforce-unstable-if-unmarked' \
+        cargo build --quiet --release --target "$target" --target-dir target -Zbuild-std="$crates")
+    cp "$work/target/$target/release/deps/"*.{rlib,rmeta} "$work/lib/"
+    rm "$work/lib/"libempty-*
+    libraries=$(private_toolchain)/lib/rustlib/$target
+    mkdir -p "$libraries"
+    mv "$work/lib" "$libraries/"
+    rm -rf "$work"
+}

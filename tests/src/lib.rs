@@ -1,0 +1,18 @@
+//! What the cross-crate tests share.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+/// The folder of other people's reference files, or `None` after saying that `test` is skipped.
+pub fn reference_data(test: &str) -> Option<PathBuf> {
+    let folder = std::env::var_os("BATCHWIRE_REFERENCE_DATA").map(PathBuf::from);
+    if folder.is_none() {
+        skip(test, "BATCHWIRE_REFERENCE_DATA is not set");
+    }
+    folder
+}
+
+/// Says that `test` is skipped, past the harness's capture of output.
+pub fn skip(test: &str, reason: &str) {
+    writeln!(std::io::stderr(), "SKIPPED {test}: {reason}").expect("standard error is open");
+}
