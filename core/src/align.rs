@@ -23,6 +23,7 @@ use crate::{ErrorKind, Result};
 
 /// A power of two, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Alignment(usize);
 
 impl Alignment {
@@ -73,6 +74,7 @@ impl Default for Alignment {
 
 /// Places fields one after another in a block, each on a boundary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Layout {
     align: Alignment,
     size: usize,

@@ -4,9 +4,12 @@ use core::fmt;
 
 use bytemuck::{CheckedBitPattern, NoUninit};
 
+use crate::ErrorKind;
+
 /// The type of a field's elements.
 // The discriminants are the codes that a schema stores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 #[repr(u8)]
 pub enum DType {
@@ -78,6 +81,16 @@ impl DType {
     pub const fn is_integer(self) -> bool {
         use DType::*;
         matches!(self, U8 | U16 | U32 | U64 | I8 | I16 | I32 | I64)
+    }
+
+    /// Whether this is one of the four floating-point types.
+    pub const fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
+    }
+
+    /// Refuses `found` unless it is this dtype.
+    pub(crate) fn check_same(self, found: Self) -> Result<(), ErrorKind> {
+        if self == found { Ok(()) } else { Err(ErrorKind::DTypeMismatch { expected: self, found }) }
     }
 
     pub(crate) const fn from_code(code: u8) -> Option<Self> {

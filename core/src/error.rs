@@ -18,6 +18,7 @@ pub struct Error {
 
 /// The cause of an [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's doc names its fields")]
 pub enum ErrorKind {
@@ -73,6 +74,7 @@ pub enum ErrorKind {
 
 /// One of the adjustable bounds on input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Limit {
     /// Bytes of one packet, once decoded.
@@ -81,12 +83,16 @@ pub enum Limit {
     PacketBytes,
     /// Bytes of one schema.
     SchemaBytes,
-    /// Fields in one schema.
+    /// Leaves in one schema: its fields, and any `None`, empty dict or empty tuple.
     Fields,
     /// Dimensions of one array.
     Rank,
     /// Levels of nesting.
     Depth,
+    /// Sources in one stream.
+    Sources,
+    /// Bytes of packets that a reader holds until their schema comes.
+    HeldBytes,
 }
 
 impl Error {
@@ -168,6 +174,14 @@ impl fmt::Debug for Error {
     }
 }
 
+#[cfg(feature = "defmt")]
+impl defmt::Format for Error {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        let (field, input, offset) = (self.field(), self.input, self.offset);
+        defmt::write!(f, "{} (field {}, input {}, byte {})", self.kind, field, input, offset);
+    }
+}
+
 impl fmt::Display for ErrorKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
@@ -232,6 +246,8 @@ impl fmt::Display for Limit {
             Self::Fields => "fields",
             Self::Rank => "dimensions (rank)",
             Self::Depth => "levels of nesting (depth)",
+            Self::Sources => "sources in a stream",
+            Self::HeldBytes => "bytes held for a schema",
         })
     }
 }

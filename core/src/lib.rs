@@ -1,4 +1,8 @@
 //! The logic of batchwire, with no operating system and no allocator.
+//!
+//! Rows of named fields become [packets](packet): typed, compressed, checksummed and valid LZ4.
+//! Packets decode straight into an aligned [`Batch`], in any [`Storage`]. On a desktop, use the
+//! `batchwire` crate, which adds the heap, files and threads.
 
 #![no_std]
 
@@ -6,12 +10,29 @@
 extern crate std;
 
 pub mod align;
+mod array;
+mod batch;
+mod checksum;
 pub mod clock;
+mod codec;
+pub mod concat;
 mod dtype;
 mod error;
+mod limits;
+pub mod lz4;
+pub mod packet;
+pub mod schema;
+mod shape;
 mod simd;
 mod storage;
+pub mod stream;
+mod wire;
 
+pub use array::{Array, ArrayView};
+pub use batch::{Axis, Batch, BatchView, Decoder, Input};
+pub use codec::Filter;
 pub use dtype::{DType, Element};
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Limit, Result};
+pub use limits::Limits;
+pub use shape::Shape;
 pub use storage::{AlignedBuffer, Storage};

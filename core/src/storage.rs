@@ -19,6 +19,12 @@ pub trait Storage {
         let needed = len.saturating_add(align.padding(bytes.as_ptr().addr()));
         Err(ErrorKind::OutputTooSmall { needed, available: bytes.len() }.into())
     }
+
+    /// Lengthens the bytes to `len` or more, keeping their contents and their alignment up to 64.
+    /// Readers use it for their buffers. Storage of a fixed size leaves this as it is, and refuses.
+    fn extend(&mut self, len: usize) -> Result<()> {
+        Err(ErrorKind::OutputTooSmall { needed: len, available: self.bytes().len() }.into())
+    }
 }
 
 /// Makes sure that `storage` holds `len` aligned bytes, and gives the offset of the first.
@@ -40,6 +46,19 @@ pub(crate) fn reserve<S: Storage + ?Sized>(
     storage.grow(len, align)?;
     let available = storage.bytes().len();
     Ok(start_in(storage.bytes()).ok_or(ErrorKind::OutputTooSmall { needed: len, available })?)
+}
+
+/// Makes sure that `storage` has `len` bytes, keeping those that it has.
+pub(crate) fn ensure<S: Storage + ?Sized>(storage: &mut S, len: usize) -> Result<()> {
+    if storage.bytes().len() < len {
+        storage.extend(len)?;
+    }
+    match storage.bytes().len() {
+        available if available < len => {
+            Err(ErrorKind::OutputTooSmall { needed: len, available }.into())
+        }
+        _ => Ok(()),
+    }
 }
 
 impl Storage for [u8] {
@@ -64,10 +83,15 @@ impl<S: Storage + ?Sized> Storage for &mut S {
     fn grow(&mut self, len: usize, align: Alignment) -> Result<()> {
         (**self).grow(len, align)
     }
+
+    fn extend(&mut self, len: usize) -> Result<()> {
+        (**self).extend(len)
+    }
 }
 
 /// `N` bytes on a 64-byte boundary, which can be built in a `const` and so live in a `static`.
 #[derive(Clone, Debug)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[repr(C, align(64))]
 pub struct AlignedBuffer<const N: usize>([u8; N]);
 

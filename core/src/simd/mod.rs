@@ -16,7 +16,14 @@ mod x86;
 pub(crate) trait Isa: Copy {
     /// Bit `i` is set where `a[i] == b[i]`.
     fn equal_mask(self, a: &[u8; 64], b: &[u8; 64]) -> u64;
+
+    /// Takes eight numbers of `width` bits, lowest bit first, from the front of `packed`, undoes
+    /// their zigzag coding, and gives their running sums. `width` is at most [`WIDEST`].
+    fn running_sums(self, packed: &[u8; 32], width: u32) -> [i32; 8];
 }
+
+/// The widest number that lies within four bytes wherever it starts.
+pub(crate) const WIDEST: u32 = 25;
 
 /// An algorithm, with its arguments, that can be compiled for each instruction set.
 pub(crate) trait Kernel {
@@ -76,6 +83,46 @@ impl Level {
             Self::Avx512(isa) => isa.run(kernel),
             #[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]
             Self::Neon => kernel.run(neon::Neon),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng, rngs::SmallRng};
+
+    use super::*;
+
+    struct Primitives([u8; 64], [u8; 64], u32);
+
+    impl Kernel for Primitives {
+        type Output = (u64, [i32; 8]);
+
+        fn run<I: Isa>(self, isa: I) -> Self::Output {
+            let packed = self.0.first_chunk().unwrap();
+            (isa.equal_mask(&self.0, &self.1), isa.running_sums(packed, self.2))
+        }
+    }
+
+    #[test]
+    fn every_instruction_set_agrees_with_a_model_that_goes_bit_by_bit() {
+        let mut rng = SmallRng::seed_from_u64(1);
+        for round in 0..2000 {
+            let a: [u8; 64] = rng.random();
+            let b = a.map(|byte| byte ^ u8::from(rng.random_bool(0.5)) << rng.random_range(0..8));
+            let width = round % (WIDEST + 1);
+
+            let mask = (0..64).map(|i| u64::from(a[i] == b[i]) << i).sum();
+            let bit = |at: u32| i32::from(a[at as usize / 8] >> (at % 8) & 1);
+            let mut sum = 0;
+            let sums = core::array::from_fn(|i| {
+                let code: i32 = (0..width).map(|b| bit(i as u32 * width + b) << b).sum();
+                sum += if code % 2 == 0 { code / 2 } else { -(code + 1) / 2 };
+                sum
+            });
+            for level in Level::available() {
+                assert_eq!(level.run(Primitives(a, b, width)), (mask, sums), "{level:?}");
+            }
         }
     }
 }

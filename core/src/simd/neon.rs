@@ -21,4 +21,27 @@ impl Isa for Neon {
             vgetq_lane_u64::<0>(vreinterpretq_u64_u8(vpaddq_u8(quads, quads)))
         }
     }
+
+    #[inline(always)]
+    fn running_sums(self, packed: &[u8; 32], width: u32) -> [i32; 8] {
+        let table: [uint8x16_t; 2] = cast(*packed);
+        // SAFETY: the target has NEON.
+        unsafe {
+            let zero = vdupq_n_s32(0);
+            let four = |lanes: [u32; 4]| {
+                let bits = vmulq_n_u32(cast(lanes), width);
+                let bytes =
+                    vmlaq_n_u32(vdupq_n_u32(0x0302_0100), vshrq_n_u32::<3>(bits), 0x0101_0101);
+                let words = vqtbl2q_u8(uint8x16x2_t(table[0], table[1]), cast(bytes));
+                let down = vnegq_s32(cast(vandq_u32(bits, vdupq_n_u32(7))));
+                let codes = vandq_u32(vshlq_u32(cast(words), down), vdupq_n_u32((1 << width) - 1));
+                let signs = vtstq_u32(codes, vdupq_n_u32(1));
+                let steps: int32x4_t = cast(veorq_u32(vshrq_n_u32::<1>(codes), signs));
+                let pairs = vaddq_s32(steps, vextq_s32::<3>(zero, steps));
+                vaddq_s32(pairs, vextq_s32::<2>(zero, pairs))
+            };
+            let low = four([0, 1, 2, 3]);
+            cast([low, vaddq_s32(four([4, 5, 6, 7]), vdupq_laneq_s32::<3>(low))])
+        }
+    }
 }

@@ -18,4 +18,17 @@ impl Isa for Portable {
             mask | (zero_bytes.wrapping_mul(GATHER) >> 56) << (8 * i)
         })
     }
+
+    #[inline(always)]
+    fn running_sums(self, packed: &[u8; 32], width: u32) -> [i32; 8] {
+        let (mut sums, mut sum) = ([0; 8], 0);
+        for (i, slot) in sums.iter_mut().enumerate() {
+            let bit = i * width as usize;
+            let word = u32::from_le_bytes(core::array::from_fn(|byte| packed[bit / 8 + byte]));
+            let code = word >> (bit % 8) & ((1 << width) - 1);
+            sum += (code >> 1 ^ (code & 1).wrapping_neg()) as i32;
+            *slot = sum;
+        }
+        sums
+    }
 }

@@ -54,6 +54,32 @@ impl Isa for Avx2 {
             u64::from(low) | u64::from(high) << 32
         }
     }
+
+    #[inline(always)]
+    fn running_sums(self, packed: &[u8; 32], width: u32) -> [i32; 8] {
+        // A shuffle stays within its half, so the upper half is loaded from where number 4 starts.
+        let half = |from: usize| bytemuck::pod_read_unaligned::<__m128i>(&packed[from..][..16]);
+        let (low, high) = (half(0), half(width as usize / 2 % 16));
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let splat = |value: u32| _mm256_set1_epi32(value as i32);
+            let odd =
+                _mm256_and_si256(splat(width << 2), _mm256_setr_epi32(0, 0, 0, 0, 4, 4, 4, 4));
+            let lanes = _mm256_setr_epi32(0, 1, 2, 3, 0, 1, 2, 3);
+            let bits = _mm256_add_epi32(_mm256_mullo_epi16(lanes, splat(width)), odd);
+            let first = _mm256_mullo_epi32(_mm256_srli_epi32::<3>(bits), splat(0x0101_0101));
+            let bytes = _mm256_add_epi32(first, splat(0x0302_0100));
+            let words = _mm256_shuffle_epi8(_mm256_set_m128i(high, low), bytes);
+            let words = _mm256_srlv_epi32(words, _mm256_and_si256(bits, splat(7)));
+            let codes = _mm256_and_si256(words, splat((1 << width) - 1));
+            let signs = _mm256_srai_epi32::<31>(_mm256_slli_epi32::<31>(codes));
+            let steps = _mm256_xor_si256(_mm256_srli_epi32::<1>(codes), signs);
+            let pairs = _mm256_add_epi32(steps, _mm256_slli_si256::<4>(steps));
+            let fours = _mm256_add_epi32(pairs, _mm256_slli_si256::<8>(pairs));
+            let totals = _mm256_shuffle_epi32::<0xff>(fours);
+            cast(_mm256_add_epi32(fours, _mm256_permute2x128_si256::<0x08>(totals, totals)))
+        }
+    }
 }
 
 impl Isa for Avx512 {
@@ -61,5 +87,11 @@ impl Isa for Avx512 {
     fn equal_mask(self, a: &[u8; 64], b: &[u8; 64]) -> u64 {
         // SAFETY: `self` proves AVX-512BW.
         unsafe { _mm512_cmpeq_epi8_mask(cast(*a), cast(*b)) }
+    }
+
+    #[inline(always)]
+    fn running_sums(self, packed: &[u8; 32], width: u32) -> [i32; 8] {
+        // This set has all of AVX2's features.
+        Avx2(()).running_sums(packed, width)
     }
 }

@@ -1,0 +1,212 @@
+//! Fills storage from inputs, in three passes over them: size it, lay it out, decode.
+//!
+//! The storage holds the fields, then a slot for each, then the schema, then any scratch. So a batch
+//! needs no other memory, whatever its schema.
+
+use core::ops::Range;
+
+use super::input::{Content, Input, Opened, Part};
+use super::joining::{self, Axis};
+use super::view::Slot;
+use super::{Contents, Settings};
+use crate::align::Layout;
+use crate::packet::Block;
+use crate::schema::{Field, FieldKind, Schema, SchemaBuilder};
+use crate::storage::reserve;
+use crate::{Error, ErrorKind, Limits, Result, Storage};
+
+/// Inputs that have been checked against each other.
+pub(super) struct Inputs<'a, I> {
+    inputs: I,
+    first: Schema<'a>,
+    settings: Settings,
+    /// Whether 0-d values are stacked, and errors say which input.
+    joined: bool,
+    /// The bytes of all fields of all inputs.
+    bytes: usize,
+    /// The bytes of the largest part that is decoded before it is interleaved.
+    scratch: usize,
+}
+
+impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
+    /// `None` if there are no inputs.
+    pub(super) fn check(inputs: I, settings: Settings, joined: bool) -> Result<Option<Self>> {
+        let Some(first) = inputs.clone().next() else { return Ok(None) };
+        let mut all = Self { inputs, first: Schema::EMPTY, settings, joined, bytes: 0, scratch: 0 };
+        all.first =
+            first.open(None, &settings.limits).map_err(|error| all.blame(error, 0))?.schema();
+        let (mut bytes, mut scratch) = (0usize, 0);
+        all.for_each(|_, opened| {
+            joining::check_schemas(all.first, opened.schema(), settings.axis)?;
+            opened.for_each(|part| {
+                bytes = bytes.checked_add(part.len).ok_or(ErrorKind::Overflow)?;
+                if settings.axis.interleaves(&part.field)
+                    && matches!(part.content, Content::Encoded(_))
+                {
+                    scratch = part.len.max(scratch);
+                }
+                Ok(())
+            })
+        })?;
+        Ok(Some(Self { bytes, scratch, ..all }))
+    }
+
+    fn for_each(
+        &self,
+        mut each: impl FnMut((usize, Input<'a>), Opened<'a>) -> Result<()>,
+    ) -> Result<()> {
+        let mut known = self.first;
+        self.inputs.clone().enumerate().try_for_each(|(number, input)| {
+            let result = input.open(Some(known), &self.settings.limits).and_then(|opened| {
+                known = opened.schema();
+                each((number, input), opened)
+            });
+            result.map_err(|error| self.blame(error, number))
+        })
+    }
+
+    /// Calls `each` for every field of one input, with that field's position in the first.
+    fn for_each_part(
+        &self,
+        opened: &Opened<'a>,
+        mut each: impl FnMut(usize, Part<'a>) -> Result<()>,
+    ) -> Result<()> {
+        let mut in_step = self.first.fields().enumerate();
+        opened.for_each(|part| {
+            let path = part.field.path();
+            let position = match in_step.next() {
+                Some((position, field)) if field.path() == path => position,
+                _ => self.first.find(path)?.0,
+            };
+            each(position, part)
+        })
+    }
+
+    /// Damage can look like any other fault until checksums are checked, so it is looked for first.
+    fn blame(&self, error: Error, number: usize) -> Error {
+        let damage = (self.inputs.clone().take(number + 1).enumerate())
+            .find_map(|(number, input)| Some((input.verify(&self.settings.limits).err()?, number)));
+        let (error, number) = damage.unwrap_or((error, number));
+        if self.joined { error.in_input(number) } else { error }
+    }
+
+    /// Whether the batch's schema may differ from the first input's.
+    fn changes_schema(&self) -> bool {
+        let has_0_d = || self.first.fields().any(|field| field.kind() != FieldKind::Rows);
+        self.joined && (self.settings.axis == Axis::TimeMajor || has_0_d())
+    }
+
+    /// Makes room in `storage`, and writes the slots and the schema there.
+    pub(super) fn lay_out(&self, storage: &mut (impl Storage + ?Sized)) -> Result<Contents> {
+        let (fields, align) = (self.first.field_count(), self.settings.align.at_least(8));
+        let changes_schema = self.changes_schema();
+        let mut schema_len = self.first.bytes().len();
+        if changes_schema {
+            let mut dry = SchemaBuilder::new(&mut []);
+            let interleaves = |field: &Field<'_>| self.settings.axis.interleaves(field);
+            joining::write_schema(
+                self.first,
+                |_, field| interleaves(field).then_some(usize::MAX),
+                &mut dry,
+            );
+            schema_len = dry.size();
+        }
+        let padding = fields.saturating_sub(1).saturating_mul(align.get() - 1);
+        let mut layout = Layout::new(crate::align::Alignment::new(8)?);
+        layout.push(self.bytes.saturating_add(padding))?;
+        let slots = layout.push(fields * size_of::<Slot>())?;
+        let schema = layout.push(schema_len)?;
+        let scratch = layout.push(self.scratch)?;
+        let start =
+            reserve(storage, layout.size(), align).map_err(|error| self.unless_damaged(error))?;
+
+        let (front, back) = storage.bytes_mut()[start..].split_at_mut(schema.start);
+        let table: &mut [Slot] = bytemuck::cast_slice_mut(&mut front[slots.clone()]);
+        self.measure(table)?;
+        let (schema_len, hash) = if changes_schema {
+            let mut builder = SchemaBuilder::new(&mut back[..schema_len]);
+            let axis_1 = |position: usize, field: &Field<'_>| {
+                self.settings.axis.interleaves(field).then(|| table[position].filled)
+            };
+            joining::write_schema(self.first, axis_1, &mut builder);
+            let joined = builder.finish(&Limits::NONE)?;
+            (joined.bytes().len(), joined.hash())
+        } else {
+            back[..schema_len].copy_from_slice(self.first.bytes());
+            (schema_len, self.first.hash())
+        };
+        let mut layout = Layout::new(align);
+        for slot in table {
+            (slot.start, slot.filled) = (layout.push(slot.len)?.start, 0);
+        }
+        let schema = schema.start..schema.start + schema_len;
+        Ok(Contents { start, data_len: layout.size(), slots, schema, scratch, hash })
+    }
+
+    fn unless_damaged(&self, error: Error) -> Error {
+        let is_damaged = |input: Input<'_>| input.verify(&self.settings.limits).is_err();
+        self.inputs
+            .clone()
+            .position(is_damaged)
+            .into_iter()
+            .fold(error, |error, number| self.blame(error, number))
+    }
+
+    /// Sums each field's rows and bytes. `filled` is left with the length of a time-major axis 1.
+    fn measure(&self, slots: &mut [Slot]) -> Result<()> {
+        slots.fill(Slot::default());
+        self.for_each(|(number, _), opened| {
+            self.for_each_part(&opened, |position, Part { field, rows, len, .. }| {
+                let slot = &mut slots[position];
+                let add =
+                    |a: usize, b| a.checked_add(b).ok_or_else(|| field.error(ErrorKind::Overflow));
+                slot.len = add(slot.len, len)?;
+                if !self.settings.axis.interleaves(&field) {
+                    slot.rows = add(slot.rows, rows)?;
+                } else if number == 0 || slot.rows == rows {
+                    (slot.rows, slot.filled) = (rows, add(slot.filled, field.row_shape()[0])?);
+                } else {
+                    let (expected, found) = (slot.rows, rows);
+                    return Err(field.error(ErrorKind::ShapeMismatch { axis: 0, expected, found }));
+                }
+                Ok(())
+            })
+        })
+    }
+
+    /// Verifies each input and hands its blocks to `decode`, each with its place in the fields' bytes.
+    pub(super) fn decode(
+        &self,
+        contents: &Contents,
+        storage: &mut [u8],
+        mut decode: impl FnMut(Block<'a>, Range<usize>, &mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let (front, scratch) = storage[contents.start..].split_at_mut(contents.scratch.start);
+        let (data, rest) = front.split_at_mut(contents.slots.start);
+        let slots: &mut [Slot] = bytemuck::cast_slice_mut(&mut rest[..contents.slots.len()]);
+        self.for_each(|(number, input), opened| {
+            input.verify(&self.settings.limits)?;
+            self.for_each_part(&opened, |position, part| {
+                let slot = &mut slots[position];
+                if !self.settings.axis.interleaves(&part.field) {
+                    return part.for_each_block(|block| {
+                        let start = slot.start + slot.filled;
+                        slot.filled += block.len;
+                        let input = self.joined.then_some(number);
+                        decode(Block { input, ..block }, start..start + block.len, data)
+                    });
+                }
+                let bytes = match part.content {
+                    Content::Plain(bytes) => bytes,
+                    Content::Encoded(encoded) => {
+                        encoded.decode_into(&mut scratch[..part.len])?;
+                        &scratch[..part.len]
+                    }
+                };
+                joining::interleave(bytes, part.rows, slot.filled, &mut data[slot.range()]);
+                slot.filled += part.field.row_bytes();
+                Ok(())
+            })
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! What a batch can be filled from.
+
+use super::BatchView;
+use crate::packet::block::Form;
+use crate::packet::{Block, EncodedField, Framed, Packet};
+use crate::schema::{Field, Schema};
+use crate::{Limits, Result};
+
+/// What a batch can be filled from: the bytes of a packet, a [`Packet`], or another batch.
+///
+/// Each converts with `From`, so there is seldom a need to name this type.
+#[derive(Clone, Copy, Debug)]
+pub struct Input<'a>(Kind<'a>);
+
+#[derive(Clone, Copy, Debug)]
+enum Kind<'a> {
+    Bytes(&'a [u8]),
+    Checked(Framed<'a>, Schema<'a>),
+    Batch(BatchView<'a>),
+}
+
+impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Input<'a> {
+    fn from(bytes: &'a T) -> Self {
+        Self(Kind::Bytes(bytes.as_ref()))
+    }
+}
+
+impl<'a> From<&Packet<'a>> for Input<'a> {
+    fn from(packet: &Packet<'a>) -> Self {
+        Self(Kind::Checked(packet.framed, packet.schema()))
+    }
+}
+
+impl<'a> From<Packet<'a>> for Input<'a> {
+    fn from(packet: Packet<'a>) -> Self {
+        Self::from(&packet)
+    }
+}
+
+impl<'a> From<BatchView<'a>> for Input<'a> {
+    fn from(batch: BatchView<'a>) -> Self {
+        Self(Kind::Batch(batch))
+    }
+}
+
+impl<'a> From<&BatchView<'a>> for Input<'a> {
+    fn from(batch: &BatchView<'a>) -> Self {
+        Self::from(*batch)
+    }
+}
+
+impl<'a> Input<'a> {
+    /// Checks its structure, but leaves its checksum to [`verify`](Self::verify): that is best done
+    /// just before decoding, which then finds the packet in the cache.
+    pub(super) fn open(self, known: Option<Schema<'a>>, limits: &Limits) -> Result<Opened<'a>> {
+        match self.0 {
+            Kind::Bytes(bytes) => {
+                let framed = Framed::exactly(bytes, limits)?;
+                framed.open(framed.schema(known, limits)?, limits).map(Opened::Packet)
+            }
+            Kind::Checked(framed, schema) => framed.open(schema, limits).map(Opened::Packet),
+            Kind::Batch(batch) => Ok(Opened::Batch(batch)),
+        }
+    }
+
+    pub(super) fn verify(self, limits: &Limits) -> Result<()> {
+        match self.0 {
+            Kind::Bytes(bytes) => Ok(Framed::exactly(bytes, limits)?.verify()?),
+            Kind::Checked(..) | Kind::Batch(_) => Ok(()),
+        }
+    }
+}
+
+pub(super) enum Opened<'a> {
+    Packet(Packet<'a>),
+    Batch(BatchView<'a>),
+}
+
+impl<'a> Opened<'a> {
+    pub(super) fn schema(&self) -> Schema<'a> {
+        match self {
+            Self::Packet(packet) => packet.schema(),
+            Self::Batch(batch) => batch.schema(),
+        }
+    }
+
+    /// Calls `each` for every field, in this input's order.
+    pub(super) fn for_each(&self, mut each: impl FnMut(Part<'a>) -> Result<()>) -> Result<()> {
+        match self {
+            Self::Packet(packet) => packet.fields().try_for_each(|encoded| {
+                let (field, rows, len) = (encoded.field(), encoded.rows(), encoded.decoded_len());
+                each(Part { field, rows, len, content: Content::Encoded(encoded) })
+            }),
+            Self::Batch(batch) => batch.columns().try_for_each(|(field, rows, bytes)| {
+                each(Part { field, rows, len: bytes.len(), content: Content::Plain(bytes) })
+            }),
+        }
+    }
+}
+
+/// One input's share of one field.
+pub(super) struct Part<'a> {
+    pub(super) field: Field<'a>,
+    pub(super) rows: usize,
+    pub(super) len: usize,
+    pub(super) content: Content<'a>,
+}
+
+pub(super) enum Content<'a> {
+    Encoded(EncodedField<'a>),
+    Plain(&'a [u8]),
+}
+
+impl<'a> Part<'a> {
+    /// Calls `each` for every block, in order.
+    pub(super) fn for_each_block(
+        &self,
+        mut each: impl FnMut(Block<'a>) -> Result<()>,
+    ) -> Result<()> {
+        // Plain bytes are cut up so that threads can share them.
+        const PIECE: usize = 1 << 20;
+        match &self.content {
+            Content::Encoded(encoded) => encoded.blocks().try_for_each(each),
+            Content::Plain(bytes) => bytes.chunks(PIECE).try_for_each(|data| {
+                each(Block {
+                    field: self.field,
+                    form: Form::Native,
+                    data,
+                    len: data.len(),
+                    input: None,
+                })
+            }),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The rules of concatenation: which inputs fit together, and what schema they give.
+
+use crate::schema::{Field, FieldKind, FieldSpec, Leaf, Schema, SchemaBuilder};
+use crate::{Error, ErrorKind, Result, Shape, shape};
+
+/// The axis that arrays are joined along.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Axis {
+    /// Axis 0: the rows of one input follow those of the last.
+    #[default]
+    Rows,
+    /// Axis 1, for arrays of shape `[time, batch, ...]`. Every input has the same length in time.
+    TimeMajor,
+}
+
+impl Axis {
+    /// Refuses an array of shape `found` unless it can be joined to one of shape `first`.
+    pub(crate) fn check(self, first: &[usize], found: &[usize]) -> Result<(), ErrorKind> {
+        if self == Self::TimeMajor && found.len() == 1 {
+            let reason = "a time-major array needs two dimensions or more, and this has one";
+            return Err(ErrorKind::InvalidArgument(reason));
+        }
+        shape::check_same(first, found, Some(self as usize))
+    }
+
+    /// Whether the rows of `field`'s inputs are interleaved, and not laid end to end.
+    pub(super) fn interleaves(self, field: &Field<'_>) -> bool {
+        self == Self::TimeMajor && field.kind() == FieldKind::Rows
+    }
+}
+
+/// Refuses `other` unless it has the leaves of `first`, in any order, and they can be joined.
+pub(super) fn check_schemas(first: Schema<'_>, other: Schema<'_>, axis: Axis) -> Result<()> {
+    if axis == Axis::Rows && first == other {
+        return Ok(());
+    }
+    let mismatch = |how, path| Error::from(ErrorKind::SchemaMismatch(how)).in_field(path);
+    let mut in_step = first.leaves();
+    for (path, leaf) in other.leaves() {
+        let same_path = |(candidate, _): &(_, Leaf<'_>)| *candidate == path;
+        let found = in_step.next().filter(same_path).or_else(|| first.leaves().find(same_path));
+        match (found.ok_or_else(|| mismatch("the first input lacks this field", path))?.1, leaf) {
+            (Leaf::Field(expected), Leaf::Field(field)) => {
+                check_fields(&expected, &field, axis).map_err(|kind| field.error(kind))?;
+            }
+            (expected, leaf) if expected == leaf => {}
+            _ => return Err(mismatch("it is None or empty in one input and not in another", path)),
+        }
+    }
+    // Paths are unique, so only a longer first schema can have one that the other lacks.
+    let lacking = |(path, _): &(_, _)| other.leaves().all(|(candidate, _)| candidate != *path);
+    match in_step.next().and_then(|_| first.leaves().find(lacking)) {
+        Some((path, _)) => Err(mismatch("this input lacks the field", path)),
+        None => Ok(()),
+    }
+}
+
+fn check_fields(expected: &Field<'_>, found: &Field<'_>, axis: Axis) -> Result<(), ErrorKind> {
+    expected.dtype().check_same(found.dtype())?;
+    axis.check(&expected.shape(0), &found.shape(0))?;
+    match expected.time() == found.time() {
+        true => Ok(()),
+        false => Err(ErrorKind::SchemaMismatch("the field's time unit or epoch differs")),
+    }
+}
+
+/// Writes the schema of inputs like `first`, joined: 0-d values gain rows. `axis_1` gives the
+/// joined length of that axis for the field at a position, if it is time-major.
+pub(super) fn write_schema(
+    first: Schema<'_>,
+    mut axis_1: impl FnMut(usize, &Field<'_>) -> Option<usize>,
+    builder: &mut SchemaBuilder<'_>,
+) {
+    let mut position = 0;
+    for (path, leaf) in first.leaves() {
+        let mut row_shape: Shape;
+        let spec = match leaf {
+            Leaf::Field(field) => {
+                row_shape = field.row_shape();
+                if let Some(len) = axis_1(position, &field) {
+                    row_shape.set(0, len);
+                }
+                position += 1;
+                let spec = FieldSpec::nested(&[], field.dtype(), &row_shape);
+                field.time().map_or(spec, |time| spec.with_time(time))
+            }
+            Leaf::None => FieldSpec::none(&[]),
+            Leaf::EmptyDict => FieldSpec::empty_dict(&[]),
+            Leaf::EmptyTuple => FieldSpec::empty_tuple(&[]),
+        };
+        builder.push(spec.at(path));
+    }
+}
+
+/// Copies the `rows` rows of `part` into those of `whole`, at `column` bytes into each.
+pub(crate) fn interleave(part: &[u8], rows: usize, column: usize, whole: &mut [u8]) {
+    if part.is_empty() {
+        return;
+    }
+    for (row, place) in part.chunks(part.len() / rows).zip(whole.chunks_mut(whole.len() / rows)) {
+        place[column..][..row.len()].copy_from_slice(row);
+    }
+}

@@ -1,0 +1,77 @@
+//! Where the shape of a row says that its repeats are.
+
+use super::probe::{Share, WHOLE};
+use crate::DType;
+use crate::lz4::MAX_OFFSET;
+
+/// How many offsets the encoder tries at every position.
+pub(super) const OFFSETS: usize = 5;
+
+/// An axis this short is more likely a stack of frames than a side of an image.
+const LONGEST_STACK: usize = 16;
+
+/// The distances at which a field's bytes are likely to repeat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Geometry {
+    /// The likeliest that an LZ4 match can reach.
+    pub(super) offsets: [u16; OFFSETS],
+    /// Where the same place in an earlier frame is, if no match can reach that far. 0 is unused.
+    pub(super) far: [usize; 2],
+    /// A block of which encoding would leave this share or more is stored instead.
+    pub(super) worthwhile: Share,
+}
+
+impl Geometry {
+    /// For bytes of no known shape.
+    pub(crate) const BYTES: Self =
+        Self { offsets: [1, 2, 4, 8, 3], far: [0; 2], worthwhile: WHOLE * 15 / 16 };
+
+    /// For rows of this shape, which are not empty.
+    pub(crate) fn of(dtype: DType, row_shape: &[usize]) -> Self {
+        let row = dtype.size() * row_shape.iter().product::<usize>();
+        // The length and the stride of each axis that has neighbours along it, outermost first.
+        let axes = row_shape.iter().filter(|&&len| len > 1).scan(row, |stride, &len| {
+            *stride /= len;
+            Some((len, *stride))
+        });
+        // A stack of frames is the row before it, moved along the stack's axis by one.
+        let shortest = axes.clone().min_by_key(|&(len, _)| len);
+        let stack = shortest.filter(|&(len, _)| len <= LONGEST_STACK).map(|(_, step)| row - step);
+        // So is a scrolling image, or a window on a series, along the outermost axis.
+        let scroll = axes.clone().next().map(|(_, step)| row - step);
+
+        let candidates = (stack.into_iter().chain([row]).chain(axes.map(|(_, stride)| stride)))
+            // Animations and flicker come round again after an even number of frames.
+            .chain([row.saturating_mul(4)].into_iter().chain(scroll))
+            .chain([row.saturating_mul(2), 1]);
+        let (mut offsets, mut count) = ([1; OFFSETS], 0);
+        for offset in candidates.filter_map(|offset| u16::try_from(offset).ok()) {
+            if count < OFFSETS && !offsets[..count].contains(&offset) {
+                offsets[count] = offset;
+                count += 1;
+            }
+        }
+        let far = [row, stack.unwrap_or(0)].map(|far| if far > MAX_OFFSET { far } else { 0 });
+        // A simulator's floats shrink by a little, in short matches that are slow both ways.
+        let worthwhile = if dtype.is_float() { WHOLE * 2 / 3 } else { Self::BYTES.worthwhile };
+        Self { offsets, far, worthwhile }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn offsets_follow_from_the_shape() {
+        assert_eq!(Geometry::of(DType::U8, &[50, 70]).offsets, [3500, 70, 1, 14_000, 3430]);
+        assert_eq!(Geometry::of(DType::I16, &[3, 50, 70]).offsets, [14_000, 21_000, 7000, 140, 2]);
+        assert_eq!(Geometry::of(DType::U8, &[50, 70, 1, 3]).offsets, [10_499, 10_500, 210, 3, 1]);
+    }
+
+    #[test]
+    fn rows_out_of_reach_are_left_to_the_delta_filter() {
+        let geometry = Geometry::of(DType::U8, &[240, 320, 3]);
+        assert_eq!((geometry.offsets, geometry.far), ([960, 3, 1, 1, 1], [230_400, 230_399]));
+    }
+}

@@ -1,0 +1,115 @@
+//! Turns one block of a field into LZ4, and back: the filters, and the choice of encoder.
+
+mod choice;
+mod delta;
+mod geometry;
+mod matcher;
+mod probe;
+pub(crate) mod sensor;
+mod source;
+#[cfg(test)]
+mod tests;
+
+pub use choice::Filter;
+pub(crate) use choice::{Coding, choose};
+pub(crate) use geometry::Geometry;
+
+use self::delta::Delta;
+use self::probe::{Share, WHOLE};
+use self::source::Source;
+use crate::ErrorKind;
+use crate::lz4::block;
+use crate::simd::Level;
+
+/// Slots in the encoder's table, of two bytes each.
+const TABLE: usize = 2048;
+
+/// Below this share, the shape-aware encoder is used without a look at the general one.
+const WELL_SHAPED: Share = WHOLE / 4;
+
+/// The bytes beyond a block's own length that [`compress`] needs in its output.
+pub(crate) const fn slack(len: usize) -> usize {
+    // What lz4_flex asks for, whatever it goes on to write.
+    len / 10 + 20
+}
+
+/// Encodes `block` as LZ4 and gives the length, or `None` if it is better stored.
+pub(crate) fn compress(block: &[u8], geometry: &Geometry, output: &mut [u8]) -> Option<usize> {
+    let worth = geometry.worthwhile;
+    let general = |output: &mut [u8]| {
+        let len = lz4_flex::block::compress_into(block, output).ok();
+        len.filter(|&len| len < block.len())
+    };
+    if block.len() < matcher::MIN_LEN {
+        return if block.len() > 16 { general(output) } else { None };
+    }
+    let shaped = shaped_share(block, geometry, block.len() / 4);
+    if shaped < WELL_SHAPED {
+        return compress_shaped::<TABLE>(block, geometry, output);
+    }
+    let unshaped = probe::general(block, output);
+    if shaped < unshaped.min(worth) {
+        compress_shaped::<TABLE>(block, geometry, output)
+    } else if unshaped < worth || probe::has_distant_repeat(block) {
+        general(output)
+    } else {
+        None
+    }
+}
+
+/// Encodes `block`, through the delta filter, as LZ4. `None` if that is no shorter.
+pub(crate) fn compress_delta(
+    bytes: &[u8],
+    distance: usize,
+    geometry: &Geometry,
+    output: &mut [u8],
+) -> Option<usize> {
+    compress_shaped::<TABLE>(Delta { bytes, distance }, geometry, output)
+}
+
+/// Runs the shape-aware encoder with a table of `SLOTS`. `None` if the result is no shorter than
+/// the block, or than `output`.
+fn compress_shaped<const SLOTS: usize>(
+    source: impl Source,
+    geometry: &Geometry,
+    output: &mut [u8],
+) -> Option<usize> {
+    if source.len() < matcher::MIN_LEN {
+        return None;
+    }
+    let room = output.len().min(source.len() - 1);
+    let (offsets, output) = (geometry.offsets, &mut output[..room]);
+    Level::best().run(matcher::Encode::<_, SLOTS> { source, offsets, output })
+}
+
+/// The share that the shape-aware encoder would leave of the bytes from about `from` on.
+fn shaped_share(source: impl Source, geometry: &Geometry, from: usize) -> Share {
+    if source.len() < matcher::MIN_LEN {
+        return WHOLE;
+    }
+    let from = from.clamp(1, source.len() - source::WINDOW);
+    let windows = (source.len() >> 14).clamp(16, 256).min(source.len() / source::WINDOW);
+    Level::best().run(probe::Shaped { source, offsets: geometry.offsets, from, windows })
+}
+
+/// Decodes an LZ4 block that must fill `output` exactly, and undoes the delta filter if there is a
+/// `distance`.
+pub(crate) fn decompress(
+    input: &[u8],
+    distance: Option<usize>,
+    output: &mut [u8],
+) -> Result<(), ErrorKind> {
+    let level = Level::best();
+    match block::decode(level, input, output, 0) {
+        Ok(len) if len == output.len() => {}
+        Ok(_) | Err(ErrorKind::OutputTooSmall { .. }) => return Err(WRONG_LENGTH),
+        Err(other) => return Err(other),
+    }
+    if let Some(distance) = distance {
+        level.run(delta::Undo { bytes: output, distance });
+    }
+    Ok(())
+}
+
+pub(crate) const WRONG_LENGTH: ErrorKind =
+    ErrorKind::Corrupt("a block does not hold the rows that its packet says");

@@ -1,0 +1,306 @@
+//! Reads a packet: checks it once, then lends its fields.
+
+use core::fmt;
+use core::ops::Range;
+
+use super::block::{Block, Form, check_output};
+use super::directory::{Entry, Items};
+use super::header::{Header, PacketKind, Stamp};
+use crate::lz4::descriptor::{SHORT_HEADER, STORED, WORD};
+use crate::lz4::{BlockSize, FrameOptions};
+use crate::schema::{Field, Fields, Schema};
+use crate::wire::{Cursor, Sink};
+use crate::{Error, ErrorKind, Filter, Limit, Limits, Result};
+
+/// The start of a packet's LZ4 frame: independent blocks, and no checksums of LZ4's own.
+pub(crate) const fn body_header(block_size: BlockSize) -> [u8; SHORT_HEADER] {
+    let mut bytes = [0; SHORT_HEADER];
+    let options = FrameOptions::new().with_content_checksum(false).with_block_size(block_size);
+    options.write_header(&mut Sink::new(&mut bytes));
+    bytes
+}
+
+/// A packet's bytes, whole, with a sound header. The rest is unchecked.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Framed<'a> {
+    pub(crate) header: Header,
+    pub(crate) bytes: &'a [u8],
+}
+
+impl<'a> Framed<'a> {
+    /// The packet at the front of `input`.
+    pub(crate) fn at_front(input: &'a [u8], limits: &Limits) -> Result<Self, ErrorKind> {
+        let header = Header::parse(input, limits)?;
+        // The limit has held the length to a `usize`.
+        let bytes = input.get(..header.packet_len() as usize);
+        Ok(Self { header, bytes: bytes.ok_or(ErrorKind::Truncated("a packet"))? })
+    }
+
+    /// The packet that is all of `input`.
+    pub(crate) fn exactly(input: &'a [u8], limits: &Limits) -> Result<Self> {
+        let framed = Self::at_front(input, limits)?;
+        if framed.bytes.len() < input.len() {
+            let more =
+                ErrorKind::InvalidArgument("more bytes follow the packet: read them as a stream");
+            return Err(Error::from(more).at(framed.bytes.len() as u64));
+        }
+        Ok(framed)
+    }
+
+    pub(crate) fn verify(&self) -> Result<(), ErrorKind> {
+        self.header.verify(self.bytes)
+    }
+
+    /// The items, the fields' entries, and the body.
+    fn parts(&self) -> Result<(Items<'a>, Cursor<'a>, &'a [u8]), ErrorKind> {
+        let (directory, body) =
+            self.bytes[self.header.len()..].split_at(self.header.directory_len as usize);
+        let mut entries = Cursor(directory);
+        let items =
+            if self.header.has_items { Items::read(&mut entries)? } else { Items::default() };
+        Ok((items, entries, body))
+    }
+
+    /// The bytes of the schema, if the packet carries it.
+    pub(crate) fn carried_schema(&self) -> Result<Option<&'a [u8]>, ErrorKind> {
+        Ok(self.parts()?.0.schema)
+    }
+
+    /// The schema that the packet carries, or else `known` if that is the one that it names.
+    pub(crate) fn schema(&self, known: Option<Schema<'a>>, limits: &Limits) -> Result<Schema<'a>> {
+        let hash = self.header.schema_hash;
+        let schema = match (self.carried_schema()?, known) {
+            (Some(bytes), Some(known)) if bytes == known.bytes() => known,
+            (Some(bytes), _) => Schema::parse(bytes, limits)?,
+            (None, Some(known)) if known.hash() == hash => known,
+            (None, _) if self.header.stamp.kind == PacketKind::End => Schema::EMPTY,
+            (None, _) => return Err(ErrorKind::MissingSchema(hash).into()),
+        };
+        match schema.hash() == hash {
+            true => Ok(schema),
+            false => {
+                Err(ErrorKind::Corrupt("a packet carries a schema that it does not name").into())
+            }
+        }
+    }
+
+    /// Checks that the directory and the blocks agree with `schema` and with each other.
+    pub(crate) fn open(self, schema: Schema<'a>, limits: &Limits) -> Result<Packet<'a>> {
+        let (items, entries, body) = self.parts()?;
+        let rows = usize::try_from(self.header.rows).map_err(|_| ErrorKind::Overflow)?;
+        let (largest_block, blocks) = split_body(body)?;
+        let walk =
+            Walk { fields: schema.fields(), entries, blocks: Cursor(blocks), rows, largest_block };
+        let (mut rest, mut decoded_len) = (walk.clone(), 0u64);
+        while let Some((field, entry)) = rest.next_entry()? {
+            decoded_len = decoded_len.saturating_add(entry.len as u64);
+            limits.check(Limit::DecodedBytes, decoded_len).map_err(|kind| field.error(kind))?;
+            rest.take_blocks(field, entry)?;
+        }
+        if !(rest.entries.is_empty() && rest.blocks.is_empty()) {
+            return Err(ErrorKind::Corrupt("a packet holds more than its schema's fields").into());
+        }
+        let decoded_len = decoded_len as usize;
+        Ok(Packet { framed: self, schema, metadata: items.metadata, decoded_len, walk })
+    }
+}
+
+/// The most that a block of `body` holds, and the blocks.
+fn split_body(body: &[u8]) -> Result<(usize, &[u8]), ErrorKind> {
+    use BlockSize::*;
+    const HEADERS: [([u8; SHORT_HEADER], BlockSize); 4] = [
+        (body_header(KiB64), KiB64),
+        (body_header(KiB256), KiB256),
+        (body_header(MiB1), MiB1),
+        (body_header(MiB4), MiB4),
+    ];
+    if body.is_empty() {
+        return Ok((0, body));
+    }
+    let split = |(header, size): &([u8; SHORT_HEADER], BlockSize)| {
+        Some((size.bytes(), body.strip_prefix(header)?.strip_suffix(&[0; WORD])?))
+    };
+    HEADERS.iter().find_map(split).ok_or(ErrorKind::Corrupt("a packet's body is not its LZ4 frame"))
+}
+
+/// Steps through a packet's fields, entries and blocks together.
+#[derive(Clone)]
+struct Walk<'a> {
+    fields: Fields<'a>,
+    entries: Cursor<'a>,
+    blocks: Cursor<'a>,
+    rows: usize,
+    largest_block: usize,
+}
+
+impl<'a> Walk<'a> {
+    fn next_entry(&mut self) -> Result<Option<(Field<'a>, Entry)>> {
+        let Some(field) = self.fields.next() else { return Ok(None) };
+        let entry = Entry::read(&mut self.entries, &field, self.rows);
+        Ok(Some((field, entry.map_err(|kind| field.error(kind))?)))
+    }
+
+    fn take_blocks(&mut self, field: Field<'a>, entry: Entry) -> Result<EncodedField<'a>> {
+        let all = self.blocks.0;
+        for place in entry.blocks() {
+            let block = take_block(&mut self.blocks, field, &entry, &place);
+            if block.map_err(|kind| field.error(kind))?.data.len().max(place.len())
+                > self.largest_block
+            {
+                return Err(
+                    field.error(ErrorKind::Corrupt("a block is larger than its frame allows"))
+                );
+            }
+        }
+        Ok(EncodedField { field, entry, blocks: &all[..all.len() - self.blocks.0.len()] })
+    }
+}
+
+fn take_block<'a>(
+    blocks: &mut Cursor<'a>,
+    field: Field<'a>,
+    entry: &Entry,
+    place: &Range<usize>,
+) -> Result<Block<'a>, ErrorKind> {
+    let word = u32::from_le_bytes(blocks.array()?);
+    let data = blocks.take((word & !STORED) as usize)?;
+    let form = Form::of(entry.coding, word & STORED != 0, data.len(), place.len())?;
+    Ok(Block { field, form, data, len: place.len(), input: None })
+}
+
+/// A packet whose checksums and structure have been checked, with its schema.
+#[derive(Clone)]
+pub struct Packet<'a> {
+    pub(crate) framed: Framed<'a>,
+    schema: Schema<'a>,
+    metadata: Option<&'a [u8]>,
+    decoded_len: usize,
+    walk: Walk<'a>,
+}
+
+impl<'a> Packet<'a> {
+    /// Checks that `bytes` are exactly one packet, which carries its schema.
+    pub fn parse(bytes: &'a [u8], limits: &Limits) -> Result<Self> {
+        Self::check(bytes, None, limits)
+    }
+
+    /// The same for a packet that may lack its schema, which is then `schema`.
+    pub fn parse_with_schema(bytes: &'a [u8], schema: Schema<'a>, limits: &Limits) -> Result<Self> {
+        Self::check(bytes, Some(schema), limits)
+    }
+
+    fn check(bytes: &'a [u8], known: Option<Schema<'a>>, limits: &Limits) -> Result<Self> {
+        let framed = Framed::exactly(bytes, limits)?;
+        framed.verify()?;
+        framed.open(framed.schema(known, limits)?, limits)
+    }
+
+    /// The packet as it is stored.
+    pub fn bytes(&self) -> &'a [u8] {
+        self.framed.bytes
+    }
+
+    /// Where it comes from, and when.
+    pub fn stamp(&self) -> Stamp {
+        self.framed.header.stamp
+    }
+
+    /// Its fields.
+    pub fn schema(&self) -> Schema<'a> {
+        self.schema
+    }
+
+    /// The rows of its batch. A field may have a count of its own.
+    pub fn rows(&self) -> usize {
+        self.walk.rows
+    }
+
+    /// The bytes of all its fields, decoded.
+    pub fn decoded_len(&self) -> usize {
+        self.decoded_len
+    }
+
+    /// The bytes that the writer attached, if any.
+    pub fn metadata(&self) -> Option<&'a [u8]> {
+        self.metadata
+    }
+
+    /// Its fields' data, in the schema's order.
+    pub fn fields(&self) -> impl Iterator<Item = EncodedField<'a>> + Clone + use<'a> {
+        let mut walk = self.walk.clone();
+        // The same walk has been made once without an error.
+        core::iter::from_fn(move || {
+            let (field, entry) = walk.next_entry().ok()??;
+            walk.take_blocks(field, entry).ok()
+        })
+    }
+}
+
+impl fmt::Debug for Packet<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Packet").field("stamp", &self.stamp()).field("rows", &self.rows()))
+            .field("schema", &self.schema)
+            .finish_non_exhaustive()
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for Packet<'_> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "{} rows in {} bytes, {}", self.rows(), self.bytes().len(), self.stamp());
+    }
+}
+
+/// One field of a packet, still encoded.
+#[derive(Clone, Copy)]
+pub struct EncodedField<'a> {
+    field: Field<'a>,
+    entry: Entry,
+    blocks: &'a [u8],
+}
+
+impl<'a> EncodedField<'a> {
+    /// Its path, dtype and row shape.
+    pub fn field(&self) -> Field<'a> {
+        self.field
+    }
+
+    /// Its rows. A 0-d value counts as one.
+    pub fn rows(&self) -> usize {
+        self.entry.rows
+    }
+
+    /// The filter that it was written with, which is never `Auto`.
+    pub fn filter(&self) -> Filter {
+        self.entry.coding.filter()
+    }
+
+    /// The bytes that its blocks take in the packet.
+    pub fn encoded_len(&self) -> usize {
+        self.blocks.len()
+    }
+
+    /// The bytes that it decodes to.
+    pub fn decoded_len(&self) -> usize {
+        self.entry.len
+    }
+
+    /// Its blocks, in order.
+    pub fn blocks(&self) -> impl Iterator<Item = Block<'a>> + use<'a> {
+        let (Self { field, entry, .. }, mut blocks) = (*self, Cursor(self.blocks));
+        entry.blocks().map_while(move |place| take_block(&mut blocks, field, &entry, &place).ok())
+    }
+
+    /// Decodes to `output`, which has exactly [`decoded_len`](Self::decoded_len) bytes.
+    pub fn decode_into(&self, output: &mut [u8]) -> Result<()> {
+        check_output(self.entry.len, output).map_err(|kind| self.field.error(kind))?;
+        (self.blocks().zip(self.entry.blocks()))
+            .try_for_each(|(block, place)| block.decode_into(&mut output[place]))
+    }
+}
+
+impl fmt::Debug for EncodedField<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {:?}, {:?}", self.field.path(), self.field, self.entry)
+    }
+}

@@ -1,0 +1,219 @@
+//! Writes a batch as a packet.
+
+use core::fmt;
+
+use super::body_header;
+use super::directory::{Entry, Items, MAX_ENTRY};
+use super::encode::{BlockJob, Plain, extra_room};
+use super::header::{Header, NARROW_LEN, Stamp, WIDE_LEN};
+use crate::checksum::crc32;
+use crate::codec::{self, Coding, Geometry};
+use crate::lz4::BlockSize;
+use crate::lz4::descriptor::{SHORT_HEADER, WORD};
+use crate::schema::Field;
+use crate::wire::{Cursor, Sink};
+use crate::{BatchView, ErrorKind, Filter, Limit, Limits, Result};
+
+/// A batch that is about to be written as a packet, and the settings for that.
+///
+/// Writing takes about 20 KiB of stack. Small chips use a [`Collector`](crate::collector) instead.
+#[derive(Clone, Copy)]
+pub struct Draft<'a> {
+    batch: BatchView<'a>,
+    stamp: Stamp,
+    items: Items<'a>,
+    filters: &'a dyn Fn(&Field<'_>) -> Filter,
+    limits: Limits,
+}
+
+impl<'a> Draft<'a> {
+    /// A standalone packet that carries its schema, with filters chosen from the data.
+    pub fn new(batch: BatchView<'a>) -> Self {
+        let items = Items { schema: Some(batch.schema().bytes()), metadata: None };
+        let (stamp, limits) = (Stamp::default(), Limits::DEFAULT);
+        Self { batch, stamp, items, filters: &|_| Filter::Auto, limits }
+    }
+
+    /// Sets where the packet comes from, and when.
+    #[must_use]
+    pub fn with_stamp(self, stamp: Stamp) -> Self {
+        Self { stamp, ..self }
+    }
+
+    /// Sets whether the packet carries its schema, or only names it.
+    #[must_use]
+    pub fn with_schema(self, carried: bool) -> Self {
+        let schema = carried.then_some(self.batch.schema().bytes());
+        Self { items: Items { schema, ..self.items }, ..self }
+    }
+
+    /// Attaches bytes of your own, which readers get from [`Packet::metadata`](super::Packet).
+    #[must_use]
+    pub fn with_metadata(self, metadata: &'a [u8]) -> Self {
+        Self { items: Items { metadata: Some(metadata), ..self.items }, ..self }
+    }
+
+    /// Sets what picks each field's filter.
+    #[must_use]
+    pub fn with_filters(self, filters: &'a dyn Fn(&Field<'_>) -> Filter) -> Self {
+        Self { filters, ..self }
+    }
+
+    /// Sets the limits on the packet's size, decoded and stored.
+    #[must_use]
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// The bytes of output that writing needs: a little over 1.1 times the batch's own.
+    pub fn bound(&self) -> Result<usize> {
+        let (mut decoded, mut blocks) = (0u64, 0);
+        for (field, rows, bytes) in self.batch.columns() {
+            decoded = decoded.saturating_add(bytes.len() as u64);
+            self.limits.check(Limit::DecodedBytes, decoded).map_err(|kind| field.error(kind))?;
+            // The delta filter cuts blocks as no filter does.
+            let count = |coding| Entry::new(&field, rows, coding).blocks().count();
+            blocks += count(Coding::Plain).max(count(Coding::Sensor));
+        }
+        let decoded = decoded as usize;
+        let framing = WIDE_LEN + self.directory_bound() + SHORT_HEADER + WORD;
+        let bound = framing.checked_add(extra_room(decoded, blocks));
+        Ok(bound.and_then(|bound| bound.checked_add(decoded)).ok_or(ErrorKind::Overflow)?)
+    }
+
+    fn directory_bound(&self) -> usize {
+        self.items.len() + MAX_ENTRY * self.batch.schema().field_count()
+    }
+
+    /// Writes the packet and gives its length. `output` must have [`bound`](Self::bound) bytes,
+    /// any of which may be overwritten.
+    pub fn write(&self, output: &mut [u8]) -> Result<usize> {
+        self.assemble(output, |blocks, body, crc| {
+            blocks.fold(0, |at, block| {
+                block.encode(&mut body[at..]);
+                block.settle(body, at, at, crc)
+            })
+        })
+    }
+
+    /// The same, but the blocks are handed to `run` as jobs, to be shared among threads. The packet
+    /// is the same too, unless a job is left undone: that block is stored as it is.
+    pub fn write_with(
+        &self,
+        output: &mut [u8],
+        run: impl for<'j> FnOnce(&mut (dyn Iterator<Item = BlockJob<'j>> + Send)),
+    ) -> Result<usize> {
+        self.assemble(output, |blocks, body, crc| {
+            let mut room = &mut *body;
+            let mut jobs = blocks.clone().map_while(|plain| {
+                Some(BlockJob { plain, output: room.split_off_mut(..plain.room())? }.prepared())
+            });
+            run(&mut jobs);
+            jobs.for_each(drop);
+            let settle = |(from, to), block: Plain<'_>| {
+                (from + block.room(), block.settle(body, from, to, crc))
+            };
+            blocks.fold((0, 0), settle).1
+        })
+    }
+
+    /// Writes everything around the blocks, which `fill` writes, giving their length.
+    fn assemble(
+        &self,
+        output: &mut [u8],
+        fill: impl FnOnce(Blocks<'_>, &mut [u8], &mut u32) -> usize,
+    ) -> Result<usize> {
+        let needed = self.bound()?;
+        if output.len() < needed {
+            return Err(ErrorKind::OutputTooSmall { needed, available: output.len() }.into());
+        }
+        let rows = self.batch.rows();
+        let (directory_len, largest_block) = self.write_directory(&mut output[WIDE_LEN..]);
+        let (directory, body) = output[WIDE_LEN..].split_at_mut(directory_len);
+        let (mut crc, mut body_len) = (crc32(0, directory), 0);
+        if largest_block > 0 {
+            let (start, rest) = body.split_at_mut(SHORT_HEADER);
+            start.copy_from_slice(&body_header(BlockSize::holding(largest_block)));
+            crc = crc32(crc, start);
+            let entries = Cursor(&directory[self.items.len()..]);
+            let blocks = Blocks { columns: self.batch.columns(), entries, rows, field: None };
+            let len = fill(blocks, rest, &mut crc);
+            rest[len..][..WORD].fill(0);
+            (crc, body_len) = (crc32(crc, &[0; WORD]), SHORT_HEADER + len + WORD);
+        }
+
+        let mut header = Header {
+            stamp: self.stamp,
+            schema_hash: self.batch.schema().hash(),
+            rows: rows as u64,
+            directory_len: (u32::try_from(WIDE_LEN + directory_len).map(|_| directory_len as u32))
+                .map_err(|_| {
+                    ErrorKind::InvalidArgument("a packet's metadata must be under 4 GiB")
+                })?,
+            body_len: body_len as u64,
+            has_items: self.items.any(),
+            wide: true,
+        };
+        if header.fits_narrow() {
+            header.wide = false;
+            output.copy_within(WIDE_LEN..WIDE_LEN + directory_len + body_len, NARROW_LEN);
+        }
+        self.limits.check(Limit::PacketBytes, header.packet_len())?;
+        header.write(crc, &mut output[..header.len()]);
+        Ok(header.packet_len() as usize)
+    }
+
+    /// Settles each field's filter. Gives the directory's length, and that of the largest block.
+    fn write_directory(&self, output: &mut [u8]) -> (usize, usize) {
+        let (directory, scratch) = output.split_at_mut(self.directory_bound());
+        let (mut sink, mut largest_block) = (Sink::new(directory), 0);
+        let packet_rows = self.batch.rows();
+        self.items.write(&mut sink);
+        for (field, rows, bytes) in self.batch.columns() {
+            let coding = codec::choose((self.filters)(&field), &field, bytes, scratch);
+            let entry = Entry::new(&field, rows, coding);
+            entry.write(&field, packet_rows, &mut sink);
+            largest_block = largest_block.max(entry.block_bytes);
+        }
+        (sink.len(), largest_block)
+    }
+}
+
+impl fmt::Debug for Draft<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Draft").field("batch", &self.batch).field("stamp", &self.stamp))
+            .finish_non_exhaustive()
+    }
+}
+
+/// The blocks of every field, cut as the directory that was just written says.
+#[derive(Clone)]
+struct Blocks<'a> {
+    columns: crate::batch::Columns<'a>,
+    entries: Cursor<'a>,
+    rows: usize,
+    /// The current field: its entry, and its bytes that are left.
+    field: Option<(Entry, Plain<'a>)>,
+}
+
+impl<'a> Iterator for Blocks<'a> {
+    type Item = Plain<'a>;
+
+    fn next(&mut self) -> Option<Plain<'a>> {
+        loop {
+            if let Some((entry, rest)) = &mut self.field
+                && !rest.bytes.is_empty()
+            {
+                let len = entry.block_at(entry.len - rest.bytes.len());
+                return Some(Plain { bytes: rest.bytes.split_off(..len)?, ..*rest });
+            }
+            let (field, _, bytes) = self.columns.next()?;
+            let entry = Entry::read(&mut self.entries, &field, self.rows).ok()?;
+            self.field = (!bytes.is_empty()).then(|| {
+                let geometry = Geometry::of(field.dtype(), &field.row_shape());
+                let (element_size, row_bytes) = (field.dtype().size(), field.row_bytes());
+                (entry, Plain { bytes, coding: entry.coding, geometry, element_size, row_bytes })
+            });
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Reads packets out of a stream of bytes that may start anywhere and may be damaged.
+//!
+//! ```
+//! use batchwire_core::stream::{Buffers, Mode, Reader};
+//! # use batchwire_core::{ArrayView, BatchView, DType, packet::Draft, schema, schema::FieldSpec};
+//! # let arrays = [ArrayView::vector(&[1u8, 2, 3])];
+//! # let batch = BatchView::new(schema![FieldSpec::new("x", DType::U8, &[])], &arrays)?;
+//! # let mut link = [b'?'; 300];
+//! # Draft::new(batch).write(&mut link[20..])?;
+//!
+//! let mut memory = [0; 2048];
+//! let mut reader = Reader::new(Buffers::split(&mut memory, 512, 1, 128)?, Mode::Salvage);
+//! for mut piece in link.chunks(7) {
+//!     while let Some(packet) = reader.read(&mut piece)? {
+//!         assert_eq!(packet.rows(), 3);
+//!     }
+//! }
+//! reader.end_input();
+//! while let Some(_packet) = reader.read(&mut &[][..])? {}
+//! assert_eq!(reader.report().rows, 3);
+//! # Ok::<(), batchwire_core::Error>(())
+//! ```
+
+mod buffers;
+mod reader;
+mod report;
+mod scanner;
+mod sequence;
+mod shelf;
+mod sources;
+
+pub use buffers::Buffers;
+pub use reader::{Mode, Reader, Step};
+pub use report::{Incident, Notice, Report};

@@ -1,0 +1,351 @@
+//! The reader: pairs each good packet with its schema, and accounts for everything else.
+
+use super::scanner::{Found, Scanner};
+use super::sequence::Incidents;
+use super::shelf::{Item, Key, Refusal, Shelf};
+use super::sources::Sources;
+use super::{Buffers, Incident, Notice, Report};
+use crate::packet::header::Header;
+use crate::packet::{Framed, Packet, PacketKind};
+use crate::schema::Schema;
+use crate::{Error, ErrorKind, Limit, Limits, Result, Storage};
+
+/// How many schemas of the largest size allowed a reader that can grow keeps.
+const LARGEST_SCHEMAS: usize = 16;
+
+/// What a reader does about damage. In neither mode does it give a wrong row.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Mode {
+    /// Stops at the first damage, with its byte offset. So does a gap in a file that was written
+    /// whole. A recording's gaps and reboots are reported, and do not stop it.
+    #[default]
+    Strict,
+    /// Reports damage, and goes on from the next good packet.
+    Salvage,
+}
+
+/// What [`Reader::advance`] came to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub enum Step {
+    /// A packet, which [`Reader::packet`] lends until the next step.
+    Packet,
+    /// Something to report. It has been counted already.
+    Notice(Notice),
+    /// Every byte so far has been looked at, and [`Reader::space`] is not empty.
+    NeedInput,
+    /// The input has ended, and nothing is left.
+    End,
+}
+
+/// Finds the packets in a stream that arrives in pieces of any size.
+#[derive(Debug)]
+pub struct Reader<S> {
+    scanner: Scanner<S>,
+    sources: Sources<S>,
+    schemas: Shelf<S>,
+    held: Shelf<S>,
+    mode: Mode,
+    limits: Limits,
+    /// The good packet at the front of the scanner, and how far it has been dealt with.
+    front: Option<(Header, Stage)>,
+    /// What that packet revealed and is yet to be reported, last first.
+    incidents: Incidents,
+    /// The held packet that is being lent.
+    released: Option<Item>,
+    failure: Option<Error>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Stage {
+    /// Its schema is yet to be looked for.
+    Arrived,
+    /// It has no schema, and is to be held.
+    Holding,
+    /// It brought a new schema. The packets held for that go first, from this place on the shelf.
+    Releasing(usize),
+    Due,
+    Lent,
+    Done,
+}
+
+impl<S: Storage> Reader<S> {
+    /// A reader at the start of its input, which need not be the start of a packet if it salvages.
+    pub fn new(buffers: Buffers<S>, mode: Mode) -> Self {
+        Self {
+            scanner: Scanner::new(buffers.input),
+            sources: Sources::new(buffers.sources),
+            schemas: Shelf::new(buffers.schemas),
+            held: Shelf::new(buffers.held),
+            mode,
+            limits: Limits::DEFAULT,
+            front: None,
+            incidents: Incidents::new(),
+            released: None,
+            failure: None,
+        }
+    }
+
+    /// Sets what is done about damage.
+    #[must_use]
+    pub fn with_mode(self, mode: Mode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// Sets the limits.
+    #[must_use]
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Takes bytes off the front of `input` until it has a packet, or `None` when `input` is used
+    /// up. Notices are only counted. After an error, every call gives that error.
+    pub fn read(&mut self, input: &mut &[u8]) -> Result<Option<Packet<'_>>> {
+        loop {
+            match self.advance()? {
+                Step::Packet => return Ok(self.packet()),
+                Step::Notice(_) => {}
+                Step::NeedInput if !input.is_empty() => {
+                    let space = self.space();
+                    let (taken, rest) = input.split_at(input.len().min(space.len()));
+                    space[..taken.len()].copy_from_slice(taken);
+                    self.filled(taken.len());
+                    *input = rest;
+                }
+                Step::NeedInput | Step::End => return Ok(None),
+            }
+        }
+    }
+
+    /// Where the next bytes of input go, for those who would sooner not have them copied.
+    pub fn space(&mut self) -> &mut [u8] {
+        self.scanner.space()
+    }
+
+    /// Says that the first `len` bytes of [`space`](Self::space) have been written.
+    pub fn filled(&mut self, len: usize) {
+        self.scanner.filled(len);
+    }
+
+    /// Says that no more input will come. Packets may still follow: go on reading.
+    pub fn end_input(&mut self) {
+        self.scanner.end_input();
+    }
+
+    /// Goes on to the next packet or notice. After an error, every call gives that error.
+    pub fn advance(&mut self) -> Result<Step> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        self.released = None;
+        loop {
+            match self.step() {
+                Ok(Some(step)) => return Ok(step),
+                Ok(None) => {}
+                Err(error) => return Err(self.failure.insert(error).clone()),
+            }
+        }
+    }
+
+    /// The packet that the latest step came to, if it did.
+    pub fn packet(&self) -> Option<Packet<'_>> {
+        match (&self.released, self.front?) {
+            (Some(item), _) => self.open_held(item).ok(),
+            (None, (header, Stage::Lent)) => self.open(self.framed(header)).ok(),
+            _ => None,
+        }
+    }
+
+    /// The offset in the stream of that packet, or else of the first byte not yet dealt with.
+    pub fn offset(&self) -> u64 {
+        self.released.as_ref().map_or(self.scanner.offset(), |item| item.note)
+    }
+
+    /// The totals so far.
+    pub fn report(&self) -> Report {
+        self.sources.total
+    }
+
+    /// Each source's id and totals, in order of id.
+    pub fn sources(&self) -> impl Iterator<Item = (u32, Report)> {
+        self.sources.all().iter().map(|source| (source.id as u32, source.report))
+    }
+
+    /// Does one thing, which may or may not be something for the caller.
+    fn step(&mut self) -> Result<Option<Step>> {
+        let Some((header, stage)) = self.front else { return self.scan() };
+        if let Some(incident) = self.incidents.pop() {
+            if let (Mode::Strict, Incident::Missing(packets)) = (self.mode, incident)
+                && header.stamp.kind != PacketKind::Recording
+            {
+                let expected = header.stamp.sequence.wrapping_sub(packets);
+                return Err(Error::from(ErrorKind::MissingPacket { expected }).at(self.offset()));
+            }
+            return self.notify(self.offset(), header.stamp.source, incident);
+        }
+        let (next, step) = match stage {
+            Stage::Arrived => match self.find_schema(header) {
+                Ok(next) => (next, None),
+                Err(error) => {
+                    (Stage::Done, self.refuse(self.offset(), header.stamp.source, error)?)
+                }
+            },
+            Stage::Holding => self.hold(header)?,
+            Stage::Releasing(from) => match self.held.find(key(&header), from) {
+                Some(item) => (Stage::Releasing(item.place.end), self.release(item)?),
+                None => (Stage::Due, None),
+            },
+            Stage::Due => match self.open(self.framed(header)).map(drop) {
+                Ok(()) => {
+                    self.sources.count_packet(header.stamp.source, header.rows);
+                    (Stage::Lent, Some(Step::Packet))
+                }
+                Err(error) => {
+                    (Stage::Done, self.refuse(self.offset(), header.stamp.source, error)?)
+                }
+            },
+            Stage::Lent | Stage::Done => {
+                self.scanner.consume(header.packet_len() as usize);
+                self.front = None;
+                return Ok(None);
+            }
+        };
+        self.front = Some((header, next));
+        Ok(step)
+    }
+
+    fn scan(&mut self) -> Result<Option<Step>> {
+        let header = match self.scanner.next(&self.limits, self.mode == Mode::Strict)? {
+            Found::Packet(header) => header,
+            Found::Run(notice) => {
+                self.sources.count(&notice);
+                return Ok(Some(Step::Notice(notice)));
+            }
+            Found::NeedInput => return Ok(Some(Step::NeedInput)),
+            Found::End => return self.wind_up(),
+        };
+        self.front = Some((header, Stage::Done));
+        let checksum = header.stated_checksum(self.scanner.unread());
+        match self.sources.meet(header.stamp.source, &self.limits) {
+            Ok(source) => self.incidents = source.sequence.follow(&header, checksum),
+            Err(cause) => return self.refuse(self.offset(), header.stamp.source, cause.into()),
+        }
+        self.incidents.reverse();
+        if header.stamp.kind != PacketKind::End && self.incidents != [Incident::Repeated] {
+            self.front = Some((header, Stage::Arrived));
+        }
+        Ok(None)
+    }
+
+    /// Shelves the schema that the front packet brings, or looks for the one that it names.
+    fn find_schema(&mut self, header: Header) -> Result<Stage> {
+        let (key, framed) = (key(&header), self.framed(header));
+        let known = self.schemas.find(key, 0);
+        let Some(carried) = framed.carried_schema()? else {
+            self.incidents.extend(known.is_none().then_some(Incident::BeforeSchema));
+            return Ok(if known.is_some() { Stage::Due } else { Stage::Holding });
+        };
+        if known.as_ref().is_some_and(|known| self.schemas.bytes(known) == carried) {
+            return Ok(Stage::Due);
+        }
+        let bytes = &self.scanner.unread()[..framed.bytes.len()];
+        let schema = Framed { header, bytes }.schema(None, &self.limits)?;
+        let most = self.limits.get(Limit::SchemaBytes).saturating_mul(LARGEST_SCHEMAS);
+        let mut unwanted = known;
+        loop {
+            unwanted.inspect(|item| self.schemas.remove(item));
+            match self.schemas.push(key, schema.field_count() as u64, schema.bytes(), most) {
+                Ok(()) => return Ok(Stage::Releasing(0)),
+                Err(Refusal::TooLarge) => return Ok(Stage::Due),
+                // This source's own older schemas go before those that other sources still use.
+                Err(Refusal::Full) => {
+                    let own = self.schemas.items(0).find(|item| item.key.source == key.source);
+                    unwanted = own.or_else(|| self.schemas.items(0).next());
+                }
+            }
+        }
+    }
+
+    /// Holds the front packet, or gives up the oldest to make room for it.
+    fn hold(&mut self, header: Header) -> Result<(Stage, Option<Step>)> {
+        let (offset, most) = (self.offset(), self.limits.get(Limit::HeldBytes));
+        let bytes = &self.scanner.unread()[..header.packet_len() as usize];
+        Ok(match self.held.push(key(&header), offset, bytes, most) {
+            Ok(()) => (Stage::Done, None),
+            Err(Refusal::Full) => (Stage::Holding, self.give_up_oldest()?),
+            Err(Refusal::TooLarge) => {
+                let cause = ErrorKind::MissingSchema(header.schema_hash);
+                (Stage::Done, self.refuse(offset, header.stamp.source, cause.into())?)
+            }
+        })
+    }
+
+    fn give_up_oldest(&mut self) -> Result<Option<Step>> {
+        let Some(item) = self.held.items(0).next() else { return Ok(None) };
+        self.held.remove(&item);
+        self.refuse(item.note, item.key.source, ErrorKind::MissingSchema(item.key.hash).into())
+    }
+
+    fn release(&mut self, item: Item) -> Result<Option<Step>> {
+        self.held.remove(&item);
+        match self.open_held(&item).map(|packet| packet.rows()) {
+            Ok(rows) => {
+                self.sources.count_packet(item.key.source, rows as u64);
+                self.released = Some(item);
+                Ok(Some(Step::Packet))
+            }
+            Err(error) => self.refuse(item.note, item.key.source, error),
+        }
+    }
+
+    /// At the end of the input: reports what is still held, and each file that is still open.
+    fn wind_up(&mut self) -> Result<Option<Step>> {
+        self.sources.close();
+        if let Some(step) = self.give_up_oldest()? {
+            return Ok(Some(step));
+        }
+        let mut sources = self.sources.all_mut().iter_mut();
+        let Some(source) = sources.find(|source| source.sequence.is_in_file()) else {
+            return Ok(Some(Step::End));
+        };
+        source.sequence.leave_file();
+        let id = source.id as u32;
+        self.notify(self.offset(), id, Incident::Unfinished)
+    }
+
+    /// Deals with a whole packet that cannot be used.
+    fn refuse(&mut self, offset: u64, source: u32, error: Error) -> Result<Option<Step>> {
+        match self.mode {
+            Mode::Strict => Err(error.at(offset)),
+            Mode::Salvage => self.notify(offset, source, Incident::Unreadable(error.kind())),
+        }
+    }
+
+    fn notify(&mut self, offset: u64, source: u32, incident: Incident) -> Result<Option<Step>> {
+        if (self.mode, incident) == (Mode::Strict, Incident::Unfinished) {
+            return Err(Error::from(ErrorKind::MissingEnd).at(offset));
+        }
+        let notice = Notice { offset, source: Some(source), incident };
+        self.sources.count(&notice);
+        Ok(Some(Step::Notice(notice)))
+    }
+
+    fn framed(&self, header: Header) -> Framed<'_> {
+        Framed { header, bytes: &self.scanner.unread()[..header.packet_len() as usize] }
+    }
+
+    fn open_held(&self, item: &Item) -> Result<Packet<'_>> {
+        self.open(Framed::at_front(self.held.bytes(item), &self.limits)?)
+    }
+
+    fn open<'a>(&'a self, framed: Framed<'a>) -> Result<Packet<'a>> {
+        let known = self.schemas.find(key(&framed.header), 0).map(|item| {
+            Schema::from_parts(self.schemas.bytes(&item), item.key.hash, item.note as usize)
+        });
+        framed.open(framed.schema(known, &self.limits)?, &self.limits)
+    }
+}
+
+/// Schemas are kept apart by source, so that two whose hashes collide cannot be mixed up.
+fn key(header: &Header) -> Key {
+    Key { source: header.stamp.source, hash: header.schema_hash }
+}

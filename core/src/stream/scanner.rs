@@ -1,0 +1,218 @@
+//! Cuts a stream's bytes into packets whose checksums pass, and the runs between them.
+
+use super::{Incident, Notice};
+use crate::lz4::descriptor::WORD;
+use crate::packet::Framed;
+use crate::packet::header::{Header, MAGIC, WIDE_LEN};
+use crate::storage::ensure;
+use crate::{Error, ErrorKind, Limits, Result, Storage};
+
+/// What the buffer needs beyond the largest packet: enough for any header, or for a look at what
+/// follows a damaged packet.
+pub(super) const LOOKAHEAD: usize = WIDE_LEN;
+/// The size that a buffer that can grow starts with.
+const FIRST_SIZE: usize = 64 << 10;
+
+// A false header costs a checksum of all that it claims, and the next may start one byte on. To
+// keep the time linear, the headers inside a false one's claim are passed over unchecked once the
+// work wasted exceeds this many times the stream's length, and this many bytes.
+const WASTE_FACTOR: u64 = 16;
+const WASTE_ALLOWANCE: u64 = 4 << 20;
+
+pub(super) enum Found {
+    /// A packet at the front, which stays there until it is consumed.
+    Packet(Header),
+    /// A run of bytes has been passed over.
+    Run(Notice),
+    NeedInput,
+    End,
+}
+
+#[derive(Debug)]
+pub(super) struct Scanner<S> {
+    buffer: S,
+    start: usize,
+    end: usize,
+    /// The offset in the stream of `start`.
+    offset: u64,
+    ended: bool,
+    /// The run that is being passed over. Its length is not yet filled in.
+    run: Option<Notice>,
+    /// A packet that has been checked, and waits for the run before it to be reported.
+    ready: Option<Header>,
+    /// The end of a damaged packet that seems to have kept its length.
+    enclosing_end: u64,
+    /// The end of the furthest claim that proved false, and the bytes of all such claims.
+    false_end: u64,
+    wasted: u64,
+}
+
+impl<S: Storage> Scanner<S> {
+    pub(super) const fn new(buffer: S) -> Self {
+        Self {
+            buffer,
+            start: 0,
+            end: 0,
+            offset: 0,
+            ended: false,
+            run: None,
+            ready: None,
+            enclosing_end: 0,
+            false_end: 0,
+            wasted: 0,
+        }
+    }
+
+    pub(super) fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    pub(super) fn unread(&self) -> &[u8] {
+        &self.buffer.bytes()[self.start..self.end]
+    }
+
+    pub(super) fn space(&mut self) -> &mut [u8] {
+        if self.ended { &mut [] } else { &mut self.buffer.bytes_mut()[self.end..] }
+    }
+
+    pub(super) fn filled(&mut self, len: usize) {
+        self.end += len.min(self.space().len());
+    }
+
+    pub(super) fn end_input(&mut self) {
+        self.ended = true;
+    }
+
+    pub(super) fn consume(&mut self, len: usize) {
+        self.start += len;
+        self.offset += len as u64;
+    }
+
+    /// Finds what comes next. If `strict`, anything but a packet is an error.
+    pub(super) fn next(&mut self, limits: &Limits, strict: bool) -> Result<Found> {
+        loop {
+            if let Some(header) = self.ready {
+                let run = self.close_run();
+                self.ready = run.and(self.ready);
+                return Ok(run.map_or(Found::Packet(header), Found::Run));
+            }
+            if self.ended && self.start == self.end {
+                return Ok(self.close_run().map_or(Found::End, Found::Run));
+            }
+            let (cause, header) = match self.examine(limits, strict)? {
+                Verdict::Wait => return Ok(Found::NeedInput),
+                Verdict::Good(header) if self.is_enclosed(limits) => {
+                    // The buffer has held all of the enclosing packet since that was examined.
+                    let rest = (self.enclosing_end - self.offset).max(header.packet_len());
+                    self.consume(rest as usize);
+                    continue;
+                }
+                Verdict::Good(header) => {
+                    (self.ready, self.enclosing_end) = (Some(header), 0);
+                    continue;
+                }
+                Verdict::Bad(cause, _) if strict => return Err(Error::from(cause).at(self.offset)),
+                Verdict::Bad(cause, header) => (cause, header),
+            };
+            let closed = header.and_then(|_| self.close_run());
+            let incident = match header {
+                Some(_) => Incident::Damaged { bytes: 0, cause },
+                None => Incident::Skipped { bytes: 0, cause },
+            };
+            let source = header.map(|header| header.stamp.source);
+            self.run.get_or_insert(Notice { offset: self.offset, source, incident });
+            let rest = &self.unread()[1..];
+            self.consume(1 + memchr::memchr(MAGIC[0], rest).unwrap_or(rest.len()));
+            if let Some(run) = closed {
+                return Ok(Found::Run(run));
+            }
+        }
+    }
+
+    fn close_run(&mut self) -> Option<Notice> {
+        let mut run = self.run.take()?;
+        if let Incident::Skipped { bytes, .. } | Incident::Damaged { bytes, .. } = &mut run.incident
+        {
+            *bytes = self.offset - run.offset;
+        }
+        Some(run)
+    }
+
+    /// Judges what is at the front.
+    fn examine(&mut self, limits: &Limits, strict: bool) -> Result<Verdict> {
+        let header = match Header::parse(self.unread(), limits) {
+            Ok(header) => header,
+            Err(cut @ ErrorKind::Truncated(_)) => return self.wait_for(WIDE_LEN, cut, None),
+            Err(cause) => return Ok(Verdict::Bad(cause, None)),
+        };
+        let len = header.packet_len() as usize;
+        let budget = WASTE_ALLOWANCE.saturating_add(self.false_end.saturating_mul(WASTE_FACTOR));
+        if self.offset < self.false_end && self.wasted > budget {
+            return Ok(Verdict::Bad(ErrorKind::Corrupt("too many false headers overlap"), None));
+        }
+        let Some((packet, after)) = self.unread().split_at_checked(len) else {
+            return self.wait_for(len, ErrorKind::Truncated("a packet"), Some(header));
+        };
+        let Err(cause) = header.verify(packet) else { return Ok(Verdict::Good(header)) };
+        if !strict && packet.ends_with(&[0; WORD]) {
+            if after.starts_with(&MAGIC) || self.ended && after.is_empty() {
+                self.enclosing_end = self.enclosing_end.max(self.offset + len as u64);
+            } else if MAGIC.starts_with(after)
+                && let Verdict::Wait = self.wait_for(len.saturating_add(WORD), cause, None)?
+            {
+                return Ok(Verdict::Wait);
+            }
+        }
+        self.count_false(len);
+        Ok(Verdict::Bad(cause, Some(header)))
+    }
+
+    /// Records that the first `len` bytes were checked or moved for nothing.
+    fn count_false(&mut self, len: usize) {
+        self.false_end = self.false_end.max(self.offset + len as u64);
+        self.wasted = self.wasted.saturating_add(len as u64);
+    }
+
+    /// Whether the good packet at the front is only data inside a damaged one. If instead that one
+    /// was cut short, and just seems whole, then packets run on from here to its supposed end.
+    fn is_enclosed(&self, limits: &Limits) -> bool {
+        let Some(len @ 1..) = self.enclosing_end.checked_sub(self.offset) else { return false };
+        let mut rest = &self.unread()[..len as usize];
+        while let Ok(framed) = Framed::at_front(rest, limits) {
+            rest = &rest[framed.bytes.len()..];
+        }
+        !rest.is_empty()
+    }
+
+    /// Makes room for more of `len` bytes at the front. If they cannot come, `cut` is the cause.
+    fn wait_for(&mut self, len: usize, cut: ErrorKind, header: Option<Header>) -> Result<Verdict> {
+        if self.ended {
+            return Ok(Verdict::Bad(cut, header));
+        }
+        let size = self.buffer.bytes().len();
+        if self.start == self.end || len > size - self.start {
+            self.buffer.bytes_mut().copy_within(self.start..self.end, 0);
+            (self.start, self.end) = (0, self.end - self.start);
+        }
+        // The buffer grows as bytes really come, and never on a header's word alone.
+        if self.end == size {
+            let larger = size.saturating_mul(2).min(len.saturating_add(len / 4)).max(FIRST_SIZE);
+            match ensure(&mut self.buffer, larger.max(size + 1)).map_err(|error| error.kind()) {
+                Err(ErrorKind::OutputTooSmall { .. }) if size > 0 => {
+                    self.count_false(size);
+                    let too_small = ErrorKind::OutputTooSmall { needed: len, available: size };
+                    return Ok(Verdict::Bad(too_small, header));
+                }
+                other => other.map_err(|kind| Error::from(kind).at(self.offset))?,
+            }
+        }
+        Ok(Verdict::Wait)
+    }
+}
+
+enum Verdict {
+    Good(Header),
+    /// The cause, and the header if it is sound.
+    Bad(ErrorKind, Option<Header>),
+    Wait,
+}

@@ -1,0 +1,136 @@
+//! The table of the sources that a reader has met, and the counts of each.
+
+use bytemuck::{Pod, Zeroable};
+
+use super::sequence::Sequence;
+use super::{Incident, Notice, Report};
+use crate::storage::ensure;
+use crate::{ErrorKind, Limit, Limits, Storage};
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub(super) struct Source {
+    pub(super) id: u64,
+    pub(super) report: Report,
+    pub(super) sequence: Sequence,
+}
+
+const SOURCE: usize = size_of::<Source>();
+
+/// The bytes of table that `count` sources take, wherever it starts.
+pub(super) const fn room_for(count: usize) -> usize {
+    count.saturating_mul(SOURCE).saturating_add(align_of::<Source>() - 1)
+}
+
+#[derive(Debug)]
+pub(super) struct Sources<S> {
+    /// In order of id.
+    table: S,
+    count: usize,
+    pub(super) total: Report,
+    /// The source of the latest good packet.
+    latest: Option<u32>,
+    /// Skipped bytes that wait for a source to count against.
+    unclaimed: u64,
+    /// Damaged packets that name a source that has yet to send a good one: its id, and how many.
+    stranger: (u32, u64),
+}
+
+impl<S: Storage> Sources<S> {
+    pub(super) fn new(table: S) -> Self {
+        Self {
+            table,
+            count: 0,
+            total: Report::default(),
+            latest: None,
+            unclaimed: 0,
+            stranger: (0, 0),
+        }
+    }
+
+    fn place(&self) -> core::ops::Range<usize> {
+        let start = self.table.bytes().as_ptr().addr().wrapping_neg() % align_of::<Source>();
+        start..start + self.count * SOURCE
+    }
+
+    pub(super) fn all(&self) -> &[Source] {
+        if self.count == 0 { &[] } else { bytemuck::cast_slice(&self.table.bytes()[self.place()]) }
+    }
+
+    pub(super) fn all_mut(&mut self) -> &mut [Source] {
+        let place = self.place();
+        if self.count == 0 {
+            &mut []
+        } else {
+            bytemuck::cast_slice_mut(&mut self.table.bytes_mut()[place])
+        }
+    }
+
+    fn position(&self, id: u32) -> Result<usize, usize> {
+        self.all().binary_search_by_key(&id.into(), |source| source.id)
+    }
+
+    fn get(&mut self, id: u32) -> Option<&mut Source> {
+        self.position(id).ok().map(|position| &mut self.all_mut()[position])
+    }
+
+    /// The source of a good packet, added if it is new.
+    pub(super) fn meet(&mut self, id: u32, limits: &Limits) -> Result<&mut Source, ErrorKind> {
+        let position = self.position(id).or_else(|position| self.insert(position, id, limits))?;
+        let damaged = if self.stranger.0 == id { core::mem::take(&mut self.stranger.1) } else { 0 };
+        let skipped = core::mem::take(&mut self.unclaimed);
+        self.latest = Some(id);
+        let source = &mut self.all_mut()[position];
+        source.report.damaged += damaged;
+        source.report.bytes_skipped += skipped;
+        Ok(source)
+    }
+
+    fn insert(&mut self, position: usize, id: u32, limits: &Limits) -> Result<usize, ErrorKind> {
+        let (found, max) = (self.count as u64 + 1, self.count as u64);
+        limits.check(Limit::Sources, found)?;
+        if self.table.bytes().len() < room_for(self.count + 1) {
+            ensure(&mut self.table, room_for(2 * self.count + 1)).map_err(|error| {
+                match error.kind() {
+                    ErrorKind::OutputTooSmall { .. } => {
+                        ErrorKind::LimitExceeded { limit: Limit::Sources, found, max }
+                    }
+                    other => other,
+                }
+            })?;
+        }
+        self.count += 1;
+        let later = &mut self.all_mut()[position..];
+        later.rotate_right(1);
+        later[0] = Source { id: id.into(), ..Source::zeroed() };
+        Ok(position)
+    }
+
+    pub(super) fn count_packet(&mut self, id: u32, rows: u64) {
+        self.total.count_packet(rows);
+        if let Some(source) = self.get(id) {
+            source.report.count_packet(rows);
+        }
+    }
+
+    pub(super) fn count(&mut self, notice: &Notice) {
+        self.total.count(notice.incident);
+        if let Some(source) = notice.source.and_then(|id| self.get(id)) {
+            return source.report.count(notice.incident);
+        }
+        if let Incident::Skipped { bytes, .. } | Incident::Damaged { bytes, .. } = notice.incident {
+            self.unclaimed += bytes;
+        }
+        if let (Incident::Damaged { .. }, Some(id)) = (notice.incident, notice.source) {
+            self.stranger = (id, 1 + if self.stranger.0 == id { self.stranger.1 } else { 0 });
+        }
+    }
+
+    /// Counts the bytes that were skipped at the end of the stream against the last source.
+    pub(super) fn close(&mut self) {
+        let skipped = core::mem::take(&mut self.unclaimed);
+        if let Some(source) = self.latest.and_then(|id| self.get(id)) {
+            source.report.bytes_skipped += skipped;
+        }
+    }
+}
