@@ -37,6 +37,13 @@ impl Storage for HeapBlock {
         *self = Self::zeroed(len, align)?;
         Ok(())
     }
+
+    fn extend(&mut self, len: usize) -> Result<()> {
+        let mut longer = Self::zeroed(len.max(self.len), Alignment::DEFAULT)?;
+        longer.bytes_mut()[..self.len].copy_from_slice(self.bytes());
+        *self = longer;
+        Ok(())
+    }
 }
 
 impl fmt::Debug for HeapBlock {

@@ -1,7 +1,52 @@
 //! Moves training samples from collectors to trainers.
+//!
+//! [`pack`] turns an array or named fields into a packet: typed, compressed and checksummed.
+//! Packets decode straight into one aligned [`Batch`].
+//!
+//! ```
+//! use batchwire::{ArrayView, pack, unpack_concat};
+//!
+//! let (frames, rewards) = (vec![0u8; 32 * 84 * 84], vec![1.0f32; 32]);
+//! let packet = pack(&[
+//!     ("obs", ArrayView::new(&frames, &[32, 84, 84])?),
+//!     ("reward", ArrayView::vector(&rewards)),
+//! ])?;
+//!
+//! let batch = unpack_concat([&packet, &packet])?;
+//! assert_eq!(batch.array("obs")?.shape(), [64, 84, 84]);
+//! assert_eq!(batch.slice::<f32>("reward")?, [1.0; 64]);
+//! # Ok::<(), batchwire::Error>(())
+//! ```
+//!
+//! [`stream`] reads and writes files and links.
 
+mod batch;
 pub mod clock;
 mod heap;
+mod nested;
+mod packable;
+mod packer;
+pub mod stream;
+mod threads;
 
-pub use batchwire_core::{AlignedBuffer, DType, Element, Error, ErrorKind, Result, Storage, align};
+pub use batch::{Batch, unpack, unpack_concat};
+pub use batchwire_core::{
+    AlignedBuffer, ArrayView, Axis, BatchView, DType, Element, Error, ErrorKind, Filter, Input,
+    Limit, Limits, Result, Shape, Storage, align, concat, lz4, packet, schema,
+};
 pub use heap::HeapBlock;
+pub use nested::Nested;
+pub use packable::Packable;
+pub use packer::{Packer, pack};
+
+/// An aligned array on the heap.
+///
+/// ```
+/// use batchwire::{Array, DType};
+///
+/// let mut array = Array::zeros(DType::F32, &[2, 3])?;
+/// array.as_mut_slice::<f32>()?[4] = 1.5;
+/// assert_eq!(array.view().bytes().as_ptr() as usize % 64, 0);
+/// # Ok::<(), batchwire::Error>(())
+/// ```
+pub type Array = batchwire_core::Array<HeapBlock>;

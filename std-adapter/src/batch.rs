@@ -1,0 +1,174 @@
+//! An aligned batch that grows as it needs to, and decodes on several threads.
+
+use std::fmt;
+
+use crate::align::Alignment;
+use crate::schema::{FieldKey, Schema};
+use crate::threads::SharedDecoder;
+use crate::{
+    ArrayView, Axis, BatchView, Element, HeapBlock, Input, Limits, Nested, Result, Storage,
+};
+
+/// Rows of named fields in one block of memory, each field on a 64-byte boundary.
+///
+/// Packets decode straight into their places. Keep a batch and fill it again: once it is large
+/// enough, that allocates nothing. After an error it is empty.
+///
+/// ```
+/// use batchwire::{ArrayView, Batch, pack};
+///
+/// let first = pack(&[("reward", ArrayView::vector(&[1.0f32, 0.0]))])?;
+/// let second = pack(&[("reward", ArrayView::vector(&[0.5f32]))])?;
+/// let mut batch = Batch::new();
+/// batch.concat([&first, &second])?;
+/// assert_eq!(batch.slice::<f32>("reward")?, [1.0, 0.0, 0.5]);
+/// # Ok::<(), batchwire::Error>(())
+/// ```
+pub struct Batch<S = HeapBlock> {
+    inner: batchwire_core::Batch<S>,
+    threads: usize,
+}
+
+/// Decodes one packet into a new batch.
+pub fn unpack<'a>(packet: impl Into<Input<'a>>) -> Result<Batch> {
+    let mut batch = Batch::new();
+    batch.unpack(packet).map(|()| batch)
+}
+
+/// Decodes packets into one new batch, as [`Batch::concat`] does.
+pub fn unpack_concat<'a>(
+    packets: impl IntoIterator<Item: Into<Input<'a>>, IntoIter: Clone>,
+) -> Result<Batch> {
+    let mut batch = Batch::new();
+    batch.concat(packets).map(|()| batch)
+}
+
+impl Batch {
+    /// An empty batch on the heap.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
+impl<S: Storage + Default> Default for Batch<S> {
+    fn default() -> Self {
+        Self::with_storage(S::default())
+    }
+}
+
+impl<S: Storage> Batch<S> {
+    /// An empty batch in other storage, such as a pool's.
+    pub fn with_storage(storage: S) -> Self {
+        Self { inner: batchwire_core::Batch::new(storage), threads: 1 }
+    }
+
+    /// Sets the boundary that each field starts on, from the next fill. It is at least 8.
+    #[must_use]
+    pub fn with_alignment(self, align: Alignment) -> Self {
+        Self { inner: self.inner.with_alignment(align), ..self }
+    }
+
+    /// Sets the axis that [`concat`](Self::concat) joins along.
+    #[must_use]
+    pub fn with_axis(self, axis: Axis) -> Self {
+        Self { inner: self.inner.with_axis(axis), ..self }
+    }
+
+    /// Sets the limits on each packet.
+    #[must_use]
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { inner: self.inner.with_limits(limits), ..self }
+    }
+
+    /// Sets the most threads that decode: 1 by default, and 0 for one per core. Each needs 4 MiB
+    /// of work to be started. Time-major fields are decoded on the caller's thread.
+    #[must_use]
+    pub fn with_threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Becomes exactly what one packet holds, or a copy of another batch.
+    pub fn unpack<'a>(&mut self, input: impl Into<Input<'a>>) -> Result<()> {
+        self.inner.unpack_with(input, SharedDecoder::new(self.threads))
+    }
+
+    /// Becomes the concatenation of packets or batches.
+    ///
+    /// Each array is joined on its own rows, 0-d values are stacked, and `None` stays. Fields are
+    /// matched by path. A packet with no schema of its own takes that of the input before it.
+    pub fn concat<'a>(
+        &mut self,
+        inputs: impl IntoIterator<Item: Into<Input<'a>>, IntoIter: Clone>,
+    ) -> Result<()> {
+        self.inner.concat_with(inputs, SharedDecoder::new(self.threads))
+    }
+
+    /// Its schema and its fields.
+    pub fn view(&self) -> BatchView<'_> {
+        self.inner.view()
+    }
+
+    /// Its fields.
+    pub fn schema(&self) -> Schema<'_> {
+        self.view().schema()
+    }
+
+    /// The rows of its first field that has rows.
+    pub fn rows(&self) -> usize {
+        self.view().rows()
+    }
+
+    /// One field. A lone array is field `0`.
+    pub fn array(&self, key: impl FieldKey) -> Result<ArrayView<'_>> {
+        self.view().array(key)
+    }
+
+    /// The elements of one field, whose dtype `T` must be.
+    pub fn slice<T: Element>(&self, key: impl FieldKey) -> Result<&[T]> {
+        self.view().slice(key)
+    }
+
+    /// The same, to change.
+    pub fn slice_mut<T: Element>(&mut self, key: impl FieldKey) -> Result<&mut [T]> {
+        self.inner.slice_mut(key)
+    }
+
+    /// Its arrays, in the dicts and tuples that they were packed in.
+    pub fn nested(&self) -> Nested<ArrayView<'_>> {
+        self.view().into()
+    }
+
+    /// Every field and the padding between them, as one run of bytes.
+    pub fn bytes(&self) -> &[u8] {
+        self.inner.bytes()
+    }
+
+    /// The storage.
+    pub fn storage(&self) -> &S {
+        self.inner.storage()
+    }
+
+    /// Gives the storage back.
+    pub fn into_storage(self) -> S {
+        self.inner.into_storage()
+    }
+}
+
+/// For [`concat::batches`](crate::concat::batches).
+impl<S> AsMut<batchwire_core::Batch<S>> for Batch<S> {
+    fn as_mut(&mut self) -> &mut batchwire_core::Batch<S> {
+        &mut self.inner
+    }
+}
+
+impl<'a, S: Storage> From<&'a Batch<S>> for Input<'a> {
+    fn from(batch: &'a Batch<S>) -> Self {
+        batch.view().into()
+    }
+}
+
+impl<S: Storage> fmt::Debug for Batch<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inner.fmt(f)
+    }
+}

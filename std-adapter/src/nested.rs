@@ -1,0 +1,124 @@
+//! Nested dicts and tuples, and their way to and from a schema's flat list of paths.
+
+use crate::schema::{FieldSpec, Leaf, SchemaBuilder, Segment};
+use crate::{ArrayView, BatchView, Error, Limit, Limits, Result};
+
+/// Values in dicts and tuples, to any depth.
+///
+/// ```
+/// use batchwire::{ArrayView, Nested, pack, unpack};
+///
+/// let value = Nested::dict([
+///     ("obs", Nested::tuple([ArrayView::vector(&[1u8, 2]), ArrayView::vector(&[0.5f32, 1.5])])),
+///     ("step", ArrayView::number(&7i64).into()),
+///     ("info", Nested::None),
+/// ]);
+/// assert_eq!(unpack(&pack(&value)?)?.nested(), value);
+/// # Ok::<(), batchwire::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Nested<T> {
+    /// A value, such as an array.
+    Leaf(T),
+    /// No value.
+    None,
+    /// Keys and their values, in order. A key may be any text, and comes once.
+    Dict(Vec<(String, Nested<T>)>),
+    /// Values in order.
+    Tuple(Vec<Nested<T>>),
+}
+
+impl<T> Nested<T> {
+    /// A dict of these keys and values.
+    pub fn dict(items: impl IntoIterator<Item = (impl Into<String>, impl Into<Self>)>) -> Self {
+        Self::Dict(items.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
+    }
+
+    /// A tuple of these values.
+    pub fn tuple(items: impl IntoIterator<Item = impl Into<Self>>) -> Self {
+        Self::Tuple(items.into_iter().map(Into::into).collect())
+    }
+
+    /// The child that `segment` leads to, added if it is new. Leaves come depth first, so only
+    /// the last child can be met again.
+    fn child(&mut self, segment: Segment<'_>) -> &mut Self {
+        match (&*self, segment) {
+            (Self::None, Segment::Key(_)) => *self = Self::Dict(Vec::new()),
+            (Self::None, _) => *self = Self::Tuple(Vec::new()),
+            _ => {}
+        }
+        match (self, segment) {
+            (Self::Dict(items), Segment::Key(key)) => {
+                if items.last().is_none_or(|(last, _)| last != key) {
+                    items.push((key.into(), Self::None));
+                }
+                let last = items.len() - 1;
+                &mut items[last].1
+            }
+            (Self::Tuple(items), Segment::Index(index)) => {
+                items.resize_with(index + 1, || Self::None);
+                &mut items[index]
+            }
+            _ => unreachable!("a schema's paths spell one tree"),
+        }
+    }
+}
+
+impl<'a> Nested<ArrayView<'a>> {
+    /// Declares each leaf below `path`, and gathers the arrays.
+    pub(crate) fn flatten<'s>(
+        &'s self,
+        path: &mut Vec<Segment<'s>>,
+        limits: &Limits,
+        builder: &mut SchemaBuilder<'_>,
+        arrays: &mut Vec<ArrayView<'s>>,
+    ) -> Result<()> {
+        // Checked on the way down, before the stack can run out.
+        limits.check(Limit::Depth, path.len() as u64).map_err(Error::from)?;
+        let mut visit = |segment, child: &'s Self| {
+            path.push(segment);
+            child.flatten(path, limits, builder, arrays)?;
+            path.pop();
+            Ok(())
+        };
+        match self {
+            Self::Dict(items) if !items.is_empty() => {
+                return items.iter().try_for_each(|(key, child)| visit(Segment::Key(key), child));
+            }
+            Self::Tuple(items) if !items.is_empty() => {
+                return (items.iter().enumerate())
+                    .try_for_each(|(index, child)| visit(Segment::Index(index), child));
+            }
+            Self::Dict(_) => builder.push(FieldSpec::empty_dict(path)),
+            Self::Tuple(_) => builder.push(FieldSpec::empty_tuple(path)),
+            Self::None => builder.push(FieldSpec::none(path)),
+            Self::Leaf(array) => {
+                builder.push(FieldSpec::like(path, array));
+                arrays.push(*array);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<T> From<T> for Nested<T> {
+    fn from(leaf: T) -> Self {
+        Self::Leaf(leaf)
+    }
+}
+
+impl<'a> From<BatchView<'a>> for Nested<ArrayView<'a>> {
+    fn from(batch: BatchView<'a>) -> Self {
+        let (mut root, mut arrays) = (Self::None, batch.arrays());
+        for (path, leaf) in batch.schema().leaves() {
+            *path.segments().fold(&mut root, Self::child) = match leaf {
+                Leaf::Field(_) => arrays.next().map_or(Self::None, |(_, array)| Self::Leaf(array)),
+                Leaf::EmptyDict => Self::Dict(Vec::new()),
+                Leaf::EmptyTuple => Self::Tuple(Vec::new()),
+                _ => Self::None,
+            };
+        }
+        root
+    }
+}

@@ -1,0 +1,138 @@
+//! Turns arrays and batches into packets on the heap.
+
+use std::cell::RefCell;
+use std::fmt;
+
+use batchwire_core::packet::{BlockJob, Draft};
+
+use crate::schema::{Field, Segment};
+use crate::{BatchView, Error, ErrorKind, Filter, Limits, Packable, Result, heap, threads};
+
+/// The largest buffer that a thread keeps between calls of [`pack`].
+const KEPT_BYTES: usize = 8 << 20;
+
+/// Packs an array or a batch as one packet, which needs nothing else to be unpacked.
+///
+/// The same value always gives the same bytes. For settings, or to reuse a buffer, see [`Packer`].
+pub fn pack(value: &(impl Packable + ?Sized)) -> Result<Vec<u8>> {
+    thread_local!(static KEPT: RefCell<Packer> = RefCell::default());
+    let pack_with = |packer: &mut Packer| {
+        let len = packer.pack(value).map(<[u8]>::len);
+        let mut packet = Vec::new();
+        if packer.buffer.len() > KEPT_BYTES {
+            // Its untouched pages were never given memory, and are now given back.
+            packet = std::mem::take(&mut packer.buffer).into_vec();
+            packet.truncate(len?);
+            packet.shrink_to_fit();
+        } else {
+            let len = len?;
+            packet.try_reserve_exact(len).map_err(|_| ErrorKind::OutOfMemory(len))?;
+            packet.extend_from_slice(&packer.buffer[..len]);
+        }
+        Ok(packet)
+    };
+    // The kept one is gone while the thread ends.
+    let kept =
+        KEPT.try_with(|kept| kept.try_borrow_mut().ok().map(|mut kept| pack_with(&mut kept)));
+    kept.ok().flatten().unwrap_or_else(|| pack_with(&mut Packer::new()))
+}
+
+/// Packs with settings of your choosing, into a buffer that it reuses.
+///
+/// ```
+/// use batchwire::{ArrayView, Filter, Packer};
+///
+/// let mut packer = Packer::new().with_filter(Filter::None).with_threads(2);
+/// let packet: &[u8] = packer.pack(&ArrayView::vector(&[1u32, 2, 3]))?;
+/// # Ok::<(), batchwire::Error>(())
+/// ```
+pub struct Packer {
+    filter: Filter,
+    field_filters: Vec<(String, Filter)>,
+    threads: usize,
+    pub(crate) limits: Limits,
+    pub(crate) buffer: Box<[u8]>,
+}
+
+impl Packer {
+    /// Picks each field's filter from its data, on one thread.
+    pub fn new() -> Self {
+        let (field_filters, buffer) = Default::default();
+        Self { filter: Filter::Auto, field_filters, threads: 1, limits: Limits::DEFAULT, buffer }
+    }
+
+    /// Sets the filter of every field.
+    #[must_use]
+    pub fn with_filter(self, filter: Filter) -> Self {
+        Self { filter, ..self }
+    }
+
+    /// Sets the filter of one key of the outermost dict, and of all that is nested in it.
+    /// Packing a value that lacks the key is an error.
+    #[must_use]
+    pub fn with_field_filter(mut self, name: impl Into<String>, filter: Filter) -> Self {
+        self.field_filters.push((name.into(), filter));
+        self
+    }
+
+    /// Sets the most threads that encode: 1 by default, and 0 for one per core. Each needs 4 MiB
+    /// of work to be started. The packet does not depend on their number.
+    #[must_use]
+    pub fn with_threads(self, threads: usize) -> Self {
+        Self { threads, ..self }
+    }
+
+    /// Sets the limits that a packet must keep to.
+    #[must_use]
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Packs one value, and lends the packet until the next.
+    pub fn pack(&mut self, value: &(impl Packable + ?Sized)) -> Result<&[u8]> {
+        let limits = self.limits;
+        let len = value.as_batch(&limits, |batch| self.write(batch, Draft::new(batch)))?;
+        Ok(&self.buffer[..len])
+    }
+
+    /// Writes `draft`, which is of `batch`, to the buffer.
+    pub(crate) fn write(&mut self, batch: BatchView<'_>, draft: Draft<'_>) -> Result<usize> {
+        for (name, _) in &self.field_filters {
+            let mut keys = batch.schema().leaves().map(|(path, _)| path.segments().next());
+            if !keys.any(|key| key == Some(Segment::Key(name))) {
+                return Err(Error::from(ErrorKind::NoSuchField).in_field(name));
+            }
+        }
+        let filters = |field: &Field<'_>| {
+            let key = field.path().segments().next();
+            let own = self.field_filters.iter().rfind(|(name, _)| key == Some(Segment::Key(name)));
+            own.map_or(self.filter, |&(_, filter)| filter)
+        };
+        let draft = draft.with_filters(&filters).with_limits(self.limits);
+        let bound = draft.bound()?;
+        if self.buffer.len() < bound {
+            self.buffer = Box::default();
+            self.buffer = heap::zeroed(bound)?;
+        }
+        match threads::worth_using(self.threads, batch.byte_len()) {
+            1 => draft.write(&mut self.buffer),
+            count => draft
+                .write_with(&mut self.buffer, |jobs| threads::share(count, jobs, BlockJob::run)),
+        }
+    }
+}
+
+impl Default for Packer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Packer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Packer").field("filter", &self.filter))
+            .field("field_filters", &self.field_filters)
+            .field("threads", &self.threads)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,50 @@
+//! What can go wrong with a stream.
+
+use std::path::Path;
+use std::{fmt, io};
+
+use crate::Error;
+
+/// A failure of the file or the link, or something wrong with the data.
+#[non_exhaustive]
+pub enum StreamError {
+    /// Reading or writing failed.
+    Io(io::Error),
+    /// The data is at fault.
+    Data(Error),
+}
+
+/// Adds to `error` what was being done, and to which file.
+pub(super) fn about(doing: &str, path: &Path, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot {doing} {path:?}: {error}"))
+}
+
+impl From<io::Error> for StreamError {
+    fn from(error: io::Error) -> Self {
+        Self::Io(error)
+    }
+}
+
+impl From<Error> for StreamError {
+    fn from(error: Error) -> Self {
+        Self::Data(error)
+    }
+}
+
+impl fmt::Display for StreamError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Io(error) => error.fmt(f),
+            Self::Data(error) => error.fmt(f),
+        }
+    }
+}
+
+/// The message, since this is what `unwrap` and a failing `main` print.
+impl fmt::Debug for StreamError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for StreamError {}

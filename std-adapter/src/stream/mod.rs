@@ -1,0 +1,29 @@
+//! Streams of packets, and `.bwire` files, over `Read` and `Write`.
+//!
+//! ```
+//! use batchwire::stream::{Reader, Writer};
+//! use batchwire::{ArrayView, Batch};
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("run.bwire");
+//!
+//! let mut writer = Writer::create(&path)?;
+//! writer.write(&[("reward", ArrayView::vector(&[1.0f32, 0.0]))])?;
+//! writer.commit()?;
+//!
+//! let (mut reader, mut batch) = (Reader::open(&path)?, Batch::new());
+//! while reader.read_batch(&mut batch)?.is_some() {
+//!     assert_eq!(batch.slice::<f32>("reward")?, [1.0, 0.0]);
+//! }
+//! # Ok::<(), batchwire::stream::StreamError>(())
+//! ```
+
+mod error;
+mod new_file;
+mod reader;
+mod writer;
+
+pub use batchwire_core::stream::{Incident, Mode, Notice, Report};
+pub use error::StreamError;
+pub use new_file::NewFile;
+pub use reader::{Event, Reader};
+pub use writer::Writer;

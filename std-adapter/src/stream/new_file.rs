@@ -1,0 +1,65 @@
+//! A file that appears under its name only when it is whole.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use super::error::about;
+
+/// A file that is written under a temporary name, and takes its own on [`commit`](Self::commit).
+///
+/// Until then any old file of that name is untouched. If this is dropped, it leaves nothing.
+#[derive(Debug)]
+pub struct NewFile {
+    file: NamedTempFile,
+    path: PathBuf,
+}
+
+impl NewFile {
+    /// Starts the file that will be `path`. If that is a link, its target is what gets replaced.
+    pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
+        let path = path.as_ref();
+        Self::start(path).map_err(|error| about("create", path, error))
+    }
+
+    fn start(path: &Path) -> io::Result<Self> {
+        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let old = fs::metadata(&path).ok();
+        let (Some(folder), true) = (path.parent(), old.as_ref().is_none_or(fs::Metadata::is_file))
+        else {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
+        };
+        // Made as any other file is, so that the umask decides who may read it.
+        let create = |path: &Path| fs::File::create_new(path);
+        let file = tempfile::Builder::new()
+            .prefix(".batchwire-")
+            .suffix(".tmp")
+            .make_in(folder, create)?;
+        if let Some(old) = old {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        Ok(Self { file, path })
+    }
+
+    /// Writes the file through to the disk, and gives it its name.
+    pub fn commit(self) -> io::Result<()> {
+        let Self { file, path } = self;
+        let saved = file.as_file().sync_all().and_then(|()| Ok(file.persist(&path)?));
+        saved.map_err(|error| about("save", &path, error))?;
+        // The new name should outlast a power cut too, but not every system can sync a folder.
+        drop(path.parent().map(|folder| fs::File::open(folder)?.sync_all()));
+        Ok(())
+    }
+}
+
+impl Write for NewFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.as_file().write(bytes).map_err(|error| about("write", &self.path, error))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
+    }
+}

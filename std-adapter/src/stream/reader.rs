@@ -1,0 +1,106 @@
+//! Feeds the core's reader from a `Read`.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use batchwire_core::packet::{Packet, Stamp};
+use batchwire_core::stream::{self, Buffers, Mode, Notice, Report, Step};
+
+use super::StreamError;
+use super::error::about;
+use crate::{Batch, HeapBlock, Limits, Storage};
+
+/// Reads packets from a file, a socket or a serial port. It buffers, so the input need not.
+///
+/// After an I/O error, such as a port's timeout, nothing is lost and reading can go on. After an
+/// error in the data, a strict reader gives that error for good.
+#[derive(Debug)]
+pub struct Reader<R> {
+    input: R,
+    inner: stream::Reader<HeapBlock>,
+}
+
+/// A packet, or something to report.
+#[derive(Debug)]
+pub enum Event<'a> {
+    /// A good packet, and its offset in the stream.
+    Packet(Packet<'a>, u64),
+    /// A gap, a reboot, a damaged range and so on.
+    Notice(Notice),
+}
+
+impl Reader<File> {
+    /// A strict reader of a file.
+    pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
+        let path = path.as_ref();
+        Ok(Self::new(File::open(path).map_err(|error| about("open", path, error))?))
+    }
+}
+
+impl<R: Read> Reader<R> {
+    /// A strict reader. For a link that can lose bytes, set [`Mode::Salvage`].
+    pub fn new(input: R) -> Self {
+        Self { input, inner: stream::Reader::new(Buffers::default(), Mode::Strict) }
+    }
+
+    /// Sets what is done about damage.
+    #[must_use]
+    pub fn with_mode(self, mode: Mode) -> Self {
+        Self { inner: self.inner.with_mode(mode), ..self }
+    }
+
+    /// Sets the limits.
+    #[must_use]
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { inner: self.inner.with_limits(limits), ..self }
+    }
+
+    /// Decodes the next packet into `batch` and gives its stamp, or `None` at the end.
+    pub fn read_batch(
+        &mut self,
+        batch: &mut Batch<impl Storage>,
+    ) -> Result<Option<Stamp>, StreamError> {
+        let Some(packet) = self.next_packet()? else { return Ok(None) };
+        let decoded = batch.unpack(&packet).map(|()| Some(packet.stamp()));
+        Ok(decoded.map_err(|error| error.at(self.inner.offset()))?)
+    }
+
+    /// The next packet, or `None` at the end. Notices are only counted.
+    pub fn next_packet(&mut self) -> Result<Option<Packet<'_>>, StreamError> {
+        while let Step::Notice(_) = self.advance()? {}
+        Ok(self.inner.packet())
+    }
+
+    /// The next packet or notice, or `None` at the end.
+    pub fn next_event(&mut self) -> Result<Option<Event<'_>>, StreamError> {
+        Ok(match self.advance()? {
+            Step::Notice(notice) => Some(Event::Notice(notice)),
+            _ => self.inner.packet().map(|packet| Event::Packet(packet, self.inner.offset())),
+        })
+    }
+
+    fn advance(&mut self) -> Result<Step, StreamError> {
+        loop {
+            match self.inner.advance()? {
+                Step::NeedInput => match self.input.read(self.inner.space()) {
+                    Ok(0) => self.inner.end_input(),
+                    Ok(len) => self.inner.filled(len),
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    Err(error) => return Err(error.into()),
+                },
+                step => return Ok(step),
+            }
+        }
+    }
+
+    /// The totals so far.
+    pub fn report(&self) -> Report {
+        self.inner.report()
+    }
+
+    /// Each source's id and totals, in order of id.
+    pub fn sources(&self) -> impl Iterator<Item = (u32, Report)> {
+        self.inner.sources()
+    }
+}

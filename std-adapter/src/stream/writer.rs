@@ -1,0 +1,175 @@
+//! Writes batches as a stream of packets.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::Instant;
+
+use batchwire_core::packet::{Draft, PacketKind, Stamp};
+
+use super::error::about;
+use super::{NewFile, StreamError};
+use crate::{BatchView, Packable, Packer};
+
+/// Writes each batch as one packet, with one `write_all`.
+///
+/// A stream is one of two kinds. One that is written whole must be ended with
+/// [`finish`](Self::finish) or [`commit`](Self::commit), and readers take any missing part for an
+/// error. A recording may stop anywhere, and readers report its gaps.
+#[derive(Debug)]
+pub struct Writer<W> {
+    output: W,
+    packer: Packer,
+    /// That of the next packet.
+    stamp: Stamp,
+    started: Instant,
+    schema_interval: u32,
+    /// The latest schema that was sent, and the packets sent since, that one included.
+    schema: Vec<u8>,
+    since_schema: u32,
+    /// Whether part of a packet may have been written.
+    torn: bool,
+}
+
+impl Writer<NewFile> {
+    /// Starts a file that is written whole. It takes the place of `path` on [`commit`](Self::commit).
+    pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
+        Self::whole(NewFile::create(path)?)
+    }
+
+    /// Marks the end, and gives the file its name.
+    pub fn commit(self) -> Result<(), StreamError> {
+        Ok(self.finish()?.commit()?)
+    }
+}
+
+impl Writer<File> {
+    /// Starts a recording at the end of a file, which is created if need be.
+    pub fn append(path: impl AsRef<Path>) -> io::Result<Self> {
+        let path = path.as_ref();
+        let file = File::options().append(true).create(true).open(path);
+        Self::recording(file.map_err(|error| about("append to", path, error))?)
+    }
+}
+
+impl<W: Write> Writer<W> {
+    /// Starts a stream that is written whole.
+    pub fn whole(output: W) -> io::Result<Self> {
+        Self::new(output, PacketKind::File)
+    }
+
+    /// Starts a recording.
+    pub fn recording(output: W) -> io::Result<Self> {
+        Self::new(output, PacketKind::Recording)
+    }
+
+    fn new(output: W, kind: PacketKind) -> io::Result<Self> {
+        let mut stamp = Stamp::default();
+        // 32 bits keep the header narrow, and a repeat must match in its checksum too.
+        (stamp.kind, stamp.boot) = (kind, getrandom::u32()?.into());
+        Ok(Self {
+            output,
+            packer: Packer::new(),
+            stamp,
+            started: Instant::now(),
+            schema_interval: 16,
+            schema: Vec::new(),
+            since_schema: 0,
+            torn: false,
+        })
+    }
+
+    /// Sets the source id, which is 0 by default. Writers whose packets alternate need one each.
+    #[must_use]
+    pub fn with_source(mut self, source: u32) -> Self {
+        self.stamp.source = source;
+        self
+    }
+
+    /// Sets the filters, threads and limits.
+    #[must_use]
+    pub fn with_packer(self, packer: Packer) -> Self {
+        Self { packer, ..self }
+    }
+
+    /// Sends the schema with every `packets`th packet, 16 by default, and whenever it changes.
+    /// With 0 it is sent only when it changes.
+    #[must_use]
+    pub fn with_schema_interval(self, packets: u32) -> Self {
+        Self { schema_interval: packets, ..self }
+    }
+
+    /// Counts rows that you had to drop. Later packets carry the total.
+    pub fn count_dropped(&mut self, rows: u64) {
+        self.stamp.dropped = self.stamp.dropped.saturating_add(rows);
+    }
+
+    /// Writes one packet.
+    ///
+    /// After an I/O error, part of it may have been written. A recording can go on: write the batch
+    /// again, and a reader that salvages skips the part. A whole stream refuses further calls.
+    pub fn write(&mut self, value: &(impl Packable + ?Sized)) -> Result<(), StreamError> {
+        self.write_packet(value, None)
+    }
+
+    /// The same, with bytes of your own that readers get from
+    /// [`Packet::metadata`](crate::packet::Packet::metadata).
+    pub fn write_with_metadata(
+        &mut self,
+        value: &(impl Packable + ?Sized),
+        metadata: &[u8],
+    ) -> Result<(), StreamError> {
+        self.write_packet(value, Some(metadata))
+    }
+
+    fn write_packet(
+        &mut self,
+        value: &(impl Packable + ?Sized),
+        metadata: Option<&[u8]>,
+    ) -> Result<(), StreamError> {
+        if self.torn && self.stamp.kind != PacketKind::Recording {
+            return Err(
+                io::Error::other("an earlier write failed, so the stream cannot be whole").into()
+            );
+        }
+        self.stamp.time = self.started.elapsed().as_micros() as u64;
+        let limits = self.packer.limits;
+        let len = value.as_batch(&limits, |batch| {
+            let schema = batch.schema().bytes();
+            let is_due = (1..=self.since_schema).contains(&self.schema_interval);
+            let carried = self.stamp.kind != PacketKind::End && (is_due || schema != self.schema);
+            let draft = Draft::new(batch).with_stamp(self.stamp).with_schema(carried);
+            let draft = metadata.map_or(draft, |metadata| draft.with_metadata(metadata));
+            let len = self.packer.write(batch, draft)?;
+            if carried {
+                schema.clone_into(&mut self.schema);
+                self.since_schema = 0;
+            }
+            Ok(len)
+        })?;
+        if let Err(error) = self.output.write_all(&self.packer.buffer[..len]) {
+            self.schema.clear();
+            self.torn = true;
+            return Err(error.into());
+        }
+        self.stamp.sequence += 1;
+        self.since_schema = self.since_schema.saturating_add(1);
+        Ok(())
+    }
+
+    /// Flushes the output.
+    pub fn flush(&mut self) -> io::Result<()> {
+        self.output.flush()
+    }
+
+    /// Marks the end of a stream that is written whole, flushes, and gives the output back.
+    pub fn finish(mut self) -> Result<W, StreamError> {
+        if self.stamp.kind == PacketKind::File {
+            // The mark has no fields, so settings that name one must not be applied to it.
+            (self.stamp.kind, self.packer) = (PacketKind::End, Packer::new());
+            self.write(&BatchView::EMPTY)?;
+        }
+        self.flush()?;
+        Ok(self.output)
+    }
+}

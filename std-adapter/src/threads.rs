@@ -1,0 +1,91 @@
+//! Shares the blocks of a large batch among threads.
+//!
+//! The threads start and end within each call. That costs some tens of microseconds, and in return
+//! nothing is left running that a `fork` could break.
+
+use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+
+use batchwire_core::Decoder;
+use batchwire_core::packet::Block;
+
+use crate::{ErrorKind, Result};
+
+/// A thread is worth starting for this many bytes of work.
+const BYTES_PER_THREAD: usize = 4 << 20;
+
+/// How many threads to use for `bytes` of work, when `setting` are allowed. 0 allows one per core.
+pub(crate) fn worth_using(setting: usize, bytes: usize) -> usize {
+    let useful = (bytes / BYTES_PER_THREAD).max(1);
+    match setting {
+        0 if useful > 1 => {
+            thread::available_parallelism().map_or(1, |cores| useful.min(cores.get()))
+        }
+        _ => useful.min(setting.max(1)),
+    }
+}
+
+/// Does every job, on this thread and up to `threads - 1` others.
+pub(crate) fn share<J>(
+    threads: usize,
+    jobs: impl Iterator<Item = J> + Send,
+    run: impl Fn(J) + Sync,
+) {
+    let jobs = Mutex::new(jobs);
+    let take = || jobs.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let work = || std::iter::from_fn(take).for_each(&run);
+    thread::scope(|scope| {
+        for _ in 1..threads {
+            // If the system has no thread to give, the others do its share.
+            drop(thread::Builder::new().name("batchwire-codec".into()).spawn_scoped(scope, work));
+        }
+        work();
+    });
+}
+
+/// Gathers the blocks of a large batch and decodes them together. A small one's go as they come.
+pub(crate) struct SharedDecoder<'a> {
+    setting: usize,
+    blocks: Vec<(Block<'a>, Range<usize>)>,
+}
+
+impl SharedDecoder<'_> {
+    pub(crate) fn new(setting: usize) -> Self {
+        Self { setting, blocks: Vec::new() }
+    }
+}
+
+impl<'a> Decoder<'a> for SharedDecoder<'a> {
+    fn block(&mut self, block: Block<'a>, place: Range<usize>, fields: &mut [u8]) -> Result<()> {
+        // Handing over a tiny block costs more than decoding it.
+        if self.setting == 1 || fields.len() < 2 * BYTES_PER_THREAD || place.len() < 4096 {
+            return block.decode_into(&mut fields[place]);
+        }
+        let wanted = size_of_val(self.blocks.as_slice()) * 2;
+        self.blocks.try_reserve(1).map_err(|_| ErrorKind::OutOfMemory(wanted))?;
+        self.blocks.push((block, place));
+        Ok(())
+    }
+
+    fn finish(mut self, mut fields: &mut [u8]) -> Result<()> {
+        if self.blocks.is_empty() {
+            return Ok(());
+        }
+        self.blocks.sort_unstable_by_key(|(_, place)| place.start);
+        let (threads, mut taken) = (worth_using(self.setting, fields.len()), 0);
+        let jobs = self.blocks.iter().map(|(block, place)| {
+            let (front, rest) = std::mem::take(&mut fields).split_at_mut(place.end - taken);
+            let output = &mut front[place.start - taken..];
+            (fields, taken) = (rest, place.end);
+            (block, output)
+        });
+        let outcome = Mutex::new(Ok(()));
+        share(threads, jobs, |(block, output)| {
+            if let Err(error) = block.decode_into(output) {
+                *outcome.lock().unwrap_or_else(PoisonError::into_inner) = Err(error);
+            }
+        });
+        outcome.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}
