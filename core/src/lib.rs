@@ -10,6 +10,7 @@ pub mod clock;
 mod dtype;
 mod error;
 mod simd;
+pub mod stats;
 mod storage;
 
 pub use dtype::{DType, Element};

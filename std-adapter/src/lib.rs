@@ -2,6 +2,7 @@
 
 pub mod clock;
 mod heap;
+pub mod stats;
 
 pub use batchwire_core::{AlignedBuffer, DType, Element, Error, ErrorKind, Result, Storage, align};
 pub use heap::HeapBlock;

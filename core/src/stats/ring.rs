@@ -1,0 +1,42 @@
+//! Which slot of a buffer holds which of the last few values.
+
+/// The positions of a window's values. Slots fill from 0 upwards, so a buffer can grow as they do.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Ring {
+    window: usize,
+    len: usize,
+    next: usize,
+}
+
+impl Ring {
+    /// `window` is at least 1.
+    pub(super) const fn new(window: usize) -> Self {
+        Self { window, len: 0, next: 0 }
+    }
+
+    #[inline]
+    pub(super) const fn window(&self) -> usize {
+        self.window
+    }
+
+    #[inline]
+    pub(super) const fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(super) fn clear(&mut self) {
+        *self = Self::new(self.window);
+    }
+
+    /// Stores `value`, and returns the one that leaves the window to make room for it.
+    #[inline]
+    pub(super) fn push<T>(&mut self, slots: &mut [T], value: T) -> Option<T> {
+        let replaced = core::mem::replace(&mut slots[self.next], value);
+        self.next = if self.next + 1 == self.window { 0 } else { self.next + 1 };
+        if self.len == self.window {
+            return Some(replaced);
+        }
+        self.len += 1;
+        None
+    }
+}
