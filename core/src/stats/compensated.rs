@@ -2,9 +2,13 @@
 
 /// A sum, and the total of the rounding errors made in it.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub(super) struct Compensated {
-    pub(super) rounded: f64,
-    pub(super) error: f64,
+    #[cfg_attr(feature = "serde", serde(with = "super::float"))]
+    rounded: f64,
+    #[cfg_attr(feature = "serde", serde(with = "super::float"))]
+    error: f64,
 }
 
 impl Compensated {
@@ -23,6 +27,12 @@ impl Compensated {
             self.error += (large - sum) + small;
         }
         self.rounded = sum;
+    }
+
+    #[inline]
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.add(other.rounded);
+        self.error += other.error;
     }
 
     #[inline(always)]

@@ -23,6 +23,10 @@ impl ExactSum {
         Self { words: [0; WORDS], infinities: [0; 2], count: 0 }
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.count
+    }
+
     /// Puts `entering` in and takes `leaving` out. The latter must have been put in before.
     #[inline]
     pub(super) fn exchange(&mut self, entering: f64, leaving: Option<f64>) {

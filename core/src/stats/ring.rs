@@ -1,5 +1,7 @@
 //! Which slot of a buffer holds which of the last few values.
 
+use core::{iter::Chain, slice::Iter};
+
 /// The positions of a window's values. Slots fill from 0 upwards, so a buffer can grow as they do.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Ring {
@@ -22,6 +24,24 @@ impl Ring {
     #[inline]
     pub(super) const fn len(&self) -> usize {
         self.len
+    }
+
+    /// How many slots will be in use after one more push.
+    #[inline]
+    pub(super) fn len_after_push(&self) -> usize {
+        self.len + usize::from(self.len < self.window)
+    }
+
+    /// The slot of the value that was pushed `age` pushes before the newest. `age` is below `len`.
+    #[inline]
+    pub(super) fn slot_of(&self, age: usize) -> usize {
+        if age < self.next { self.next - age - 1 } else { self.window - (age - self.next) - 1 }
+    }
+
+    /// The values, oldest first.
+    pub(super) fn values<'a, T>(&self, slots: &'a [T]) -> Chain<Iter<'a, T>, Iter<'a, T>> {
+        let (newer, older) = slots[..self.len].split_at(self.next);
+        older.iter().chain(newer)
     }
 
     pub(super) fn clear(&mut self) {

@@ -1,10 +1,27 @@
-//! Training stats.
+//! Training stats: windows, throughput, merging across workers, and checkpoints.
 //!
 //! ```
-//! let mut rewards = batchwire::stats::WindowedSum::new(vec![0.0; 100])?;
-//! rewards.push_slice(&[1.0, 2.0]);
-//! assert_eq!(rewards.peek(), 3.0);
-//! # Ok::<(), batchwire::stats::StatsError>(())
+//! use batchwire::stats::{Kind, Logger, Options};
+//!
+//! let worker = Logger::worker();
+//! worker.log(["episode", "return"], Options::new(Kind::Mean).with_window(100), 21.0)?;
+//! worker.log("steps", Kind::LifetimeSum, 500)?;
+//!
+//! let trainer = Logger::root();
+//! trainer.aggregate([worker.report()?])?;
+//! assert_eq!(trainer.compile().to_string(), r#"{"episode":{"return":21.0},"steps":500.0}"#);
+//! # Ok::<(), batchwire::stats::LoggerError>(())
 //! ```
+//!
+//! A [`Logger`] keeps a [`Stat`] under each key. A stat also works alone.
 
-pub use batchwire_core::stats::{StatsError, WindowedSum, nansum};
+mod json;
+mod logger;
+mod stat;
+mod supplies;
+mod value;
+
+pub use batchwire_core::stats::{Kind, Options, StatsError, WindowedSum, nansum};
+pub use logger::{Handle, Key, Logger, LoggerError, Timer};
+pub use stat::{Stat, Summary};
+pub use value::Value;

@@ -1,0 +1,84 @@
+//! Percentiles of a series, found without moving or copying its values.
+
+use core::fmt;
+
+use super::{Buffer, Series};
+
+impl<B: Buffer<f64>> Series<f64, B> {
+    /// The percentiles, in the order of the options. Each has no value if the series is empty.
+    pub fn percentiles(&self) -> impl Iterator<Item = Option<f64>> {
+        self.options.percentiles().iter().map(|&percent| percentile(self.values(), percent))
+    }
+
+    /// The percentiles of the latest merge alone.
+    pub fn latest_percentiles(&self) -> impl Iterator<Item = Option<f64>> {
+        let values = self.latest_values();
+        self.options.percentiles().iter().map(|&percent| percentile(values.iter(), percent))
+    }
+}
+
+fn percentile<'a>(values: impl Iterator<Item = &'a f64> + Clone, percent: f64) -> Option<f64> {
+    let last = values.clone().count().checked_sub(1)?;
+    let position = percent / 100.0 * last as f64;
+    let rank = (position as usize).min(last);
+    let weight = position - rank as f64;
+    let low = select(values.clone(), rank);
+    if weight == 0.0 {
+        return Some(low);
+    }
+    let (not_above, high) = values.fold((0, f64::INFINITY), |(not_above, high), &value| {
+        if value > low { (not_above, high.min(value)) } else { (not_above + 1, high) }
+    });
+    Some(if not_above > rank + 1 { low } else { low * (1.0 - weight) + high * weight })
+}
+
+/// The value that sorting would put at `rank`.
+///
+/// Each pass counts the candidates into equal ranges, and narrows the search to the least and
+/// greatest value of the range that holds the rank. That settles four bits or more, so there are
+/// at most 17 passes on any input.
+fn select<'a>(values: impl Iterator<Item = &'a f64> + Clone, mut rank: usize) -> f64 {
+    const BITS: u32 = 4;
+    let keys = values.map(|value| ordered(value.to_bits() as i64));
+    let widen = |(low, high): (i64, i64), key| (low.min(key), high.max(key));
+    let (mut low, mut high) = keys.clone().fold((i64::MAX, i64::MIN), widen);
+    while low < high {
+        let span = high.abs_diff(low);
+        let shift = (u64::BITS - span.leading_zeros()).saturating_sub(BITS);
+        let mut ranges = [(0, (i64::MAX, i64::MIN)); 1 << BITS];
+        keys.clone().for_each(|key| {
+            let offset = key.wrapping_sub(low) as u64;
+            if offset <= span {
+                let (count, bounds) = &mut ranges[(offset >> shift) as usize];
+                (*count, *bounds) = (*count + 1, widen(*bounds, key));
+            }
+        });
+        for (count, bounds) in ranges {
+            (low, high) = bounds;
+            let Some(rest) = rank.checked_sub(count) else { break };
+            rank = rest;
+        }
+    }
+    f64::from_bits(ordered(low) as u64)
+}
+
+/// Turns a float's bits into an integer that sorts as the float does, and back.
+fn ordered(bits: i64) -> i64 {
+    if bits < 0 { bits ^ i64::MAX } else { bits }
+}
+
+impl<B: Buffer<f64>> fmt::Display for Series<f64, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.options.settings.describe(f, self.len(), |f| {
+            if self.is_empty() {
+                return f.write_str("none");
+            }
+            let values = self.options.percentiles().iter().zip(self.percentiles().flatten());
+            for (i, (percent, value)) in values.enumerate() {
+                write!(f, "{}p{percent}=", if i > 0 { " " } else { "" })?;
+                fmt::Debug::fmt(&value, f)?;
+            }
+            Ok(())
+        })
+    }
+}

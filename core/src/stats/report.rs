@@ -1,0 +1,154 @@
+//! A worker's stats as bytes. `docs/stats.md` gives the layout.
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh32::xxh32;
+
+use super::state::{Version, shipped};
+use super::{Buffer, Item, Series, StatsError, Summary};
+
+const MAGIC: [u8; 4] = *b"BWst";
+const CHECKSUM_LEN: usize = size_of::<u32>();
+
+/// What tells a report from every other, so that a parent counts it once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct ReportId {
+    /// Differs between senders.
+    pub source: u64,
+    /// Differs each time that the sender starts: a random number, or a count kept in flash.
+    pub boot: u64,
+    /// Goes up by one with each report.
+    pub sequence: u64,
+}
+
+/// One stat of a report, in whichever types its writer or reader keeps it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry<S, P, I> {
+    /// A kind that reduces to one number.
+    Scalar(S),
+    /// Percentiles.
+    Percentiles(P),
+    /// A latest item or an item series.
+    Items(I),
+}
+
+/// Writes a report that the std adapter's logger can aggregate, with no heap.
+///
+/// An entry that does not fit is refused, and the report stays sound without it.
+///
+/// ```
+/// use batchwire_core::stats::{Kind, ReportId, ReportWriter, Stat};
+///
+/// let mut peak: Stat = Stat::new(Kind::Max)?;
+/// peak.push(41.5);
+///
+/// let id = ReportId { source: 7, boot: 1, sequence: 0 };
+/// let mut report = ReportWriter::<[u8; 64]>::new(id)?;
+/// report.add(&["imu", "celsius"], &peak.ship())?;
+/// let bytes: &[u8] = report.finish();
+/// # assert_eq!(bytes.len(), 49);
+/// # Ok::<(), batchwire_core::stats::StatsError>(())
+/// ```
+#[derive(Debug)]
+pub struct ReportWriter<B> {
+    /// Has room reserved for the checksum after `len` bytes.
+    buffer: B,
+    len: usize,
+}
+
+impl<B: Buffer<u8>> ReportWriter<B> {
+    /// A report with no entries. `B` is `[u8; N]`, for a report of up to `N` bytes.
+    pub fn new(id: ReportId) -> Result<Self, StatsError> {
+        let mut writer = Self { buffer: B::empty(), len: 0 };
+        writer.append(&(MAGIC, Version, id))?;
+        Ok(writer)
+    }
+
+    /// Adds a summary under a nested key.
+    pub fn add(&mut self, key: &[&str], summary: &Summary) -> Result<(), StatsError> {
+        self.append(&(key, Entry::<_, (), ()>::Scalar(summary)))
+    }
+
+    /// Adds the values of a percentiles stat. Clear it afterwards, or they are sent again.
+    pub fn add_percentiles(
+        &mut self,
+        key: &[&str],
+        series: &Series<f64, impl Buffer<f64>>,
+    ) -> Result<(), StatsError> {
+        self.append(&(key, Entry::<(), _, ()>::Percentiles(shipped(series))))
+    }
+
+    /// Adds a latest item or an item series. Clear it afterwards, or its items are sent again.
+    pub fn add_items<S: AsRef<str> + Clone + Serialize>(
+        &mut self,
+        key: &[&str],
+        series: &Series<Item<S>, impl Buffer<Item<S>>>,
+    ) -> Result<(), StatsError> {
+        self.append(&(key, Entry::<(), (), _>::Items(shipped(series))))
+    }
+
+    /// The report, with its checksum.
+    pub fn finish(&mut self) -> &[u8] {
+        let end = self.len + CHECKSUM_LEN;
+        let report = &mut self.buffer.slots_mut(end)[..end];
+        let (body, checksum) = report.split_at_mut(self.len);
+        checksum.copy_from_slice(&xxh32(body, 0).to_le_bytes());
+        report
+    }
+
+    fn append(&mut self, part: &impl Serialize) -> Result<(), StatsError> {
+        let refused = |_| StatsError::BadReport("an item's text cannot be serialized");
+        let counter = postcard::ser_flavors::Size::default();
+        let size: usize = postcard::serialize_with_flavor(part, counter).map_err(refused)?;
+        let end = self.len.saturating_add(size);
+        self.buffer.reserve(end.saturating_add(CHECKSUM_LEN))?;
+        postcard::to_slice(part, &mut self.buffer.slots_mut(end)[self.len..]).map_err(refused)?;
+        self.len = end;
+        Ok(())
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl<B> defmt::Format for ReportWriter<B> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "ReportWriter(len={})", self.len);
+    }
+}
+
+/// Reads the entries of a report whose checksum is right.
+#[derive(Debug)]
+pub struct ReportReader<'a>(&'a [u8]);
+
+impl<'a> ReportReader<'a> {
+    /// Checks the report, and reads its id.
+    pub fn open(report: &'a [u8]) -> Result<(ReportId, Self), StatsError> {
+        const SHORT: StatsError = StatsError::BadReport("it ends inside its header");
+        let (body, checksum) = report.split_last_chunk::<CHECKSUM_LEN>().ok_or(SHORT)?;
+        let (magic, rest) = body.split_first_chunk().ok_or(SHORT)?;
+        if *magic != MAGIC {
+            return Err(StatsError::BadReport("it does not start with a report's magic number"));
+        }
+        let (&version, rest) = rest.split_first().ok_or(SHORT)?;
+        Version::try_from(version)?;
+        if xxh32(body, 0).to_le_bytes() != *checksum {
+            return Err(StatsError::BadReport("the checksum is wrong, so it is damaged or cut"));
+        }
+        let (id, entries) = postcard::take_from_bytes(rest).map_err(|_| SHORT)?;
+        Ok((id, Self(entries)))
+    }
+
+    /// The next key and its [`Entry`], or `None` at the end.
+    pub fn next_entry<K, E>(&mut self) -> Result<Option<(K, E)>, StatsError>
+    where
+        (K, E): Deserialize<'a>,
+    {
+        if self.0.is_empty() {
+            return Ok(None);
+        }
+        let (entry, rest) = postcard::take_from_bytes(self.0)
+            .map_err(|_| StatsError::BadReport("an entry is malformed, or from a later release"))?;
+        self.0 = rest;
+        Ok(Some(entry))
+    }
+}

@@ -1,0 +1,221 @@
+//! The kinds of stat that keep their values.
+
+use core::{fmt, marker::PhantomData};
+
+use super::{Buffer, Item, Kind, Options, Sample, StatsError, item::Sealed, ring::Ring};
+
+/// Percentiles, a latest item or an item series.
+///
+/// `T` is `f64` for percentiles and [`Item`] for the others. `B` holds the values: `[T; N]` has
+/// room for `N`, pushed and merged together, and a call that needs more is refused.
+///
+/// ```
+/// use batchwire_core::stats::{Kind, Options, Series};
+///
+/// let options = Options::new(Kind::Percentiles).with_percentiles(&[50.0, 100.0]);
+/// let mut latency = Series::<f64, [f64; 8]>::new(options)?;
+/// latency.push_slice(&[4.0, 1.0, 2.0])?;
+/// assert!(latency.percentiles().eq([Some(2.0), Some(4.0)]));
+/// # Ok::<(), batchwire_core::stats::StatsError>(())
+/// ```
+#[derive(Clone)]
+pub struct Series<T, B> {
+    pub(super) options: Options,
+    /// The merged values in order, then the ring of pushed ones.
+    pub(super) buffer: B,
+    pub(super) ring: Ring,
+    pub(super) merged: usize,
+    /// How many of the merged values, at their end, came with the latest merge.
+    pub(super) latest: usize,
+    /// Whether the merged values are out of the result, and kept only as the latest merge.
+    pub(super) retired: bool,
+    sample: PhantomData<T>,
+}
+
+impl<T: Sample, B: Buffer<T>> Series<T, B> {
+    /// An empty series.
+    pub fn new(options: impl Into<Options>) -> Result<Self, StatsError> {
+        let options = options.into();
+        options.validate()?;
+        let mut series = Self::over(options, B::empty())?;
+        series.buffer.reserve(options.window().unwrap_or(0))?;
+        Ok(series)
+    }
+
+    /// An empty series, from valid options.
+    pub(super) fn over(options: Options, buffer: B) -> Result<Self, StatsError> {
+        if !T::serves(options.kind()) {
+            return Err(StatsError::WrongType(options.kind()));
+        }
+        let unwindowed = if options.kind() == Kind::Item { 1 } else { usize::MAX };
+        let ring = Ring::new(options.window().unwrap_or(unwindowed));
+        Ok(Self {
+            options,
+            buffer,
+            ring,
+            merged: 0,
+            latest: 0,
+            retired: false,
+            sample: PhantomData,
+        })
+    }
+
+    /// A series with the same options and no values.
+    pub fn empty_copy(&self) -> Result<Self, StatsError> {
+        Self::new(self.options)
+    }
+
+    /// The kind and its options.
+    pub fn options(&self) -> Options {
+        self.options
+    }
+
+    /// Adds a value. Percentiles refuse NaN.
+    pub fn push(&mut self, value: T) -> Result<(), StatsError> {
+        self.push_slice(&[value])
+    }
+
+    /// Adds the values in order: all of them, or on an error none.
+    pub fn push_slice(&mut self, values: &[T]) -> Result<(), StatsError> {
+        self.check_values(values)?;
+        let pushed = self.ring.len().saturating_add(values.len()).min(self.ring.window());
+        let end = self.merged.saturating_add(pushed);
+        self.buffer.reserve(end)?;
+        let slots = &mut self.buffer.slots_mut(end)[self.merged..];
+        for value in values {
+            self.ring.push(slots, value.clone());
+        }
+        self.retired |= self.options.kind() == Kind::Item && !values.is_empty();
+        Ok(())
+    }
+
+    pub(super) fn check_values(&self, values: &[T]) -> Result<(), StatsError> {
+        if values.iter().any(T::is_unrankable) {
+            return Err(StatsError::BadValue { kind: self.options.kind(), value: "NaN" });
+        }
+        Ok(())
+    }
+
+    /// How many values there are, pushed and merged.
+    pub fn len(&self) -> usize {
+        self.live_merged().len() + self.ring.len()
+    }
+
+    /// Whether there are no values.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The merged values in the order of their senders, then the pushed ones, oldest first.
+    /// A latest item has at most one.
+    pub fn values(&self) -> impl Iterator<Item = &T> + Clone {
+        self.live_merged().iter().chain(self.ring.values(&self.buffer.slots()[self.merged..]))
+    }
+
+    /// The values of the latest [`merge`](Self::merge) alone, which outlast a clear.
+    pub fn latest_values(&self) -> &[T] {
+        &self.buffer.slots()[self.merged - self.latest..self.merged]
+    }
+
+    fn live_merged(&self) -> &[T] {
+        if self.retired { &[] } else { &self.buffer.slots()[..self.merged] }
+    }
+
+    /// Empties the series. To reduce one, read it and then clear it.
+    pub fn clear(&mut self) {
+        let end = self.merged + self.ring.len();
+        let slots = &mut self.buffer.slots_mut(end)[..end];
+        slots[..self.merged].rotate_right(self.latest);
+        slots[self.latest..].fill_with(T::default);
+        self.ring.clear();
+        (self.merged, self.retired) = (self.latest, true);
+    }
+
+    /// Clears, and gives the values as a series for a parent to merge.
+    pub fn ship(&mut self) -> Result<Self, StatsError> {
+        let mut shipped = Self::over(self.options, B::empty())?;
+        shipped.merge([&*self])?;
+        self.clear();
+        Ok(shipped)
+    }
+
+    /// Checks that [`merge`](Self::merge) will take `parts`, and reserves their room.
+    pub fn prepare_merge<'a, P: Buffer<T> + 'a>(
+        &mut self,
+        parts: impl IntoIterator<Item = &'a Series<T, P>>,
+    ) -> Result<(), StatsError>
+    where
+        T: 'a,
+    {
+        let needed = parts.into_iter().try_fold(self.len(), |needed, part| {
+            self.options.check_same(&part.options).map(|()| needed.saturating_add(part.len()))
+        })?;
+        self.buffer.reserve(if self.options.kind() == Kind::Item { needed.min(1) } else { needed })
+    }
+
+    /// Adds the values of `parts`. They stay until the next clear, whatever the window; a latest
+    /// item is replaced by that of the last part that has one. On an error, none is added.
+    pub fn merge<'a, P: Buffer<T> + 'a>(
+        &mut self,
+        parts: impl IntoIterator<Item = &'a Series<T, P>, IntoIter: Clone>,
+    ) -> Result<(), StatsError>
+    where
+        T: 'a,
+    {
+        let parts = parts.into_iter();
+        self.prepare_merge(parts.clone())?;
+        let mut count = parts.clone().map(Series::len).sum();
+        let mut passed_over = 0;
+        if self.options.kind() == Kind::Item && count > 0 {
+            (passed_over, count) = (count - 1, 1);
+            self.clear();
+        }
+        if self.retired {
+            let end = self.merged + self.ring.len();
+            self.buffer.slots_mut(end)[..end].rotate_left(self.merged);
+            (self.merged, self.retired) = (0, false);
+        }
+        let end = self.merged + count + self.ring.len();
+        let slots = &mut self.buffer.slots_mut(end)[self.merged..end];
+        slots.rotate_right(count);
+        for (slot, value) in slots.iter_mut().zip(parts.flat_map(Series::values).skip(passed_over))
+        {
+            slot.clone_from(value);
+        }
+        (self.merged, self.latest) = (self.merged + count, count);
+        Ok(())
+    }
+}
+
+impl<S: AsRef<str> + Clone, B: Buffer<Item<S>>> fmt::Display for Series<Item<S>, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        /// A series may be of any length, so only its end is shown.
+        const SHOWN: usize = 8;
+        let hidden = self.len().saturating_sub(SHOWN);
+        self.options.settings.describe(f, self.len(), |f| {
+            let (open, close) = match self.options.kind() {
+                Kind::Item => (if self.is_empty() { "none" } else { "" }, ""),
+                _ => (if hidden > 0 { "[..., " } else { "[" }, "]"),
+            };
+            f.write_str(open)?;
+            for (i, item) in self.values().skip(hidden).enumerate() {
+                f.write_str(if i > 0 { ", " } else { "" })?;
+                item.describe(f)?;
+            }
+            f.write_str(close)
+        })
+    }
+}
+
+impl<T: Sample, B: Buffer<T>> fmt::Debug for Series<T, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Series").field("options", &self.options).field("len", &self.len()).finish()
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl<T: Sample, B: Buffer<T>> defmt::Format for Series<T, B> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "Series({}, len={})", self.options, self.len());
+    }
+}

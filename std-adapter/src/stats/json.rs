@@ -1,0 +1,77 @@
+//! Results as strict JSON, and JSON Lines files of them.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::{fmt, path::Path};
+
+use batchwire_core::stats::adapter::non_finite_name;
+use serde::{Serialize, Serializer, ser};
+
+use super::{LoggerError, Value};
+
+/// Marks a float that JSON lacks. A bare string would not do: an item may be the text "NaN".
+pub(super) const FLOAT_MARK: &str = "$float";
+pub(super) const FLOAT_MARK_IS_RESERVED: &str = "the name \"$float\" is reserved";
+
+impl Value {
+    /// Appends this as one line of JSON, and creates the file if there is none.
+    ///
+    /// No value is `null`. NaN and the infinities are `{"$float":"NaN"}`, `{"$float":"Infinity"}`
+    /// and `{"$float":"-Infinity"}`.
+    pub fn append_json_line(&self, path: impl AsRef<Path>) -> Result<(), LoggerError> {
+        let path = path.as_ref();
+        self.append(path).map_err(|cause| LoggerError::File { path: path.into(), cause })
+    }
+
+    fn append(&self, path: &Path) -> io::Result<()> {
+        let mut line = serde_json::to_vec(self)?;
+        line.push(b'\n');
+        let mut file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
+        if ends_inside_a_line(&mut file)? {
+            line.insert(0, b'\n');
+        }
+        // One write, so that the lines of several processes do not mix.
+        file.write_all(&line)
+    }
+}
+
+/// A crash or a full disk can leave half a line, which must not spoil the next one too.
+fn ends_inside_a_line(file: &mut File) -> io::Result<bool> {
+    if file.metadata()?.len() == 0 {
+        return Ok(false);
+    }
+    let mut last = [0];
+    file.seek(SeekFrom::End(-1))?;
+    file.read_exact(&mut last)?;
+    Ok(last != *b"\n")
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::None => serializer.serialize_none(),
+            Self::Number(number) => match non_finite_name(*number) {
+                Some(name) => serializer.collect_map([(FLOAT_MARK, name)]),
+                None => number.serialize(serializer),
+            },
+            Self::Integer(integer) => integer.serialize(serializer),
+            Self::Bool(flag) => flag.serialize(serializer),
+            Self::Text(text) => text.serialize(serializer),
+            Self::List(values) => values.serialize(serializer),
+            Self::Map(map) if map.iter().any(|(name, _)| name == FLOAT_MARK) => {
+                Err(ser::Error::custom(FLOAT_MARK_IS_RESERVED))
+            }
+            Self::Map(map) => serializer.collect_map(map.iter().map(|(name, value)| (name, value))),
+        }
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match serde_json::to_string(self) {
+            Ok(json) => f.write_str(&json),
+            // Only a map that uses the reserved name has no JSON form.
+            Err(_) => fmt::Debug::fmt(self, f),
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! A whole logger, saved and restored.
+
+use std::io::{self, Write};
+use std::{fs, path::Path};
+
+use batchwire_core::stats::adapter::Version;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use super::{Draft, Handle, Logger, LoggerError, key::KeyPath, seen::Seen};
+use crate::stats::Stat;
+
+#[derive(Serialize, Deserialize)]
+struct Saved<Stats, Counted> {
+    version: Version,
+    root: bool,
+    stats: Stats,
+    counted: Counted,
+}
+
+impl Logger {
+    /// Writes the state as JSON. The file is replaced only once the new one is whole and on disk.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), LoggerError> {
+        let path = path.as_ref();
+        let save = || replace(path, &serde_json::to_vec(self)?);
+        save().map_err(|cause| LoggerError::File { path: path.into(), cause })
+    }
+
+    /// The logger that [`save`](Self::save) wrote, on the system clock.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, LoggerError> {
+        let path = path.as_ref();
+        let load = || Ok(serde_json::from_slice(&fs::read(path)?)?);
+        load().map_err(|cause| LoggerError::File { path: path.into(), cause })
+    }
+}
+
+fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new(""));
+    // Opened as any other file is, so that it gets the usual permissions and not private ones.
+    let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+    file.write_all(contents)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    Ok(())
+}
+
+impl Serialize for Logger {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let book = self.write();
+        let locked: Vec<_> = book.stats.values().map(Handle::lock).collect();
+        let stats: Vec<_> = book.stats.keys().zip(locked.iter().map(|stat| &**stat)).collect();
+        Saved { version: Version, root: self.root, stats, counted: &book.seen }
+            .serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Logger {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let saved = Saved::<Vec<(KeyPath, Stat)>, Seen>::deserialize(deserializer)?;
+        let logger = Self::new(saved.root);
+        let mut draft = Draft::new(&logger);
+        draft.book.seen = saved.counted;
+        for (path, stat) in saved.stats {
+            draft.insert(path, stat).map_err(de::Error::custom)?;
+        }
+        draft.keep();
+        drop(draft);
+        Ok(logger)
+    }
+}

@@ -1,0 +1,291 @@
+//! A stat of any kind, chosen at run time.
+
+use std::{fmt, time::Duration};
+
+use batchwire_core::stats::adapter::Entry::{self, Items, Percentiles, Scalar};
+use batchwire_core::stats::{self as fixed, Item, ReportWriter, Series};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::supplies::{Heap, SharedClock};
+use super::{Kind, Options, StatsError, Value};
+use crate::clock::Clock;
+
+type Numbers = Series<f64, Heap<f64>>;
+type ItemList = Series<Item<String>, Heap<Item<String>>>;
+/// A series, or else `S` for the scalar kinds.
+type AnyKind<S> = Entry<S, Numbers, ItemList>;
+
+/// A stat of any kind, with a window of any size or none.
+///
+/// ```
+/// use batchwire::stats::{Kind, Options, Stat, Value};
+///
+/// let mut reward = Stat::new(Options::new(Kind::Sum).with_window(2))?;
+/// reward.push_slice(&[1.0, 2.0, 4.0])?;
+/// assert_eq!(reward.to_string(), "sum(6.0, window=2, len=2)");
+/// assert_eq!(reward.reduce(), Value::Number(6.0));
+/// # Ok::<(), batchwire::stats::StatsError>(())
+/// ```
+///
+/// Its state saves and restores through serde. A restored stat runs on the system clock.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub struct Stat(AnyKind<fixed::Stat<Heap<f64>, SharedClock>>);
+
+/// What a worker ships and a parent merges: a few words, or the values of a kind that keeps them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Summary(AnyKind<fixed::Summary>);
+
+/// Evaluates the same expression for whichever type holds the kind.
+macro_rules! for_any_kind {
+    ($entry:expr, $held:ident => $result:expr) => {
+        match $entry {
+            Scalar($held) => $result,
+            Percentiles($held) => $result,
+            Items($held) => $result,
+        }
+    };
+}
+
+/// The parts that are held in the given variant.
+macro_rules! parts_in {
+    ($parts:expr, $variant:ident) => {
+        $parts.filter_map(|part| if let $variant(held) = &part.0 { Some(held) } else { None })
+    };
+}
+
+impl Summary {
+    /// The options of the stat that it came from.
+    pub fn options(&self) -> Options {
+        for_any_kind!(&self.0, held => held.options())
+    }
+}
+
+impl Stat {
+    /// An empty stat on the system clock. A window's memory is reserved now.
+    pub fn new(options: impl Into<Options>) -> Result<Self, StatsError> {
+        let options = options.into();
+        Ok(Self(match options.kind() {
+            Kind::Percentiles => Percentiles(Series::new(options)?),
+            Kind::Item | Kind::ItemSeries => Items(Series::new(options)?),
+            _ => Scalar(fixed::Stat::new(options)?.with_clock(SharedClock::system())),
+        }))
+    }
+
+    /// Takes throughput by `clock` from now on. Call it on a new or a restored stat.
+    #[must_use]
+    pub fn with_clock(self, clock: impl Clock + Send + Sync + 'static) -> Self {
+        match self.0 {
+            Scalar(stat) => Self(Scalar(stat.with_clock(SharedClock::new(clock)))),
+            series => Self(series),
+        }
+    }
+
+    /// Makes this the top of its tree, where a lifetime sum outlives a reduce.
+    #[must_use]
+    pub fn into_root(self) -> Self {
+        match self.0 {
+            Scalar(stat) => Self(Scalar(stat.into_root())),
+            series => Self(series),
+        }
+    }
+
+    /// A stat with the same options, role and clock, and no values.
+    pub fn empty_copy(&self) -> Result<Self, StatsError> {
+        Ok(Self(match &self.0 {
+            Scalar(stat) => Scalar(stat.empty_copy()?),
+            Percentiles(series) => Percentiles(series.empty_copy()?),
+            Items(series) => Items(series.empty_copy()?),
+        }))
+    }
+
+    /// The kind and its options.
+    pub fn options(&self) -> Options {
+        for_any_kind!(&self.0, held => held.options())
+    }
+
+    /// Adds a number or a bool; the item kinds also take text. Percentiles refuse NaN.
+    #[inline]
+    pub fn push(&mut self, value: impl Into<Value>) -> Result<(), StatsError> {
+        let value = value.into();
+        match (&mut self.0, value.as_f64()) {
+            (Scalar(stat), Some(number)) => {
+                stat.push(number);
+                Ok(())
+            }
+            (Percentiles(series), Some(number)) => series.push(number),
+            _ => self.push_slice(&[value]),
+        }
+    }
+
+    /// Adds the values in order: all of them, or on an error none.
+    pub fn push_slice<T: Clone + Into<Value>>(&mut self, values: &[T]) -> Result<(), StatsError> {
+        let kind = self.options().kind();
+        let refuse = |value: Value| StatsError::BadValue { kind, value: value.description() };
+        let values = values.iter().cloned().map(Into::<Value>::into);
+        let numbers = values.clone().map(|value| value.as_f64().ok_or_else(|| refuse(value)));
+        match &mut self.0 {
+            Scalar(stat) => {
+                numbers.clone().try_for_each(|number| number.map(drop))?;
+                numbers.flatten().for_each(|number| stat.push(number));
+                Ok(())
+            }
+            Percentiles(series) => series.push_slice(&collect(numbers)?),
+            Items(series) => {
+                series.push_slice(&collect(values.map(|value| value.into_item().map_err(refuse)))?)
+            }
+        }
+    }
+
+    /// How many values the result covers, pushed and merged. A moving average counts as one.
+    pub fn len(&self) -> usize {
+        for_any_kind!(&self.0, held => held.len())
+    }
+
+    /// Whether the length is 0.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The value. Percentiles give a map with names such as `"99.9"`, and an item series a list.
+    #[inline]
+    pub fn peek(&self) -> Value {
+        match &self.0 {
+            Scalar(stat) => stat.peek().into(),
+            Percentiles(series) => percentile_map(series, series.percentiles()),
+            Items(series) => item_or_list(series, series.values()),
+        }
+    }
+
+    /// The value of the latest [`merge`](Self::merge) alone, which a reduce does not clear.
+    pub fn peek_latest(&self) -> Value {
+        match &self.0 {
+            Scalar(stat) => stat.peek_latest().into(),
+            Percentiles(series) => percentile_map(series, series.latest_percentiles()),
+            Items(series) => item_or_list(series, series.latest_values().iter()),
+        }
+    }
+
+    /// Gives the value and clears. A moving average of pushed values carries on, and so does a
+    /// root's lifetime sum.
+    pub fn reduce(&mut self) -> Value {
+        let value = self.peek();
+        self.clear();
+        value
+    }
+
+    /// Does to the stat what a reduce does.
+    pub(super) fn clear(&mut self) {
+        match &mut self.0 {
+            Scalar(stat) => _ = stat.reduce(),
+            Percentiles(series) => series.clear(),
+            Items(series) => series.clear(),
+        }
+    }
+
+    /// Reduces, and gives what a parent merges. Of a lifetime sum, that is the growth since the
+    /// last reduce.
+    pub fn ship(&mut self) -> Result<Summary, StatsError> {
+        Ok(Summary(match &mut self.0 {
+            Scalar(stat) => Scalar(stat.ship()),
+            Percentiles(series) => Percentiles(series.ship()?),
+            Items(series) => Items(series.ship()?),
+        }))
+    }
+
+    /// Writes what [`ship`](Self::ship) would give, and clears nothing.
+    pub(super) fn add_to(
+        &self,
+        report: &mut ReportWriter<Heap<u8>>,
+        key: &[&str],
+    ) -> Result<(), StatsError> {
+        match &self.0 {
+            Scalar(stat) => report.add(key, &stat.summary()),
+            Percentiles(series) => report.add_percentiles(key, series),
+            Items(series) => report.add_items(key, series),
+        }
+    }
+
+    /// Adds what workers shipped. It stays until the next reduce, whatever the window.
+    /// If any has another kind or other options, none is added.
+    pub fn merge(&mut self, parts: &[Summary]) -> Result<(), StatsError> {
+        self.prepare_merge(parts)?;
+        match &mut self.0 {
+            Scalar(stat) => stat.merge(parts_in!(parts.iter(), Scalar)),
+            Percentiles(series) => series.merge(parts_in!(parts.iter(), Percentiles)),
+            Items(series) => series.merge(parts_in!(parts.iter(), Items)),
+        }
+    }
+
+    /// Once this has passed, merging the same parts cannot fail.
+    pub(super) fn prepare_merge(&mut self, parts: &[Summary]) -> Result<(), StatsError> {
+        let options = self.options();
+        parts.iter().try_for_each(|part| options.check_same(&part.options()))?;
+        match &mut self.0 {
+            Scalar(_) => Ok(()),
+            Percentiles(series) => series.prepare_merge(parts_in!(parts.iter(), Percentiles)),
+            Items(series) => series.prepare_merge(parts_in!(parts.iter(), Items)),
+        }
+    }
+
+    /// A sum's value, or a lifetime sum's growth, per second since the last reduce.
+    /// There is none if it is not tracked or no time has passed.
+    pub fn throughput(&self) -> Option<f64> {
+        if let Scalar(stat) = &self.0 { stat.throughput() } else { None }
+    }
+
+    /// A lifetime sum's growth per second since it was made or restored.
+    /// There is none if it is not tracked or no time has passed.
+    pub fn throughput_since_restore(&self) -> Option<f64> {
+        if let Scalar(stat) = &self.0 { stat.throughput_since_restore() } else { None }
+    }
+
+    /// Counts both throughputs from `time` on the stat's clock, such as when the workers started.
+    pub fn set_reference_time(&mut self, time: Duration) {
+        if let Scalar(stat) = &mut self.0 {
+            stat.set_reference_time(time);
+        }
+    }
+}
+
+fn collect<T>(
+    values: impl ExactSizeIterator<Item = Result<T, StatsError>>,
+) -> Result<Vec<T>, StatsError> {
+    let mut all = Vec::new();
+    all.try_reserve_exact(values.len()).map_err(|_| StatsError::OutOfMemory(values.len()))?;
+    for value in values {
+        all.push(value?);
+    }
+    Ok(all)
+}
+
+fn percentile_map(series: &Numbers, values: impl Iterator<Item = Option<f64>>) -> Value {
+    let options = series.options();
+    let names = options.percentiles().iter().map(f64::to_string);
+    Value::Map(names.zip(values.map(Value::from)).collect())
+}
+
+fn item_or_list<'a>(series: &ItemList, items: impl Iterator<Item = &'a Item<String>>) -> Value {
+    let mut values = items.map(Value::of_item);
+    match series.options().kind() {
+        Kind::Item => values.next().into(),
+        _ => Value::List(values.collect()),
+    }
+}
+
+impl fmt::Display for Stat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for_any_kind!(&self.0, held => fmt::Display::fmt(held, f))
+    }
+}
+
+impl<'de> Deserialize<'de> for Stat {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self(match AnyKind::<fixed::Stat<_>>::deserialize(deserializer)? {
+            Scalar(stat) => Scalar(stat.with_clock(SharedClock::system())),
+            Percentiles(series) => Percentiles(series),
+            Items(series) => Items(series),
+        }))
+    }
+}
