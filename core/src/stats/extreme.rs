@@ -56,3 +56,32 @@ impl Extreme {
         pick(kind, oldest, pick(kind, self.previous, self.current))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::vec::Vec;
+
+    use rand::{Rng, SeedableRng, rngs::SmallRng};
+
+    use crate::stats::{Kind, Options, Stat};
+
+    #[test]
+    fn the_extreme_equals_a_scan_of_the_window_after_every_push() {
+        let mut rng = SmallRng::seed_from_u64(5);
+        for (window, trend) in (1..=33).flat_map(|w| [-1.0, 0.0, 1.0].map(|trend| (w, trend))) {
+            let new =
+                |kind| Stat::<[f64; 33]>::new(Options::new(kind).with_window(window)).unwrap();
+            let (mut min, mut max, mut pushed) = (new(Kind::Min), new(Kind::Max), Vec::new());
+            for step in 0..150 {
+                let number = trend * f64::from(step) + rng.random_range(0.0..3.0);
+                let value = if rng.random_bool(0.2) { f64::NAN } else { number };
+                pushed.push(value);
+                min.push(value);
+                max.push(value);
+                let numbers = pushed.iter().rev().take(window).copied().filter(|v| !v.is_nan());
+                assert_eq!(min.peek(), numbers.clone().reduce(f64::min), "window {window}");
+                assert_eq!(max.peek(), numbers.reduce(f64::max), "window {window}");
+            }
+        }
+    }
+}

@@ -82,3 +82,29 @@ impl<B: Buffer<f64>> fmt::Display for Series<f64, B> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::vec::Vec;
+
+    use rand::{Rng, SeedableRng, rngs::SmallRng};
+
+    use super::*;
+
+    #[test]
+    fn selection_agrees_with_sorting_at_every_rank() {
+        let mut rng = SmallRng::seed_from_u64(6);
+        for varying_bits in [0, 2, 5, 30, 53, 64] {
+            let base: u64 = rng.random();
+            let mask = u64::MAX.unbounded_shr(64 - varying_bits);
+            let near_base = (0..100).map(|_| f64::from_bits(base ^ rng.random::<u64>() & mask));
+            let edges = [0.0, -0.0, f64::INFINITY, f64::NEG_INFINITY];
+            let values: Vec<f64> = near_base.filter(|value| !value.is_nan()).chain(edges).collect();
+            let mut sorted = values.clone();
+            sorted.sort_by(f64::total_cmp);
+            for (rank, expected) in sorted.iter().enumerate() {
+                assert_eq!(select(values.iter(), rank).to_bits(), expected.to_bits());
+            }
+        }
+    }
+}

@@ -152,3 +152,34 @@ impl<'a> ReportReader<'a> {
         Ok(Some(entry))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stats::{Kind, Options, Stat};
+
+    #[test]
+    fn a_report_has_the_documented_bytes_on_every_machine() {
+        let mut mean = Stat::<[f64; 4]>::new(Options::new(Kind::Mean).with_window(4)).unwrap();
+        mean.push_slice(&[0.5, 1.5]);
+        let mut item = Series::<Item, [Item; 1]>::new(Kind::Item).unwrap();
+        item.push(Item::Text("ok")).unwrap();
+        let id = ReportId { source: 7, boot: 300, sequence: 2 };
+        let mut writer = ReportWriter::<[u8; 80]>::new(id).unwrap();
+        writer.add(&["a", "bc"], &mean.ship()).unwrap();
+        writer.add_items(&["d"], &item).unwrap();
+
+        let body = [
+            &b"BWst\x01\x07\xac\x02\x02"[..], // magic, version, id
+            b"\x02\x01a\x02bc",               // key
+            b"\x00\x01\x01\x01\x04\0\0\0",    // scalar, version, mean with a window of 4
+            b"\x02\0\0\0\0\0\0\0\x40",        // two values, whose sum is 2.0
+            b"\0\0\0\0\0\0\0\0",              // and no rounding error
+            b"\x01\x01d",                     // key
+            b"\x02\x01\x07\0\0\0\0",          // items, version, item with no options
+            b"\x01\x03\x02ok\0\0\0",          // one value, text
+        ]
+        .concat();
+        assert_eq!(writer.finish(), [&body[..], &xxh32(&body, 0).to_le_bytes()].concat());
+    }
+}

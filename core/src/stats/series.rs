@@ -219,3 +219,26 @@ impl<T: Sample, B: Buffer<T>> defmt::Format for Series<T, B> {
         defmt::write!(f, "Series({}, len={})", self.options, self.len());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_array_refuses_more_and_keeps_what_it_has() {
+        let mut series = Series::<f64, [f64; 3]>::new(Kind::Percentiles).unwrap();
+        series.push_slice(&[1.0, 2.0]).unwrap();
+        let full = Err(StatsError::Full { needed: 4, capacity: 3 });
+        assert_eq!(series.push_slice(&[3.0, 4.0]), full);
+        assert_eq!(series.merge([&series.clone()]), full);
+        assert!(series.values().eq(&[1.0, 2.0]));
+    }
+
+    #[test]
+    fn a_window_or_a_kind_that_the_type_cannot_hold_is_refused() {
+        let new = |options: Options| Series::<Item, [Item; 3]>::new(options).unwrap_err();
+        let full = StatsError::Full { needed: 4, capacity: 3 };
+        assert_eq!(new(Options::new(Kind::ItemSeries).with_window(4)), full);
+        assert_eq!(new(Kind::Percentiles.into()), StatsError::WrongType(Kind::Percentiles));
+    }
+}

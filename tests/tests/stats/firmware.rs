@@ -1,0 +1,59 @@
+//! The core's fixed-size stats, shipped to a logger.
+
+use batchwire::stats::{Kind, Logger, Options, StatsError};
+use batchwire_core::stats::{Item, ReportId, ReportWriter, Series, Stat};
+
+const ID: ReportId = ReportId { source: 7, boot: 300, sequence: 2 };
+const MEAN: Options = Options::new(Kind::Mean).with_window(2);
+
+#[test]
+fn fixed_stats_ship_with_no_heap_and_merge_with_the_desktops() {
+    let median = Options::new(Kind::Percentiles).with_percentiles(&[50.0]);
+    let mut report = ReportWriter::<[u8; 256]>::new(ID).unwrap();
+    let allocations = allocation_counter::measure(|| {
+        let mut celsius = Stat::<[f64; 2]>::new(MEAN).unwrap();
+        let mut latency = Series::<f64, [f64; 4]>::new(median).unwrap();
+        let mut mode = Series::<Item, [Item; 1]>::new(Kind::Item).unwrap();
+        celsius.push_slice(&[99i16, 20, 22]);
+        latency.push_slice(&[3.0, 1.0, 8.0]).unwrap();
+        mode.push(Item::Text("idle")).unwrap();
+
+        report.add(&["imu", "celsius"], &celsius.ship()).unwrap();
+        report.add_percentiles(&["latency"], &latency).unwrap();
+        report.add_items(&["mode"], &mode).unwrap();
+        report.finish();
+    });
+    assert_eq!(allocations.count_total, 0);
+
+    let desktop = Logger::root();
+    desktop.log(["imu", "celsius"], MEAN, 27).unwrap();
+    let bytes = report.finish();
+    assert_eq!(desktop.aggregate([bytes, bytes]).unwrap(), 1);
+    assert_eq!(
+        desktop.compile().to_string(),
+        r#"{"imu":{"celsius":23.0},"latency":{"50":3.0},"mode":"idle"}"#
+    );
+}
+
+#[test]
+fn the_same_sequence_number_after_a_reboot_counts_as_new() {
+    let desktop = Logger::root();
+    for id in [ID, ReportId { boot: 301, ..ID }, ReportId { source: 8, ..ID }] {
+        let mut report = ReportWriter::<[u8; 16]>::new(id).unwrap();
+        assert_eq!(desktop.aggregate([report.finish()]).unwrap(), 1);
+    }
+}
+
+#[test]
+fn an_entry_that_does_not_fit_is_refused_and_the_report_stays_sound() {
+    let mut stat = Stat::<[f64; 2]>::new(MEAN).unwrap();
+    stat.push(4.0);
+    let summary = stat.ship();
+    let mut report = ReportWriter::<[u8; 64]>::new(ID).unwrap();
+    report.add(&["a"], &summary).unwrap();
+    assert_eq!(report.add(&["b"], &summary), Err(StatsError::Full { needed: 69, capacity: 64 }));
+
+    let desktop = Logger::root();
+    desktop.aggregate([report.finish()]).unwrap();
+    assert_eq!(desktop.compile().to_string(), r#"{"a":4.0}"#);
+}

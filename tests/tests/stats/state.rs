@@ -1,0 +1,166 @@
+//! Saving and restoring.
+
+use batchwire::stats::{Kind, Logger, Options, Stat, Summary, Value};
+use serde_json::{Value as Json, json};
+
+use crate::kinds::{KINDS, holding, shipped};
+
+pub fn through_json(stat: &Stat) -> Stat {
+    serde_json::from_str(&serde_json::to_string(stat).unwrap()).unwrap()
+}
+
+#[test]
+fn a_float_comes_back_from_json_bit_for_bit() {
+    let floats = [0.1 + 0.2, -0.0, 5e-324, f64::MAX, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+    for float in floats {
+        let restored = through_json(&holding(Kind::Item, &[float])).peek();
+        assert_eq!(restored.as_f64().map(f64::to_bits), Some(float.to_bits()));
+    }
+}
+
+#[test]
+fn a_summary_can_be_sent_through_serde() {
+    for kind in KINDS {
+        let json = serde_json::to_string(&shipped(kind, &[vec![3.0, 5.0]])).unwrap();
+        let mut parent = Stat::new(kind).unwrap();
+        parent.merge(&serde_json::from_str::<Vec<Summary>>(&json).unwrap()).unwrap();
+        assert_eq!(parent.peek(), holding(kind, &[3.0, 5.0]).peek());
+    }
+}
+
+#[test]
+fn a_checkpoint_of_version_1_loads() {
+    let tally = |count, sum| json!({"count": count, "total": {"rounded": sum, "error": 0}});
+    let state = json!({
+        "version": 1,
+        "root": true,
+        "stats": [
+            [["reward"], {"scalar": {
+                "version": 1,
+                "options": {"kind": "mean", "window": 3, "throughput": false},
+                "root": true,
+                "slots": ["Infinity", "NaN", 2],
+                "running": tally(0, 0), "merged": tally(2, 9), "latest": tally(1, 4),
+                "banked": tally(0, 0),
+                "since_reduce": {"secs": 0, "nanos": 0},
+            }}],
+            [["run", "phase"], {"items": {
+                "version": 1,
+                "options": {"kind": "item_series", "throughput": false},
+                "merged": [{"text": "warm-up"}], "latest": 1, "retired": false,
+                "pushed": [{"integer": 2}],
+            }}],
+        ],
+        "counted": [{"source": 7, "boot": 1, "first": 0, "last": 4}],
+    });
+    let logger: Logger = serde_json::from_value(state).unwrap();
+    assert_eq!(logger.peek("reward"), Some(f64::INFINITY.into()));
+    logger.log("reward", Options::new(Kind::Mean).with_window(3), 1).unwrap();
+    assert_eq!(logger.compile().to_string(), r#"{"reward":3.0,"run":{"phase":["warm-up",2]}}"#);
+}
+
+#[test]
+fn a_state_that_is_unsound_is_refused_with_its_cause() {
+    let windowed = |kind| holding(Options::new(kind).with_window(2), &[1.0, 2.0]);
+    let (sum, ranks) = (windowed(Kind::Sum), windowed(Kind::Percentiles));
+    let item = holding(Kind::Item, &[1]);
+    for (stat, place, value, cause) in [
+        (&sum, "/scalar/version", json!(2), "cannot read stats of version 2"),
+        (&sum, "/scalar/options/window", json!(0), "at least one value"),
+        (&sum, "/scalar/options/window", json!(1), "more values than the window"),
+        (&sum, "/scalar/options/window", json!(u64::MAX), "no memory"),
+        (&sum, "/scalar/options/kind", json!("item_series"), "held by a Series"),
+        (&sum, "/scalar/slots/0", json!("one"), "expected a number"),
+        (&sum, "/scalar/running/count", json!(1), "no running total"),
+        (&sum, "/scalar/banked/count", json!(1), "only a lifetime sum"),
+        (&ranks, "/percentiles/version", json!(0), "version 0"),
+        (&ranks, "/percentiles/latest", json!(1), "longer than all merges"),
+        (&ranks, "/percentiles/merged", json!(["NaN"]), "cannot take NaN"),
+        (&ranks, "/percentiles/pushed", json!([1, 2, 3]), "more values than the window"),
+        (&item, "/items/options/kind", json!("sum"), "held by a Stat"),
+    ] {
+        let mut state = serde_json::to_value(stat).unwrap();
+        *state.pointer_mut(place).unwrap() = value;
+        let error = serde_json::from_value::<Stat>(state).unwrap_err().to_string();
+        assert!(error.contains(cause), "{place}: {error}");
+    }
+}
+
+#[test]
+fn a_state_with_any_bit_flipped_is_refused_or_gives_a_stat_that_works() {
+    let (mut refused, mut accepted) = (0, 0);
+    for kind in KINDS {
+        let windowed = Options::new(kind).with_window(3);
+        let options = if Stat::new(windowed).is_ok() { windowed } else { kind.into() };
+        let mut stat = holding(options, &[1.0, 2.0, 3.0, 4.0]);
+        stat.merge(&shipped(options, &[vec![5.0]])).unwrap();
+        let state = postcard::to_allocvec(&stat).unwrap();
+        for bit in 0..8 * state.len() {
+            let mut damaged = state.clone();
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            let Ok(mut stat) = postcard::from_bytes::<Stat>(&damaged) else {
+                refused += 1;
+                continue;
+            };
+            accepted += 1;
+            stat.peek_latest();
+            let summary = stat.ship().unwrap();
+            stat.merge(&[summary]).unwrap();
+            stat.push(1.0).unwrap();
+            assert!(!stat.is_empty());
+            assert_ne!(stat.reduce(), Value::None);
+        }
+    }
+    assert!(refused > 0 && accepted > 0);
+}
+
+#[test]
+fn a_logger_comes_back_from_its_file_with_every_key_as_it_was() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("stats.json");
+    let logger = Logger::root();
+    logger.save(&path).unwrap();
+    for key in ["a--b", "a/b", "", "é\n\""] {
+        for kind in KINDS {
+            logger.handle([key, kind.name()], kind).unwrap().push_slice(&[1.5, 4.0]).unwrap();
+        }
+    }
+    logger.save(&path).unwrap();
+
+    let restored = Logger::load(&path).unwrap();
+    assert_eq!(restored.compile(), logger.compile());
+    assert_eq!(restored.peek(["a--b", "lifetime_sum"]), Some(5.5.into()));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn a_file_that_cannot_be_saved_or_loaded_is_named() {
+    let folder = tempfile::tempdir().unwrap();
+    let (missing, cut) = (folder.path().join("missing/a.json"), folder.path().join("cut.json"));
+    std::fs::write(&cut, r#"{"version":1,"root":tr"#).unwrap();
+    for (error, name) in [
+        (Logger::root().save(&missing).unwrap_err(), "a.json: "),
+        (Logger::load(&missing).unwrap_err(), "a.json: "),
+        (Logger::load(&cut).unwrap_err(), "cut.json: EOF while parsing"),
+    ] {
+        assert!(error.to_string().contains(name), "{error}");
+    }
+}
+
+#[test]
+fn a_loggers_state_with_clashing_keys_or_runs_is_refused() {
+    let logger = Logger::root();
+    logger.log_map((), Kind::Sum, [("a", 1), ("b", 2)]).unwrap();
+    let run = json!({"source": 1, "boot": 1, "first": 0, "last": 3});
+    for (place, value, cause) in [
+        ("/stats/1/0", json!(["a"]), "same place"),
+        ("/stats/1/0", json!([]), "needs a part"),
+        ("/counted", json!([run, run]), "overlap"),
+        ("/version", json!(9), "version 9"),
+    ] {
+        let mut state: Json = serde_json::to_value(&logger).unwrap();
+        *state.pointer_mut(place).unwrap() = value;
+        let error = serde_json::from_value::<Logger>(state).unwrap_err().to_string();
+        assert!(error.contains(cause), "{place}: {error}");
+    }
+}
