@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+need_python bench benches/requirements.txt
+bench stats
