@@ -99,3 +99,17 @@ impl Logger {
         Ok(new_ids.len())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sender_inherited_from_another_process_takes_a_new_identity() {
+        let parents = ReportId { source: u64::from(process::id()) + 1, boot: 5, sequence: 9 };
+        let mut inherited = Sender(parents);
+        let (first, second) = (inherited.next_id(), inherited.next_id());
+        assert!(first.source != parents.source && first.boot != parents.boot);
+        assert_eq!(second, ReportId { sequence: first.sequence + 1, ..first });
+    }
+}
