@@ -24,6 +24,7 @@ pub mod packet;
 pub mod schema;
 mod shape;
 mod simd;
+pub mod stats;
 mod storage;
 pub mod stream;
 mod wire;

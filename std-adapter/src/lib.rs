@@ -26,6 +26,7 @@ mod heap;
 mod nested;
 mod packable;
 mod packer;
+pub mod stats;
 pub mod stream;
 mod threads;
 

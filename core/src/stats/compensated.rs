@@ -1,0 +1,42 @@
+//! A running sum that keeps what rounding takes away.
+
+/// A sum, and the total of the rounding errors made in it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub(super) struct Compensated {
+    #[cfg_attr(feature = "serde", serde(with = "super::float"))]
+    rounded: f64,
+    #[cfg_attr(feature = "serde", serde(with = "super::float"))]
+    error: f64,
+}
+
+impl Compensated {
+    pub(super) const fn new(value: f64) -> Self {
+        Self { rounded: value, error: 0.0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn add(&mut self, value: f64) {
+        let sum = self.rounded + value;
+        // With an infinity the error would come out as NaN, and spoil the total.
+        if sum.is_finite() {
+            let ordered = self.rounded.abs() >= value.abs();
+            let (large, small) =
+                if ordered { (self.rounded, value) } else { (value, self.rounded) };
+            self.error += (large - sum) + small;
+        }
+        self.rounded = sum;
+    }
+
+    #[inline]
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.add(other.rounded);
+        self.error += other.error;
+    }
+
+    #[inline(always)]
+    pub(super) fn get(self) -> f64 {
+        self.rounded + self.error
+    }
+}
