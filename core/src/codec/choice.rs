@@ -2,8 +2,8 @@
 
 use core::fmt;
 
-use super::delta::Delta;
 use super::probe::{self, Share, WHOLE};
+use super::source::Delta;
 use super::{Geometry, WELL_SHAPED, sensor, shaped_share};
 use crate::lz4::BlockSize;
 use crate::schema::Field;

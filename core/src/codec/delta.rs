@@ -1,50 +1,9 @@
 //! The delta filter: each byte is XORed with the one a fixed distance before it in its block.
 //!
-//! What has not changed since the last row becomes zeros, however far back that row is.
+//! What has not changed since the last row becomes zeros, however far back that row is. The encoder
+//! applies it as it reads, through `source::Delta`.
 
-use super::source::Source;
 use crate::simd::{Isa, Kernel};
-
-/// A block seen through the filter. The encoder filters as it reads, and so needs no buffer.
-#[derive(Clone, Copy)]
-pub(super) struct Delta<'a> {
-    pub(super) bytes: &'a [u8],
-    pub(super) distance: usize,
-}
-
-impl Source for Delta<'_> {
-    #[inline(always)]
-    fn len(self) -> usize {
-        self.bytes.len()
-    }
-
-    #[inline(always)]
-    fn load<const N: usize>(self, at: usize) -> [u8; N] {
-        let mut bytes: [u8; N] = self.bytes.load(at);
-        if let Some(earlier) = at.checked_sub(self.distance) {
-            xor(&mut bytes, &self.bytes.load::<N>(earlier));
-        } else if at + N > self.distance {
-            bytes = self.load_across_start(at);
-        }
-        bytes
-    }
-
-    #[inline(always)]
-    fn copy(self, at: usize, output: &mut [u8]) {
-        self.bytes.copy(at, output);
-        let unfiltered = self.distance.saturating_sub(at).min(output.len());
-        xor(&mut output[unfiltered..], &self.bytes[at.saturating_sub(self.distance)..]);
-    }
-}
-
-impl Delta<'_> {
-    #[cold]
-    fn load_across_start<const N: usize>(self, at: usize) -> [u8; N] {
-        let mut bytes = [0; N];
-        self.copy(at, &mut bytes);
-        bytes
-    }
-}
 
 /// Undoes the filter in place. The distance is not 0.
 pub(super) struct Undo<'a> {
@@ -67,7 +26,7 @@ impl Kernel for Undo<'_> {
 }
 
 #[inline(always)]
-fn xor(bytes: &mut [u8], with: &[u8]) {
+pub(super) fn xor(bytes: &mut [u8], with: &[u8]) {
     for (byte, other) in bytes.iter_mut().zip(with) {
         *byte ^= other;
     }

@@ -14,15 +14,11 @@ pub use choice::Filter;
 pub(crate) use choice::{Coding, choose};
 pub(crate) use geometry::Geometry;
 
-use self::delta::Delta;
 use self::probe::{Share, WHOLE};
-use self::source::Source;
+use self::source::{Delta, Source, WINDOW};
 use crate::ErrorKind;
 use crate::lz4::block;
 use crate::simd::Level;
-
-/// Slots in the encoder's table, of two bytes each.
-const TABLE: usize = 2048;
 
 /// Below this share, the shape-aware encoder is used without a look at the general one.
 const WELL_SHAPED: Share = WHOLE / 4;
@@ -40,16 +36,16 @@ pub(crate) fn compress(block: &[u8], geometry: &Geometry, output: &mut [u8]) -> 
         let len = lz4_flex::block::compress_into(block, output).ok();
         len.filter(|&len| len < block.len())
     };
-    if block.len() < matcher::MIN_LEN {
-        return if block.len() > 16 { general(output) } else { None };
+    if block.len() <= WINDOW {
+        return compress_shaped(block, geometry, output);
     }
     let shaped = shaped_share(block, geometry, block.len() / 4);
     if shaped < WELL_SHAPED {
-        return compress_shaped::<TABLE>(block, geometry, output);
+        return compress_shaped(block, geometry, output);
     }
     let unshaped = probe::general(block, output);
     if shaped < unshaped.min(worth) {
-        compress_shaped::<TABLE>(block, geometry, output)
+        compress_shaped(block, geometry, output)
     } else if unshaped < worth || probe::has_distant_repeat(block) {
         general(output)
     } else {
@@ -64,31 +60,24 @@ pub(crate) fn compress_delta(
     geometry: &Geometry,
     output: &mut [u8],
 ) -> Option<usize> {
-    compress_shaped::<TABLE>(Delta { bytes, distance }, geometry, output)
+    compress_shaped(Delta { bytes, distance }, geometry, output)
 }
 
-/// Runs the shape-aware encoder with a table of `SLOTS`. `None` if the result is no shorter than
+/// Runs the shape-aware encoder. `None` if the result is no shorter than
 /// the block, or than `output`.
-fn compress_shaped<const SLOTS: usize>(
-    source: impl Source,
-    geometry: &Geometry,
-    output: &mut [u8],
-) -> Option<usize> {
-    if source.len() < matcher::MIN_LEN {
-        return None;
-    }
-    let room = output.len().min(source.len() - 1);
+fn compress_shaped(source: impl Source, geometry: &Geometry, output: &mut [u8]) -> Option<usize> {
+    let room = output.len().min(source.len().saturating_sub(1));
     let (offsets, output) = (geometry.offsets, &mut output[..room]);
-    Level::best().run(matcher::Encode::<_, SLOTS> { source, offsets, output })
+    Level::best().run(matcher::Encode { source, offsets, output })
 }
 
 /// The share that the shape-aware encoder would leave of the bytes from about `from` on.
 fn shaped_share(source: impl Source, geometry: &Geometry, from: usize) -> Share {
-    if source.len() < matcher::MIN_LEN {
+    if source.len() <= WINDOW {
         return WHOLE;
     }
-    let from = from.clamp(1, source.len() - source::WINDOW);
-    let windows = (source.len() >> 14).clamp(16, 256).min(source.len() / source::WINDOW);
+    let from = from.clamp(1, source.len() - WINDOW);
+    let windows = (source.len() >> 14).clamp(16, 256).min(source.len() / WINDOW);
     Level::best().run(probe::Shaped { source, offsets: geometry.offsets, from, windows })
 }
 

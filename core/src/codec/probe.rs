@@ -38,7 +38,7 @@ impl<S: Source> Kernel for Shaped<S> {
                     *mask = isa.equal_mask(&window, &source.load(earlier));
                 }
             }
-            let starts = run_starts(&masks);
+            let starts = masks.into_iter().fold(0, |starts, mask| starts | run_starts(mask));
             let covered = starts | starts << 1 | starts << 2 | starts << 3;
             let whole = masks.contains(&u64::MAX);
             let sequences = if whole { 0 } else { (covered & !(covered << 1)).count_ones() };

@@ -20,6 +20,7 @@ pub(crate) mod descriptor;
 mod parser;
 mod reader;
 pub(crate) mod sequences;
+mod wide_copy;
 mod writer;
 
 pub use descriptor::{BlockSize, FrameOptions};

@@ -37,14 +37,14 @@ impl<'a> SequenceWriter<'a> {
         match_len: usize,
     ) -> bool {
         let code = match_len - MIN_MATCH;
-        let room = self.output[self.len..].first_chunk_mut::<32>();
-        let (Some(room), ..15, ..2048) = (room, count, code) else { return false };
+        let room = self.output[self.len..].first_chunk_mut::<64>();
+        let (Some(room), ..15, ..8000) = (room, count, code) else { return false };
         let extra = code.saturating_sub(15) as u16;
-        let (full_bytes, last_byte) = (usize::from(extra / 255) % 8, (extra % 255) as u8);
+        let (full_bytes, last_byte) = (usize::from(extra / 255) % 32, (extra % 255) as u8);
         room[0] = (count << 4 | code.min(15)) as u8;
         room[1..17].copy_from_slice(literals);
         room[1 + count..][..2].copy_from_slice(&offset.to_le_bytes());
-        room[3 + count..][..8].fill(255);
+        room[3 + count..][..32].fill(255);
         room[3 + count + full_bytes] = last_byte;
         self.len += 3 + count + select_unpredictable(code < 15, 0, full_bytes + 1);
         true

@@ -105,10 +105,6 @@ impl<'a> Schema<'a> {
 pub struct Fields<'a>(Cursor<'a>);
 
 impl<'a> Fields<'a> {
-    pub(crate) const fn of(schema: &Schema<'a>) -> Self {
-        Self(Cursor(schema.bytes))
-    }
-
     pub(crate) const fn const_next(&mut self) -> Option<Field<'a>> {
         // The bytes have been checked, so the only error left is their end.
         while let Ok((_, leaf)) = field::read_leaf(&mut self.0) {

@@ -20,6 +20,17 @@ pub(crate) trait Isa: Copy {
     /// Takes eight numbers of `width` bits, lowest bit first, from the front of `packed`, undoes
     /// their zigzag coding, and gives their running sums. `width` is at most [`WIDEST`].
     fn running_sums(self, packed: &[u8; 32], width: u32) -> [i32; 8];
+
+    /// Hints that the bytes at an address, which may be any, will soon be read.
+    #[inline(always)]
+    fn prefetch(self, _address: *const u8) {}
+
+    /// Gives `value`, and keeps the compiler from moving a short chain of work on it into vectors,
+    /// where the trip there and back takes longer than the work.
+    #[inline(always)]
+    fn keep_scalar(self, value: usize) -> usize {
+        value
+    }
 }
 
 /// The widest number that lies within four bytes wherever it starts.

@@ -1,6 +1,6 @@
 //! The primitives for AVX2 and AVX-512.
 
-use core::arch::x86_64::*;
+use core::arch::{asm, x86_64::*};
 
 use bytemuck::cast;
 
@@ -43,7 +43,27 @@ instruction_set!(
     "avx512f", "avx512bw", "avx512cd", "avx512vl", "avx512vbmi"
 );
 
+/// The hints, which are the same for both sets.
+macro_rules! hints {
+    () => {
+        #[inline(always)]
+        fn prefetch(self, address: *const u8) {
+            // SAFETY: the target has SSE, and a prefetch never faults.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
+        }
+
+        #[inline(always)]
+        fn keep_scalar(self, mut value: usize) -> usize {
+            // SAFETY: there is no instruction.
+            unsafe { asm!("/* {} */", inout(reg) value, options(pure, nomem, nostack, preserves_flags)) };
+            value
+        }
+    };
+}
+
 impl Isa for Avx2 {
+    hints!();
+
     #[inline(always)]
     fn equal_mask(self, a: &[u8; 64], b: &[u8; 64]) -> u64 {
         let (a, b): ([__m256i; 2], [__m256i; 2]) = (cast(*a), cast(*b));
@@ -83,6 +103,8 @@ impl Isa for Avx2 {
 }
 
 impl Isa for Avx512 {
+    hints!();
+
     #[inline(always)]
     fn equal_mask(self, a: &[u8; 64], b: &[u8; 64]) -> u64 {
         // SAFETY: `self` proves AVX-512BW.
