@@ -1,4 +1,7 @@
-//! What the benchmarks share: interleaved timing, and tables.
+//! What the benchmarks share: interleaved timing, tables, and the codecs that are compared.
 
+pub mod contest;
+pub mod data;
+pub mod peers;
 pub mod table;
 pub mod timing;
