@@ -27,11 +27,19 @@ impl Value {
         let mut line = serde_json::to_vec(self)?;
         line.push(b'\n');
         let mut file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
-        if ends_inside_a_line(&mut file)? {
-            line.insert(0, b'\n');
-        }
-        // One write, so that the lines of several processes do not mix.
-        file.write_all(&line)
+        // Another writer's line shows page by page, and must not be taken for half a line.
+        // A file system with no locks still gets its results.
+        _ = file.lock();
+        let written = ends_inside_a_line(&mut file).and_then(|inside| {
+            if inside {
+                line.insert(0, b'\n');
+            }
+            // One write, so that lines do not mix even with no lock.
+            file.write_all(&line)
+        });
+        // Closing would not release the lock while a forked child has the file open.
+        _ = file.unlock();
+        written
     }
 }
 

@@ -1,6 +1,6 @@
 //! Results in a JSON Lines file.
 
-use std::fs;
+use std::{fs, thread};
 
 use batchwire::stats::{Kind, Logger, Value};
 use serde_json::{Value as Json, json};
@@ -33,6 +33,21 @@ fn half_a_line_from_a_crash_does_not_spoil_the_next() {
     fs::write(&file, "1\n{\"lo").unwrap();
     Value::Integer(3).append_json_line(&file).unwrap();
     assert_eq!(fs::read_to_string(&file).unwrap(), "1\n{\"lo\n3\n");
+}
+
+#[test]
+fn writers_that_share_a_file_leave_whole_lines_and_no_blank_ones() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    // A write of many pages shows to others page by page, as if it were half a line.
+    let value = Value::Text("x".repeat(50_000));
+    thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..100).for_each(|_| value.append_json_line(&file).unwrap()));
+        }
+    });
+    let (text, expected) = (fs::read_to_string(&file).unwrap(), value.to_string());
+    let whole = text.lines().filter(|&line| line == expected).count();
+    assert_eq!((whole, text.lines().count()), (400, 400));
 }
 
 #[test]
