@@ -77,6 +77,13 @@ impl<B: Buffer<f64>, C: Clock> Stat<B, C> {
         Stat { settings, root, buffer, pushed, merged, latest, banked, meter, clock }
     }
 
+    /// [`with_clock`](Self::with_clock) in place, for the std adapter. It may change in any release.
+    #[doc(hidden)]
+    pub fn set_clock(&mut self, clock: C) {
+        self.meter = Meter::new(clock.now(), self.meter.carried);
+        self.clock = clock;
+    }
+
     /// Makes this the top of its tree, where a lifetime sum outlives a reduce.
     #[must_use]
     pub fn into_root(self) -> Self {

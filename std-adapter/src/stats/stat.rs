@@ -75,10 +75,14 @@ impl Stat {
 
     /// Takes throughput by `clock` from now on. Call it on a new or a restored stat.
     #[must_use]
-    pub fn with_clock(self, clock: impl Clock + Send + Sync + 'static) -> Self {
-        match self.0 {
-            Scalar(stat) => Self(Scalar(stat.with_clock(SharedClock::new(clock)))),
-            series => Self(series),
+    pub fn with_clock(mut self, clock: impl Clock + Send + Sync + 'static) -> Self {
+        self.set_clock(SharedClock::new(clock));
+        self
+    }
+
+    pub(super) fn set_clock(&mut self, clock: SharedClock) {
+        if let Scalar(stat) = &mut self.0 {
+            stat.set_clock(clock);
         }
     }
 

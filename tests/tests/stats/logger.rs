@@ -150,3 +150,14 @@ fn nothing_is_lost_while_threads_log_report_aggregate_compile_and_save() {
         assert_eq!(trainer.peek(["cold", &i.to_string()]), Some(2000.0.into()));
     }
 }
+
+#[test]
+fn a_new_clock_copies_no_window() {
+    let logger = Logger::root();
+    let handle = logger.handle("r", Options::new(Kind::Mean).with_window(1 << 20)).unwrap();
+    handle.push(3).unwrap();
+    let allocations =
+        allocation_counter::measure(|| drop(logger.with_clock(ManualClock::default())));
+    assert!(allocations.bytes_total < 4096, "{allocations:?}");
+    assert_eq!(handle.peek(), 3.0.into());
+}

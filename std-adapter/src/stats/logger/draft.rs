@@ -27,8 +27,8 @@ impl<'a> Draft<'a> {
             handle.check_options(options)?;
             return Ok(handle.clone());
         }
-        let stat = Stat::new(*options).map_err(LoggerError::at(&path))?;
-        let mut stat = stat.with_clock(self.logger.clock.clone());
+        let mut stat = Stat::new(*options).map_err(LoggerError::at(&path))?;
+        stat.set_clock(self.logger.clock.clone());
         // What a key is first given was gathered since the last reduce, not in this instant.
         stat.set_reference_time(self.book.reduced_at);
         self.insert(path, if self.logger.root { stat.into_root() } else { stat })

@@ -66,10 +66,7 @@ impl Logger {
         self.clock = SharedClock::new(clock);
         let mut book = self.write();
         book.reduced_at = self.clock.now();
-        for handle in book.stats.values() {
-            let mut stat = handle.lock();
-            *stat = stat.clone().with_clock(self.clock.clone());
-        }
+        book.stats.values().for_each(|handle| handle.lock().set_clock(self.clock.clone()));
         drop(book);
         self
     }
