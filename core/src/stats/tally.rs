@@ -19,6 +19,15 @@ impl Tally {
         Self { count, total: Compensated::new(total) }
     }
 
+    /// Checks one that was read. A join passes over a count of 0, and would lose its total.
+    #[cfg(feature = "serde")]
+    pub(super) fn check(self) -> Result<(), super::StatsError> {
+        if self.count == 0 && self != Self::EMPTY {
+            return Err(super::StatsError::BadState("a total of no values is not 0"));
+        }
+        Ok(())
+    }
+
     #[inline]
     pub(super) fn joined(mut self, kind: Kind, other: Self) -> Self {
         if other.count == 0 {

@@ -87,6 +87,28 @@ fn a_state_that_is_unsound_is_refused_with_its_cause() {
 }
 
 #[test]
+fn a_total_that_the_next_push_would_lose_or_misread_is_refused() {
+    let steps = Stat::new(Kind::LifetimeSum).unwrap();
+    let average = holding(Kind::Ema, &[1.0]);
+    for (stat, place, value, cause) in [
+        (&steps, "/scalar/banked/total/rounded", json!(1e6), "a total of no values"),
+        (&steps, "/scalar/running/total/error", json!("NaN"), "a total of no values"),
+        (&steps, "/scalar/banked/count", json!(1), "of a root"),
+        (&average, "/scalar/running/count", json!(2), "counts as one"),
+    ] {
+        let mut state = serde_json::to_value(stat).unwrap();
+        *state.pointer_mut(place).unwrap() = value;
+        let error = serde_json::from_value::<Stat>(state).unwrap_err().to_string();
+        assert!(error.contains(cause), "{place}: {error}");
+    }
+
+    let mut summary = serde_json::to_value(&shipped(Kind::Sum, &[vec![5.0]])[0]).unwrap();
+    summary["scalar"]["tally"]["count"] = json!(0);
+    let error = serde_json::from_value::<Summary>(summary).unwrap_err().to_string();
+    assert!(error.contains("a total of no values"), "{error}");
+}
+
+#[test]
 fn a_state_with_any_bit_flipped_is_refused_or_gives_a_stat_that_works() {
     let (mut refused, mut accepted) = (0, 0);
     for kind in KINDS {

@@ -57,9 +57,16 @@ fn restore<B: Buffer<f64>>(saved: Saved<Owned<f64, B>>) -> Result<Stat<B>, Stats
     if saved.slots.values().len() > saved.options.window().unwrap_or(0) {
         return Err(StatsError::BadState("there are more values than the window holds"));
     }
-    if saved.banked.count > 0 && saved.options.kind() != Kind::LifetimeSum {
-        return Err(StatsError::BadState("only a lifetime sum has a banked total"));
+    let kind = saved.options.kind();
+    if saved.banked.count > 0 && !(saved.root && kind == Kind::LifetimeSum) {
+        return Err(StatsError::BadState("only a lifetime sum of a root has a banked total"));
     }
+    if saved.running.count > 1 && kind == Kind::Ema {
+        return Err(StatsError::BadState("a moving average counts as one value"));
+    }
+    [saved.running, saved.merged, saved.latest, saved.banked]
+        .into_iter()
+        .try_for_each(Tally::check)?;
     match &mut stat.pushed {
         Pushed::Running(tally) => *tally = saved.running,
         _ if saved.running.count == 0 => stat.push_slice(saved.slots.values()),
@@ -90,6 +97,7 @@ impl<'de> Deserialize<'de> for Summary {
         if !options.kind().is_scalar() {
             return Err(de::Error::custom(StatsError::WrongType(options.kind())));
         }
+        tally.check().map_err(de::Error::custom)?;
         Ok(Self { settings: options.settings, tally })
     }
 }
