@@ -61,5 +61,5 @@ pub use windowed_sum::WindowedSum;
 pub mod adapter {
     pub use super::float::non_finite_name;
     pub use super::report::{Entry, ReportReader};
-    pub use super::state::Version;
+    pub use super::state::{Shipped, Version};
 }

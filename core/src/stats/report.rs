@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh32::xxh32;
 
-use super::state::{Version, shipped};
+use super::state::{Shipped, Version};
 use super::{Buffer, Item, Series, StatsError, Summary};
 
 const MAGIC: [u8; 4] = *b"BWst";
@@ -76,7 +76,7 @@ impl<B: Buffer<u8>> ReportWriter<B> {
         key: &[&str],
         series: &Series<f64, impl Buffer<f64>>,
     ) -> Result<(), StatsError> {
-        self.append(&(key, Entry::<(), _, ()>::Percentiles(shipped(series))))
+        self.append(&(key, Entry::<(), _, ()>::Percentiles(Shipped(series))))
     }
 
     /// Adds a latest item or an item series. Clear it afterwards, or its items are sent again.
@@ -85,7 +85,7 @@ impl<B: Buffer<u8>> ReportWriter<B> {
         key: &[&str],
         series: &Series<Item<S>, impl Buffer<Item<S>>>,
     ) -> Result<(), StatsError> {
-        self.append(&(key, Entry::<(), (), _>::Items(shipped(series))))
+        self.append(&(key, Entry::<(), (), _>::Items(Shipped(series))))
     }
 
     /// The report, with its checksum.
@@ -177,7 +177,7 @@ mod tests {
             b"\0\0\0\0\0\0\0\0",              // and no rounding error
             b"\x01\x01d",                     // key
             b"\x02\x01\x07\0\0\0\0",          // items, version, item with no options
-            b"\x01\x03\x02ok\0\0\0",          // one value, text
+            b"\x01\x03\x02ok",                // one value, text
         ]
         .concat();
         assert_eq!(writer.finish(), [&body[..], &xxh32(&body, 0).to_le_bytes()].concat());

@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use batchwire_core::stats::adapter::Entry::{self, Items, Percentiles, Scalar};
-use batchwire_core::stats::{self as fixed, Item, ReportWriter, Series};
+use batchwire_core::stats::{self as fixed, Item, ReportWriter, Series, adapter::Shipped};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::supplies::{Heap, SharedClock};
@@ -35,7 +35,7 @@ pub struct Stat(AnyKind<fixed::Stat<Heap<f64>, SharedClock>>);
 /// What a worker ships and a parent merges: a few words, or the values of a kind that keeps them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Summary(AnyKind<fixed::Summary>);
+pub struct Summary(Entry<fixed::Summary, Shipped<Numbers>, Shipped<ItemList>>);
 
 /// Evaluates the same expression for whichever type holds the kind.
 macro_rules! for_any_kind {
@@ -48,17 +48,26 @@ macro_rules! for_any_kind {
     };
 }
 
-/// The parts that are held in the given variant.
-macro_rules! parts_in {
-    ($parts:expr, $variant:ident) => {
-        $parts.filter_map(|part| if let $variant(held) = &part.0 { Some(held) } else { None })
-    };
-}
-
 impl Summary {
     /// The options of the stat that it came from.
     pub fn options(&self) -> Options {
-        for_any_kind!(&self.0, held => held.options())
+        match &self.0 {
+            Scalar(summary) => summary.options(),
+            Percentiles(Shipped(series)) => series.options(),
+            Items(Shipped(series)) => series.options(),
+        }
+    }
+
+    fn scalar(&self) -> Option<&fixed::Summary> {
+        if let Scalar(summary) = &self.0 { Some(summary) } else { None }
+    }
+
+    fn numbers(&self) -> Option<&Numbers> {
+        if let Percentiles(Shipped(series)) = &self.0 { Some(series) } else { None }
+    }
+
+    fn items(&self) -> Option<&ItemList> {
+        if let Items(Shipped(series)) = &self.0 { Some(series) } else { None }
     }
 }
 
@@ -193,8 +202,8 @@ impl Stat {
     pub fn ship(&mut self) -> Result<Summary, StatsError> {
         Ok(Summary(match &mut self.0 {
             Scalar(stat) => Scalar(stat.ship()),
-            Percentiles(series) => Percentiles(series.ship()?),
-            Items(series) => Items(series.ship()?),
+            Percentiles(series) => Percentiles(Shipped(series.ship()?)),
+            Items(series) => Items(Shipped(series.ship()?)),
         }))
     }
 
@@ -216,9 +225,9 @@ impl Stat {
     pub fn merge(&mut self, parts: &[Summary]) -> Result<(), StatsError> {
         self.prepare_merge(parts)?;
         match &mut self.0 {
-            Scalar(stat) => stat.merge(parts_in!(parts.iter(), Scalar)),
-            Percentiles(series) => series.merge(parts_in!(parts.iter(), Percentiles)),
-            Items(series) => series.merge(parts_in!(parts.iter(), Items)),
+            Scalar(stat) => stat.merge(parts.iter().filter_map(Summary::scalar)),
+            Percentiles(series) => series.merge(parts.iter().filter_map(Summary::numbers)),
+            Items(series) => series.merge(parts.iter().filter_map(Summary::items)),
         }
     }
 
@@ -228,8 +237,8 @@ impl Stat {
         parts.iter().try_for_each(|part| options.check_same(&part.options()))?;
         match &mut self.0 {
             Scalar(_) => Ok(()),
-            Percentiles(series) => series.prepare_merge(parts_in!(parts.iter(), Percentiles)),
-            Items(series) => series.prepare_merge(parts_in!(parts.iter(), Items)),
+            Percentiles(series) => series.prepare_merge(parts.iter().filter_map(Summary::numbers)),
+            Items(series) => series.prepare_merge(parts.iter().filter_map(Summary::items)),
         }
     }
 

@@ -29,6 +29,31 @@ fn a_summary_can_be_sent_through_serde() {
 }
 
 #[test]
+fn a_summary_of_a_series_holds_its_options_and_values_alone() {
+    let mut stat = holding(Options::new(Kind::ItemSeries).with_window(1), &[1, 2]);
+    stat.merge(&shipped(stat.options(), &[vec![0.5]])).unwrap();
+    let options = serde_json::to_value(stat.options()).unwrap();
+    let values = json!([{"number": 0.5}, {"integer": 2}]);
+    assert_eq!(
+        serde_json::to_value(stat.ship().unwrap()).unwrap(),
+        json!({"items": {"version": 1, "options": options, "values": values}})
+    );
+}
+
+#[test]
+fn a_summary_with_values_that_its_kind_cannot_hold_is_refused() {
+    for (kind, place, values, cause) in [
+        (Kind::Percentiles, "/percentiles/values", json!(["NaN"]), "cannot take NaN"),
+        (Kind::Item, "/items/values", json!([{"bool": true}, {"bool": true}]), "more than one"),
+    ] {
+        let mut summary = serde_json::to_value(&shipped(kind, &[vec![]])[0]).unwrap();
+        *summary.pointer_mut(place).unwrap() = values;
+        let error = serde_json::from_value::<Summary>(summary).unwrap_err().to_string();
+        assert!(error.contains(cause), "{place}: {error}");
+    }
+}
+
+#[test]
 fn a_checkpoint_of_version_1_loads() {
     let tally = |count, sum| json!({"count": count, "total": {"rounded": sum, "error": 0}});
     let state = json!({

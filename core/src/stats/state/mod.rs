@@ -9,7 +9,7 @@ mod values;
 
 use serde::{Deserialize, Serialize};
 
-pub(super) use self::series::shipped;
+pub use self::series::Shipped;
 use super::StatsError;
 
 /// The version of states and reports. It comes first, so that it is checked first.

@@ -31,20 +31,6 @@ impl<T: Sample<Stored: Serialize>, B: Buffer<T>> Serialize for Series<T, B> {
     }
 }
 
-/// The state of a series that holds just the values of this one, with no copy made.
-pub(in crate::stats) fn shipped<T: Sample<Stored: Serialize>, B: Buffer<T>>(
-    series: &Series<T, B>,
-) -> impl Serialize {
-    Saved {
-        version: Version,
-        options: series.options,
-        merged: Borrowed(series.values()),
-        latest: 0,
-        retired: false,
-        pushed: Borrowed(core::iter::empty::<&T>()),
-    }
-}
-
 impl<'de, T: Sample<Stored: Deserialize<'de>>, B: Buffer<T>> Deserialize<'de> for Series<T, B> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         restore(Saved::deserialize(deserializer)?).map_err(de::Error::custom)
@@ -54,19 +40,63 @@ impl<'de, T: Sample<Stored: Deserialize<'de>>, B: Buffer<T>> Deserialize<'de> fo
 fn restore<T: Sample, B: Buffer<T>>(
     saved: Saved<Owned<T, B>, Owned<T, B>>,
 ) -> Result<Series<T, B>, StatsError> {
-    let (merged, pushed) = (saved.merged.values().len(), saved.pushed.values());
-    let mut series = Series::over(saved.options, saved.merged.buffer)?;
-    series.check_values(&series.buffer.slots()[..merged])?;
-    if saved.latest > merged {
+    let mut series = holding(saved.options, saved.merged)?;
+    let pushed = saved.pushed.values();
+    if saved.latest > series.merged {
         return Err(StatsError::BadState("the latest merge is longer than all merges"));
     }
     if pushed.len() > series.ring.window() {
         return Err(StatsError::BadState("there are more values than the window holds"));
     }
-    (series.merged, series.latest, series.retired) = (merged, saved.latest, saved.retired);
+    (series.latest, series.retired) = (saved.latest, saved.retired);
     series.push_slice(pushed)?;
-    if saved.options.kind() == Kind::Item && series.len() > 1 {
+    Ok(series)
+}
+
+/// A series with these values as its merged ones.
+fn holding<T: Sample, B: Buffer<T>>(
+    options: Options,
+    merged: Owned<T, B>,
+) -> Result<Series<T, B>, StatsError> {
+    let len = merged.values().len();
+    let mut series = Series::over(options, merged.buffer)?;
+    series.check_values(&series.buffer.slots()[..len])?;
+    if options.kind() == Kind::Item && len > 1 {
         return Err(StatsError::BadState("there is more than one latest item"));
     }
+    series.merged = len;
     Ok(series)
+}
+
+/// A series that is serialized as a worker ships it: its options and its values alone.
+#[derive(Clone, Debug)]
+pub struct Shipped<S>(pub S);
+
+#[derive(Serialize, Deserialize)]
+struct SavedShipped<V> {
+    version: Version,
+    options: Options,
+    values: V,
+}
+
+impl<T: Sample<Stored: Serialize>, B: Buffer<T>> Serialize for Shipped<&Series<T, B>> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let values = Borrowed(self.0.values());
+        SavedShipped { version: Version, options: self.0.options, values }.serialize(serializer)
+    }
+}
+
+impl<T: Sample<Stored: Serialize>, B: Buffer<T>> Serialize for Shipped<Series<T, B>> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Shipped(&self.0).serialize(serializer)
+    }
+}
+
+impl<'de, T: Sample<Stored: Deserialize<'de>>, B: Buffer<T>> Deserialize<'de>
+    for Shipped<Series<T, B>>
+{
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let SavedShipped { options, values, .. } = SavedShipped::deserialize(deserializer)?;
+        holding(options, values).map(Self).map_err(de::Error::custom)
+    }
 }
