@@ -57,3 +57,11 @@ fn an_entry_that_does_not_fit_is_refused_and_the_report_stays_sound() {
     desktop.aggregate([report.finish()]).unwrap();
     assert_eq!(desktop.compile().to_string(), r#"{"a":4.0}"#);
 }
+
+#[test]
+fn a_state_whose_window_does_not_fit_the_array_is_refused() {
+    let options = Options::new(Kind::Percentiles).with_window(8);
+    let state = postcard::to_allocvec(&Series::<f64, [f64; 8]>::new(options).unwrap()).unwrap();
+    assert!(postcard::from_bytes::<Series<f64, [f64; 8]>>(&state).is_ok());
+    assert!(postcard::from_bytes::<Series<f64, [f64; 7]>>(&state).is_err());
+}

@@ -48,6 +48,7 @@ fn restore<T: Sample, B: Buffer<T>>(
     if pushed.len() > series.ring.window() {
         return Err(StatsError::BadState("there are more values than the window holds"));
     }
+    series.buffer.reserve(saved.options.window().unwrap_or(0))?;
     (series.latest, series.retired) = (saved.latest, saved.retired);
     series.push_slice(pushed)?;
     Ok(series)
