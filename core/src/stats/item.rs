@@ -10,6 +10,7 @@ use super::Kind;
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
+#[non_exhaustive]
 pub enum Item<S = &'static str> {
     /// A float, which may be NaN.
     Number(#[cfg_attr(feature = "serde", serde(with = "super::float"))] f64),

@@ -106,6 +106,8 @@ impl Options {
     }
 
     /// Checks that a stat with these options can merge one with `other`, and says why not.
+    /// It is for the std adapter, and may change in any release.
+    #[doc(hidden)]
     pub fn check_same(&self, other: &Self) -> Result<(), StatsError> {
         self.settings.check_same(&other.settings)?;
         if self.percent_count != other.percent_count || self.percentiles() != other.percentiles() {

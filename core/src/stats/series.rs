@@ -140,6 +140,8 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
     }
 
     /// Checks that [`merge`](Self::merge) will take `parts`, and reserves their room.
+    /// It is for the std adapter, and may change in any release.
+    #[doc(hidden)]
     pub fn prepare_merge<'a, P: Buffer<T> + 'a>(
         &mut self,
         parts: impl IntoIterator<Item = &'a Series<T, P>>,

@@ -73,6 +73,8 @@ impl Value {
             Item::Integer(integer) => Self::Integer(*integer),
             Item::Bool(flag) => Self::Bool(*flag),
             Item::Text(text) => Self::Text(text.clone()),
+            // Only a newer core has other items.
+            _ => Self::None,
         }
     }
 }
