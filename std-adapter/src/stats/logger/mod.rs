@@ -22,7 +22,8 @@ use crate::clock::Clock;
 
 /// Stats under nested keys. Any number of threads can share one.
 ///
-/// The first use of a key fixes its kind and options. A call that fails changes nothing.
+/// The first use of a key fixes its kind and options. A call that fails changes nothing, except
+/// a [`log_map`](Self::log_map) that runs out of memory.
 /// The whole logger saves and restores through serde, or with [`save`](Self::save) and
 /// [`load`](Self::load).
 #[derive(Debug)]
@@ -91,6 +92,9 @@ impl Logger {
 
     /// Pushes each value under `prefix` and its name. A [`Value::Map`] among them nests further.
     /// The prefix `()` is the top level.
+    ///
+    /// On an error nothing is pushed, unless a kind that keeps its values runs out of memory:
+    /// the values before that one then stay, and so do the new keys.
     pub fn log_map(
         &self,
         prefix: impl Key,
