@@ -161,6 +161,28 @@ fn a_state_with_any_bit_flipped_is_refused_or_gives_a_stat_that_works() {
     assert!(refused > 0 && accepted > 0);
 }
 
+/// A report's checksum stops such damage, but not the same bytes from a faulty writer.
+#[test]
+fn a_summary_with_any_bit_flipped_is_refused_or_merges_whole() {
+    let (mut refused, mut accepted) = (0, 0);
+    for kind in KINDS {
+        let bytes = postcard::to_allocvec(&shipped(kind, &[vec![1.5, 2.0]])[0]).unwrap();
+        for bit in 0..8 * bytes.len() {
+            let mut damaged = bytes.clone();
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            let Ok(summary) = postcard::from_bytes::<Summary>(&damaged) else {
+                refused += 1;
+                continue;
+            };
+            accepted += 1;
+            let mut parent = Stat::new(summary.options()).unwrap();
+            parent.merge(&[summary]).unwrap();
+            assert_eq!(through_json(&parent).peek().to_string(), parent.peek_latest().to_string());
+        }
+    }
+    assert!(refused > 0 && accepted > 0);
+}
+
 #[test]
 fn a_logger_comes_back_from_its_file_with_every_key_as_it_was() {
     let folder = tempfile::tempdir().unwrap();
