@@ -29,6 +29,31 @@ fn a_summary_can_be_sent_through_serde() {
 }
 
 #[test]
+fn a_summary_of_a_series_holds_its_options_and_values_alone() {
+    let mut stat = holding(Options::new(Kind::ItemSeries).with_window(1), &[1, 2]);
+    stat.merge(&shipped(stat.options(), &[vec![0.5]])).unwrap();
+    let options = serde_json::to_value(stat.options()).unwrap();
+    let values = json!([{"number": 0.5}, {"integer": 2}]);
+    assert_eq!(
+        serde_json::to_value(stat.ship().unwrap()).unwrap(),
+        json!({"items": {"version": 1, "options": options, "values": values}})
+    );
+}
+
+#[test]
+fn a_summary_with_values_that_its_kind_cannot_hold_is_refused() {
+    for (kind, place, values, cause) in [
+        (Kind::Percentiles, "/percentiles/values", json!(["NaN"]), "cannot take NaN"),
+        (Kind::Item, "/items/values", json!([{"bool": true}, {"bool": true}]), "more than one"),
+    ] {
+        let mut summary = serde_json::to_value(&shipped(kind, &[vec![]])[0]).unwrap();
+        *summary.pointer_mut(place).unwrap() = values;
+        let error = serde_json::from_value::<Summary>(summary).unwrap_err().to_string();
+        assert!(error.contains(cause), "{place}: {error}");
+    }
+}
+
+#[test]
 fn a_checkpoint_of_version_1_loads() {
     let tally = |count, sum| json!({"count": count, "total": {"rounded": sum, "error": 0}});
     let state = json!({
@@ -87,6 +112,28 @@ fn a_state_that_is_unsound_is_refused_with_its_cause() {
 }
 
 #[test]
+fn a_total_that_the_next_push_would_lose_or_misread_is_refused() {
+    let steps = Stat::new(Kind::LifetimeSum).unwrap();
+    let average = holding(Kind::Ema, &[1.0]);
+    for (stat, place, value, cause) in [
+        (&steps, "/scalar/banked/total/rounded", json!(1e6), "a total of no values"),
+        (&steps, "/scalar/running/total/error", json!("NaN"), "a total of no values"),
+        (&steps, "/scalar/banked/count", json!(1), "of a root"),
+        (&average, "/scalar/running/count", json!(2), "counts as one"),
+    ] {
+        let mut state = serde_json::to_value(stat).unwrap();
+        *state.pointer_mut(place).unwrap() = value;
+        let error = serde_json::from_value::<Stat>(state).unwrap_err().to_string();
+        assert!(error.contains(cause), "{place}: {error}");
+    }
+
+    let mut summary = serde_json::to_value(&shipped(Kind::Sum, &[vec![5.0]])[0]).unwrap();
+    summary["scalar"]["tally"]["count"] = json!(0);
+    let error = serde_json::from_value::<Summary>(summary).unwrap_err().to_string();
+    assert!(error.contains("a total of no values"), "{error}");
+}
+
+#[test]
 fn a_state_with_any_bit_flipped_is_refused_or_gives_a_stat_that_works() {
     let (mut refused, mut accepted) = (0, 0);
     for kind in KINDS {
@@ -109,6 +156,28 @@ fn a_state_with_any_bit_flipped_is_refused_or_gives_a_stat_that_works() {
             stat.push(1.0).unwrap();
             assert!(!stat.is_empty());
             assert_ne!(stat.reduce(), Value::None);
+        }
+    }
+    assert!(refused > 0 && accepted > 0);
+}
+
+/// A report's checksum stops such damage, but not the same bytes from a faulty writer.
+#[test]
+fn a_summary_with_any_bit_flipped_is_refused_or_merges_whole() {
+    let (mut refused, mut accepted) = (0, 0);
+    for kind in KINDS {
+        let bytes = postcard::to_allocvec(&shipped(kind, &[vec![1.5, 2.0]])[0]).unwrap();
+        for bit in 0..8 * bytes.len() {
+            let mut damaged = bytes.clone();
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            let Ok(summary) = postcard::from_bytes::<Summary>(&damaged) else {
+                refused += 1;
+                continue;
+            };
+            accepted += 1;
+            let mut parent = Stat::new(summary.options()).unwrap();
+            parent.merge(&[summary]).unwrap();
+            assert_eq!(through_json(&parent).peek().to_string(), parent.peek_latest().to_string());
         }
     }
     assert!(refused > 0 && accepted > 0);
