@@ -18,6 +18,7 @@ mod codec;
 pub mod concat;
 mod dtype;
 mod error;
+pub mod free_queue;
 mod limits;
 pub mod lz4;
 pub mod packet;

@@ -1,0 +1,252 @@
+//! Gathers ids or owned items, and frees many in one call.
+//!
+//! ```
+//! use batchwire_core::free_queue::{Due, FreeQueue};
+//! use core::{cell::Cell, convert::Infallible, time::Duration};
+//!
+//! let (seconds, freed) = (Cell::new(0), Cell::new(0));
+//! let clock = || Duration::from_secs(seconds.get());
+//! let sink = |ids: Due<'_, u32>| {
+//!     freed.set(freed.get() + ids.len());
+//!     Ok::<(), Infallible>(())
+//! };
+//! let mut queue: FreeQueue<u32, _, _> = FreeQueue::new(sink, clock);
+//!
+//! for id in 0..105 {
+//!     queue.push(id)?;
+//! }
+//! assert_eq!(freed.get(), 101); // in one call, when more than 100 waited
+//!
+//! seconds.set(11);
+//! queue.poll()?;
+//! assert_eq!(freed.get(), 105);
+//! # Ok::<(), Box<dyn core::error::Error>>(())
+//! ```
+
+use core::{fmt, time::Duration};
+
+use heapless::{Deque, deque::DequeView};
+
+use crate::clock::Clock;
+
+/// When a queue goes to its sink.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub struct Thresholds {
+    /// Flush when more items than this wait.
+    pub items: usize,
+    /// Flush when more time than this has passed since the last flush.
+    pub interval: Duration,
+}
+
+impl Thresholds {
+    /// 100 items and 10 seconds.
+    pub const DEFAULT: Self = Self::new(100, Duration::from_secs(10));
+
+    /// More than `items` items, or more than `interval` since the last flush.
+    pub const fn new(items: usize, interval: Duration) -> Self {
+        Self { items, interval }
+    }
+}
+
+impl Default for Thresholds {
+    fn default() -> Self {
+        Self::DEFAULT
+    }
+}
+
+/// What frees a queue's items. A closure that takes [`Due`] is a sink.
+pub trait Sink<T> {
+    /// Why items could not be freed.
+    type Error;
+
+    /// Frees `items`, of which there is at least one.
+    ///
+    /// After `Ok`, the queue drops those that the sink did not take. After `Err` they stay queued,
+    /// so a sink that can fail part-way takes each item as it frees it.
+    fn free(&mut self, items: Due<'_, T>) -> Result<(), Self::Error>;
+
+    /// Receives what is left when the queue is dropped and its last call of [`free`](Self::free)
+    /// has failed or panicked. Items that it does not take are dropped.
+    fn abandon(&mut self, items: Due<'_, T>) {
+        let _ = items;
+    }
+}
+
+impl<T, E, F: FnMut(Due<'_, T>) -> Result<(), E>> Sink<T> for F {
+    type Error = E;
+
+    fn free(&mut self, items: Due<'_, T>) -> Result<(), E> {
+        self(items)
+    }
+}
+
+/// The waiting items, oldest first. Iterating takes them out of the queue.
+pub struct Due<'a, T>(&'a mut DequeView<T>);
+
+impl<'a, T> Due<'a, T> {
+    fn new(items: &'a mut DequeView<T>) -> Self {
+        // Taking from the front keeps them in one piece.
+        items.make_contiguous();
+        Self(items)
+    }
+
+    /// The items that have not been taken.
+    pub fn as_slice(&self) -> &[T] {
+        self.0.as_slices().0
+    }
+}
+
+impl<T> Iterator for Due<'_, T> {
+    type Item = T;
+
+    fn next(&mut self) -> Option<T> {
+        self.0.pop_front()
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let len = self.as_slice().len();
+        (len, Some(len))
+    }
+}
+
+impl<T> ExactSizeIterator for Due<'_, T> {}
+
+impl<T: fmt::Debug> fmt::Debug for Due<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_slice().fmt(f)
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl<T: defmt::Format> defmt::Format for Due<'_, T> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        self.as_slice().format(f);
+    }
+}
+
+/// Up to `N` items on their way to a [`Sink`]. Dropping the queue flushes it.
+pub struct FreeQueue<T, S: Sink<T>, C: Clock, const N: usize = 128> {
+    items: Deque<T, N>,
+    sink: S,
+    clock: C,
+    thresholds: Thresholds,
+    last_flush: Duration,
+    /// Still set after a sink has panicked, when nobody knows what it had freed.
+    in_sink: bool,
+}
+
+impl<T, S: Sink<T>, C: Clock, const N: usize> FreeQueue<T, S, C, N> {
+    /// An empty queue with the default thresholds. Its first interval starts now.
+    pub fn new(sink: S, clock: C) -> Self {
+        Self::with_thresholds(sink, clock, Thresholds::DEFAULT)
+    }
+
+    /// An empty queue. A full queue is due, whatever the thresholds say.
+    pub fn with_thresholds(sink: S, clock: C, thresholds: Thresholds) -> Self {
+        let last_flush = clock.now();
+        Self { items: Deque::new(), sink, clock, thresholds, last_flush, in_sink: false }
+    }
+
+    /// Queues `item`, and flushes if that is due. Gives the number of items freed.
+    pub fn push(&mut self, item: T) -> Result<usize, PushError<T, S::Error>> {
+        match self.hold(item) {
+            Ok(()) => self.poll().map_err(PushError::Sink),
+            Err(item) => match self.flush() {
+                Ok(freed) => Ok(freed + self.push(item)?),
+                Err(error) => Err(PushError::Full(item, error)),
+            },
+        }
+    }
+
+    /// Queues `item` and never calls the sink. A full queue hands the item back.
+    pub fn hold(&mut self, item: T) -> Result<(), T> {
+        self.items.push_back(item)
+    }
+
+    /// Flushes if that is due. Gives the number of items freed.
+    pub fn poll(&mut self) -> Result<usize, S::Error> {
+        let due = self.len() > self.thresholds.items
+            || self.items.is_full()
+            || self.clock.now().saturating_sub(self.last_flush) > self.thresholds.interval;
+        if due { self.flush() } else { Ok(0) }
+    }
+
+    /// Gives every waiting item to the sink in one call, and says how many there were.
+    pub fn flush(&mut self) -> Result<usize, S::Error> {
+        let waiting = self.len();
+        if waiting > 0 {
+            self.in_sink = true;
+            let result = self.sink.free(Due::new(&mut self.items));
+            self.in_sink = false;
+            result?;
+            // One at a time, so that a destructor that panics leaves no dropped item in the queue.
+            self.drain().for_each(drop);
+            self.last_flush = self.clock.now();
+        }
+        Ok(waiting)
+    }
+
+    /// Takes items back without freeing them. Those not iterated over stay queued.
+    pub fn drain(&mut self) -> Due<'_, T> {
+        Due::new(&mut self.items)
+    }
+
+    /// How many items wait.
+    pub fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    /// Whether no item waits.
+    pub fn is_empty(&self) -> bool {
+        self.items.is_empty()
+    }
+}
+
+impl<T, S: Sink<T>, C: Clock, const N: usize> Drop for FreeQueue<T, S, C, N> {
+    fn drop(&mut self) {
+        if (self.in_sink || self.flush().is_err()) && !self.is_empty() {
+            self.sink.abandon(Due::new(&mut self.items));
+        }
+    }
+}
+
+impl<T, S: Sink<T>, C: Clock, const N: usize> fmt::Debug for FreeQueue<T, S, C, N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FreeQueue")
+            .field("len", &self.len())
+            .field("capacity", &N)
+            .field("thresholds", &self.thresholds)
+            .finish_non_exhaustive()
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl<T, S: Sink<T>, C: Clock, const N: usize> defmt::Format for FreeQueue<T, S, C, N> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "FreeQueue({=usize} of {=usize}, {})", self.len(), N, self.thresholds);
+    }
+}
+
+/// The sink failed during a [`push`](FreeQueue::push).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum PushError<T, E> {
+    /// The item was queued, and stays so with the others. Do not push it again.
+    Sink(E),
+    /// The queue is full and could not be emptied. Here is the item.
+    Full(T, E),
+}
+
+impl<T, E: fmt::Display> fmt::Display for PushError<T, E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sink(error) => write!(f, "freeing failed, and the items stay queued: {error}"),
+            Self::Full(_, error) => write!(f, "the free queue is full, as freeing fails: {error}"),
+        }
+    }
+}
+
+impl<T: fmt::Debug, E: fmt::Debug + fmt::Display> core::error::Error for PushError<T, E> {}
