@@ -30,6 +30,8 @@ pub enum ErrorKind {
     OutputTooSmall { needed: usize, available: usize },
     /// The allocator refused this many bytes.
     OutOfMemory(usize),
+    /// An allocation timed out while `items` of `bytes` bytes, over the bound, waited to be freed.
+    FreesPending { items: u64, bytes: u64 },
     /// The input asks for `found` of something of which `max` are allowed.
     LimitExceeded { limit: Limit, found: u64, max: u64 },
     /// An argument is refused, for this reason.
@@ -191,6 +193,9 @@ impl fmt::Display for ErrorKind {
                 write!(f, "the output is too small: it has {available} bytes and needs {needed}")
             }
             Self::OutOfMemory(bytes) => write!(f, "out of memory: cannot allocate {bytes} bytes"),
+            Self::FreesPending { items, bytes } => {
+                write!(f, "timed out allocating: {items} items of {bytes} bytes wait to be freed")
+            }
             Self::LimitExceeded { limit, found, max } => {
                 write!(f, "{found} {limit} are over the limit of {max}")
             }

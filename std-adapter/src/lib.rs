@@ -22,18 +22,21 @@
 
 mod batch;
 pub mod clock;
+pub mod dealloc;
 mod heap;
 mod nested;
 mod packable;
 mod packer;
+pub mod pool;
 pub mod stats;
+pub mod store;
 pub mod stream;
 mod threads;
 
 pub use batch::{Batch, unpack, unpack_concat};
 pub use batchwire_core::{
     AlignedBuffer, ArrayView, Axis, BatchView, DType, Element, Error, ErrorKind, Filter, Input,
-    Limit, Limits, Result, Shape, Storage, align, concat, lz4, packet, schema,
+    Limit, Limits, Result, Shape, Storage, align, concat, free_queue, lz4, packet, schema,
 };
 pub use heap::HeapBlock;
 pub use nested::Nested;

@@ -1,0 +1,113 @@
+//! What can be tracked, and what is known of it.
+
+use std::fmt;
+use std::panic::Location;
+use std::time::Instant;
+
+use super::BoxError;
+use crate::{HeapBlock, Storage};
+
+/// Where an item's memory is, and so which threads may free it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Device {
+    /// Main memory.
+    Host,
+    /// A GPU or the like, by its ordinal.
+    Accelerator(u32),
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Host => f.write_str("the host"),
+            Self::Accelerator(ordinal) => write!(f, "device {ordinal}"),
+        }
+    }
+}
+
+/// Something that names its device, and so can be tracked.
+pub trait Deallocate: Send + Sized + 'static {
+    /// The device whose threads must free it. Asked once, when it is tracked.
+    fn device(&self) -> Device;
+
+    /// The bytes that freeing it gives back. Asked once, when it is tracked.
+    fn size_in_bytes(&self) -> usize;
+
+    /// Frees it, on one of its device's threads. By default, drops it.
+    fn deallocate(self) -> Result<(), BoxError> {
+        Ok(())
+    }
+}
+
+impl<T: Send + 'static> Deallocate for Vec<T> {
+    fn device(&self) -> Device {
+        Device::Host
+    }
+
+    fn size_in_bytes(&self) -> usize {
+        self.capacity() * size_of::<T>()
+    }
+}
+
+impl<T: Send + ?Sized + 'static> Deallocate for Box<T> {
+    fn device(&self) -> Device {
+        Device::Host
+    }
+
+    fn size_in_bytes(&self) -> usize {
+        size_of_val::<T>(self)
+    }
+}
+
+impl Deallocate for HeapBlock {
+    fn device(&self) -> Device {
+        Device::Host
+    }
+
+    fn size_in_bytes(&self) -> usize {
+        self.bytes().len()
+    }
+}
+
+/// Work that may still be using an item, such as a copy or a kernel. A closure that returns a
+/// `bool` is a fence.
+pub trait Fence: Send + 'static {
+    /// Whether the work is over. It should answer at once.
+    ///
+    /// It is asked on the item's device's threads, from the drop until it first says yes, and is
+    /// dropped there. After an error or a panic nobody knows whether the item is in use, so the
+    /// item is reported and never freed.
+    fn is_ready(&mut self) -> Result<bool, BoxError>;
+}
+
+impl<F: FnMut() -> bool + Send + 'static> Fence for F {
+    fn is_ready(&mut self) -> Result<bool, BoxError> {
+        Ok(self())
+    }
+}
+
+/// What the service knows of a tracked item.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LiveItem {
+    /// Unique in the process. Later items have greater ids.
+    pub id: u64,
+    /// The device that it named.
+    pub device: Device,
+    /// The size that it gave.
+    pub bytes: u64,
+    /// Its type, for people to read.
+    pub type_name: &'static str,
+    /// The call that tracked it.
+    pub location: &'static Location<'static>,
+    /// When that was.
+    pub since: Instant,
+}
+
+impl fmt::Display for LiveItem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { id, device, bytes, type_name, location, .. } = self;
+        write!(f, "item {id} ({type_name}, {bytes} bytes on {device}, tracked at {location})")
+    }
+}

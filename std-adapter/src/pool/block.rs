@@ -1,0 +1,58 @@
+//! A block on loan.
+
+use std::fmt;
+
+use super::Pool;
+use super::shelves::Spare;
+use crate::align::Alignment;
+use crate::{Result, Storage};
+
+/// Aligned bytes that go back to their [`Pool`] when dropped.
+pub struct PooledBlock {
+    pool: Pool,
+    spare: Option<Spare>,
+}
+
+impl PooledBlock {
+    /// `spare` must have been wiped.
+    pub(super) fn new(pool: Pool, mut spare: Option<Spare>, len: usize) -> Self {
+        if let Some(spare) = &mut spare {
+            spare.expose(len);
+        }
+        Self { pool, spare }
+    }
+}
+
+impl Storage for PooledBlock {
+    fn bytes(&self) -> &[u8] {
+        self.spare.as_ref().map_or(&[], Spare::exposed)
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        self.spare.as_mut().map_or(&mut [], Spare::exposed_mut)
+    }
+
+    fn grow(&mut self, len: usize, align: Alignment) -> Result<()> {
+        match &mut self.spare {
+            Some(spare) if len <= spare.capacity() && align.is_aligned(spare.exposed()) => {
+                spare.expose(len);
+            }
+            _ => *self = self.pool.take(len, align)?,
+        }
+        Ok(())
+    }
+}
+
+impl Drop for PooledBlock {
+    fn drop(&mut self) {
+        if let Some(spare) = self.spare.take() {
+            self.pool.0.give_back(spare);
+        }
+    }
+}
+
+impl fmt::Debug for PooledBlock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PooledBlock").field("len", &self.bytes().len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,149 @@
+//! The blocks that a pool keeps, by size class, and which of them goes next.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use super::PoolCounters;
+use crate::align::Alignment;
+use crate::{HeapBlock, Result, Storage};
+
+/// Blocks that can stand in for each other.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Class {
+    pub(super) capacity: usize,
+    align: Alignment,
+}
+
+impl Class {
+    /// Four classes to each doubling, from 256 bytes: a block is at most a quarter too large.
+    pub(super) fn of(len: usize, align: Alignment) -> Option<Self> {
+        let len = len.max(256);
+        let capacity = len.checked_next_multiple_of(1 << (len.ilog2() - 2))?;
+        Some(Self { capacity, align: align.max(Alignment::DEFAULT) })
+    }
+
+    /// A small block is wiped by the thread that takes it, in less time than waking another takes.
+    pub(super) fn is_wiped_elsewhere(self) -> bool {
+        self.capacity >= 1 << 20
+    }
+}
+
+/// A block that is zero beyond the bytes that it has exposed, so a wipe need go no further.
+pub(super) struct Spare {
+    block: HeapBlock,
+    pub(super) class: Class,
+    exposed: usize,
+    idle_since: Duration,
+}
+
+impl Spare {
+    pub(super) fn allocate(class: Class) -> Result<Self> {
+        let block = HeapBlock::zeroed(class.capacity, class.align)?;
+        Ok(Self { block, class, exposed: 0, idle_since: Duration::ZERO })
+    }
+
+    pub(super) fn capacity(&self) -> usize {
+        self.class.capacity
+    }
+
+    pub(super) fn expose(&mut self, len: usize) {
+        self.exposed = self.exposed.max(len);
+    }
+
+    pub(super) fn exposed(&self) -> &[u8] {
+        &self.block.bytes()[..self.exposed]
+    }
+
+    pub(super) fn exposed_mut(&mut self) -> &mut [u8] {
+        &mut self.block.bytes_mut()[..self.exposed]
+    }
+
+    pub(super) fn wipe(&mut self) {
+        self.exposed_mut().fill(0);
+        self.exposed = 0;
+    }
+
+    pub(super) fn into_block(self) -> HeapBlock {
+        self.block
+    }
+}
+
+/// Each line has its oldest block in front.
+#[derive(Default)]
+struct Shelf {
+    wiped: VecDeque<Spare>,
+    dirty: VecDeque<Spare>,
+}
+
+#[derive(Default)]
+pub(super) struct Shelves {
+    shelves: BTreeMap<Class, Shelf>,
+    /// The kept blocks include the one that is being wiped.
+    pub(super) counters: PoolCounters,
+    pub(super) lent_bytes: usize,
+    /// Whether a wipe is queued with the service, or running there. There is one at most.
+    pub(super) has_wiper: bool,
+    pub(super) being_wiped: Option<Class>,
+}
+
+impl Shelves {
+    pub(super) fn put(&mut self, mut spare: Spare, now: Duration) {
+        spare.idle_since = now;
+        self.counters.kept_blocks += 1;
+        self.counters.kept_bytes += spare.capacity();
+        self.shelves.entry(spare.class).or_default().dirty.push_back(spare);
+    }
+
+    /// Whether the class has no block but one that the wiper has, or is coming for.
+    pub(super) fn has_only_the_wipers(&self, class: Class) -> bool {
+        let Some(shelf) = self.shelves.get(&class) else { return false };
+        let unwiped = shelf.dirty.len() + usize::from(self.being_wiped == Some(class));
+        self.has_wiper && class.is_wiped_elsewhere() && shelf.wiped.is_empty() && unwiped == 1
+    }
+
+    /// The newest block of the class, so that a surplus grows old and is trimmed.
+    pub(super) fn lend(&mut self, class: Class) -> Option<Spare> {
+        let shelf = self.shelves.get_mut(&class)?;
+        let spare = shelf.wiped.pop_back().or_else(|| shelf.dirty.pop_back())?;
+        self.counters.reused += 1;
+        self.lent_bytes += class.capacity;
+        Some(self.count_out(spare))
+    }
+
+    /// The block that has been idle longest, if `accept` likes the time when that began.
+    pub(super) fn take_oldest(&mut self, accept: impl Fn(Duration) -> bool) -> Option<Spare> {
+        let lines = self.shelves.values_mut().flat_map(|s| [&mut s.wiped, &mut s.dirty]);
+        let lines = lines.filter_map(|line| Some((line.front()?.idle_since, line)));
+        let (_, line) =
+            lines.min_by_key(|(since, _)| *since).filter(|(since, _)| accept(*since))?;
+        let spare = line.pop_front()?;
+        Some(self.count_out(spare))
+    }
+
+    fn count_out(&mut self, spare: Spare) -> Spare {
+        self.counters.kept_blocks -= 1;
+        self.counters.kept_bytes -= spare.capacity();
+        spare
+    }
+
+    fn next_to_wipe(&mut self) -> Option<&mut VecDeque<Spare>> {
+        let large = self.shelves.iter_mut().filter(|(class, _)| class.is_wiped_elsewhere());
+        large.map(|(_, shelf)| &mut shelf.dirty).find(|dirty| !dirty.is_empty())
+    }
+
+    /// Lends the wiper a block, or dismisses it.
+    pub(super) fn start_wipe(&mut self) -> Option<Spare> {
+        let spare = self.next_to_wipe().and_then(VecDeque::pop_front);
+        self.being_wiped = spare.as_ref().map(|spare| spare.class);
+        self.has_wiper = spare.is_some();
+        spare
+    }
+
+    /// Takes the wiper's block back, and says whether it is to come again.
+    pub(super) fn end_wipe(&mut self, spare: Spare) -> bool {
+        self.being_wiped = None;
+        self.shelves.entry(spare.class).or_default().wiped.push_back(spare);
+        self.has_wiper = self.next_to_wipe().is_some();
+        self.has_wiper
+    }
+}

@@ -1,0 +1,210 @@
+//! Packets in a directory that several processes share.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::{fmt, path};
+
+use batchwire_core::Limit;
+
+use super::{FreeingStore, PacketId, Store};
+use crate::ErrorKind;
+use crate::clock::Clock;
+
+const WHOLE: &str = ".bwire";
+const PARTIAL: &str = ".partial";
+
+/// A directory with one file, `ID.bwire`, for each packet. Other files are left alone.
+///
+/// A packet is written as `ID.partial` and then renamed, so a reader sees all of it or none,
+/// whenever its writer dies. Files are not synced: after a power cut, one may fail its checksums.
+#[derive(Clone, Debug)]
+pub struct DirectoryStore {
+    directory: PathBuf,
+    max_packet_bytes: u64,
+}
+
+impl DirectoryStore {
+    /// Opens `directory`, creating it if need be.
+    pub fn open(directory: impl AsRef<Path>) -> Result<Self, DirectoryError> {
+        let given = directory.as_ref();
+        let directory = path::absolute(given).map_err(failed("open", given))?;
+        fs::create_dir_all(&directory).map_err(failed("create", &directory))?;
+        Ok(Self { directory, max_packet_bytes: 2 << 30 })
+    }
+
+    /// Sets the size above which a get refuses to read a file; 2 GiB by default.
+    #[must_use]
+    pub fn max_packet_bytes(mut self, bytes: u64) -> Self {
+        self.max_packet_bytes = bytes;
+        self
+    }
+
+    /// Stores `packet` under a new id.
+    pub fn put(&self, packet: &[u8]) -> Result<PacketId, DirectoryError> {
+        self.put_with(|file| file.write_all(packet))
+    }
+
+    /// Stores what `write` writes, unbuffered, under a new id. After an error nothing is left.
+    pub fn put_with(
+        &self,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<PacketId, DirectoryError> {
+        let (id, mut file) = self.create_partial()?;
+        let partial = self.path(id, PARTIAL);
+        let result = write(&mut file).map_err(failed("write", &partial)).and_then(|()| {
+            fs::rename(&partial, self.path(id, WHOLE)).map_err(failed("rename", &partial))
+        });
+        if result.is_err() {
+            // If this fails too, the file is abandoned, and there is a call for that.
+            drop(fs::remove_file(&partial));
+        }
+        result.map(|()| id)
+    }
+
+    /// The lock on the file says that its writer is alive. The system lifts it when that dies.
+    fn create_partial(&self) -> Result<(PacketId, File), DirectoryError> {
+        loop {
+            let id = PacketId::generate();
+            let path = self.path(id, PARTIAL);
+            let file = File::create_new(&path).map_err(failed("create", &path))?;
+            // Where files cannot be locked, `remove_abandoned` cannot lock them either, and fails.
+            let is_contested = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
+            // Until it was locked, the file looked abandoned, and may have been removed.
+            if !is_contested && path.try_exists().map_err(failed("create", &path))? {
+                return Ok((id, file));
+            }
+        }
+    }
+
+    /// The ids of the whole packets, oldest first.
+    pub fn list(&self) -> Result<Vec<PacketId>, DirectoryError> {
+        self.ids(WHOLE)
+    }
+
+    /// Removes the partial files of writers that have died, and says how many there were. A write
+    /// in progress is left alone, however slow it is.
+    pub fn remove_abandoned(&self) -> Result<usize, DirectoryError> {
+        let mut removed = 0;
+        for id in self.ids(PARTIAL)? {
+            let path = self.path(id, PARTIAL);
+            let remove = |file: File| match file.try_lock() {
+                Ok(()) => fs::remove_file(&path).map(|()| removed += 1),
+                Err(TryLockError::WouldBlock) => Ok(()),
+                Err(TryLockError::Error(error)) => Err(error),
+            };
+            unless_gone(File::open(&path).and_then(remove)).map_err(failed("remove", &path))?;
+        }
+        Ok(removed)
+    }
+
+    fn ids(&self, suffix: &str) -> Result<Vec<PacketId>, DirectoryError> {
+        let list = || {
+            let mut ids = Vec::new();
+            for entry in fs::read_dir(&self.directory)? {
+                let entry = entry?;
+                let name = entry.file_name();
+                let id: Option<PacketId> =
+                    name.to_str().and_then(|name| name.strip_suffix(suffix)?.parse().ok());
+                ids.extend(id.filter(|_| entry.file_type().is_ok_and(|kind| kind.is_file())));
+            }
+            ids.sort_unstable();
+            Ok(ids)
+        };
+        list().map_err(failed("list", &self.directory))
+    }
+
+    fn path(&self, id: PacketId, suffix: &str) -> PathBuf {
+        self.directory.join(format!("{id}{suffix}"))
+    }
+
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        let refuse = |kind, cause: ErrorKind| io::Error::new(kind, crate::Error::from(cause));
+        let file = File::open(path)?;
+        let (found, max) = (file.metadata()?.len(), self.max_packet_bytes);
+        if found > max {
+            let cause = ErrorKind::LimitExceeded { limit: Limit::PacketBytes, found, max };
+            return Err(refuse(io::ErrorKind::FileTooLarge, cause));
+        }
+        let (mut packet, len) = (Vec::new(), usize::try_from(found).unwrap_or(usize::MAX));
+        packet
+            .try_reserve_exact(len)
+            .map_err(|_| refuse(io::ErrorKind::OutOfMemory, ErrorKind::OutOfMemory(len)))?;
+        file.take(found).read_to_end(&mut packet)?;
+        Ok(packet)
+    }
+}
+
+impl Store for DirectoryStore {
+    type Id = PacketId;
+    type Value = Vec<u8>;
+    type Error = DirectoryError;
+
+    fn get(&self, id: &PacketId) -> Result<Vec<u8>, DirectoryError> {
+        let path = self.path(*id, WHOLE);
+        self.read(&path).map_err(failed("read", &path))
+    }
+
+    /// Removes every file that it can, and then gives the first error.
+    fn free(&self, ids: &[PacketId]) -> Result<(), DirectoryError> {
+        let mut result = Ok(());
+        for &id in ids {
+            let path = self.path(id, WHOLE);
+            let removed = unless_gone(fs::remove_file(&path));
+            result = result.and(removed.map_err(failed("remove", &path)));
+        }
+        result
+    }
+}
+
+impl<C: Clock> FreeingStore<DirectoryStore, C> {
+    /// The ids in the directory that do not wait to be freed, oldest first. With explicit freeing
+    /// off, that is all of them.
+    pub fn unread(&self) -> Result<Vec<PacketId>, DirectoryError> {
+        // In this order, an id that another thread frees meanwhile is in both or in neither.
+        let waiting = self.waiting();
+        let mut ids = self.store().list()?;
+        ids.retain(|id| !waiting.contains(id));
+        Ok(ids)
+    }
+}
+
+fn unless_gone(result: io::Result<()>) -> io::Result<()> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
+}
+
+fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> DirectoryError {
+    move |cause| DirectoryError { action, path: path.to_owned(), cause }
+}
+
+/// What a [`DirectoryStore`] could not do, to which file, and why.
+#[derive(Debug)]
+pub struct DirectoryError {
+    action: &'static str,
+    path: PathBuf,
+    cause: io::Error,
+}
+
+impl DirectoryError {
+    /// The file or directory.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The cause. A packet that has been freed is [`NotFound`](io::ErrorKind::NotFound).
+    pub fn kind(&self) -> io::ErrorKind {
+        self.cause.kind()
+    }
+}
+
+impl fmt::Display for DirectoryError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Quoted and escaped, since a path is the user's text.
+        write!(f, "cannot {} {:?}: {}", self.action, self.path, self.cause)
+    }
+}
+
+impl std::error::Error for DirectoryError {}

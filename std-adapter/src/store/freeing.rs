@@ -1,0 +1,253 @@
+//! Get and free: a store behind a free queue.
+
+use std::collections::{HashSet, VecDeque};
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::{env, fmt, slice};
+
+use super::Store;
+use crate::clock::{Clock, SystemClock};
+use crate::free_queue::{Due, FreeQueue, Sink, Thresholds};
+use crate::{ErrorKind, Result};
+
+/// The most ids in one call of the store.
+const CAPACITY: usize = 4096;
+
+/// The settings of a [`FreeingStore`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FreeingOptions {
+    /// When the waiting ids are freed. `items` must be less than 4,096.
+    pub thresholds: Thresholds,
+    /// `false` makes every get a plain one, as does `BATCHWIRE_EXPLICIT_FREE=0`.
+    pub explicit_free: bool,
+}
+
+impl Default for FreeingOptions {
+    fn default() -> Self {
+        Self { thresholds: Thresholds::DEFAULT, explicit_free: true }
+    }
+}
+
+/// A [`Store`], and a queue of the ids to free in it. Dropping it flushes the queue.
+pub struct FreeingStore<S: Store, C: Clock = SystemClock> {
+    shared: Arc<Shared<S>>,
+    /// Locked for as long as the store takes to free, so a get only tries this lock.
+    queue: Mutex<Box<Queue<S, C>>>,
+    explicit_free: bool,
+}
+
+type Queue<S, C> = FreeQueue<<S as Store>::Id, StoreSink<S>, C, CAPACITY>;
+
+struct Shared<S: Store> {
+    store: S,
+    ids: Mutex<Ids<S::Id>>,
+}
+
+struct Ids<Id> {
+    /// Those on their way to the queue, which is busy or full.
+    arriving: VecDeque<Id>,
+    /// Those, and the ones in the queue.
+    waiting: HashSet<Id>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<S: Store> FreeingStore<S> {
+    /// With the default options. Fails if `BATCHWIRE_EXPLICIT_FREE` has a value that means nothing.
+    pub fn new(store: S) -> Result<Self> {
+        Self::with_options(store, FreeingOptions::default(), SystemClock)
+    }
+}
+
+impl<S: Store, C: Clock> FreeingStore<S, C> {
+    /// With these options, and time told by `clock`.
+    pub fn with_options(store: S, options: FreeingOptions, clock: C) -> Result<Self> {
+        if options.thresholds.items >= CAPACITY {
+            let reason = "a store's threshold must be less than 4096 ids";
+            return Err(ErrorKind::InvalidArgument(reason).into());
+        }
+        let explicit_free = environment_allows_freeing()? && options.explicit_free;
+        let ids = Mutex::new(Ids { arriving: VecDeque::new(), waiting: HashSet::new() });
+        let shared = Arc::new(Shared { store, ids });
+        let sink = StoreSink(Arc::clone(&shared));
+        let queue = Box::new(FreeQueue::with_thresholds(sink, clock, options.thresholds));
+        Ok(Self { shared, queue: Mutex::new(queue), explicit_free })
+    }
+
+    /// The store itself.
+    pub fn store(&self) -> &S {
+        &self.shared.store
+    }
+
+    /// A plain get, for an id that has other readers.
+    pub fn get(&self, id: &S::Id) -> Result<S::Value, S::Error> {
+        self.store().get(id)
+    }
+
+    /// Gets the value and queues the id. An error queues nothing.
+    pub fn get_and_free(&self, id: &S::Id) -> Result<S::Value, GetError<S::Error>> {
+        let get = || self.get(id).map_err(|error| GetError::Get { index: 0, error });
+        self.free_after(slice::from_ref(id), get)
+    }
+
+    /// Gets a value for each id, in order, and queues each id once. An error queues nothing.
+    pub fn get_and_free_many(&self, ids: &[S::Id]) -> Result<Vec<S::Value>, GetError<S::Error>> {
+        let get = |(index, id)| self.get(id).map_err(|error| GetError::Get { index, error });
+        self.free_after(ids, || ids.iter().enumerate().map(get).collect())
+    }
+
+    /// Frees the waiting ids if that is due, and says how many went. After an error they wait on.
+    pub fn poll(&self) -> Result<usize, S::Error> {
+        self.advance(&mut lock(&self.queue), Queue::poll)
+    }
+
+    /// Frees the waiting ids, and says how many went. After an error they wait on.
+    pub fn flush(&self) -> Result<usize, S::Error> {
+        self.advance(&mut lock(&self.queue), Queue::flush)
+    }
+
+    /// The ids that have been queued and not yet freed.
+    pub fn waiting(&self) -> HashSet<S::Id> {
+        lock(&self.shared.ids).waiting.clone()
+    }
+
+    fn free_after<V>(
+        &self,
+        wanted: &[S::Id],
+        get: impl FnOnce() -> Result<V, GetError<S::Error>>,
+    ) -> Result<V, GetError<S::Error>> {
+        if !self.explicit_free {
+            return get();
+        }
+        let ids = lock(&self.shared.ids);
+        // Sifted now: an id that waits already may be freed by another thread during the get.
+        let new: Vec<_> = wanted.iter().filter(|id| !ids.waiting.contains(id)).collect();
+        let is_full = ids.waiting.len() >= CAPACITY;
+        drop(ids);
+        // Before the get, since after it an error would lose the values.
+        if is_full {
+            self.flush().map_err(GetError::QueueFull)?;
+        }
+        let values = get()?;
+        self.enqueue(new);
+        Ok(values)
+    }
+
+    fn enqueue(&self, new: Vec<&S::Id>) {
+        let mut ids = lock(&self.shared.ids);
+        for id in new {
+            if ids.waiting.insert(id.clone()) {
+                ids.arriving.push_back(id.clone());
+            }
+        }
+        drop(ids);
+        let mut queue = match self.queue.try_lock() {
+            Ok(queue) => queue,
+            Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
+            Err(TryLockError::WouldBlock) => return,
+        };
+        // The ids stay queued, and the error comes again from a poll, a flush or a full queue.
+        drop(self.advance(&mut queue, Queue::poll));
+    }
+
+    /// Moves the arriving ids into the queue, emptying it when it fills, and then does `step`.
+    fn advance(
+        &self,
+        queue: &mut Queue<S, C>,
+        step: fn(&mut Queue<S, C>) -> Result<usize, S::Error>,
+    ) -> Result<usize, S::Error> {
+        let mut freed = 0;
+        loop {
+            let mut ids = lock(&self.shared.ids);
+            let Some(id) = ids.arriving.pop_front() else { break };
+            if let Err(id) = queue.hold(id) {
+                ids.arriving.push_front(id);
+                drop(ids);
+                freed += queue.flush()?;
+            }
+        }
+        Ok(freed + step(queue)?)
+    }
+}
+
+impl<S: Store, C: Clock> Drop for FreeingStore<S, C> {
+    fn drop(&mut self) {
+        // If the store has panicked, another panic here would abort the process.
+        if !self.queue.is_poisoned() {
+            // After an error, the queue's own drop tries once more and then reports.
+            drop(self.flush());
+        }
+    }
+}
+
+impl<S: Store, C: Clock> fmt::Debug for FreeingStore<S, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FreeingStore")
+            .field("waiting", &lock(&self.shared.ids).waiting.len())
+            .field("explicit_free", &self.explicit_free)
+            .finish_non_exhaustive()
+    }
+}
+
+struct StoreSink<S: Store>(Arc<Shared<S>>);
+
+impl<S: Store> Sink<S::Id> for StoreSink<S> {
+    type Error = S::Error;
+
+    fn free(&mut self, due: Due<'_, S::Id>) -> Result<(), S::Error> {
+        self.0.store.free(due.as_slice())?;
+        let mut ids = lock(&self.0.ids);
+        due.for_each(|id| _ = ids.waiting.remove(&id));
+        Ok(())
+    }
+}
+
+/// The last to go, after the queue has made its last attempt.
+impl<S: Store> Drop for Shared<S> {
+    fn drop(&mut self) {
+        let left = lock(&self.ids).waiting.len();
+        if left > 0 {
+            drop(writeln!(io::stderr(), "batchwire: {left} ids stay in a store that cannot free"));
+        }
+    }
+}
+
+fn environment_allows_freeing() -> Result<bool> {
+    let value = env::var_os("BATCHWIRE_EXPLICIT_FREE").unwrap_or_default().to_ascii_lowercase();
+    match value.to_str() {
+        Some("" | "1" | "true" | "on" | "yes") => Ok(true),
+        Some("0" | "false" | "off" | "no") => Ok(false),
+        _ => Err(ErrorKind::InvalidArgument("BATCHWIRE_EXPLICIT_FREE must be 0 or 1").into()),
+    }
+}
+
+/// Why a get-and-free failed. None of its ids was queued, so every value is still in the store.
+#[derive(Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GetError<E> {
+    /// The store could not give a value.
+    Get {
+        /// Which of the ids, counted from 0.
+        index: usize,
+        /// The store's reason.
+        error: E,
+    },
+    /// 4,096 or more ids wait, and the store cannot free them.
+    QueueFull(E),
+}
+
+impl<E: fmt::Display> fmt::Display for GetError<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Get { index, error } => write!(f, "cannot get the id at index {index}: {error}"),
+            Self::QueueFull(error) => {
+                write!(f, "{CAPACITY} or more ids wait, and freeing them fails: {error}")
+            }
+        }
+    }
+}
+
+impl<E: fmt::Debug + fmt::Display> std::error::Error for GetError<E> {}

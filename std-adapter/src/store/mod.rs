@@ -1,0 +1,46 @@
+//! Get values from a store, and free their ids in batches.
+//!
+//! ```
+//! use batchwire::store::{DirectoryStore, FreeingStore};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let packet = b"a packet";
+//! // A collector:
+//! DirectoryStore::open(&folder)?.put(packet)?;
+//!
+//! // The trainer, in another process:
+//! let store = FreeingStore::new(DirectoryStore::open(&folder)?)?;
+//! let packets = store.get_and_free_many(&store.unread()?)?;
+//! assert_eq!(packets, [packet]);
+//!
+//! store.flush()?; // or wait for 100 more, or for 10 seconds
+//! assert!(store.store().list()?.is_empty());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod directory;
+mod freeing;
+mod packet_id;
+
+use std::hash::Hash;
+
+pub use directory::{DirectoryError, DirectoryStore};
+pub use freeing::{FreeingOptions, FreeingStore, GetError};
+pub use packet_id::PacketId;
+
+/// Values that stay until they are freed.
+pub trait Store {
+    /// The name of a value.
+    type Id: Clone + Eq + Hash;
+    /// What a get gives. It stays good after its id is freed.
+    type Value;
+    /// Why a call failed.
+    type Error;
+
+    /// The value of `id`.
+    fn get(&self, id: &Self::Id) -> Result<Self::Value, Self::Error>;
+
+    /// Frees all of `ids`. After an error they are all offered again, so an id that is gone
+    /// already must not be an error.
+    fn free(&self, ids: &[Self::Id]) -> Result<(), Self::Error>;
+}

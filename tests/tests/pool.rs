@@ -1,0 +1,181 @@
+//! The pool of aligned blocks.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use batchwire::align::Alignment;
+use batchwire::dealloc::{Device, Service, Tracked};
+use batchwire::pool::{Pool, PoolOptions, PooledBlock};
+use batchwire::{ErrorKind, Storage};
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+
+const LONG: Duration = Duration::from_secs(60);
+const MIB: usize = 1 << 20;
+
+fn capped(max_bytes: usize) -> PoolOptions {
+    let mut options = PoolOptions::default();
+    (options.max_bytes, options.max_idle) = (max_bytes, Duration::MAX);
+    options
+}
+
+fn take(pool: &Pool, len: usize) -> PooledBlock {
+    pool.take(len, Alignment::DEFAULT).unwrap()
+}
+
+fn address(block: &PooledBlock) -> usize {
+    block.bytes().as_ptr().addr()
+}
+
+fn is_zero(bytes: &[u8]) -> bool {
+    bytes.chunks(4096).all(|chunk| chunk == &[0; 4096][..chunk.len()])
+}
+
+#[test]
+fn a_block_serves_every_size_of_its_class_and_no_other() {
+    let pool = Pool::default();
+    let first = address(&take(&pool, 4097));
+    assert_eq!(pool.counters().kept_bytes, 5120);
+    assert_eq!(address(&take(&pool, 5120)), first);
+    assert_eq!(pool.counters().allocated, 1);
+    drop((take(&pool, 4096), take(&pool, 5121)));
+    assert_eq!(pool.counters().allocated, 3);
+}
+
+#[test]
+fn a_block_is_at_most_a_quarter_larger_than_asked() {
+    let pool = Pool::default();
+    for len in (256..100_000).step_by(97) {
+        drop(take(&pool, len));
+        assert!((len..=len + len / 4).contains(&pool.clear()), "{len}");
+    }
+}
+
+#[test]
+fn blocks_are_aligned_and_never_show_old_contents_on_any_thread() {
+    let service = Service::builder().start().unwrap();
+    let pool = Pool::with_service(capped(6 * MIB), &service).unwrap();
+    let user = |seed| {
+        let mut rng = SmallRng::seed_from_u64(seed);
+        let mut blocks = [pool.empty_block(), pool.empty_block()];
+        for _ in 0..150 {
+            let base = [0, 4096, MIB][rng.random_range(0..3)];
+            let len = base + rng.random_range(0..=base / 4 + 1);
+            let align = Alignment::new([1, 64, 4096][rng.random_range(0..3)]).unwrap();
+            let block = &mut blocks[rng.random_range(0..2)];
+            let mut own = 0;
+            if rng.random() {
+                *block = pool.take(len, align).unwrap();
+                assert_eq!(block.bytes().len(), len);
+            } else {
+                // Growing may keep what this block held, and nothing else.
+                block.bytes_mut().fill(0);
+                own = block.bytes().len();
+                block.grow(len, align).unwrap();
+            }
+            assert!((len..=len.max(own)).contains(&block.bytes().len()));
+            assert!(align.is_aligned(block.bytes()) && is_zero(block.bytes()));
+            block.bytes_mut().fill(0xaa);
+            assert!(pool.counters().kept_bytes <= 6 * MIB);
+        }
+    };
+    thread::scope(|scope| (0..3).for_each(|seed| _ = scope.spawn(move || user(seed))));
+    assert!(pool.counters().reused > 50, "{pool:?}");
+}
+
+#[test]
+fn the_cap_pushes_out_the_block_that_has_been_idle_longest() {
+    let seconds = AtomicU64::new(0);
+    let clock = move || Duration::from_secs(seconds.fetch_add(1, SeqCst));
+    let pool = Pool::with_clock(capped(7000), clock);
+    for len in [2048, 1024, 3072, 1536, 8192] {
+        drop(take(&pool, len));
+    }
+    assert_eq!(pool.counters().kept_bytes, 1024 + 3072 + 1536);
+}
+
+#[test]
+fn a_trim_frees_only_blocks_that_have_been_idle_for_too_long() {
+    let seconds = Arc::new(AtomicU64::new(0));
+    let time = Arc::clone(&seconds);
+    let pool =
+        Pool::with_clock(PoolOptions::default(), move || Duration::from_secs(time.load(SeqCst)));
+    drop((take(&pool, 1024), take(&pool, 1024), take(&pool, 4096)));
+    seconds.store(10, SeqCst);
+    assert_eq!(pool.trim(), 0);
+    drop(take(&pool, 1024));
+    seconds.store(11, SeqCst);
+    assert_eq!(pool.trim(), 1024 + 4096);
+    assert_eq!((pool.counters().kept_blocks, pool.clear()), (1, 1024));
+}
+
+#[test]
+fn a_service_trims_an_idle_pool_and_frees_its_blocks() {
+    let service = Service::builder().start().unwrap();
+    let mut options = PoolOptions::default();
+    options.max_idle = Duration::from_millis(1);
+    let pool = Pool::with_service(options, &service).unwrap();
+    drop(take(&pool, MIB));
+    let start = Instant::now();
+    while service.counters(Device::Host).unwrap().freed.bytes != MIB as u64 {
+        assert!(start.elapsed() < LONG);
+        thread::sleep(Duration::from_millis(5));
+    }
+    assert_eq!(pool.counters().kept_bytes, 0);
+}
+
+#[test]
+fn a_loop_needs_one_spare_block_and_none_if_the_cap_has_no_room_for_it() {
+    let service = Service::builder().start().unwrap();
+    for (held, cap, most) in [(1, 100, 2), (3, 100, 4), (1, 1, 1), (3, 3, 3)] {
+        let pool = Pool::with_service(capped(cap * MIB), &service).unwrap();
+        for _ in 0..100 {
+            drop(Vec::from_iter((0..held).map(|_| take(&pool, MIB))));
+        }
+        assert!(pool.counters().allocated <= most, "{held} held: {pool:?}");
+    }
+}
+
+#[test]
+fn past_the_services_bound_an_allocation_times_out_but_reuse_goes_on() {
+    let builder = Service::builder().max_pending_items(0).timeout(Duration::from_millis(10));
+    let service = builder.start().unwrap();
+    let pool = Pool::with_service(capped(10 * MIB), &service).unwrap();
+    let mut block = take(&pool, 1024);
+    block.bytes_mut().fill(7);
+    let large = take(&pool, MIB);
+
+    let ready = Arc::new(AtomicBool::new(false));
+    let (stuck, flag) = (service.track(vec![0u8; 5]).unwrap(), Arc::clone(&ready));
+    Tracked::add_fence(&stuck, move || flag.load(SeqCst));
+    drop((stuck, large));
+    drop(take(&pool, MIB));
+    let error = block.grow(4096, Alignment::DEFAULT).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::FreesPending { items: 1, bytes: 5 });
+    assert_eq!(block.bytes(), [7; 1024]);
+
+    ready.store(true, SeqCst);
+    service.flush(LONG).unwrap();
+    block.grow(4096, Alignment::DEFAULT).unwrap();
+}
+
+#[test]
+fn a_pool_and_its_blocks_outlive_the_service() {
+    let service = Service::builder().start().unwrap();
+    let pool = Pool::with_service(capped(MIB), &service).unwrap();
+    let mut blocks = [take(&pool, MIB), take(&pool, MIB)];
+    blocks.iter_mut().for_each(|block| block.bytes_mut().fill(1));
+    drop((service, blocks));
+    assert!(is_zero(take(&pool, MIB).bytes()));
+    assert_eq!((pool.counters().allocated, pool.counters().kept_blocks), (2, 1));
+}
+
+#[test]
+fn an_impossible_size_is_an_error() {
+    let pool = Pool::default();
+    let kind = |len| pool.take(len, Alignment::DEFAULT).unwrap_err().kind();
+    assert_eq!(kind(usize::MAX), ErrorKind::Overflow);
+    assert!(matches!(kind(usize::MAX / 2), ErrorKind::OutOfMemory(_)));
+}
