@@ -22,7 +22,7 @@ mod lane;
 mod periodic;
 mod queue;
 mod service;
-mod sync;
+pub(crate) mod sync;
 mod tracked;
 mod worker;
 

@@ -1,6 +1,6 @@
-//! What a lane takes from the system. The model check puts its own in this module's place.
+//! What lanes and pools take from the system. The model checks put their own in its place.
 
-pub(super) use std::sync::{Condvar, Mutex, MutexGuard};
+pub(crate) use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 use crate::clock::{Clock, SystemClock};

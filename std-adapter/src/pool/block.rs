@@ -14,11 +14,7 @@ pub struct PooledBlock {
 }
 
 impl PooledBlock {
-    /// `spare` must have been wiped.
-    pub(super) fn new(pool: Pool, mut spare: Option<Spare>, len: usize) -> Self {
-        if let Some(spare) = &mut spare {
-            spare.expose(len);
-        }
+    pub(super) fn new(pool: Pool, spare: Option<Spare>) -> Self {
         Self { pool, spare }
     }
 }
