@@ -17,7 +17,7 @@ const SHORT: Duration = Duration::from_millis(20);
 const GPU: [Device; 2] = [Device::Accelerator(0), Device::Accelerator(1)];
 
 /// An item of 100 bytes whose deallocator is a closure.
-struct Item(Device, Box<dyn FnOnce() -> Result<(), BoxError> + Send>);
+struct Item(Device, Box<dyn FnOnce() -> Result<(), BoxError> + Send + Sync>);
 
 impl Deallocate for Item {
     fn device(&self) -> Device {
@@ -33,7 +33,7 @@ impl Deallocate for Item {
     }
 }
 
-fn item(device: Device, free: impl FnOnce() + Send + 'static) -> Item {
+fn item(device: Device, free: impl FnOnce() + Send + Sync + 'static) -> Item {
     let free = || {
         free();
         Ok(())
@@ -50,7 +50,9 @@ fn telling(device: Device) -> (Item, Receiver<String>) {
 /// Drops an item whose deallocator has begun, and blocks until the sender goes.
 fn block_a_thread(service: &Service, device: Device) -> Sender<()> {
     let ((begin, begun), (release, released)) = (mpsc::channel(), mpsc::channel());
-    drop(service.track(item(device, move || _ = (begin.send(()), released.recv()))).unwrap());
+    let released = Mutex::new(released);
+    let block = move || _ = (begin.send(()), released.lock().unwrap().recv());
+    drop(service.track(item(device, block)).unwrap());
     begun.recv_timeout(LONG).unwrap();
     release
 }

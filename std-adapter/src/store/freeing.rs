@@ -157,7 +157,7 @@ impl<S: Store, C: Clock> FreeingStore<S, C> {
     fn advance(
         &self,
         queue: &mut Queue<S, C>,
-        step: fn(&mut Queue<S, C>) -> Result<usize, S::Error>,
+        step: impl FnOnce(&mut Queue<S, C>) -> Result<usize, S::Error>,
     ) -> Result<usize, S::Error> {
         let mut freed = 0;
         loop {
