@@ -7,15 +7,26 @@ use std::process::{Child, Command, Stdio};
 use std::{env, fs, thread};
 
 use batchwire::store::{DirectoryStore, FreeingStore, PacketId, Store};
+use batchwire::{ArrayView, ErrorKind, Limit, Limits, pack, unpack};
 
 const PACKETS: u32 = 150;
 
-fn packet(source: u32, step: u32) -> Vec<u8> {
-    [source as u8, step as u8].repeat(1000)
+fn observations(source: u32, step: u32) -> Vec<u32> {
+    (0..5000u32).map(|i| (i ^ step).wrapping_mul(0x9e37_79b9 + source)).collect()
 }
-fn source_and_step(p: &[u8]) -> (u32, u32) {
-    assert_eq!(p.len(), 2000);
-    (p[0].into(), p[1].into())
+
+fn packet(source: u32, step: u32) -> Vec<u8> {
+    let (origin, obs) = ([source, step], observations(source, step));
+    let (origin, obs) = (ArrayView::new(&origin, &[1, 2]), ArrayView::new(&obs, &[1, obs.len()]));
+    pack(&[("origin", origin.unwrap()), ("obs", obs.unwrap())]).unwrap()
+}
+
+/// Checks the whole packet.
+fn source_and_step(packet: &[u8]) -> (u32, u32) {
+    let batch = unpack(packet).unwrap();
+    let [source, step] = batch.slice::<u32>("origin").unwrap().try_into().unwrap();
+    assert_eq!(batch.slice::<u32>("obs").unwrap(), observations(source, step));
+    (source, step)
 }
 
 fn file_names(directory: &Path) -> Vec<String> {
@@ -81,8 +92,10 @@ fn a_trainer_gets_each_whole_packet_once_though_a_collector_is_killed_in_mid_wri
 
     doomed.kill().unwrap();
     doomed.wait().unwrap();
-    let written = fs::metadata(directory.path().join(&partial[0])).unwrap().len();
-    assert_eq!(written, packet(0, PACKETS).len() as u64 / 2);
+    let half = fs::read(directory.path().join(&partial[0])).unwrap();
+    assert!(
+        matches!(unpack(&half).unwrap_err().kind(), ErrorKind::Truncated(_)) && half.len() > 99
+    );
     assert_eq!(store.unread().unwrap(), []);
     assert_eq!(store.store().remove_abandoned().unwrap(), 1);
     assert!(file_names(directory.path()).is_empty());
@@ -103,7 +116,7 @@ fn packets_are_listed_in_the_order_put_and_other_files_are_left_alone() {
 
     let ids: Vec<_> = (0..20).map(|step| store.put(&packet(1, step)).unwrap()).collect();
     assert_eq!(store.list().unwrap(), ids);
-    assert_eq!(store.get(&ids[7].to_string().parse().unwrap()).unwrap(), packet(1, 7));
+    assert_eq!(source_and_step(&store.get(&ids[7].to_string().parse().unwrap()).unwrap()), (1, 7));
     store.free(&ids[..5]).unwrap();
     store.free(&ids).unwrap();
     assert_eq!(store.remove_abandoned().unwrap(), 0);
@@ -134,7 +147,8 @@ fn a_failed_write_leaves_nothing() {
 #[test]
 fn errors_name_the_file_and_the_cause() {
     let directory = tempfile::tempdir().unwrap();
-    let store = DirectoryStore::open(directory.path().join("new/er")).unwrap().max_packet_bytes(3);
+    let store = DirectoryStore::open(directory.path().join("new/er")).unwrap();
+    let store = store.with_limits(Limits::DEFAULT.with(Limit::PacketBytes, 3));
     let (fits, large) = (store.put(b"abc").unwrap(), store.put(b"abcd").unwrap());
     assert_eq!(store.get(&fits).unwrap(), b"abc");
     let error = store.get(&large).unwrap_err();

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use batchwire::align::Alignment;
 use batchwire::dealloc::{Device, Service, Tracked};
 use batchwire::pool::{Pool, PoolOptions, PooledBlock};
-use batchwire::{ErrorKind, Storage};
+use batchwire::{ArrayView, Batch, ErrorKind, Storage, pack};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
@@ -159,6 +159,41 @@ fn past_the_services_bound_an_allocation_times_out_but_reuse_goes_on() {
     ready.store(true, SeqCst);
     service.flush(LONG).unwrap();
     block.grow(4096, Alignment::DEFAULT).unwrap();
+}
+
+#[test]
+fn packets_decode_into_the_same_two_blocks_and_a_damaged_one_loses_neither() {
+    let service = Service::builder().start().unwrap();
+    let pool = Pool::with_service(capped(10 * MIB), &service).unwrap();
+    for step in 0..50 {
+        let values = vec![step; 150_000 + step as usize];
+        let mut packet = pack(&[("obs", ArrayView::vector::<u32>(&values))]).unwrap();
+        let mut batch = Batch::with_storage(pool.empty_block());
+        batch.concat([&packet, &packet]).unwrap();
+        assert_eq!(batch.slice::<u32>("obs").unwrap(), values.repeat(2));
+        assert!(Alignment::DEFAULT.is_aligned(batch.bytes()));
+        let middle = packet.len() / 2;
+        packet[middle] ^= 1;
+        assert!(batch.unpack(&packet).is_err());
+    }
+    let counters = pool.counters();
+    assert!(counters.allocated <= 2 && counters.kept_blocks as u64 == counters.allocated);
+}
+
+#[test]
+fn a_tracked_batch_is_not_reused_until_its_fence_is_ready() {
+    let (service, pool) = (Service::builder().start().unwrap(), Pool::default());
+    let batch = service.track(Batch::with_storage(take(&pool, 4096))).unwrap();
+    let ready = Arc::new(AtomicBool::new(false));
+    let flag = Arc::clone(&ready);
+    Tracked::add_fence(&batch, move || flag.load(SeqCst));
+    drop(batch);
+    assert!(service.flush(Duration::from_millis(20)).is_err());
+    assert_eq!(service.counters(Device::Host).unwrap().pending.bytes, 4096);
+    assert_eq!(pool.counters().kept_blocks, 0);
+    ready.store(true, SeqCst);
+    service.flush(LONG).unwrap();
+    assert_eq!(pool.counters().kept_blocks, 1);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::panic::Location;
 use std::time::Instant;
 
 use super::BoxError;
-use crate::{HeapBlock, Storage};
+use crate::{Batch, HeapBlock, Storage};
 
 /// Where an item's memory is, and so which threads may free it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -67,6 +67,21 @@ impl Deallocate for HeapBlock {
 
     fn size_in_bytes(&self) -> usize {
         self.bytes().len()
+    }
+}
+
+/// Goes as its storage does.
+impl<S: Storage + Deallocate> Deallocate for Batch<S> {
+    fn device(&self) -> Device {
+        self.storage().device()
+    }
+
+    fn size_in_bytes(&self) -> usize {
+        self.storage().size_in_bytes()
+    }
+
+    fn deallocate(self) -> Result<(), BoxError> {
+        self.into_storage().deallocate()
     }
 }
 

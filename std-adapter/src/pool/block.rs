@@ -5,6 +5,7 @@ use std::fmt;
 use super::Pool;
 use super::shelves::Spare;
 use crate::align::Alignment;
+use crate::dealloc::{Deallocate, Device};
 use crate::{Result, Storage};
 
 /// Aligned bytes that go back to their [`Pool`] when dropped.
@@ -36,6 +37,17 @@ impl Storage for PooledBlock {
             _ => *self = self.pool.take(len, align)?,
         }
         Ok(())
+    }
+}
+
+/// Tracked, a block goes back to its pool only once its fences are ready.
+impl Deallocate for PooledBlock {
+    fn device(&self) -> Device {
+        Device::Host
+    }
+
+    fn size_in_bytes(&self) -> usize {
+        self.spare.as_ref().map_or(0, Spare::capacity)
     }
 }
 

@@ -1,14 +1,15 @@
 //! A pool of aligned blocks, so that a steady loop allocates nothing and takes no page faults.
 //!
 //! ```
-//! use batchwire::{Storage, align::Alignment, pool::Pool};
+//! use batchwire::{ArrayView, Batch, pack, pool::Pool};
 //!
+//! let packet = pack(&[("reward", ArrayView::vector(&[1.5f32; 1000]))])?;
 //! let pool = Pool::default();
 //! for _ in 0..10 {
-//!     let mut block = pool.take(1 << 20, Alignment::DEFAULT)?;
-//!     assert_eq!(block.bytes()[0], 0); // never what its last user wrote
-//!     block.bytes_mut()[0] = 7;
-//! }
+//!     let mut batch = Batch::with_storage(pool.empty_block());
+//!     batch.unpack(&packet)?;
+//!     assert_eq!(batch.slice::<f32>("reward")?, [1.5; 1000]);
+//! } // each batch's block goes back to the pool
 //! assert_eq!((pool.counters().allocated, pool.counters().reused), (1, 9));
 //! # Ok::<(), batchwire::Error>(())
 //! ```

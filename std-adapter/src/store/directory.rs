@@ -5,11 +5,9 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::{fmt, path};
 
-use batchwire_core::Limit;
-
 use super::{FreeingStore, PacketId, Store};
-use crate::ErrorKind;
 use crate::clock::Clock;
+use crate::{ErrorKind, Limit, Limits};
 
 const WHOLE: &str = ".bwire";
 const PARTIAL: &str = ".partial";
@@ -21,7 +19,7 @@ const PARTIAL: &str = ".partial";
 #[derive(Clone, Debug)]
 pub struct DirectoryStore {
     directory: PathBuf,
-    max_packet_bytes: u64,
+    limits: Limits,
 }
 
 impl DirectoryStore {
@@ -30,14 +28,13 @@ impl DirectoryStore {
         let given = directory.as_ref();
         let directory = path::absolute(given).map_err(failed("open", given))?;
         fs::create_dir_all(&directory).map_err(failed("create", &directory))?;
-        Ok(Self { directory, max_packet_bytes: 2 << 30 })
+        Ok(Self { directory, limits: Limits::DEFAULT })
     }
 
-    /// Sets the size above which a get refuses to read a file; 2 GiB by default.
+    /// Sets the limits. A get refuses to read a file of more than [`Limit::PacketBytes`].
     #[must_use]
-    pub fn max_packet_bytes(mut self, bytes: u64) -> Self {
-        self.max_packet_bytes = bytes;
-        self
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
     }
 
     /// Stores `packet` under a new id.
@@ -121,11 +118,9 @@ impl DirectoryStore {
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
         let refuse = |kind, cause: ErrorKind| io::Error::new(kind, crate::Error::from(cause));
         let file = File::open(path)?;
-        let (found, max) = (file.metadata()?.len(), self.max_packet_bytes);
-        if found > max {
-            let cause = ErrorKind::LimitExceeded { limit: Limit::PacketBytes, found, max };
-            return Err(refuse(io::ErrorKind::FileTooLarge, cause));
-        }
+        let found = file.metadata()?.len();
+        let checked = self.limits.check(Limit::PacketBytes, found);
+        checked.map_err(|cause| refuse(io::ErrorKind::FileTooLarge, cause))?;
         let (mut packet, len) = (Vec::new(), usize::try_from(found).unwrap_or(usize::MAX));
         packet
             .try_reserve_exact(len)

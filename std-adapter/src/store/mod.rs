@@ -2,16 +2,16 @@
 //!
 //! ```
 //! use batchwire::store::{DirectoryStore, FreeingStore};
+//! use batchwire::{ArrayView, pack, unpack_concat};
 //!
 //! # let folder = tempfile::tempdir()?;
-//! # let packet = b"a packet";
 //! // A collector:
-//! DirectoryStore::open(&folder)?.put(packet)?;
+//! DirectoryStore::open(&folder)?.put(&pack(&[("reward", ArrayView::vector(&[1.5f32]))])?)?;
 //!
 //! // The trainer, in another process:
 //! let store = FreeingStore::new(DirectoryStore::open(&folder)?)?;
 //! let packets = store.get_and_free_many(&store.unread()?)?;
-//! assert_eq!(packets, [packet]);
+//! assert_eq!(unpack_concat(&packets)?.slice::<f32>("reward")?, [1.5]);
 //!
 //! store.flush()?; // or wait for 100 more, or for 10 seconds
 //! assert!(store.store().list()?.is_empty());
