@@ -18,6 +18,7 @@ const MIB: usize = 1 << 20;
 fn capped(max_bytes: usize) -> PoolOptions {
     let mut options = PoolOptions::default();
     (options.max_bytes, options.max_idle) = (max_bytes, Duration::MAX);
+    options.background_wipe_bytes = MIB;
     options
 }
 

@@ -44,7 +44,7 @@ use batchwire::pool::{PoolCounters, PoolOptions};
 use batchwire::{ErrorKind, HeapBlock, Result, Storage, align, clock};
 use keeper::Keeper;
 
-const LEN: usize = 1 << 20;
+const LEN: usize = 1024;
 
 /// Checks every schedule of `users` on a pool whose cap is `cap` blocks.
 fn model(cap: usize, most_allocated: u64, users: fn(&Arc<Keeper>)) {
@@ -52,7 +52,7 @@ fn model(cap: usize, most_allocated: u64, users: fn(&Arc<Keeper>)) {
     builder.preemption_bound.get_or_insert(3);
     builder.check(move || {
         let (mut options, host) = (PoolOptions::default(), Arc::<dealloc::DeviceQueue>::default());
-        options.max_bytes = cap * LEN;
+        (options.max_bytes, options.background_wipe_bytes) = (cap * LEN, LEN);
         let pool = Arc::new(Keeper::new(options, Box::new(|| Duration::ZERO), Some(host.clone())));
         users(&pool);
         host.flush();

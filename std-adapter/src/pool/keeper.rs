@@ -26,7 +26,8 @@ impl Keeper {
         clock: Box<dyn Clock + Send + Sync>,
         host: Option<Arc<DeviceQueue>>,
     ) -> Self {
-        Self { shelves: Mutex::default(), wipe_ended: Condvar::new(), options, clock, host }
+        let shelves = Mutex::new(Shelves::new(options.background_wipe_bytes));
+        Self { shelves, wipe_ended: Condvar::new(), options, clock, host }
     }
 
     pub(super) fn counters(&self) -> PoolCounters {
@@ -102,7 +103,7 @@ impl Keeper {
             }
             shelves = self.shelves();
         }
-        let wipe_elsewhere = self.host.is_some() && spare.class.is_wiped_elsewhere();
+        let wipe_elsewhere = self.host.is_some() && shelves.is_for_wiper(spare.class);
         shelves.put(spare, now);
         if wipe_elsewhere && !shelves.has_wiper {
             shelves.has_wiper = true;

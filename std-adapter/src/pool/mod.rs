@@ -39,11 +39,18 @@ pub struct PoolOptions {
     pub max_bytes: usize,
     /// A trim frees the blocks that have been unused for longer than this; 10 s by default.
     pub max_idle: Duration,
+    /// A pool with a service has that wipe the blocks of this many bytes or more; 32 MiB by
+    /// default. A block that fits the processor's cache is best wiped by the thread that fills it.
+    pub background_wipe_bytes: usize,
 }
 
 impl Default for PoolOptions {
     fn default() -> Self {
-        Self { max_bytes: 1 << 30, max_idle: Duration::from_secs(10) }
+        Self {
+            max_bytes: 1 << 30,
+            max_idle: Duration::from_secs(10),
+            background_wipe_bytes: 32 << 20,
+        }
     }
 }
 

@@ -21,11 +21,6 @@ impl Class {
         let capacity = len.checked_next_multiple_of(1 << (len.ilog2() - 2))?;
         Some(Self { capacity, align: align.max(Alignment::DEFAULT) })
     }
-
-    /// A small block is wiped by the thread that takes it, in less time than waking another takes.
-    pub(super) fn is_wiped_elsewhere(self) -> bool {
-        self.capacity >= 1 << 20
-    }
 }
 
 /// A block that is zero beyond the bytes that it has exposed, so a wipe need go no further.
@@ -81,12 +76,21 @@ pub(super) struct Shelves {
     /// The kept blocks include the one that is being wiped.
     pub(super) counters: PoolCounters,
     pub(super) lent_bytes: usize,
+    wiper_minimum: usize,
     /// Whether a wipe is queued with the service, or running there. There is one at most.
     pub(super) has_wiper: bool,
     pub(super) being_wiped: Option<Class>,
 }
 
 impl Shelves {
+    pub(super) fn new(wiper_minimum: usize) -> Self {
+        Self { wiper_minimum, ..Self::default() }
+    }
+
+    pub(super) fn is_for_wiper(&self, class: Class) -> bool {
+        class.capacity >= self.wiper_minimum
+    }
+
     pub(super) fn put(&mut self, mut spare: Spare, now: Duration) {
         spare.idle_since = now;
         self.counters.kept_blocks += 1;
@@ -98,7 +102,7 @@ impl Shelves {
     pub(super) fn has_only_the_wipers(&self, class: Class) -> bool {
         let Some(shelf) = self.shelves.get(&class) else { return false };
         let unwiped = shelf.dirty.len() + usize::from(self.being_wiped == Some(class));
-        self.has_wiper && class.is_wiped_elsewhere() && shelf.wiped.is_empty() && unwiped == 1
+        self.has_wiper && self.is_for_wiper(class) && shelf.wiped.is_empty() && unwiped == 1
     }
 
     /// The newest block of the class, so that a surplus grows old and is trimmed.
@@ -127,7 +131,8 @@ impl Shelves {
     }
 
     fn next_to_wipe(&mut self) -> Option<&mut VecDeque<Spare>> {
-        let large = self.shelves.iter_mut().filter(|(class, _)| class.is_wiped_elsewhere());
+        let large =
+            self.shelves.iter_mut().filter(|(class, _)| class.capacity >= self.wiper_minimum);
         large.map(|(_, shelf)| &mut shelf.dirty).find(|dirty| !dirty.is_empty())
     }
 
