@@ -33,3 +33,8 @@ pub use item::{Deallocate, Device, Fence, LiveItem};
 pub(crate) use queue::DeviceQueue;
 pub use service::Service;
 pub use tracked::Tracked;
+
+/// Runs the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/memory.md")]
+struct Manual;
