@@ -86,6 +86,6 @@ fn each_of_a_million_items_is_freed_once_on_its_own_devices_thread() {
     assert_eq!(TIMES_FREED.iter().position(|times| times.load(Relaxed) != 1), None);
     let counters: Vec<_> = service.devices().map(|d| service.counters(d).unwrap()).collect();
     assert_eq!(counters.iter().map(|c| c.freed.items).sum::<u64>(), ITEMS as u64);
-    assert_eq!(counters.iter().map(|c| c.freed.bytes).sum::<u64>(), (0..ITEMS as u64).sum());
+    assert_eq!(counters.iter().map(|c| c.freed.bytes).sum::<u64>(), (0..ITEMS as u64).sum::<u64>());
     assert!(counters.iter().all(|c| c.live.items + c.pending.items + c.failed.items == 0));
 }
