@@ -64,7 +64,8 @@ pub trait Sink<T> {
     /// Frees `items`, of which there is at least one.
     ///
     /// After `Ok`, the queue drops those that the sink did not take. After `Err` they stay queued,
-    /// so a sink that can fail part-way takes each item as it frees it.
+    /// so a sink that can fail part-way takes each item as it frees it. They stay after a panic
+    /// too: the next flush offers them again, but the queue's drop does not.
     fn free(&mut self, items: Due<'_, T>) -> Result<(), Self::Error>;
 
     /// Receives what is left when the queue is dropped and its last call of [`free`](Self::free)
@@ -162,6 +163,8 @@ impl<T, S: Sink<T>, C: Clock, const N: usize> FreeQueue<T, S, C, N> {
 
     /// Queues `item` and never calls the sink. A full queue hands the item back.
     pub fn hold(&mut self, item: T) -> Result<(), T> {
+        // Once the items that a panic left in doubt have been drained, the sink is trusted again.
+        self.in_sink &= !self.is_empty();
         self.items.push_back(item)
     }
 
@@ -181,8 +184,8 @@ impl<T, S: Sink<T>, C: Clock, const N: usize> FreeQueue<T, S, C, N> {
             let result = self.sink.free(Due::new(&mut self.items));
             self.in_sink = false;
             result?;
-            // One at a time, so that a destructor that panics leaves no dropped item in the queue.
-            self.drain().for_each(drop);
+            // This empties the queue even if a destructor panics, so none is freed again.
+            self.items.clear();
             self.last_flush = self.clock.now();
         }
         Ok(waiting)

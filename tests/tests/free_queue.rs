@@ -158,3 +158,38 @@ fn any_run_of_pushes_polls_and_failures_makes_the_calls_that_a_model_makes() {
         assert_eq!((world.calls.take(), world.abandoned.take()), (calls, waiting), "seed {seed}");
     }
 }
+
+#[test]
+fn items_queued_after_a_panic_has_been_cleared_up_are_freed_at_drop() {
+    let world = World::default();
+    let mut queue: Queue = FreeQueue::new(&world, &world);
+    queue.push(7).unwrap();
+    world.panics.set(true);
+    assert!(catch_unwind(AssertUnwindSafe(|| queue.flush())).is_err());
+    world.panics.set(false);
+    assert!(queue.drain().eq([7]));
+    queue.push(8).unwrap();
+    drop(queue);
+    assert_eq!((world.calls.take(), world.abandoned.take()), (vec![vec![8]], vec![]));
+}
+
+#[test]
+fn a_destructor_that_panics_gets_no_item_freed_twice() {
+    struct Handle<'a>(u32, &'a Cell<u32>);
+    impl Drop for Handle<'_> {
+        fn drop(&mut self) {
+            self.1.set(self.1.get() + 1);
+            assert_ne!(self.0, 1, "a planted panic");
+        }
+    }
+    let (mut freed, dropped) = (Vec::new(), Cell::new(0));
+    let sink = |items: Due<'_, Handle<'_>>| {
+        freed.extend(items.as_slice().iter().map(|handle| handle.0));
+        Ok::<(), ()>(())
+    };
+    let mut queue: FreeQueue<_, _, _> = FreeQueue::new(sink, || Duration::ZERO);
+    (0..4).for_each(|id| assert!(queue.hold(Handle(id, &dropped)).is_ok()));
+    assert!(catch_unwind(AssertUnwindSafe(|| queue.flush())).is_err());
+    drop(queue);
+    assert_eq!((freed, dropped.get()), (vec![0, 1, 2, 3], 4));
+}
