@@ -384,3 +384,39 @@ fn the_counters_and_the_list_of_live_items_lead_to_a_leak() {
     assert_eq!((live[0].location.file(), live[0].location.line()), (file!(), line));
     assert!(live[0].to_string().contains("Vec<u32>, 100 bytes on the host"), "{}", live[0]);
 }
+
+#[test]
+fn an_item_that_grows_after_it_is_tracked_counts_in_full_towards_the_bound() {
+    let service = Service::builder().max_pending_bytes(999).timeout(SHORT).start().unwrap();
+    let mut buffer = service.track(Vec::<u8>::new()).unwrap();
+    buffer.reserve_exact(1000);
+    let (ready, wait) = mpsc::channel();
+    Tracked::add_fence(&buffer, move || wait.try_recv().is_ok());
+    drop(buffer);
+    assert!(matches!(service.wait_for_room(Device::Host), Err(ServiceError::Backlog { .. })));
+
+    ready.send(()).unwrap();
+    service.flush(LONG).unwrap();
+    let counters = service.counters(Device::Host).unwrap();
+    let grown = Amount { items: 1, bytes: 1000 };
+    assert_eq!((counters.live, counters.pending), (items(0), items(0)));
+    assert_eq!((counters.freed, counters.peak), (grown, grown));
+}
+
+#[test]
+fn an_item_that_panics_when_asked_its_size_at_the_drop_is_still_freed() {
+    struct Fickle(Option<usize>);
+    impl Deallocate for Fickle {
+        fn device(&self) -> Device {
+            Device::Host
+        }
+
+        fn size_in_bytes(&self) -> usize {
+            self.0.expect("a planted panic")
+        }
+    }
+    let service = host();
+    service.track(Fickle(Some(100))).unwrap().0 = None;
+    service.flush(LONG).unwrap();
+    assert_eq!(service.counters(Device::Host).unwrap().freed, items(1));
+}

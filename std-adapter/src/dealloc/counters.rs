@@ -5,7 +5,7 @@
 pub struct Amount {
     /// How many items.
     pub items: u64,
-    /// Their bytes, as they gave them when tracked.
+    /// Their bytes: a live item's when it was tracked, any other's when it was dropped.
     pub bytes: u64,
 }
 
@@ -51,13 +51,18 @@ pub struct Counters {
 impl Counters {
     pub(super) fn tracked(&mut self, bytes: u64) {
         self.live.add(bytes);
+        self.raise_peak();
+    }
+
+    fn raise_peak(&mut self) {
         let Self { live, pending, .. } = *self;
         self.peak.raise_to(live.items + pending.items, live.bytes.saturating_add(pending.bytes));
     }
 
-    pub(super) fn dropped(&mut self, bytes: u64) {
-        self.live.remove(bytes);
+    pub(super) fn dropped(&mut self, tracked_bytes: u64, bytes: u64) {
+        self.live.remove(tracked_bytes);
         self.pending.add(bytes);
+        self.raise_peak();
         self.peak_pending.raise_to(self.pending.items, self.pending.bytes);
     }
 

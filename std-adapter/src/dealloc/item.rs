@@ -31,7 +31,7 @@ pub trait Deallocate: Send + Sized + 'static {
     /// The device whose threads must free it. Asked once, when it is tracked.
     fn device(&self) -> Device;
 
-    /// The bytes that freeing it gives back. Asked once, when it is tracked.
+    /// The bytes that freeing it gives back. Asked when it is tracked, and again at the drop.
     fn size_in_bytes(&self) -> usize;
 
     /// Frees it, on one of its device's threads. By default, drops it.
@@ -40,6 +40,7 @@ pub trait Deallocate: Send + Sized + 'static {
     }
 }
 
+/// Host memory, whatever `T` is. What the elements own is not counted, and is simply dropped.
 impl<T: Send + 'static> Deallocate for Vec<T> {
     fn device(&self) -> Device {
         Device::Host
@@ -50,6 +51,7 @@ impl<T: Send + 'static> Deallocate for Vec<T> {
     }
 }
 
+/// Host memory, whatever `T` is. To free a `T` on its own device, track it unboxed.
 impl<T: Send + ?Sized + 'static> Deallocate for Box<T> {
     fn device(&self) -> Device {
         Device::Host

@@ -23,7 +23,8 @@ pub(super) struct Lane<J, L> {
 }
 
 struct State<J, L> {
-    live: BTreeMap<u64, L>,
+    /// By id, each with the bytes that it was admitted with.
+    live: BTreeMap<u64, (u64, L)>,
     ready: VecDeque<(Ticket, J)>,
     /// Jobs behind a fence, by the time of the next look at it.
     deferred: BTreeMap<(Duration, u64), (Ticket, J)>,
@@ -131,16 +132,16 @@ impl<J, L> Lane<J, L> {
         deadline: Option<Duration>,
     ) -> Result<(), Refusal> {
         let mut state = self.enter(deadline)?;
-        state.live.insert(id, record);
+        state.live.insert(id, (bytes, record));
         state.counters.tracked(bytes);
         Ok(())
     }
 
-    /// Queues the job that frees an admitted item.
+    /// Queues the job that frees an admitted item, which by now has `bytes`.
     pub(super) fn release(&self, id: u64, bytes: u64, job: J) {
         let mut state = self.lock();
-        state.live.remove(&id);
-        state.counters.dropped(bytes);
+        let tracked_bytes = state.live.remove(&id).map_or(0, |(bytes, _)| bytes);
+        state.counters.dropped(tracked_bytes, bytes);
         self.push(state, Some(bytes), job);
     }
 
@@ -282,7 +283,7 @@ impl<J, L> Lane<J, L> {
             records.reserve(PAGE);
             let state = self.lock();
             let mut rest = state.live.range(first..=last);
-            records.extend(rest.by_ref().take(PAGE).map(|(_, record)| record.clone()));
+            records.extend(rest.by_ref().take(PAGE).map(|(_, (_, record))| record.clone()));
             from = rest.next().map(|(&id, _)| id);
         }
         records

@@ -5,12 +5,15 @@ use std::mem::take;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::worker::Job;
+use super::worker::{Job, contain};
 use super::{Deallocate, DeviceQueue, Fence, LiveItem};
 
 /// Owns an item, and queues it for its device's threads when dropped.
 ///
 /// For several handles, put it in an [`Arc`]: the last one to go queues the item.
+///
+/// The item can be changed through the handle, but must stay on its device. Memory that a change
+/// lets go of, as when a `Vec` grows, is freed there and then, whatever the fences say.
 pub struct Tracked<T: Deallocate> {
     /// Boxed now, so that the drop has only a pointer to move. `None` only during the drop.
     item: Option<Box<T>>,
@@ -54,6 +57,10 @@ impl<T: Deallocate> Drop for Tracked<T> {
     fn drop(&mut self) {
         if let Some(item) = self.item.take() {
             let fences = take(self.fences.get_mut().unwrap_or_else(PoisonError::into_inner));
+            // It may have grown through the handle, and the bound has to see all of it.
+            if let Ok(bytes) = contain(|| Ok(T::size_in_bytes(&item))) {
+                self.record.bytes = bytes as u64;
+            }
             let job = Job::free(item, self.record, fences);
             self.queue.lane.release(self.record.id, self.record.bytes, job);
         }
