@@ -420,3 +420,21 @@ fn an_item_that_panics_when_asked_its_size_at_the_drop_is_still_freed() {
     service.flush(LONG).unwrap();
     assert_eq!(service.counters(Device::Host).unwrap().freed, items(1));
 }
+
+#[test]
+fn what_a_periodic_task_owns_is_dropped_once_the_task_can_never_run_again() {
+    let (service, owned) = (host(), Arc::new(()));
+    let add = |target: &Arc<()>| {
+        let owned = Arc::clone(&owned);
+        service.when_idle(target, Duration::MAX, move |()| Ok::<_, Infallible>(Arc::clone(&owned)));
+    };
+    let tasks = || Arc::strong_count(&owned) - 1;
+    let lasting = Arc::new(());
+    (0..100).for_each(|_| add(&Arc::new(())));
+    add(&lasting);
+    assert_eq!(tasks(), 1);
+    service.shutdown(LONG).unwrap();
+    assert_eq!(tasks(), 0);
+    add(&lasting);
+    assert_eq!(tasks(), 0);
+}

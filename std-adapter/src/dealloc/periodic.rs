@@ -19,9 +19,15 @@ struct Task {
     due: Duration,
 }
 
+#[derive(Default)]
+struct Tasks {
+    list: Vec<Task>,
+    closed: bool,
+}
+
 pub(super) struct Periodic {
     queue: Arc<DeviceQueue>,
-    tasks: Mutex<Vec<Task>>,
+    tasks: Mutex<Tasks>,
 }
 
 impl Periodic {
@@ -29,7 +35,7 @@ impl Periodic {
         Self { queue, tasks: Mutex::default() }
     }
 
-    fn tasks(&self) -> MutexGuard<'_, Vec<Task>> {
+    fn tasks(&self) -> MutexGuard<'_, Tasks> {
         self.tasks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -43,7 +49,7 @@ impl Periodic {
         let due = now().saturating_add(interval);
         let (target, weak) = (Arc::downgrade(target), Arc::downgrade(target));
         let run = Box::new(move || weak.upgrade().map_or(Ok(()), |target| task(&target)));
-        self.tasks().push(Task { run, target, interval, due });
+        self.keep(Task { run, target, interval, due });
         self.queue.lane.schedule_periodic(due);
         self.queue.lane.wake_all();
     }
@@ -53,22 +59,40 @@ impl Periodic {
         // Taken out of the list while it runs, since it may add another.
         if let Some(mut task) = self.take_due() {
             run(&mut task.run);
-            if task.target.strong_count() > 0 {
-                task.due = now().saturating_add(task.interval);
-                self.tasks().push(task);
-            } else {
-                quietly(|| drop(task));
-            }
+            task.due = now().saturating_add(task.interval);
+            self.keep(task);
         }
-        let next = self.tasks().iter().map(|task| task.due).min();
+        let next = self.tasks().list.iter().map(|task| task.due).min();
         if let Some(due) = next {
             self.queue.lane.schedule_periodic(due);
         }
     }
 
-    fn take_due(&self) -> Option<Task> {
+    /// Drops the tasks, now and as they come: one may own a device's context, or the service.
+    pub(super) fn close(&self) {
         let mut tasks = self.tasks();
+        tasks.closed = true;
+        drop_finished(tasks);
+    }
+
+    fn keep(&self, task: Task) {
+        let mut tasks = self.tasks();
+        tasks.list.push(task);
+        drop_finished(tasks);
+    }
+
+    fn take_due(&self) -> Option<Task> {
+        let tasks = &mut self.tasks().list;
         let (index, task) = tasks.iter().enumerate().min_by_key(|(_, task)| task.due)?;
         (task.due <= now()).then(|| tasks.swap_remove(index))
     }
+}
+
+/// Does not wait for a task's next turn, which may never come. Its destructor runs unlocked.
+fn drop_finished(mut tasks: MutexGuard<'_, Tasks>) {
+    let closed = tasks.closed;
+    let is_finished = |task: &mut Task| closed || task.target.strong_count() == 0;
+    let finished: Vec<_> = tasks.list.extract_if(.., is_finished).collect();
+    drop(tasks);
+    finished.into_iter().for_each(|task| quietly(|| drop(task)));
 }

@@ -126,6 +126,7 @@ impl Service {
 impl Running {
     fn shutdown(&self, timeout: Duration) -> Result<(), ServiceError> {
         self.queues.iter().for_each(|queue| queue.lane.close());
+        self.periodic.close();
         let deadline = deadline(timeout)?;
         // A deallocator may drop handles of any device. With no new items, that comes to an end.
         while flush(&self.queues, deadline)? != marks(&self.queues) {}
