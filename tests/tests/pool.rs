@@ -1,7 +1,7 @@
 //! The pool of aligned blocks.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -160,6 +160,41 @@ fn past_the_services_bound_an_allocation_times_out_but_reuse_goes_on() {
     ready.store(true, SeqCst);
     service.flush(LONG).unwrap();
     block.grow(4096, Alignment::DEFAULT).unwrap();
+}
+
+#[test]
+fn past_the_services_bound_a_kept_block_is_lent_at_once_though_its_wiper_has_not_come() {
+    let service = Service::builder().max_pending_items(0).timeout(LONG / 6).start().unwrap();
+    let pool = Pool::with_service(capped(10 * MIB), &service).unwrap();
+    let mut block = take(&pool, MIB);
+    block.bytes_mut().fill(7);
+
+    // Each of these takes up one of the two threads until its sender goes.
+    let blockers = [0, 1].map(|_| service.track(vec![0u8]).unwrap()).map(|item| {
+        let ((begin, begun), (release, released)) = (mpsc::channel(), mpsc::channel::<()>());
+        Tracked::add_fence(&item, move || begin.send(()).is_ok() && released.recv().is_err());
+        drop(item);
+        begun.recv_timeout(LONG).unwrap();
+        release
+    });
+    drop(block);
+    let start = Instant::now();
+    assert!(is_zero(take(&pool, MIB).bytes()));
+    assert!(start.elapsed() < LONG / 6, "it waited for room");
+    assert_eq!(pool.counters().allocated, 1);
+    drop(blockers);
+}
+
+#[test]
+fn an_allocation_that_has_waited_for_the_pools_own_blocks_reuses_one() {
+    let service = Service::builder().max_pending_items(0).timeout(LONG).start().unwrap();
+    let pool = Pool::with_service(capped(MIB), &service).unwrap();
+    for _ in 0..5 {
+        let block = service.track(take(&pool, 4096)).unwrap();
+        let start = Instant::now();
+        Tracked::add_fence(&block, move || start.elapsed() > Duration::from_millis(5));
+    }
+    assert_eq!(pool.counters().allocated, 1);
 }
 
 #[test]

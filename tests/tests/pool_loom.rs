@@ -22,6 +22,10 @@ mod dealloc {
             Ok(())
         }
 
+        pub fn has_room(&self) -> bool {
+            true
+        }
+
         pub fn free(&self, _: batchwire::HeapBlock) {}
 
         pub fn run(&self, chore: impl FnOnce() + Send + 'static) -> bool {

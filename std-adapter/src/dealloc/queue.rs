@@ -42,6 +42,10 @@ impl DeviceQueue {
         self.lane.wait_for_room(self.deadline()).map_err(|refusal| self.explain(refusal))
     }
 
+    pub(crate) fn has_room(&self) -> bool {
+        !self.lane.counters().pending.exceeds(self.bound)
+    }
+
     #[track_caller]
     pub(super) fn track<T: Deallocate>(
         self: &Arc<Self>,

@@ -37,10 +37,7 @@ impl Keeper {
     /// A block that exposes `len` zeros.
     pub(super) fn lend(&self, len: usize, align: Alignment) -> Result<Spare> {
         let class = Class::of(len, align).ok_or(ErrorKind::Overflow)?;
-        let mut spare = match self.reuse(class, true) {
-            Some(spare) => spare,
-            None => self.allocate(class).or_else(|error| self.reuse(class, false).ok_or(error))?,
-        };
+        let mut spare = self.find(class)?;
         spare.wipe();
         spare.expose(len);
         Ok(spare)
@@ -50,18 +47,40 @@ impl Keeper {
         self.shelves.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A kept block, which may be dirty.
-    ///
-    /// A class's only block is left to the wiper if the cap has room for one more. The caller
-    /// allocates that, and from then on uses one while the other is wiped. If the wiper falls
-    /// behind, the caller wipes. So a loop needs one block more than it holds, whatever the timing.
-    fn reuse(&self, class: Class, can_allocate: bool) -> Option<Spare> {
-        let mut shelves = self.shelves();
-        let total = shelves.lent_bytes + shelves.counters.kept_bytes;
-        let has_room = total.saturating_add(class.capacity) <= self.options.max_bytes;
-        if can_allocate && has_room && shelves.has_only_the_wipers(class) {
-            return None;
+    /// A block, which may be dirty.
+    fn find(&self, class: Class) -> Result<Spare> {
+        let second = if self.wants_a_second(class) { self.allocate(class).ok() } else { None };
+        if let Some(spare) = second.or_else(|| self.reuse(class)) {
+            return Ok(spare);
         }
+        let Some(host) = &self.host else { return self.allocate(class) };
+        let room = host.wait_for_room();
+        // The frees that it waited for may have been this pool's own blocks, tracked.
+        match (self.reuse(class), room) {
+            (Some(spare), _) => Ok(spare),
+            (None, Err(ServiceError::Backlog { pending, .. })) => {
+                Err(ErrorKind::FreesPending { items: pending.items, bytes: pending.bytes }.into())
+            }
+            (None, _) => self.allocate(class),
+        }
+    }
+
+    /// A class's only block is left to the wiper if the cap and the service have room for one more.
+    /// The caller allocates that, and from then on uses one while the other is wiped. If the wiper
+    /// falls behind, the caller wipes. So a loop needs one block more than it holds, whatever the
+    /// timing.
+    fn wants_a_second(&self, class: Class) -> bool {
+        let Some(host) = &self.host else { return false };
+        let shelves = self.shelves();
+        let total = shelves.lent_bytes + shelves.counters.kept_bytes;
+        let wanted = total.saturating_add(class.capacity) <= self.options.max_bytes
+            && shelves.has_only_the_wipers(class);
+        drop(shelves);
+        wanted && host.has_room()
+    }
+
+    fn reuse(&self, class: Class) -> Option<Spare> {
+        let mut shelves = self.shelves();
         loop {
             match shelves.lend(class) {
                 None if shelves.being_wiped == Some(class) => {}
@@ -72,12 +91,6 @@ impl Keeper {
     }
 
     fn allocate(&self, class: Class) -> Result<Spare> {
-        if let Some(host) = &self.host
-            && let Err(ServiceError::Backlog { pending, .. }) = host.wait_for_room()
-        {
-            let (items, bytes) = (pending.items, pending.bytes);
-            return Err(ErrorKind::FreesPending { items, bytes }.into());
-        }
         let spare = Spare::allocate(class)?;
         let mut shelves = self.shelves();
         shelves.counters.allocated += 1;
