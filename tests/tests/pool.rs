@@ -250,3 +250,20 @@ fn an_impossible_size_is_an_error() {
     assert_eq!(kind(usize::MAX), ErrorKind::Overflow);
     assert!(matches!(kind(usize::MAX / 2), ErrorKind::OutOfMemory(_)));
 }
+
+#[test]
+fn extending_a_block_keeps_its_contents_and_adds_only_zeros() {
+    let pool = Pool::default();
+    take(&pool, 5120).bytes_mut().fill(0xaa);
+    let (mut block, mut written) = (pool.empty_block(), 0);
+    for len in [10, 200, 5, 4097, 5120, 100_000] {
+        block.extend(len).unwrap();
+        let (old, new) = block.bytes().split_at(written);
+        assert!(old.iter().all(|&byte| byte == 7) && is_zero(new), "{len}");
+        assert!(block.bytes().len() >= len && Alignment::DEFAULT.is_aligned(block.bytes()));
+        block.bytes_mut().fill(7);
+        written = block.bytes().len();
+    }
+    assert!(block.extend(usize::MAX).is_err());
+    assert_eq!(block.bytes(), [7; 100_000]);
+}

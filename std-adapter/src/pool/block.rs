@@ -38,6 +38,18 @@ impl Storage for PooledBlock {
         }
         Ok(())
     }
+
+    fn extend(&mut self, len: usize) -> Result<()> {
+        match &mut self.spare {
+            Some(spare) if len <= spare.capacity() => spare.expose(len),
+            _ => {
+                let mut larger = self.pool.take(len, Alignment::DEFAULT)?;
+                larger.bytes_mut()[..self.bytes().len()].copy_from_slice(self.bytes());
+                *self = larger;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Tracked, a block goes back to its pool only once its fences are ready.
