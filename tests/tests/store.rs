@@ -18,6 +18,7 @@ const MISSING: u32 = u32::MAX;
 struct Calls {
     frees: Mutex<Vec<Vec<u32>>>,
     is_down: AtomicBool,
+    panics: AtomicBool,
     /// A free meets the test here twice: as it begins, and before it ends.
     pause: Mutex<Option<Arc<Barrier>>>,
 }
@@ -49,6 +50,7 @@ impl Store for Recorder {
     fn free(&self, ids: &[u32]) -> Result<(), &'static str> {
         let pause = self.0.pause.lock().unwrap().take();
         pause.inspect(|barrier| _ = (barrier.wait(), barrier.wait()));
+        assert!(!self.0.panics.load(SeqCst), "a planted panic");
         if self.0.is_down.load(SeqCst) {
             return Err("down");
         }
@@ -182,4 +184,27 @@ fn freeing_can_be_switched_off_in_code_or_by_the_environment() {
         let output = String::from_utf8(output.stdout).unwrap();
         assert!(output.contains(expected), "{value:?}: {output}");
     }
+}
+
+#[test]
+fn a_store_that_has_panicked_and_recovered_is_still_flushed_at_drop() {
+    let recorder = Recorder::default();
+    let store = recorder.behind(BY_COUNT);
+    store.get_and_free(&1).unwrap();
+    recorder.0.panics.store(true, SeqCst);
+    thread::scope(|scope| assert!(scope.spawn(|| store.flush()).join().is_err()));
+    recorder.0.panics.store(false, SeqCst);
+    store.get_and_free(&2).unwrap();
+    drop(store);
+    assert_eq!(recorder.frees(), [[1, 2]]);
+}
+
+#[test]
+fn a_store_whose_panic_unwinds_through_its_owner_is_not_called_again() {
+    let recorder = Recorder::default();
+    let store = recorder.behind(BY_COUNT);
+    store.get_and_free(&1).unwrap();
+    recorder.0.panics.store(true, SeqCst);
+    // A second panic, during the drop, would abort the process.
+    assert!(thread::spawn(move || store.flush()).join().is_err());
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
-use std::{env, fmt, slice};
+use std::{env, fmt, slice, thread};
 
 use super::Store;
 use crate::clock::{Clock, SystemClock};
@@ -175,8 +175,8 @@ impl<S: Store, C: Clock> FreeingStore<S, C> {
 
 impl<S: Store, C: Clock> Drop for FreeingStore<S, C> {
     fn drop(&mut self) {
-        // If the store has panicked, another panic here would abort the process.
-        if !self.queue.is_poisoned() {
+        // If it is the store's panic that unwinds through here, another would abort the process.
+        if !(thread::panicking() && self.queue.is_poisoned()) {
             // After an error, the queue's own drop tries once more and then reports.
             drop(self.flush());
         }

@@ -40,7 +40,7 @@ pub trait Store {
     /// The value of `id`.
     fn get(&self, id: &Self::Id) -> Result<Self::Value, Self::Error>;
 
-    /// Frees all of `ids`. After an error they are all offered again, so an id that is gone
-    /// already must not be an error.
+    /// Frees all of `ids`. After an error or a panic they are all offered again, so an id that is
+    /// gone already must not be an error.
     fn free(&self, ids: &[Self::Id]) -> Result<(), Self::Error>;
 }
