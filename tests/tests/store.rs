@@ -187,6 +187,39 @@ fn freeing_can_be_switched_off_in_code_or_by_the_environment() {
 }
 
 #[test]
+fn with_the_thresholds_out_of_reach_only_a_periodic_flush_frees() {
+    struct Threads(Mutex<Vec<String>>);
+    impl Store for Threads {
+        type Id = u32;
+        type Value = ();
+        type Error = &'static str;
+
+        fn get(&self, _: &u32) -> Result<(), &'static str> {
+            Ok(())
+        }
+
+        fn free(&self, ids: &[u32]) -> Result<(), &'static str> {
+            let name = thread::current().name().ok_or("no name")?.to_owned();
+            self.0.lock().unwrap().extend(vec![name; ids.len()]);
+            Ok(())
+        }
+    }
+    let (service, mut options) = (Service::builder().start().unwrap(), FreeingOptions::default());
+    options.thresholds = Thresholds::new(4095, Duration::MAX);
+    let store = FreeingStore::with_options(Threads(Mutex::default()), options, SystemClock);
+    let store = Arc::new(store.unwrap());
+    service.when_idle(&store, Duration::from_millis(1), FreeingStore::flush);
+    (0..1000).for_each(|id| store.get_and_free(&id).unwrap());
+
+    let start = Instant::now();
+    while !store.waiting().is_empty() {
+        assert!(start.elapsed() < Duration::from_secs(60));
+        thread::sleep(Duration::from_millis(5));
+    }
+    assert_eq!(*store.store().0.lock().unwrap(), ["free-host-0"; 1000]);
+}
+
+#[test]
 fn a_store_that_has_panicked_and_recovered_is_still_flushed_at_drop() {
     let recorder = Recorder::default();
     let store = recorder.behind(BY_COUNT);
