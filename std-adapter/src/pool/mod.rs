@@ -1,0 +1,139 @@
+//! A pool of aligned blocks, so that a steady loop allocates nothing and takes no page faults.
+//!
+//! ```
+//! use batchwire::{ArrayView, Batch, pack, pool::Pool};
+//!
+//! let packet = pack(&[("reward", ArrayView::vector(&[1.5f32; 1000]))])?;
+//! let pool = Pool::default();
+//! for _ in 0..10 {
+//!     let mut batch = Batch::with_storage(pool.empty_block());
+//!     batch.unpack(&packet)?;
+//!     assert_eq!(batch.slice::<f32>("reward")?, [1.5; 1000]);
+//! } // each batch's block goes back to the pool
+//! assert_eq!((pool.counters().allocated, pool.counters().reused), (1, 9));
+//! # Ok::<(), batchwire::Error>(())
+//! ```
+
+mod block;
+mod keeper;
+mod shelves;
+
+use std::convert::Infallible;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use block::PooledBlock;
+use keeper::Keeper;
+
+use crate::Result;
+use crate::align::Alignment;
+use crate::clock::{Clock, SystemClock};
+use crate::dealloc::{Device, Service, ServiceError};
+
+/// A pool's settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PoolOptions {
+    /// The most bytes kept for reuse; 1 GiB by default. Blocks in use do not count.
+    pub max_bytes: usize,
+    /// A trim frees the blocks that have been unused for longer than this; 10 s by default.
+    pub max_idle: Duration,
+    /// A pool with a service has that wipe the blocks of this many bytes or more; 32 MiB by
+    /// default. A block that fits the processor's cache is best wiped by the thread that fills it.
+    pub background_wipe_bytes: usize,
+}
+
+impl Default for PoolOptions {
+    fn default() -> Self {
+        Self {
+            max_bytes: 1 << 30,
+            max_idle: Duration::from_secs(10),
+            background_wipe_bytes: 32 << 20,
+        }
+    }
+}
+
+/// What a pool has done, and what it holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PoolCounters {
+    /// Blocks that came from the allocator.
+    pub allocated: u64,
+    /// Blocks that were handed out again.
+    pub reused: u64,
+    /// Blocks kept for reuse now.
+    pub kept_blocks: usize,
+    /// Their bytes.
+    pub kept_bytes: usize,
+}
+
+/// Blocks of host memory, reused by size class. Clones share the blocks.
+#[derive(Clone)]
+pub struct Pool(Arc<Keeper>);
+
+impl Pool {
+    /// A pool that does all its work on its callers' threads, and trims when told to.
+    pub fn new(options: PoolOptions) -> Self {
+        Self::with_clock(options, SystemClock)
+    }
+
+    /// As [`new`](Self::new), with idle time told by `clock`.
+    pub fn with_clock(options: PoolOptions, clock: impl Clock + Send + Sync + 'static) -> Self {
+        Self(Arc::new(Keeper::new(options, Box::new(clock), None)))
+    }
+
+    /// A pool whose blocks are wiped, trimmed and freed on the host threads of `service`.
+    ///
+    /// The pool does not keep the service running. After a shutdown it is like one from
+    /// [`new`](Self::new).
+    pub fn with_service(options: PoolOptions, service: &Service) -> Result<Self, ServiceError> {
+        let host = Arc::clone(service.queue(Device::Host)?);
+        let pool = Self(Arc::new(Keeper::new(options, Box::new(SystemClock), Some(host))));
+        let interval = (options.max_idle / 2).max(Duration::from_millis(10));
+        service.when_idle(&pool.0, interval, |pool| Ok::<_, Infallible>(pool.trim()));
+        Ok(pool)
+    }
+
+    /// `len` zeros that start on a boundary.
+    ///
+    /// If it has to allocate, a pool with a service first waits for room on the host.
+    pub fn take(&self, len: usize, align: Alignment) -> Result<PooledBlock> {
+        Ok(PooledBlock::new(self.clone(), Some(self.0.lend(len, align)?)))
+    }
+
+    /// A block of no bytes, which takes its memory from this pool when it grows. Decode into it.
+    pub fn empty_block(&self) -> PooledBlock {
+        PooledBlock::new(self.clone(), None)
+    }
+
+    /// Frees the blocks that have been idle for too long, and gives their bytes.
+    pub fn trim(&self) -> usize {
+        self.0.trim()
+    }
+
+    /// Frees every kept block, except one that is being wiped, and gives their bytes.
+    pub fn clear(&self) -> usize {
+        self.0.clear()
+    }
+
+    /// The counters, all read at one moment.
+    pub fn counters(&self) -> PoolCounters {
+        self.0.counters()
+    }
+}
+
+impl Default for Pool {
+    fn default() -> Self {
+        Self::new(PoolOptions::default())
+    }
+}
+
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pool")
+            .field("options", &self.0.options)
+            .field("counters", &self.counters())
+            .finish_non_exhaustive()
+    }
+}
