@@ -15,6 +15,7 @@ mod batch;
 mod checksum;
 pub mod clock;
 mod codec;
+pub mod collector;
 pub mod concat;
 mod dtype;
 mod error;

@@ -36,7 +36,8 @@ mod threads;
 pub use batch::{Batch, unpack, unpack_concat};
 pub use batchwire_core::{
     AlignedBuffer, ArrayView, Axis, BatchView, DType, Element, Error, ErrorKind, Filter, Input,
-    Limit, Limits, Result, Shape, Storage, align, concat, free_queue, lz4, packet, schema,
+    Limit, Limits, Result, Shape, Storage, align, collector, concat, free_queue, lz4, packet,
+    schema,
 };
 pub use heap::HeapBlock;
 pub use nested::Nested;

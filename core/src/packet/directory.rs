@@ -60,7 +60,7 @@ impl<'a> Items<'a> {
 }
 
 // An entry's first byte: a filter's code in the low six bits, and flags for the numbers after it.
-const PLAIN: u8 = 0;
+pub(crate) const PLAIN: u8 = 0;
 const DELTA: u8 = 1;
 pub(crate) const SENSOR: u8 = 2;
 const OWN_ROWS: u8 = 0x40;

@@ -84,7 +84,7 @@ impl<'a> Schema<'a> {
 
     /// The fields that hold data, in order.
     pub fn fields(&self) -> Fields<'a> {
-        Fields(Cursor(self.bytes))
+        Fields::of(self)
     }
 
     /// Every leaf of the nested value, depth first: the fields, and the leaves with no data.
@@ -105,6 +105,10 @@ impl<'a> Schema<'a> {
 pub struct Fields<'a>(Cursor<'a>);
 
 impl<'a> Fields<'a> {
+    pub(crate) const fn of(schema: &Schema<'a>) -> Self {
+        Self(Cursor(schema.bytes))
+    }
+
     pub(crate) const fn const_next(&mut self) -> Option<Field<'a>> {
         // The bytes have been checked, so the only error left is their end.
         while let Ok((_, leaf)) = field::read_leaf(&mut self.0) {
