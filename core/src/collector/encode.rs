@@ -32,10 +32,10 @@ pub(super) fn write_packet(
         sink.bytes(&const { body_header(BlockSize::KiB64) });
         len = sink.len();
         let mut column = 0;
-        for field in config.schema.fields() {
-            let (columns, size) = (column..column + field.row_bytes(), field.dtype().size());
+        for (size, row_bytes) in config.schema.sizes() {
+            let columns = column..column + row_bytes;
             let (word, data) = rest.get_mut(len..)?.split_first_chunk_mut::<WORD>()?;
-            let plain = data.get_mut(..count * field.row_bytes())?;
+            let plain = data.get_mut(..count * row_bytes)?;
             // A sensor block must be shorter than the plain one: that is what tells them apart.
             let shorter = plain.split_last_mut().filter(|_| filtered);
             let packed =

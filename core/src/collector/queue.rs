@@ -7,8 +7,8 @@
 
 use core::marker::PhantomData;
 use core::ptr::NonNull;
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU32, compiler_fence};
 use core::{fmt, slice};
 
 use bytemuck::NoUninit;
@@ -120,11 +120,27 @@ impl Producer<'_> {
             return Err(PushError::Full);
         }
         // SAFETY: the queue is not full, so the row at `at` is this side's, and `row` is its size.
-        unsafe { bytes.add(at).as_ptr().copy_from_nonoverlapping(row.as_ptr(), row.len()) };
+        copy(row, unsafe { slice::from_raw_parts_mut(bytes.add(at).as_ptr(), row.len()) });
         self.0.at = if at + row.len() == len { 0 } else { at + row.len() };
         counters.pushed.store(pushed.wrapping_add(1), Release);
         Ok(())
     }
+}
+
+/// A chip's `memcpy` takes a short row a byte at a time, at several times the cost of this.
+#[inline(always)]
+fn copy(row: &[u8], place: &mut [u8]) {
+    if row.len() > 64 {
+        return place.copy_from_slice(row);
+    }
+    let ((words, bytes), (word_places, byte_places)) =
+        (row.as_chunks::<4>(), place.as_chunks_mut());
+    for (word, place) in words.iter().zip(word_places) {
+        *place = *word;
+        // No instruction, but it keeps the compiler from making `memcpy` of the loop.
+        compiler_fence(Release);
+    }
+    byte_places.copy_from_slice(bytes);
 }
 
 impl fmt::Debug for Producer<'_> {

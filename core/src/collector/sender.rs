@@ -63,6 +63,11 @@ impl<'a> Sender<'a> {
         if self.unsent.is_empty() && (full || late || self.flushing.is_some()) {
             self.encode(queued.min(self.config.packet_rows.into()), now);
         }
+        self.unsent()
+    }
+
+    /// What is left of the latest packet. Unlike [`poll`](Self::poll), this never makes another.
+    pub fn unsent(&self) -> &[u8] {
         self.packet.get(self.unsent.clone()).unwrap_or_default()
     }
 

@@ -19,6 +19,7 @@
 mod build;
 mod field;
 mod path;
+mod sizes;
 mod time;
 mod validate;
 

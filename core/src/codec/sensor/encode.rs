@@ -1,23 +1,7 @@
-//! The sensor filter's encoder. It runs on small chips too: one pass, no table, no panic.
+//! The sensor filter's encoder. It runs on small chips too: no table, and little stack.
 
-use core::ops::{BitOr, BitXor, Shl, Shr};
-
+use super::channel::{Channel, Rows, Word};
 use super::{CONSTANT, GROUP, NIBBLE_SIZE, RAMP, nibble_width};
-
-/// Rows in this machine's byte order, in up to two runs as a ring holds them.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Rows<'a> {
-    /// Each run is whole rows.
-    pub(crate) runs: [&'a [u8]; 2],
-    /// The bytes of one row. Not 0.
-    pub(crate) stride: usize,
-}
-
-impl<'a> Rows<'a> {
-    pub(crate) fn contiguous(bytes: &'a [u8], stride: usize) -> Self {
-        Self { runs: [bytes, &[]], stride }
-    }
-}
 
 /// Encodes the elements of `size` bytes that lie at `columns` of each row. Gives the length, or
 /// `None` if `output` is too small.
@@ -32,10 +16,16 @@ pub(crate) fn encode(
     let mut column = columns.start;
     while column < columns.end {
         match size {
-            1 => encode_channel(Channel::<1>::new(rows, column), &mut output),
-            2 => encode_channel(Channel::<2>::new(rows, column), &mut output),
-            4 => encode_channel(Channel::<4>::new(rows, column), &mut output),
-            _ => encode_channel(Channel::<8>::new(rows, column), &mut output),
+            8 => encode_channel::<_, { 4 * GROUP }>(
+                Channel::<i64>::new(rows, column, size)?,
+                size,
+                &mut output,
+            ),
+            _ => encode_channel::<_, { 8 * GROUP }>(
+                Channel::<i32>::new(rows, column, size)?,
+                size,
+                &mut output,
+            ),
         }?;
         column += size;
     }
@@ -60,172 +50,126 @@ pub(crate) fn estimate(bytes: &[u8], size: usize, row_bytes: usize) -> (usize, u
     (encoded.sum(), channels * count * size)
 }
 
-/// An unsigned integer that elements are worked on in: `u32` up to four bytes, to suit small chips.
-trait Word:
-    Copy
-    + PartialEq
-    + From<u8>
-    + Into<u64>
-    + BitOr<Output = Self>
-    + BitXor<Output = Self>
-    + Shl<u32, Output = Self>
-    + Shr<u32, Output = Self>
-{
-    const BITS: u32;
-    fn minus(self, other: Self) -> Self;
-    fn shift_signed(self, bits: u32) -> Self;
-    fn leading_zeros(self) -> u32;
-    fn trailing_zeros(self) -> u32;
-}
-
-macro_rules! words {
-    ($($word:ty, $signed:ty;)*) => {$(
-        impl Word for $word {
-            const BITS: u32 = <$word>::BITS;
-            fn minus(self, other: Self) -> Self { self.wrapping_sub(other) }
-            fn shift_signed(self, bits: u32) -> Self { (self as $signed).wrapping_shr(bits) as Self }
-            fn leading_zeros(self) -> u32 { self.leading_zeros() }
-            fn trailing_zeros(self) -> u32 { self.trailing_zeros() }
-        }
-    )*};
-}
-words!(u32, i32; u64, i64;);
-
-/// The values of one channel, of `SIZE` bytes each.
-#[derive(Clone)]
-struct Channel<'a, const SIZE: usize> {
-    run: &'a [u8],
-    next_run: &'a [u8],
-    /// Where the next value is in `run`.
-    at: usize,
-    stride: usize,
-}
-
-impl<'a, const SIZE: usize> Channel<'a, SIZE> {
-    fn new(Rows { runs: [run, next_run], stride }: Rows<'a>, column: usize) -> Self {
-        Self { run, next_run, at: column, stride }
-    }
-
-    #[inline(always)]
-    fn next_bytes(&mut self) -> Option<[u8; SIZE]> {
-        loop {
-            if let Some(&bytes) = self.run.get(self.at..).and_then(<[u8]>::first_chunk) {
-                self.at += self.stride;
-                return Some(bytes);
-            }
-            if self.next_run.is_empty() {
-                return None;
-            }
-            self.at = self.at.wrapping_sub(self.run.len());
-            self.run = core::mem::take(&mut self.next_run);
-        }
-    }
-}
-
-macro_rules! channels {
-    ($($size:literal, $element:ty, $word:ty;)*) => {$(
-        impl Iterator for Channel<'_, $size> {
-            type Item = $word;
-
-            #[inline(always)]
-            fn next(&mut self) -> Option<$word> {
-                self.next_bytes().map(|bytes| <$element>::from_ne_bytes(bytes).into())
-            }
-        }
-    )*};
-}
-channels!(1, u8, u32; 2, u16, u32; 4, u32, u32; 8, u64, u64;);
-
+/// Reads `BATCH` steps in one go.
 #[inline(never)]
-fn encode_channel<'a, W: Word, const SIZE: usize>(
-    mut values: Channel<'a, SIZE>,
+fn encode_channel<W: Word, const BATCH: usize>(
+    mut channel: Channel<'_, W>,
+    size: usize,
     output: &mut Output<'_>,
-) -> Option<()>
-where
-    Channel<'a, SIZE>: Iterator<Item = W>,
-{
-    // Steps are kept in the top of the word, where they wrap as the element does.
-    let spare = W::BITS - 8 * SIZE as u32;
+) -> Option<()> {
     let zero = W::from(0);
-    let first = values.next()?;
+    let mut steps = [zero; BATCH];
+    channel.read(&mut steps[..1]);
+    let first = steps[0];
 
     // Noisy data settles both questions within a few rows.
-    let (mut last, mut ramp, mut any_bits, mut uneven) = (first, None, zero, false);
-    for value in values.clone() {
-        let step = value.minus(last) << spare;
-        (last, any_bits) = (value, any_bits | step);
-        uneven |= *ramp.get_or_insert(step) != step;
-        if uneven && any_bits.trailing_zeros() == spare {
-            break;
+    let (mut ahead, mut ramp, mut any_bits, mut uneven) = (channel, None, zero, false);
+    while !(uneven && any_bits.trailing_zeros() == 0)
+        && let Some(steps @ [_, ..]) = {
+            let count = ahead.read(&mut steps[..GROUP]);
+            steps.get(..count)
         }
-    }
-    if !uneven {
-        output.start(if any_bits == zero { CONSTANT } else { RAMP }, first.into(), SIZE)?;
-        return output.number((any_bits >> spare).into(), if any_bits == zero { 0 } else { SIZE });
+    {
+        let ramp = *ramp.get_or_insert(steps[0]);
+        for &step in steps {
+            (any_bits, uneven) = (any_bits | step, uneven | (step != ramp));
+        }
     }
     let shift = any_bits.trailing_zeros();
-    output.start((shift - spare) as u8, first.into(), SIZE)?;
+    let mode = match (uneven, any_bits == zero) {
+        (true, _) => shift as u8,
+        (false, true) => CONSTANT,
+        (false, false) => RAMP,
+    };
+    output.number(mode.into(), 1)?;
+    output.number(first.into(), size)?;
+    if !uneven {
+        return output.number(any_bits.into(), if mode == RAMP { size } else { 0 });
+    }
 
     let mut unpaired: Option<&mut u8> = None;
-    last = first;
     loop {
-        let (mut codes, mut all_codes, mut count) = ([zero; GROUP], zero, 0);
-        for code in &mut codes {
-            let Some(value) = values.next() else { break };
-            let step = (value.minus(last) << spare).shift_signed(shift);
-            *code = step << 1 ^ step.shift_signed(W::BITS - 1);
-            (last, all_codes, count) = (value, all_codes | *code, count + 1);
+        let count = channel.read(&mut steps);
+        let steps = steps.get_mut(..count.next_multiple_of(GROUP))?;
+        if count < BATCH {
+            steps.get_mut(count..)?.fill(zero);
         }
-        if count == 0 {
-            return Some(());
-        }
-        let mut width = W::BITS - all_codes.leading_zeros();
-        if SIZE > NIBBLE_SIZE {
-            output.take(1)?[0] = width as u8;
-        } else {
-            let nibble = width.min(15) as u8;
-            width = nibble_width(nibble);
-            match unpaired.take() {
-                Some(byte) => *byte |= nibble << 4,
-                None => **unpaired.insert(output.take(1)?.first_mut()?) = nibble,
+        for group in steps.as_chunks_mut::<GROUP>().0 {
+            let mut width = zigzag(group, shift);
+            if size > NIBBLE_SIZE {
+                *output.0.split_off_first_mut()? = width as u8;
+            } else {
+                let nibble = width.min(15) as u8;
+                width = nibble_width(nibble);
+                match unpaired.take() {
+                    Some(byte) => *byte |= nibble << 4,
+                    None => **unpaired.insert(output.0.split_off_first_mut()?) = nibble,
+                }
+            }
+            if W::BITS == 32 && output.narrow_group(group, width) {
+                continue;
+            }
+            output.group(group, 0, width.min(32))?;
+            if W::BITS > 32 && width > 32 {
+                output.group(group, 32, width - 32)?;
             }
         }
-        output.group(&codes.map(|code| code.into() as u32), width.min(32))?;
-        if SIZE > 4 && width > 32 {
-            output.group(&codes.map(|code| (code.into() >> 32) as u32), width - 32)?;
+        if count < BATCH {
+            return Some(());
         }
     }
+}
+
+/// Turns steps into their codes, and gives the width of the widest.
+#[inline(always)]
+fn zigzag<W: Word>(group: &mut [W; GROUP], shift: u32) -> u32 {
+    let mut all = W::from(0);
+    let mut code = |step: &mut W| {
+        *step = step.shift_down(shift) << 1 ^ step.shift_down(W::BITS - 1);
+        all = all | *step;
+    };
+    if W::BITS == 32 {
+        // Written out, since a build for size would leave a loop that costs as much as its body.
+        let [a, b, c, d, e, f, g, h] = group;
+        let _ = (code(a), code(b), code(c), code(d), code(e), code(f), code(g), code(h));
+    } else {
+        group.iter_mut().for_each(code);
+    }
+    W::BITS - all.leading_zeros()
 }
 
 /// What is left of the output.
 struct Output<'a>(&'a mut [u8]);
 
-impl<'a> Output<'a> {
-    #[inline(always)]
-    fn take(&mut self, len: usize) -> Option<&'a mut [u8]> {
-        self.0.split_off_mut(..len)
-    }
-
-    fn start(&mut self, mode: u8, first: u64, size: usize) -> Option<()> {
-        self.number(mode.into(), 1)?;
-        self.number(first, size)
-    }
-
+impl Output<'_> {
     #[inline(never)]
-    fn number(&mut self, mut value: u64, size: usize) -> Option<()> {
-        for byte in self.take(size)? {
+    fn number(&mut self, mut value: i64, size: usize) -> Option<()> {
+        for byte in self.0.split_off_mut(..size)? {
             *byte = value as u8;
             value >>= 8;
         }
         Some(())
     }
 
-    /// Packs eight codes of `width` bits, at most 32, into `width` bytes.
+    /// Packs a group in two words, if it fits them and they fit the output. Says whether it did.
+    #[inline(always)]
+    fn narrow_group(&mut self, codes: &[impl Word; GROUP], width: u32) -> bool {
+        let (Some(room), ..=8) = (self.0.first_chunk_mut::<8>(), width) else { return false };
+        let code = |at: usize| codes[at].into() as u32;
+        let four = |at: usize| {
+            ((code(at + 3) << width | code(at + 2)) << width | code(at + 1)) << width | code(at)
+        };
+        *room = (u64::from(four(4)) << (4 * width) | u64::from(four(0))).to_le_bytes();
+        self.0.split_off_mut(..width as usize).is_some()
+    }
+
+    /// Packs `width` bits, at most 32, from bit `from` of each code, into `width` bytes.
     #[inline(never)]
-    fn group(&mut self, codes: &[u32; GROUP], width: u32) -> Option<()> {
-        let mut bytes = self.take(width as usize)?;
+    fn group(&mut self, codes: &[impl Word; GROUP], from: u32, width: u32) -> Option<()> {
+        let mut bytes = self.0.split_off_mut(..width as usize)?;
         let (mut word, mut bits) = (0, 0);
-        for &code in codes {
+        for code in codes {
+            let code = code.shift_down(from).into() as u32;
             word |= code << bits;
             bits += width;
             if bits >= 32 {

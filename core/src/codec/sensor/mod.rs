@@ -4,13 +4,15 @@
 //! with the same bits, which are near each other when the floats are. `docs/format.md` has the
 //! layout.
 
+mod channel;
 mod decode;
 mod encode;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use channel::Rows;
 pub(crate) use decode::decode;
-pub(crate) use encode::{Rows, encode, estimate};
+pub(crate) use encode::{encode, estimate};
 
 /// The steps that share a width.
 const GROUP: usize = 8;
