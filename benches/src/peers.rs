@@ -48,7 +48,7 @@ impl Codec for Peer {
         self.name
     }
 
-    fn encode(&mut self, _: usize, part: ArrayView<'_>) -> &[u8] {
+    fn encode(&mut self, part: ArrayView<'_>) -> &[u8] {
         let output = room(&mut self.output, part.bytes().len() * 5 / 4 + 1024);
         let len = (self.encode)(part, output);
         &output[..len]

@@ -27,6 +27,9 @@ impl Table {
     /// Adds a row that sets a measured figure beside its target.
     pub fn target(&mut self, measure: &str, target: Target, measured: f64) {
         let (target, met) = match target {
+            Target::AtMost(bound) if 0.0 < bound && bound < 1e-6 => {
+                (format!("at most {bound:e}"), measured <= bound)
+            }
             Target::AtLeast(bound) => (format!("at least {bound}"), measured >= bound),
             Target::AtMost(bound) => (format!("at most {bound}"), measured <= bound),
         };

@@ -11,12 +11,28 @@ const TURN: Duration = Duration::from_millis(4);
 /// an untimed call, which warms the caches that the last contender has just used.
 pub fn interleaved(contenders: &mut [&mut dyn FnMut()]) -> Vec<f64> {
     let calls: Vec<u32> = contenders.iter_mut().map(|run| calls_per_turn(*run)).collect();
-    let mut samples = vec![Vec::new(); contenders.len()];
-    for _ in 0..ROUNDS {
-        for ((run, &calls), samples) in contenders.iter_mut().zip(&calls).zip(&mut samples) {
-            run();
-            samples.push(time(*run, calls).as_secs_f64() / f64::from(calls));
+    medians(contenders.len(), |which| {
+        contenders[which]();
+        time(contenders[which], calls[which]).as_secs_f64() / f64::from(calls[which])
+    })
+}
+
+/// The same for `count` contenders that time themselves, so as to leave out their preparation.
+pub fn interleaved_by(count: usize, mut run: impl FnMut(usize) -> Duration) -> Vec<f64> {
+    medians(count, |which| {
+        run(which);
+        let (mut total, mut calls) = (Duration::ZERO, 0);
+        while total < TURN {
+            (total, calls) = (total + run(which), calls + 1);
         }
+        total.as_secs_f64() / f64::from(calls)
+    })
+}
+
+fn medians(count: usize, mut turn: impl FnMut(usize) -> f64) -> Vec<f64> {
+    let mut samples = vec![Vec::new(); count];
+    for _ in 0..ROUNDS {
+        samples.iter_mut().enumerate().for_each(|(which, samples)| samples.push(turn(which)));
     }
     samples.iter_mut().map(|samples| percentile(samples, 50.0)).collect()
 }

@@ -30,7 +30,7 @@ impl Codec for Packets {
         "batchwire"
     }
 
-    fn encode(&mut self, _: usize, part: ArrayView<'_>) -> &[u8] {
+    fn encode(&mut self, part: ArrayView<'_>) -> &[u8] {
         self.0.pack(&part).expect("a packet")
     }
 
@@ -62,15 +62,15 @@ impl Results {
 
     fn add(&mut self, name: &str, array: &Array, rows: usize) -> Vec<Score> {
         let scores = measure(&mut self.codecs, &data::parts(array, rows));
-        let cell =
-            |score: &Score| [score.ratio, score.encode, score.decode].map(figure).join(" / ");
-        self.table.row([name.to_owned()].into_iter().chain(scores.iter().map(cell)));
+        self.table.row([name.to_owned()].into_iter().chain(scores.iter().map(Score::to_string)));
         scores
     }
 }
 
+type Measure = fn(&Score) -> f64;
+
 /// One measure of ours over liblz4's, for each case.
-fn against_liblz4(cases: &[Vec<Score>], of: fn(&Score) -> f64) -> impl Iterator<Item = f64> {
+fn against_liblz4(cases: &[Vec<Score>], of: Measure) -> impl Iterator<Item = f64> {
     cases.iter().map(move |scores| of(&scores[OURS]) / of(&scores[LIBLZ4]))
 }
 
@@ -101,7 +101,7 @@ fn main() {
     println!("Each cell is the ratio / GB/s encoding / GB/s decoding.\n\n{}", results.table);
 
     let mut targets = Table::of_targets();
-    let measures: [(&str, fn(&Score) -> f64, f64); 3] =
+    let measures: [(&str, Measure, f64); 3] =
         [("encode", |s| s.encode, 2.5), ("decode", |s| s.decode, 1.5), ("ratio", |s| s.ratio, 1.4)];
     for (name, of, target) in measures {
         let mean = geometric_mean(against_liblz4(&atari, of));
