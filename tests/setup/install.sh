@@ -110,3 +110,10 @@ build_target() {
     mv "$work/lib" "$libraries/"
     rm -rf "$work"
 }
+
+# need_crate NAME VERSION: puts that crate's program on PATH.
+need_crate() {
+    local root=$CACHE/$1-$2
+    [[ -x $root/bin/$1 ]] || cargo install --quiet --locked --debug --root "$root" "$1@$2"
+    export PATH=$root/bin:$PATH
+}
