@@ -15,6 +15,12 @@ use crate::schema::{Field, FieldKind, Schema, SchemaBuilder};
 use crate::storage::reserve;
 use crate::{Error, ErrorKind, Limits, Result, Storage};
 
+/// A clone of an iterator may give other items, as one that draws at random does. So no pass takes
+/// an earlier one's word for what fits.
+const CHANGED: ErrorKind = ErrorKind::InvalidArgument(
+    "the inputs differ each time that they are gone through: collect them first",
+);
+
 /// Inputs that have been checked against each other.
 pub(super) struct Inputs<'a, I> {
     inputs: I,
@@ -37,7 +43,6 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
             first.open(None, &settings.limits).map_err(|error| all.blame(error, 0))?.schema();
         let (mut bytes, mut scratch) = (0usize, 0);
         all.for_each(|_, opened| {
-            joining::check_schemas(all.first, opened.schema(), settings.axis)?;
             opened.for_each(|part| {
                 bytes = bytes.checked_add(part.len).ok_or(ErrorKind::Overflow)?;
                 if settings.axis.interleaves(&part.field)
@@ -59,6 +64,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         self.inputs.clone().enumerate().try_for_each(|(number, input)| {
             let result = input.open(Some(known), &self.settings.limits).and_then(|opened| {
                 known = opened.schema();
+                joining::check_schemas(self.first, known, self.settings.axis)?;
                 each((number, input), opened)
             });
             result.map_err(|error| self.blame(error, number))
@@ -123,6 +129,9 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         let (front, back) = storage.bytes_mut()[start..].split_at_mut(schema.start);
         let table: &mut [Slot] = bytemuck::cast_slice_mut(&mut front[slots.clone()]);
         self.measure(table)?;
+        if table.iter().try_fold(self.bytes, |left, slot| left.checked_sub(slot.len)) != Some(0) {
+            return Err(CHANGED.into());
+        }
         let (schema_len, hash) = if changes_schema {
             let mut builder = SchemaBuilder::new(&mut back[..schema_len]);
             let axis_1 = |position: usize, field: &Field<'_>| {
@@ -184,11 +193,17 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         let (front, scratch) = storage[contents.start..].split_at_mut(contents.scratch.start);
         let (data, rest) = front.split_at_mut(contents.slots.start);
         let slots: &mut [Slot] = bytemuck::cast_slice_mut(&mut rest[..contents.slots.len()]);
+        let mut left = self.bytes;
         self.for_each(|(number, input), opened| {
             input.verify(&self.settings.limits)?;
             self.for_each_part(&opened, |position, part| {
                 let slot = &mut slots[position];
-                if !self.settings.axis.interleaves(&part.field) {
+                let interleaves = self.settings.axis.interleaves(&part.field);
+                if !has_room(slot, &part, interleaves) {
+                    return Err(CHANGED.into());
+                }
+                left -= part.len;
+                if !interleaves {
                     return part.for_each_block(|block| {
                         let start = slot.start + slot.filled;
                         slot.filled += block.len;
@@ -199,14 +214,25 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
                 let bytes = match part.content {
                     Content::Plain(bytes) => bytes,
                     Content::Encoded(encoded) => {
-                        encoded.decode_into(&mut scratch[..part.len])?;
-                        &scratch[..part.len]
+                        let scratch = scratch.get_mut(..part.len).ok_or(CHANGED)?;
+                        encoded.decode_into(scratch)?;
+                        scratch
                     }
                 };
                 joining::interleave(bytes, part.rows, slot.filled, &mut data[slot.range()]);
-                slot.filled += part.field.row_bytes();
+                slot.filled = slot.filled.saturating_add(part.field.row_bytes());
                 Ok(())
             })
-        })
+        })?;
+        if left == 0 { Ok(()) } else { Err(CHANGED.into()) }
     }
+}
+
+/// Whether `part` fits what is yet to be filled of `slot`.
+fn has_room(slot: &Slot, part: &Part<'_>, interleaves: bool) -> bool {
+    if !interleaves {
+        return part.len <= slot.len - slot.filled;
+    }
+    let row_bytes = slot.filled.saturating_add(part.field.row_bytes());
+    part.rows == slot.rows && row_bytes.saturating_mul(slot.rows) <= slot.len
 }

@@ -110,6 +110,8 @@ impl<S: Storage> Batch<S> {
     ///
     /// Each array is joined on its own rows, 0-d values are stacked, and `None` stays. Fields are
     /// matched by path. A packet with no schema of its own takes that of the input before it.
+    ///
+    /// The inputs are gone through several times, so collect any that are drawn at random.
     pub fn concat<'a, I>(&mut self, inputs: I) -> Result<()>
     where
         I: IntoIterator<Item: Into<Input<'a>>, IntoIter: Clone>,
