@@ -22,8 +22,8 @@ use crate::{Element, Limits, Result, Storage, array};
 
 /// A batch in storage of your choosing, to be filled again and again.
 ///
-/// Packets decode straight into their places. The storage needs the fields' bytes, the padding
-/// that aligns them, four words for each field, and the schema. After an error the batch is empty.
+/// Packets decode straight into their places. The storage needs the fields' bytes and the schema,
+/// and for each field four words and one alignment. After an error the batch is empty.
 pub struct Batch<S> {
     storage: S,
     settings: Settings,
@@ -198,7 +198,8 @@ impl<S: Storage> Batch<S> {
     pub(crate) fn would_only_copy(&self, batch: BatchView<'_>) -> bool {
         let Settings { align, axis, .. } = self.settings;
         batch.columns().all(|(field, _, bytes)| {
-            field.rank() > axis as usize && align.at_least(field.dtype().size()).is_aligned(bytes)
+            let align = align.at_least(field.dtype().size());
+            field.rank() > axis as usize && (bytes.is_empty() || align.is_aligned(bytes))
         })
     }
 }
