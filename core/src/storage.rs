@@ -4,7 +4,9 @@ use crate::{ErrorKind, Result, align::Alignment};
 
 /// Memory that a batch can be decoded into: a static array, a heap block, pinned memory.
 ///
-/// The bytes may start anywhere: whoever fills them skips to the first aligned address.
+/// The bytes may start anywhere: whoever fills them skips to the first aligned address. Bytes that
+/// move with their owner must keep their alignment, which must be 8 or more. [`AlignedBuffer`] keeps
+/// 64, so lend it as `&mut` for a larger boundary.
 pub trait Storage {
     /// The bytes. They keep their length and contents between calls of [`grow`](Self::grow).
     fn bytes(&self) -> &[u8];
