@@ -8,7 +8,7 @@ use super::directory::{Entry, Items};
 use super::header::{Header, PacketKind, Stamp};
 use crate::lz4::descriptor::{SHORT_HEADER, STORED, WORD};
 use crate::lz4::{BlockSize, FrameOptions};
-use crate::schema::{Field, Fields, Schema};
+use crate::schema::{Field, FieldKind, Fields, Schema};
 use crate::wire::{Cursor, Sink};
 use crate::{Error, ErrorKind, Filter, Limit, Limits, Result};
 
@@ -92,13 +92,18 @@ impl<'a> Framed<'a> {
         let walk =
             Walk { fields: schema.fields(), entries, blocks: Cursor(blocks), rows, largest_block };
         let (mut rest, mut decoded_len) = (walk.clone(), 0u64);
+        let mut first_rows = None;
         while let Some((field, entry)) = rest.next_entry()? {
+            first_rows = first_rows.or((field.kind() == FieldKind::Rows).then_some(entry.rows));
             decoded_len = decoded_len.saturating_add(entry.len as u64);
             limits.check(Limit::DecodedBytes, decoded_len).map_err(|kind| field.error(kind))?;
             rest.take_blocks(field, entry)?;
         }
         if !(rest.entries.is_empty() && rest.blocks.is_empty()) {
             return Err(ErrorKind::Corrupt("a packet holds more than its schema's fields").into());
+        }
+        if rows != first_rows.unwrap_or(schema.field_count().min(1)) {
+            return Err(ErrorKind::Corrupt("a packet's row count is not its first field's").into());
         }
         let decoded_len = decoded_len as usize;
         Ok(Packet { framed: self, schema, metadata: items.metadata, decoded_len, walk })
