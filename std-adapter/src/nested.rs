@@ -1,7 +1,7 @@
 //! Nested dicts and tuples, and their way to and from a schema's flat list of paths.
 
 use crate::schema::{FieldSpec, Leaf, SchemaBuilder, Segment};
-use crate::{ArrayView, BatchView, Error, Limit, Limits, Result};
+use crate::{ArrayView, BatchView, Error, ErrorKind, Limit, Limits, Result};
 
 /// Values in dicts and tuples, to any depth.
 ///
@@ -75,7 +75,14 @@ impl<'a> Nested<ArrayView<'a>> {
         arrays: &mut Vec<ArrayView<'s>>,
     ) -> Result<()> {
         // Checked on the way down, before the stack can run out.
-        limits.check(Limit::Depth, path.len() as u64).map_err(Error::from)?;
+        limits.check(Limit::Depth, path.len() as u64).map_err(|kind| error_at(path, kind))?;
+        // A schema cannot tell these from one key with the leaves of both, as it can other repeats.
+        if let Self::Dict(items) = self
+            && let Some(pair) = items.windows(2).find(|pair| pair[0].0 == pair[1].0)
+        {
+            path.push(Segment::Key(&pair[0].0));
+            return Err(error_at(path, ErrorKind::InvalidSchema("the name is used twice")));
+        }
         let mut visit = |segment, child: &'s Self| {
             path.push(segment);
             child.flatten(path, limits, builder, arrays)?;
@@ -100,6 +107,11 @@ impl<'a> Nested<ArrayView<'a>> {
         }
         Ok(())
     }
+}
+
+fn error_at(path: &[Segment<'_>], kind: ErrorKind) -> Error {
+    let steps: Vec<_> = path.iter().map(Segment::to_string).collect();
+    Error::from(kind).in_field(steps.join("/"))
 }
 
 impl<T> From<T> for Nested<T> {

@@ -45,6 +45,15 @@ impl<'a> Segment<'a> {
     }
 }
 
+impl fmt::Display for Segment<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Key(key) => f.write_str(key),
+            Self::Index(index) => write!(f, "{index}"),
+        }
+    }
+}
+
 /// The steps from the root of a nested value to one leaf. A lone array has none.
 ///
 /// It displays with `/` between the steps. That text is for people: a key may hold `/` too.
@@ -84,10 +93,7 @@ impl<'a, I: Iterator<Item = Segment<'a>> + Clone> fmt::Display for Joined<I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.clone().enumerate().try_for_each(|(step, segment)| {
             f.write_str(if step == 0 { "" } else { "/" })?;
-            match segment {
-                Segment::Key(key) => f.write_str(key),
-                Segment::Index(index) => write!(f, "{index}"),
-            }
+            write!(f, "{segment}")
         })
     }
 }
