@@ -1,6 +1,6 @@
 //! What can be packed, and how each is seen as a batch.
 
-use crate::schema::{FieldSpec, SchemaBuilder, Segment};
+use crate::schema::{FieldSpec, Schema, SchemaBuilder, Segment};
 use crate::{ArrayView, Batch, BatchView, Limit, Limits, Nested, Result, Storage};
 
 /// What can be packed: an [`ArrayView`] or [`Array`](crate::Array), a list of names and
@@ -118,13 +118,23 @@ impl<K: AsRef<str>> AsBatch for Vec<(K, ArrayView<'_>)> {
 }
 
 impl AsBatch for BatchView<'_> {
-    fn as_batch<R>(&self, _: &Limits, then: impl FnOnce(BatchView<'_>) -> Result<R>) -> Result<R> {
+    fn as_batch<R>(
+        &self,
+        limits: &Limits,
+        then: impl FnOnce(BatchView<'_>) -> Result<R>,
+    ) -> Result<R> {
+        // Its schema was checked against other limits, which may have been higher.
+        Schema::parse(self.schema().bytes(), limits)?;
         then(*self)
     }
 }
 
 impl<S: Storage> AsBatch for Batch<S> {
-    fn as_batch<R>(&self, _: &Limits, then: impl FnOnce(BatchView<'_>) -> Result<R>) -> Result<R> {
-        then(self.view())
+    fn as_batch<R>(
+        &self,
+        limits: &Limits,
+        then: impl FnOnce(BatchView<'_>) -> Result<R>,
+    ) -> Result<R> {
+        self.view().as_batch(limits, then)
     }
 }
