@@ -47,7 +47,8 @@ pub(crate) fn share<J>(
 /// Gathers the blocks of a large batch and decodes them together. A small one's go as they come.
 pub(crate) struct SharedDecoder<'a> {
     setting: usize,
-    blocks: Vec<(Block<'a>, Range<usize>)>,
+    /// Each with its turn among them, and its place.
+    blocks: Vec<(usize, Block<'a>, Range<usize>)>,
 }
 
 impl SharedDecoder<'_> {
@@ -64,7 +65,7 @@ impl<'a> Decoder<'a> for SharedDecoder<'a> {
         }
         let wanted = size_of_val(self.blocks.as_slice()) * 2;
         self.blocks.try_reserve(1).map_err(|_| ErrorKind::OutOfMemory(wanted))?;
-        self.blocks.push((block, place));
+        self.blocks.push((self.blocks.len(), block, place));
         Ok(())
     }
 
@@ -72,20 +73,24 @@ impl<'a> Decoder<'a> for SharedDecoder<'a> {
         if self.blocks.is_empty() {
             return Ok(());
         }
-        self.blocks.sort_unstable_by_key(|(_, place)| place.start);
+        self.blocks.sort_unstable_by_key(|(.., place)| place.start);
         let (threads, mut taken) = (worth_using(self.setting, fields.len()), 0);
-        let jobs = self.blocks.iter().map(|(block, place)| {
+        let jobs = self.blocks.iter().map(|(turn, block, place)| {
             let (front, rest) = std::mem::take(&mut fields).split_at_mut(place.end - taken);
             let output = &mut front[place.start - taken..];
             (fields, taken) = (rest, place.end);
-            (block, output)
+            (*turn, block, output)
         });
-        let outcome = Mutex::new(Ok(()));
-        share(threads, jobs, |(block, output)| {
+        // The error of the earliest block, so that it does not depend on which thread ran first.
+        let earliest = Mutex::new((usize::MAX, Ok(())));
+        share(threads, jobs, |(turn, block, output)| {
             if let Err(error) = block.decode_into(output) {
-                *outcome.lock().unwrap_or_else(PoisonError::into_inner) = Err(error);
+                let mut earliest = earliest.lock().unwrap_or_else(PoisonError::into_inner);
+                if turn < earliest.0 {
+                    *earliest = (turn, Err(error));
+                }
             }
         });
-        outcome.into_inner().unwrap_or_else(PoisonError::into_inner)
+        earliest.into_inner().unwrap_or_else(PoisonError::into_inner).1
     }
 }
