@@ -25,8 +25,7 @@ impl NewFile {
     }
 
     fn start(path: &Path) -> io::Result<Self> {
-        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let old = fs::metadata(&path).ok();
+        let (old, path) = (fs::metadata(path).ok(), target_of(path)?);
         let (Some(folder), true) = (path.parent(), old.as_ref().is_none_or(fs::Metadata::is_file))
         else {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
@@ -52,6 +51,18 @@ impl NewFile {
         drop(path.parent().map(|folder| fs::File::open(folder)?.sync_all()));
         Ok(())
     }
+}
+
+/// Where `path` leads, whether or not a file is there yet.
+fn target_of(path: &Path) -> io::Result<PathBuf> {
+    const MOST_LINKS: usize = 40;
+    let mut path = std::path::absolute(path)?;
+    for _ in 0..MOST_LINKS {
+        let Ok(target) = fs::read_link(&path) else { return Ok(path) };
+        path.pop();
+        path.push(target);
+    }
+    Err(io::Error::new(io::ErrorKind::InvalidInput, "its links go round in a circle"))
 }
 
 impl Write for NewFile {
