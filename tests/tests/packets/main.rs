@@ -1,0 +1,11 @@
+//! Packets, frames and streams through the std adapter, and against other people's LZ4.
+
+mod choice;
+mod files;
+mod frames;
+mod memory;
+mod peers;
+mod samples;
+mod streams;
+mod threads;
+mod values;
