@@ -70,9 +70,11 @@ pub(super) fn general(block: &[u8], scratch: &mut [u8]) -> Share {
     encoded.sum::<usize>() * WHOLE / (samples * len)
 }
 
-/// Whether the block's end repeats something too far back for a sample to see.
+/// Whether a place late in the block repeats something too far back for a sample to see.
 pub(super) fn has_distant_repeat(block: &[u8]) -> bool {
     const NEEDLE: usize = 32;
+    // Not the very end, where padding or a trailer would be.
+    let block = &block[..block.len() - block.len() / 8];
     let Some((earlier, needle)) = block.split_last_chunk::<NEEDLE>() else { return false };
     // Padding or a run of one value says nothing about the rest.
     needle[..NEEDLE / 2] != needle[NEEDLE / 2..]

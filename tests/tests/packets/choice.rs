@@ -49,7 +49,8 @@ fn a_slow_signal_gets_the_sensor_filter() {
 
 #[test]
 fn data_with_no_shape_shrinks_as_it_does_in_lz4_flex() {
-    for bytes in [text(200_000), noise(5003, 0).repeat(20)] {
+    let repeats = noise(5003, 0).repeat(20);
+    for bytes in [text(200_000), [&repeats[..], &[0; 40]].concat(), repeats] {
         let mut room = vec![0; lz4_flex::block::get_maximum_output_size(bytes.len())];
         let peer = lz4_flex::block::compress_into(&bytes, &mut room).unwrap();
         assert_eq!(packed(ArrayView::vector(&bytes), Filter::Auto), (Filter::None, 4 + peer));
