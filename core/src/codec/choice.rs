@@ -9,6 +9,9 @@ use crate::lz4::BlockSize;
 use crate::schema::Field;
 
 /// A lossless change to a field's bytes that makes them pack better.
+///
+/// Filters work from one row to the next within a block. So a field of one row, or of rows over
+/// 2 MiB, gets none, whichever is asked for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
