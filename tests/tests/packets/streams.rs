@@ -142,6 +142,12 @@ fn streams_of_every_kind_can_follow_each_other_with_nothing_taken_for_a_repeat()
 }
 
 #[test]
+fn the_same_whole_stream_twice_is_read_twice() {
+    let (values, report) = read(&whole(&[1, 2]).concat().repeat(2));
+    assert_eq!((values, report.map(|report| report.repeated)), (vec![1, 2, 1, 2], Ok(0)));
+}
+
+#[test]
 fn a_whole_stream_that_lacks_its_end_is_not_hidden_by_what_follows() {
     for next in [whole(&[3]), recording(&[3])] {
         let stream = [&whole(&[1, 2])[..2], &next].concat().concat();
