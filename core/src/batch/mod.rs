@@ -22,8 +22,8 @@ use crate::{Element, Limits, Result, Storage, array};
 
 /// A batch in storage of your choosing, to be filled again and again.
 ///
-/// Packets decode straight into their places. The storage needs the fields' bytes, the padding
-/// that aligns them, four words for each field, and the schema. After an error the batch is empty.
+/// Packets decode straight into their places. The storage needs the fields' bytes and the schema,
+/// and for each field four words and one alignment. After an error the batch is empty.
 pub struct Batch<S> {
     storage: S,
     settings: Settings,
@@ -110,6 +110,8 @@ impl<S: Storage> Batch<S> {
     ///
     /// Each array is joined on its own rows, 0-d values are stacked, and `None` stays. Fields are
     /// matched by path. A packet with no schema of its own takes that of the input before it.
+    ///
+    /// The inputs are gone through several times, so collect any that are drawn at random.
     pub fn concat<'a, I>(&mut self, inputs: I) -> Result<()>
     where
         I: IntoIterator<Item: Into<Input<'a>>, IntoIter: Clone>,
@@ -196,7 +198,8 @@ impl<S: Storage> Batch<S> {
     pub(crate) fn would_only_copy(&self, batch: BatchView<'_>) -> bool {
         let Settings { align, axis, .. } = self.settings;
         batch.columns().all(|(field, _, bytes)| {
-            field.rank() > axis as usize && align.at_least(field.dtype().size()).is_aligned(bytes)
+            let align = align.at_least(field.dtype().size());
+            field.rank() > axis as usize && (bytes.is_empty() || align.is_aligned(bytes))
         })
     }
 }
