@@ -1,0 +1,387 @@
+// batchwire: typed, compressed, checksummed packets of samples, with no heap. For C99 and C++.
+// Generated from the Rust source beside it; docs/embedded.md is the manual.
+//
+// - You own all memory. A buffer that an object is given must outlive the object.
+// - A function that can fail gives a bw_status. A null pointer is an error, but for a buffer of no
+//   bytes and where it is said to be optional. Any other pointer must be valid for its size.
+// - An object with an `opaque` member is set up by its init function, or by the one that fills it.
+//   A collector, a reader and a sum cannot then be moved or copied.
+// - One context uses an object at a time, except as bw_collector_push says.
+
+#ifndef BATCHWIRE_H
+#define BATCHWIRE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+// Bytes that are enough for the schema of `fields` fields whose names have `name_bytes` in all.
+#define BW_SCHEMA_BYTES(fields, name_bytes) ((name_bytes) + 52 * (fields))
+
+// Bytes that are enough for a collector's largest packet.
+#define BW_PACKET_BYTES(schema_bytes, fields, row_bytes, packet_rows) \
+    (56 + (schema_bytes) + 5 * (fields) + (row_bytes) * (packet_rows))
+
+// Bytes that are enough for a collector whose queue holds `queue_rows`: a packet's rows or more.
+#define BW_COLLECTOR_BYTES(packet_bytes, row_bytes, queue_rows) \
+    ((packet_bytes) + (row_bytes) * (queue_rows))
+
+// Bytes that are enough for a reader. Any more hold packets that come before their schema.
+#define BW_READER_BYTES(packet_bytes, sources, schema_bytes) \
+    (80 + (packet_bytes) + (sources) * (448 + (schema_bytes)))
+
+// For `schema_interval`: only the first packet carries the schema.
+#define BW_SCHEMA_ONCE 65535
+
+// The most dimensions of a row.
+#define BW_MAX_ROW_RANK 7
+
+// What a call came to: 0 or more is no error. `bw_status_text` describes each.
+typedef int32_t bw_status;
+
+// A queue of rows, and the packet that is being sent.
+typedef struct bw_collector {
+  uint64_t opaque[48];
+} bw_collector;
+
+// The fields of a batch. It may be copied.
+typedef struct bw_schema {
+  uint64_t opaque[6];
+} bw_schema;
+
+// How a collector sends. All but `packet_rows` may be left 0.
+typedef struct bw_collector_options {
+  // The rows of a full packet.
+  uint16_t packet_rows;
+  // Tells this collector from others on the same link.
+  uint16_t source;
+  // Should differ at each start: a random number, or a counter that outlives a reset.
+  uint32_t boot_id;
+  // A packet that is not full goes once its first row has waited this long. 0 for never.
+  uint32_t deadline_ms;
+  // The schema goes with every so many packets. 0 for 16.
+  uint16_t schema_interval;
+  // 1 sends the fields as they are, with no sensor filter.
+  uint8_t unfiltered;
+} bw_collector_options;
+
+// A packet whose checksums have passed. It refers to the bytes that it came from.
+typedef struct bw_packet {
+  uint64_t opaque[36];
+  // The rows of its batch.
+  size_t rows;
+  // Its fields.
+  size_t field_count;
+  // Differs each time that the source starts.
+  uint64_t boot_id;
+  // Counts the packets of this boot from 0.
+  uint64_t sequence;
+  // Microseconds on the source's clock.
+  uint64_t time_us;
+  // The rows that the source has dropped since it started.
+  uint64_t dropped;
+  // Which collector it is from.
+  uint32_t source;
+} bw_packet;
+
+// The type of a field's elements.
+typedef uint8_t bw_dtype;
+
+// What a field's integers count, if they are times.
+typedef uint8_t bw_time_unit;
+
+// One field. For a row of one element, `{"name", dtype}` is enough.
+typedef struct bw_field {
+  // UTF-8. When a packet's field is described, this is null: see `bw_packet_field_name`.
+  const char *name;
+  // The type of its elements.
+  bw_dtype dtype;
+  // The dimensions of one row.
+  uint8_t row_rank;
+  // The first `row_rank` of these are the shape of one row.
+  size_t row_shape[BW_MAX_ROW_RANK];
+  // What its integers count since some moment, such as boot.
+  bw_time_unit time_unit;
+} bw_field;
+
+// Finds the packets in a stream that arrives in pieces of any size.
+typedef struct bw_reader {
+  uint64_t opaque[160];
+} bw_reader;
+
+// What a reader makes room for, and what it does about damage.
+typedef struct bw_reader_options {
+  // The largest packet.
+  size_t packet_bytes;
+  // The largest schema.
+  size_t schema_bytes;
+  // How many sources share the stream.
+  size_t sources;
+  // 0 stops at the first damage. 1 counts it, and goes on from the next good packet.
+  uint8_t salvage;
+} bw_reader_options;
+
+// The totals of a stream, or of one source in it.
+typedef struct bw_report {
+  // Packets handed over.
+  uint64_t packets;
+  // Their rows.
+  uint64_t rows;
+  // Bytes that were in no good packet.
+  uint64_t bytes_skipped;
+  // Packets whose header came through, but not the rest.
+  uint64_t damaged;
+  // Packets that did not come through between two that did, in one boot.
+  uint64_t missing;
+  // Packets sent before the first that was seen of each boot.
+  uint64_t before_joining;
+  // Packets that came again, and were left out.
+  uint64_t repeated;
+  // Rows that the source dropped.
+  uint64_t rows_dropped;
+  // Times that the source started again.
+  uint64_t reboots;
+  // Times that its schema changed.
+  uint64_t schema_changes;
+  // Packets that came before their schema.
+  uint64_t before_schema;
+  // Whole packets that could not be used.
+  uint64_t unreadable;
+  // Files, written whole, that lack their end.
+  uint64_t unfinished;
+} bw_report;
+
+// The sum of the last values pushed, with NaN left out. It does not drift.
+typedef struct bw_sum {
+  uint64_t opaque[48];
+} bw_sum;
+
+// One byte, 0 or 1.
+#define BW_BOOL 1
+
+// `uint8_t`.
+#define BW_U8 2
+
+// `uint16_t`.
+#define BW_U16 3
+
+// `uint32_t`.
+#define BW_U32 4
+
+// `uint64_t`.
+#define BW_U64 5
+
+// `int8_t`.
+#define BW_I8 6
+
+// `int16_t`.
+#define BW_I16 7
+
+// `int32_t`.
+#define BW_I32 8
+
+// `int64_t`.
+#define BW_I64 9
+
+// IEEE 754 half precision.
+#define BW_F16 10
+
+// The upper 16 bits of a `float`.
+#define BW_BF16 11
+
+// `float`.
+#define BW_F32 12
+
+// `double`.
+#define BW_F64 13
+
+// They are not times.
+#define BW_NOT_TIME 0
+
+// Nanoseconds.
+#define BW_NANOSECONDS 1
+
+// Microseconds.
+#define BW_MICROSECONDS 2
+
+// Milliseconds.
+#define BW_MILLISECONDS 3
+
+// Seconds.
+#define BW_SECONDS 4
+
+// Minutes.
+#define BW_MINUTES 5
+
+// Hours.
+#define BW_HOURS 6
+
+// Days.
+#define BW_DAYS 7
+
+// Success.
+#define BW_OK 0
+
+// The reader has taken all of the input, and has no packet yet.
+#define BW_NO_PACKET 1
+
+// A pointer is null.
+#define BW_ERROR_NULL -1
+
+// An object has not been set up, or has been moved since.
+#define BW_ERROR_NOT_SET_UP -2
+
+// A size, an index, an alignment or an option is not one that can be.
+#define BW_ERROR_ARGUMENT -3
+
+// A buffer is too small.
+#define BW_ERROR_TOO_SMALL -4
+
+// The fields do not make a schema.
+#define BW_ERROR_SCHEMA -5
+
+// The collector's queue is full. The row has been dropped, and counted.
+#define BW_ERROR_FULL -6
+
+// No field has that name.
+#define BW_ERROR_NO_FIELD -7
+
+// The input is cut short.
+#define BW_ERROR_TRUNCATED -8
+
+// The input is not a packet, or is damaged.
+#define BW_ERROR_DAMAGED -9
+
+// The input is from a later release.
+#define BW_ERROR_UNSUPPORTED -10
+
+// The input is over a limit.
+#define BW_ERROR_LIMIT -11
+
+// A packet's schema has not been seen.
+#define BW_ERROR_NO_SCHEMA -12
+
+// A file that was written whole lacks a packet or its end.
+#define BW_ERROR_INCOMPLETE -13
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// Takes `size` bytes that start on a multiple of `align`, a power of two, off the front of
+// `*buffer` and `*buffer_size`. A size of 0 always succeeds. An error changes nothing.
+bw_status bw_carve(uint8_t **buffer, size_t *buffer_size, size_t size, size_t align, void **piece);
+
+// Starts a collector in `memory`, for which `BW_COLLECTOR_BYTES` is enough. Whatever the packet
+// does not need is the queue. A packet must be under 64 KiB.
+bw_status bw_collector_init(struct bw_collector *collector,
+                            const struct bw_schema *schema,
+                            const struct bw_collector_options *options,
+                            uint8_t *memory,
+                            size_t memory_size);
+
+// Queues a row: each field's elements in order, with no padding. It never waits.
+//
+// One interrupt, core or thread may call this while another calls the other functions.
+bw_status bw_collector_push(struct bw_collector *collector, const void *row, size_t row_size);
+
+// Gives the bytes that wait to be sent, which may be none. If there are none and a packet is due,
+// it is encoded first. They stay in place until they are consumed, so DMA can send them.
+//
+// `now_us` is the time in microseconds. If it wraps, the packet that is waiting just goes early.
+bw_status bw_collector_poll(struct bw_collector *collector,
+                            uint64_t now_us,
+                            const uint8_t **bytes,
+                            size_t *size);
+
+// Says that the first `size` bytes from `bw_collector_poll` have been sent. The rest wait.
+bw_status bw_collector_consume(struct bw_collector *collector, size_t size);
+
+// Makes every row that is queued now due. Then poll and consume until no bytes are left.
+bw_status bw_collector_flush(struct bw_collector *collector);
+
+// Has the next packet carry the schema, as when a reader is known to have joined.
+bw_status bw_collector_send_schema(struct bw_collector *collector);
+
+// Gives the rows dropped since the start.
+bw_status bw_collector_dropped(struct bw_collector *collector, uint32_t *rows);
+
+// Checks that `bytes` are exactly one packet. `schema` is optional, for one that lacks its own.
+bw_status bw_packet_parse(struct bw_packet *packet,
+                          const uint8_t *bytes,
+                          size_t size,
+                          const struct bw_schema *schema);
+
+// Gives the index of the field with this name.
+bw_status bw_packet_find(const struct bw_packet *packet, const char *name, size_t *index);
+
+// Describes a field, and gives its rows, which may differ from the packet's, and its decoded size.
+bw_status bw_packet_field(const struct bw_packet *packet,
+                          size_t index,
+                          struct bw_field *field,
+                          size_t *rows,
+                          size_t *size);
+
+// Writes a field's name and a zero to `name`. The steps of a nested path are joined with `/`.
+bw_status bw_packet_field_name(const struct bw_packet *packet,
+                               size_t index,
+                               char *name,
+                               size_t name_size);
+
+// Decodes all rows of a field to the start of `output`, in this machine's byte order.
+bw_status bw_packet_decode(const struct bw_packet *packet,
+                           size_t index,
+                           void *output,
+                           size_t output_size);
+
+// Starts a reader in `memory`, for which `BW_READER_BYTES` is enough.
+bw_status bw_reader_init(struct bw_reader *reader,
+                         const struct bw_reader_options *options,
+                         uint8_t *memory,
+                         size_t memory_size);
+
+// Takes bytes off the front of `*bytes` and `*size` until it has a packet, which is good until the
+// reader's next read. Call it until it gives `BW_NO_PACKET`. An error in the data is for good.
+bw_status bw_reader_read(struct bw_reader *reader,
+                         const uint8_t **bytes,
+                         size_t *size,
+                         struct bw_packet *packet);
+
+// Says that no more input will come. Packets may still follow: read until `BW_NO_PACKET`.
+bw_status bw_reader_end_input(struct bw_reader *reader);
+
+// Gives the offset in the stream of the latest packet, or of the damage that stopped the reader.
+bw_status bw_reader_offset(const struct bw_reader *reader, uint64_t *offset);
+
+// Gives the totals of the source that `source` points to, or of the stream if that is null.
+bw_status bw_reader_report(const struct bw_reader *reader,
+                           const uint32_t *source,
+                           struct bw_report *report);
+
+// Builds a schema of `count` fields in `buffer`, for which `BW_SCHEMA_BYTES` is enough.
+// `fields` and their names are not needed afterwards.
+bw_status bw_schema_init(struct bw_schema *schema,
+                         const struct bw_field *fields,
+                         size_t count,
+                         uint8_t *buffer,
+                         size_t buffer_size);
+
+// A sentence about a status, which lasts for good. Never null.
+const char *bw_status_text(bw_status status);
+
+// Starts an empty sum over the last `window` values, which are kept in `slots`.
+bw_status bw_sum_init(struct bw_sum *sum, double *slots, size_t window);
+
+// Adds a value. If the window is full, the oldest leaves.
+bw_status bw_sum_push(struct bw_sum *sum, double value);
+
+// Gives the sum, which is 0 if there are no values.
+bw_status bw_sum_peek(const struct bw_sum *sum, double *value);
+
+// Gives the sum, and empties the window.
+bw_status bw_sum_reduce(struct bw_sum *sum, double *value);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* BATCHWIRE_H */

@@ -1,0 +1,157 @@
+//! Finding packets in a stream.
+
+use batchwire_core::stream::{Buffers, Mode, Reader, Report};
+
+use crate::packet::{self, bw_packet};
+use crate::raw::{self, Opaque};
+use crate::status::*;
+
+/// What a reader makes room for, and what it does about damage.
+#[repr(C)]
+pub struct bw_reader_options {
+    /// The largest packet.
+    pub packet_bytes: usize,
+    /// The largest schema.
+    pub schema_bytes: usize,
+    /// How many sources share the stream.
+    pub sources: usize,
+    /// 0 stops at the first damage. 1 counts it, and goes on from the next good packet.
+    pub salvage: u8,
+}
+
+/// Finds the packets in a stream that arrives in pieces of any size.
+#[repr(C)]
+pub struct bw_reader {
+    opaque: [u64; 160],
+}
+
+impl Opaque for bw_reader {
+    type Value = Reader<&'static mut [u8]>;
+    const WORDS: usize = 160;
+    const PINNED: bool = true;
+}
+
+/// The totals of a stream, or of one source in it.
+#[repr(C)]
+pub struct bw_report {
+    /// Packets handed over.
+    pub packets: u64,
+    /// Their rows.
+    pub rows: u64,
+    /// Bytes that were in no good packet.
+    pub bytes_skipped: u64,
+    /// Packets whose header came through, but not the rest.
+    pub damaged: u64,
+    /// Packets that did not come through between two that did, in one boot.
+    pub missing: u64,
+    /// Packets sent before the first that was seen of each boot.
+    pub before_joining: u64,
+    /// Packets that came again, and were left out.
+    pub repeated: u64,
+    /// Rows that the source dropped.
+    pub rows_dropped: u64,
+    /// Times that the source started again.
+    pub reboots: u64,
+    /// Times that its schema changed.
+    pub schema_changes: u64,
+    /// Packets that came before their schema.
+    pub before_schema: u64,
+    /// Whole packets that could not be used.
+    pub unreadable: u64,
+    /// Files, written whole, that lack their end.
+    pub unfinished: u64,
+}
+
+impl From<Report> for bw_report {
+    fn from(report: Report) -> Self {
+        macro_rules! copy {
+            ($($count:ident)*) => { Self { $($count: report.$count),* } };
+        }
+        copy! {
+            packets rows bytes_skipped damaged missing before_joining repeated rows_dropped reboots
+            schema_changes before_schema unreadable unfinished
+        }
+    }
+}
+
+/// Starts a reader in `memory`, for which `BW_READER_BYTES` is enough.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_reader_init(
+    reader: *mut bw_reader,
+    options: *const bw_reader_options,
+    memory: *mut u8,
+    memory_size: usize,
+) -> bw_status {
+    // SAFETY: by the header's rules.
+    run(|| unsafe {
+        raw::set_up(reader, || {
+            let bw_reader_options { packet_bytes, schema_bytes, sources, salvage } =
+                raw::checked(options)?.read();
+            let mode = match (salvage, sources, packet_bytes) {
+                (0, 1.., 1..) => Mode::Strict,
+                (1, 1.., 1..) => Mode::Salvage,
+                _ => return Err(BW_ERROR_ARGUMENT),
+            };
+            let buffers = Buffers::split(
+                raw::slice_mut(memory, memory_size)?,
+                packet_bytes,
+                sources,
+                schema_bytes,
+            );
+            Ok(Reader::new(buffers.map_err(code)?, mode))
+        })
+    })
+}
+
+/// Takes bytes off the front of `*bytes` and `*size` until it has a packet, which is good until the
+/// reader's next read. Call it until it gives `BW_NO_PACKET`. An error in the data is for good.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_reader_read(
+    reader: *mut bw_reader,
+    bytes: *mut *const u8,
+    size: *mut usize,
+    packet: *mut bw_packet,
+) -> bw_status {
+    // SAFETY: by the header's rules.
+    run(|| unsafe {
+        raw::clear(packet)?;
+        let (bytes, size) = (raw::checked(bytes)?, raw::checked(size)?);
+        let mut input = raw::slice(bytes.read(), size.read())?;
+        let found = (*raw::value(reader)?).read(&mut input);
+        bytes.write(bytes.read().wrapping_add(size.read() - input.len()));
+        size.write(input.len());
+        packet::fill(packet, found.map_err(code)?.ok_or(BW_NO_PACKET)?)
+    })
+}
+
+/// Says that no more input will come. Packets may still follow: read until `BW_NO_PACKET`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_reader_end_input(reader: *mut bw_reader) -> bw_status {
+    // SAFETY: by the header's rules.
+    run(|| unsafe { raw::value(reader).map(|reader| (*reader).end_input()) })
+}
+
+/// Gives the offset in the stream of the latest packet, or of the damage that stopped the reader.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_reader_offset(reader: *const bw_reader, offset: *mut u64) -> bw_status {
+    // SAFETY: by the header's rules.
+    run(|| unsafe { raw::put(offset, (*raw::value(reader)?).offset()) })
+}
+
+/// Gives the totals of the source that `source` points to, or of the stream if that is null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_reader_report(
+    reader: *const bw_reader,
+    source: *const u32,
+    report: *mut bw_report,
+) -> bw_status {
+    // SAFETY: by the header's rules.
+    run(|| unsafe {
+        let reader = &*raw::value(reader)?;
+        let found = match source.as_ref() {
+            Some(&id) => reader.sources().find(|source| source.0 == id).unwrap_or_default().1,
+            None => reader.report(),
+        };
+        raw::put(report, found.into())
+    })
+}

@@ -1,0 +1,15 @@
+# The same tests as C99 and as C++, with the sanitizers watching the caller's buffers.
+cmake_minimum_required(VERSION 3.20)
+project(api C CXX)
+include(../../../core/ffi/batchwire.cmake)
+
+configure_file(api.c api.cpp COPYONLY)
+add_executable(api_c api.c)
+add_executable(api_cpp ${CMAKE_BINARY_DIR}/api.cpp)
+target_compile_options(api_c PRIVATE -std=c99)
+target_compile_options(api_cpp PRIVATE -std=c++11)
+foreach(program api_c api_cpp)
+  target_compile_options(${program} PRIVATE -pedantic -Wall -Wextra -Werror -fsanitize=address,undefined)
+  target_link_options(${program} PRIVATE -fsanitize=address,undefined)
+  target_link_libraries(${program} PRIVATE batchwire::batchwire)
+endforeach()

@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# The C API: its header against the library, calls from C99 and C++, and C firmware under QEMU.
+need_packages binutils cmake g++ gcc-arm-none-eabi libnewlib-arm-none-eabi make qemu-system-arm
+need_crate cbindgen 0.29.2
+cargo build --locked --package batchwire-tests --bin check_uart
+need_targets thumbv7em-none-eabihf thumbv6m-none-eabi
+header=core/ffi/include/batchwire.h
+build=target/c
+mkdir -p $build
+
+cbindgen --quiet --config core/ffi/cbindgen.toml core/ffi/src/lib.rs >$build/batchwire.h
+[[ -z ${BATCHWIRE_UPDATE:-} ]] || cp $build/batchwire.h $header
+diff $header $build/batchwire.h || {
+    echo "error: the header is not the source's. BATCHWIRE_UPDATE=1 makes it again." >&2
+    exit 1
+}
+cargo fmt --check --manifest-path core/ffi/Cargo.toml
+cargo clippy --locked --manifest-path core/ffi/Cargo.toml --target thumbv6m-none-eabi -- --deny warnings
+
+cmake --log-level=WARNING -S tests/c/host -B $build/host
+cmake --build $build/host
+$build/host/api_c
+$build/host/api_cpp
+diff <(grep -v '^//' $header | grep -oE '\bbw_[a-z_]+\(' | tr -d '(' | sort) \
+    <(nm $build/host/batchwire-cargo/release/libbatchwire.a 2>/dev/null | grep -oP ' T \Kbw_.*' | sort)
+
+for board in mps2:thumbv7em-none-eabihf microbit:thumbv6m-none-eabi; do
+    elf=$build/${board%:*}/collect
+    cmake --log-level=WARNING -S tests/c/firmware -B "${elf%/*}" -DBOARD="${board%:*}"
+    cmake --build "${elf%/*}"
+    refuse_allocator "$elf"
+    arm-none-eabi-size "$elf"
+    tests/firmware/run "${board#*:}" "$elf" "file:$elf.uart"
+    target/debug/check_uart "$elf.uart"
+done
