@@ -46,6 +46,15 @@ impl<'a> Cursor<'a> {
     /// A LEB128 number. Only the shortest spelling is taken, so equal values have equal bytes.
     #[inline]
     pub(crate) const fn varint(&mut self) -> Result<usize, ErrorKind> {
+        if let [byte @ ..0x80, rest @ ..] = self.0 {
+            self.0 = rest;
+            return Ok(*byte as usize);
+        }
+        self.long_varint()
+    }
+
+    #[cold]
+    const fn long_varint(&mut self) -> Result<usize, ErrorKind> {
         let (mut value, mut shift) = (0, 0);
         loop {
             let byte = check!(self.byte());

@@ -23,7 +23,9 @@ const CHANGED: ErrorKind = ErrorKind::InvalidArgument(
 
 /// Inputs that have been checked against each other.
 pub(super) struct Inputs<'a, I> {
-    inputs: I,
+    /// The first input, kept open. There is no room to keep the rest, so each pass opens them anew.
+    head: (Input<'a>, Opened<'a>),
+    rest: I,
     first: Schema<'a>,
     settings: Settings,
     /// Whether 0-d values are stacked, and errors say which input.
@@ -36,11 +38,14 @@ pub(super) struct Inputs<'a, I> {
 
 impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
     /// `None` if there are no inputs.
-    pub(super) fn check(inputs: I, settings: Settings, joined: bool) -> Result<Option<Self>> {
-        let Some(first) = inputs.clone().next() else { return Ok(None) };
-        let mut all = Self { inputs, first: Schema::EMPTY, settings, joined, bytes: 0, scratch: 0 };
-        all.first =
-            first.open(None, &settings.limits).map_err(|error| all.blame(error, 0))?.schema();
+    pub(super) fn check(mut inputs: I, settings: Settings, joined: bool) -> Result<Option<Self>> {
+        let Some(input) = inputs.next() else { return Ok(None) };
+        let opened = input.open(None, &settings.limits).map_err(|error| {
+            let error = input.verify(&settings.limits).err().unwrap_or(error);
+            if joined { error.in_input(0) } else { error }
+        })?;
+        let (first, head) = (opened.schema(), (input, opened));
+        let mut all = Self { head, rest: inputs, first, settings, joined, bytes: 0, scratch: 0 };
         let (mut bytes, mut scratch) = (0usize, 0);
         all.for_each(|_, opened| {
             opened.for_each(|part| {
@@ -53,19 +58,25 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
                 Ok(())
             })
         })?;
-        Ok(Some(Self { bytes, scratch, ..all }))
+        (all.bytes, all.scratch) = (bytes, scratch);
+        Ok(Some(all))
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = Input<'a>> {
+        core::iter::once(self.head.0).chain(self.rest.clone())
     }
 
     fn for_each(
         &self,
-        mut each: impl FnMut((usize, Input<'a>), Opened<'a>) -> Result<()>,
+        mut each: impl FnMut((usize, Input<'a>), &Opened<'a>) -> Result<()>,
     ) -> Result<()> {
         let mut known = self.first;
-        self.inputs.clone().enumerate().try_for_each(|(number, input)| {
+        each((0, self.head.0), &self.head.1).map_err(|error| self.blame(error, 0))?;
+        (1..).zip(self.rest.clone()).try_for_each(|(number, input)| {
             let result = input.open(Some(known), &self.settings.limits).and_then(|opened| {
                 known = opened.schema();
                 joining::check_schemas(self.first, known, self.settings.axis)?;
-                each((number, input), opened)
+                each((number, input), &opened)
             });
             result.map_err(|error| self.blame(error, number))
         })
@@ -90,7 +101,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
 
     /// Damage can look like any other fault until checksums are checked, so it is looked for first.
     fn blame(&self, error: Error, number: usize) -> Error {
-        let damage = (self.inputs.clone().take(number + 1).enumerate())
+        let damage = (self.inputs().take(number + 1).enumerate())
             .find_map(|(number, input)| Some((input.verify(&self.settings.limits).err()?, number)));
         let (error, number) = damage.unwrap_or((error, number));
         if self.joined { error.in_input(number) } else { error }
@@ -154,8 +165,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
 
     fn unless_damaged(&self, error: Error) -> Error {
         let is_damaged = |input: Input<'_>| input.verify(&self.settings.limits).is_err();
-        self.inputs
-            .clone()
+        self.inputs()
             .position(is_damaged)
             .into_iter()
             .fold(error, |error, number| self.blame(error, number))
@@ -165,7 +175,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
     fn measure(&self, slots: &mut [Slot]) -> Result<()> {
         slots.fill(Slot::default());
         self.for_each(|(number, _), opened| {
-            self.for_each_part(&opened, |position, Part { field, rows, len, .. }| {
+            self.for_each_part(opened, |position, Part { field, rows, len, .. }| {
                 let slot = &mut slots[position];
                 let add =
                     |a: usize, b| a.checked_add(b).ok_or_else(|| field.error(ErrorKind::Overflow));
@@ -195,8 +205,8 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         let slots: &mut [Slot] = bytemuck::cast_slice_mut(&mut rest[..contents.slots.len()]);
         let mut left = self.bytes;
         self.for_each(|(number, input), opened| {
-            input.verify(&self.settings.limits)?;
-            self.for_each_part(&opened, |position, part| {
+            input.verify_opened(opened)?;
+            self.for_each_part(opened, |position, part| {
                 let slot = &mut slots[position];
                 let interleaves = self.settings.axis.interleaves(&part.field);
                 if !has_room(slot, &part, interleaves) {

@@ -63,6 +63,14 @@ impl<'a> Input<'a> {
         }
     }
 
+    /// [`verify`](Self::verify), for an input that opened as `opened`.
+    pub(super) fn verify_opened(self, opened: &Opened<'_>) -> Result<()> {
+        match (self.0, opened) {
+            (Kind::Bytes(_), Opened::Packet(packet)) => Ok(packet.framed.verify()?),
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn verify(self, limits: &Limits) -> Result<()> {
         match self.0 {
             Kind::Bytes(bytes) => Ok(Framed::exactly(bytes, limits)?.verify()?),

@@ -129,7 +129,11 @@ impl fmt::Debug for Field<'_> {
     }
 }
 
+// Every walk over a packet or a batch runs these four. Called, they spend most of their time moving
+// results; but a chip has no flash to spare for inlining them.
+
 /// Takes the next entry apart into its path and the bytes after that.
+#[cfg_attr(not(target_os = "none"), inline(always))]
 pub(super) const fn split_entry<'a>(
     cursor: &mut Cursor<'a>,
 ) -> Result<(Path<'a>, Cursor<'a>), ErrorKind> {
@@ -137,6 +141,7 @@ pub(super) const fn split_entry<'a>(
     Ok((Path(check!(entry.sized())), entry))
 }
 
+#[cfg_attr(not(target_os = "none"), inline(always))]
 pub(super) const fn read_leaf<'a>(
     cursor: &mut Cursor<'a>,
 ) -> Result<(Path<'a>, Leaf<'a>), ErrorKind> {
@@ -144,6 +149,7 @@ pub(super) const fn read_leaf<'a>(
     Ok((path, check!(parse_leaf(path, entry))))
 }
 
+#[cfg_attr(not(target_os = "none"), inline(always))]
 pub(super) const fn parse_leaf<'a>(
     path: Path<'a>,
     mut entry: Cursor<'a>,
@@ -170,6 +176,7 @@ pub(super) const fn parse_leaf<'a>(
     Ok(leaf)
 }
 
+#[cfg_attr(not(target_os = "none"), inline(always))]
 const fn parse_field<'a>(
     path: Path<'a>,
     kind: FieldKind,

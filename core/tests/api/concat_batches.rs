@@ -207,7 +207,8 @@ fn inputs_that_differ_each_time_that_they_are_asked_for_are_refused() {
         packet(ArrayView::new(&[2i8; 4], &[2, 2]).unwrap()),
     ];
     for (other, axis) in others.iter().flat_map(|other| AXES.map(|axis| (other, axis))) {
-        for odd_call in 0..8 {
+        // The first input is asked for only once.
+        for odd_call in 1..8 {
             let calls = Cell::new(0);
             let next = |_| if calls.replace(calls.get() + 1) == odd_call { other } else { &usual };
             let mut batch = small().with_axis(axis);

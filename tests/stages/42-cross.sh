@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# The core's tests on aarch64, for NEON, and on s390x, which is big-endian. Then each of the three
+# machines reads the packets of the others.
+need_packages qemu-user gcc-{aarch64,s390x}-linux-gnu libc6-dev-{arm64,s390x}-cross
+need_targets {aarch64,s390x}-unknown-linux-gnu
+for arch in aarch64 s390x; do
+    export "CARGO_TARGET_${arch^^}_UNKNOWN_LINUX_GNU_LINKER=$arch-linux-gnu-gcc"
+    export "CARGO_TARGET_${arch^^}_UNKNOWN_LINUX_GNU_RUNNER=qemu-$arch -L /usr/$arch-linux-gnu"
+done
+export BATCHWIRE_EXCHANGE=$PWD/target/exchange
+rm -rf "$BATCHWIRE_EXCHANGE"
+mkdir -p "$BATCHWIRE_EXCHANGE"
+
+# test_core TARGET ARGUMENT...
+test_core() {
+    cargo test --quiet --locked --package batchwire-core --features serde --target "$@"
+}
+machines=("$(rustc --print host-tuple)" {aarch64,s390x}-unknown-linux-gnu)
+test_core "${machines[0]}" --test exchange
+for machine in "${machines[@]:1}"; do
+    test_core "$machine" --tests
+done
+for machine in "${machines[@]}"; do
+    test_core "$machine" --test exchange -- --nocapture
+done | tee target/exchange.log
+(($(grep -c 'read the packets of' target/exchange.log) == 9))
