@@ -53,7 +53,7 @@ impl Geometry {
         }
         let far = [row, stack.unwrap_or(0)].map(|far| if far > MAX_OFFSET { far } else { 0 });
         // A simulator's floats shrink by a little, in short matches that are slow both ways.
-        let worthwhile = if dtype.is_float() { WHOLE * 2 / 3 } else { Self::BYTES.worthwhile };
+        let worthwhile = if dtype.is_float() { WHOLE * 3 / 5 } else { Self::BYTES.worthwhile };
         Self { offsets, far, worthwhile }
     }
 }

@@ -21,24 +21,26 @@ use crate::simd::{Isa, Kernel};
 const TABLE: usize = 2048;
 /// The bytes at the end of a block in which no comparison of windows starts.
 const TAIL: usize = 2 * WINDOW + NO_MATCH_ZONE;
+/// A shorter match saves a byte or two, and costs as much time as a long one.
+pub(super) const SHORTEST: usize = 6;
 /// How far ahead of a long match the cache is asked for bytes.
 const PREFETCH: usize = 1024;
 
 /// Encodes a block, and gives its length if it fits the output. No offset is 0.
-pub(super) struct Encode<'a, S> {
+pub(super) struct Encode<'a, S, const VARINTS: bool> {
     pub(super) source: S,
     pub(super) offsets: [u16; OFFSETS],
     pub(super) output: &'a mut [u8],
 }
 
-impl<S: Source> Kernel for Encode<'_, S> {
+impl<S: Source, const VARINTS: bool> Kernel for Encode<'_, S, VARINTS> {
     type Output = Option<usize>;
 
     #[inline(always)]
     fn run<I: Isa>(self, isa: I) -> Option<usize> {
         let Self { source, offsets, output } = self;
         let scan = Scan { isa, source, tail: source.len().saturating_sub(TAIL) };
-        let mut writer = SequenceWriter::new(output);
+        let mut writer = SequenceWriter::<VARINTS>::new(output);
         // The low 16 bits of positions: their differences are offsets, and always in reach.
         let mut table = [0u16; TABLE];
         let (mut anchor, mut at) = (0, 1);
@@ -53,7 +55,7 @@ impl<S: Source> Kernel for Encode<'_, S> {
                 // was held to it.
                 let Some((start, best)) = (unsafe { scan.next_match(at, &near, &mut table) })
                 else {
-                    at += WINDOW - (MIN_MATCH - 1);
+                    at += WINDOW - (SHORTEST - 1);
                     continue;
                 };
                 let mut end = start + best.len();
@@ -173,7 +175,7 @@ impl<I: Isa, S: Source> Scan<I, S> {
         // SAFETY: `seen` has just been held to `at`.
         let seen_mask = unsafe { self.mask(at, seen) };
         let best = best.max(Candidate::new(seen_mask, 0, seen));
-        if best.len() >= MIN_MATCH {
+        if best.len() >= SHORTEST {
             return Some((at, best));
         }
         let mut skip = run_starts(seen_mask).trailing_zeros() as usize;
@@ -217,11 +219,11 @@ impl<I: Isa, S: Source> Scan<I, S> {
     }
 }
 
-/// Bit `i` says that bits `i` to `i + 3` of `mask` are set.
+/// Bit `i` says that [`SHORTEST`] bits of `mask` are set from bit `i` on.
 #[inline(always)]
 pub(super) fn run_starts(mask: u64) -> u64 {
     let pairs = mask & mask >> 1;
-    pairs & pairs >> 2
+    pairs & pairs >> 2 & pairs >> (SHORTEST - 2)
 }
 
 /// The end of the match at `at`, in the tail of the block.
@@ -238,8 +240,8 @@ fn match_end(source: impl Source, mut at: usize, offset: usize) -> usize {
 }
 
 #[inline(always)]
-fn write_sequence(
-    writer: &mut SequenceWriter<'_>,
+fn write_sequence<const VARINTS: bool>(
+    writer: &mut SequenceWriter<'_, VARINTS>,
     source: impl Source,
     anchor: usize,
     matched: core::ops::Range<usize>,

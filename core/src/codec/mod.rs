@@ -37,15 +37,15 @@ pub(crate) fn compress(block: &[u8], geometry: &Geometry, output: &mut [u8]) -> 
         len.filter(|&len| len < block.len())
     };
     if block.len() <= WINDOW {
-        return compress_shaped(block, geometry, output);
+        return compress_shaped::<false>(block, geometry, output);
     }
     let shaped = shaped_share(block, geometry, block.len() / 4);
     if shaped < WELL_SHAPED {
-        return compress_shaped(block, geometry, output);
+        return compress_shaped::<false>(block, geometry, output);
     }
     let unshaped = probe::general(block, output);
     if shaped < unshaped.min(worth) {
-        compress_shaped(block, geometry, output)
+        compress_shaped::<false>(block, geometry, output)
     } else if unshaped < worth || probe::has_distant_repeat(block) {
         general(output)
     } else {
@@ -53,22 +53,28 @@ pub(crate) fn compress(block: &[u8], geometry: &Geometry, output: &mut [u8]) -> 
     }
 }
 
-/// Encodes `block`, through the delta filter, as LZ4. `None` if that is no shorter.
+/// Encodes `bytes` with the delta filter. `None` if that is no shorter.
+///
+/// Its result is mostly zeros, of which LZ4 would spend a byte on every 255. So its sequences have
+/// varints for lengths.
 pub(crate) fn compress_delta(
     bytes: &[u8],
     distance: usize,
     geometry: &Geometry,
     output: &mut [u8],
 ) -> Option<usize> {
-    compress_shaped(Delta { bytes, distance }, geometry, output)
+    compress_shaped::<true>(Delta { bytes, distance }, geometry, output)
 }
 
-/// Runs the shape-aware encoder. `None` if the result is no shorter than
-/// the block, or than `output`.
-fn compress_shaped(source: impl Source, geometry: &Geometry, output: &mut [u8]) -> Option<usize> {
+/// Runs the shape-aware encoder. `None` if the result is no shorter, or does not fit.
+fn compress_shaped<const VARINTS: bool>(
+    source: impl Source,
+    geometry: &Geometry,
+    output: &mut [u8],
+) -> Option<usize> {
     let room = output.len().min(source.len().saturating_sub(1));
     let (offsets, output) = (geometry.offsets, &mut output[..room]);
-    Level::best().run(matcher::Encode { source, offsets, output })
+    Level::best().run(matcher::Encode::<_, VARINTS> { source, offsets, output })
 }
 
 /// The share that the shape-aware encoder would leave of the bytes from about `from` on.
@@ -81,7 +87,7 @@ fn shaped_share(source: impl Source, geometry: &Geometry, from: usize) -> Share 
     Level::best().run(probe::Shaped { source, offsets: geometry.offsets, from, windows })
 }
 
-/// Decodes an LZ4 block that must fill `output` exactly, and undoes the delta filter if there is a
+/// Decodes a block that must fill `output` exactly: LZ4, or the delta filter's if there is a
 /// `distance`.
 pub(crate) fn decompress(
     input: &[u8],
@@ -89,7 +95,11 @@ pub(crate) fn decompress(
     output: &mut [u8],
 ) -> Result<(), ErrorKind> {
     let level = Level::best();
-    match block::decode(level, input, output, 0) {
+    let decoded = match distance {
+        Some(_) => block::decode_with_varints(level, input, output),
+        None => block::decode(level, input, output, 0),
+    };
+    match decoded {
         Ok(len) if len == output.len() => {}
         Ok(_) | Err(ErrorKind::OutputTooSmall { .. }) => return Err(WRONG_LENGTH),
         Err(other) => return Err(other),

@@ -1,7 +1,7 @@
 //! Estimates, from a small sample, of what each way of encoding would leave of a block.
 
 use super::geometry::OFFSETS;
-use super::matcher::run_starts;
+use super::matcher::{SHORTEST, run_starts};
 use super::source::{Source, WINDOW};
 use crate::lz4::MAX_OFFSET;
 use crate::simd::{Isa, Kernel};
@@ -39,7 +39,7 @@ impl<S: Source> Kernel for Shaped<S> {
                 }
             }
             let starts = masks.into_iter().fold(0, |starts, mask| starts | run_starts(mask));
-            let covered = starts | starts << 1 | starts << 2 | starts << 3;
+            let covered = (0..SHORTEST).fold(0, |covered, bit| covered | starts << bit);
             let whole = masks.contains(&u64::MAX);
             let sequences = if whole { 0 } else { (covered & !(covered << 1)).count_ones() };
             bytes += (covered.count_zeros() + SEQUENCE_BYTES * sequences) as usize;
@@ -62,7 +62,7 @@ pub(super) const SAMPLE: usize = 1024;
 /// The share that lz4_flex would leave, judged by a few samples. `scratch` has room to encode one.
 pub(super) fn general(block: &[u8], scratch: &mut [u8]) -> Share {
     let len = SAMPLE.min(block.len());
-    let samples = (block.len() >> 17).clamp(1, 8);
+    let samples = (block.len() >> 18).clamp(1, 8);
     let encoded = (0..samples).map(|sample| {
         let from = scatter(sample, block.len() - len + 1);
         lz4_flex::block::compress_into(&block[from..][..len], scratch).unwrap_or(len)

@@ -43,7 +43,11 @@ fn cases(seed: u64, count: usize) -> impl Iterator<Item = (Vec<u8>, Geometry)> {
 
 fn encode(level: Level, source: impl Source, geometry: &Geometry) -> Vec<u8> {
     let mut output = vec![0; source.len() + slack(source.len())];
-    let len = level.run(matcher::Encode { source, offsets: geometry.offsets, output: &mut output });
+    let len = level.run(matcher::Encode::<_, false> {
+        source,
+        offsets: geometry.offsets,
+        output: &mut output,
+    });
     output.truncate(len.unwrap());
     output
 }
@@ -114,7 +118,16 @@ fn filtering_on_the_way_in_equals_filtering_first() {
         for level in Level::available() {
             let block = encode(level, Delta { bytes: &bytes, distance }, &geometry);
             assert!(flex_decode(&block, bytes.len()).unwrap() == filtered, "{level:?}");
-            let mut undone = filtered.clone();
+            let (source, offsets) = (Delta { bytes: &bytes, distance }, geometry.offsets);
+            let mut coded = vec![0; block.len() + bytes.len() / 100 + 1];
+            let len = level
+                .run(matcher::Encode::<_, true> { source, offsets, output: &mut coded })
+                .unwrap();
+            let mut undone = vec![0; bytes.len()];
+            assert_eq!(
+                block::decode_with_varints(level, &coded[..len], &mut undone),
+                Ok(bytes.len())
+            );
             level.run(delta::Undo { bytes: &mut undone, distance });
             assert!(undone == bytes, "{level:?}");
         }
@@ -127,8 +140,11 @@ fn an_encoder_that_runs_out_of_room_says_so() {
         let len = encode(Level::best(), &bytes[..], &geometry).len();
         for room in [0, len / 2, len - 1, len] {
             let (source, output) = (&bytes[..], &mut vec![0; room][..]);
-            let found =
-                Level::best().run(matcher::Encode { source, offsets: geometry.offsets, output });
+            let found = Level::best().run(matcher::Encode::<_, false> {
+                source,
+                offsets: geometry.offsets,
+                output,
+            });
             assert_eq!(found, (room == len).then_some(len));
         }
     }

@@ -12,6 +12,7 @@ use super::MIN_MATCH;
 use super::wide_copy::{SLACK, copy_in_vectors};
 use crate::ErrorKind;
 use crate::simd::{Isa, Kernel, Level};
+use crate::wire::Cursor;
 
 const CUT: ErrorKind = ErrorKind::Corrupt("an LZ4 block ends inside a sequence");
 const BAD_OFFSET: ErrorKind = ErrorKind::Corrupt("an LZ4 match points outside the data before it");
@@ -24,23 +25,33 @@ pub(crate) fn decode(
     output: &mut [u8],
     start: usize,
 ) -> Result<usize, ErrorKind> {
-    level.run(Decode { input, output, start })
+    level.run(Decode::<false> { input, output, start })
 }
 
-struct Decode<'a> {
+/// The same for sequences whose long lengths are varints, as the delta filter writes them.
+pub(crate) fn decode_with_varints(
+    level: Level,
+    input: &[u8],
+    output: &mut [u8],
+) -> Result<usize, ErrorKind> {
+    level.run(Decode::<true> { input, output, start: 0 })
+}
+
+struct Decode<'a, const VARINTS: bool> {
     input: &'a [u8],
     output: &'a mut [u8],
     start: usize,
 }
 
-impl Kernel for Decode<'_> {
+impl<const VARINTS: bool> Kernel for Decode<'_, VARINTS> {
     type Output = Result<usize, ErrorKind>;
 
     #[inline(always)]
     fn run<I: Isa>(self, _: I) -> Self::Output {
         let Self { mut input, output, start: mut at } = self;
         loop {
-            while let Some(head) = input.first_chunk()
+            while !VARINTS
+                && let Some(head) = input.first_chunk()
                 && let Some(room) = output.get_mut(at..).and_then(<[u8]>::first_chunk_mut)
                 && let Some(short) = short_sequence(head, room)
                 && copy_in_vectors(output, at + short.literals, short.offset, short.match_len)
@@ -48,7 +59,7 @@ impl Kernel for Decode<'_> {
                 at += short.literals + short.match_len;
                 input = &input[short.encoded..];
             }
-            let Some((offset, len)) = any_sequence(&mut input, output, &mut at)? else {
+            let Some((offset, len)) = any_sequence::<VARINTS>(&mut input, output, &mut at)? else {
                 return Ok(at);
             };
             if !copy_in_vectors(output, at, offset, len) {
@@ -90,13 +101,13 @@ fn short_sequence(head: &[u8; 32], room: &mut [u8; 16]) -> Option<Sequence> {
 
 /// Reads a sequence and copies its literals. Gives its match's offset and length, if it has one.
 #[inline(always)]
-fn any_sequence(
+fn any_sequence<const VARINTS: bool>(
     input: &mut &[u8],
     output: &mut [u8],
     at: &mut usize,
 ) -> Result<Option<(usize, usize)>, ErrorKind> {
     let token = *input.split_off_first().ok_or(CUT)?;
-    let count = read_length(token >> 4, input)?;
+    let count = read_length::<VARINTS>(token >> 4, input)?;
     let literals = input.split_off(..count).ok_or(CUT)?;
     check_room(output, *at, count)?;
     output[*at..*at + count].copy_from_slice(literals);
@@ -106,14 +117,20 @@ fn any_sequence(
     }
     let offset;
     (offset, *input) = input.split_first_chunk().ok_or(CUT)?;
-    let len = read_length(token & 15, input)?.saturating_add(MIN_MATCH);
+    let len = read_length::<VARINTS>(token & 15, input)?.saturating_add(MIN_MATCH);
     Ok(Some((u16::from_le_bytes(*offset).into(), len)))
 }
 
 #[inline(always)]
-fn read_length(nibble: u8, input: &mut &[u8]) -> Result<usize, ErrorKind> {
+fn read_length<const VARINTS: bool>(nibble: u8, input: &mut &[u8]) -> Result<usize, ErrorKind> {
     if nibble < 15 {
         return Ok(usize::from(nibble));
+    }
+    if VARINTS {
+        let mut cursor = Cursor(input);
+        let len = cursor.varint()?.saturating_add(15);
+        *input = cursor.0;
+        return Ok(len);
     }
     let mut full_bytes = 0;
     while let Some(word) = input[full_bytes..].first_chunk() {

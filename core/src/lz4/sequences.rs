@@ -3,19 +3,21 @@
 use core::hint::select_unpredictable;
 
 use super::MIN_MATCH;
+use crate::wire::Sink;
 
 /// A block ends with at least this many literals.
 pub(crate) const LAST_LITERALS: usize = 5;
 /// No match starts in this many bytes at the end of a block.
 pub(crate) const NO_MATCH_ZONE: usize = 11;
 
-/// Each method gives `None` when the output is full.
-pub(crate) struct SequenceWriter<'a> {
+/// Each method gives `None` when the output is full. With `VARINTS`, long lengths are varints, as
+/// the delta filter has them, and the result is not LZ4.
+pub(crate) struct SequenceWriter<'a, const VARINTS: bool> {
     output: &'a mut [u8],
     len: usize,
 }
 
-impl<'a> SequenceWriter<'a> {
+impl<'a, const VARINTS: bool> SequenceWriter<'a, VARINTS> {
     #[inline(always)]
     pub(crate) fn new(output: &'a mut [u8]) -> Self {
         Self { output, len: 0 }
@@ -38,7 +40,7 @@ impl<'a> SequenceWriter<'a> {
     ) -> bool {
         let code = match_len - MIN_MATCH;
         let room = self.output[self.len..].first_chunk_mut::<64>();
-        let (Some(room), ..15, ..8000) = (room, count, code) else { return false };
+        let (Some(room), ..15, ..8000, false) = (room, count, code, VARINTS) else { return false };
         let extra = code.saturating_sub(15) as u16;
         let (full_bytes, last_byte) = (usize::from(extra / 255) % 32, (extra % 255) as u8);
         room[0] = (count << 4 | code.min(15)) as u8;
@@ -67,7 +69,12 @@ impl<'a> SequenceWriter<'a> {
 
     #[inline(always)]
     fn length(&mut self, code: usize) -> Option<()> {
-        if let Some(extra) = code.checked_sub(15) {
+        let Some(extra) = code.checked_sub(15) else { return Some(()) };
+        if VARINTS {
+            let mut sink = Sink::new(&mut self.output[self.len..]);
+            sink.varint(extra);
+            self.len += sink.finish().ok()?.len();
+        } else {
             self.take(extra / 255)?.fill(255);
             self.take(1)?[0] = (extra % 255) as u8;
         }

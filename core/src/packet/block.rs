@@ -24,7 +24,8 @@ pub(crate) enum Form {
     /// Elements in this machine's byte order, from a batch and not a packet.
     Native,
     LittleEndian,
-    Lz4 {
+    /// LZ4's sequences, or the delta filter's if there is a distance.
+    Sequences {
         delta: Option<usize>,
     },
     Sensor,
@@ -41,11 +42,13 @@ impl Form {
         match (coding, stored) {
             (_, true) if size == len => Ok(Self::LittleEndian),
             (Coding::Sensor, true) if size < len => Ok(Self::Sensor),
+            (Coding::Delta { distance }, true) if size < len => {
+                Ok(Self::Sequences { delta: Some(distance) })
+            }
             (_, true) => Err(codec::WRONG_LENGTH),
             // A byte of LZ4 gives no more than 255, so this refuses a lie before it takes memory.
             (_, false) if len / 255 > size => Err(codec::WRONG_LENGTH),
-            (Coding::Delta { distance }, false) => Ok(Self::Lz4 { delta: Some(distance) }),
-            (_, false) => Ok(Self::Lz4 { delta: None }),
+            (_, false) => Ok(Self::Sequences { delta: None }),
         }
     }
 }
@@ -66,12 +69,12 @@ impl Block<'_> {
         let size = self.field.dtype().size();
         match self.form {
             Form::Native | Form::LittleEndian => output.copy_from_slice(self.data),
-            Form::Lz4 { delta } => codec::decompress(self.data, delta, output)?,
+            Form::Sequences { delta } => codec::decompress(self.data, delta, output)?,
             Form::Sensor => {
                 sensor::decode(Level::best(), self.data, size, self.field.row_bytes(), output)?;
             }
         }
-        if let Form::LittleEndian | Form::Lz4 { .. } = self.form {
+        if let Form::LittleEndian | Form::Sequences { .. } = self.form {
             swap_if_big_endian(output, size);
         }
         Ok(())

@@ -54,20 +54,19 @@ impl Plain<'_> {
             swap_if_big_endian(swapped, self.element_size);
             bytes = swapped;
         }
-        let size = match self.coding {
-            Coding::Delta { distance } => {
-                codec::compress_delta(bytes, distance, &self.geometry, output)
-            }
-            _ => codec::compress(bytes, &self.geometry, output),
-        };
-        size.map(|size| size as u32)
+        if let Coding::Delta { distance } = self.coding
+            && let Some(size) = codec::compress_delta(bytes, distance, &self.geometry, output)
+        {
+            return Some(size as u32 | STORED);
+        }
+        codec::compress(bytes, &self.geometry, output).map(|size| size as u32)
     }
 
     /// Puts the block that was encoded at `from` in its final place at `to`, adds it to `crc`, and
     /// gives its end.
     pub(super) fn settle(&self, output: &mut [u8], from: usize, to: usize, crc: &mut u32) -> usize {
-        // Small enough that the checksum finds each piece in the nearest cache.
-        const PIECE: usize = 16 << 10;
+        // Small enough that the checksum finds each piece in the cache.
+        const PIECE: usize = 64 << 10;
         let word = u32::from_le_bytes(core::array::from_fn(|byte| output[from + byte]));
         let size = (word & !STORED) as usize;
         let is_plain = size == self.bytes.len();
@@ -81,7 +80,8 @@ impl Plain<'_> {
             for (place, piece) in pieces.zip(self.bytes.chunks(PIECE)) {
                 place.copy_from_slice(piece);
                 swap_if_big_endian(place, self.element_size);
-                *crc = crc32(*crc, place);
+                // From the source where it can be, so as not to wait for the stores.
+                *crc = crc32(*crc, if cfg!(target_endian = "big") { place } else { piece });
             }
         }
         to + WORD + size

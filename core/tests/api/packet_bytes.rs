@@ -117,28 +117,24 @@ fn blocks_of_whole_rows_or_parts_of_rows_are_read() {
 }
 
 #[test]
-fn the_delta_filter_is_undone_in_lz4_blocks_and_not_in_stored_ones() {
-    let literals = compressed(&[0x60, 1, 2, 4, 8, 16, 32]);
-    let blocks = [literals, stored(&[1, 2, 4, 8])];
+fn the_delta_filter_is_undone_only_in_stored_blocks_that_are_shorter() {
+    // Three literals and a match of five, then none.
+    let coded = stored(&[0x31, 1, 2, 4, 1, 0, 0x00]);
+    let blocks = [coded, compressed(&[0x80, 1, 2, 3, 4, 5, 6, 7, 8]), stored(&[1, 2, 4, 8])];
     // Own rows, then the block length, then the distance.
-    let entries = [0, 0xc1, 5, 6, 2];
+    let entries = [0, 0xc1, 10, 8, 2];
     let schema = [field("first", 2, &[0]), field("x", 2, &[2])].concat();
     let fields = unpack(&Parts::new(&schema, 7, &entries, &blocks).bytes()).unwrap();
-    assert_eq!(fields[1], [1, 2, 5, 10, 21, 42, 1, 2, 4, 8]);
+    assert_eq!(fields[1], [1, 2, 5, 6, 1, 2, 5, 6, 1, 2, 3, 4, 5, 6, 7, 8, 1, 2, 4, 8]);
 }
 
 #[test]
-fn the_delta_filter_writes_each_row_xored_with_the_last() {
-    let values: Vec<u16> = (0..400).map(|at| 0x0100 * (at % 40) + at / 40).collect();
-    let packet = pack_as(Filter::Delta, &[("x", ArrayView::new(&values, &[10, 40]).unwrap())]);
-    let before = Parts::new(&field("x", 3, &[40]), 10, &[1, 80], &[]).bytes();
-    assert_eq!(packet[40..before.len()], before[40..]);
-    let mut coded = [0; 800];
-    let block = &packet[before.len() + 11..packet.len() - 4];
-    assert_eq!(lz4_flex::block::decompress_into(block, &mut coded).unwrap(), 800);
-    let plain: Vec<u8> = values.iter().flat_map(|value| value.to_le_bytes()).collect();
-    let earlier = [0; 80].iter().chain(&plain);
-    assert!(coded.into_iter().eq(plain.iter().zip(earlier).map(|(byte, other)| byte ^ other)));
+fn the_delta_filter_writes_each_row_xored_with_the_last_and_long_lengths_as_varints() {
+    let values = [0x0201u16, 0x0403].repeat(250);
+    let packet = pack_as(Filter::Delta, &[("x", ArrayView::new(&values, &[250, 2]).unwrap())]);
+    // The first row and a zero; 990 more zeros, which is 4 + 15 + 0x3cb; and five as literals.
+    let coded = stored(&[0x5f, 1, 2, 3, 4, 0, 1, 0, 0xcb, 0x07, 0x50, 0, 0, 0, 0, 0]);
+    assert_eq!(packet, Parts::new(&field("x", 3, &[2]), 250, &[1, 4], &[coded]).bytes());
 }
 
 #[test]
