@@ -8,3 +8,4 @@ if ! cmp -s benches/record.py "$data/record.py"; then
     cp benches/record.py "$data/"
 fi
 bench codec "$data" "$(python -c 'import blosc2; print(blosc2.__path__[0])')/lib/libblosc2.so"
+bench footprint "$data/MsPacman-4x84x84.npy"

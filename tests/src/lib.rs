@@ -16,3 +16,14 @@ pub fn reference_data(test: &str) -> Option<PathBuf> {
 pub fn skip(test: &str, reason: &str) {
     writeln!(std::io::stderr(), "SKIPPED {test}: {reason}").expect("standard error is open");
 }
+
+/// Runs the examples in the README and the manuals.
+#[cfg(doctest)]
+mod manuals {
+    #[doc = include_str!("../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../docs/packing.md")]
+    struct Packing;
+    #[doc = include_str!("../../docs/embedded.md")]
+    struct Embedded;
+}

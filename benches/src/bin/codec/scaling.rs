@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use batchwire::{Array, Batch, Packer, pack};
 use batchwire_benches::data;
-use batchwire_benches::table::{Table, Target};
+use batchwire_benches::table::{Table, Target, figure};
 use batchwire_benches::timing::{geometric_mean, interleaved};
 
 pub fn measure(cases: &[Array], targets: &mut Table) {
@@ -50,6 +50,24 @@ fn time_pair(pair: [(&Batch, usize); 2]) -> [[f64; 2]; 2] {
 }
 
 fn two_threads(batch: &Batch, targets: &mut Table) {
+    let [mut one, mut two] = [1, 2].map(|threads| {
+        let mut memory = vec![1u8; batch.bytes().len()];
+        move || {
+            let share = memory.len().div_ceil(threads);
+            std::thread::scope(|scope| {
+                memory
+                    .chunks_mut(share)
+                    .for_each(|part| drop(scope.spawn(|| black_box(part).fill(2))));
+            });
+        }
+    });
+    let seconds = interleaved(&mut [&mut one, &mut two]);
+    targets.row([
+        "for scale: filling 58 MB, two threads over one",
+        "",
+        &figure(seconds[0] / seconds[1]),
+        "",
+    ]);
     for (name, [one, two]) in
         ["encode", "decode"].into_iter().zip(time_pair([(batch, 1), (batch, 2)]))
     {
@@ -69,29 +87,4 @@ fn ten_times(small: &Batch, targets: &mut Table) {
     {
         targets.target(&format!("{name} time, 580 MB over 58 MB"), Target::AtMost(11.0), ten / one);
     }
-    let (packet, packing) = peak_growth(|| pack(&large).expect("a packet"));
-    let (batch, unpacking) = peak_growth(|| batchwire::unpack(&packet).expect("a good packet"));
-    let (input, output) = (large.bytes().len() as f64, packet.len() as f64);
-    assert_eq!(batch.bytes().len(), large.bytes().len());
-    // A hundredth is left for the stack and for rounding up to whole pages.
-    let most = Target::AtMost(1.01);
-    targets.target(
-        "peak memory of that pack, over input plus output",
-        most,
-        (input + packing) / (input + output),
-    );
-    targets.target("the same for unpack", most, (output + unpacking) / (input + output));
-}
-
-/// The result of `work`, and the most that resident memory rose by during it. Linux only.
-fn peak_growth<T>(work: impl FnOnce() -> T) -> (T, f64) {
-    let bytes_of = |name: &str| {
-        let status = std::fs::read_to_string("/proc/self/status").expect("Linux's /proc");
-        let line = status.lines().find_map(|line| line.strip_prefix(name)).expect("the figure");
-        line.trim().trim_end_matches(" kB").parse::<f64>().expect("a number") * 1024.0
-    };
-    std::fs::write("/proc/self/clear_refs", "5").expect("a reset of the peak");
-    let before = bytes_of("VmRSS:");
-    let result = work();
-    (result, bytes_of("VmHWM:") - before)
 }
