@@ -28,9 +28,11 @@ mod nested;
 mod packable;
 mod packer;
 pub mod pool;
+pub mod rllib;
 pub mod stats;
 pub mod store;
 pub mod stream;
+pub mod text;
 mod threads;
 
 pub use batch::{Batch, unpack, unpack_concat};

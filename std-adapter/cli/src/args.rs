@@ -1,0 +1,259 @@
+//! The command line.
+
+use std::num::{NonZeroU64, NonZeroUsize};
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint::FilePath};
+
+/// Packs, records, inspects and converts streams of training samples.
+#[derive(Parser)]
+#[command(
+    name = "batchwire",
+    version,
+    after_help = "\
+Examples:
+  batchwire pack log.csv -o log.bwire
+  batchwire record /dev/ttyACM0 -o run.bwire
+  batchwire unpack run.bwire --salvage -o run.npz
+
+A file named - is standard input or output.
+
+Exit codes:
+  0    done; any losses are reported on standard error
+  1    failed
+  2    the command line is wrong
+  3    the stream is damaged, and --salvage was not given
+  130  interrupted"
+)]
+pub struct Program {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Packs .npy, .npz, .safetensors, CSV, TSV or an RLlib payload into a stream
+    #[command(after_help = "\
+Examples:
+  batchwire pack obs.npy action.npy -o run.bwire      # two fields, obs and action
+  batchwire pack --concat day*.csv -o month.bwire     # one file after another
+  batchwire pack log.csv --exclude comment --date-order dmy -o log.bwire")]
+    Pack(Pack),
+    /// Writes a stream or an RLlib payload as .npy, .npz, .safetensors, .csv, .tsv or .b64
+    #[command(after_help = "\
+Examples:
+  batchwire unpack run.bwire -o run.npz
+  batchwire unpack run.bwire --fields obs -o obs.npy
+  batchwire unpack link.bwire --salvage --source 7 --stamps --format csv -o -")]
+    Unpack(Unpack),
+    /// Records a serial port or standard input, until Ctrl-C
+    #[command(after_help = "\
+Examples:
+  batchwire record /dev/ttyUSB0 --baud 921600 -o run.bwire
+  ./simulator | batchwire record - --append -o run.bwire")]
+    Record(Record),
+    /// Shows a stream's sources, schemas, rows, ratios, gaps and damage
+    #[command(after_help = "\
+Examples:
+  batchwire inspect run.bwire
+  batchwire inspect run.bwire --json | jq .incidents")]
+    Inspect(Inspect),
+    /// Gives the count, NaNs, sum, mean, min and max of each field and channel
+    #[command(after_help = "\
+Examples:
+  batchwire stats run.bwire --plot run.svg
+  batchwire stats run.bwire --fields reward --window 100 --json")]
+    Stats(Stats),
+    /// Prints a shell's completion script
+    #[command(after_help = "Examples:\n  source <(batchwire completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Pack {
+    /// The files, each told by its content
+    #[arg(value_name = "IN", required = true, value_hint = FilePath)]
+    pub inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    pub output: Destination,
+    /// Rows in each packet [default: as many as make 4 MiB]
+    #[arg(long, value_name = "N")]
+    pub rows: Option<NonZeroUsize>,
+    /// The filter of every field
+    #[arg(long, default_value = "auto")]
+    pub filter: Filter,
+    /// Put the files' rows one after another, instead of their fields side by side
+    #[arg(long)]
+    pub concat: bool,
+    /// Leave out this column or array; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub exclude: Vec<String>,
+    #[command(flatten, next_help_heading = "CSV, where the file does not make it plain")]
+    pub csv: Csv,
+}
+
+#[derive(Args)]
+pub struct Csv {
+    /// What stands between cells
+    #[arg(long)]
+    pub delimiter: Option<Delimiter>,
+    /// What stands before a fraction; the other mark groups thousands
+    #[arg(long)]
+    pub decimal: Option<Decimal>,
+    /// The order of day, month and year in dates such as 01/02/2024
+    #[arg(long, value_name = "ORDER")]
+    pub date_order: Option<DateOrder>,
+    /// The line that names the columns, counted from 1; 0 if none does
+    #[arg(long, value_name = "N")]
+    pub header_line: Option<u64>,
+    /// What to do with a last line that has no line end, and may have been cut short
+    #[arg(long, value_name = "ACTION")]
+    pub last_line: Option<LastLine>,
+    /// Allow numbers with more digits than an f64 holds to be rounded
+    #[arg(long)]
+    pub round: bool,
+}
+
+#[derive(Args)]
+pub struct Unpack {
+    /// A stream or an RLlib payload
+    #[arg(value_name = "IN", value_hint = FilePath)]
+    pub input: PathBuf,
+    #[command(flatten)]
+    pub output: Destination,
+    /// What to write [default: from the output's extension]
+    #[arg(long)]
+    pub format: Option<Format>,
+    /// Write every good row of a damaged stream, and report the losses
+    #[arg(long)]
+    pub salvage: bool,
+    #[command(flatten)]
+    pub choice: Choice,
+    /// Add each row's source, boot id, sequence number and device time as columns
+    #[arg(long)]
+    pub stamps: bool,
+}
+
+#[derive(Args)]
+pub struct Record {
+    /// A serial port, or - for standard input
+    #[arg(value_hint = FilePath)]
+    pub port: String,
+    #[command(flatten)]
+    pub output: Destination,
+    /// The port's speed, with 8 data bits, no parity and 1 stop bit
+    #[arg(long, value_name = "N", default_value_t = 115_200)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    pub baud: u32,
+    /// Add to the end of the output if it exists
+    #[arg(long, conflicts_with = "force")]
+    pub append: bool,
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    /// A stream or an RLlib payload
+    #[arg(value_name = "IN", value_hint = FilePath)]
+    pub input: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Stats {
+    /// A stream or an RLlib payload
+    #[arg(value_name = "IN", value_hint = FilePath)]
+    pub input: PathBuf,
+    /// Use only the last N rows of each field
+    #[arg(long, value_name = "N")]
+    pub window: Option<NonZeroU64>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Draw the channels over time, with losses marked
+    #[arg(long, value_name = "OUT.svg", value_hint = FilePath)]
+    pub plot: Option<PathBuf>,
+    /// Replace the plot if it exists
+    #[arg(long, requires = "plot")]
+    pub force: bool,
+    #[command(flatten)]
+    pub choice: Choice,
+}
+
+#[derive(Args)]
+pub struct Destination {
+    /// The file to write, or - for standard output
+    #[arg(short = 'o', long = "output", value_name = "OUT", value_hint = FilePath)]
+    pub path: PathBuf,
+    /// Replace the output if it exists
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Args)]
+pub struct Choice {
+    /// Only these fields, in this order
+    #[arg(long, value_name = "A,B")]
+    pub fields: Vec<String>,
+    /// Only the packets of these sources
+    #[arg(long, value_name = "ID,ID", value_delimiter = ',')]
+    pub source: Vec<u32>,
+    /// Only the packets of this schema, named as inspect names it
+    #[arg(long, value_name = "HASH", value_parser = |text: &str| u32::from_str_radix(text, 16))]
+    pub schema: Option<u32>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Filter {
+    Auto,
+    None,
+    Delta,
+    Sensor,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Npy,
+    Npz,
+    Safetensors,
+    Csv,
+    Tsv,
+    B64,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[repr(u8)]
+pub enum Delimiter {
+    #[value(alias = "\t")]
+    Tab = b'\t',
+    #[value(alias = ";")]
+    Semicolon = b';',
+    #[value(alias = "|")]
+    Bar = b'|',
+    #[value(alias = ",")]
+    Comma = b',',
+    #[value(alias = " ")]
+    Space = b' ',
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Decimal {
+    #[value(alias = ".")]
+    Point,
+    #[value(alias = ",")]
+    Comma,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum DateOrder {
+    Dmy,
+    Mdy,
+    Ymd,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum LastLine {
+    Keep,
+    Drop,
+}

@@ -1,0 +1,160 @@
+//! `batchwire inspect`.
+
+use std::io::Write;
+
+use anyhow::Result;
+use batchwire::stream::{Event, Incident, Mode, Notice, Report};
+use serde_json::{Value, json};
+
+use crate::args::Inspect;
+use crate::output::Output;
+use crate::survey::{FieldTotals, Group, Survey};
+use crate::terminal;
+
+pub fn run(args: &Inspect) -> Result<()> {
+    let survey = Survey::of(&args.input, Mode::Salvage)?;
+    let mut out = Output::stdout();
+    if args.json { write_json(&survey, &mut out) } else { write_text(&survey, &mut out) }?;
+    out.commit()
+}
+
+/// There may be any number, so they are read again instead of being kept.
+fn for_each_notice(
+    survey: &Survey,
+    mut each: impl FnMut(Notice) -> std::io::Result<()>,
+) -> Result<()> {
+    survey.walk("listing", |event| match event {
+        Event::Notice(notice) => Ok(each(notice)?),
+        Event::Packet(..) => Ok(()),
+    })
+}
+
+fn ratio(decoded: u64, encoded: u64) -> Option<f64> {
+    (encoded > 0).then(|| decoded as f64 / encoded as f64)
+}
+
+fn decoded(survey: &Survey) -> u64 {
+    survey.groups.iter().flat_map(|group| &group.fields).map(|field| field.decoded).sum()
+}
+
+fn groups_of(survey: &Survey, source: u32) -> impl Iterator<Item = &Group> {
+    survey.groups.iter().filter(move |group| group.source == source)
+}
+
+fn write_text(survey: &Survey, out: &mut Output) -> Result<()> {
+    let ratio = |a, b| ratio(a, b).map_or("-".into(), |ratio| format!("{ratio:.2}"));
+    let (bytes, decoded) = (survey.bytes(), decoded(survey));
+    writeln!(out, "bytes: {bytes}, decoded: {decoded}, ratio: {}", ratio(decoded, bytes))?;
+    writeln!(out, "{}", survey.report)?;
+    for (source, report) in &survey.sources {
+        writeln!(out, "\nsource {source}: {report}")?;
+        for group in groups_of(survey, *source) {
+            writeln!(
+                out,
+                "schema {:08x}: packets: {}, rows: {}",
+                group.hash, group.packets, group.rows
+            )?;
+            let headings = ["field", "row", "filter", "rows", "decoded", "stored", "ratio"];
+            let mut rows = vec![headings.map(String::from).to_vec()];
+            rows.extend(group.fields.iter().map(|field| {
+                vec![
+                    field.column.name(),
+                    field.column.type_in_words() + if field.has_rows { "" } else { " (0-d)" },
+                    field.filters.iter().cloned().collect::<Vec<_>>().join(", "),
+                    field.rows.to_string(),
+                    field.decoded.to_string(),
+                    field.encoded.to_string(),
+                    ratio(field.decoded, field.encoded),
+                ]
+            }));
+            terminal::table(out, 3, &rows)?;
+        }
+    }
+    let mut gap = "\n";
+    for_each_notice(survey, |notice| writeln!(out, "{}{notice}", std::mem::take(&mut gap)))?;
+    if survey.report.is_lossless() {
+        writeln!(out, "\nnothing is lost or damaged")?;
+    }
+    Ok(())
+}
+
+fn write_json(survey: &Survey, out: &mut Output) -> Result<()> {
+    let field = |field: &FieldTotals| {
+        json!({
+            "name": field.column.name(),
+            "dtype": field.column.dtype.name(),
+            "row_shape": field.has_rows.then_some(&field.column.row_shape),
+            "time": field.column.time_in_words(),
+            "rows": field.rows,
+            "filters": field.filters,
+            "decoded_bytes": field.decoded,
+            "stored_bytes": field.encoded,
+            "ratio": ratio(field.decoded, field.encoded),
+        })
+    };
+    let schema = |group: &Group| {
+        let (hash, fields) = (format!("{:08x}", group.hash), group.fields.iter().map(field));
+        json!({"hash": hash, "packets": group.packets, "rows": group.rows, "fields": Value::from_iter(fields)})
+    };
+    let source = |(id, report): &(u32, Report)| {
+        let schemas = Value::from_iter(groups_of(survey, *id).map(schema));
+        json!({"id": id, "totals": totals(report), "schemas": schemas})
+    };
+    let summary = json!({
+        "bytes": survey.bytes(),
+        "decoded_bytes": decoded(survey),
+        "ratio": ratio(decoded(survey), survey.bytes()),
+        "totals": totals(&survey.report),
+        "sources": Value::from_iter(survey.sources.iter().map(source)),
+    });
+    let summary = terminal::json(&summary);
+    write!(out, "{},\"incidents\":[", &summary[..summary.len() - 1])?;
+    let mut comma = "";
+    for_each_notice(survey, |notice| {
+        write!(out, "{}\n{}", std::mem::replace(&mut comma, ","), incident(notice))
+    })?;
+    Ok(writeln!(out, "]}}")?)
+}
+
+pub fn totals(report: &Report) -> Value {
+    json!({
+        "lossless": report.is_lossless(),
+        "packets": report.packets,
+        "rows": report.rows,
+        "bytes_skipped": report.bytes_skipped,
+        "damaged": report.damaged,
+        "missing": report.missing,
+        "before_joining": report.before_joining,
+        "repeated": report.repeated,
+        "rows_dropped": report.rows_dropped,
+        "reboots": report.reboots,
+        "schema_changes": report.schema_changes,
+        "before_schema": report.before_schema,
+        "unreadable": report.unreadable,
+        "unfinished": report.unfinished,
+    })
+}
+
+fn incident(notice: Notice) -> Value {
+    let (kind, amount) = match notice.incident {
+        Incident::Skipped { bytes, .. } => ("skipped", Some(("bytes", bytes))),
+        Incident::Damaged { bytes, .. } => ("damaged", Some(("bytes", bytes))),
+        Incident::Missing(packets) => ("missing", Some(("packets", packets))),
+        Incident::JoinedLate(packets) => ("joined_late", Some(("packets", packets))),
+        Incident::Dropped(rows) => ("dropped", Some(("rows", rows))),
+        Incident::Repeated => ("repeated", None),
+        Incident::Reboot => ("reboot", None),
+        Incident::SchemaChange => ("schema_change", None),
+        Incident::BeforeSchema => ("before_schema", None),
+        Incident::Unreadable(_) => ("unreadable", None),
+        Incident::Unfinished => ("unfinished", None),
+        _ => ("other", None),
+    };
+    let message = notice.to_string();
+    let mut value =
+        json!({"kind": kind, "offset": notice.offset, "source": notice.source, "message": message});
+    if let Some((unit, amount)) = amount {
+        value[unit] = amount.into();
+    }
+    value
+}

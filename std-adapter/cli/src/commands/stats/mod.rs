@@ -1,0 +1,116 @@
+//! `batchwire stats`.
+
+mod plot;
+mod summary;
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::Result;
+use batchwire::stream::Mode;
+use serde_json::{Value, json};
+
+use super::inspect;
+use crate::args::Stats;
+use crate::formats::Element;
+use crate::output::Output;
+use crate::selection::{Chosen, Selection, Step};
+use crate::survey::{self, Survey};
+use crate::terminal;
+use plot::Plot;
+use summary::Summary;
+
+/// A field with more channels than this, such as an image, is summed up only as a whole.
+const MOST_CHANNELS: usize = 1024;
+
+/// One field's figures.
+struct Figures<'a> {
+    field: &'a Chosen,
+    /// The rows before the window.
+    skipped: u64,
+    /// For each channel, or one for them all.
+    parts: Vec<Summary>,
+}
+
+pub fn run(args: &Stats) -> Result<()> {
+    let picture = args.plot.as_ref().map(|path| Output::create(path, args.force)).transpose()?;
+    let survey = Survey::of(&args.input, Mode::Salvage)?;
+    survey.report_losses();
+    let selection = Selection::new(&survey, &args.choice, false)?;
+    let window = args.window.map_or(u64::MAX, Into::into);
+    let mut figures: Vec<_> =
+        selection.fields.iter().map(|field| Figures::new(field, window)).collect();
+    let mut plot = picture.as_ref().map(|_| Plot::new(&selection.fields, window));
+    selection.walk(|step| {
+        match (step, &mut plot) {
+            (Step::Rows(pieces), plot) => {
+                for (figures, piece) in figures.iter_mut().zip(pieces) {
+                    figures.add(piece.rows_from(figures.skipped, &figures.field.column).1);
+                }
+                plot.iter_mut().for_each(|plot| plot.add(pieces));
+            }
+            (Step::Notice(notice), Some(plot)) if survey::is_loss(notice.incident) => {
+                plot.mark(notice)
+            }
+            (Step::Notice(_), _) => {}
+        }
+        Ok(())
+    })?;
+    if let Some((plot, mut picture)) = plot.zip(picture) {
+        plot.write(&mut picture)?;
+        picture.commit()?;
+    }
+    if args.plot.as_deref() == Some(Path::new("-")) {
+        return Ok(());
+    }
+    let mut out = Output::stdout();
+    if args.json {
+        let fields = Value::from_iter(figures.iter().map(Figures::to_json));
+        let all = json!({"fields": fields, "window": args.window, "totals": inspect::totals(&survey.report)});
+        writeln!(out, "{}", terminal::json(&all))?;
+    } else {
+        let mut rows = vec![
+            ["field", "count", "NaNs", "sum", "mean", "min", "max"].map(String::from).to_vec(),
+        ];
+        for (name, summary) in figures.iter().flat_map(Figures::named) {
+            rows.push([name].into_iter().chain(summary.to_cells()).collect());
+        }
+        terminal::table(&mut out, 1, &rows)?;
+    }
+    out.commit()
+}
+
+impl<'a> Figures<'a> {
+    fn new(field: &'a Chosen, window: u64) -> Self {
+        let parts =
+            Some(field.column.channels()).filter(|count| (1..=MOST_CHANNELS).contains(count));
+        let parts = vec![Summary::new(&field.column); parts.unwrap_or(1)];
+        Self { field, skipped: field.rows.saturating_sub(window), parts }
+    }
+
+    fn add(&mut self, rows: &[u8]) {
+        let dtype = self.field.column.dtype;
+        for group in rows.chunks_exact(self.parts.len() * dtype.size()) {
+            for (part, bytes) in self.parts.iter_mut().zip(group.chunks_exact(dtype.size())) {
+                part.add(Element::read(dtype, bytes));
+            }
+        }
+    }
+
+    /// The whole field, and then each channel if there are several.
+    fn named(&self) -> impl Iterator<Item = (String, Summary)> {
+        let column = &self.field.column;
+        let whole = self.parts.iter().fold(Summary::new(column), Summary::merged);
+        let channels = self.parts.iter().enumerate().filter(|_| self.parts.len() > 1);
+        let channels = channels.map(|(channel, part)| (column.channel_name(channel), *part));
+        [(column.name(), whole)].into_iter().chain(channels)
+    }
+
+    fn to_json(&self) -> Value {
+        let mut all: Vec<Value> =
+            self.named().map(|(name, summary)| summary.to_json(&name)).collect();
+        let mut whole = all.remove(0);
+        whole["channels"] = all.into();
+        whole
+    }
+}

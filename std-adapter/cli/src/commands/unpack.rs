@@ -1,0 +1,42 @@
+//! `batchwire unpack`.
+
+use anyhow::{Context, Result, ensure};
+use batchwire::stream::Mode;
+use clap::ValueEnum;
+
+use crate::args::{Format, Unpack};
+use crate::formats::{csv, npy, npz, payload, safetensors};
+use crate::output::{self, Output};
+use crate::selection::Selection;
+use crate::survey::Survey;
+
+pub fn run(args: &Unpack) -> Result<()> {
+    let path = &args.output.path;
+    let by_extension = || Format::from_str(path.extension()?.to_str()?, true).ok();
+    let format = args.format.or_else(by_extension).context(
+        "the output needs --format, or a name that ends in .npy, .npz, .safetensors, .csv, .tsv or .b64",
+    )?;
+    if matches!(format, Format::Npy | Format::Npz | Format::Safetensors) {
+        output::check_binary(path)?;
+    }
+    let mut output = Output::create(path, args.output.force)?;
+    let survey = Survey::of(&args.input, if args.salvage { Mode::Salvage } else { Mode::Strict })?;
+    survey.report_losses();
+    let selection = Selection::new(&survey, &args.choice, args.stamps)?;
+    if matches!(format, Format::Npy | Format::B64) {
+        let names: Vec<String> = selection.fields.iter().map(|field| field.column.name()).collect();
+        ensure!(
+            names.len() == 1,
+            "this format holds one field, and there are {names:?}; choose with --fields, or use .npz"
+        );
+    }
+    match format {
+        Format::Npy => npy::write(&selection, &mut output),
+        Format::Npz => npz::write(&selection, &mut output),
+        Format::Safetensors => safetensors::write(&selection, &mut output),
+        Format::Csv => csv::write(&selection, b',', &mut output),
+        Format::Tsv => csv::write(&selection, b'\t', &mut output),
+        Format::B64 => payload::write(&selection, &mut output),
+    }?;
+    output.commit()
+}

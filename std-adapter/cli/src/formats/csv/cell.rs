@@ -1,0 +1,49 @@
+//! What one cell may mean.
+
+use batchwire::schema::{Epoch, TimeUnit};
+
+use super::{date, number};
+use crate::args::DateOrder;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Value {
+    Bool(bool),
+    Int(i128),
+    /// `is_exact` unless it has digits that the float does not hold.
+    Float {
+        value: f64,
+        is_exact: bool,
+    },
+    /// `unit` is the finest that its spelling has.
+    Time {
+        nanoseconds: i128,
+        unit: TimeUnit,
+        epoch: Epoch,
+    },
+}
+
+/// A cell's value under each of two conventions, of which at least one fits: for a number, a
+/// decimal point or a decimal comma; for a date, the day or the month first.
+pub type Readings = [Option<Value>; 2];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cell {
+    Missing,
+    Value(Readings),
+    Text,
+}
+
+const MISSING: [&str; 10] = ["", "nan", "-nan", "+nan", "na", "n/a", "#n/a", "<na>", "null", "nat"];
+
+impl Cell {
+    pub fn of(text: &str, order: Option<DateOrder>) -> Self {
+        let is = |word: &str| text.eq_ignore_ascii_case(word);
+        let readings = match number::read(text) {
+            [None, None] if MISSING.into_iter().any(is) || text == "None" => return Self::Missing,
+            [None, None] if is("true") || is("false") => [Some(Value::Bool(is("true"))); 2],
+            [None, None] => date::read(text, order),
+            numbers => numbers,
+        };
+        if readings == [None, None] { Self::Text } else { Self::Value(readings) }
+    }
+}

@@ -1,0 +1,25 @@
+//! Tables of text, as people and spreadsheets save them.
+//!
+//! A file is read three times: its start, to find the [`layout`]; all of it, to gather the
+//! [`evidence`] that decides each column's type; and all of it again, for the values.
+
+mod cell;
+mod date;
+mod evidence;
+mod layout;
+mod lines;
+mod number;
+mod read;
+mod rows;
+mod write;
+
+pub use read::read;
+pub use write::write;
+
+/// What a spreadsheet would take for the start of a formula. An apostrophe before it makes it text.
+const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
+
+/// Whether `name`, written as it is, would be a formula or lose an apostrophe on being read.
+fn needs_apostrophe(name: &str) -> bool {
+    name.trim_start_matches(['\'', ' ']).starts_with(FORMULA_STARTS)
+}

@@ -1,0 +1,61 @@
+//! Numbers, with either decimal mark and with grouped thousands.
+
+use std::borrow::Cow;
+
+use super::cell::{Readings, Value};
+
+/// The most digits that any `f64` gives back unchanged.
+const SAFE_DIGITS: usize = 15;
+
+pub fn read(text: &str) -> Readings {
+    let text: Cow<'_, str> =
+        if text.is_ascii() { text.into() } else { text.replace('−', "-").into() };
+    if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-')) {
+        return [plain(&text); 2];
+    }
+    [('.', ','), (',', '.')].map(|(decimal, group)| plain(&respell(&text, decimal, group)?))
+}
+
+/// `text` with no grouping and with a decimal point, if it is well formed with these marks.
+fn respell(text: &str, decimal: char, group: char) -> Option<Cow<'_, str>> {
+    let (whole, fraction) = text.split_once(decimal).map_or((text, None), |(a, b)| (a, Some(b)));
+    let is_group = |c| c == group || matches!(c, ' ' | '\u{a0}' | '\u{202f}' | '\'' | '’');
+    let is_grouped = whole.contains(is_group);
+    if is_grouped {
+        let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
+        let mut parts = whole.trim_start_matches(['+', '-']).split(is_group);
+        let first = parts.next()?;
+        let starts_well =
+            matches!(first.len(), 1..=3) && is_digits(first) && !first.starts_with('0');
+        if !(starts_well && parts.all(|part| part.len() == 3 && is_digits(part))) {
+            return None;
+        }
+    } else if decimal == '.' || fraction.is_none() {
+        return Some(text.into());
+    }
+    let whole = whole.replace(is_group, "");
+    Some(fraction.map_or(whole.clone(), |fraction| format!("{whole}.{fraction}")).into())
+}
+
+fn plain(text: &str) -> Option<Value> {
+    if let Ok(value) = text.parse() {
+        return Some(Value::Int(value));
+    }
+    let value = text.parse::<f64>().ok().filter(|value| !value.is_nan())?;
+    Some(Value::Float { value, is_exact: is_exact(text, value) })
+}
+
+/// Whether `value`, printed to as many digits as `text` has, gives those digits.
+fn is_exact(text: &str, value: f64) -> bool {
+    if text.len() <= SAFE_DIGITS && value.is_normal() {
+        return true;
+    }
+    let digits = |text: &str| {
+        let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
+        mantissa.replace(|c: char| !c.is_ascii_digit(), "").trim_matches('0').to_owned()
+    };
+    let written = digits(text);
+    // No float has more digits than this that are not 0.
+    let precision = written.len().saturating_sub(1).min(800);
+    written == digits(&format!("{value:e}")) || written == digits(&format!("{value:.precision$e}"))
+}

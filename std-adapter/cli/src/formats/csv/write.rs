@@ -1,0 +1,121 @@
+//! Writes each channel as a column.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, ensure};
+use batchwire::DType;
+use batchwire::schema::{Epoch, Time, TimeUnit};
+use chrono::DateTime;
+
+use super::date::{SECOND, nanoseconds};
+use super::needs_apostrophe;
+use crate::formats::{Column, Element, check_distinct};
+use crate::selection::{Selection, Step};
+use crate::terminal::printable;
+
+const MOST_COLUMNS: usize = 1 << 18;
+
+pub fn write(selection: &Selection<'_>, delimiter: u8, out: &mut impl Write) -> Result<()> {
+    let fields = &selection.fields;
+    let width =
+        fields.iter().fold(0usize, |sum, field| sum.saturating_add(field.column.channels()));
+    ensure!(width > 0, "the fields have no elements, so a table of them has no columns");
+    ensure!(
+        width <= MOST_COLUMNS,
+        "{width} columns are over the limit of {MOST_COLUMNS}; use .npz"
+    );
+    let names = || {
+        let columns = fields.iter().map(|field| &field.column);
+        columns
+            .flat_map(|column| (0..column.channels()).map(|at| heading(&column.channel_name(at))))
+    };
+    check_distinct(names())?;
+    let with_rows = || fields.iter().enumerate().filter(|(_, field)| field.has_rows);
+    let check_rows = |rows: &dyn Fn(usize) -> u64| {
+        for ((a, first), (b, second)) in with_rows().zip(with_rows().skip(1)) {
+            let names = (first.column.name(), second.column.name());
+            ensure!(
+                rows(a) == rows(b),
+                "{names:?} differ in rows; choose with --fields, or use .npz"
+            );
+        }
+        Ok(())
+    };
+    check_rows(&|place| fields[place].rows)?;
+    writeln!(out, "{}", names().collect::<Vec<_>>().join(&char::from(delimiter).to_string()))?;
+
+    let mut line = Vec::new();
+    selection.walk(|step| {
+        let Step::Rows(pieces) = step else { return Ok(()) };
+        check_rows(&|place| pieces[place].rows as u64)?;
+        for row in 0..pieces[with_rows().next().map_or(0, |(place, _)| place)].rows {
+            line.clear();
+            for (field, piece) in fields.iter().zip(pieces) {
+                let (column, len) = (&field.column, field.column.row_bytes());
+                // A 0-d value stands beside each row of its packet.
+                let start = if field.has_rows { row * len } else { 0 };
+                for bytes in piece.bytes[start..][..len].chunks_exact(column.dtype.size()) {
+                    write_cell(column, Element::read(column.dtype, bytes), &mut line)?;
+                    line.push(delimiter);
+                }
+            }
+            line.pop();
+            line.push(b'\n');
+            out.write_all(&line)?;
+        }
+        Ok(())
+    })
+}
+
+fn heading(name: &str) -> String {
+    // Spelled out, since a table is as often shown on a terminal as opened.
+    let name = printable(name);
+    let name = if needs_apostrophe(&name) { format!("'{name}") } else { name.into_owned() };
+    let needs_quotes = name.contains([',', ';', '"', '|']) || name.starts_with(['#', '/']);
+    if needs_quotes || name.is_empty() {
+        format!("\"{}\"", name.replace('"', "\"\""))
+    } else {
+        name
+    }
+}
+
+fn write_cell(column: &Column, element: Element, out: &mut Vec<u8>) -> io::Result<()> {
+    match (element, column.time) {
+        (Element::Int(value), _) if column.dtype == DType::Bool => write!(out, "{}", value != 0),
+        // A device's own count of ticks, which is narrower, stays a number.
+        (Element::Int(count), Some(time))
+            if time.epoch() != Epoch::Elapsed || column.dtype == DType::I64 =>
+        {
+            out.write_all(time_text(count, time).unwrap_or_else(|| count.to_string()).as_bytes())
+        }
+        _ => write!(out, "{element}"),
+    }
+}
+
+/// `None` for a date beyond the calendar.
+fn time_text(count: i128, time: Time) -> Option<String> {
+    if count == i64::MIN.into() {
+        return Some("NaT".into());
+    }
+    let size = nanoseconds(time.unit())?;
+    let total = count * size;
+    let clock = |total: i128| {
+        let (seconds, digits) =
+            (total / SECOND, (SECOND / size).checked_ilog10().unwrap_or(0) as usize);
+        let fraction = if digits == 0 {
+            String::new()
+        } else {
+            format!(".{:0digits$}", total % SECOND / size)
+        };
+        format!("{:02}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60)
+    };
+    if time.epoch() == Epoch::Elapsed {
+        return Some(format!("{}{}", if total < 0 { "-" } else { "" }, clock(total.abs())));
+    }
+    let date = DateTime::from_timestamp(total.div_euclid(SECOND).try_into().ok()?, 0)?.date_naive();
+    let zone = if time.epoch() == Epoch::Utc { "Z" } else { "" };
+    Some(match time.unit() {
+        TimeUnit::Days => date.to_string(),
+        _ => format!("{date}T{}{zone}", clock(total.rem_euclid(86_400 * SECOND))),
+    })
+}

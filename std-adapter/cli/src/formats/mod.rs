@@ -1,0 +1,60 @@
+//! The files that are converted to and from streams.
+
+mod column;
+pub mod csv;
+mod element;
+pub mod npy;
+pub mod npz;
+pub mod payload;
+pub mod safetensors;
+mod table;
+
+use std::fmt;
+
+use batchwire::{rllib, text};
+
+pub use column::{Column, check_distinct};
+pub use element::Element;
+pub use table::{Exclusions, RowSource, Table, resize};
+
+/// What a file is, by its first bytes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Content {
+    Npy,
+    Npz,
+    Safetensors,
+    Payload,
+    Stream,
+    TextStream,
+    /// A table, a stream that starts in the middle of a packet, or neither.
+    Other,
+}
+
+impl Content {
+    pub fn of(start: &[u8]) -> Self {
+        match start {
+            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Self::Npy,
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::Npz,
+            [0x5b, 0x2a, 0x4d, 0x18, ..] => Self::Stream,
+            [_, _, _, _, 0, 0, 0, 0, b'{', b'"' | b'}' | b' ' | b'\n', ..] => Self::Safetensors,
+            _ => match payload::without_bom(start) {
+                start if text::is_packet(&start) => Self::TextStream,
+                start if rllib::is_packed(&start) => Self::Payload,
+                _ => Self::Other,
+            },
+        }
+    }
+}
+
+impl fmt::Display for Content {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Npy => "an .npy file",
+            Self::Npz => "a zip file",
+            Self::Safetensors => "a .safetensors file",
+            Self::Payload => "an RLlib payload",
+            Self::Stream | Self::TextStream => "a stream",
+            Self::Other => "of no known format",
+        })
+    }
+}

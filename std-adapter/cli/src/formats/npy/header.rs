@@ -1,0 +1,84 @@
+//! The header of versions 1 to 3.
+
+use std::io::Read;
+
+use anyhow::{Context, Result, bail, ensure};
+use py_literal::Value;
+
+use super::descr;
+use crate::selection::Chosen;
+
+const MAGIC: &[u8; 6] = b"\x93NUMPY";
+const MOST_BYTES: u32 = 1 << 20;
+/// The literal's parser recurses, and its time doubles with each level of tuples.
+const MOST_NESTING: usize = 14;
+
+pub struct Header {
+    pub descr: Value,
+    pub is_fortran: bool,
+    pub shape: Vec<usize>,
+}
+
+pub fn read(file: &mut impl Read) -> Result<Header> {
+    let mut fill = |bytes: &mut [u8]| file.read_exact(bytes).context("cannot read its header");
+    let (mut start, mut len) = ([0; 8], [0; 4]);
+    fill(&mut start)?;
+    ensure!(start.starts_with(MAGIC), "it is not an .npy file; --exclude leaves it out");
+    let version = start[6];
+    ensure!(matches!(version, 1..=3), "it has .npy version {version}; 1 to 3 are known");
+    fill(&mut len[..if version == 1 { 2 } else { 4 }])?;
+    let len = u32::from_le_bytes(len);
+    ensure!(len <= MOST_BYTES, "its header of {len} bytes is over the limit of {MOST_BYTES}");
+    let mut text = vec![0; len as usize];
+    fill(&mut text)?;
+    let text = match version {
+        3 => String::from_utf8(text).context("its header is not UTF-8")?,
+        _ => text.into_iter().map(char::from).collect(),
+    };
+
+    let literal = tidy(text.trim())?.parse::<Value>().ok();
+    let items = literal.as_ref().and_then(Value::as_dict).context("its header is not a dict")?;
+    let item = |key: &str| {
+        let found = items.iter().find(|(name, _)| name.as_string().is_some_and(|name| name == key));
+        found.map(|(_, value)| value).with_context(|| format!("its header has no {key:?}"))
+    };
+    Ok(Header {
+        descr: item("descr")?.clone(),
+        is_fortran: item("fortran_order")?.as_boolean().context("its order is not a bool")?,
+        shape: descr::shape(item("shape")?)?,
+    })
+}
+
+/// Drops Python 2's `L` after a number and `u` before a string, and checks the nesting.
+fn tidy(text: &str) -> Result<String> {
+    let (mut tidied, mut depth, mut quote, mut is_escaped) = (String::new(), 0usize, None, false);
+    for letter in text.chars() {
+        match (quote, letter) {
+            (Some(_), _) if is_escaped => is_escaped = false,
+            (Some(_), '\\') => is_escaped = true,
+            (Some(open), _) => quote = quote.filter(|_| letter != open),
+            (None, '\'' | '"') => quote = Some(letter),
+            (None, '(' | '[' | '{') => depth += 1,
+            (None, ')' | ']' | '}') => depth = depth.saturating_sub(1),
+            (None, 'L') => continue,
+            (None, 'u') if !tidied.ends_with("Tr") => continue,
+            _ => {}
+        }
+        ensure!(depth <= MOST_NESTING, "its header nests more than {MOST_NESTING} deep");
+        tidied.push(letter);
+    }
+    Ok(tidied)
+}
+
+/// A version 1 header, which pads the data out to a 64-byte boundary.
+pub fn header_of(field: &Chosen) -> Result<Vec<u8>> {
+    let Some(descr) = descr::of(&field.column) else {
+        let (name, dtype) = (field.column.name(), field.column.dtype);
+        bail!("{name:?} has the dtype {dtype}, which NumPy lacks; .safetensors can hold it")
+    };
+    let shape: String = field.shape().iter().map(|dim| format!("{dim}, ")).collect();
+    let dict = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': ({shape}), }}");
+    let len = (MAGIC.len() + 4 + dict.len() + 1).next_multiple_of(64) - MAGIC.len() - 4;
+    let text = format!("{dict:width$}\n", width = len - 1);
+    Ok([MAGIC, &[1, 0][..], &u16::try_from(len)?.to_le_bytes(), text.as_bytes()].concat())
+}

@@ -1,0 +1,79 @@
+//! What every format is read as: columns that share their rows.
+
+use std::cell::Cell;
+use std::io::{self, Read};
+
+use anyhow::{Result, anyhow, bail, ensure};
+
+use super::Column;
+
+pub struct Table {
+    pub columns: Vec<Column>,
+    /// `None` for a 0-d array, which is read as one row.
+    pub rows: Option<usize>,
+    pub source: Box<dyn RowSource>,
+}
+
+pub trait RowSource {
+    /// Fills one buffer for each column, each already of the right length, with the next rows.
+    fn read(&mut self, rows: usize, buffers: &mut [Vec<u8>]) -> Result<()>;
+
+    /// Checks, after the last row, that the input ends as it should.
+    fn finish(&mut self) -> Result<()>;
+}
+
+impl Table {
+    /// An array whose elements `data` holds as a stream does.
+    pub fn plain(mut column: Column, data: impl Read + 'static) -> Self {
+        let rows = (!column.row_shape.is_empty()).then(|| column.row_shape.remove(0));
+        Self { columns: vec![column], rows, source: Box::new(Plain(data)) }
+    }
+}
+
+pub(super) struct Plain<R>(pub R);
+
+impl<R: Read> RowSource for Plain<R> {
+    fn read(&mut self, _: usize, buffers: &mut [Vec<u8>]) -> Result<()> {
+        match self.0.read_exact(&mut buffers[0]) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                bail!("it is cut short: it has fewer rows than its header says")
+            }
+            other => Ok(other?),
+        }
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        let is_at_end = self.0.read(&mut [0])? == 0;
+        ensure!(is_at_end, "more bytes follow the array; were several saved to one file?");
+        Ok(())
+    }
+}
+
+/// Sets the length of `buffer`, to one that comes from the input.
+pub fn resize(buffer: &mut Vec<u8>, len: usize) -> Result<()> {
+    (buffer.try_reserve_exact(len.saturating_sub(buffer.len())))
+        .map_err(|_| anyhow!("out of memory: cannot allocate {len} bytes"))?;
+    buffer.resize(len, 0);
+    Ok(())
+}
+
+/// The names given to `--exclude`, and whether each has been met.
+pub struct Exclusions<'a>(Vec<(&'a str, Cell<bool>)>);
+
+impl<'a> Exclusions<'a> {
+    pub fn new(names: &'a [String]) -> Self {
+        Self(names.iter().map(|name| (&name[..], Cell::new(false))).collect())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        let matches = self.0.iter().filter(|(excluded, _)| *excluded == name);
+        matches.map(|(_, is_met)| is_met.set(true)).count() > 0
+    }
+
+    pub fn check_all_met(&self) -> Result<()> {
+        match self.0.iter().find(|(_, is_met)| !is_met.get()) {
+            Some((name, _)) => bail!("--exclude names {name:?}, which no input has"),
+            None => Ok(()),
+        }
+    }
+}

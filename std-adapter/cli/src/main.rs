@@ -1,0 +1,50 @@
+//! The `batchwire` program. `docs/cli.md` is its manual.
+
+mod args;
+mod commands;
+mod formats;
+mod input;
+mod output;
+mod selection;
+mod survey;
+mod terminal;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+
+use args::{Command, Program};
+
+const FAILED: u8 = 1;
+const DAMAGED: u8 = 3;
+const INTERRUPTED: u8 = 130;
+
+fn main() -> ExitCode {
+    let Err(error) = run(Program::parse().command) else { return ExitCode::SUCCESS };
+    if output::reader_has_left() {
+        // As after `| head`: whoever reads has all that they want.
+        return ExitCode::SUCCESS;
+    }
+    terminal::say(format_args!("error: {error:#}"));
+    ExitCode::from(if error.is::<survey::Damage>() { DAMAGED } else { FAILED })
+}
+
+fn run(command: Command) -> Result<()> {
+    if !matches!(command, Command::Record(_)) {
+        ctrlc::set_handler(|| output::abandon_and_exit(INTERRUPTED))?;
+    }
+    match command {
+        Command::Pack(args) => commands::pack::run(&args),
+        Command::Unpack(args) => commands::unpack::run(&args),
+        Command::Record(args) => commands::record::run(&args),
+        Command::Inspect(args) => commands::inspect::run(&args),
+        Command::Stats(args) => commands::stats::run(&args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Program::command(), "batchwire", &mut script);
+            Ok(output::Stdout(io::stdout()).write_all(&script)?)
+        }
+    }
+}

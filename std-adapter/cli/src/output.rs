@@ -1,0 +1,120 @@
+//! Where results go: standard output, or a file that appears only when it is whole.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Result, ensure};
+use batchwire::stream::NewFile;
+
+/// The one file that is being written. It is kept here so that Ctrl-C can remove it.
+static UNFINISHED: Mutex<Option<NewFile>> = Mutex::new(None);
+static READER_HAS_LEFT: AtomicBool = AtomicBool::new(false);
+
+fn unfinished() -> MutexGuard<'static, Option<NewFile>> {
+    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Removes the unfinished file, and ends the program.
+pub fn abandon_and_exit(code: u8) -> ! {
+    let mut file = unfinished();
+    *file = None;
+    std::process::exit(code.into())
+}
+
+/// Whether standard output is a pipe that has been closed at the other end.
+pub fn reader_has_left() -> bool {
+    READER_HAS_LEFT.load(Relaxed)
+}
+
+/// Refuses to fill a terminal with bytes that are not text.
+pub fn check_binary(path: &Path) -> Result<()> {
+    let is_terminal = path == "-" && io::stdout().is_terminal();
+    ensure!(!is_terminal, "the output is not text; name a file, or redirect standard output");
+    Ok(())
+}
+
+/// A buffered output. Dropped without [`commit`](Self::commit), it leaves no file.
+pub struct Output {
+    writer: BufWriter<Box<dyn Write>>,
+    /// The path, if no file that is there may be replaced.
+    protected: Option<PathBuf>,
+}
+
+impl Output {
+    pub fn create(path: &Path, force: bool) -> Result<Self> {
+        if path == "-" {
+            return Ok(Self::stdout());
+        }
+        let protected = (!force).then(|| path.to_owned());
+        protected.as_deref().map_or(Ok(()), check_absent)?;
+        let mut file = unfinished();
+        *file = Some(NewFile::create(path)?);
+        Ok(Self { writer: BufWriter::with_capacity(1 << 16, Box::new(Unfinished)), protected })
+    }
+
+    pub fn stdout() -> Self {
+        let writer = Box::new(Stdout(io::stdout()));
+        Self { writer: BufWriter::with_capacity(1 << 16, writer), protected: None }
+    }
+
+    pub fn commit(mut self) -> Result<()> {
+        self.writer.flush()?;
+        // Long work leaves time for a file to appear.
+        self.protected.as_deref().map_or(Ok(()), check_absent)?;
+        let mut file = unfinished();
+        Ok(file.take().map_or(Ok(()), NewFile::commit)?)
+    }
+}
+
+fn check_absent(path: &Path) -> Result<()> {
+    ensure!(path.symlink_metadata().is_err(), "{path:?} exists; --force replaces it");
+    Ok(())
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+}
+
+struct Unfinished;
+
+impl Write for Unfinished {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        unfinished().as_mut().ok_or(io::ErrorKind::NotFound)?.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        *unfinished() = None;
+    }
+}
+
+/// Standard output, whose errors say so.
+pub struct Stdout(pub io::Stdout);
+
+fn stdout_error(error: io::Error) -> io::Error {
+    READER_HAS_LEFT.fetch_or(error.kind() == io::ErrorKind::BrokenPipe, Relaxed);
+    io::Error::new(error.kind(), format!("cannot write to standard output: {error}"))
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).map_err(stdout_error)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().map_err(stdout_error)
+    }
+}

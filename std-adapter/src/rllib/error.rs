@@ -1,0 +1,47 @@
+//! What can go wrong with a payload.
+
+use std::fmt;
+
+use crate::{Error, ErrorKind};
+
+/// Why a payload cannot be read or written.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PayloadError {
+    /// The base64, the LZ4 frame or the pickle is damaged, or is over a limit.
+    Data(Error),
+    /// It holds what is described here, and not a numeric array.
+    Unsupported(String),
+}
+
+impl From<Error> for PayloadError {
+    fn from(error: Error) -> Self {
+        Self::Data(error)
+    }
+}
+
+impl From<ErrorKind> for PayloadError {
+    fn from(kind: ErrorKind) -> Self {
+        Self::Data(kind.into())
+    }
+}
+
+impl fmt::Display for PayloadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Data(error) => error.fmt(f),
+            Self::Unsupported(what) => {
+                write!(f, "a payload must hold one numeric NumPy array, but this has {what}")
+            }
+        }
+    }
+}
+
+/// The message, since this is what `unwrap` and a failing `main` print.
+impl fmt::Debug for PayloadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for PayloadError {}
