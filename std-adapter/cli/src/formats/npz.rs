@@ -3,6 +3,7 @@
 use std::io::{self, BufReader, Read, Write};
 
 use anyhow::{Context, Result, bail, ensure};
+use batchwire::{Limit, Limits};
 use flate2::CrcReader;
 use flate2::read::DeflateDecoder;
 use zip::write::SimpleFileOptions;
@@ -25,6 +26,8 @@ pub fn read(file: Region, exclusions: &Exclusions<'_>) -> Result<Vec<Table>> {
         }
         ensure!(name != "[Content_Types].xml", "it is a spreadsheet or a document; save it as CSV");
         ensure!(!entry.encrypted(), "{name:?} is encrypted");
+        let most = Limits::DEFAULT.get(Limit::Fields);
+        ensure!(tables.len() < most, "its arrays are over the limit of {most} fields");
         // The entries are read side by side, so each has a reader of its own.
         let start = entry.data_start().context("an entry has no data")?;
         let stored = file.part(start, entry.compressed_size());

@@ -290,6 +290,11 @@ impl Layout {
 
         let names = match header {
             Some(header) => {
+                if options.header_line.is_none() && sample.values(&Row::new(header.clone())) > 0 {
+                    let line = header.line;
+                    notes
+                        .push(format!("line {line} is taken for the header, though it has values"));
+                }
                 let width = header.used().max(sample.used.min(header.len()));
                 (0..width).map(|place| name(header.cell(place))).collect()
             }

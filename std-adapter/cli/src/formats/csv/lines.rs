@@ -11,6 +11,8 @@ use crate::args::Delimiter;
 use crate::input::Region;
 
 const MOST_RECORD_BYTES: usize = 1 << 20;
+/// The last comes with a table that was pasted from Markdown.
+const COMMENT_MARKS: [&str; 3] = ["#", "//", "```"];
 
 #[derive(Clone, Default)]
 pub struct Record {
@@ -19,7 +21,7 @@ pub struct Record {
     /// The cells, back to back, and where each ends.
     text: String,
     ends: Vec<usize>,
-    /// It starts with an unquoted `#` or `//`.
+    /// It starts with a comment mark that is not in quotes.
     pub is_marked: bool,
     /// It has nothing on it but white space.
     pub is_bare: bool,
@@ -118,7 +120,7 @@ impl Lines {
     pub fn read(&mut self, record: &mut Record) -> Result<bool> {
         let Some(is_ended) = self.next_line()? else { return Ok(false) };
         let start = self.line.trim_ascii_start();
-        record.is_marked = start.starts_with(b"#") || start.starts_with(b"//");
+        record.is_marked = COMMENT_MARKS.iter().any(|mark| start.starts_with(mark.as_bytes()));
         (record.line, record.is_bare) = (self.lines_read, start.is_empty());
         (record.is_ended, record.is_open) = (is_ended, false);
         record.text.clear();

@@ -9,11 +9,20 @@ const SAFE_DIGITS: usize = 15;
 
 pub fn read(text: &str) -> Readings {
     let text: Cow<'_, str> =
-        if text.is_ascii() { text.into() } else { text.replace('−', "-").into() };
+        if text.is_ascii() { text.into() } else { text.chars().map(narrow).collect() };
     if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-')) {
         return [plain(&text); 2];
     }
     [('.', ','), (',', '.')].map(|(decimal, group)| plain(&respell(&text, decimal, group)?))
+}
+
+/// ASCII for a typeset minus, and for the full-width forms of East Asian keyboards.
+fn narrow(letter: char) -> char {
+    match letter {
+        '−' => '-',
+        '＋'..='９' => char::from((u32::from(letter) - 0xfee0) as u8),
+        other => other,
+    }
 }
 
 /// `text` with no grouping and with a decimal point, if it is well formed with these marks.

@@ -15,6 +15,7 @@ pub struct Rows {
     pub lines: Lines,
     pub record: Record,
     width: usize,
+    names: Vec<String>,
     first_line: u64,
     last_line: Option<LastLine>,
     /// The lengths of the latest rows' last cells, and whether each was text.
@@ -31,6 +32,7 @@ impl Rows {
             lines: Lines::new(file, layout.delimiter)?,
             record: Record::default(),
             width: layout.names.len(),
+            names: layout.names.clone(),
             first_line: layout.first_line,
             last_line,
             recent: [(0, false); REMEMBERED],
@@ -50,6 +52,14 @@ impl Rows {
             // A lone column's empty cell can be told from an empty row only by its quotes.
             if record.is_bare || record.is_blank() && width > 1 {
                 self.gap = self.gap.or((width == 1 && self.seen > 0).then_some(line));
+                continue;
+            }
+            // A logger that restarts writes its header again.
+            if !record.is_blank()
+                && record.cells().take(width).eq(&self.names)
+                && record.used() <= width
+                && record.cells().any(|cell| Cell::of(cell, None) == Cell::Text)
+            {
                 continue;
             }
             if let (Some(gap), true) = (self.gap, self.notes.is_empty()) {

@@ -1,0 +1,228 @@
+use batchwire::DType;
+use batchwire::schema::{Epoch, Time, TimeUnit};
+use batchwire_tests::reference_data;
+
+use crate::folder::{Folder, Outcome};
+
+fn pack(file: impl AsRef<[u8]>, flags: &str) -> (Folder, Outcome) {
+    let folder = Folder::with("in.csv", file);
+    let outcome = folder.run(&format!("pack in.csv -o a.bwire {flags}"));
+    (folder, outcome)
+}
+
+/// The table as it is written again, after `pack` has said each of `notes`.
+#[track_caller]
+fn tidy(file: impl AsRef<[u8]>, flags: &str, notes: &[&str]) -> String {
+    let (folder, outcome) = pack(file, flags);
+    outcome.exits(0, notes);
+    folder.run("unpack a.bwire --format csv -o -").text()
+}
+
+#[track_caller]
+fn refuses(file: &str, words: &[&str]) {
+    pack(file, "").1.fails(words);
+}
+
+const CLEAN: &str = "n,t °C,x\n1,20.5,-3\n2,1021.25,40\n3,-0.125,5\n";
+
+#[test]
+fn each_way_of_saving_a_table_gives_the_clean_files_result() {
+    let semicolons = CLEAN.replace(',', ";");
+    let (header, rows) = CLEAN.split_once('\n').unwrap();
+    let quoted = format!("\"{}", CLEAN.replace(',', "\",\"").replace('\n', "\"\n\""));
+    let texts = [
+        CLEAN.to_owned(),
+        semicolons.clone(),
+        semicolons.replace('.', ","),
+        semicolons.replace('.', ",").replace("1021", "1.021"),
+        semicolons.replace("1021", "1\u{202f}021").replace('-', "−").replace('4', "４"),
+        format!("sep=;\n{semicolons}"),
+        CLEAN.replace(',', "\t"),
+        CLEAN.replace(',', "\t").replace('.', ","),
+        CLEAN.replace(',', "|"),
+        CLEAN.replace("t °C", "\"t °C\"").replace(',', "   "),
+        CLEAN.replace("1021.25", "\"1,021.25\""),
+        CLEAN.replace('\n', "\r\n"),
+        CLEAN.replace('\n', "\r"),
+        CLEAN.replace('\n', ",\n"),
+        CLEAN.replace('\n', "\n\n  \n,,\n"),
+        CLEAN.replace(',', " , "),
+        CLEAN.trim_end().to_owned(),
+        quoted[..quoted.len() - 1].to_owned(),
+        quoted[..quoted.len() - 1].replace(',', ", "),
+        format!("\u{feff}{CLEAN}"),
+        format!("Run 7, on Monday\n\n{CLEAN}"),
+        format!("Report,,\nRate,400,\n,,\n{CLEAN}"),
+        format!("# a \"comment, with, commas\n{CLEAN}# the end\n"),
+        format!("{}{CLEAN}", "# a setting\n".repeat(3000)),
+        format!("# {CLEAN}"),
+        format!("```csv\n{CLEAN}```\n"),
+        format!("{header}\n-,°C,[m]\n{rows}"),
+        CLEAN.replace("\n3,", &format!("\n{header}\n3,")),
+    ];
+    let utf16 =
+        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect();
+    let encoded: [Vec<u8>; 4] = [
+        utf16(&format!("\u{feff}{CLEAN}"), u16::to_le_bytes),
+        utf16(&format!("\u{feff}{CLEAN}"), u16::to_be_bytes),
+        utf16(CLEAN, u16::to_le_bytes),
+        CLEAN.chars().map(|letter| letter as u8).collect(),
+    ];
+    for file in texts.map(String::into_bytes).into_iter().chain(encoded) {
+        println!("{:.200?}", String::from_utf8_lossy(&file));
+        assert_eq!(tidy(&file, "", &[]), CLEAN);
+    }
+}
+
+#[test]
+fn a_table_with_no_header_keeps_its_first_row() {
+    let named = "column_1,column_2\n1,NaN\n2,3.5\n";
+    assert_eq!(tidy("1,\n2,3.5\n", "", &["--header-line"]), named);
+    assert_eq!(tidy("1 nan\n2 3.5e0\n", "", &[]), named);
+    assert_eq!(tidy("0,1\n5,6\n", "--header-line 1", &[]), "0,1\n5,6\n");
+    assert_eq!(tidy("Title\n1,\n2,3.5\n", "--header-line 0", &["line 1 is left out"]), named);
+    assert_eq!(tidy("t,400\n1,2\n", "", &["line 1 is taken for the header"]), "t,400\n1,2\n");
+    assert_eq!(tidy(",a,a\n0,1,2\n", "", &["a_2"]), "column_1,a,a_2\n0,1,2\n");
+    assert_eq!(tidy("a,b\n", "", &[]), "a,b\n");
+}
+
+#[test]
+fn a_column_takes_its_type_from_all_of_its_lines() {
+    let mut file = "whole,late,huge,gap,flag\n".to_owned();
+    (0..5000).for_each(|row| file += &format!("{},{row},{row},{row},true\n", i64::MIN + row));
+    file += "9007199254740993,0.1,18446744073709551615,,FALSE\n";
+    let (folder, outcome) = pack(&file, "--rows 100");
+    outcome.ok();
+    let batch = folder.load("a.bwire");
+    assert_eq!(batch.slice::<i64>("whole").unwrap()[4999..], [i64::MIN + 4999, (1 << 53) + 1]);
+    assert_eq!(batch.slice::<f64>("late").unwrap()[4999..], [4999.0, 0.1]);
+    assert_eq!(batch.slice::<u64>("huge").unwrap()[4999..], [4999, u64::MAX]);
+    assert!(batch.slice::<f64>("gap").unwrap()[5000].is_nan());
+    assert_eq!(batch.slice::<bool>("flag").unwrap()[4999..], [true, false]);
+}
+
+#[test]
+fn no_value_is_rounded_unless_the_user_allows_it() {
+    refuses("id\n9007199254740993\n0.5\n", &["\"id\"", "9007199254740993", "line 2", "--round"]);
+    refuses("t\n1\n1700000000.123456789\n", &["line 3", "--round"]);
+    refuses("t\n1e999\n", &["line 2", "--round"]);
+    refuses("t\n1e-999\n", &["line 2", "--round"]);
+    assert_eq!(tidy("t\n0.10000000000000000001\n", "--round", &[]), "t\n0.1\n");
+    // As NumPy's savetxt prints 0.1.
+    assert_eq!(tidy("t\n1.000000000000000056e-01\n-0\n", "", &[]), "t\n0.1\n-0.0\n");
+}
+
+#[test]
+fn dates_become_integer_time_in_the_finest_unit_that_the_column_has() {
+    let file = "day,utc,clock\n1970-01-03,2001-09-09T03:46:40+02:00,1:00:00\n,1969-12-31 23:59:59.5Z,00:00:00.000002\n";
+    let (folder, outcome) = pack(file, "");
+    outcome.ok();
+    let batch = folder.load("a.bwire");
+    for (name, unit, epoch, counts) in [
+        ("day", TimeUnit::Days, Epoch::Local, [2, i64::MIN]),
+        ("utc", TimeUnit::Milliseconds, Epoch::Utc, [1_000_000_000_000, -500]),
+        ("clock", TimeUnit::Microseconds, Epoch::Elapsed, [3_600_000_000, 2]),
+    ] {
+        assert_eq!(batch.array(name).unwrap().time(), Some(Time::new(unit, epoch)));
+        assert_eq!(batch.slice::<i64>(name).unwrap(), counts);
+    }
+    let written = "day,utc,clock\n1970-01-03,2001-09-09T01:46:40.000Z,01:00:00.000000\nNaT,1969-12-31T23:59:59.500Z,00:00:00.000002\n";
+    assert_eq!(tidy(file, "", &[]), written);
+    assert_eq!(tidy(written, "", &[]), written);
+}
+
+#[test]
+fn a_date_may_be_spelled_in_many_ways() {
+    for date in [
+        "2024/3/14 15:04",
+        "14/03/2024 15:04:00",
+        "3/14/2024 3:04 PM",
+        "14.3.2024 15:04",
+        "14-Mar-2024 15:04",
+        "\"March 14, 2024 03:04 pm\"",
+    ] {
+        assert_eq!(tidy(format!("t\n{date}\n"), "", &[]), "t\n2024-03-14T15:04:00\n", "{date}");
+    }
+    assert_eq!(tidy("t\n01/02/2024\n13/02/2024\n", "", &[]), "t\n2024-02-01\n2024-02-13\n");
+    refuses("t\n2024-02-01\n2024-02-30\n", &["line 3"]);
+    refuses("t\n2024-02-01 10:00\n2024-02-01 10:00Z\n", &["line 2", "line 3", "time zone"]);
+}
+
+#[test]
+fn an_ambiguous_file_names_the_line_and_the_flag_that_settles_it() {
+    for (file, line, flag, settled) in [
+        ("t\n01/02/2024\n", "line 2", "--date-order dmy", "t\n2024-02-01\n"),
+        ("t\n01/02/2024\n", "line 2", "--date-order mdy", "t\n2024-01-02\n"),
+        ("t\n13/02/24\n", "line 2", "--date-order dmy", "t\n2024-02-13\n"),
+        ("a;b\n1;5\n2;1,234\n", "line 3", "--decimal point", "a,b\n1,5\n2,1234\n"),
+        ("a;b\n1;5\n2;1,234\n", "line 3", "--decimal comma", "a,b\n1,5.0\n2,1.234\n"),
+        ("a;b\n1;5\n2;1.234\n", "line 3", "--decimal comma", "a,b\n1,5\n2,1234\n"),
+        ("a,b\n1,\"1,234\"\n", "line 2", "--decimal point", "a,b\n1,1234\n"),
+        ("a\n1,5\n2,25\n", "line 1", "--decimal comma", "a\n1.5\n2.25\n"),
+    ] {
+        refuses(file, &[line, flag]);
+        assert_eq!(tidy(file, flag, &[]), settled);
+    }
+    refuses("left,right\nspeed,angle\n1,2\n", &["line 1", "line 2", "--header-line"]);
+    assert_eq!(
+        tidy("left,right\nspeed,angle\n1,2\n", "--header-line 2", &[]),
+        "speed,angle\n1,2\n"
+    );
+    refuses("a;b\n1;1.5\n2;2,5\n", &["line 2", "line 3", "decimal comma"]);
+}
+
+#[test]
+fn a_text_column_is_refused_by_name_until_it_is_left_out() {
+    let file = "x,note\r\n1,\"two\r\nlines; a, b\"\r\n\r\n2,fine\r\n";
+    refuses(file, &["line 2", "--exclude \"note\""]);
+    assert_eq!(tidy(file, "--exclude note", &[]), "x\n1\n2\n");
+    pack(format!("{file}3\r\n"), "--exclude note").1.fails(&["line 6"]);
+    refuses("x,y\nERR,1\n2,3\n4,5\n", &["\"ERR\" on line 2"]);
+    refuses("x,y\n1,2\n#DIV/0!,3\n4,5\n", &["line 3"]);
+    refuses("x,y\n1,2\n3,4,5\n6,7\n8,9\n", &["line 3 has 3 cells"]);
+    refuses("x,y\n1,2\n3,\"4\n5,6\n", &["line 3", "quote"]);
+}
+
+#[test]
+fn a_log_that_is_cut_anywhere_in_its_last_line_is_reported_and_never_misread() {
+    let (whole, last) = ("t,x,y\n1,0.25,10.75\n2,0.75,11.25\n", "3,0.125,12.25");
+    for cut in 1..last.len() {
+        let (folder, outcome) = pack(format!("{whole}{}", &last[..cut]), "");
+        assert!(outcome.stderr.contains("line 4"), "{cut}: {}", outcome.stderr);
+        if outcome.code == Some(0) {
+            assert_eq!(folder.load("a.bwire").rows(), 2, "{cut}");
+        } else {
+            outcome.fails(&["--last-line"]);
+        }
+    }
+    let file = format!("{whole}3,0.125,12.5");
+    assert_eq!(tidy(&file, "--last-line drop", &[]), whole);
+    assert_eq!(tidy(&file, "--last-line keep", &[]), file + "\n");
+}
+
+#[test]
+fn logs_that_follow_each_other_share_their_columns_types() {
+    let folder = Folder::with("a.csv", "x,y\n1,2\n");
+    folder.write("b.csv", "x;y\n3;4,5\n");
+    folder.write("c.csv", "x,z\n1,2\n");
+    folder.run("pack --concat a.csv b.csv -o a.bwire").ok();
+    assert_eq!(folder.run("unpack a.bwire --format csv -o -").text(), "x,y\n1,2.0\n3,4.5\n");
+    folder.run("pack --concat a.csv c.csv -o b.bwire").fails(&["c.csv", "\"z\""]);
+}
+
+#[test]
+fn a_real_log_keeps_every_name_and_value() {
+    let Some(data) = reference_data("a_real_log_keeps_every_name_and_value") else { return };
+    let file = std::fs::read_to_string(data.join("sensors/imu-walk.csv")).unwrap();
+    let (folder, outcome) = pack(&file, "");
+    assert_eq!(outcome.ok().stderr, "");
+    let batch = folder.load("a.bwire");
+    for (place, name) in file.lines().next().unwrap().split(',').enumerate() {
+        let cell = |line: &str| line.split(',').nth(place).unwrap().parse::<f64>().unwrap();
+        assert_eq!(batch.array(name).unwrap().dtype(), DType::F64);
+        assert_eq!(
+            batch.slice::<f64>(name).unwrap(),
+            file.lines().skip(1).map(cell).collect::<Vec<_>>()
+        );
+    }
+}

@@ -1,0 +1,115 @@
+use batchwire::stream::Writer;
+use batchwire::{ArrayView, Nested};
+
+use crate::folder::{Folder, packets};
+
+const TO_CSV: &str = "unpack a.bwire --format csv -o -";
+
+#[test]
+fn a_damaged_stream_is_refused_with_its_place_until_it_is_salvaged() {
+    let mut packets = packets(0, 3);
+    packets[1][50] ^= 1;
+    let folder = Folder::with("a.bwire", packets.concat());
+    let place = format!("byte {}", packets[0].len());
+    assert_eq!(folder.run(TO_CSV).exits(3, &[&place, "--salvage"]).stdout, b"");
+    let salvaged = folder.run(&format!("{TO_CSV} --salvage")).exits(0, &[&place, "damaged: 1"]);
+    assert_eq!(salvaged.text(), "x\n0\n1\n4\n5\n");
+}
+
+#[test]
+fn a_stream_that_starts_within_a_packet_is_damaged_and_other_files_are_no_stream() {
+    Folder::with("a.bwire", &packets(0, 3).concat()[9..]).run(TO_CSV).exits(3, &["--salvage"]);
+    let folder = Folder::with("a.bwire", "x,y\n1,2\n");
+    folder.run(TO_CSV).fails(&["neither a stream"]);
+    folder.run("inspect a.bwire").fails(&["neither a stream"]);
+}
+
+#[test]
+fn a_packed_file_that_is_cut_between_packets_is_damaged() {
+    let folder = Folder::new();
+    let whole = folder.pipe(b"x\n1\n2\n", "pack - --rows 1 -o -").ok().stdout;
+    // The end mark is a narrow header and nothing else.
+    folder.write("a.bwire", &whole[..whole.len() - 40]);
+    folder.run(TO_CSV).exits(3, &["--salvage"]);
+    assert_eq!(
+        folder.run(&format!("{TO_CSV} --salvage")).exits(0, &["unfinished"]).text(),
+        "x\n1\n2\n"
+    );
+}
+
+#[test]
+fn a_recordings_gap_is_reported_and_is_no_error() {
+    let packets = packets(0, 3);
+    let folder = Folder::with("a.bwire", [&packets[0][..], &packets[2]].concat());
+    assert_eq!(folder.run(TO_CSV).exits(0, &["missing: 1"]).text(), "x\n0\n1\n4\n5\n");
+}
+
+#[test]
+fn sources_are_mixed_only_when_named_and_their_stamps_become_columns() {
+    let (seven, nine) = (packets(7, 2), packets(9, 1));
+    let folder = Folder::with("a.bwire", [&seven[0][..], &nine[0], &seven[1]].concat());
+    folder.run(TO_CSV).fails(&["several sources", "--source 7", "--source 9"]);
+    folder.run(&format!("{TO_CSV} --source 7,8")).fails(&["lacks that source"]);
+    assert_eq!(folder.run(&format!("{TO_CSV} --source 9")).text(), "x\n0\n1\n");
+
+    let mut expected = "packet_source,packet_boot,packet_sequence,packet_time_us,x\n".to_owned();
+    for (packet, source, sequence) in [(&seven[0], 7, 0), (&nine[0], 9, 0), (&seven[1], 7, 1)] {
+        let word = |at: usize| u32::from_le_bytes(packet[at..at + 4].try_into().unwrap());
+        for x in 2 * sequence..2 * sequence + 2 {
+            expected += &format!("{source},{},{sequence},{},{x}\n", word(15), word(22));
+        }
+    }
+    assert_eq!(folder.run(&format!("{TO_CSV} --source 7,9 --stamps")).text(), expected);
+}
+
+#[test]
+fn schemas_are_never_mixed() {
+    let other = batchwire::pack(&[("y", ArrayView::vector(&[0.5f32]))]).unwrap();
+    let hash = format!("{:08x}", batchwire::unpack(&other).unwrap().schema().hash());
+    let folder = Folder::with("a.bwire", [packets(0, 1).concat(), other].concat());
+    folder.run(TO_CSV).fails(&["several schemas", &hash]);
+    assert_eq!(folder.run(&format!("{TO_CSV} --schema {hash}")).text(), "y\n0.5\n");
+}
+
+#[test]
+fn fields_are_chosen_by_name_and_each_channel_is_a_column() {
+    let folder = Folder::new();
+    let mut writer = Writer::create(folder.path("a.bwire")).unwrap();
+    for step in [10i64, 20] {
+        let grid = ArrayView::new(&[1u8, 2, 3, 4], &[2, 1, 2]).unwrap();
+        let obs = Nested::tuple([grid, ArrayView::vector(&[true, false])]);
+        writer
+            .write(&Nested::dict([("obs", obs), ("step", ArrayView::number(&step).into())]))
+            .unwrap();
+    }
+    writer.commit().unwrap();
+    assert_eq!(
+        folder.run(&format!("{TO_CSV} --fields step,obs")).text(),
+        "step,obs/0[0][0],obs/0[0][1],obs/1\n10,1,2,true\n10,3,4,false\n20,1,2,true\n20,3,4,false\n"
+    );
+    let steps = folder.run("unpack a.bwire --fields step --format npy -o -").ok().stdout;
+    assert_eq!(npyz::NpyFile::new(&steps[..]).unwrap().into_vec::<i64>().unwrap(), [10, 20]);
+    folder.run(&format!("{TO_CSV} --fields reward")).fails(&["\"reward\"", "\"obs/1\""]);
+}
+
+#[test]
+fn fields_too_large_to_wait_in_memory_come_out_whole() {
+    // With this many fields, each may hold 256 KiB.
+    let long: Vec<u32> = (0..300_000).collect();
+    let field = |place: usize| {
+        (
+            format!("f{place}"),
+            ArrayView::vector(&long[place..][..if place < 3 { 290_000 } else { 5 }]),
+        )
+    };
+    let fields: Vec<_> = (0..128).map(field).collect();
+    let folder = Folder::with("a.bwire", batchwire::pack(&fields).unwrap());
+    folder.run("unpack a.bwire -o a.npz").ok();
+    folder.run("pack a.npz --rows 20000 -o b.bwire").ok();
+    folder.run("unpack b.bwire -o b.safetensors").ok();
+    let file = folder.read("b.safetensors");
+    let tensors = safetensors::SafeTensors::deserialize(&file).unwrap();
+    for (name, array) in fields {
+        assert!(tensors.tensor(&name).unwrap().data() == array.bytes(), "{name}");
+    }
+}

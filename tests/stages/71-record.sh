@@ -1,0 +1,14 @@
+# shellcheck shell=bash
+# `batchwire record` on a pseudo-terminal that the firmware feeds. The host checks every row.
+need_packages qemu-system-arm
+cargo test --locked --quiet --no-run
+built=$PWD/target/debug
+target=thumbv7em-none-eabihf
+need_targets $target
+(cd tests/firmware && cargo build --locked --release --target $target --bin collect)
+
+folder=$(mktemp -d)
+trap 'rm -r "$folder"' EXIT
+python3 tests/cli/record_firmware.py "$built/batchwire" "$folder/run.bwire" $target \
+    tests/firmware/target/$target/release/collect
+"$built/check_uart" "$folder/run.bwire"
