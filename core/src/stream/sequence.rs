@@ -55,6 +55,10 @@ impl Sequence {
                 note(Incident::Repeated);
                 return incidents;
             }
+            if self.state == UNSEEN {
+                // At most the last file's end mark is remembered, and this file may end alike.
+                self.seen = 0;
+            }
             self.advance(header, &mut note);
             if stamp.kind == PacketKind::End {
                 // The same file may well follow again.
