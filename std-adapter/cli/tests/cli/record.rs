@@ -1,52 +1,67 @@
-use std::io::{Read, Write};
-use std::process::Child;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::process::{Child, Stdio};
 
-use serialport::{SerialPort, TTYPort};
+use rustix::pty::{self, OpenptFlags};
 
-use crate::folder::{Folder, Outcome, interrupt, packets, wait_until};
+use crate::folder::{Folder, interrupt, packets, wait_until};
 
-/// Puts a new pseudo-terminal at `port`, and gives the device's end of it and the host's.
-fn plug_in(folder: &Folder) -> (TTYPort, TTYPort) {
-    let (mut device, host) = TTYPort::pair().unwrap();
-    device.set_timeout(std::time::Duration::from_secs(120)).unwrap();
-    std::os::unix::fs::symlink(host.name().unwrap(), folder.path("port")).unwrap();
-    (device, host)
+/// Puts a new pseudo-terminal at `port`, and gives its other end.
+fn plug_in(folder: &Folder) -> File {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let device = pty::openpt(flags).unwrap();
+    pty::unlockpt(&device).unwrap();
+    let name = pty::ptsname(&device, []).unwrap();
+    std::os::unix::fs::symlink(name.to_str().unwrap(), folder.path("port")).unwrap();
+    device.into()
 }
 
 fn saved(folder: &Folder) -> Option<Vec<u8>> {
-    std::fs::read(folder.path("a.bwire")).ok()
+    fs::read(folder.path("a.bwire")).ok()
 }
 
-fn wait_for_news(child: &mut Child, news: &str) {
-    let (stderr, mut seen) = (child.stderr.as_mut().unwrap(), Vec::new());
-    while !seen.ends_with(news.as_bytes()) {
-        let mut byte = [0];
-        stderr.read_exact(&mut byte).unwrap();
-        seen.push(byte[0]);
+fn wait_for_news(folder: &Folder, news: &str) {
+    wait_until(|| String::from_utf8_lossy(&folder.read("log")).contains(news));
+}
+
+/// A recorder runs until it is stopped, so a test that fails must stop it too.
+struct Recorder(Child);
+
+impl Recorder {
+    fn start(folder: &Folder, line: &str, stderr: impl Into<Stdio>) -> Self {
+        Self(folder.command(line).env("TERM", "xterm").stderr(stderr).spawn().unwrap())
+    }
+}
+
+impl Drop for Recorder {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
     }
 }
 
 #[test]
 fn a_recording_outlives_an_unplugged_device_and_ends_at_ctrl_c() {
     let (folder, before, after) = (Folder::new(), packets(1, 3).concat(), packets(1, 2).concat());
-    let (mut device, host) = plug_in(&folder);
-    let mut child = folder.command("record port --baud 921600 -o a.bwire").spawn().unwrap();
+    let (mut device, log) = (plug_in(&folder), File::create(folder.path("log")).unwrap());
+    let mut recorder = Recorder::start(&folder, "record port --baud 921600 -o a.bwire", log);
     wait_until(|| saved(&folder).is_some());
     let cut = &before[..before.len() - 5];
     device.write_all(cut).unwrap();
     wait_until(|| saved(&folder).as_deref() == Some(cut));
 
-    std::fs::remove_file(folder.path("port")).unwrap();
-    drop((device, host));
-    wait_for_news(&mut child, "has gone");
-    let (mut device, _host) = plug_in(&folder);
-    wait_for_news(&mut child, "is back");
+    fs::remove_file(folder.path("port")).unwrap();
+    drop(device);
+    wait_for_news(&folder, "has gone");
+    let mut device = plug_in(&folder);
+    wait_for_news(&folder, "is back");
     device.write_all(&after).unwrap();
     wait_until(|| saved(&folder) == Some([cut, &after].concat()));
 
-    interrupt(&child);
-    Outcome::from(child.wait_with_output().unwrap())
-        .exits(0, &["packets: 4", "reboots: 1", "--salvage"]);
+    interrupt(&recorder.0);
+    for news in ["packets: 4", "reboots: 1", "--salvage"] {
+        wait_for_news(&folder, news);
+    }
+    assert!(recorder.0.wait().unwrap().success());
     let table = folder.run("unpack a.bwire --salvage --format csv -o -").text();
     assert_eq!(table, "x\n0\n1\n2\n3\n0\n1\n2\n3\n");
 }
@@ -69,19 +84,13 @@ fn finished_packets_survive_a_kill_and_more_can_be_appended() {
 #[test]
 fn a_terminal_shows_a_live_line_of_rate_ratio_and_losses() {
     let (folder, packets) = (Folder::new(), packets(1, 3));
-    let (mut screen, _host) = plug_in(&folder);
-    let terminal = std::fs::File::options().write(true).open(folder.path("port")).unwrap();
-    let mut command = folder.command("record - -o a.bwire");
-    let mut child =
-        command.env("TERM", "xterm").env_remove("NO_COLOR").stderr(terminal).spawn().unwrap();
-    child.stdin.as_mut().unwrap().write_all(&[&packets[0][..], &packets[2]].concat()).unwrap();
-    let mut shown = String::new();
-    while !shown.contains("missing: 1") {
-        let mut byte = [0];
-        screen.read_exact(&mut byte).unwrap();
-        shown.push(byte[0].into());
+    let (mut screen, mut log) = (plug_in(&folder), File::create(folder.path("log")).unwrap());
+    let terminal = File::options().write(true).open(folder.path("port")).unwrap();
+    let mut recorder = Recorder::start(&folder, "record - -o a.bwire", terminal);
+    std::thread::spawn(move || io::copy(&mut screen, &mut log));
+    let stdin = recorder.0.stdin.as_mut().unwrap();
+    stdin.write_all(&[&packets[0][..], &packets[2]].concat()).unwrap();
+    for news in [" rows/s, ratio 0.", "missing: 1"] {
+        wait_for_news(&folder, news);
     }
-    assert!(shown.contains(" rows/s, ratio 0."), "{shown}");
-    drop(child.stdin.take());
-    assert!(child.wait().unwrap().success());
 }
