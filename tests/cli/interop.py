@@ -96,7 +96,9 @@ class Interop(unittest.TestCase):
 
     def test_a_structured_array_becomes_fields(self):
         point = [("x", ">i2"), ("y", "<f4", (2,))]
-        for name, align, shape in itertools.product(["é", "时间"], [False, True], [(), (5,), (3, 2)]):
+        for name, align, shape in itertools.product(
+            ["é", "时间"], [False, True], [(), (5,), (3, 2)]
+        ):
             members = [(name, "u1"), (("A title", "t"), ">f8"), ("id", "U3"), ("p", point, (3,))]
             array = np.asfortranarray(noise(np.dtype(members, align=align), shape)).reshape(shape)
             with warnings.catch_warnings():

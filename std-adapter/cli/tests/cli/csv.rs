@@ -75,6 +75,15 @@ fn each_way_of_saving_a_table_gives_the_clean_files_result() {
 }
 
 #[test]
+fn a_space_in_a_row_is_not_taken_for_the_delimiter_beside_a_comma() {
+    assert_eq!(tidy("a, b\n1, 234\n3, 456\n", "", &[]), "a,b\n1,234\n3,456\n");
+    assert_eq!(tidy("a ,b\n1 ,2\n", "", &[]), "a,b\n1,2\n");
+    assert_eq!(tidy("a b\n1,5 2,5\n", "", &[]), "a,b\n1.5,2.5\n");
+    assert_eq!(tidy("t,v\n2024-01-01 10:00:00,150\n", "", &[]), "t,v\n2024-01-01T10:00:00,150\n");
+    assert_eq!(tidy("a,note\n1,went 20 30 m\n", "--exclude note", &[]), "a\n1\n");
+}
+
+#[test]
 fn a_table_with_no_header_keeps_its_first_row() {
     let named = "column_1,column_2\n1,NaN\n2,3.5\n";
     assert_eq!(tidy("1,\n2,3.5\n", "", &["--header-line"]), named);
@@ -168,6 +177,7 @@ fn an_ambiguous_file_names_the_line_and_the_flag_that_settles_it() {
         tidy("left,right\nspeed,angle\n1,2\n", "--header-line 2", &[]),
         "speed,angle\n1,2\n"
     );
+    refuses("a,b,c\n1,,\nERR,ERR,ERR\n5,6,7\n", &["line 1", "line 3", "--header-line"]);
     refuses("a;b\n1;1.5\n2;2,5\n", &["line 2", "line 3", "decimal comma"]);
 }
 

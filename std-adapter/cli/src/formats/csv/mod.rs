@@ -11,6 +11,7 @@ mod lines;
 mod number;
 mod read;
 mod rows;
+mod sample;
 mod write;
 
 pub use read::read;

@@ -28,6 +28,10 @@ fn narrow(letter: char) -> char {
 /// `text` with no grouping and with a decimal point, if it is well formed with these marks.
 fn respell(text: &str, decimal: char, group: char) -> Option<Cow<'_, str>> {
     let (whole, fraction) = text.split_once(decimal).map_or((text, None), |(a, b)| (a, Some(b)));
+    // `1,` and `,5` are what a wrong split leaves.
+    if decimal == ',' && (whole.is_empty() || fraction == Some("")) {
+        return None;
+    }
     let is_group = |c| c == group || matches!(c, ' ' | '\u{a0}' | '\u{202f}' | '\'' | '’');
     let is_grouped = whole.contains(is_group);
     if is_grouped {

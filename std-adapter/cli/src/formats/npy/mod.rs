@@ -68,8 +68,8 @@ impl RowSource for Records {
     fn read(&mut self, rows: usize, buffers: &mut [Vec<u8>]) -> Result<()> {
         if matches!(&self.members[..], [only] if only.is_all_of(self.size)) {
             self.data.read(rows, buffers)?;
-        } else if self.size > 0 {
-            self.deal(rows.saturating_mul(self.row_bytes) / self.size, buffers)?;
+        } else if let Some(records) = rows.saturating_mul(self.row_bytes).checked_div(self.size) {
+            self.deal(records, buffers)?;
         }
         for (member, buffer) in self.members.iter().zip(buffers) {
             if member.is_big_endian {
@@ -95,7 +95,7 @@ impl Records {
             for (member, buffer) in self.members.iter().zip(&mut *buffers) {
                 let mut at = first * member.column.row_bytes();
                 for record in self.staging[0].chunks_exact(self.size) {
-                    for run in member.runs.iter().cloned() {
+                    for run in &member.runs {
                         buffer[at..][..run.len()].copy_from_slice(&record[run.clone()]);
                         at += run.len();
                     }

@@ -1,0 +1,181 @@
+//! Splits the start of a file at each delimiter, to find the one that makes a table of it.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+
+use super::cell::{Cell, Value};
+use super::lines::{Lines, Record};
+use crate::args::{Csv, DateOrder, Decimal, Delimiter};
+use crate::input::Region;
+
+const SAMPLE_RECORDS: usize = 1000;
+const SAMPLE_BYTES: u64 = 4 << 20;
+
+/// Units that a row under the header may give without brackets.
+const UNITS: &str = "s ms us µs ns min h hz khz m mm cm km g mg kg v mv a ma w kw pa hpa kpa bar \
+    c k f n nm rad deg rpm ut µt lx db ppm unit units count counts - %";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Look {
+    Missing,
+    Number,
+    Date,
+    Text,
+}
+
+/// A record of the sample, and what its cells look like.
+pub struct Row {
+    pub record: Record,
+    cells: Vec<Look>,
+}
+
+impl Row {
+    pub fn new(record: Record) -> Self {
+        // Any order will do to know a date by.
+        let of = |text| match Cell::of(text, Some(DateOrder::Dmy)) {
+            Cell::Missing => Look::Missing,
+            Cell::Value([Some(Value::Time { .. }), _] | [_, Some(Value::Time { .. })]) => {
+                Look::Date
+            }
+            Cell::Value(_) => Look::Number,
+            Cell::Text => Look::Text,
+        };
+        Self { cells: record.cells().map(of).collect(), record }
+    }
+
+    fn has_value(&self, place: usize) -> bool {
+        matches!(self.cells.get(place), Some(Look::Number | Look::Date))
+    }
+
+    fn has_text(&self, place: usize) -> bool {
+        self.cells.get(place) == Some(&Look::Text)
+    }
+
+    pub fn filled(&self) -> usize {
+        self.record.cells().filter(|cell| !cell.is_empty()).count()
+    }
+
+    pub fn looks_like_units(&self) -> bool {
+        self.record.cells().filter(|cell| !cell.is_empty()).all(|cell| {
+            cell.starts_with(['(', '[', '°'])
+                || cell.contains(['/', '²', '^']) && !cell.contains(' ')
+                || cell.chars().all(|c| matches!(c, '-' | '=' | ':'))
+                || UNITS.split(' ').any(|unit| unit == cell.to_lowercase())
+        })
+    }
+}
+
+/// The start of a file, split at one delimiter.
+pub struct Sample {
+    pub delimiter: Delimiter,
+    pub rows: Vec<Row>,
+    /// The cells of a usual row of data, and how many of them are ever filled.
+    pub width: usize,
+    pub used: usize,
+    /// The columns that hold values rather than words.
+    pub valued: Vec<usize>,
+    /// The letters and digits of the usual rows that read as values. Marks do not count, or the
+    /// comma in `1, 2` would count for splitting at spaces.
+    score: usize,
+}
+
+impl Sample {
+    fn new(file: &Region, delimiter: Delimiter, skip: u64) -> Result<Self> {
+        let (mut lines, mut record, mut rows) =
+            (Lines::new(file, delimiter)?, Record::default(), Vec::new());
+        let mut start = 0;
+        while rows.len() < SAMPLE_RECORDS
+            && lines.bytes_read - start < SAMPLE_BYTES
+            && lines.read(&mut record)?
+        {
+            // A long block of comments must not use the sample up.
+            if record.is_marked
+                && rows.len() > SAMPLE_RECORDS / 2
+                && rows.iter().all(|row: &Row| row.record.is_marked)
+            {
+                rows.clear();
+            }
+            if record.line < skip {
+                start = lines.bytes_read;
+            } else if !record.is_blank() {
+                rows.push(Row::new(record.clone()));
+            }
+        }
+        let plain: Vec<&Row> = rows.iter().filter(|row| !row.record.is_marked).collect();
+        let has_values = |row: &&Row| (0..row.cells.len()).any(|place| row.has_value(place));
+        let mut data: Vec<&Row> = plain.iter().copied().filter(has_values).collect();
+        if data.len() > 1 {
+            data.retain(|row| row.record.is_ended);
+        }
+        // Titles and settings come early, so the later rows say what is usual.
+        let voters = if data.is_empty() { &plain[..] } else { &data[(data.len() - 1) / 2..] };
+        let mut votes = BTreeMap::new();
+        voters.iter().for_each(|row| *votes.entry(row.cells.len()).or_insert(0) += 1);
+        let width = votes.into_iter().max_by_key(|&(_, count)| count).map_or(0, |(width, _)| width);
+        data.retain(|row| row.cells.len() == width);
+        let count = |has: &dyn Fn(&Row) -> bool| data.iter().filter(|row| has(row)).count();
+        let is_valued = |&place: &usize| {
+            count(&|row| row.has_value(place)) >= count(&|row| row.has_text(place)).max(1)
+        };
+        let valued = (0..width).filter(is_valued).collect();
+        let in_values = |row: &&Row| -> usize {
+            let values = (0..width).filter(|&place| row.has_value(place));
+            values.map(|place| row.record.cell(place).matches(char::is_alphanumeric).count()).sum()
+        };
+        let score = data.iter().map(in_values).sum();
+        let used = data.iter().map(|row| row.record.used()).max().unwrap_or(width);
+        Ok(Self { delimiter, rows, width, used, valued, score })
+    }
+
+    pub fn best(file: &Region, options: &Csv) -> Result<Self> {
+        let split = |delimiter| Self::new(file, delimiter, options.header_line.unwrap_or(0));
+        if let Some(delimiter) = options.delimiter.or(declared_delimiter(file)?) {
+            return split(delimiter);
+        }
+        // Until a delimiter splits the rows, they are one column, in which a comma is a decimal mark.
+        let mut best = split(Delimiter::Semicolon).or_else(|_| split(Delimiter::Comma))?;
+        for &delimiter in Delimiter::value_variants() {
+            let Ok(other) = split(delimiter) else { continue };
+            // Text has spaces in it, so they split only rows that are all values.
+            if delimiter == Delimiter::Space && other.valued.len() < other.width && best.score > 0 {
+                continue;
+            }
+            // `1,5` reads as a value whole, too, and `1 234` does.
+            let wins_outright = best.width <= 1
+                && match delimiter {
+                    Delimiter::Comma => options.decimal != Some(Decimal::Comma),
+                    Delimiter::Space => other.valued.len() == other.width && !best.has_dates(),
+                    _ => true,
+                }
+                && (other.score > 0 || best.score == 0);
+            if other.width > 1 && (wins_outright || other.score > best.score) {
+                best = other;
+            }
+        }
+        Ok(best)
+    }
+
+    fn has_dates(&self) -> bool {
+        self.rows.iter().any(|row| row.cells.contains(&Look::Date))
+    }
+
+    pub fn values(&self, row: &Row) -> usize {
+        self.valued.iter().filter(|&&place| row.has_value(place)).count()
+    }
+
+    pub fn has_words(&self, row: &Row) -> bool {
+        self.valued.iter().any(|&place| row.has_text(place))
+    }
+}
+
+/// Spreadsheets take a first line such as `sep=;` for the delimiter.
+fn declared_delimiter(file: &Region) -> Result<Option<Delimiter>> {
+    let mut record = Record::default();
+    Lines::new(file, Delimiter::Space)?.read(&mut record)?;
+    let is_text = |byte: &u8| !byte.is_ascii_control() || b"\t\n\r\x0c\x1b".contains(byte);
+    let is_text = record.cells().all(|cell| cell.as_bytes().iter().all(is_text));
+    ensure!(is_text, "it is not .npy, .npz, .safetensors, an RLlib payload or a table of text");
+    Ok(record.cell(0).strip_prefix("sep=").and_then(|mark| Delimiter::from_str(mark, false).ok()))
+}
