@@ -1,0 +1,169 @@
+//! Finds, from the start of a file, its header and where its rows begin.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::lines::Record;
+use super::needs_apostrophe;
+use super::sample::{Row, Sample};
+use crate::args::{Csv, Delimiter};
+use crate::input::Region;
+
+pub struct Layout {
+    pub delimiter: Delimiter,
+    /// Empty where the header gives none.
+    pub names: Vec<String>,
+    pub first_line: u64,
+    /// What was decided for the user, and should be said.
+    pub notes: Vec<String>,
+}
+
+impl Sample {
+    fn could_be_data(&self, row: &Row) -> bool {
+        !row.record.is_marked && row.record.len() >= self.used && !self.has_words(row)
+    }
+
+    /// Whether it has a name for most columns. A table's index may go without.
+    fn spans(&self, row: &Row) -> bool {
+        let lacks_only_first = row.record.cell(0).is_empty() && row.filled() + 1 >= self.used;
+        row.record.len() >= self.used && (row.filled() * 2 > self.used || lacks_only_first)
+    }
+
+    fn is_wordy(&self, row: &Row) -> bool {
+        !row.record.is_marked && self.has_words(row) && self.values(row) == 0
+    }
+
+    /// The header, if there is one, and the place of the first row that is left to be read as data.
+    fn find_header(&self) -> Result<(Option<Record>, usize)> {
+        let rows = &self.rows;
+        let with_values = |least: usize| {
+            rows.iter().position(|row| self.could_be_data(row) && self.values(row) >= least)
+        };
+        let Some(data) = with_values(self.valued.len() / 2 + 1).or(with_values(1)) else {
+            let place = rows.iter().position(|row| !row.record.is_marked && self.spans(row));
+            let place = place.context("it has no header and no rows")?;
+            return Ok((Some(rows[place].record.clone()), place + 1));
+        };
+        let is_names = |row: &Row| self.is_wordy(row) && self.spans(row);
+        if let Some(mut place) = rows[..data].iter().rposition(is_names) {
+            let doubt = |upper: &Row, lower: &Row| {
+                let (first, second) = (upper.record.line, lower.record.line);
+                anyhow!(
+                    "line {first} and line {second} could each be the header; --header-line says which"
+                )
+            };
+            // Sparse rows may lie between the header and a row of words.
+            let sparse = rows[..place]
+                .iter()
+                .rposition(|row| self.could_be_data(row) && self.values(row) > 0);
+            if let Some(upper) = rows[..sparse.unwrap_or(0)].iter().rfind(|row| is_names(row)) {
+                return Err(doubt(upper, &rows[place]));
+            }
+            while let [.., upper, lower] = &rows[..=place]
+                && is_names(upper)
+                && upper.record.line + 1 == lower.record.line
+                && upper.filled() >= lower.filled()
+            {
+                if lower.looks_like_units() {
+                    place -= 1;
+                } else if self.used > 1 {
+                    return Err(doubt(upper, lower));
+                } else {
+                    break;
+                }
+            }
+            return Ok((Some(rows[place].record.clone()), place + 1));
+        }
+
+        let Some(place) = rows[..data].iter().rposition(|row| !self.could_be_data(row)) else {
+            return Ok((None, 0));
+        };
+        let (above, line) = (&rows[place], rows[place].record.line);
+        if above.record.is_marked {
+            let has_own_mark = self.delimiter == Delimiter::Space && above.record.cell(0) == "#";
+            let names =
+                if has_own_mark { above.record.without_first() } else { above.record.unmarked() };
+            let names = Row::new(names);
+            let fits = names.record.used() == self.used && self.is_wordy(&names);
+            return Ok((fits.then_some(names.record), place + 1));
+        }
+        if self.spans(above) && self.has_words(above) {
+            // Such as `time,400,410`, over a spectrum.
+            return Ok((Some(above.record.clone()), place + 1));
+        }
+        let (found, used) = (above.record.used(), self.used);
+        if found + 1 == used
+            && self.is_wordy(above)
+            && above.record.line + 1 == rows[data].record.line
+        {
+            bail!(
+                "line {line} names {found} of the {used} columns below it; if it is a title, give \
+                 --header-line 0, and if the commas are decimal marks, --decimal comma"
+            );
+        }
+        Ok((None, place + 1))
+    }
+}
+
+impl Layout {
+    pub fn find(file: &Region, options: &Csv) -> Result<Self> {
+        let sample = Sample::best(file, options)?;
+        let rows = &sample.rows;
+        ensure!(!rows.is_empty(), "it has no header and no rows");
+        let (header, mut next) = match options.header_line {
+            None => sample.find_header()?,
+            Some(0) => {
+                let is_title = |row: &&Row| sample.values(row) == 0 && sample.has_words(row);
+                (None, rows.iter().take_while(|row| is_title(row) || row.record.is_marked).count())
+            }
+            Some(line) => {
+                let record = &rows[0].record;
+                ensure!(record.line == line, "line {line} is empty, so it cannot be the header");
+                (Some(if record.is_marked { record.unmarked() } else { record.clone() }), 1)
+            }
+        };
+        let mut notes = Vec::new();
+        let mut note_skipped = |rows: &[Row], what: &str| {
+            let mut lines =
+                rows.iter().filter(|row| !row.record.is_marked).map(|row| row.record.line);
+            match (lines.next(), lines.next_back()) {
+                (Some(first), Some(last)) => {
+                    notes.push(format!("lines {first} to {last} are left out, {what}"))
+                }
+                (Some(line), None) => notes.push(format!("line {line} is left out, {what}")),
+                _ => {}
+            }
+        };
+        note_skipped(&rows[..next - usize::from(header.is_some())], "above the table");
+        // Units, or the header's second row. Where the user has named the header, any words are.
+        let is_subheading = |row: &&Row| {
+            sample.is_wordy(row) && (row.looks_like_units() || options.header_line.is_some())
+        };
+        let subheadings = rows[next..].iter().take_while(is_subheading).count();
+        note_skipped(&rows[next..][..subheadings], "as part of the header");
+        next += subheadings;
+        let first_line = next.checked_sub(1).map_or(1, |last| rows[last].record.line + 1);
+
+        let names = match header {
+            Some(header) => {
+                if options.header_line.is_none() && sample.values(&Row::new(header.clone())) > 0 {
+                    let line = header.line;
+                    notes
+                        .push(format!("line {line} is taken for the header, though it has values"));
+                }
+                let width = header.used().max(sample.used.min(header.len()));
+                (0..width).map(|place| name(header.cell(place))).collect()
+            }
+            None => {
+                if options.header_line.is_none() {
+                    notes.push("no line is taken for a header; --header-line names one".into());
+                }
+                vec![String::new(); sample.width]
+            }
+        };
+        Ok(Self { delimiter: sample.delimiter, names, first_line, notes })
+    }
+}
+
+fn name(cell: &str) -> String {
+    cell.strip_prefix('\'').filter(|rest| needs_apostrophe(rest)).unwrap_or(cell).to_owned()
+}
