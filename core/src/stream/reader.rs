@@ -253,16 +253,17 @@ impl<S: Storage> Reader<S> {
         let bytes = &self.scanner.unread()[..framed.bytes.len()];
         let schema = Framed { header, bytes }.schema(None, &self.limits)?;
         let most = self.limits.get(Limit::SchemaBytes).saturating_mul(LARGEST_SCHEMAS);
-        let mut unwanted = known;
+        known.inspect(|item| self.schemas.remove(item));
         loop {
-            unwanted.inspect(|item| self.schemas.remove(item));
             match self.schemas.push(key, schema.field_count() as u64, schema.bytes(), most) {
                 Ok(()) => return Ok(Stage::Releasing(0)),
                 Err(Refusal::TooLarge) => return Ok(Stage::Due),
-                // This source's own older schemas go before those that other sources still use.
+                // Schemas that have been superseded go before any that a source still uses.
                 Err(Refusal::Full) => {
-                    let own = self.schemas.items(0).find(|item| item.key.source == key.source);
-                    unwanted = own.or_else(|| self.schemas.items(0).next());
+                    if !self.schemas.retain(|key| self.sources.uses(key)) {
+                        let oldest = self.schemas.items(0).next();
+                        oldest.inspect(|item| self.schemas.remove(item));
+                    }
                 }
             }
         }

@@ -38,6 +38,11 @@ impl Sequence {
         self.state == IN_FILE
     }
 
+    /// The hash of the latest packet's schema.
+    pub(super) fn schema(&self) -> Option<u32> {
+        (self.schema != 0).then_some(self.schema as u32)
+    }
+
     pub(super) fn leave_file(&mut self) {
         self.state = UNSEEN;
     }

@@ -21,7 +21,7 @@ struct Label {
     key: Key,
     note: u64,
     len: u32,
-    /// 0 once it has been taken off. Its room is won back when all before it have gone too.
+    /// 0 once it has been taken off. It is then a hole, until all before it have gone or are moved.
     present: u32,
 }
 
@@ -32,7 +32,7 @@ pub(super) const fn room_for(len: usize) -> usize {
     len.saturating_add(LABEL)
 }
 
-/// A string on a shelf. It is good until the next `push`.
+/// A string on a shelf. It is good until the next `push` or `retain`.
 #[derive(Clone, Debug)]
 pub(super) struct Item {
     pub(super) key: Key,
@@ -52,7 +52,10 @@ pub(super) enum Refusal {
 pub(super) struct Shelf<S> {
     buffer: S,
     used: Range<usize>,
+    /// The labels in `used`, those of holes included.
     count: usize,
+    /// The bytes of the holes in `used`.
+    holes: usize,
 }
 
 impl<S: Storage> Shelf<S> {
@@ -60,7 +63,7 @@ impl<S: Storage> Shelf<S> {
     const MOST_ITEMS: usize = 16 << 10;
 
     pub(super) const fn new(buffer: S) -> Self {
-        Self { buffer, used: 0..0, count: 0 }
+        Self { buffer, used: 0..0, count: 0, holes: 0 }
     }
 
     pub(super) fn bytes(&self, item: &Item) -> &[u8] {
@@ -94,10 +97,31 @@ impl<S: Storage> Shelf<S> {
     /// Takes an item off. Its bytes stay readable until the next `push`.
     pub(super) fn remove(&mut self, item: &Item) {
         self.buffer.bytes_mut()[item.place.start - size_of::<u32>()..item.place.start].fill(0);
+        self.holes += room_for(item.place.len());
         while !self.used.is_empty() && self.label(self.used.start).present == 0 {
-            self.used.start += room_for(self.label(self.used.start).len as usize);
+            let room = room_for(self.label(self.used.start).len as usize);
+            self.used.start += room;
+            self.holes -= room;
             self.count -= 1;
         }
+    }
+
+    /// Moves the items to `keep` together at the front. Says whether that won any room.
+    pub(super) fn retain(&mut self, keep: impl Fn(Key) -> bool) -> bool {
+        let (mut from, mut end, mut count) = (0, 0, 0);
+        while let Some(Item { key, place, .. }) = { self.items(from).next() } {
+            if keep(key) {
+                let start = place.start - LABEL;
+                if start != end {
+                    self.buffer.bytes_mut().copy_within(start..place.end, end);
+                }
+                (end, count) = (end + room_for(place.len()), count + 1);
+            }
+            from = place.end;
+        }
+        let won = end < self.used.end;
+        (self.used, self.count, self.holes) = (0..end, count, 0);
+        won
     }
 
     /// Adds a string, growing the buffer if need be to no more than `most` bytes.
@@ -110,7 +134,8 @@ impl<S: Storage> Shelf<S> {
     ) -> Result<(), Refusal> {
         let (room, len) =
             (room_for(bytes.len()), bytes.len().try_into().or(Err(Refusal::TooLarge))?);
-        let wanted = self.used.len().saturating_add(room);
+        let kept = self.used.len() - self.holes;
+        let wanted = kept.saturating_add(room);
         if self.used.end.saturating_add(room) > self.buffer.bytes().len() {
             // Where it cannot grow, the size that it has is judged below.
             let _ = ensure(&mut self.buffer, wanted.saturating_mul(2).min(most));
@@ -119,16 +144,14 @@ impl<S: Storage> Shelf<S> {
         if room > size {
             return Err(Refusal::TooLarge);
         }
-        if self.count == Self::MOST_ITEMS {
-            return Err(Refusal::Full);
-        }
-        if self.used.end + room > size {
+        let is_crowded = self.count == Self::MOST_ITEMS;
+        if is_crowded || self.used.end + room > size {
+            let freed = if is_crowded { self.holes } else { self.used.end - kept };
             // Moving is only worth it if a good share comes free, or else every push would move all.
-            if wanted > size || self.used.start < self.used.len() / 16 {
+            if wanted > size || freed < kept / 16 {
                 return Err(Refusal::Full);
             }
-            self.buffer.bytes_mut().copy_within(self.used.clone(), 0);
-            self.used = 0..self.used.len();
+            self.retain(|_| true);
         }
         let (label, string) = self.buffer.bytes_mut()[self.used.end..][..room].split_at_mut(LABEL);
         label.copy_from_slice(bytemuck::bytes_of(&Label { key, note, len, present: 1 }));

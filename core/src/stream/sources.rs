@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::sequence::Sequence;
+use super::shelf::Key;
 use super::{Incident, Notice, Report};
 use crate::storage::ensure;
 use crate::{ErrorKind, Limit, Limits, Storage};
@@ -72,6 +73,11 @@ impl<S: Storage> Sources<S> {
 
     fn get(&mut self, id: u32) -> Option<&mut Source> {
         self.position(id).ok().map(|position| &mut self.all_mut()[position])
+    }
+
+    /// Whether `key` names the schema of its source's latest packet.
+    pub(super) fn uses(&self, key: Key) -> bool {
+        self.position(key.source).is_ok_and(|at| self.all()[at].sequence.schema() == Some(key.hash))
     }
 
     /// The source of a good packet, added if it is new.

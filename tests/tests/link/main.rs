@@ -5,3 +5,4 @@ mod lossy;
 mod reader;
 mod rig;
 mod sensor_filter;
+mod shelves;
