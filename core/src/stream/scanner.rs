@@ -2,7 +2,6 @@
 
 use super::{Incident, Notice};
 use crate::lz4::descriptor::WORD;
-use crate::packet::Framed;
 use crate::packet::header::{Header, MAGIC, WIDE_LEN};
 use crate::storage::ensure;
 use crate::{Error, ErrorKind, Limits, Result, Storage};
@@ -101,10 +100,8 @@ impl<S: Storage> Scanner<S> {
             }
             let (cause, header) = match self.examine(limits, strict)? {
                 Verdict::Wait => return Ok(Found::NeedInput),
-                Verdict::Good(header) if self.is_enclosed(limits) => {
-                    // The buffer has held all of the enclosing packet since that was examined.
-                    let rest = (self.enclosing_end - self.offset).max(header.packet_len());
-                    self.consume(rest as usize);
+                Verdict::Good(header) if self.is_enclosed(&header, limits) => {
+                    self.consume((self.enclosing_end - self.offset) as usize);
                     continue;
                 }
                 Verdict::Good(header) => {
@@ -155,10 +152,11 @@ impl<S: Storage> Scanner<S> {
         };
         let Err(cause) = header.verify(packet) else { return Ok(Verdict::Good(header)) };
         if !strict && packet.ends_with(&[0; WORD]) {
-            if after.starts_with(&MAGIC) || self.ended && after.is_empty() {
+            let next = Header::parse(after, limits);
+            if next.is_ok() || self.ended && after.is_empty() {
                 self.enclosing_end = self.enclosing_end.max(self.offset + len as u64);
-            } else if MAGIC.starts_with(after)
-                && let Verdict::Wait = self.wait_for(len.saturating_add(WORD), cause, None)?
+            } else if let Err(ErrorKind::Truncated(_)) = next
+                && let Verdict::Wait = self.wait_for(len.saturating_add(WIDE_LEN), cause, None)?
             {
                 return Ok(Verdict::Wait);
             }
@@ -174,14 +172,18 @@ impl<S: Storage> Scanner<S> {
     }
 
     /// Whether the good packet at the front is only data inside a damaged one. If instead that one
-    /// was cut short, and just seems whole, then packets run on from here to its supposed end.
-    fn is_enclosed(&self, limits: &Limits) -> bool {
-        let Some(len @ 1..) = self.enclosing_end.checked_sub(self.offset) else { return false };
-        let mut rest = &self.unread()[..len as usize];
-        while let Ok(framed) = Framed::at_front(rest, limits) {
-            rest = &rest[framed.bytes.len()..];
+    /// was cut short, and just seems whole, then its supposed end is that of a later packet.
+    fn is_enclosed(&self, header: &Header, limits: &Limits) -> bool {
+        let len = self.enclosing_end.saturating_sub(self.offset);
+        if header.packet_len() >= len {
+            return false;
         }
-        !rest.is_empty()
+        // The buffer has held all of the enclosing packet since that was examined.
+        let rest = &self.unread()[..len as usize];
+        !memchr::memchr_iter(MAGIC[0], rest).any(|at| {
+            Header::parse(&rest[at..], limits)
+                .is_ok_and(|last| last.packet_len() == len - at as u64)
+        })
     }
 
     /// Makes room for more of `len` bytes at the front. If they cannot come, `cut` is the cause.

@@ -78,6 +78,36 @@ fn a_packet_cut_at_any_length_does_not_swallow_those_after_it() {
 }
 
 #[test]
+fn a_cut_packet_that_seems_whole_by_chance_does_not_swallow_those_after_it() {
+    let long = packets(&Config::new(SCHEMA, 400), 1, 0, 1).concat();
+    let sent = packets(&Config::new(SCHEMA, 1), 2, 0, 9);
+    // Some cut makes its supposed end fall between two packets, with a message before that.
+    let rest = [&sent[..2].concat(), BANNER, &sent[2..].concat()].concat();
+    for len in 40..long.len() - 4 {
+        let outcome = salvage(&[&long[..len], &rest].concat());
+        assert_eq!(outcome.numbers(), (0..9).collect::<Vec<_>>(), "cut at {len}");
+    }
+}
+
+#[test]
+fn data_that_looks_like_the_seam_between_packets_does_not_cost_its_packet() {
+    let long = packets(&Config::new(SCHEMA, 400), 1, 0, 1).concat();
+    let mut seam = [0xa5u8; 12];
+    seam[..8].copy_from_slice(&[&long[long.len() - 4..], &long[..4]].concat());
+    let mut writer =
+        Writer::recording(Vec::new()).unwrap().with_packer(Packer::new().with_filter(Filter::None));
+    (0..2).for_each(|_| writer.write(&ArrayView::vector(&seam)).unwrap());
+    let rest = writer.finish().unwrap();
+    assert_eq!(rest.windows(12).filter(|window| *window == seam).count(), 2);
+    for len in 40..long.len() - 4 {
+        let link = [&long[..len], &rest].concat();
+        let mut reader = batchwire::stream::Reader::new(&link[..]).with_mode(Mode::Salvage);
+        while reader.next_packet().unwrap().is_some() {}
+        assert_eq!(reader.report().packets, 2, "cut at {len}");
+    }
+}
+
+#[test]
 fn packets_that_are_data_inside_a_damaged_packet_are_not_taken_for_the_streams_own() {
     let inner = packets(&CONFIG.with_source(5), 9, 0, 3).concat();
     let mut writer =
