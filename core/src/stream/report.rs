@@ -60,9 +60,11 @@ pub struct Report {
     /// Their rows.
     pub rows: u64,
     /// Bytes that were in no good packet. They count against the source of the damaged packet that
-    /// they belong to, or else of the next good one, or else of the last.
+    /// they belong to, if it has sent a good one. Otherwise they count against that of the next
+    /// good packet, or else of the last.
     pub bytes_skipped: u64,
-    /// Packets whose header came through, but not the rest.
+    /// Packets whose header came through, but not the rest. Those before a source's first good
+    /// packet count against it too, for up to eight such sources at a time.
     pub damaged: u64,
     /// Packets that did not come through between two that did, in one boot. That includes the
     /// damaged ones. Those lost at the end of a boot or of the stream cannot be counted.

@@ -17,6 +17,8 @@ pub(super) struct Source {
 }
 
 const SOURCE: usize = size_of::<Source>();
+/// How many sources are remembered that have sent only damaged packets.
+const STRANGERS: usize = 8;
 
 /// The bytes of table that `count` sources take, wherever it starts.
 pub(super) const fn room_for(count: usize) -> usize {
@@ -34,7 +36,8 @@ pub(super) struct Sources<S> {
     /// Skipped bytes that wait for a source to count against.
     unclaimed: u64,
     /// Damaged packets that name a source that has yet to send a good one: its id, and how many.
-    stranger: (u32, u64),
+    /// They take no room in the table, since a header alone may be false.
+    strangers: heapless::Vec<(u32, u32), STRANGERS>,
 }
 
 impl<S: Storage> Sources<S> {
@@ -45,7 +48,7 @@ impl<S: Storage> Sources<S> {
             total: Report::default(),
             latest: None,
             unclaimed: 0,
-            stranger: (0, 0),
+            strangers: heapless::Vec::new(),
         }
     }
 
@@ -83,13 +86,19 @@ impl<S: Storage> Sources<S> {
     /// The source of a good packet, added if it is new.
     pub(super) fn meet(&mut self, id: u32, limits: &Limits) -> Result<&mut Source, ErrorKind> {
         let position = self.position(id).or_else(|position| self.insert(position, id, limits))?;
-        let damaged = if self.stranger.0 == id { core::mem::take(&mut self.stranger.1) } else { 0 };
+        let damaged = self.take_stranger(id);
         let skipped = core::mem::take(&mut self.unclaimed);
         self.latest = Some(id);
         let source = &mut self.all_mut()[position];
-        source.report.damaged += damaged;
+        source.report.damaged += u64::from(damaged);
         source.report.bytes_skipped += skipped;
         Ok(source)
+    }
+
+    /// Forgets a stranger, and gives the count of its damaged packets.
+    fn take_stranger(&mut self, id: u32) -> u32 {
+        let position = self.strangers.iter().position(|stranger| stranger.0 == id);
+        position.map_or(0, |position| self.strangers.remove(position).1)
     }
 
     fn insert(&mut self, position: usize, id: u32, limits: &Limits) -> Result<usize, ErrorKind> {
@@ -128,7 +137,11 @@ impl<S: Storage> Sources<S> {
             self.unclaimed += bytes;
         }
         if let (Incident::Damaged { .. }, Some(id)) = (notice.incident, notice.source) {
-            self.stranger = (id, 1 + if self.stranger.0 == id { self.stranger.1 } else { 0 });
+            let damaged = self.take_stranger(id).saturating_add(1);
+            if self.strangers.is_full() {
+                self.strangers.remove(0);
+            }
+            self.strangers.extend([(id, damaged)]);
         }
     }
 

@@ -185,6 +185,16 @@ fn sources_that_alternate_are_counted_apart() {
 }
 
 #[test]
+fn damage_before_a_sources_first_good_packet_counts_against_that_source() {
+    let mut sent = [1, 2, 3].map(|source| packets(&CONFIG.with_source(source), 1, 0, 5));
+    sent.iter_mut().for_each(|packets| packets[0][50] ^= 1);
+    let turns = (0..5).flat_map(|turn| sent.iter().flat_map(move |packets| packets[turn].clone()));
+    let outcome = salvage(&turns.collect::<Vec<u8>>());
+    let damaged: Vec<_> = outcome.sources.iter().map(|(_, report)| report.damaged).collect();
+    assert_eq!(damaged, [1, 1, 1]);
+}
+
+#[test]
 fn packets_that_cannot_be_held_until_their_schema_are_given_up_oldest_first() {
     let sent = packets(&CONFIG.with_schema_interval(20).with_filter(Filter::None), 1, 0, 22);
     let link = sent[1..].concat();
