@@ -155,9 +155,11 @@ impl<S: Storage> Reader<S> {
         }
     }
 
-    /// The offset in the stream of that packet, or else of the first byte not yet dealt with.
+    /// The offset in the stream of that packet, or of the error that stopped the reader, or else of
+    /// the first byte not yet dealt with.
     pub fn offset(&self) -> u64 {
-        self.released.as_ref().map_or(self.scanner.offset(), |item| item.note)
+        let released = self.released.as_ref().map(|item| item.note);
+        self.failure.as_ref().and_then(Error::offset).or(released).unwrap_or(self.scanner.offset())
     }
 
     /// The totals so far.

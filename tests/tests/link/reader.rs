@@ -195,6 +195,16 @@ fn damage_before_a_sources_first_good_packet_counts_against_that_source() {
 }
 
 #[test]
+fn a_reader_that_has_stopped_gives_the_offset_of_its_error() {
+    let link = packets(&CONFIG, 1, 0, 4)[1..].concat();
+    let mut reader = Reader::<HeapBlock>::new(Buffers::default(), Mode::Strict);
+    assert!(reader.read(&mut &link[..]).unwrap().is_none());
+    reader.end_input();
+    assert_eq!(reader.read(&mut &[][..]).unwrap_err().offset(), Some(0));
+    assert_eq!(reader.offset(), 0);
+}
+
+#[test]
 fn packets_that_cannot_be_held_until_their_schema_are_given_up_oldest_first() {
     let sent = packets(&CONFIG.with_schema_interval(20).with_filter(Filter::None), 1, 0, 22);
     let link = sent[1..].concat();
