@@ -48,3 +48,11 @@ impl<'a> Buffers<&'a mut [u8]> {
         Ok(Self { input, sources, schemas, held })
     }
 }
+
+#[cfg(feature = "defmt")]
+impl<S: crate::Storage> defmt::Format for Buffers<S> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        let [input, held] = [&self.input, &self.held].map(|buffer| buffer.bytes().len());
+        defmt::write!(f, "{} bytes for input, {} for held packets", input, held);
+    }
+}

@@ -351,6 +351,13 @@ impl<S: Storage> Reader<S> {
     }
 }
 
+#[cfg(feature = "defmt")]
+impl<S: Storage> defmt::Format for Reader<S> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "{} reader at byte {}, {}", self.mode, self.offset(), self.report());
+    }
+}
+
 /// Schemas are kept apart by source, so that two whose hashes collide cannot be mixed up.
 fn key(header: &Header) -> Key {
     Key { source: header.stamp.source, hash: header.schema_hash }
