@@ -58,7 +58,7 @@ impl<'a> Config<'a> {
     }
 
     /// Sends a packet that is not full once its first row has waited this long, counted from the
-    /// first poll that saw the row.
+    /// first poll that saw the row, or from the last packet if that left the row behind.
     #[must_use]
     pub const fn with_deadline(self, deadline: Duration) -> Self {
         Self { deadline, ..self }

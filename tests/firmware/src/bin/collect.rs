@@ -43,7 +43,7 @@ fn on_timer() {
 }
 
 fn now() -> Duration {
-    Duration::from_micros(u64::from(TICKS.load(Relaxed) * PERIOD_MICROS))
+    Duration::from_micros(u64::from(TICKS.load(Relaxed)) * u64::from(PERIOD_MICROS))
 }
 
 #[board::entry]
