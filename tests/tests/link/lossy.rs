@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use batchwire::collector::{Collector, Config};
-use batchwire::stream::Mode;
+use batchwire::packet::Stamp;
+use batchwire::stream::{Incident, Mode};
 use batchwire_core::stream::{Buffers, Reader};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
-use crate::rig::{SCHEMA, read_with, row, salvage};
+use crate::rig::{Outcome, SCHEMA, packets, read_with, row, salvage};
 
 const FAULTS: usize = 10_000;
 
@@ -146,5 +147,62 @@ fn ten_thousand_faults_give_no_wrong_row_and_exact_counts() {
         assert_eq!(report.reboots as usize, boots.len() - 1);
         assert_eq!(report.repeated, link.repeats[source as usize]);
         assert_eq!((report.unreadable, report.schema_changes), (0, 0));
+    }
+}
+
+#[test]
+fn scraps_of_packets_read_the_same_in_any_pieces_and_every_byte_is_accounted_for() {
+    let stock = [1, 5, 60].map(|rows| {
+        packets(&Config::new(SCHEMA, rows).with_schema_interval(1), rows.into(), 0, 40)
+    });
+    let largest = stock.iter().flatten().map(Vec::len).max().unwrap();
+    // The wording of a notice's cause may depend on how much has come.
+    let alike = |a: &Outcome, b: &Outcome| a.packets == b.packets && a.sources == b.sources;
+    for seed in 0..300 {
+        let (mut rng, mut link) = (SmallRng::seed_from_u64(seed), Vec::<u8>::new());
+        // The supposed end of a cut packet, where a seam is then likely to be put.
+        let mut claim = 0;
+        for _ in 0..60 {
+            let packet = &stock[rng.random_range(0..3)][rng.random_range(0..40)];
+            let at = rng.random_range(0..packet.len());
+            match rng.random_range(0..6) {
+                0 => {
+                    claim = link.len() + packet.len();
+                    link.extend(&packet[..at]);
+                }
+                1 => link.extend(&packet[at..]),
+                2 => link.resize(link.len().max(claim), 0),
+                _ => link.extend(packet),
+            }
+        }
+        let mut read = |packet_bytes: usize, most: usize| {
+            let mut memory = vec![0; Buffers::size(packet_bytes, 1, 64)];
+            let buffers = Buffers::split(&mut memory, packet_bytes, 1, 64).unwrap();
+            read_with(Reader::new(buffers, Mode::Salvage), &link, || rng.random_range(1..=most))
+                .unwrap()
+        };
+        assert!(alike(&read(largest, 1), &salvage(&link)), "seed {seed}");
+        for packet_bytes in [0, 100, largest] {
+            let outcome = read(packet_bytes, 500);
+            assert!(alike(&outcome, &read(packet_bytes, 3)), "seed {seed}");
+            let len = |stamp: &Stamp| {
+                let boot = [1, 5, 60].iter().position(|&boot| boot == stamp.boot).unwrap();
+                stock[boot][stamp.sequence as usize].len()
+            };
+            let good: usize = outcome.packets.iter().map(|(stamp, _)| len(stamp)).sum();
+            let repeats =
+                outcome.notices.iter().filter(|notice| notice.incident == Incident::Repeated);
+            let repeated: usize = repeats
+                .map(|notice| {
+                    let rest = &link[notice.offset as usize..];
+                    stock.iter().flatten().find(|packet| rest.starts_with(packet)).unwrap().len()
+                })
+                .sum();
+            assert_eq!(
+                good + repeated + outcome.report.bytes_skipped as usize,
+                link.len(),
+                "seed {seed}"
+            );
+        }
     }
 }
