@@ -155,9 +155,11 @@ impl<S: Storage> Reader<S> {
         }
     }
 
-    /// The offset in the stream of that packet, or else of the first byte not yet dealt with.
+    /// The offset in the stream of that packet, or of the error that stopped the reader, or else of
+    /// the first byte not yet dealt with.
     pub fn offset(&self) -> u64 {
-        self.released.as_ref().map_or(self.scanner.offset(), |item| item.note)
+        let released = self.released.as_ref().map(|item| item.note);
+        self.failure.as_ref().and_then(Error::offset).or(released).unwrap_or(self.scanner.offset())
     }
 
     /// The totals so far.
@@ -253,16 +255,17 @@ impl<S: Storage> Reader<S> {
         let bytes = &self.scanner.unread()[..framed.bytes.len()];
         let schema = Framed { header, bytes }.schema(None, &self.limits)?;
         let most = self.limits.get(Limit::SchemaBytes).saturating_mul(LARGEST_SCHEMAS);
-        let mut unwanted = known;
+        known.inspect(|item| self.schemas.remove(item));
         loop {
-            unwanted.inspect(|item| self.schemas.remove(item));
             match self.schemas.push(key, schema.field_count() as u64, schema.bytes(), most) {
                 Ok(()) => return Ok(Stage::Releasing(0)),
                 Err(Refusal::TooLarge) => return Ok(Stage::Due),
-                // This source's own older schemas go before those that other sources still use.
+                // Schemas that have been superseded go before any that a source still uses.
                 Err(Refusal::Full) => {
-                    let own = self.schemas.items(0).find(|item| item.key.source == key.source);
-                    unwanted = own.or_else(|| self.schemas.items(0).next());
+                    if !self.schemas.retain(|key| self.sources.uses(key)) {
+                        let oldest = self.schemas.items(0).next();
+                        oldest.inspect(|item| self.schemas.remove(item));
+                    }
                 }
             }
         }
@@ -345,6 +348,13 @@ impl<S: Storage> Reader<S> {
             Schema::from_parts(self.schemas.bytes(&item), item.key.hash, item.note as usize)
         });
         framed.open(framed.schema(known, &self.limits)?, &self.limits)
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl<S: Storage> defmt::Format for Reader<S> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        defmt::write!(f, "{} reader at byte {}, {}", self.mode, self.offset(), self.report());
     }
 }
 

@@ -78,6 +78,36 @@ fn a_packet_cut_at_any_length_does_not_swallow_those_after_it() {
 }
 
 #[test]
+fn a_cut_packet_that_seems_whole_by_chance_does_not_swallow_those_after_it() {
+    let long = packets(&Config::new(SCHEMA, 400), 1, 0, 1).concat();
+    let sent = packets(&Config::new(SCHEMA, 1), 2, 0, 9);
+    // Some cut makes its supposed end fall between two packets, with a message before that.
+    let rest = [&sent[..2].concat(), BANNER, &sent[2..].concat()].concat();
+    for len in 40..long.len() - 4 {
+        let outcome = salvage(&[&long[..len], &rest].concat());
+        assert_eq!(outcome.numbers(), (0..9).collect::<Vec<_>>(), "cut at {len}");
+    }
+}
+
+#[test]
+fn data_that_looks_like_the_seam_between_packets_does_not_cost_its_packet() {
+    let long = packets(&Config::new(SCHEMA, 400), 1, 0, 1).concat();
+    let mut seam = [0xa5u8; 12];
+    seam[..8].copy_from_slice(&[&long[long.len() - 4..], &long[..4]].concat());
+    let mut writer =
+        Writer::recording(Vec::new()).unwrap().with_packer(Packer::new().with_filter(Filter::None));
+    (0..2).for_each(|_| writer.write(&ArrayView::vector(&seam)).unwrap());
+    let rest = writer.finish().unwrap();
+    assert_eq!(rest.windows(12).filter(|window| *window == seam).count(), 2);
+    for len in 40..long.len() - 4 {
+        let link = [&long[..len], &rest].concat();
+        let mut reader = batchwire::stream::Reader::new(&link[..]).with_mode(Mode::Salvage);
+        while reader.next_packet().unwrap().is_some() {}
+        assert_eq!(reader.report().packets, 2, "cut at {len}");
+    }
+}
+
+#[test]
 fn packets_that_are_data_inside_a_damaged_packet_are_not_taken_for_the_streams_own() {
     let inner = packets(&CONFIG.with_source(5), 9, 0, 3).concat();
     let mut writer =
@@ -152,6 +182,26 @@ fn sources_that_alternate_are_counted_apart() {
         Incident::Unreadable(ErrorKind::LimitExceeded { limit: Limit::Sources, found: 2, max: 1 });
     assert_eq!(incidents(&crowded).iter().filter(|&&incident| incident == refusal).count(), 3);
     assert_eq!(crowded.sequences(), [0, 3]);
+}
+
+#[test]
+fn damage_before_a_sources_first_good_packet_counts_against_that_source() {
+    let mut sent = [1, 2, 3].map(|source| packets(&CONFIG.with_source(source), 1, 0, 5));
+    sent.iter_mut().for_each(|packets| packets[0][50] ^= 1);
+    let turns = (0..5).flat_map(|turn| sent.iter().flat_map(move |packets| packets[turn].clone()));
+    let outcome = salvage(&turns.collect::<Vec<u8>>());
+    let damaged: Vec<_> = outcome.sources.iter().map(|(_, report)| report.damaged).collect();
+    assert_eq!(damaged, [1, 1, 1]);
+}
+
+#[test]
+fn a_reader_that_has_stopped_gives_the_offset_of_its_error() {
+    let link = packets(&CONFIG, 1, 0, 4)[1..].concat();
+    let mut reader = Reader::<HeapBlock>::new(Buffers::default(), Mode::Strict);
+    assert!(reader.read(&mut &link[..]).unwrap().is_none());
+    reader.end_input();
+    assert_eq!(reader.read(&mut &[][..]).unwrap_err().offset(), Some(0));
+    assert_eq!(reader.offset(), 0);
 }
 
 #[test]
