@@ -3,6 +3,8 @@
 #[path = "../../std-adapter/src/pool/keeper.rs"]
 #[allow(dead_code, reason = "the models do not trim")]
 mod keeper;
+#[path = "../../std-adapter/src/pool/memory.rs"]
+mod memory;
 #[path = "../../std-adapter/src/pool/shelves.rs"]
 #[allow(dead_code, reason = "the models only write")]
 mod shelves;
@@ -11,7 +13,7 @@ mod shelves;
 mod dealloc {
     use std::sync::Mutex;
 
-    pub use batchwire::dealloc::ServiceError;
+    pub use batchwire::dealloc::{Deallocate, ServiceError};
     pub use loom::sync;
 
     #[derive(Default)]
@@ -26,7 +28,7 @@ mod dealloc {
             true
         }
 
-        pub fn free(&self, _: batchwire::HeapBlock) {}
+        pub fn free(&self, _: impl Deallocate) {}
 
         pub fn run(&self, chore: impl FnOnce() + Send + 'static) -> bool {
             let thread = loom::thread::spawn(chore);
@@ -45,8 +47,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use batchwire::pool::{PoolCounters, PoolOptions};
-use batchwire::{ErrorKind, HeapBlock, Result, Storage, align, clock};
-use keeper::Keeper;
+use batchwire::{Error, ErrorKind, HeapBlock, Storage, align, clock};
+use memory::Heap;
+
+type Keeper = keeper::Keeper<Heap>;
 
 const LEN: usize = 1024;
 
@@ -57,7 +61,8 @@ fn model(cap: usize, most_allocated: u64, users: fn(&Arc<Keeper>)) {
     builder.check(move || {
         let (mut options, host) = (PoolOptions::default(), Arc::<dealloc::DeviceQueue>::default());
         (options.max_bytes, options.background_wipe_bytes) = (cap * LEN, LEN);
-        let pool = Arc::new(Keeper::new(options, Box::new(|| Duration::ZERO), Some(host.clone())));
+        let pool =
+            Arc::new(Keeper::new(Heap, options, Box::new(|| Duration::ZERO), Some(host.clone())));
         users(&pool);
         host.flush();
         let counters = pool.counters();

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::Pool;
+use super::memory::Heap;
 use super::shelves::Spare;
 use crate::align::Alignment;
 use crate::dealloc::{Deallocate, Device};
@@ -11,11 +12,11 @@ use crate::{Result, Storage};
 /// Aligned bytes that go back to their [`Pool`] when dropped.
 pub struct PooledBlock {
     pool: Pool,
-    spare: Option<Spare>,
+    spare: Option<Spare<Heap>>,
 }
 
 impl PooledBlock {
-    pub(super) fn new(pool: Pool, spare: Option<Spare>) -> Self {
+    pub(super) fn new(pool: Pool, spare: Option<Spare<Heap>>) -> Self {
         Self { pool, spare }
     }
 }

@@ -4,30 +4,33 @@
 
 use std::sync::{Arc, PoisonError};
 
+use super::memory::Memory;
 use super::shelves::{Class, Shelves, Spare};
 use super::{PoolCounters, PoolOptions};
 use crate::align::Alignment;
 use crate::clock::Clock;
 use crate::dealloc::sync::{Condvar, Mutex, MutexGuard};
 use crate::dealloc::{DeviceQueue, ServiceError};
-use crate::{ErrorKind, HeapBlock, Result};
+use crate::{Error, ErrorKind};
 
-pub(super) struct Keeper {
-    shelves: Mutex<Shelves>,
+pub(super) struct Keeper<M: Memory> {
+    memory: M,
+    shelves: Mutex<Shelves<M>>,
     wipe_ended: Condvar,
     pub(super) options: PoolOptions,
     clock: Box<dyn Clock + Send + Sync>,
-    host: Option<Arc<DeviceQueue>>,
+    queue: Option<Arc<DeviceQueue>>,
 }
 
-impl Keeper {
+impl<M: Memory> Keeper<M> {
     pub(super) fn new(
+        memory: M,
         options: PoolOptions,
         clock: Box<dyn Clock + Send + Sync>,
-        host: Option<Arc<DeviceQueue>>,
+        queue: Option<Arc<DeviceQueue>>,
     ) -> Self {
         let shelves = Mutex::new(Shelves::new(options.background_wipe_bytes));
-        Self { shelves, wipe_ended: Condvar::new(), options, clock, host }
+        Self { memory, shelves, wipe_ended: Condvar::new(), options, clock, queue }
     }
 
     pub(super) fn counters(&self) -> PoolCounters {
@@ -35,31 +38,36 @@ impl Keeper {
     }
 
     /// A block that exposes `len` zeros.
-    pub(super) fn lend(&self, len: usize, align: Alignment) -> Result<Spare> {
-        let class = Class::of(len, align).ok_or(ErrorKind::Overflow)?;
+    pub(super) fn lend(&self, len: usize, align: Alignment) -> Result<Spare<M>, M::Error> {
+        let class = Class::of(len, align).ok_or(Error::from(ErrorKind::Overflow))?;
         let mut spare = self.find(class)?;
         spare.wipe();
         spare.expose(len);
         Ok(spare)
     }
 
-    fn shelves(&self) -> MutexGuard<'_, Shelves> {
+    pub(super) fn lent_bytes(&self) -> usize {
+        self.shelves().lent_bytes
+    }
+
+    fn shelves(&self) -> MutexGuard<'_, Shelves<M>> {
         self.shelves.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A block, which may be dirty.
-    fn find(&self, class: Class) -> Result<Spare> {
+    fn find(&self, class: Class) -> Result<Spare<M>, M::Error> {
         let second = if self.wants_a_second(class) { self.allocate(class).ok() } else { None };
         if let Some(spare) = second.or_else(|| self.reuse(class)) {
             return Ok(spare);
         }
-        let Some(host) = &self.host else { return self.allocate(class) };
-        let room = host.wait_for_room();
+        let Some(queue) = &self.queue else { return self.allocate(class) };
+        let room = queue.wait_for_room();
         // The frees that it waited for may have been this pool's own blocks, tracked.
         match (self.reuse(class), room) {
             (Some(spare), _) => Ok(spare),
             (None, Err(ServiceError::Backlog { pending, .. })) => {
-                Err(ErrorKind::FreesPending { items: pending.items, bytes: pending.bytes }.into())
+                let kind = ErrorKind::FreesPending { items: pending.items, bytes: pending.bytes };
+                Err(Error::from(kind).into())
             }
             (None, _) => self.allocate(class),
         }
@@ -70,16 +78,16 @@ impl Keeper {
     /// falls behind, the caller wipes. So a loop needs one block more than it holds, whatever the
     /// timing.
     fn wants_a_second(&self, class: Class) -> bool {
-        let Some(host) = &self.host else { return false };
+        let Some(queue) = &self.queue else { return false };
         let shelves = self.shelves();
         let total = shelves.lent_bytes + shelves.counters.kept_bytes;
         let wanted = total.saturating_add(class.capacity) <= self.options.max_bytes
             && shelves.has_only_the_wipers(class);
         drop(shelves);
-        wanted && host.has_room()
+        wanted && queue.has_room()
     }
 
-    fn reuse(&self, class: Class) -> Option<Spare> {
+    fn reuse(&self, class: Class) -> Option<Spare<M>> {
         let mut shelves = self.shelves();
         loop {
             match shelves.lend(class) {
@@ -90,33 +98,33 @@ impl Keeper {
         }
     }
 
-    fn allocate(&self, class: Class) -> Result<Spare> {
-        let spare = Spare::allocate(class)?;
+    fn allocate(&self, class: Class) -> Result<Spare<M>, M::Error> {
+        let spare = Spare::allocate(&self.memory, class)?;
         let mut shelves = self.shelves();
         shelves.counters.allocated += 1;
         shelves.lent_bytes += class.capacity;
         Ok(spare)
     }
 
-    pub(super) fn give_back(self: &Arc<Self>, spare: Spare) {
+    pub(super) fn give_back(self: &Arc<Self>, spare: Spare<M>) {
         let now = self.clock.now();
         let mut shelves = self.shelves();
         shelves.lent_bytes -= spare.capacity();
         let Some(room) = self.options.max_bytes.checked_sub(spare.capacity()) else {
             drop(shelves);
-            return self.free(spare.into_block());
+            return self.free(spare.block);
         };
         while shelves.counters.kept_bytes > room {
             let oldest = shelves.take_oldest(|_| true);
             drop(shelves);
             match oldest {
-                Some(oldest) => self.free(oldest.into_block()),
+                Some(oldest) => self.free(oldest.block),
                 // The block that is being wiped has the room.
-                None => return self.free(spare.into_block()),
+                None => return self.free(spare.block),
             }
             shelves = self.shelves();
         }
-        let wipe_elsewhere = self.host.is_some() && shelves.is_for_wiper(spare.class);
+        let wipe_elsewhere = self.queue.is_some() && shelves.is_for_wiper(spare.class);
         shelves.put(spare, now);
         if wipe_elsewhere && !shelves.has_wiper {
             shelves.has_wiper = true;
@@ -127,7 +135,7 @@ impl Keeper {
 
     fn send_wiper(self: &Arc<Self>) {
         let keeper = Arc::clone(self);
-        if !self.host.as_ref().is_some_and(|host| host.run(move || keeper.wipe_one())) {
+        if !self.queue.as_ref().is_some_and(|queue| queue.run(move || keeper.wipe_one())) {
             self.shelves().has_wiper = false;
         }
     }
@@ -156,24 +164,24 @@ impl Keeper {
     }
 
     /// Frees outside the lock.
-    fn free_while(&self, next: impl Fn(&mut Shelves) -> Option<Spare>) -> usize {
+    fn free_while(&self, next: impl Fn(&mut Shelves<M>) -> Option<Spare<M>>) -> usize {
         let mut bytes = 0usize;
         for spare in std::iter::from_fn(|| next(&mut self.shelves())) {
             bytes = bytes.saturating_add(spare.capacity());
-            self.free(spare.into_block());
+            self.free(spare.block);
         }
         bytes
     }
 
     /// With no service, the block is dropped here.
-    fn free(&self, block: HeapBlock) {
-        if let Some(host) = &self.host {
-            host.free(block);
+    fn free(&self, block: M::Block) {
+        if let Some(queue) = &self.queue {
+            queue.free(block);
         }
     }
 }
 
-impl Drop for Keeper {
+impl<M: Memory> Drop for Keeper<M> {
     fn drop(&mut self) {
         self.clear();
     }

@@ -14,8 +14,11 @@
 //! # Ok::<(), batchwire::Error>(())
 //! ```
 
+#[doc(hidden)]
+pub mod adapter;
 mod block;
 mod keeper;
+mod memory;
 mod shelves;
 
 use std::convert::Infallible;
@@ -25,6 +28,7 @@ use std::time::Duration;
 
 pub use block::PooledBlock;
 use keeper::Keeper;
+use memory::{Heap, Memory};
 
 use crate::Result;
 use crate::align::Alignment;
@@ -70,7 +74,7 @@ pub struct PoolCounters {
 
 /// Blocks of host memory, reused by size class. Clones share the blocks.
 #[derive(Clone)]
-pub struct Pool(Arc<Keeper>);
+pub struct Pool(Arc<Keeper<Heap>>);
 
 impl Pool {
     /// A pool that does all its work on its callers' threads, and trims when told to.
@@ -80,7 +84,7 @@ impl Pool {
 
     /// As [`new`](Self::new), with idle time told by `clock`.
     pub fn with_clock(options: PoolOptions, clock: impl Clock + Send + Sync + 'static) -> Self {
-        Self(Arc::new(Keeper::new(options, Box::new(clock), None)))
+        Self(Arc::new(Keeper::new(Heap, options, Box::new(clock), None)))
     }
 
     /// A pool whose blocks are wiped, trimmed and freed on the host threads of `service`.
@@ -88,11 +92,7 @@ impl Pool {
     /// The pool does not keep the service running. After a shutdown it is like one from
     /// [`new`](Self::new).
     pub fn with_service(options: PoolOptions, service: &Service) -> Result<Self, ServiceError> {
-        let host = Arc::clone(service.queue(Device::Host)?);
-        let pool = Self(Arc::new(Keeper::new(options, Box::new(SystemClock), Some(host))));
-        let interval = (options.max_idle / 2).max(Duration::from_millis(10));
-        service.when_idle(&pool.0, interval, |pool| Ok::<_, Infallible>(pool.trim()));
-        Ok(pool)
+        served_keeper(Heap, options, service, Device::Host).map(Self)
     }
 
     /// `len` zeros that start on a boundary.
@@ -121,6 +121,20 @@ impl Pool {
     pub fn counters(&self) -> PoolCounters {
         self.0.counters()
     }
+}
+
+/// A keeper that frees on the threads of `device`, and that `service` trims.
+fn served_keeper<M: Memory>(
+    memory: M,
+    options: PoolOptions,
+    service: &Service,
+    device: Device,
+) -> Result<Arc<Keeper<M>>, ServiceError> {
+    let queue = Arc::clone(service.queue(device)?);
+    let keeper = Arc::new(Keeper::new(memory, options, Box::new(SystemClock), Some(queue)));
+    let interval = (options.max_idle / 2).max(Duration::from_millis(10));
+    service.when_idle(&keeper, interval, |keeper| Ok::<_, Infallible>(keeper.trim()));
+    Ok(keeper)
 }
 
 impl Default for Pool {

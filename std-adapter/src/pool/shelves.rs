@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use super::PoolCounters;
+use super::memory::Memory;
+use crate::Storage;
 use crate::align::Alignment;
-use crate::{HeapBlock, Result, Storage};
 
 /// Blocks that can stand in for each other.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,16 +25,16 @@ impl Class {
 }
 
 /// A block that is zero beyond the bytes that it has exposed, so a wipe need go no further.
-pub(super) struct Spare {
-    block: HeapBlock,
+pub(super) struct Spare<M: Memory> {
+    pub(super) block: M::Block,
     pub(super) class: Class,
     exposed: usize,
     idle_since: Duration,
 }
 
-impl Spare {
-    pub(super) fn allocate(class: Class) -> Result<Self> {
-        let block = HeapBlock::zeroed(class.capacity, class.align)?;
+impl<M: Memory> Spare<M> {
+    pub(super) fn allocate(memory: &M, class: Class) -> Result<Self, M::Error> {
+        let block = memory.allocate(class.capacity, class.align)?;
         Ok(Self { block, class, exposed: 0, idle_since: Duration::ZERO })
     }
 
@@ -45,6 +46,13 @@ impl Spare {
         self.exposed = self.exposed.max(len);
     }
 
+    pub(super) fn wipe(&mut self) {
+        M::wipe(&mut self.block, self.exposed);
+        self.exposed = 0;
+    }
+}
+
+impl<M: Memory<Block: Storage>> Spare<M> {
     pub(super) fn exposed(&self) -> &[u8] {
         &self.block.bytes()[..self.exposed]
     }
@@ -52,27 +60,22 @@ impl Spare {
     pub(super) fn exposed_mut(&mut self) -> &mut [u8] {
         &mut self.block.bytes_mut()[..self.exposed]
     }
-
-    pub(super) fn wipe(&mut self) {
-        self.exposed_mut().fill(0);
-        self.exposed = 0;
-    }
-
-    pub(super) fn into_block(self) -> HeapBlock {
-        self.block
-    }
 }
 
 /// Each line has its oldest block in front.
-#[derive(Default)]
-struct Shelf {
-    wiped: VecDeque<Spare>,
-    dirty: VecDeque<Spare>,
+struct Shelf<M: Memory> {
+    wiped: VecDeque<Spare<M>>,
+    dirty: VecDeque<Spare<M>>,
 }
 
-#[derive(Default)]
-pub(super) struct Shelves {
-    shelves: BTreeMap<Class, Shelf>,
+impl<M: Memory> Default for Shelf<M> {
+    fn default() -> Self {
+        Self { wiped: VecDeque::new(), dirty: VecDeque::new() }
+    }
+}
+
+pub(super) struct Shelves<M: Memory> {
+    shelves: BTreeMap<Class, Shelf<M>>,
     /// The kept blocks include the one that is being wiped.
     pub(super) counters: PoolCounters,
     pub(super) lent_bytes: usize,
@@ -82,16 +85,23 @@ pub(super) struct Shelves {
     pub(super) being_wiped: Option<Class>,
 }
 
-impl Shelves {
+impl<M: Memory> Shelves<M> {
     pub(super) fn new(wiper_minimum: usize) -> Self {
-        Self { wiper_minimum, ..Self::default() }
+        Self {
+            shelves: BTreeMap::new(),
+            counters: PoolCounters::default(),
+            lent_bytes: 0,
+            wiper_minimum,
+            has_wiper: false,
+            being_wiped: None,
+        }
     }
 
     pub(super) fn is_for_wiper(&self, class: Class) -> bool {
         class.capacity >= self.wiper_minimum
     }
 
-    pub(super) fn put(&mut self, mut spare: Spare, now: Duration) {
+    pub(super) fn put(&mut self, mut spare: Spare<M>, now: Duration) {
         spare.idle_since = now;
         self.counters.kept_blocks += 1;
         self.counters.kept_bytes += spare.capacity();
@@ -106,7 +116,7 @@ impl Shelves {
     }
 
     /// The newest block of the class, so that a surplus grows old and is trimmed.
-    pub(super) fn lend(&mut self, class: Class) -> Option<Spare> {
+    pub(super) fn lend(&mut self, class: Class) -> Option<Spare<M>> {
         let shelf = self.shelves.get_mut(&class)?;
         let spare = shelf.wiped.pop_back().or_else(|| shelf.dirty.pop_back())?;
         self.counters.reused += 1;
@@ -115,7 +125,7 @@ impl Shelves {
     }
 
     /// The block that has been idle longest, if `accept` likes the time when that began.
-    pub(super) fn take_oldest(&mut self, accept: impl Fn(Duration) -> bool) -> Option<Spare> {
+    pub(super) fn take_oldest(&mut self, accept: impl Fn(Duration) -> bool) -> Option<Spare<M>> {
         let lines = self.shelves.values_mut().flat_map(|s| [&mut s.wiped, &mut s.dirty]);
         let lines = lines.filter_map(|line| Some((line.front()?.idle_since, line)));
         let (_, line) =
@@ -124,20 +134,20 @@ impl Shelves {
         Some(self.count_out(spare))
     }
 
-    fn count_out(&mut self, spare: Spare) -> Spare {
+    fn count_out(&mut self, spare: Spare<M>) -> Spare<M> {
         self.counters.kept_blocks -= 1;
         self.counters.kept_bytes -= spare.capacity();
         spare
     }
 
-    fn next_to_wipe(&mut self) -> Option<&mut VecDeque<Spare>> {
+    fn next_to_wipe(&mut self) -> Option<&mut VecDeque<Spare<M>>> {
         let large =
             self.shelves.iter_mut().filter(|(class, _)| class.capacity >= self.wiper_minimum);
         large.map(|(_, shelf)| &mut shelf.dirty).find(|dirty| !dirty.is_empty())
     }
 
     /// Lends the wiper a block, or dismisses it.
-    pub(super) fn start_wipe(&mut self) -> Option<Spare> {
+    pub(super) fn start_wipe(&mut self) -> Option<Spare<M>> {
         let spare = self.next_to_wipe().and_then(VecDeque::pop_front);
         self.being_wiped = spare.as_ref().map(|spare| spare.class);
         self.has_wiper = spare.is_some();
@@ -145,7 +155,7 @@ impl Shelves {
     }
 
     /// Takes the wiper's block back, and says whether it is to come again.
-    pub(super) fn end_wipe(&mut self, spare: Spare) -> bool {
+    pub(super) fn end_wipe(&mut self, spare: Spare<M>) -> bool {
         self.being_wiped = None;
         self.shelves.entry(spare.class).or_default().wiped.push_back(spare);
         self.has_wiper = self.next_to_wipe().is_some();
