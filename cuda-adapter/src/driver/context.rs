@@ -1,0 +1,89 @@
+//! A device's primary context, which every library in the process shares.
+
+use std::ptr;
+use std::sync::Arc;
+
+use cust::context::CurrentContext;
+use cust::context::legacy::ContextStack;
+use cust::device::Device;
+use cust::sys;
+
+use super::failure::{DriverError, checked, report, watched};
+
+/// Releasing the last reference resets the device, so every handle holds one of these.
+#[derive(Clone)]
+pub(crate) struct Context(Arc<Retained>);
+
+struct Retained {
+    /// `None` only during the drop.
+    context: Option<cust::context::Context>,
+    ordinal: u32,
+}
+
+impl Context {
+    pub(crate) fn retain(ordinal: u32) -> Result<Self, DriverError> {
+        let device = checked(|| Device::get_device(ordinal))?;
+        let mut before = ptr::null_mut();
+        // SAFETY: the pointer is to a local.
+        watched(|| unsafe { sys::cuCtxGetCurrent(&mut before) })?;
+        let context = checked(|| cust::context::Context::new(device))?;
+        let retained = Retained { context: Some(context), ordinal };
+        // SAFETY: cust has just put its context in place of this one, which may be null.
+        watched(|| unsafe { sys::cuCtxSetCurrent(before) })?;
+        Ok(Self(Arc::new(retained)))
+    }
+
+    pub(crate) fn ordinal(&self) -> u32 {
+        self.0.ordinal
+    }
+
+    pub(super) fn inner(&self) -> &cust::context::Context {
+        self.0.context.as_ref().expect("the context is here until the drop")
+    }
+
+    /// Makes the context current until the guard is dropped.
+    pub(super) fn enter(&self) -> Result<Entered, DriverError> {
+        checked(|| ContextStack::push(self.inner())).map(|()| Entered)
+    }
+
+    /// Runs calls of `cust::sys` in the context.
+    pub(super) fn run<T>(&self, calls: impl FnOnce() -> T) -> Result<T, DriverError> {
+        let _entered = self.enter()?;
+        watched(calls)
+    }
+
+    /// Runs a call that gives something back to the driver, for which there is no later chance.
+    /// Entering is safe to try twice. The call is not: it may have freed what it complains of.
+    pub(super) fn release<T>(&self, call: impl FnOnce() -> T) -> Result<(), DriverError> {
+        let _entered =
+            self.enter().inspect_err(|&error| report(error)).or_else(|_| self.enter())?;
+        watched(call).map(drop)
+    }
+
+    /// Waits for all the work of all streams.
+    pub(crate) fn synchronize(&self) -> Result<(), DriverError> {
+        let _entered = self.enter()?;
+        checked(CurrentContext::synchronize)
+    }
+
+    /// The device's free bytes, and all its bytes.
+    pub(crate) fn memory(&self) -> Result<(usize, usize), DriverError> {
+        let _entered = self.enter()?;
+        checked(cust::memory::mem_get_info)
+    }
+}
+
+impl Drop for Retained {
+    fn drop(&mut self) {
+        watched(|| drop(self.context.take())).unwrap_or_else(report);
+    }
+}
+
+pub(super) struct Entered;
+
+/// A failure here is not returned: the caller must learn that its own call took effect.
+impl Drop for Entered {
+    fn drop(&mut self) {
+        checked(ContextStack::pop).map(drop).unwrap_or_else(report);
+    }
+}

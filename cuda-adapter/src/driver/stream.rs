@@ -1,0 +1,105 @@
+//! Stream handles, ours and other libraries'.
+
+use std::ptr;
+
+use cust::stream::StreamFlags;
+use cust::sys::{self, CUstream};
+
+use super::failure::{DriverError, report};
+use super::{Context, Event};
+
+/// A stream that is alive for as long as this is.
+pub(crate) struct RawStream {
+    handle: CUstream,
+    context: Context,
+    is_ours: bool,
+}
+
+// SAFETY: the driver lets any thread use a stream, and each call here enters its context.
+unsafe impl Send for RawStream {}
+// SAFETY: as above.
+unsafe impl Sync for RawStream {}
+
+impl RawStream {
+    /// A stream that neither waits for the null stream nor holds it up.
+    pub(crate) fn non_blocking(context: &Context) -> Result<Self, DriverError> {
+        let (mut handle, flags) = (ptr::null_mut(), StreamFlags::NON_BLOCKING.bits());
+        // SAFETY: the pointer is to a local.
+        context.run(|| unsafe { sys::cuStreamCreateWithPriority(&mut handle, flags, 0) })?;
+        Ok(Self { handle, context: context.clone(), is_ours: true })
+    }
+
+    /// `None` if the stream is of another context.
+    ///
+    /// # Safety
+    ///
+    /// `handle` is a stream that outlives the result.
+    pub(crate) unsafe fn borrowed(
+        context: &Context,
+        handle: CUstream,
+    ) -> Result<Option<Self>, DriverError> {
+        let mut owner = ptr::null_mut();
+        // SAFETY: the caller vouches for the stream, and the pointer is to a local.
+        context.run(|| unsafe { sys::cuStreamGetCtx(handle, &mut owner) })?;
+        let stream = Self { handle, context: context.clone(), is_ours: false };
+        Ok((owner == context.inner().as_raw()).then_some(stream))
+    }
+
+    pub(crate) fn handle(&self) -> CUstream {
+        self.handle
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.context
+    }
+
+    pub(crate) fn wait_for(&self, event: &Event) -> Result<(), DriverError> {
+        // SAFETY: both are alive.
+        let wait = || unsafe { sys::cuStreamWaitEvent(self.handle, event.handle, 0) };
+        self.context.run(wait).map(drop)
+    }
+
+    pub(crate) fn synchronize(&self) -> Result<(), DriverError> {
+        // SAFETY: the stream is alive.
+        self.context.run(|| unsafe { sys::cuStreamSynchronize(self.handle) }).map(drop)
+    }
+
+    /// # Safety
+    ///
+    /// Both runs of `len` bytes stay allocated, and nothing else writes them or reads `to`, until
+    /// the stream has passed the copy. That holds after an error too.
+    pub(crate) unsafe fn copy_to_device(
+        &self,
+        to: u64,
+        from: *const u8,
+        len: usize,
+    ) -> Result<(), DriverError> {
+        // SAFETY: the caller's promise.
+        let copy = || unsafe { sys::cuMemcpyHtoDAsync_v2(to, from.cast(), len, self.handle) };
+        if len == 0 { Ok(()) } else { self.context.run(copy).map(drop) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`copy_to_device`](Self::copy_to_device).
+    pub(crate) unsafe fn copy_to_host(
+        &self,
+        to: *mut u8,
+        from: u64,
+        len: usize,
+    ) -> Result<(), DriverError> {
+        // SAFETY: the caller's promise.
+        let copy = || unsafe { sys::cuMemcpyDtoHAsync_v2(to.cast(), from, len, self.handle) };
+        if len == 0 { Ok(()) } else { self.context.run(copy).map(drop) }
+    }
+}
+
+impl Drop for RawStream {
+    fn drop(&mut self) {
+        if self.is_ours {
+            // SAFETY: this made the stream. The driver lets its work finish, and does not block.
+            let destroy = || unsafe { sys::cuStreamDestroy_v2(self.handle) };
+            self.context.release(destroy).unwrap_or_else(report);
+        }
+    }
+}

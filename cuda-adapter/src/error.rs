@@ -1,0 +1,137 @@
+//! What can go wrong, in words that say what to do.
+
+use std::fmt;
+
+use batchwire::DType;
+use batchwire::dealloc::ServiceError;
+use cust::sys::CUresult;
+
+use crate::DriverError;
+
+/// The result of anything in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed.
+#[derive(Debug)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's doc names its fields")]
+pub enum Error {
+    /// The NVIDIA driver cannot be loaded, for this reason.
+    NoDriver(String),
+    /// The driver supports CUDA up to `found`, a major and a minor version, and `needed` is needed.
+    DriverTooOld { found: (u32, u32), needed: (u32, u32) },
+    /// The driver's library does not go with the kernel module that is running.
+    DriverMismatch(DriverError),
+    /// There is no device `ordinal`: the process can see `count`, which may be 0.
+    NoDevice { ordinal: u32, count: u32 },
+    /// Device `ordinal` has too little free memory to be opened.
+    OutOfMemoryAtOpen { ordinal: u32 },
+    /// Device `ordinal` refused `requested` bytes. It has `free` of `total`, and this [`Gpu`]'s
+    /// batches hold `in_use`.
+    ///
+    /// [`Gpu`]: crate::Gpu
+    OutOfMemory { ordinal: u32, requested: usize, in_use: usize, free: usize, total: usize },
+    /// The host refused to pin `requested` bytes, with `in_use` pinned by this [`Gpu`] already.
+    ///
+    /// [`Gpu`]: crate::Gpu
+    OutOfPinnedMemory { requested: usize, in_use: usize },
+    /// A batch on device `batch` was given to a stream of device `stream`.
+    WrongDevice { batch: u32, stream: u32 },
+    /// Only floats are summed on the device, and the array has this dtype.
+    NotFloat(DType),
+    /// Any other failure of the driver.
+    Driver(DriverError),
+    /// A packet, a field or an argument is refused.
+    Batch(batchwire::Error),
+    /// The deallocation service refused.
+    Service(ServiceError),
+}
+
+impl Error {
+    pub(crate) fn invalid(reason: &'static str) -> Self {
+        Self::Batch(batchwire::ErrorKind::InvalidArgument(reason).into())
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoDriver(reason) => write!(
+                f,
+                "no NVIDIA driver ({reason}); install one, or give this container access to the \
+                 host's"
+            ),
+            Self::DriverTooOld { found, needed } => write!(
+                f,
+                "the NVIDIA driver is too old: it supports CUDA {}.{}, and {}.{} is needed; \
+                 update it",
+                found.0, found.1, needed.0, needed.1
+            ),
+            Self::DriverMismatch(error) => write!(
+                f,
+                "the NVIDIA driver's library does not go with its kernel module: {error}; reboot \
+                 after an update, or take the compatibility library off the library path"
+            ),
+            Self::NoDevice { count: 0, .. } => f.write_str(
+                "the NVIDIA driver finds no CUDA device; check nvidia-smi and CUDA_VISIBLE_DEVICES",
+            ),
+            Self::NoDevice { ordinal, count } => write!(
+                f,
+                "there is no CUDA device {ordinal}: the last is {}, counting only those that \
+                 CUDA_VISIBLE_DEVICES leaves",
+                count - 1
+            ),
+            Self::OutOfMemoryAtOpen { ordinal } => write!(
+                f,
+                "device {ordinal} is out of memory and cannot be opened; nvidia-smi lists its users"
+            ),
+            Self::OutOfMemory { ordinal, requested, in_use, free, total } => write!(
+                f,
+                "device {ordinal} is out of memory: {requested} bytes were asked for, {free} of \
+                 {total} are free, and batches hold {in_use}"
+            ),
+            Self::OutOfPinnedMemory { requested, in_use } => write!(
+                f,
+                "the host is out of pinned memory: {requested} bytes were asked for, and batches \
+                 hold {in_use}"
+            ),
+            Self::WrongDevice { batch, stream } => {
+                write!(f, "the batch is on device {batch}, and the stream on device {stream}")
+            }
+            Self::NotFloat(dtype) => {
+                write!(f, "the device sums f16, bf16, f32 and f64, and the array is {dtype}")
+            }
+            Self::Driver(error) => error.fmt(f),
+            Self::Batch(error) => error.fmt(f),
+            Self::Service(error) => error.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<DriverError> for Error {
+    fn from(error: DriverError) -> Self {
+        if error.is(CUresult::CUDA_ERROR_STUB_LIBRARY) {
+            Self::NoDriver("the libcuda.so.1 on the library path is the toolkit's stub".into())
+        } else if error.is(CUresult::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH)
+            || error.is(CUresult::CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE)
+        {
+            Self::DriverMismatch(error)
+        } else {
+            Self::Driver(error)
+        }
+    }
+}
+
+impl From<batchwire::Error> for Error {
+    fn from(error: batchwire::Error) -> Self {
+        Self::Batch(error)
+    }
+}
+
+impl From<ServiceError> for Error {
+    fn from(error: ServiceError) -> Self {
+        Self::Service(error)
+    }
+}

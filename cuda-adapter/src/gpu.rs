@@ -1,0 +1,156 @@
+//! An open device: its context, its pools, and the service that frees its memory.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use batchwire::align::Alignment;
+use batchwire::dealloc::{Deallocate, Device, Service, Tracked};
+use batchwire::pool::adapter::{Loan, Memory, PoolOf};
+use batchwire::pool::{PoolCounters, PoolOptions};
+
+use crate::driver::{Context, Module};
+use crate::memory::{FIELD_ALIGNMENT, OnDevice, Pinned, ran_out};
+use crate::{Error, Result, devices, kernels};
+
+/// How long an allocation that failed waits for pending frees before its second try.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// An open device. Clones share its pools, and any thread may use it.
+///
+/// It works in the device's primary context, as PyTorch and candle do, and every call leaves the
+/// thread's current context as it was.
+#[derive(Clone)]
+pub struct Gpu(Arc<Open>);
+
+/// The service is last, so that it frees what the others give it as they are dropped.
+struct Open {
+    context: Context,
+    device_pool: PoolOf<OnDevice>,
+    pinned_pool: PoolOf<Pinned>,
+    kernels: OnceLock<Tracked<Module>>,
+    service: Service,
+}
+
+impl Gpu {
+    /// Opens a device of [`devices`](crate::devices), with a deallocation service of its own.
+    pub fn open(ordinal: u32) -> Result<Self> {
+        let context = retain(ordinal)?;
+        let service = Service::builder().devices([Device::Accelerator(ordinal)]).start()?;
+        Self::assemble(context, service, PoolOptions::default())
+    }
+
+    /// Opens it with your service, which must serve `Device::Accelerator(ordinal)` and needs no
+    /// hook. The options hold for the pool of device memory and for that of pinned memory, each.
+    pub fn open_with(ordinal: u32, service: &Service, options: PoolOptions) -> Result<Self> {
+        Self::assemble(retain(ordinal)?, service.clone(), options)
+    }
+
+    fn assemble(context: Context, service: Service, mut options: PoolOptions) -> Result<Self> {
+        // The threads that poll fences are not to be kept busy with wiping.
+        options.background_wipe_bytes = usize::MAX;
+        let device = Device::Accelerator(context.ordinal());
+        let device_pool = PoolOf::new(OnDevice(context.clone()), options, &service, device)?;
+        let pinned_pool = PoolOf::new(Pinned(context.clone()), options, &service, device)?;
+        let kernels = OnceLock::new();
+        Ok(Self(Arc::new(Open { context, device_pool, pinned_pool, kernels, service })))
+    }
+
+    /// The ordinal that it was opened with.
+    pub fn ordinal(&self) -> u32 {
+        self.0.context.ordinal()
+    }
+
+    /// The service that frees its memory.
+    pub fn service(&self) -> &Service {
+        &self.0.service
+    }
+
+    /// What the pool of device memory has done, and what it holds.
+    pub fn pool_counters(&self) -> PoolCounters {
+        self.0.device_pool.counters()
+    }
+
+    /// Waits for the batches that have been dropped, then gives all unused memory back to the
+    /// driver, for other libraries to have. Each of the two waits may take `timeout`.
+    pub fn release_unused(&self, timeout: Duration) -> Result<()> {
+        let flush = || self.0.service.flush_device(Device::Accelerator(self.ordinal()), timeout);
+        let pending = flush();
+        self.0.device_pool.clear();
+        self.0.pinned_pool.clear();
+        Ok(pending.and(flush())?)
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.0.context
+    }
+
+    /// Loaded at the first sum, so that those who only upload never wait for the compiler.
+    pub(crate) fn kernels(&self) -> Result<&Module> {
+        if let Some(module) = self.0.kernels.get() {
+            return Ok(module);
+        }
+        let module = self.track(Module::load(self.context(), kernels::PTX)?)?;
+        Ok(self.0.kernels.get_or_init(|| module))
+    }
+
+    #[track_caller]
+    pub(crate) fn device_memory(&self, requested: usize) -> Result<Tracked<Loan<OnDevice>>> {
+        let pool = &self.0.device_pool;
+        let loan = self.take(pool, requested, FIELD_ALIGNMENT);
+        if ran_out(&loan) {
+            let (free, total) = self.context().memory()?;
+            let (ordinal, in_use) = (self.ordinal(), pool.lent_bytes());
+            return Err(Error::OutOfMemory { ordinal, requested, in_use, free, total });
+        }
+        self.track(loan?)
+    }
+
+    pub(crate) fn pinned_memory(
+        &self,
+        requested: usize,
+        align: Alignment,
+    ) -> Result<Tracked<Loan<Pinned>>> {
+        let pool = &self.0.pinned_pool;
+        let loan = self.take(pool, requested, align);
+        if ran_out(&loan) {
+            return Err(Error::OutOfPinnedMemory { requested, in_use: pool.lent_bytes() });
+        }
+        self.track(loan?)
+    }
+
+    fn take<M: Memory<Error = Error>>(
+        &self,
+        pool: &PoolOf<M>,
+        len: usize,
+        align: Alignment,
+    ) -> Result<Loan<M>> {
+        let loan = pool.take(len, align);
+        if !ran_out(&loan) {
+            return loan;
+        }
+        // A drain that ran out of time may still have freed enough.
+        drop(self.release_unused(DRAIN_TIMEOUT));
+        pool.take(len, align)
+    }
+
+    #[track_caller]
+    fn track<T: Deallocate>(&self, item: T) -> Result<Tracked<T>> {
+        self.0.service.track(item).map_err(|refusal| refusal.error.into())
+    }
+}
+
+fn retain(ordinal: u32) -> Result<Context> {
+    let count = devices::count()?;
+    if ordinal >= count {
+        return Err(Error::NoDevice { ordinal, count });
+    }
+    let context = Context::retain(ordinal).map_err(Error::from);
+    if ran_out(&context) { Err(Error::OutOfMemoryAtOpen { ordinal }) } else { context }
+}
+
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Gpu").field(&self.ordinal()).finish()
+    }
+}

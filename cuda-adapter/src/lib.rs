@@ -1,0 +1,53 @@
+//! Takes [`batchwire`]'s packets to a CUDA device.
+//!
+//! Packets decode straight into pinned memory, and one batch is copied while the next is decoded.
+//! A dropped batch is reused only when every stream that waited for it has finished with it.
+//!
+//! ```no_run
+//! use batchwire::{ArrayView, pack};
+//! use batchwire_cuda::{Gpu, Stream, Uploader};
+//!
+//! let packet = pack(&[("reward", ArrayView::vector(&[1.0f32, f32::NAN, 0.5]))])?;
+//!
+//! let gpu = Gpu::open(0)?;
+//! let batch = Uploader::new(&gpu)?.concat([&packet, &packet])?;
+//! assert_eq!(Stream::new(&gpu)?.nansum(&batch.array("reward")?)?, 3.0);
+//! # Ok::<(), batchwire_cuda::Error>(())
+//! ```
+//!
+//! It builds with no CUDA toolkit, given the one patch that `docs/cuda.md` shows, and a program
+//! that links it starts with no driver.
+
+mod array;
+mod batch;
+mod buffer;
+mod devices;
+mod driver;
+mod error;
+mod gpu;
+mod kernels;
+mod layout;
+mod mark;
+mod memory;
+mod pinned;
+mod stream;
+mod timeline;
+mod transfer;
+mod uploader;
+mod windowed_sum;
+
+pub use array::{DeviceArray, DeviceSlice};
+pub use batch::DeviceBatch;
+pub use devices::{DeviceInfo, devices};
+pub use driver::DriverError;
+pub use error::{Error, Result};
+pub use gpu::Gpu;
+pub use pinned::{PinnedBatch, PinnedBlock};
+pub use stream::Stream;
+pub use uploader::Uploader;
+pub use windowed_sum::WindowedSum;
+
+/// Compiles the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/cuda.md")]
+struct Manual;

@@ -1,0 +1,43 @@
+//! A point in a stream's work: the fence that the deallocation service is given.
+
+use std::sync::Arc;
+
+use batchwire::dealloc::{BoxError, Fence};
+
+use crate::DriverError;
+use crate::driver::{Context, Event, RawStream, report};
+
+/// There is one even if the driver refuses an event, since the work has been queued by then. The
+/// only way to know that such a mark has passed is to wait for the whole device.
+#[derive(Clone)]
+pub(crate) struct Mark {
+    event: Result<Arc<Event>, DriverError>,
+    context: Context,
+}
+
+impl Mark {
+    /// Stands for all that `stream` has been given so far.
+    pub(crate) fn after(stream: &RawStream) -> Self {
+        Self { event: Event::after(stream).map(Arc::new), context: stream.context().clone() }
+    }
+
+    pub(crate) fn event(&self) -> Result<&Event, DriverError> {
+        self.event.as_deref().map_err(|&error| error)
+    }
+
+    /// Blocks until it has passed.
+    pub(crate) fn synchronize(&self) -> Result<(), DriverError> {
+        self.event().map_or_else(|_| self.context.synchronize(), Event::synchronize)
+    }
+}
+
+/// An error here leaks the memory, so it is given only if the device as a whole has failed.
+impl Fence for Mark {
+    fn is_ready(&mut self) -> Result<bool, BoxError> {
+        self.event().and_then(Event::has_passed).or_else(|error| {
+            self.context.synchronize()?;
+            report(error);
+            Ok(true)
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! Copies between pinned memory and the device, and what keeps their memory theirs meanwhile.
+
+#![allow(unsafe_code, reason = "a copy outlasts the call that queues it")]
+
+use batchwire::dealloc::Tracked;
+use batchwire::pool::adapter::Loan;
+
+use crate::buffer::Buffer;
+use crate::mark::Mark;
+use crate::memory::{FIELD_ALIGNMENT, Pinned};
+use crate::{PinnedBatch, Result, Stream};
+
+/// A pinned batch that cannot be changed, reused or freed while a copy reads it.
+pub(crate) struct Slot {
+    batch: PinnedBatch,
+    in_flight: Option<Mark>,
+}
+
+impl Slot {
+    pub(crate) fn new(batch: PinnedBatch) -> Self {
+        Self { batch, in_flight: None }
+    }
+
+    /// Waits for the last copy, if there is one.
+    pub(crate) fn idle(&mut self) -> Result<&mut PinnedBatch> {
+        self.in_flight.as_ref().map_or(Ok(()), Mark::synchronize)?;
+        self.in_flight = None;
+        Ok(&mut self.batch)
+    }
+
+    /// Starts to copy the batch's bytes into a new buffer.
+    #[track_caller]
+    pub(crate) fn upload(&mut self, stream: &Stream) -> Result<Buffer> {
+        let bytes = self.idle()?.bytes();
+        let mut buffer = Buffer::new(stream.gpu(), bytes.len())?;
+        let raw = stream.raw();
+        // SAFETY: the buffer is long enough and nobody else has it yet. Both ends get the mark
+        // below, whatever the result, and neither is touched or let go before it has passed.
+        let queued = unsafe { raw.copy_to_device(buffer.address(), bytes.as_ptr(), bytes.len()) };
+        let mark = Mark::after(raw);
+        (self.in_flight, buffer.uploaded) = (Some(mark.clone()), Some(mark.clone()));
+        queued.and(mark.event())?;
+        Ok(buffer)
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        if let Some(mark) = self.in_flight.take() {
+            self.batch.storage().keep_until(mark);
+        }
+    }
+}
+
+/// Bytes that have arrived from the device.
+pub(crate) struct Downloaded {
+    memory: Tracked<Loan<Pinned>>,
+    len: usize,
+}
+
+impl Downloaded {
+    /// They start on a boundary of 256 bytes.
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.memory.block().bytes()[..self.len]
+    }
+}
+
+/// Copies `len` bytes from `offset` in `buffer`, after the work of `stream` so far, and waits.
+pub(crate) fn download(
+    stream: &Stream,
+    buffer: &Buffer,
+    offset: usize,
+    len: usize,
+) -> Result<Downloaded> {
+    let from = buffer.address_of(offset, len);
+    buffer.lend_to(stream)?;
+    let mut memory = stream.gpu().pinned_memory(len, FIELD_ALIGNMENT)?;
+    let to = memory.block_mut().bytes_mut()[..len].as_mut_ptr();
+    // SAFETY: both runs have been checked, and the buffer is lent to the stream. Nobody sees the
+    // pinned memory until the copy is known to be over: by the wait, or else by the fence.
+    let queued = unsafe { stream.raw().copy_to_host(to, from, len) };
+    if let Err(error) = queued.and_then(|()| stream.raw().synchronize()) {
+        Tracked::add_fence(&memory, Mark::after(stream.raw()));
+        return Err(error.into());
+    }
+    Ok(Downloaded { memory, len })
+}
