@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Builds the test double of the driver as FOLDER/libcuda.so.1, unless that is up to date.
+set -euo pipefail
+here=$(dirname "$0")
+library=${1:?usage: build.sh FOLDER}/libcuda.so.1
+if [[ -f $library && -z $(find "$here" "$here/../../kernels/sums.cu" -type f -newer "$library") ]]; then
+    exit 0
+fi
+mkdir -p "$1"
+# Fortified longjmp refuses to change stacks, which is how the kernels' threads take turns.
+"${CXX:-c++}" -std=c++17 -O1 -Wall -Wextra -Werror -U_FORTIFY_SOURCE -fno-strict-aliasing -pthread \
+    -shared -fPIC -Wl,-Bsymbolic -o "$library.$$" "$here/driver.cpp"
+mv "$library.$$" "$library"

@@ -1,0 +1,100 @@
+//! Each call of the driver is failed in turn.
+
+use std::ptr;
+
+use batchwire::unpack;
+use batchwire_cuda::{Error, Gpu, Result, Stream, Uploader, WindowedSum, devices};
+
+use crate::double::{Double, PATIENCE};
+use crate::isolation::{on_the_double, reports};
+use crate::samples::packet;
+
+const CODE: i32 = 999;
+
+/// Tries `step` again if it fails, so that what follows shows whether the failure did any harm.
+fn twice<T>(errors: &mut Vec<Error>, mut step: impl FnMut() -> Result<T>) -> T {
+    step().unwrap_or_else(|error| {
+        errors.push(error);
+        step().expect("only one call fails")
+    })
+}
+
+/// Makes every kind of call, checks every result, and gives the errors that it met.
+fn use_everything(double: &Double) -> Vec<Error> {
+    let mut met = Vec::new();
+    let errors = &mut met;
+    twice(errors, devices);
+    let gpu = twice(errors, || Gpu::open(1));
+    let mut uploader = twice(errors, || Uploader::new(&gpu));
+    let stream = twice(errors, || Stream::new(&gpu));
+    // SAFETY: null is a stream.
+    let default = twice(errors, || unsafe { Stream::from_raw(&gpu, ptr::null_mut()) });
+    let mut window = twice(errors, || WindowedSum::new(&stream, 2));
+    for seed in 0..3 {
+        let packet = packet(seed, 2);
+        let batch = twice(errors, || uploader.unpack(&packet));
+        let rewards = batch.array("reward").unwrap();
+        match seed {
+            0 => twice(errors, || window.push(&rewards)),
+            1 => twice(errors, || window.push_nansum(&rewards)),
+            _ => {
+                assert_eq!(twice(errors, || default.nansum(&rewards)), 4001.0);
+                let host = twice(errors, || batch.download(&stream));
+                assert_eq!(host.view(), unpack(&packet).unwrap().view());
+            }
+        }
+    }
+    assert_eq!(twice(errors, || window.reduce()), 1.0 + 2001.0);
+    twice(errors, || match WindowedSum::new(&stream, 1 << 38) {
+        Err(Error::OutOfMemory { .. }) => Ok(()),
+        other => Err(other.unwrap_err()),
+    });
+    twice(errors, || gpu.release_unused(PATIENCE));
+    assert_eq!(double.get("frees_on_other_threads"), 0);
+    met
+}
+
+/// What a drop, the service or the end of a call does, where there may be no caller to tell.
+fn may_have_no_caller(function: &str) -> bool {
+    let parts = ["Destroy", "Free", "Unload", "Release", "Push", "Pop", "cuCtxSynchronize"];
+    parts
+        .iter()
+        .chain(&["cuEventCreate", "cuEventRecord", "cuEventQuery"])
+        .any(|part| function.contains(part))
+}
+
+#[test]
+fn whichever_call_fails_it_is_told_and_nothing_leaks_or_is_freed_twice_or_early() {
+    on_the_double(|double| {
+        assert!(use_everything(double).is_empty());
+        double.assert_clean("a run with no failure");
+        assert_eq!(reports(), "");
+        let mut failed = 0;
+        for function in double.functions_called() {
+            let name = function.trim_end_matches("_v2");
+            for skip in 0.. {
+                let (case, old) = (format!("call {skip} of {name} fails"), reports().len());
+                double.fail(&function, skip, 1, CODE);
+                let errors = use_everything(double);
+                double.assert_clean(&case);
+                if double.get("injected") == 0 {
+                    assert!(skip > 0 && errors.is_empty(), "{case}: {errors:?}");
+                    break;
+                }
+                failed += 1;
+                match &errors[..] {
+                    [Error::Driver(error)] => {
+                        assert_eq!((error.call(), error.code()), (name, CODE))
+                    }
+                    [] if may_have_no_caller(name) => {
+                        double.wait_until(&format!("{case}, and it is reported"), || {
+                            reports()[old..].contains(name)
+                        });
+                    }
+                    _ => panic!("{case}: {errors:?}"),
+                }
+            }
+        }
+        println!("failed {failed} calls of {} functions", double.functions_called().len());
+    });
+}

@@ -1,0 +1,14 @@
+//! The adapter over a test double of the driver, or with `BATCHWIRE_TEST_GPU=1` over the real one.
+
+#![allow(unsafe_code, reason = "tests stand in for other users of the driver")]
+
+mod double;
+mod double_catches;
+mod failures;
+mod frees;
+mod isolation;
+mod opening;
+mod samples;
+mod streams;
+mod sums;
+mod uploads;
