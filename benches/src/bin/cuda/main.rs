@@ -1,0 +1,39 @@
+//! Packets to the device, and sums there, beside what the bare driver does.
+//!
+//! `cuda --small` is a quick check that the benchmark works, at sizes too small to mean anything.
+
+mod nansum;
+mod upload;
+
+use std::error::Error;
+
+use batchwire_benches::table::Table;
+use batchwire_cuda::Gpu;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let small = match std::env::args().nth(1).as_deref() {
+        None => false,
+        Some("--small") => true,
+        Some(_) => return Err("usage: cuda [--small]".into()),
+    };
+    let gpu = match Gpu::open(0) {
+        Err(
+            error @ (batchwire_cuda::Error::NoDriver(_) | batchwire_cuda::Error::NoDevice { .. }),
+        ) => {
+            println!("SKIPPED, as there is no GPU: {error}\n");
+            return Ok(());
+        }
+        opened => opened?,
+    };
+    // For the peers, which call cust directly.
+    let _context = cust::context::Context::new(cust::device::Device::get_device(0)?)?;
+    println!("On {}.\n", batchwire_cuda::devices()?[0].name);
+
+    let mut targets = Table::of_targets();
+    upload::run(&gpu, if small { &[1] } else { &[16, 128] }, &mut targets);
+    nansum::run(&gpu, if small { 1 << 16 } else { 1 << 30 }, &mut targets);
+    if !small {
+        println!("{targets}");
+    }
+    Ok(())
+}

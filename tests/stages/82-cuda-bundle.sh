@@ -1,0 +1,20 @@
+# shellcheck shell=bash
+# The command that is meant for a real GPU, run over the test double to show that it works.
+need_packages g++
+bundle=$(mktemp -d)
+trap 'rm -rf "$bundle"' EXIT
+cuda-adapter/tests/bundle.sh "$bundle" dev
+cuda-adapter/tests/double/build.sh target/tmp/cuda-double
+export LD_LIBRARY_PATH=$PWD/target/tmp/cuda-double
+
+CUDA_VISIBLE_DEVICES=0 "$bundle/run" --small | tee "$bundle/log"
+grep -q '^| f64 ' "$bundle/log"
+
+echo "With no device:"
+export CUDA_VISIBLE_DEVICES=
+if "$bundle/run" 2>"$bundle/log"; then
+    echo "error: the bundle passes with no device" >&2
+    exit 1
+fi
+grep 'needs a GPU' "$bundle/log"
+"$bundle/benchmark" | grep SKIPPED
