@@ -1,3 +1,3 @@
 # shellcheck shell=bash
 # Where there is no GPU, this builds the benchmark, which then says that it is skipped.
-bench cuda
+cargo bench --quiet --locked --package batchwire-cuda --bench cuda

@@ -7,9 +7,8 @@ profile=${2:-bench}
 cd "$(dirname "$0")/../.."
 mkdir -p "$folder"
 
-# One command for all three, so that they share their dependencies' features.
 built=$(cargo build --locked --profile "$profile" --message-format json-render-diagnostics \
-    --package batchwire-cuda --package batchwire-benches --test gpu --example gpu_pipeline --bin cuda)
+    --package batchwire-cuda --test gpu --example gpu_pipeline --bench cuda)
 
 # take TARGET NAME: copies a target's program, less the hash that cargo may have given it.
 take() {

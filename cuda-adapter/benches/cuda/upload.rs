@@ -5,13 +5,14 @@
 use std::hint::black_box;
 
 use batchwire::{ArrayView, Batch, pack, unpack, unpack_concat};
-use batchwire_benches::table::{Table, Target, figure};
-use batchwire_benches::timing::interleaved;
 use batchwire_cuda::{Gpu, Stream, Uploader};
 use cust::memory::{AsyncCopyDestination, CopyDestination, DeviceBuffer, LockedBuffer};
 use cust::stream::StreamFlags;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
+
+use crate::table::{Table, Target, figure};
+use crate::timing::interleaved;
 
 const ROWS: usize = 32;
 const SIDE: usize = 84;

@@ -3,15 +3,24 @@
 //! `cuda --small` is a quick check that the benchmark works, at sizes too small to mean anything.
 
 mod nansum;
+// By path, so that this needs none of the other benchmarks' peers, and they need no cust.
+#[allow(dead_code, reason = "shared with the other benchmarks")]
+#[path = "../../../benches/src/table.rs"]
+mod table;
+#[allow(dead_code, reason = "shared with the other benchmarks")]
+#[path = "../../../benches/src/timing.rs"]
+mod timing;
 mod upload;
 
 use std::error::Error;
 
-use batchwire_benches::table::Table;
 use batchwire_cuda::Gpu;
 
+use crate::table::Table;
+
 fn main() -> Result<(), Box<dyn Error>> {
-    let small = match std::env::args().nth(1).as_deref() {
+    // `cargo bench` passes `--bench`.
+    let small = match std::env::args().skip(1).find(|argument| argument != "--bench").as_deref() {
         None => false,
         Some("--small") => true,
         Some(_) => return Err("usage: cuda [--small]".into()),

@@ -3,11 +3,12 @@
 #![allow(unsafe_code, reason = "the peer is a bare asynchronous copy")]
 
 use batchwire::{Array, DType};
-use batchwire_benches::table::{Table, Target, figure};
-use batchwire_benches::timing::interleaved;
 use batchwire_cuda::{Gpu, Stream, Uploader};
 use cust::memory::DeviceBuffer;
 use cust::sys::{CUresult, cuMemcpyDtoDAsync_v2};
+
+use crate::table::{Table, Target, figure};
+use crate::timing::interleaved;
 
 pub fn run(gpu: &Gpu, bytes: usize, targets: &mut Table) {
     let mut table = Table::new(["dtype", "nansum, GB/s read", "device-to-device copy, GB/s read"]);
