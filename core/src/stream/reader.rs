@@ -230,7 +230,10 @@ impl<S: Storage> Reader<S> {
             Err(cause) => return self.refuse(self.offset(), header.stamp.source, cause.into()),
         }
         self.incidents.reverse();
-        if header.stamp.kind != PacketKind::End && self.incidents != [Incident::Repeated] {
+        // An end mark is no packet for the caller, unless some writer has put rows in it.
+        let is_mark =
+            header.stamp.kind == PacketKind::End && header.schema_hash == Schema::EMPTY.hash();
+        if !is_mark && self.incidents != [Incident::Repeated] {
             self.front = Some((header, Stage::Arrived));
         }
         Ok(None)
