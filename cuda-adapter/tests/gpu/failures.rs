@@ -1,13 +1,14 @@
 //! Each call of the driver is failed in turn.
 
 use std::ptr;
+use std::time::Duration;
 
 use batchwire::unpack;
 use batchwire_cuda::{Error, Gpu, Result, Stream, Uploader, WindowedSum, devices};
 
 use crate::double::{Double, PATIENCE};
 use crate::isolation::{on_the_double, reports};
-use crate::samples::packet;
+use crate::samples::{packet, upload};
 
 const CODE: i32 = 999;
 
@@ -96,5 +97,23 @@ fn whichever_call_fails_it_is_told_and_nothing_leaks_or_is_freed_twice_or_early(
             }
         }
         println!("failed {failed} calls of {} functions", double.functions_called().len());
+    });
+}
+
+#[test]
+fn a_download_that_fails_keeps_its_pinned_memory_until_the_copy_is_over() {
+    on_the_double(|double| {
+        let gpu = Gpu::open(0).unwrap();
+        let (batch, stream) = (upload(&gpu, &[1u8]), Stream::new(&gpu).unwrap());
+        for function in ["cuMemcpyDtoHAsync_v2", "cuStreamSynchronize"] {
+            gpu.release_unused(PATIENCE).unwrap();
+            double.hold();
+            double.fail(function, 0, 1, CODE);
+            batch.download(&stream).unwrap_err();
+            double.wait_for_polls();
+            gpu.release_unused(Duration::ZERO).unwrap_err();
+            assert_eq!(double.get("live_pinned"), 1);
+            double.let_go();
+        }
     });
 }
