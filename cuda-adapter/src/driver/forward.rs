@@ -17,6 +17,11 @@ macro_rules! forward {
         // A signature that differs from cust's does not compile.
         const _: unsafe extern "C" fn($($type),*) -> CUresult = sys::$name;
 
+        // In a shared library, the loader would otherwise bind our own calls to any driver that is
+        // loaded already. Those would pass the forwarder by, and their failures would go unnoted.
+        #[cfg(target_os = "linux")]
+        std::arch::global_asm!(".hidden {}", sym $name);
+
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> CUresult {
             type Function = unsafe extern "C" fn($($type),*) -> c_int;
