@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code, reason = "the peer is a bare asynchronous copy")]
 
+use std::time::Duration;
+
 use batchwire::{Array, DType};
 use batchwire_cuda::{Gpu, Stream, Uploader};
 use cust::memory::DeviceBuffer;
@@ -28,6 +30,8 @@ pub fn run(gpu: &Gpu, bytes: usize, targets: &mut Table) {
         let batch = Uploader::new(gpu).unwrap().unpack(&packet).unwrap();
         let array = batch.array(0).unwrap();
         stream.wait_for(&batch).unwrap();
+        // Or the uploader's pinned memory would be freed during the timing, and stall the device.
+        gpu.release_unused(Duration::from_secs(60)).unwrap();
 
         let mut sum = || assert_eq!(stream.nansum(&array).unwrap(), len as f64);
         let mut copy = || {
