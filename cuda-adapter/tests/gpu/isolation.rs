@@ -41,7 +41,8 @@ pub fn with_no_driver(test: impl FnOnce()) {
         return test();
     }
     let folder = tempfile::tempdir().unwrap();
-    if batchwire_cuda::devices().is_ok() {
+    // SAFETY: this runs a driver's initialisers, as the adapter would.
+    if unsafe { libloading::Library::new("libcuda.so.1") }.is_ok() {
         // The loader stops at the first file of that name.
         fs::write(folder.path().join("libcuda.so.1"), "").unwrap();
     }
