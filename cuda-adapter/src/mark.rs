@@ -35,8 +35,10 @@ impl Mark {
 impl Fence for Mark {
     fn is_ready(&mut self) -> Result<bool, BoxError> {
         self.event().and_then(Event::has_passed).or_else(|error| {
-            self.context.synchronize()?;
-            report(error);
+            if !error.is_shutdown() {
+                self.context.synchronize()?;
+                report(error);
+            }
             Ok(true)
         })
     }

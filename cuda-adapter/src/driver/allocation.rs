@@ -100,7 +100,10 @@ macro_rules! freed_on_its_device {
             }
 
             fn deallocate(mut self) -> Result<(), BoxError> {
-                Ok(self.free()?)
+                match self.free() {
+                    Err(error) if !error.is_shutdown() => Err(error.into()),
+                    _ => Ok(()),
+                }
             }
         }
 

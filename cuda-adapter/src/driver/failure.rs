@@ -39,6 +39,11 @@ impl DriverError {
         self.code == result as i32
     }
 
+    /// The driver shuts down when the process exits, and takes everything with it.
+    pub(crate) fn is_shutdown(&self) -> bool {
+        self.is(CUresult::CUDA_ERROR_DEINITIALIZED)
+    }
+
     /// Asks the driver itself, since the code may be one that cust cannot hold.
     fn text(&self) -> Option<&'static CStr> {
         type GetText = unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int;
@@ -81,8 +86,7 @@ pub(crate) fn checked<T>(calls: impl FnOnce() -> CudaResult<T>) -> Result<T, Dri
 
 /// For a failure that has no caller to go to.
 pub(crate) fn report(error: DriverError) {
-    // The driver shuts down when the process exits, and takes everything with it.
-    if !error.is(CUresult::CUDA_ERROR_DEINITIALIZED) {
+    if !error.is_shutdown() {
         drop(writeln!(io::stderr(), "batchwire: {error}"));
     }
 }

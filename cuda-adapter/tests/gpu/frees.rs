@@ -9,7 +9,7 @@ use batchwire::{ArrayView, ErrorKind, pack};
 use batchwire_cuda::{Error, Gpu, Stream, Uploader, WindowedSum};
 
 use crate::double::PATIENCE;
-use crate::isolation::{on_a_device, on_the_double};
+use crate::isolation::{on_a_device, on_the_double, reports};
 use crate::opening::primary_context;
 use crate::samples::{packet, upload};
 use crate::streams::read_later;
@@ -199,6 +199,25 @@ fn a_live_batch_is_listed_with_the_line_that_uploaded_it() {
             matches!(places[..], [place] if (place.file(), place.line()) == (file!(), line)),
             "{places:?}"
         );
+    });
+}
+
+#[test]
+fn a_driver_that_shuts_down_with_the_process_is_no_failure() {
+    const DEINITIALIZED: i32 = 4;
+    on_the_double(|double| {
+        let gpu = Gpu::open(0).unwrap();
+        let (mut uploader, stream) = (Uploader::new(&gpu).unwrap(), Stream::new(&gpu).unwrap());
+        let batch = uploader.unpack(&packet(1, 1)).unwrap();
+        stream.wait_for(&batch).unwrap();
+        double.fail("", 0, i64::MAX, DEINITIALIZED);
+        drop((batch, uploader, stream));
+        gpu.release_unused(PATIENCE).unwrap();
+        drop(gpu);
+        assert_eq!(reports(), "");
+        // The driver has taken everything with it.
+        double.take_faults();
+        double.set("live", 0);
     });
 }
 
