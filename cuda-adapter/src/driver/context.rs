@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cust::context::CurrentContext;
 use cust::context::legacy::ContextStack;
 use cust::device::Device;
-use cust::sys;
+use cust::sys::{self, CUstreamCaptureMode};
 
 use super::failure::{DriverError, checked, report, watched};
 
@@ -42,8 +42,15 @@ impl Context {
     }
 
     /// Makes the context current until the guard is dropped.
+    ///
+    /// It also relaxes the thread's capture mode. Otherwise a poll of an event, or an allocation,
+    /// would fail while any thread captures a graph in the global mode, and spoil that graph.
     pub(super) fn enter(&self) -> Result<Entered, DriverError> {
-        checked(|| ContextStack::push(self.inner())).map(|()| Entered)
+        checked(|| ContextStack::push(self.inner()))?;
+        let mut entered = Entered { mode_before: None };
+        let relaxed = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        entered.mode_before = Some(exchange_capture_mode(relaxed)?);
+        Ok(entered)
     }
 
     /// Runs calls of `cust::sys` in the context.
@@ -79,11 +86,24 @@ impl Drop for Retained {
     }
 }
 
-pub(super) struct Entered;
+fn exchange_capture_mode(
+    mut mode: CUstreamCaptureMode,
+) -> Result<CUstreamCaptureMode, DriverError> {
+    // SAFETY: the pointer is to a local.
+    watched(|| unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut mode) })?;
+    Ok(mode)
+}
+
+pub(super) struct Entered {
+    mode_before: Option<CUstreamCaptureMode>,
+}
 
 /// A failure here is not returned: the caller must learn that its own call took effect.
 impl Drop for Entered {
     fn drop(&mut self) {
+        if let Some(mode) = self.mode_before {
+            exchange_capture_mode(mode).map(drop).unwrap_or_else(report);
+        }
         checked(ContextStack::pop).map(drop).unwrap_or_else(report);
     }
 }

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use cust::sys::{
     self, CUcontext, CUdevice, CUdeviceptr, CUevent, CUfunction, CUjit_option, CUmodule, CUresult,
-    CUstream,
+    CUstream, CUstreamCaptureMode,
 };
 
 use super::{codes, failure, library};
@@ -60,6 +60,7 @@ forward! {
     cuCtxPushCurrent_v2(context: CUcontext);
     cuCtxPopCurrent_v2(context: *mut CUcontext);
     cuCtxSynchronize();
+    cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode);
 
     cuMemGetInfo_v2(free: *mut usize, total: *mut usize);
     cuMemAlloc_v2(address: *mut CUdeviceptr, len: usize);

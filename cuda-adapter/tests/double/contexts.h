@@ -32,6 +32,17 @@ int need_context(const Context* owner) {
     return current() == owner ? SUCCESS : fault("the wrong context is current", INVALID_CONTEXT);
 }
 
+// The thread's CUstreamCaptureMode.
+constexpr int GLOBAL = 0;
+thread_local int capture_mode = GLOBAL;
+
+// While "capturing" is set, some thread captures a graph in the global mode, as PyTorch does. A call
+// that may wait or allocate then spoils the capture, from any thread that has not opted out.
+int spare_the_capture() {
+    if (!numbers["capturing"] || capture_mode != GLOBAL) return SUCCESS;
+    return fault("another thread's capture is invalidated", CAPTURE_UNSUPPORTED);
+}
+
 // Counts what is made in the current context, and what is given back.
 void count_object(const std::string& kind, int change) {
     current()->objects += change;
@@ -131,6 +142,12 @@ int cuCtxPushCurrent_v2(Context* context) {
     CALL;
     if (size_t(depth) == std::size(stack)) return fault("contexts are pushed and not popped");
     stack[depth++] = context;
+    return SUCCESS;
+}
+
+int cuThreadExchangeStreamCaptureMode(int* mode) {
+    CALL;
+    std::swap(*mode, capture_mode);
     return SUCCESS;
 }
 

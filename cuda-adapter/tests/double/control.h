@@ -17,6 +17,7 @@ enum Code {
     INVALID_HANDLE = 400,
     NOT_FOUND = 500,
     NOT_READY = 600,
+    CAPTURE_UNSUPPORTED = 900,
 };
 
 // State is never destroyed, since the adapter's threads may still call while the process exits.

@@ -47,6 +47,7 @@ int64_t& allocated(Kind kind) {
 // It ends as near the guard page as its alignment lets it, and is full of large finite floats.
 int allocate(Kind kind, char** start, size_t length) {
     TRY(need_context());
+    TRY(spare_the_capture());
     if (!length) return INVALID_VALUE;
     const int64_t most = kind == DEVICE ? capacity_of(current()->ordinal) : numbers["pinned_capacity"];
     if (length > size_t(std::max<int64_t>(most - allocated(kind), 0))) return OUT_OF_MEMORY;
@@ -70,6 +71,7 @@ int release(Kind kind, char* start) {
     }
     const Allocation& allocation = found->second;
     TRY(need_context(allocation.context));
+    TRY(spare_the_capture());
     for (const Access& access : allocation.accesses) {
         if (!access.is_done()) fault("the memory is freed while a stream still needs it");
         access.stream->run_until(access.step);

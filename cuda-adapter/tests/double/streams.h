@@ -115,6 +115,7 @@ int cuStreamGetCtx(Stream* stream, Context** context) {
 
 int cuStreamSynchronize(Stream* stream) {
     CALL;
+    TRY(spare_the_capture());
     TRY(need_stream(stream));
     stream->block_until(stream->queued);
     return SUCCESS;
@@ -122,6 +123,7 @@ int cuStreamSynchronize(Stream* stream) {
 
 int cuCtxSynchronize() {
     CALL;
+    if (numbers["capturing"]) return fault("a capturing stream is waited for", CAPTURE_UNSUPPORTED);
     TRY(need_context());
     for (Stream* stream : all_streams) {
         if (stream->context == current()) stream->block_until(stream->queued);
@@ -170,6 +172,7 @@ int cuEventRecord(Event* event, Stream* stream) {
 // the stream's handle, or 1 for all.
 int cuEventQuery(Event* event) {
     CALL;
+    TRY(spare_the_capture());
     TRY(need_recorded(event));
     if (event->stream->done >= event->step()) return SUCCESS;
     const int64_t hold = numbers["hold"];
@@ -184,6 +187,7 @@ int cuEventQuery(Event* event) {
 
 int cuEventSynchronize(Event* event) {
     CALL;
+    TRY(spare_the_capture());
     TRY(need_recorded(event));
     event->stream->block_until(event->step());
     return SUCCESS;

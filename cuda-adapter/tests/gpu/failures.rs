@@ -60,7 +60,7 @@ fn may_have_no_caller(function: &str) -> bool {
     let parts = ["Destroy", "Free", "Unload", "Release", "Push", "Pop", "cuCtxSynchronize"];
     parts
         .iter()
-        .chain(&["cuEventCreate", "cuEventRecord", "cuEventQuery"])
+        .chain(&["cuEventCreate", "cuEventRecord", "cuEventQuery", "CaptureMode"])
         .any(|part| function.contains(part))
 }
 
