@@ -17,6 +17,8 @@ pub mod clock;
 mod codec;
 pub mod collector;
 pub mod concat;
+#[cfg(feature = "defmt")]
+mod defmt_by_debug;
 mod dtype;
 mod error;
 pub mod free_queue;

@@ -65,7 +65,7 @@ impl Plain<'_> {
     /// Puts the block that was encoded at `from` in its final place at `to`, adds it to `crc`, and
     /// gives its end.
     pub(super) fn settle(&self, output: &mut [u8], from: usize, to: usize, crc: &mut u32) -> usize {
-        // Small enough that the checksum finds each piece in the cache.
+        // Small enough that the second pass finds each piece in the cache.
         const PIECE: usize = 64 << 10;
         let word = u32::from_le_bytes(core::array::from_fn(|byte| output[from + byte]));
         let size = (word & !STORED) as usize;
@@ -78,10 +78,15 @@ impl Plain<'_> {
         if is_plain {
             let pieces = output[to + WORD..][..size].chunks_mut(PIECE);
             for (place, piece) in pieces.zip(self.bytes.chunks(PIECE)) {
-                place.copy_from_slice(piece);
-                swap_if_big_endian(place, self.element_size);
-                // From the source where it can be, so as not to wait for the stores.
-                *crc = crc32(*crc, if cfg!(target_endian = "big") { place } else { piece });
+                if cfg!(target_endian = "big") {
+                    place.copy_from_slice(piece);
+                    swap_if_big_endian(place, self.element_size);
+                    *crc = crc32(*crc, place);
+                } else {
+                    // In this order the wait for memory is hidden behind the checksum's arithmetic.
+                    *crc = crc32(*crc, piece);
+                    place.copy_from_slice(piece);
+                }
             }
         }
         to + WORD + size

@@ -169,7 +169,7 @@ impl<S: Storage> Reader<S> {
 
     /// Each source's id and totals, in order of id.
     pub fn sources(&self) -> impl Iterator<Item = (u32, Report)> {
-        self.sources.all().iter().map(|source| (source.id as u32, source.report))
+        self.sources.all().iter().map(|source| (source.id as u32, source.report()))
     }
 
     /// Does one thing, which may or may not be something for the caller.

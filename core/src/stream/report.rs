@@ -2,8 +2,6 @@
 
 use core::fmt;
 
-use bytemuck::{Pod, Zeroable};
-
 use crate::ErrorKind;
 
 /// Something in a stream other than a good packet in its turn.
@@ -50,10 +48,9 @@ pub enum Incident {
 }
 
 /// The totals of a stream, or of one source in it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
-#[repr(C)]
 pub struct Report {
     /// Packets handed over.
     pub packets: u64,
@@ -85,6 +82,27 @@ pub struct Report {
     pub unreadable: u64,
     /// Files, written whole, that lack their end mark.
     pub unfinished: u64,
+}
+
+/// A report's counts, in a form that can live in a reader's bytes.
+pub(super) type Counts = [u64; 13];
+
+macro_rules! counts {
+    ($($count:ident)*) => {
+        impl Report {
+            pub(super) fn from_counts([$($count),*]: Counts) -> Self {
+                Self { $($count),* }
+            }
+
+            pub(super) fn to_counts(self) -> Counts {
+                [$(self.$count),*]
+            }
+        }
+    };
+}
+counts! {
+    packets rows bytes_skipped damaged missing before_joining repeated rows_dropped reboots
+    schema_changes before_schema unreadable unfinished
 }
 
 impl Report {

@@ -90,7 +90,10 @@ impl Sequence {
             false => ((1 << 24) - 1, (1 << 32) - 1),
         };
         let gap = stamp.sequence.wrapping_sub(self.expected) & sequence_mask;
-        let goes_on = self.state == state && self.boot == stamp.boot && gap <= sequence_mask / 2;
+        let more_dropped = stamp.dropped.wrapping_sub(self.dropped) & dropped_mask;
+        // If a source reuses its boot id, only a counter that goes back shows that it has restarted.
+        let forwards = gap <= sequence_mask / 2 && more_dropped <= dropped_mask / 2;
+        let goes_on = self.state == state && self.boot == stamp.boot && forwards;
         if !goes_on {
             match self.state {
                 IN_FILE => note(Incident::Unfinished),

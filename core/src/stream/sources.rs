@@ -2,6 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::report::Counts;
 use super::sequence::Sequence;
 use super::shelf::Key;
 use super::{Incident, Notice, Report};
@@ -12,8 +13,20 @@ use crate::{ErrorKind, Limit, Limits, Storage};
 #[repr(C)]
 pub(super) struct Source {
     pub(super) id: u64,
-    pub(super) report: Report,
+    counts: Counts,
     pub(super) sequence: Sequence,
+}
+
+impl Source {
+    pub(super) fn report(&self) -> Report {
+        Report::from_counts(self.counts)
+    }
+
+    fn update(&mut self, change: impl FnOnce(&mut Report)) {
+        let mut report = self.report();
+        change(&mut report);
+        self.counts = report.to_counts();
+    }
 }
 
 const SOURCE: usize = size_of::<Source>();
@@ -90,8 +103,8 @@ impl<S: Storage> Sources<S> {
         let skipped = core::mem::take(&mut self.unclaimed);
         self.latest = Some(id);
         let source = &mut self.all_mut()[position];
-        source.report.damaged += u64::from(damaged);
-        source.report.bytes_skipped += skipped;
+        source.update(|report| report.damaged += u64::from(damaged));
+        source.update(|report| report.bytes_skipped += skipped);
         Ok(source)
     }
 
@@ -124,14 +137,14 @@ impl<S: Storage> Sources<S> {
     pub(super) fn count_packet(&mut self, id: u32, rows: u64) {
         self.total.count_packet(rows);
         if let Some(source) = self.get(id) {
-            source.report.count_packet(rows);
+            source.update(|report| report.count_packet(rows));
         }
     }
 
     pub(super) fn count(&mut self, notice: &Notice) {
         self.total.count(notice.incident);
         if let Some(source) = notice.source.and_then(|id| self.get(id)) {
-            return source.report.count(notice.incident);
+            return source.update(|report| report.count(notice.incident));
         }
         if let Incident::Skipped { bytes, .. } | Incident::Damaged { bytes, .. } = notice.incident {
             self.unclaimed += bytes;
@@ -149,7 +162,7 @@ impl<S: Storage> Sources<S> {
     pub(super) fn close(&mut self) {
         let skipped = core::mem::take(&mut self.unclaimed);
         if let Some(source) = self.latest.and_then(|id| self.get(id)) {
-            source.report.bytes_skipped += skipped;
+            source.update(|report| report.bytes_skipped += skipped);
         }
     }
 }

@@ -1,10 +1,12 @@
-use batchwire::collector::Config;
+use std::time::Duration;
+
+use batchwire::collector::{Collector, Config};
 use batchwire::schema::{FieldSpec, Schema};
 use batchwire::stream::{Event, Incident, Mode, Writer};
 use batchwire::{ArrayView, DType, ErrorKind, Filter, HeapBlock, Limit, Limits, Packer, schema};
 use batchwire_core::stream::{Buffers, Reader};
 
-use crate::rig::{Outcome, SCHEMA, packets, read, read_with, salvage};
+use crate::rig::{Outcome, SCHEMA, packets, read, read_with, row, salvage};
 
 const CONFIG: Config = Config::new(SCHEMA, 10).with_schema_interval(4);
 const BANNER: &[u8] = b"\r\n[boot] bootloader 1.2 [*M\r\n";
@@ -285,4 +287,14 @@ fn the_std_reader_gives_each_packets_offset_and_each_damaged_range() {
         |end, &(offset, len, _)| if offset == end { end + len } else { panic!("{ranges:?}") },
     );
     assert_eq!(end, link.len() as u64);
+}
+
+#[test]
+fn a_reused_boot_id_is_found_out_by_a_count_of_dropped_rows_that_goes_back() {
+    let mut collector = Collector::with_memory(vec![0; CONFIG.memory_bytes(10)]);
+    let (mut producer, mut sender) = collector.start(&CONFIG, 0).unwrap();
+    assert_eq!((0..13).filter(|&number| producer.push(&row(number)).is_err()).count(), 3);
+    let link = [sender.poll(Duration::ZERO), &packets(&CONFIG, 0, 20, 3)[2]].concat();
+    let report = salvage(&link).report;
+    assert_eq!((report.rows_dropped, report.reboots, report.missing), (3, 1, 0));
 }
