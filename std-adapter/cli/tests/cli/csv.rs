@@ -236,3 +236,48 @@ fn a_real_log_keeps_every_name_and_value() {
         );
     }
 }
+
+#[test]
+fn numbers_between_spaces_are_not_taken_for_a_date() {
+    assert_eq!(tidy("ms v\n1000 1.5\n2000 2.5\n", "", &[]), "ms,v\n1000,1.5\n2000,2.5\n");
+    assert_eq!(tidy("ms a b\n1000 10 20\n", "", &[]), "ms,a,b\n1000,10,20\n");
+    assert_eq!(tidy("ms a b\n1000 -1 -2\n", "", &[]), "ms,a,b\n1000,-1,-2\n");
+    pack("a;b\n1;1000,10,20\n", "--delimiter semicolon").1.fails(&["\"b\" has text"]);
+    assert_eq!(tidy("t\n14. 3. 2024\n2024. 3. 15.\n", "", &[]), "t\n2024-03-14\n2024-03-15\n");
+}
+
+#[test]
+fn a_column_of_dotted_dates_has_one_order() {
+    assert_eq!(tidy("t\n01.02.2024\n", "", &[]), "t\n2024-02-01\n");
+    assert_eq!(tidy("t\n01.02.2024\n01.13.2024\n", "", &[]), "t\n2024-01-02\n2024-01-13\n");
+    refuses("t\n13.01.2024\n01.13.2024\n", &["line 2", "line 3"]);
+    refuses("t,u\n13.01.2024,01/02/2024\n", &["--date-order"]);
+}
+
+#[test]
+fn a_reading_that_only_another_column_settles_gets_a_note() {
+    let notes = ["\"1,234\" on line 2", "--decimal"];
+    assert_eq!(tidy("a;b\n1,234;1.5\n", "", &notes), "a,b\n1234,1.5\n");
+}
+
+#[test]
+fn rows_are_not_taken_for_a_title_or_a_comment() {
+    let wider = "a,b\n1,2\n3,4\na,b,c\n1,2,3\n4,5,6\n7,8,9\n";
+    refuses(wider, &["lines 2 and 3", "--header-line"]);
+    assert_eq!(tidy(wider, "--header-line 4", &[]), "a,b,c\n1,2,3\n4,5,6\n7,8,9\n");
+    refuses("1,2\n3,4\n1,2,3\n4,5,6\n7,8,9\n", &["lines 1 and 2"]);
+    refuses("a,b,c\n1,2,3\n#N/A,#N/A\n4,5,6\n", &["line 3 has 2 cells"]);
+    assert_eq!(tidy("2024-01-01\n12:00\na,b\n1,2\n", "", &[]), "a,b\n1,2\n");
+    refuses("v\n5\n1,5\n2,5\n", &["line 2", "--decimal comma"]);
+    assert_eq!(tidy("v\n5\n1,5\n2,5\n", "--decimal comma", &[]), "v\n5.0\n1.5\n2.5\n");
+    refuses("v\n5\n7\n1,5\n2,5\n3,5\n", &["lines 2 and 3"]);
+    tidy("url,v\nx,1\n//host/a,2\n", "--exclude url", &["line 3", "comment"]);
+    // A log that is joined late starts within a line.
+    tidy("5\n1,2\n3,4\n", "", &["line 1 is left out"]);
+}
+
+#[test]
+fn a_number_groups_its_thousands_with_one_kind_of_mark() {
+    refuses("a;b\n1.234 567;1\n", &["\"1.234 567\" on line 2"]);
+    assert_eq!(tidy("a;b\n1 234,567;1\n", "", &[]), "a,b\n1234.567,1\n");
+}

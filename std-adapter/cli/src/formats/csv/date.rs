@@ -54,6 +54,9 @@ fn days(text: &str, order: Option<DateOrder>) -> [Option<NaiveDate>; 2] {
         return [None; 2];
     };
     let name = |text: &str| Some(text.parse::<Month>().ok()?.number_from_month());
+    if [a, b].into_iter().all(|part| name(part).is_none()) && !has_one_mark(text) {
+        return [None; 2];
+    }
     let date = |year: &str, month: &str, day: &str| {
         let year = match (digits(year, 4)? as i32, year.len()) {
             (year, 4) => year,
@@ -72,9 +75,21 @@ fn days(text: &str, order: Option<DateOrder>) -> [Option<NaiveDate>; 2] {
     if name(a).or(name(b)).is_some() {
         return [day_first.or(month_first); 2];
     }
-    // Those who write dots put the day first.
-    let is_dotted = order.is_none() && text.contains('.') && day_first.is_some();
-    [day_first, if is_dotted { day_first } else { month_first }]
+    [day_first, month_first]
+}
+
+/// Whether one kind of mark parts the digits, as in `14/3/2024` or `2024. 3. 14.`. With spaces or
+/// commas, or with two kinds, as in `1000 1.5`, they are numbers side by side.
+fn has_one_mark(text: &str) -> bool {
+    let is_digits = |part: &str| digits(part, 4).is_some();
+    let text = text.trim_end_matches(['-', '/', '.']);
+    ['-', '/'].into_iter().any(|mark| text.split(mark).all(is_digits))
+        || text.split('.').map(str::trim_start).all(is_digits)
+}
+
+/// Whether `text`, a date, is written with dots. Those who write them put the day first.
+pub fn is_dotted(text: &str) -> bool {
+    text.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('.')
 }
 
 fn digits(text: &str, most: usize) -> Option<u32> {

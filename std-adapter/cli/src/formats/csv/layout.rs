@@ -32,6 +32,31 @@ impl Sample {
         !row.record.is_marked && self.has_words(row) && self.values(row) == 0
     }
 
+    /// Refuses to leave out the lines `above` the table if they look like rows of data.
+    fn check_title(&self, above: &[Row], has_header: bool) -> Result<()> {
+        if let ([.., name, value], 2, false) = (above, self.used, has_header)
+            && self.is_wordy(name)
+            && value.is_all_values()
+        {
+            bail!(
+                "line {} has one cell, and later lines two; if the commas are decimal marks, give \
+                 --decimal comma",
+                value.record.line
+            );
+        }
+        // A header may have a lone date or number above it, and a log that was joined late starts
+        // with the end of one row.
+        let is_data = |row: &&Row| row.is_all_values() && (row.filled() > 1 || !has_header);
+        let mut lines = above.iter().filter(is_data).map(|row| row.record.line);
+        if let (Some(first), Some(second)) = (lines.next(), lines.next()) {
+            bail!(
+                "lines {first} and {second} look like rows, but the table below them differs; \
+                 --header-line names the header, and leaves out all above it"
+            );
+        }
+        Ok(())
+    }
+
     /// The header, if there is one, and the place of the first row that is left to be read as data.
     fn find_header(&self) -> Result<(Option<Record>, usize)> {
         let rows = &self.rows;
@@ -121,6 +146,9 @@ impl Layout {
                 (Some(if record.is_marked { record.unmarked() } else { record.clone() }), 1)
             }
         };
+        if options.header_line.is_none() {
+            sample.check_title(&rows[..next], header.is_some())?;
+        }
         let mut notes = Vec::new();
         let mut note_skipped = |rows: &[Row], what: &str| {
             let mut lines =

@@ -33,10 +33,10 @@ fn respell(text: &str, decimal: char, group: char) -> Option<Cow<'_, str>> {
         return None;
     }
     let is_group = |c| c == group || matches!(c, ' ' | '\u{a0}' | '\u{202f}' | '\'' | '’');
-    let is_grouped = whole.contains(is_group);
-    if is_grouped {
+    if let Some(mark) = whole.chars().find(|&c| is_group(c)) {
         let is_digits = |part: &str| part.bytes().all(|byte| byte.is_ascii_digit());
-        let mut parts = whole.trim_start_matches(['+', '-']).split(is_group);
+        // With two kinds of mark, as in `1.234 567`, one is not grouping thousands.
+        let mut parts = whole.trim_start_matches(['+', '-']).split(mark);
         let first = parts.next()?;
         let starts_well =
             matches!(first.len(), 1..=3) && is_digits(first) && !first.starts_with('0');

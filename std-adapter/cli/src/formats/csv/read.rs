@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use batchwire::{DType, Limit, Limits};
 
 use super::cell::{Cell, Value};
-use super::date::nanoseconds;
+use super::date::{self, nanoseconds};
 use super::evidence::{Evidence, Kind, Plan};
 use super::layout::Layout;
 use super::rows::Rows;
@@ -22,6 +22,8 @@ struct Wanted {
     place: usize,
     name: String,
     is_named: bool,
+    /// Whether it has a date that is not written with dots.
+    has_undotted: bool,
     evidence: Evidence,
 }
 
@@ -96,7 +98,8 @@ fn want(names: &[String], exclusions: &Exclusions<'_>) -> Result<Vec<Wanted>> {
         }
         taken.push(name.clone());
         if !exclusions.has(&name) {
-            wanted.push(Wanted { place, name, is_named, evidence: Evidence::default() });
+            let evidence = Evidence::default();
+            wanted.push(Wanted { place, name, is_named, has_undotted: false, evidence });
         }
     }
     Ok(wanted)
@@ -118,8 +121,11 @@ fn scan(
             let witness = || format!("{:?} on line {}{file}", format!("{text:.60}"), record.line);
             match Cell::of(text, options.date_order) {
                 Cell::Missing => column.evidence.has_missing = true,
-                Cell::Value(readings) => (column.evidence.add(readings, witness))
-                    .with_context(|| format!("column {:?}", column.name))?,
+                Cell::Value(readings) => {
+                    (column.evidence.add(readings, witness))
+                        .with_context(|| format!("column {:?}", column.name))?;
+                    column.has_undotted = column.has_undotted || !date::is_dotted(text);
+                }
                 Cell::Text => texts.push(refusal(&column.name, text, &witness())),
             }
         }
@@ -158,10 +164,21 @@ fn convention(
     let (None, Some(doubt)) = (stated, evidence.doubt()) else {
         return Ok(stated.or(evidence.convention()).unwrap_or(0));
     };
-    let others = all.iter().map(|other| &other.evidence);
+    let is_dotted = |column: &Wanted| is_time(&column.evidence) && !column.has_undotted;
+    if is_dotted(column) {
+        return Ok(0);
+    }
+    let others = all.iter().filter(|other| !is_dotted(other)).map(|other| &other.evidence);
     let others = others.filter(|other| is_time(other) == is_time(evidence));
     let shown: Vec<usize> = others.filter_map(Evidence::convention).collect();
     if let Some(&first) = shown.first().filter(|first| shown.iter().all(|other| other == *first)) {
+        // Reading `1.234` as it stands surprises nobody.
+        if !is_time(evidence) && (first == 1 || !evidence.has_only_points()) {
+            let mark = ["point", "comma"][first];
+            terminal::say(format_args!(
+                "note: {doubt} is read as in other columns, which have a decimal {mark}; see --decimal"
+            ));
+        }
         return Ok(first);
     }
     if is_time(evidence) {

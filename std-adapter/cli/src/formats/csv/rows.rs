@@ -23,6 +23,8 @@ pub struct Rows {
     seen: usize,
     /// An empty line, if there has been one among the rows of a lone column.
     gap: Option<u64>,
+    has_noted_gap: bool,
+    has_noted_comment: bool,
     pub notes: Vec<String>,
 }
 
@@ -38,6 +40,8 @@ impl Rows {
             recent: [(0, false); REMEMBERED],
             seen: 0,
             gap: None,
+            has_noted_gap: false,
+            has_noted_comment: false,
             notes: Vec::new(),
         })
     }
@@ -46,7 +50,17 @@ impl Rows {
     pub fn advance(&mut self) -> Result<bool> {
         while self.lines.read(&mut self.record)? {
             let (record, width, line) = (&self.record, self.width, self.record.line);
-            if line < self.first_line || self.is_comment() {
+            if line < self.first_line {
+                continue;
+            }
+            if self.is_comment() {
+                let has_values =
+                    || record.cells().any(|cell| matches!(Cell::of(cell, None), Cell::Value(_)));
+                if !self.has_noted_comment && record.len() == width && has_values() {
+                    self.has_noted_comment = true;
+                    self.notes
+                        .push(format!("line {line}, and any like it, is left out as a comment"));
+                }
                 continue;
             }
             // A lone column's empty cell can be told from an empty row only by its quotes.
@@ -62,7 +76,8 @@ impl Rows {
             {
                 continue;
             }
-            if let (Some(gap), true) = (self.gap, self.notes.is_empty()) {
+            if let (Some(gap), false) = (self.gap, self.has_noted_gap) {
+                self.has_noted_gap = true;
                 self.notes.push(format!("empty lines, the first at line {gap}, are not rows"));
             }
             if !record.is_ended && !self.keeps_last_line()? {
@@ -87,10 +102,11 @@ impl Rows {
         let (record, first) = (&self.record, self.record.cell(0));
         let is_value = |cell| Cell::of(cell, None) != Cell::Text;
         let is_row = || {
-            first.starts_with('#')
-                && !first.starts_with("# ")
-                && record.len() == self.width
-                && (record.cells().any(is_value) || first.ends_with(['!', '?']))
+            is_value(first)
+                || first.starts_with('#')
+                    && !first.starts_with("# ")
+                    && record.len() == self.width
+                    && (record.cells().any(is_value) || first.ends_with(['!', '?']))
         };
         record.is_marked && !is_row()
     }

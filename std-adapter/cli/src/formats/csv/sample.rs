@@ -53,6 +53,10 @@ impl Row {
         self.cells.get(place) == Some(&Look::Text)
     }
 
+    pub fn is_all_values(&self) -> bool {
+        !self.record.is_marked && !self.cells.contains(&Look::Text)
+    }
+
     pub fn filled(&self) -> usize {
         self.record.cells().filter(|cell| !cell.is_empty()).count()
     }
