@@ -197,3 +197,12 @@ fn no_changed_byte_crashes_the_program_or_alters_an_npz_unnoticed() {
         }
     }
 }
+
+#[test]
+fn a_header_that_would_take_hours_to_parse_is_refused() {
+    let deep = format!("{}{}{}", "[".repeat(13), "1,".repeat(30_000), "]".repeat(13));
+    let sets = format!("{}1{}", "{".repeat(13), "}".repeat(13));
+    for descr in [deep, sets] {
+        Folder::new().pipe(&npy(&descr, "(0,)", &[]), "pack - -o a.bwire").fails(&["nests"]);
+    }
+}

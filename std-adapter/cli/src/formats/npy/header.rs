@@ -12,6 +12,8 @@ const MAGIC: &[u8; 6] = b"\x93NUMPY";
 const MOST_BYTES: u32 = 1 << 20;
 /// The literal's parser recurses, and its time doubles with each level of tuples.
 const MOST_NESTING: usize = 14;
+/// So each letter counts twice as much for each level that it is in. This bounds their sum.
+const MOST_WORK: usize = 1 << 23;
 
 pub struct Header {
     pub descr: Value,
@@ -52,12 +54,14 @@ pub fn read(file: &mut impl Read) -> Result<Header> {
 /// Drops Python 2's `L` after a number and `u` before a string, and checks the nesting.
 fn tidy(text: &str) -> Result<String> {
     let (mut tidied, mut depth, mut quote, mut is_escaped) = (String::new(), 0usize, None, false);
+    let mut work = 0;
     for letter in text.chars() {
         match (quote, letter) {
             (Some(_), _) if is_escaped => is_escaped = false,
             (Some(_), '\\') => is_escaped = true,
             (Some(open), _) => quote = quote.filter(|_| letter != open),
             (None, '\'' | '"') => quote = Some(letter),
+            (None, '{') if depth > 0 => bail!("its header nests a dict or a set"),
             (None, '(' | '[' | '{') => depth += 1,
             (None, ')' | ']' | '}') => depth = depth.saturating_sub(1),
             (None, 'L') => continue,
@@ -65,6 +69,8 @@ fn tidy(text: &str) -> Result<String> {
             _ => {}
         }
         ensure!(depth <= MOST_NESTING, "its header nests more than {MOST_NESTING} deep");
+        work += 1 << depth;
+        ensure!(work <= MOST_WORK, "its header is too long for how deep it nests");
         tidied.push(letter);
     }
     Ok(tidied)
