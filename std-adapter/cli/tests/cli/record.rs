@@ -94,3 +94,19 @@ fn a_terminal_shows_a_live_line_of_rate_ratio_and_losses() {
         wait_for_news(&folder, news);
     }
 }
+
+#[test]
+fn force_replaces_a_file_only_once_a_packet_has_come() {
+    let (folder, packets) = (Folder::with("a.bwire", "old"), packets(1, 2));
+    folder.pipe(b"noise", "record - -o a.bwire --force").fails(&["left as it was"]);
+    assert_eq!((folder.read("a.bwire"), folder.names()), (b"old".into(), vec!["a.bwire".into()]));
+
+    let mut recorder = Recorder::start(&folder, "record - -o a.bwire --force", Stdio::null());
+    let mut sent = Vec::new();
+    for bytes in [b"noise", &packets[0][..], &packets[1]] {
+        recorder.0.stdin.as_mut().unwrap().write_all(bytes).unwrap();
+        sent.extend_from_slice(bytes);
+        wait_until(|| bytes == b"noise" || saved(&folder).as_ref() == Some(&sent));
+    }
+    assert_eq!(folder.names(), ["a.bwire"]);
+}

@@ -1,15 +1,15 @@
 //! `batchwire record`. Every byte is saved as it comes, damage too, so a reader can account for it.
 
 mod link;
+mod sink;
 
-use std::cell::Cell;
-use std::fs::File;
-use std::io::{self, Read, Write};
+use std::cell::{Cell, RefCell};
+use std::io::{self, Read};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use batchwire::stream::{Mode, Reader, Report, StreamError};
 use batchwire::{Limit, Limits};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
@@ -18,6 +18,7 @@ use crate::args::Record;
 use crate::output;
 use crate::terminal;
 use link::Arrival;
+use sink::Sink;
 
 const REFRESH: Duration = Duration::from_millis(500);
 /// Noise can pass a header's check, and state any length. This bounds what is held for it.
@@ -28,19 +29,14 @@ static STOPPING: AtomicBool = AtomicBool::new(false);
 pub fn run(args: &Record) -> Result<()> {
     output::check_binary(&args.output.path)?;
     ctrlc::set_handler(|| STOPPING.store(true, Relaxed))?;
-    // The port first: a wrong name must not cost the old file.
+    // The port first: a wrong name must not leave an empty file.
     let link = link::open(&args.port, args.baud)?;
-    let file = create(args)?;
+    let sink = RefCell::new(Sink::create(args)?);
     let line = ProgressBar::no_length().with_style(ProgressStyle::with_template("{wide_msg}")?);
     let saved = Cell::new(0);
     let arrivals = link.start();
-    let saver = Saver {
-        arrivals,
-        file: file.as_ref(),
-        unread: io::Cursor::default(),
-        saved: &saved,
-        line: &line,
-    };
+    let saver =
+        Saver { arrivals, sink: &sink, unread: io::Cursor::default(), saved: &saved, line: &line };
     let limits = Limits::DEFAULT.with(Limit::PacketBytes, LARGEST_PACKET);
     let mut reader = Reader::new(saver).with_mode(Mode::Salvage).with_limits(limits);
 
@@ -52,6 +48,9 @@ pub fn run(args: &Record) -> Result<()> {
             Err(StreamError::Io(error)) if error.kind() == io::ErrorKind::WouldBlock => {}
             Err(error) => break Err(error),
         }
+        if reader.sources().next().is_some() {
+            sink.borrow_mut().replace_old_file()?;
+        }
         let (report, bytes, elapsed) = (reader.report(), saved.get(), shown.0.elapsed());
         if elapsed >= REFRESH {
             let rate = |more: u64| (more as f64 / elapsed.as_secs_f64()) as u64;
@@ -61,8 +60,8 @@ pub fn run(args: &Record) -> Result<()> {
                 "{byte_rate}/s, {row_rate} rows/s, {}",
                 status(bytes, decoded, report)
             ));
-            if let Some(file) = file.as_ref().filter(|_| bytes > shown.1) {
-                sync(file)?;
+            if bytes > shown.1 {
+                sink.borrow().sync()?;
             }
             shown = (Instant::now(), bytes, report.rows);
         }
@@ -80,7 +79,11 @@ pub fn run(args: &Record) -> Result<()> {
         terminal::say("the recording has damage, so `batchwire unpack` will need --salvage");
     }
     outcome?;
-    file.as_ref().map_or(Ok(()), sync)
+    let mut sink = sink.borrow_mut();
+    if reader.sources().next().is_some() {
+        sink.replace_old_file()?;
+    }
+    sink.finish()
 }
 
 fn status(bytes: u64, decoded: u64, report: Report) -> String {
@@ -88,37 +91,10 @@ fn status(bytes: u64, decoded: u64, report: Report) -> String {
     format!("ratio {:.2}, {report}{losses}", decoded as f64 / bytes.max(1) as f64)
 }
 
-/// `None` for standard output.
-fn create(args: &Record) -> Result<Option<File>> {
-    let path = &args.output.path;
-    if path == std::path::Path::new("-") {
-        return Ok(None);
-    }
-    let file = match (args.append, args.output.force) {
-        (true, _) => File::options().append(true).create(true).open(path),
-        (_, true) => File::create(path),
-        _ => File::create_new(path),
-    };
-    match file {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            bail!("{path:?} exists; --append adds to it, and --force replaces it")
-        }
-        other => other.map(Some).with_context(|| format!("cannot open {path:?}")),
-    }
-}
-
-fn sync(file: &File) -> Result<()> {
-    match file.sync_data() {
-        // A pipe or a device has nothing to sync.
-        Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
-        other => other.context("cannot save the recording"),
-    }
-}
-
 /// Saves what arrives, before the reader sees it.
 struct Saver<'a> {
     arrivals: Receiver<Arrival>,
-    file: Option<&'a File>,
+    sink: &'a RefCell<Sink>,
     unread: io::Cursor<Vec<u8>>,
     saved: &'a Cell<u64>,
     line: &'a ProgressBar,
@@ -126,13 +102,7 @@ struct Saver<'a> {
 
 impl Saver<'_> {
     fn save(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let saved = match &mut self.file {
-            Some(file) => file.write_all(bytes),
-            None => {
-                let mut out = output::Stdout(io::stdout());
-                out.write_all(bytes).and_then(|()| out.flush())
-            }
-        };
+        let saved = self.sink.borrow_mut().write(bytes);
         saved.map_err(|error| io::Error::other(format!("cannot save the recording: {error}")))?;
         self.saved.update(|saved| saved + bytes.len() as u64);
         Ok(())
