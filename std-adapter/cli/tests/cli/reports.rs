@@ -121,3 +121,24 @@ fn names_stay_text_wherever_they_are_written() {
         ["%1B[2J%9B.npy", "..%2F../up.npy", "%2Froot.npy", "a,\"b\".npy", "deg/s.npy"]
     );
 }
+
+#[test]
+fn stats_of_a_wide_field_are_those_of_all_its_elements() {
+    fn check<T: batchwire::Element + Into<f64> + Copy>(make: fn(i32) -> T) {
+        let values: Vec<T> = (0..3 * 30_011).map(|at| make(at * 7919 % 70_001 - 35_000)).collect();
+        let stream = batchwire::pack(&ArrayView::new(&values, &[3, 30_011]).unwrap()).unwrap();
+        let field = &Folder::new().pipe(&stream, "stats - --json").json()["fields"][0];
+        let floats = || values.iter().map(|&value| value.into());
+        let (min, max) = (floats().reduce(f64::min), floats().reduce(f64::max));
+        let found = ["count", "sum", "min", "max"].map(|key| field[key].as_f64());
+        assert_eq!(found, [Some(values.len() as f64), Some(floats().sum()), min, max]);
+    }
+    check(|value| value as u8);
+    check(|value| value as i8);
+    check(|value| value as u16);
+    check(|value| value as i16);
+    check(|value| value as u32);
+    check(|value| value);
+    check(|value| value as f32);
+    check(f64::from);
+}

@@ -89,6 +89,9 @@ impl<'a> Figures<'a> {
     }
 
     fn add(&mut self, rows: &[u8]) {
+        if let [only] = &mut self.parts[..] {
+            return only.add_all(rows);
+        }
         let dtype = self.field.column.dtype;
         for group in rows.chunks_exact(self.parts.len() * dtype.size()) {
             for (part, bytes) in self.parts.iter_mut().zip(group.chunks_exact(dtype.size())) {

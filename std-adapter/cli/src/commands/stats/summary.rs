@@ -46,6 +46,35 @@ impl Summary {
         self.count += 1;
     }
 
+    /// Adds each element of `bytes`, with the dtype looked at only once.
+    pub fn add_all(&mut self, bytes: &[u8]) {
+        match self.dtype {
+            DType::U8 => self.add_narrow(bytes, u8::from_le_bytes),
+            DType::I8 => self.add_narrow(bytes, i8::from_le_bytes),
+            DType::U16 => self.add_narrow(bytes, u16::from_le_bytes),
+            DType::I16 => self.add_narrow(bytes, i16::from_le_bytes),
+            DType::F32 => (bytes.as_chunks().0.iter())
+                .for_each(|&bytes| self.add(Element::F32(f32::from_le_bytes(bytes)))),
+            dtype => (bytes.chunks_exact(dtype.size()))
+                .for_each(|bytes| self.add(Element::read(dtype, bytes))),
+        }
+    }
+
+    /// Integers of up to 16 bits, in loops that the compiler can vectorise.
+    fn add_narrow<T, const N: usize>(&mut self, bytes: &[u8], read: impl Fn([u8; N]) -> T)
+    where
+        T: Copy + Ord + Into<i32> + Into<i128>,
+    {
+        // So few that their sum fits an `i32`.
+        for run in bytes.as_chunks().0.chunks(1 << 14) {
+            let (values, first) = (|| run.iter().map(|&bytes| read(bytes)), read(run[0]));
+            let sum: i32 = values().map(Into::<i32>::into).sum();
+            let (min, max) = (values().fold(first, T::min), values().fold(first, T::max));
+            self.add_whole((sum.into(), min.into(), max.into()));
+            self.count += run.len() as u64;
+        }
+    }
+
     pub fn merged(mut self, other: &Self) -> Self {
         self.add_whole(other.whole);
         self.add_floats(other.sum.0, other.range);
