@@ -3,9 +3,9 @@
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
 use anyhow::{Context, Result, bail, ensure};
-use batchwire::DType;
 use batchwire::packet::{Packet, Stamp};
 use batchwire::stream::{Event, Notice};
+use batchwire::{DType, Limit, Limits};
 
 use crate::args::Choice;
 use crate::formats::{Column, resize};
@@ -201,7 +201,15 @@ fn decode(packet: &Packet<'_>, fields: &[Chosen], pieces: &mut [Piece]) -> Resul
             }
             Origin::Stamp(part) => {
                 piece.rows = packet.rows();
-                resize(&mut piece.bytes, piece.rows.saturating_mul(8))?;
+                // Rows with no elements cost a packet nothing, so it may have any number.
+                let (len, most) =
+                    (piece.rows.saturating_mul(8), Limits::DEFAULT.get(Limit::DecodedBytes));
+                ensure!(
+                    len <= most / STAMP_COLUMNS.len(),
+                    "the stamps of its {} rows are over the limit of {most} bytes",
+                    piece.rows
+                );
+                resize(&mut piece.bytes, len)?;
                 piece.bytes.as_chunks_mut().0.fill(part(&packet.stamp()).to_le_bytes());
             }
         }

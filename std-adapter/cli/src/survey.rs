@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
-use std::io::Write;
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use batchwire::packet::{EncodedField, Packet};
 use batchwire::schema::{FieldKind, Schema};
 use batchwire::stream::{Event, Incident, Mode, Notice, Reader, Report, StreamError};
-use batchwire::text;
 
 use crate::formats::{Column, Content, payload};
 use crate::input::{self, Input, Region};
@@ -86,7 +85,11 @@ impl Survey {
         let content = Content::of(input.start());
         let stream = match content {
             Content::Payload => in_scratch_file(&batchwire::pack(&payload::load(input)?)?)?,
-            Content::TextStream => in_scratch_file(&text::decode(payload::text(input)?)?)?,
+            Content::TextStream => {
+                let mut file = BufWriter::new(input::scratch_file()?);
+                payload::decode_packets(input, &mut file)?;
+                Region::whole(file.into_inner().context("cannot write a scratch file")?)?
+            }
             Content::Npy | Content::Npz | Content::Safetensors => {
                 bail!("it is {content}, not a stream; `batchwire pack` makes a stream of it")
             }

@@ -1,10 +1,11 @@
-//! RLlib's payloads. Each is one string, and is handled whole.
+//! Base64: RLlib's payloads, each of which is handled whole, and our own packets, which stream.
 
 use std::borrow::Cow;
-use std::io::{Cursor, Read, Write};
+use std::io::{BufReader, Cursor, Read, Write};
 
-use anyhow::{Result, ensure};
-use batchwire::{Array, ArrayView, Limit, Limits, rllib};
+use anyhow::{Context, Result, ensure};
+use batchwire::{Array, ArrayView, Limit, Limits, rllib, text};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::{Column, Table};
 use crate::input::Input;
@@ -21,7 +22,7 @@ pub fn without_bom(text: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-pub fn text(input: Input) -> Result<Vec<u8>> {
+fn whole_text(input: Input) -> Result<Vec<u8>> {
     let mut text = Vec::new();
     input.into_sequence().take(MOST_TEXT).read_to_end(&mut text)?;
     ensure!((text.len() as u64) < MOST_TEXT, "it is over the limit of {MOST_TEXT} bytes of base64");
@@ -31,8 +32,37 @@ pub fn text(input: Input) -> Result<Vec<u8>> {
     })
 }
 
+/// Writes the bytes of packets that are in base64, each padded, one after another.
+pub fn decode_packets(input: Input, out: &mut impl Write) -> Result<()> {
+    /// A whole number of groups of four.
+    const AT_ONCE: usize = 1 << 16;
+    let input = DecodeReaderBytesBuilder::new().strip_bom(true).build(input.into_sequence());
+    let (mut symbols, mut line) = (Vec::new(), 1u64);
+    let mut decode = |symbols: &mut Vec<u8>, line| -> Result<()> {
+        let bytes = text::decode(symbols.drain(..)).ok();
+        let bytes = bytes.with_context(|| format!("line {line}: the base64 ends wrongly"))?;
+        out.write_all(&bytes).context("cannot write a scratch file")
+    };
+    for byte in BufReader::new(input).bytes() {
+        let byte = byte?;
+        line += u64::from(byte == b'\n');
+        if byte.is_ascii_whitespace() {
+            continue;
+        }
+        ensure!(
+            byte.is_ascii_alphanumeric() || b"+/=".contains(&byte),
+            "line {line} is not base64"
+        );
+        symbols.push(byte);
+        if symbols.len() == AT_ONCE || byte == b'=' && symbols.len() % 4 == 0 {
+            decode(&mut symbols, line)?;
+        }
+    }
+    decode(&mut symbols, line)
+}
+
 pub fn load(input: Input) -> Result<Array> {
-    Ok(rllib::unpack(text(input)?)?)
+    Ok(rllib::unpack(whole_text(input)?)?)
 }
 
 pub fn read(input: Input) -> Result<Table> {

@@ -1,5 +1,7 @@
 use batchwire::stream::Writer;
 use batchwire::{ArrayView, Nested};
+use rand::rngs::SmallRng;
+use rand::{RngCore, SeedableRng};
 
 use crate::folder::{Folder, packets};
 
@@ -112,4 +114,28 @@ fn fields_too_large_to_wait_in_memory_come_out_whole() {
     for (name, array) in fields {
         assert!(tensors.tensor(&name).unwrap().data() == array.bytes(), "{name}");
     }
+}
+
+#[test]
+fn packets_in_base64_may_follow_each_other_line_by_line() {
+    let mut noise = vec![0; 200_000];
+    SmallRng::seed_from_u64(1).fill_bytes(&mut noise);
+    let (mut lines, mut rows) = (String::new(), Vec::new());
+    // Lengths that leave each kind of padding.
+    for len in [1, 2, 3, noise.len(), 4] {
+        let packet = batchwire::pack(&ArrayView::vector(&noise[..len])).unwrap();
+        lines += &(batchwire::text::encode(&packet).unwrap() + "\r\n");
+        rows.extend_from_slice(&noise[..len]);
+    }
+    let (folder, line) = (Folder::new(), "unpack - --format npy -o -");
+    assert_eq!(folder.pipe(lines.as_bytes(), line).ok().stdout[128..], rows);
+    folder.pipe(format!("{lines}AB?D").as_bytes(), line).fails(&["line 6", "not base64"]);
+}
+
+#[test]
+fn stamps_for_a_vast_count_of_empty_rows_are_refused() {
+    let folder = Folder::new();
+    let empty = crate::arrays::npy("'|u1'", "(40000000, 0)", &[]);
+    folder.pipe(&empty, "pack - -o a.bwire").ok();
+    folder.run("unpack a.bwire --stamps -o a.npz").fails(&["stamps", "limit"]);
 }
