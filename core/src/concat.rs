@@ -31,12 +31,8 @@ pub fn arrays<'a>(
     let along = if is_0_d { 0 } else { axis as usize };
     let (mut len, mut joined_len) = (0usize, 0usize);
     for (number, input) in inputs.iter().enumerate() {
-        let mut add = || {
-            first.dtype().check_same(input.dtype())?;
-            axis.check(first.shape(), input.shape())?;
-            if first.time() != input.time() {
-                return Err(ErrorKind::SchemaMismatch("the time unit or epoch differs"));
-            }
+        let mut add = || -> Result<(), ErrorKind> {
+            axis.check(first, input)?;
             let length = input.shape().get(along).copied().unwrap_or(1);
             joined_len = joined_len.checked_add(length).ok_or(ErrorKind::Overflow)?;
             len = len.checked_add(input.bytes().len()).ok_or(ErrorKind::Overflow)?;

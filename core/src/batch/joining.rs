@@ -1,7 +1,7 @@
 //! The rules of concatenation: which inputs fit together, and what schema they give.
 
 use crate::schema::{Field, FieldKind, FieldSpec, Leaf, Schema, SchemaBuilder};
-use crate::{Error, ErrorKind, Result, Shape, shape};
+use crate::{ArrayView, Error, ErrorKind, Result, Shape, shape};
 
 /// The axis that arrays are joined along.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,13 +15,22 @@ pub enum Axis {
 }
 
 impl Axis {
-    /// Refuses an array of shape `found` unless it can be joined to one of shape `first`.
-    pub(crate) fn check(self, first: &[usize], found: &[usize]) -> Result<(), ErrorKind> {
-        if self == Self::TimeMajor && found.len() == 1 {
+    /// Refuses `found` unless its dtype, shape and time mark let it be joined to `first`.
+    pub(crate) fn check(
+        self,
+        first: &ArrayView<'_>,
+        found: &ArrayView<'_>,
+    ) -> Result<(), ErrorKind> {
+        first.dtype().check_same(found.dtype())?;
+        if self == Self::TimeMajor && found.shape().len() == 1 {
             let reason = "a time-major array needs two dimensions or more, and this has one";
             return Err(ErrorKind::InvalidArgument(reason));
         }
-        shape::check_same(first, found, Some(self as usize))
+        shape::check_same(first.shape(), found.shape(), Some(self as usize))?;
+        match first.time() == found.time() {
+            true => Ok(()),
+            false => Err(ErrorKind::SchemaMismatch("the time unit or epoch differs")),
+        }
     }
 
     /// Whether the rows of `field`'s inputs are interleaved, and not laid end to end.
@@ -42,7 +51,8 @@ pub(super) fn check_schemas(first: Schema<'_>, other: Schema<'_>, axis: Axis) ->
         let found = in_step.next().filter(same_path).or_else(|| first.leaves().find(same_path));
         match (found.ok_or_else(|| mismatch("the first input lacks this field", path))?.1, leaf) {
             (Leaf::Field(expected), Leaf::Field(field)) => {
-                check_fields(&expected, &field, axis).map_err(|kind| field.error(kind))?;
+                axis.check(&expected.view(0, &[]), &field.view(0, &[]))
+                    .map_err(|kind| field.error(kind))?;
             }
             (expected, leaf) if expected == leaf => {}
             _ => return Err(mismatch("it is None or empty in one input and not in another", path)),
@@ -53,15 +63,6 @@ pub(super) fn check_schemas(first: Schema<'_>, other: Schema<'_>, axis: Axis) ->
     match in_step.next().and_then(|_| first.leaves().find(lacking)) {
         Some((path, _)) => Err(mismatch("this input lacks the field", path)),
         None => Ok(()),
-    }
-}
-
-fn check_fields(expected: &Field<'_>, found: &Field<'_>, axis: Axis) -> Result<(), ErrorKind> {
-    expected.dtype().check_same(found.dtype())?;
-    axis.check(&expected.shape(0), &found.shape(0))?;
-    match expected.time() == found.time() {
-        true => Ok(()),
-        false => Err(ErrorKind::SchemaMismatch("the field's time unit or epoch differs")),
     }
 }
 
