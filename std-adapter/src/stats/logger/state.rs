@@ -1,6 +1,6 @@
 //! A whole logger, saved and restored.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::{fs, path::Path};
 
 use batchwire_core::stats::adapter::Version;
@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{Draft, Handle, Logger, LoggerError, key::KeyPath, seen::Seen};
 use crate::stats::Stat;
+use crate::stream::NewFile;
 
 #[derive(Serialize, Deserialize)]
 struct Saved<Stats, Counted> {
@@ -21,7 +22,12 @@ impl Logger {
     /// Writes the state as JSON. The file is replaced only once the new one is whole and on disk.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), LoggerError> {
         let path = path.as_ref();
-        let save = || replace(path, &serde_json::to_vec(self)?);
+        let save = || {
+            let contents = serde_json::to_vec(self)?;
+            let mut file = NewFile::create(path)?;
+            file.write_all(&contents)?;
+            file.commit()
+        };
         save().map_err(|cause| LoggerError::File { path: path.into(), cause })
     }
 
@@ -31,16 +37,6 @@ impl Logger {
         let load = || Ok(serde_json::from_slice(&fs::read(path)?)?);
         load().map_err(|cause| LoggerError::File { path: path.into(), cause })
     }
-}
-
-fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(Path::new(""));
-    // Opened as any other file is, so that it gets the usual permissions and not private ones.
-    let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-    file.write_all(contents)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
 }
 
 impl Serialize for Logger {
