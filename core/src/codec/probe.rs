@@ -57,7 +57,7 @@ fn scatter(sample: usize, len: usize) -> usize {
 }
 
 /// The bytes of each sample that a general encoder is tried on.
-pub(super) const SAMPLE: usize = 1024;
+const SAMPLE: usize = 1024;
 
 /// The share that lz4_flex would leave, judged by a few samples. `scratch` has room to encode one.
 pub(super) fn general(block: &[u8], scratch: &mut [u8]) -> Share {

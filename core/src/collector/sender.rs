@@ -100,7 +100,7 @@ impl<'a> Sender<'a> {
     ) -> Result<usize, W::Error> {
         let (waiting, mut written) = (self.poll(now).len(), 0);
         while written < waiting {
-            let len = writer.write(self.poll(now))?;
+            let len = writer.write(self.unsent())?;
             if len == 0 {
                 break;
             }

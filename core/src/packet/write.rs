@@ -128,7 +128,7 @@ impl<'a> Draft<'a> {
             return Err(ErrorKind::OutputTooSmall { needed, available: output.len() }.into());
         }
         let rows = self.batch.rows();
-        let (directory_len, largest_block) = self.write_directory(&mut output[WIDE_LEN..]);
+        let (directory_len, largest_block) = self.write_directory(rows, &mut output[WIDE_LEN..]);
         let (directory, body) = output[WIDE_LEN..].split_at_mut(directory_len);
         let (mut crc, mut body_len) = (crc32(0, directory), 0);
         if largest_block > 0 {
@@ -164,10 +164,9 @@ impl<'a> Draft<'a> {
     }
 
     /// Settles each field's filter. Gives the directory's length, and that of the largest block.
-    fn write_directory(&self, output: &mut [u8]) -> (usize, usize) {
+    fn write_directory(&self, packet_rows: usize, output: &mut [u8]) -> (usize, usize) {
         let (directory, scratch) = output.split_at_mut(self.directory_bound());
         let (mut sink, mut largest_block) = (Sink::new(directory), 0);
-        let packet_rows = self.batch.rows();
         self.items.write(&mut sink);
         for (field, rows, bytes) in self.batch.columns() {
             let coding = codec::choose((self.filters)(&field), &field, bytes, scratch);

@@ -103,8 +103,10 @@ impl<S: Storage> Sources<S> {
         let skipped = core::mem::take(&mut self.unclaimed);
         self.latest = Some(id);
         let source = &mut self.all_mut()[position];
-        source.update(|report| report.damaged += u64::from(damaged));
-        source.update(|report| report.bytes_skipped += skipped);
+        source.update(|report| {
+            report.damaged += u64::from(damaged);
+            report.bytes_skipped += skipped;
+        });
         Ok(source)
     }
 
