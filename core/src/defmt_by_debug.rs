@@ -3,7 +3,7 @@
 
 use crate::lz4::{FrameReader, FrameWriter};
 use crate::packet::{Block, BlockJob, Draft, EncodedField};
-use crate::schema::{Fields, SchemaBuilder};
+use crate::schema::SchemaBuilder;
 use crate::{Array, Batch, Input, Storage};
 
 macro_rules! by_debug {
@@ -17,4 +17,4 @@ macro_rules! by_debug {
 }
 
 by_debug!(Array<S> where S, Batch<S> where S, FrameReader<S> where S, FrameWriter, Input<'_>);
-by_debug!(Block<'_>, BlockJob<'_>, Draft<'_>, EncodedField<'_>, Fields<'_>, SchemaBuilder<'_>);
+by_debug!(Block<'_>, BlockJob<'_>, Draft<'_>, EncodedField<'_>, SchemaBuilder<'_>);

@@ -49,6 +49,9 @@ struct Contents {
 }
 
 /// Decides when and where the blocks of a batch are decoded, such as on several threads.
+///
+/// This is for the std adapter alone, as are [`Block`] and the methods that take a decoder.
+#[doc(hidden)]
 pub trait Decoder<'a> {
     /// Takes a block that belongs at `place` in `fields`. No two places overlap.
     fn block(&mut self, block: Block<'a>, place: Range<usize>, fields: &mut [u8]) -> Result<()>;
@@ -120,6 +123,7 @@ impl<S: Storage> Batch<S> {
     }
 
     /// [`unpack`](Self::unpack), with the blocks handed to `decoder`.
+    #[doc(hidden)]
     pub fn unpack_with<'a>(
         &mut self,
         input: impl Into<Input<'a>>,
@@ -130,6 +134,7 @@ impl<S: Storage> Batch<S> {
     }
 
     /// [`concat`](Self::concat), with the blocks handed to `decoder`. Time-major fields are not.
+    #[doc(hidden)]
     pub fn concat_with<'a, I>(&mut self, inputs: I, decoder: impl Decoder<'a>) -> Result<()>
     where
         I: IntoIterator<Item: Into<Input<'a>>, IntoIter: Clone>,

@@ -95,7 +95,7 @@ impl<'a> BatchView<'a> {
     }
 
     pub(crate) fn columns(&self) -> Columns<'a> {
-        Columns { fields: self.schema.fields(), data: self.data, position: 0 }
+        Columns { fields: Fields::of(&self.schema), data: self.data, position: 0 }
     }
 }
 

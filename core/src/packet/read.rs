@@ -89,8 +89,13 @@ impl<'a> Framed<'a> {
         let (items, entries, body) = self.parts()?;
         let rows = usize::try_from(self.header.rows).map_err(|_| ErrorKind::Overflow)?;
         let (largest_block, blocks) = split_body(body)?;
-        let walk =
-            Walk { fields: schema.fields(), entries, blocks: Cursor(blocks), rows, largest_block };
+        let walk = Walk {
+            fields: Fields::of(&schema),
+            entries,
+            blocks: Cursor(blocks),
+            rows,
+            largest_block,
+        };
         let (mut rest, mut decoded_len) = (walk.clone(), 0u64);
         let mut first_rows = None;
         while let Some((field, entry)) = rest.next_entry()? {
@@ -291,6 +296,7 @@ impl<'a> EncodedField<'a> {
     }
 
     /// Its blocks, in order.
+    #[doc(hidden)]
     pub fn blocks(&self) -> impl Iterator<Item = Block<'a>> + use<'a> {
         let (Self { field, entry, .. }, mut blocks) = (*self, Cursor(self.blocks));
         entry.blocks().map_while(move |place| take_block(&mut blocks, field, &entry, &place).ok())

@@ -98,6 +98,7 @@ impl<'a> Draft<'a> {
 
     /// The same, but the blocks are handed to `run` as jobs, to be shared among threads. The packet
     /// is the same too, unless a job is left undone: that block is stored as it is.
+    #[doc(hidden)]
     pub fn write_with(
         &self,
         output: &mut [u8],

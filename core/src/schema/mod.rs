@@ -84,7 +84,7 @@ impl<'a> Schema<'a> {
     }
 
     /// The fields that hold data, in order.
-    pub fn fields(&self) -> Fields<'a> {
+    pub fn fields(&self) -> impl Iterator<Item = Field<'a>> + Clone + use<'a> {
         Fields::of(self)
     }
 
@@ -103,7 +103,7 @@ impl<'a> Schema<'a> {
 
 /// The iterator of [`Schema::fields`].
 #[derive(Clone, Debug)]
-pub struct Fields<'a>(Cursor<'a>);
+pub(crate) struct Fields<'a>(Cursor<'a>);
 
 impl<'a> Fields<'a> {
     pub(crate) const fn of(schema: &Schema<'a>) -> Self {
