@@ -2,8 +2,6 @@
 
 #![allow(unsafe_code, reason = "a kernel's arguments are raw addresses")]
 
-use batchwire::DType;
-
 use crate::buffer::Buffer;
 use crate::transfer::{self, Downloaded};
 use crate::{DeviceArray, Error, Result, Stream};
@@ -77,7 +75,7 @@ impl Cells {
     /// Lends `array` to the stream, and names the kernel for its dtype.
     fn prepare(&self, kernel: &str, array: &DeviceArray<'_>) -> Result<String> {
         let dtype = array.dtype();
-        if !matches!(dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64) {
+        if !dtype.is_float() {
             return Err(Error::NotFloat(dtype));
         }
         array.buffer().lend_to(&self.stream)?;

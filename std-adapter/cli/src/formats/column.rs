@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
 use batchwire::DType;
-use batchwire::schema::{Epoch, Field, Segment, Time};
+use batchwire::schema::{Epoch, Field, Time};
 
 #[derive(Clone, PartialEq)]
 pub struct Column {
@@ -21,11 +21,7 @@ impl Column {
     }
 
     pub fn of(field: &Field<'_>) -> Self {
-        let path = field.path().segments().map(|segment| match segment {
-            Segment::Key(key) => key.to_owned(),
-            Segment::Index(index) => index.to_string(),
-            other => format!("{other:?}"),
-        });
+        let path = field.path().segments().map(|segment| segment.to_string());
         let column = Self::new(path.collect(), field.dtype(), field.row_shape().to_vec());
         Self { time: field.time(), ..column }
     }
