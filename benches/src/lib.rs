@@ -3,5 +3,6 @@
 pub mod contest;
 pub mod data;
 pub mod peers;
+pub mod resident;
 pub mod table;
 pub mod timing;

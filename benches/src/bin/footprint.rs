@@ -5,6 +5,7 @@
 
 use batchwire::{pack, unpack, unpack_concat};
 use batchwire_benches::data;
+use batchwire_benches::resident::peak_growth;
 use batchwire_benches::table::{Table, Target};
 
 fn main() {
@@ -28,17 +29,4 @@ fn main() {
         );
     }
     println!("{targets}");
-}
-
-/// The result of `work`, and the most that resident memory rose by during it. Linux only.
-fn peak_growth<T>(work: impl FnOnce() -> T) -> (T, f64) {
-    let bytes_of = |name: &str| {
-        let status = std::fs::read_to_string("/proc/self/status").expect("Linux's /proc");
-        let line = status.lines().find_map(|line| line.strip_prefix(name)).expect("the figure");
-        line.trim().trim_end_matches(" kB").parse::<f64>().expect("a number") * 1024.0
-    };
-    std::fs::write("/proc/self/clear_refs", "5").expect("a reset of the peak");
-    let before = bytes_of("VmRSS:");
-    let result = work();
-    (result, bytes_of("VmHWM:") - before)
 }

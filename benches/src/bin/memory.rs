@@ -7,6 +7,7 @@ use std::{fs, thread};
 use batchwire::dealloc::{BoxError, Deallocate, Device, Service};
 use batchwire::pool::{Pool, PoolOptions};
 use batchwire::{ArrayView, Batch, Storage, pack};
+use batchwire_benches::resident;
 use batchwire_benches::table::{Table, Target, figure};
 use batchwire_benches::timing::{interleaved, percentile};
 
@@ -172,7 +173,7 @@ fn overload(targets: &mut Table) -> Result<Table, BoxError> {
             turns.push(start.elapsed().as_secs_f64());
             let buffer = service.track(SlowToFree(buffer, free_time))?;
             let peak = &mut peaks[turn * 4 / TURNS];
-            *peak = peak.max(resident_mib()?);
+            *peak = peak.max(resident::bytes() / MIB as f64);
             drop(buffer);
         }
         service.shutdown(LONG)?;
@@ -184,10 +185,4 @@ fn overload(targets: &mut Table) -> Result<Table, BoxError> {
         }
     }
     Ok(table)
-}
-
-fn resident_mib() -> Result<f64, BoxError> {
-    let status = fs::read_to_string("/proc/self/status")?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-    Ok(line.ok_or("no VmRSS")?.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
 }
