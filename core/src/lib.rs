@@ -34,7 +34,7 @@ pub mod stream;
 mod wire;
 
 pub use array::{Array, ArrayView};
-pub use batch::{Axis, Batch, BatchView, Decoder, Input};
+pub use batch::{Axis, Batch, BatchView, Decoder, Input, Plan, Purpose};
 pub use codec::Filter;
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Limit, Result};

@@ -21,6 +21,8 @@
 //! [`stream`] reads and writes files and links.
 
 mod batch;
+#[doc(hidden)]
+pub mod binding;
 pub mod clock;
 pub mod dealloc;
 mod heap;

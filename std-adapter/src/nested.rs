@@ -1,6 +1,6 @@
 //! Nested dicts and tuples, and their way to and from a schema's flat list of paths.
 
-use crate::schema::{FieldSpec, Leaf, SchemaBuilder, Segment};
+use crate::schema::{FieldSpec, Leaf, Schema, SchemaBuilder, Segment};
 use crate::{ArrayView, BatchView, Error, ErrorKind, Limit, Limits, Result};
 
 /// Values in dicts and tuples, to any depth.
@@ -38,6 +38,21 @@ impl<T> Nested<T> {
     /// A tuple of these values.
     pub fn tuple(items: impl IntoIterator<Item = impl Into<Self>>) -> Self {
         Self::Tuple(items.into_iter().map(Into::into).collect())
+    }
+
+    /// The dicts and tuples that `schema` spells, with one of `fields` for each field, in order.
+    #[doc(hidden)]
+    pub fn of_schema(schema: Schema<'_>, fields: impl IntoIterator<Item = T>) -> Self {
+        let (mut root, mut fields) = (Self::None, fields.into_iter());
+        for (path, leaf) in schema.leaves() {
+            *path.segments().fold(&mut root, Self::child) = match leaf {
+                Leaf::Field(_) => fields.next().map_or(Self::None, Self::Leaf),
+                Leaf::EmptyDict => Self::Dict(Vec::new()),
+                Leaf::EmptyTuple => Self::Tuple(Vec::new()),
+                _ => Self::None,
+            };
+        }
+        root
     }
 
     /// The child that `segment` leads to, added if it is new. Leaves come depth first, so only
@@ -122,15 +137,6 @@ impl<T> From<T> for Nested<T> {
 
 impl<'a> From<BatchView<'a>> for Nested<ArrayView<'a>> {
     fn from(batch: BatchView<'a>) -> Self {
-        let (mut root, mut arrays) = (Self::None, batch.arrays());
-        for (path, leaf) in batch.schema().leaves() {
-            *path.segments().fold(&mut root, Self::child) = match leaf {
-                Leaf::Field(_) => arrays.next().map_or(Self::None, |(_, array)| Self::Leaf(array)),
-                Leaf::EmptyDict => Self::Dict(Vec::new()),
-                Leaf::EmptyTuple => Self::Tuple(Vec::new()),
-                _ => Self::None,
-            };
-        }
-        root
+        Self::of_schema(batch.schema(), batch.arrays().map(|(_, array)| array))
     }
 }

@@ -14,7 +14,7 @@ use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
 
 use crate::{Error, ErrorKind, Result, heap};
 
-const PACKET_MAGIC: [u8; 4] = [0x5b, 0x2a, 0x4d, 0x18];
+pub(crate) const PACKET_MAGIC: [u8; 4] = [0x5b, 0x2a, 0x4d, 0x18];
 
 /// Spells `packet` in the standard alphabet, padded, on one line.
 pub fn encode(packet: &[u8]) -> Result<String> {

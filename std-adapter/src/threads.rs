@@ -51,17 +51,33 @@ pub(crate) struct SharedDecoder<'a> {
     blocks: Vec<(usize, Block<'a>, Range<usize>)>,
 }
 
-impl SharedDecoder<'_> {
-    pub(crate) fn new(setting: usize) -> Self {
-        Self { setting, blocks: Vec::new() }
+impl<'a> Decoder<'a> for SharedDecoder<'a> {
+    fn block(&mut self, block: Block<'a>, place: Range<usize>, fields: &mut [u8]) -> Result<()> {
+        let total = fields.len();
+        self.take(block, place.clone(), &mut fields[place], total)
+    }
+
+    fn finish(self, fields: &mut [u8]) -> Result<()> {
+        self.finish_in(&mut [fields])
     }
 }
 
-impl<'a> Decoder<'a> for SharedDecoder<'a> {
-    fn block(&mut self, block: Block<'a>, place: Range<usize>, fields: &mut [u8]) -> Result<()> {
+impl<'a> SharedDecoder<'a> {
+    pub(crate) fn new(setting: usize) -> Self {
+        Self { setting, blocks: Vec::new() }
+    }
+
+    /// Decodes `block` to `output` now, or puts it off. `output` is at `place` among `total` bytes.
+    pub(crate) fn take(
+        &mut self,
+        block: Block<'a>,
+        place: Range<usize>,
+        output: &mut [u8],
+        total: usize,
+    ) -> Result<()> {
         // Handing over a tiny block costs more than decoding it.
-        if self.setting == 1 || fields.len() < 2 * BYTES_PER_THREAD || place.len() < 4096 {
-            return block.decode_into(&mut fields[place]);
+        if self.setting == 1 || total < 2 * BYTES_PER_THREAD || place.len() < 4096 {
+            return block.decode_into(output);
         }
         let wanted = size_of_val(self.blocks.as_slice()) * 2;
         self.blocks.try_reserve(1).map_err(|_| ErrorKind::OutOfMemory(wanted))?;
@@ -69,17 +85,22 @@ impl<'a> Decoder<'a> for SharedDecoder<'a> {
         Ok(())
     }
 
-    fn finish(mut self, mut fields: &mut [u8]) -> Result<()> {
+    /// Decodes the blocks that were put off. Their places count through `memories`, end to end.
+    pub(crate) fn finish_in(mut self, memories: &mut [&mut [u8]]) -> Result<()> {
         if self.blocks.is_empty() {
             return Ok(());
         }
         self.blocks.sort_unstable_by_key(|(.., place)| place.start);
-        let (threads, mut taken) = (worth_using(self.setting, fields.len()), 0);
-        let jobs = self.blocks.iter().map(|(turn, block, place)| {
-            let (front, rest) = std::mem::take(&mut fields).split_at_mut(place.end - taken);
+        let threads = worth_using(self.setting, memories.iter().map(|memory| memory.len()).sum());
+        let (mut memories, mut left, mut taken) = (memories.iter_mut(), &mut [][..], 0);
+        let jobs = self.blocks.iter().map_while(|(turn, block, place)| {
+            while taken + left.len() < place.end {
+                (taken, left) = (taken + left.len(), memories.next()?);
+            }
+            let (front, rest) = std::mem::take(&mut left).split_at_mut(place.end - taken);
             let output = &mut front[place.start - taken..];
-            (fields, taken) = (rest, place.end);
-            (*turn, block, output)
+            (left, taken) = (rest, place.end);
+            Some((*turn, block, output))
         });
         // The error of the earliest block, so that it does not depend on which thread ran first.
         let earliest = Mutex::new((usize::MAX, Ok(())));

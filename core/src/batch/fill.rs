@@ -8,8 +8,8 @@ use core::ops::Range;
 use super::input::{Content, Input, Opened, Part};
 use super::joining::{self, Axis};
 use super::view::Slot;
-use super::{Contents, Settings};
-use crate::align::Layout;
+use super::{Contents, Purpose, Settings};
+use crate::align::{Alignment, Layout};
 use crate::packet::Block;
 use crate::schema::{Field, FieldKind, Schema, SchemaBuilder};
 use crate::storage::reserve;
@@ -21,6 +21,26 @@ const CHANGED: ErrorKind = ErrorKind::InvalidArgument(
     "the inputs differ each time that they are gone through: collect them first",
 );
 
+/// Where the bytes of a batch's fields are.
+pub(super) trait Places {
+    /// The bytes of the field at `position`, which `slot` describes.
+    fn field(&mut self, position: usize, slot: &Slot) -> &mut [u8];
+}
+
+/// All in one block.
+impl Places for [u8] {
+    fn field(&mut self, _: usize, slot: &Slot) -> &mut [u8] {
+        &mut self[slot.range()]
+    }
+}
+
+/// Each in memory of its own.
+impl Places for [&mut [u8]] {
+    fn field(&mut self, position: usize, _: &Slot) -> &mut [u8] {
+        self[position]
+    }
+}
+
 /// Inputs that have been checked against each other.
 pub(super) struct Inputs<'a, I> {
     /// The first input, kept open. There is no room to keep the rest, so each pass opens them anew.
@@ -28,8 +48,9 @@ pub(super) struct Inputs<'a, I> {
     rest: I,
     first: Schema<'a>,
     settings: Settings,
-    /// Whether 0-d values are stacked, and errors say which input.
-    joined: bool,
+    purpose: Purpose,
+    /// Whether 0-d values are stacked.
+    stacks: bool,
     /// The bytes of all fields of all inputs.
     bytes: usize,
     /// The bytes of the largest part that is decoded before it is interleaved.
@@ -38,17 +59,24 @@ pub(super) struct Inputs<'a, I> {
 
 impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
     /// `None` if there are no inputs.
-    pub(super) fn check(mut inputs: I, settings: Settings, joined: bool) -> Result<Option<Self>> {
+    pub(super) fn check(
+        mut inputs: I,
+        settings: Settings,
+        purpose: Purpose,
+    ) -> Result<Option<Self>> {
         let Some(input) = inputs.next() else { return Ok(None) };
         let opened = input.open(None, &settings.limits).map_err(|error| {
             let error = input.verify(&settings.limits).err().unwrap_or(error);
-            if joined { error.in_input(0) } else { error }
+            purpose.numbered(0).into_iter().fold(error, Error::in_input)
         })?;
         let (first, head) = (opened.schema(), (input, opened));
-        let mut all = Self { head, rest: inputs, first, settings, joined, bytes: 0, scratch: 0 };
+        let mut stacks = purpose == Purpose::Concat;
+        let mut all =
+            Self { head, rest: inputs, first, settings, purpose, stacks, bytes: 0, scratch: 0 };
         let (mut bytes, mut scratch) = (0usize, 0);
-        all.for_each(|_, opened| {
-            opened.for_each(|part| {
+        all.for_each(|(number, _), opened| {
+            stacks |= number > 0 && !all.only_repeats_0_d(number, opened);
+            all.for_each_part(number, opened, |_, part| {
                 bytes = bytes.checked_add(part.len).ok_or(ErrorKind::Overflow)?;
                 if settings.axis.interleaves(&part.field)
                     && matches!(part.content, Content::Encoded(_))
@@ -58,7 +86,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
                 Ok(())
             })
         })?;
-        (all.bytes, all.scratch) = (bytes, scratch);
+        (all.bytes, all.scratch, all.stacks) = (bytes, scratch, stacks);
         Ok(Some(all))
     }
 
@@ -82,20 +110,32 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         })
     }
 
-    /// Calls `each` for every field of one input, with that field's position in the first.
+    /// Whether an input's 0-d values have been counted with an earlier one.
+    fn only_repeats_0_d(&self, number: usize, opened: &Opened<'_>) -> bool {
+        self.purpose == Purpose::Load
+            && number > 0
+            && matches!(opened, Opened::Packet(packet) if packet.repeats_0_d_values())
+    }
+
+    /// Calls `each` for every field that one input adds to, with that field's position in the first.
     fn for_each_part(
         &self,
+        number: usize,
         opened: &Opened<'a>,
         mut each: impl FnMut(usize, Part<'a>) -> Result<()>,
     ) -> Result<()> {
         let mut in_step = self.first.fields().enumerate();
+        let skips_0_d = self.only_repeats_0_d(number, opened);
         opened.for_each(|part| {
             let path = part.field.path();
             let position = match in_step.next() {
                 Some((position, field)) if field.path() == path => position,
                 _ => self.first.find(path)?.0,
             };
-            each(position, part)
+            match skips_0_d && part.field.kind() != FieldKind::Rows {
+                true => Ok(()),
+                false => each(position, part),
+            }
         })
     }
 
@@ -104,17 +144,22 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         let damage = (self.inputs().take(number + 1).enumerate())
             .find_map(|(number, input)| Some((input.verify(&self.settings.limits).err()?, number)));
         let (error, number) = damage.unwrap_or((error, number));
-        if self.joined { error.in_input(number) } else { error }
+        self.purpose.numbered(number).into_iter().fold(error, Error::in_input)
     }
 
     /// Whether the batch's schema may differ from the first input's.
     fn changes_schema(&self) -> bool {
         let has_0_d = || self.first.fields().any(|field| field.kind() != FieldKind::Rows);
-        self.joined && (self.settings.axis == Axis::TimeMajor || has_0_d())
+        self.stacks && (self.settings.axis == Axis::TimeMajor || has_0_d())
     }
 
-    /// Makes room in `storage`, and writes the slots and the schema there.
-    pub(super) fn lay_out(&self, storage: &mut (impl Storage + ?Sized)) -> Result<Contents> {
+    /// Makes room in `storage`, and writes the slots and the schema there. Unless it `holds_fields`,
+    /// they get no room, and the slots place them as if their memories were laid end to end.
+    pub(super) fn lay_out(
+        &self,
+        storage: &mut (impl Storage + ?Sized),
+        holds_fields: bool,
+    ) -> Result<Contents> {
         let (fields, align) = (self.first.field_count(), self.settings.align.at_least(8));
         let changes_schema = self.changes_schema();
         let mut schema_len = self.first.bytes().len();
@@ -129,13 +174,13 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
             schema_len = dry.size();
         }
         let padding = fields.saturating_sub(1).saturating_mul(align.get() - 1);
-        let mut layout = Layout::new(crate::align::Alignment::new(8)?);
-        layout.push(self.bytes.saturating_add(padding))?;
+        let mut layout = Layout::new(Alignment::new(8)?);
+        layout.push(if holds_fields { self.bytes.saturating_add(padding) } else { 0 })?;
         let slots = layout.push(fields * size_of::<Slot>())?;
         let schema = layout.push(schema_len)?;
         let scratch = layout.push(self.scratch)?;
-        let start =
-            reserve(storage, layout.size(), align).map_err(|error| self.unless_damaged(error))?;
+        let start = reserve(storage, layout.size(), align)
+            .map_err(|error| self.damage().unwrap_or(error))?;
 
         let (front, back) = storage.bytes_mut()[start..].split_at_mut(schema.start);
         let table: &mut [Slot] = bytemuck::cast_slice_mut(&mut front[slots.clone()]);
@@ -155,7 +200,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
             back[..schema_len].copy_from_slice(self.first.bytes());
             (schema_len, self.first.hash())
         };
-        let mut layout = Layout::new(align);
+        let mut layout = Layout::new(if holds_fields { align } else { Alignment::new(1)? });
         for slot in table {
             (slot.start, slot.filled) = (layout.push(slot.len)?.start, 0);
         }
@@ -163,19 +208,19 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         Ok(Contents { start, data_len: layout.size(), slots, schema, scratch, hash })
     }
 
-    fn unless_damaged(&self, error: Error) -> Error {
-        let is_damaged = |input: Input<'_>| input.verify(&self.settings.limits).is_err();
-        self.inputs()
-            .position(is_damaged)
-            .into_iter()
-            .fold(error, |error, number| self.blame(error, number))
+    /// The error of the first input that is damaged.
+    pub(super) fn damage(&self) -> Option<Error> {
+        self.inputs().enumerate().find_map(|(number, input)| {
+            let error = input.verify(&self.settings.limits).err()?;
+            Some(self.purpose.numbered(number).into_iter().fold(error, Error::in_input))
+        })
     }
 
     /// Sums each field's rows and bytes. `filled` is left with the length of a time-major axis 1.
     fn measure(&self, slots: &mut [Slot]) -> Result<()> {
         slots.fill(Slot::default());
         self.for_each(|(number, _), opened| {
-            self.for_each_part(opened, |position, Part { field, rows, len, .. }| {
+            self.for_each_part(number, opened, |position, Part { field, rows, len, .. }| {
                 let slot = &mut slots[position];
                 let add =
                     |a: usize, b| a.checked_add(b).ok_or_else(|| field.error(ErrorKind::Overflow));
@@ -193,20 +238,17 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         })
     }
 
-    /// Verifies each input and hands its blocks to `decode`, each with its place in the fields' bytes.
-    pub(super) fn decode(
+    /// Verifies each input and hands its blocks to `decode`, each with its field's position and
+    /// its place among the fields' bytes.
+    pub(super) fn decode<P: Places + ?Sized>(
         &self,
-        contents: &Contents,
-        storage: &mut [u8],
-        mut decode: impl FnMut(Block<'a>, Range<usize>, &mut [u8]) -> Result<()>,
+        (places, slots, scratch): (&mut P, &mut [Slot], &mut [u8]),
+        mut decode: impl FnMut(Block<'a>, (usize, &Slot), Range<usize>, &mut P) -> Result<()>,
     ) -> Result<()> {
-        let (front, scratch) = storage[contents.start..].split_at_mut(contents.scratch.start);
-        let (data, rest) = front.split_at_mut(contents.slots.start);
-        let slots: &mut [Slot] = bytemuck::cast_slice_mut(&mut rest[..contents.slots.len()]);
         let mut left = self.bytes;
         self.for_each(|(number, input), opened| {
             input.verify_opened(opened)?;
-            self.for_each_part(opened, |position, part| {
+            self.for_each_part(number, opened, |position, part| {
                 let slot = &mut slots[position];
                 let interleaves = self.settings.axis.interleaves(&part.field);
                 if !has_room(slot, &part, interleaves) {
@@ -217,8 +259,9 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
                     return part.for_each_block(|block| {
                         let start = slot.start + slot.filled;
                         slot.filled += block.len;
-                        let input = self.joined.then_some(number);
-                        decode(Block { input, ..block }, start..start + block.len, data)
+                        let input = self.purpose.numbered(number);
+                        let place = start..start + block.len;
+                        decode(Block { input, ..block }, (position, slot), place, places)
                     });
                 }
                 let bytes = match part.content {
@@ -229,7 +272,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
                         scratch
                     }
                 };
-                joining::interleave(bytes, part.rows, slot.filled, &mut data[slot.range()]);
+                joining::interleave(bytes, part.rows, slot.filled, places.field(position, slot));
                 slot.filled = slot.filled.saturating_add(part.field.row_bytes());
                 Ok(())
             })

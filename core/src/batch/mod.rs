@@ -3,6 +3,7 @@
 mod fill;
 mod input;
 pub(crate) mod joining;
+mod plan;
 mod view;
 
 use core::fmt;
@@ -10,6 +11,7 @@ use core::ops::Range;
 
 pub use input::Input;
 pub use joining::Axis;
+pub use plan::Plan;
 pub use view::BatchView;
 pub(crate) use view::Columns;
 
@@ -37,6 +39,26 @@ struct Settings {
     limits: Limits,
 }
 
+/// What inputs are gone through for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
+pub enum Purpose {
+    /// To get back exactly what the only input holds.
+    Unpack,
+    /// To join them, and stack their 0-d values.
+    Concat,
+    /// To join the packets of a stream. 0-d values that only repeat are left out, and the others
+    /// are stacked if more than one packet has them.
+    Load,
+}
+
+impl Purpose {
+    /// The number of an input, if errors should give it.
+    fn numbered(self, input: usize) -> Option<usize> {
+        (self != Self::Unpack).then_some(input)
+    }
+}
+
 /// Where the parts of a batch are, counted from `start`, the first aligned byte of its storage.
 #[derive(Clone, Debug)]
 struct Contents {
@@ -46,6 +68,21 @@ struct Contents {
     schema: Range<usize>,
     scratch: Range<usize>,
     hash: u32,
+}
+
+impl Contents {
+    /// The fields' bytes, the slots and the scratch.
+    fn split<'s>(&self, storage: &'s mut [u8]) -> (&'s mut [u8], &'s mut [Slot], &'s mut [u8]) {
+        let (front, scratch) = storage[self.start..].split_at_mut(self.scratch.start);
+        let (data, rest) = front.split_at_mut(self.slots.start);
+        (data, bytemuck::cast_slice_mut(&mut rest[..self.slots.len()]), scratch)
+    }
+
+    fn describe<'s>(&self, storage: &'s [u8]) -> (Schema<'s>, &'s [Slot]) {
+        let bytes = &storage[self.start..];
+        let slots: &[Slot] = bytemuck::cast_slice(&bytes[self.slots.clone()]);
+        (Schema::from_parts(&bytes[self.schema.clone()], self.hash, slots.len()), slots)
+    }
 }
 
 /// Decides when and where the blocks of a batch are decoded, such as on several threads.
@@ -130,7 +167,7 @@ impl<S: Storage> Batch<S> {
         decoder: impl Decoder<'a>,
     ) -> Result<()> {
         let settings = Settings { axis: Axis::Rows, ..self.settings };
-        self.fill([input.into()].into_iter(), settings, false, decoder)
+        self.fill([input.into()].into_iter(), settings, Purpose::Unpack, decoder)
     }
 
     /// [`concat`](Self::concat), with the blocks handed to `decoder`. Time-major fields are not.
@@ -139,22 +176,23 @@ impl<S: Storage> Batch<S> {
     where
         I: IntoIterator<Item: Into<Input<'a>>, IntoIter: Clone>,
     {
-        self.fill(inputs.into_iter().map(Into::into), self.settings, true, decoder)
+        self.fill(inputs.into_iter().map(Into::into), self.settings, Purpose::Concat, decoder)
     }
 
     fn fill<'a>(
         &mut self,
         inputs: impl Iterator<Item = Input<'a>> + Clone,
         settings: Settings,
-        joined: bool,
+        purpose: Purpose,
         mut decoder: impl Decoder<'a>,
     ) -> Result<()> {
         self.contents = None;
-        let Some(inputs) = Inputs::check(inputs, settings, joined)? else { return Ok(()) };
-        let contents = inputs.lay_out(&mut self.storage)?;
+        let Some(inputs) = Inputs::check(inputs, settings, purpose)? else { return Ok(()) };
+        let contents = inputs.lay_out(&mut self.storage, true)?;
         let bytes = self.storage.bytes_mut();
-        inputs
-            .decode(&contents, bytes, |block, place, fields| decoder.block(block, place, fields))?;
+        inputs.decode(contents.split(bytes), |block, _, place, fields| {
+            decoder.block(block, place, fields)
+        })?;
         decoder.finish(&mut bytes[contents.start..][..contents.data_len])?;
         self.contents = Some(contents);
         Ok(())
@@ -163,11 +201,8 @@ impl<S: Storage> Batch<S> {
     /// Its schema and its fields.
     pub fn view(&self) -> BatchView<'_> {
         let Some(contents) = &self.contents else { return BatchView::EMPTY };
-        let bytes = &self.storage.bytes()[contents.start..];
-        let slots: &[Slot] = bytemuck::cast_slice(&bytes[contents.slots.clone()]);
-        let schema =
-            Schema::from_parts(&bytes[contents.schema.clone()], contents.hash, slots.len());
-        BatchView { schema, data: Data::Block(slots, &bytes[..contents.data_len]) }
+        let (schema, slots) = contents.describe(self.storage.bytes());
+        BatchView { schema, data: Data::Block(slots, self.bytes()) }
     }
 
     /// The elements of one field, to change. `T` must be its dtype.

@@ -235,6 +235,12 @@ impl<'a> Packet<'a> {
         self.metadata
     }
 
+    /// Whether its 0-d values are only those of the packet before, carried along because every
+    /// packet has every field.
+    pub(crate) fn repeats_0_d_values(&self) -> bool {
+        self.metadata == Some(b"0-d values repeat")
+    }
+
     /// Its fields' data, in the schema's order.
     pub fn fields(&self) -> impl Iterator<Item = EncodedField<'a>> + Clone + use<'a> {
         let mut walk = self.walk.clone();

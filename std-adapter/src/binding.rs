@@ -1,0 +1,95 @@
+//! What a binding needs besides the public API, since its arrays belong to another language.
+//!
+//! This is for the Python package alone, and may change in any release.
+
+use std::ops::Range;
+
+pub use batchwire_core::Purpose;
+
+use crate::packet::Packet;
+use crate::schema::Schema;
+use crate::threads::SharedDecoder;
+use crate::{Axis, ErrorKind, HeapBlock, Input, Limits, Result, text};
+
+/// Inputs that fit together, to be decoded into memory that the caller finds for each field.
+#[derive(Debug)]
+pub struct Plan<'a>(batchwire_core::Plan<'a, HeapBlock>);
+
+impl<'a> Plan<'a> {
+    /// Checks `inputs` against each other, and decodes nothing.
+    pub fn new(
+        inputs: &'a [Input<'a>],
+        purpose: Purpose,
+        axis: Axis,
+        limits: Limits,
+    ) -> Result<Self> {
+        batchwire_core::Plan::new(inputs, purpose, axis, limits, HeapBlock::default()).map(Self)
+    }
+
+    /// The batch's schema, and the rows of each of its fields.
+    pub fn outline(&self) -> (Schema<'_>, impl Iterator<Item = usize>) {
+        self.0.outline()
+    }
+
+    /// Refuses damaged inputs, whose outline may be nonsense. Decoding does so too.
+    pub fn verify(&self) -> Result<()> {
+        self.0.verify()
+    }
+
+    /// Fills `fields`, which have the outline's sizes, on up to `threads` threads.
+    pub fn decode(self, fields: &mut [&mut [u8]], threads: usize) -> Result<()> {
+        let total = fields.iter().map(|field| field.len()).sum();
+        let mut decoder = SharedDecoder::new(threads);
+        self.0.decode(fields, |block, place, output| decoder.take(block, place, output, total))?;
+        decoder.finish_in(fields)
+    }
+}
+
+/// Copies of packets that a reader lent, each with its schema, to be joined at the end.
+#[derive(Debug, Default)]
+pub struct Gathered {
+    bytes: Vec<u8>,
+    /// The places in `bytes` of each packet and of its schema.
+    places: Vec<(Range<usize>, Range<usize>)>,
+}
+
+impl Gathered {
+    /// Keeps a copy of `packet`.
+    pub fn push(&mut self, packet: &Packet<'_>) -> Result<()> {
+        reserve(&mut self.places, 1)?;
+        let schema = match self.places.last() {
+            Some((_, last)) if self.bytes[last.clone()] == *packet.schema().bytes() => last.clone(),
+            _ => self.keep(packet.schema().bytes())?,
+        };
+        let place = self.keep(packet.bytes())?;
+        self.places.push((place, schema));
+        Ok(())
+    }
+
+    fn keep(&mut self, bytes: &[u8]) -> Result<Range<usize>> {
+        reserve(&mut self.bytes, bytes.len())?;
+        self.bytes.extend_from_slice(bytes);
+        Ok(self.bytes.len() - bytes.len()..self.bytes.len())
+    }
+
+    /// The packets, in order.
+    pub fn inputs(&self, limits: &Limits) -> Result<Vec<Input<'_>>> {
+        let mut inputs = Vec::new();
+        reserve(&mut inputs, self.places.len())?;
+        for (place, schema) in self.places.iter().cloned() {
+            let schema = Schema::parse(&self.bytes[schema], limits)?;
+            inputs.push(Packet::parse_with_schema(&self.bytes[place], schema, limits)?.into());
+        }
+        Ok(inputs)
+    }
+}
+
+fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), ErrorKind> {
+    let bytes = (items.len() + more).saturating_mul(size_of::<T>());
+    items.try_reserve(more).map_err(|_| ErrorKind::OutOfMemory(bytes))
+}
+
+/// Whether `bytes` start as a packet does. The rest is not looked at.
+pub fn is_packet(bytes: &[u8]) -> bool {
+    bytes.starts_with(&text::PACKET_MAGIC)
+}
