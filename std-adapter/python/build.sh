@@ -1,0 +1,15 @@
+# shellcheck shell=bash
+# Builds the package for a test stage or a benchmark. Sourced, from the repository root.
+
+# need_wheel PROFILE: builds the wheel, and puts its contents on PYTHONPATH. Puts pytest and the
+# peers on PATH.
+need_wheel() {
+    local folder=$PWD/target/python/$1
+    need_python python std-adapter/python/tests/requirements.txt
+    rm -rf "$folder"
+    maturin build --quiet --locked --profile "$1" --compatibility linux --compression-method stored \
+        --manifest-path std-adapter/python/Cargo.toml --out "$folder/wheel"
+    pip install --quiet --disable-pip-version-check --root-user-action ignore --no-deps --no-index \
+        --target "$folder/site" "$folder"/wheel/*-abi3-*.whl
+    export PYTHONPATH=$folder/site
+}

@@ -1,0 +1,80 @@
+//! `aligned_array` and `concat_aligned`.
+
+use batchwire::align::Alignment;
+use batchwire::{ArrayView, DType, concat};
+use numpy::PyArrayDescr;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyTuple;
+
+use crate::dtype::Elements;
+use crate::errors::{OrRaise, with_place};
+use crate::memory::{self, Contiguous};
+use crate::value::Leaf;
+use crate::{gil, settings};
+
+/// A new array that starts on a multiple of `align` bytes. Its elements are not set.
+///
+/// `size` is a count of elements, or a shape.
+#[pyfunction]
+#[pyo3(signature = (size, dtype, align = 64))]
+pub fn aligned_array<'py>(
+    size: &Bound<'py, PyAny>,
+    dtype: &Bound<'py, PyAny>,
+    align: isize,
+) -> PyResult<Bound<'py, PyAny>> {
+    let dims = size.cast::<PyTuple>().map_or(vec![size.clone()], |shape| shape.iter().collect());
+    let shape = dims.iter().map(|dim| settings::count("size", dim));
+    let shape = shape.collect::<PyResult<Vec<_>>>()?;
+    let align = usize::try_from(align).map_err(|_| PyValueError::new_err("align is negative"))?;
+    let descr = PyArrayDescr::new(size.py(), dtype)?;
+    let memory = Contiguous::empty(descr, &shape, Alignment::new(align).or_raise()?)?;
+    Ok(memory.array().clone().into_any())
+}
+
+/// Joins arrays of one dtype into an aligned one, on axis 0, or on axis 1 if `time_major`.
+///
+/// 0-d arrays are stacked. A single array that is aligned and writable is not copied.
+#[pyfunction]
+#[pyo3(signature = (items, time_major = false))]
+pub fn concat_aligned<'py>(
+    items: &Bound<'py, PyAny>,
+    time_major: Option<bool>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = items.py();
+    let leaves = items.try_iter()?.enumerate().map(|(number, item)| {
+        Leaf::of(&item?).map_err(|error| with_place(py, format_args!("input {number}"), error))
+    });
+    let leaves = leaves.collect::<PyResult<Vec<_>>>()?;
+    let views = leaves.iter().map(Leaf::view).collect::<Result<Vec<_>, _>>().or_raise()?;
+    let (dtype, time) = views.first().map_or((DType::U8, None), |it| (it.dtype(), it.time()));
+    let bytes = views.iter().fold(0, |sum: usize, view| sum.saturating_add(view.bytes().len()));
+
+    let descr = Elements { dtype, time }.to_numpy(py)?;
+    let mut flat = Contiguous::empty(descr.clone(), &[bytes / dtype.size()], Alignment::DEFAULT)?;
+    let storage = memory::new_bytes_mut(&mut flat)?;
+    let (axis, lent) = (settings::axis(time_major), storage.as_ptr_range());
+    let joined = gil::run(py, bytes, || concat::arrays(&views, axis, Alignment::DEFAULT, storage))?;
+    let is_written = joined.bytes().is_empty() || joined.bytes().as_ptr_range() == lent;
+    let shape = joined.shape().to_vec();
+    let whole = match &leaves[..] {
+        _ if is_written => flat.array().clone().into_any(),
+        [Leaf::Array(only, _)] if only.is_writable() => {
+            only.array().call_method1("view", (descr,))?
+        }
+        _ => copy_of(py, views[0])?,
+    };
+    whole.call_method1("reshape", (shape,))
+}
+
+/// A new aligned array with the elements of `view`.
+pub fn copy_of<'py>(py: Python<'py>, view: ArrayView<'_>) -> PyResult<Bound<'py, PyAny>> {
+    let descr = Elements { dtype: view.dtype(), time: view.time() }.to_numpy(py)?;
+    let mut copy = Contiguous::empty(descr, view.shape(), Alignment::DEFAULT)?;
+    let place = memory::new_bytes_mut(&mut copy)?;
+    gil::run(py, place.len(), || {
+        place.copy_from_slice(view.bytes());
+        batchwire::Result::<()>::Ok(())
+    })?;
+    Ok(copy.array().clone().into_any())
+}

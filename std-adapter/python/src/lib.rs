@@ -1,0 +1,38 @@
+//! `batchwire._native`: the compiled part of the Python package.
+//!
+//! [`value`] lends Python's nested arrays to Rust, and [`outputs`] lends Rust the memory of new
+//! arrays or of `out=`. Every raw pointer is in [`memory`].
+
+mod aligned;
+mod dtype;
+mod errors;
+mod gil;
+mod memory;
+mod outputs;
+mod packets;
+mod settings;
+mod value;
+
+use pyo3::prelude::*;
+
+#[pymodule(gil_used = true)]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::aligned::{aligned_array, concat_aligned};
+    #[pymodule_export]
+    use crate::errors::DamageError;
+    #[pymodule_export]
+    use crate::packets::{pack, unpack, unpack_concat};
+    #[pymodule_export]
+    use crate::settings::{Limits, set_num_threads};
+
+    #[pymodule_init]
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        // What is looked up once is looked up now. Later, a `fork` could catch another thread in
+        // the middle of it, and the child would wait for that thread for ever.
+        crate::value::prepare(module.py())?;
+        module.add("__version__", env!("CARGO_PKG_VERSION"))
+    }
+}

@@ -1,0 +1,130 @@
+//! `pack`, `unpack` and `unpack_concat`.
+
+use std::cell::Cell;
+
+use batchwire::binding::{Plan, Purpose};
+use batchwire::{Axis, Input, Packer};
+use pyo3::prelude::*;
+use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyString};
+
+use crate::errors::{OrRaise, with_place, wrong_type};
+use crate::outputs::Outputs;
+use crate::settings::{self, Limits};
+use crate::{gil, value::Value};
+
+/// The largest value whose packer a thread keeps, for the sake of its buffer.
+const KEPT_BYTES: usize = 8 << 20;
+
+/// Packs an array, or nested dicts and tuples of arrays, as one packet.
+#[pyfunction]
+#[pyo3(signature = (value, *, filter = None, limits = None))]
+pub fn pack<'py>(
+    value: &Bound<'py, PyAny>,
+    filter: Option<&Bound<'py, PyAny>>,
+    limits: Option<&Limits>,
+) -> PyResult<Bound<'py, PyBytes>> {
+    with_packet(value, filter, settings::limits(limits), |packet| to_bytes(value.py(), packet))
+}
+
+/// Packs `value`, and lends the packet to `then`.
+pub fn with_packet<T>(
+    value: &Bound<'_, PyAny>,
+    filter: Option<&Bound<'_, PyAny>>,
+    limits: batchwire::Limits,
+    then: impl FnOnce(&[u8]) -> PyResult<T>,
+) -> PyResult<T> {
+    thread_local!(static KEPT: Cell<Option<Packer>> = const { Cell::new(None) });
+    let (py, value) = (value.py(), Value::of(value, &limits)?);
+    let is_kept = filter.is_none() && value.byte_len() <= KEPT_BYTES;
+    let kept = if is_kept { KEPT.try_with(Cell::take).ok().flatten() } else { None };
+    let packer = kept.map_or_else(|| settings::packer(filter), Ok)?;
+    let mut packer = packer.with_threads(settings::threads()).with_limits(limits);
+    let (views, lent) = (value.views()?, &mut packer);
+    let result = then(gil::run(py, value.byte_len(), move || Packer::pack(lent, &views))?);
+    if is_kept {
+        _ = KEPT.try_with(|kept| kept.set(Some(packer)));
+    }
+    result
+}
+
+/// Unlike `PyBytes::new`, this raises `MemoryError` if it must.
+pub fn to_bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyBytes>> {
+    PyBytes::new_with(py, bytes.len(), |place| {
+        place.copy_from_slice(bytes);
+        Ok(())
+    })
+}
+
+/// `object` as `bytes`. Any other buffer is copied, since it could change while it is read.
+pub fn as_bytes<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
+    if let Ok(bytes) = object.cast::<PyBytes>() {
+        return Ok(bytes.clone());
+    }
+    let buffer = PyMemoryView::from(object).map_err(|_| wrong_type("bytes", object))?;
+    Ok(buffer.call_method0("tobytes")?.cast_into()?)
+}
+
+/// Each of `objects` as `bytes`.
+pub fn each_as_bytes<'py>(objects: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+    if objects.is_instance_of::<PyBytes>()
+        || objects.is_instance_of::<PyByteArray>()
+        || objects.is_instance_of::<PyString>()
+    {
+        return Err(wrong_type("several bytes objects, such as a list", objects));
+    }
+    let each = objects.try_iter()?.enumerate().map(|(number, object)| {
+        as_bytes(&object?)
+            .map_err(|error| with_place(objects.py(), format_args!("input {number}"), error))
+    });
+    each.collect()
+}
+
+/// Gives back what was packed, in new aligned arrays.
+#[pyfunction]
+#[pyo3(signature = (packet, *, limits = None))]
+pub fn unpack<'py>(
+    packet: &Bound<'py, PyAny>,
+    limits: Option<&Limits>,
+) -> PyResult<Bound<'py, PyAny>> {
+    unpack_input(packet.py(), as_bytes(packet)?.as_bytes().into(), settings::limits(limits))
+}
+
+pub fn unpack_input<'py>(
+    py: Python<'py>,
+    input: Input<'_>,
+    limits: batchwire::Limits,
+) -> PyResult<Bound<'py, PyAny>> {
+    decode(py, Plan::new(&[input], Purpose::Unpack, Axis::Rows, limits).or_raise()?, None)
+}
+
+/// Decodes packets straight into one batch: new aligned arrays, or `out`, which is returned.
+///
+/// Each array is joined on its own rows, or on axis 1 if it is `time_major`. 0-d values are
+/// stacked, and None stays.
+#[pyfunction]
+#[pyo3(signature = (packets, out = None, time_major = false, *, limits = None))]
+pub fn unpack_concat<'py>(
+    packets: &Bound<'py, PyAny>,
+    out: Option<&Bound<'py, PyAny>>,
+    time_major: bool,
+    limits: Option<&Limits>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, packets) = (packets.py(), each_as_bytes(packets)?);
+    let inputs: Vec<Input<'_>> = packets.iter().map(|packet| packet.as_bytes().into()).collect();
+    let (axis, limits) = (settings::axis(Some(time_major)), settings::limits(limits));
+    decode(py, Plan::new(&inputs, Purpose::Concat, axis, limits).or_raise()?, out)
+}
+
+/// Carries out `plan`, into `out` or new arrays.
+pub fn decode<'py>(
+    py: Python<'py>,
+    plan: Plan<'_>,
+    out: Option<&Bound<'py, PyAny>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (schema, rows) = plan.outline();
+    let outputs = Outputs::new(py, schema, rows, out);
+    let mut outputs = outputs.or_else(|error| plan.verify().or_raise().and(Err(error)))?;
+    let (bytes, mut fields) = (outputs.byte_len(), outputs.bytes_mut()?);
+    gil::run(py, bytes, || plan.decode(&mut fields, settings::threads()))?;
+    outputs.finish(py)
+}

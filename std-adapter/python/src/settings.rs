@@ -1,0 +1,112 @@
+//! What a caller can set: threads, limits and filters.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use batchwire::{Axis, Filter, Limit, Packer};
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use crate::errors::{with_place, wrong_type};
+use crate::value::{items_of, text_key};
+
+static THREADS: AtomicUsize = AtomicUsize::new(1);
+
+/// Sets the most threads that one call encodes or decodes on: 1 at first, and 0 for one per core.
+#[pyfunction]
+pub fn set_num_threads(threads: &Bound<'_, PyAny>) -> PyResult<()> {
+    THREADS.store(count("threads", threads)?, Ordering::Relaxed);
+    Ok(())
+}
+
+pub fn threads() -> usize {
+    THREADS.load(Ordering::Relaxed)
+}
+
+/// The argument called `name`, which is a whole number and not negative.
+pub fn count(name: &str, value: &Bound<'_, PyAny>) -> PyResult<usize> {
+    value.extract().map_err(|error: PyErr| match error.is_instance_of::<PyTypeError>(value.py()) {
+        true => with_place(value.py(), name, wrong_type("an int", value)),
+        false => PyValueError::new_err(format!("{name}: {value} is negative, or too large")),
+    })
+}
+
+pub fn axis(time_major: Option<bool>) -> Axis {
+    if time_major == Some(true) { Axis::TimeMajor } else { Axis::Rows }
+}
+
+const LIMITS: [(&str, Limit); 8] = [
+    ("decoded_bytes", Limit::DecodedBytes),
+    ("packet_bytes", Limit::PacketBytes),
+    ("schema_bytes", Limit::SchemaBytes),
+    ("fields", Limit::Fields),
+    ("rank", Limit::Rank),
+    ("depth", Limit::Depth),
+    ("sources", Limit::Sources),
+    ("held_bytes", Limit::HeldBytes),
+];
+
+/// Nested values are walked by recursion, which must fit the stack of any thread.
+const MOST_DEPTH: usize = 128;
+
+/// Bounds on what input may ask for. Each that is not named keeps its default.
+#[pyclass(frozen, eq, module = "batchwire")]
+#[derive(Debug, PartialEq)]
+pub struct Limits(batchwire::Limits);
+
+#[pymethods]
+impl Limits {
+    #[new]
+    #[pyo3(
+        signature = (**limits),
+        text_signature = "(*, decoded_bytes=..., packet_bytes=..., schema_bytes=..., fields=..., \
+            rank=..., depth=..., sources=..., held_bytes=...)"
+    )]
+    fn new(limits: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+        let mut all = batchwire::Limits::DEFAULT;
+        for (name, max) in limits.map_or(Ok(Vec::new()), items_of)? {
+            let name = text_key(&name)?;
+            let Some((_, limit)) = LIMITS.iter().find(|(known, _)| *known == name) else {
+                return Err(PyTypeError::new_err(format!("no limit is called {name:?}")));
+            };
+            all = all.with(*limit, count(name, &max)?);
+        }
+        Ok(Self(all.with(Limit::Depth, all.get(Limit::Depth).min(MOST_DEPTH))))
+    }
+
+    fn __getnewargs_ex__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let limits = PyDict::new(py);
+        LIMITS.iter().try_for_each(|(name, limit)| limits.set_item(name, self.0.get(*limit)))?;
+        (PyTuple::empty(py), limits).into_pyobject(py)
+    }
+
+    fn __repr__(&self) -> String {
+        let limits = LIMITS.map(|(name, limit)| format!("{name}={}", self.0.get(limit)));
+        format!("Limits({})", limits.join(", "))
+    }
+}
+
+/// The limits that an optional argument stands for.
+pub fn limits(given: Option<&Limits>) -> batchwire::Limits {
+    given.map_or(batchwire::Limits::DEFAULT, |limits| limits.0)
+}
+
+/// A packer with `filter`: the name of one, or a dict of them by the outermost keys.
+pub fn packer(filter: Option<&Bound<'_, PyAny>>) -> PyResult<Packer> {
+    let Some(filter) = filter else { return Ok(Packer::new()) };
+    let Ok(by_key) = filter.cast::<PyDict>() else {
+        return Ok(Packer::new().with_filter(filter_named(filter)?));
+    };
+    items_of(by_key)?.iter().try_fold(Packer::new(), |packer, (key, name)| {
+        Ok(packer.with_field_filter(text_key(key)?, filter_named(name)?))
+    })
+}
+
+fn filter_named(name: &Bound<'_, PyAny>) -> PyResult<Filter> {
+    let all = [Filter::Auto, Filter::None, Filter::Delta, Filter::Sensor];
+    let text: &str = name.extract().map_err(|_| wrong_type("the name of a filter", name))?;
+    all.into_iter().find(|filter| filter.to_string() == text).ok_or_else(|| {
+        let names = all.map(|filter| filter.to_string()).join(", ");
+        PyValueError::new_err(format!("no filter is called {text:?}; there are: {names}"))
+    })
+}

@@ -1,0 +1,13 @@
+# shellcheck shell=bash
+# The Python package from its wheel: its stubs, and its tests under both major versions of NumPy.
+source std-adapter/python/build.sh
+need_python python-numpy1 std-adapter/python/tests/numpy1.txt
+numpy1=$(python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
+need_wheel dev
+
+python -m mypy.stubtest batchwire._native
+pytest --quiet std-adapter/python/tests
+
+PYTHONPATH=$PYTHONPATH:$numpy1
+python -c 'import numpy; assert numpy.__version__.startswith("1.26")'
+pytest --quiet std-adapter/python/tests
