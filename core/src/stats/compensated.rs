@@ -4,7 +4,8 @@
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub(super) struct Compensated {
+#[doc(hidden)]
+pub struct Compensated {
     #[cfg_attr(feature = "serde", serde(with = "super::float"))]
     rounded: f64,
     #[cfg_attr(feature = "serde", serde(with = "super::float"))]
@@ -12,12 +13,12 @@ pub(super) struct Compensated {
 }
 
 impl Compensated {
-    pub(super) const fn new(value: f64) -> Self {
+    pub const fn new(value: f64) -> Self {
         Self { rounded: value, error: 0.0 }
     }
 
     #[inline(always)]
-    pub(super) fn add(&mut self, value: f64) {
+    pub fn add(&mut self, value: f64) {
         let sum = self.rounded + value;
         // With an infinity the error would come out as NaN, and spoil the total.
         if sum.is_finite() {
@@ -30,13 +31,13 @@ impl Compensated {
     }
 
     #[inline]
-    pub(super) fn absorb(&mut self, other: Self) {
+    pub fn absorb(&mut self, other: Self) {
         self.add(other.rounded);
         self.error += other.error;
     }
 
     #[inline(always)]
-    pub(super) fn get(self) -> f64 {
+    pub fn get(self) -> f64 {
         self.rounded + self.error
     }
 }

@@ -55,10 +55,11 @@ pub use series::Series;
 pub use stat::{Stat, Summary};
 pub use windowed_sum::WindowedSum;
 
-/// What the std adapter needs beyond the public API. It may change in any release.
+/// What the std adapter and the program need beyond the public API. It may change in any release.
 #[cfg(feature = "serde")]
 #[doc(hidden)]
 pub mod adapter {
+    pub use super::compensated::Compensated;
     pub use super::float::non_finite_name;
     pub use super::report::{Entry, ReportReader};
     pub use super::state::{Shipped, Version};
