@@ -1,6 +1,6 @@
 //! What can go wrong with a payload.
 
-use std::fmt;
+use std::{fmt, io};
 
 use crate::{Error, ErrorKind};
 
@@ -12,6 +12,8 @@ pub enum PayloadError {
     Data(Error),
     /// It holds what is described here, and not a numeric array.
     Unsupported(String),
+    /// The input, the output or a temporary file failed, with this message.
+    Io(io::ErrorKind, String),
 }
 
 impl From<Error> for PayloadError {
@@ -26,10 +28,27 @@ impl From<ErrorKind> for PayloadError {
     }
 }
 
+/// One that was made from a `PayloadError` gives that back.
+impl From<io::Error> for PayloadError {
+    fn from(error: io::Error) -> Self {
+        error.downcast().unwrap_or_else(|error| Self::Io(error.kind(), error.to_string()))
+    }
+}
+
+impl From<PayloadError> for io::Error {
+    fn from(error: PayloadError) -> Self {
+        match error {
+            PayloadError::Io(kind, _) => Self::new(kind, error),
+            _ => Self::new(io::ErrorKind::InvalidData, error),
+        }
+    }
+}
+
 impl fmt::Display for PayloadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Data(error) => error.fmt(f),
+            Self::Io(_, message) => f.write_str(message),
             Self::Unsupported(what) => {
                 write!(f, "a payload must hold one numeric NumPy array, but this has {what}")
             }

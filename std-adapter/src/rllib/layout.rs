@@ -1,38 +1,42 @@
-//! Brings an array from the layout that it was pickled in to row-major order.
+//! How an array lies in a pickle, and the way from there to row-major order.
 
-use super::PayloadError;
-use crate::{Array, ArrayView, DType, ErrorKind, Limit, Limits, heap};
+use std::ops::Range;
 
-#[derive(Clone, Copy)]
+use super::turn::Turn;
+use crate::{Array, DType, ErrorKind, Limit, Limits, Result};
+
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Element {
     pub(super) dtype: DType,
     pub(super) is_big_endian: bool,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Data<'a> {
-    Plain(&'a [u8]),
-    /// Protocol 2 has no bytes, and spells each as the character of that number.
-    Latin1(&'a str),
+impl Element {
+    pub(super) fn make_little_endian(self, elements: &mut [u8]) {
+        if self.is_big_endian {
+            elements.chunks_exact_mut(self.dtype.size()).for_each(<[u8]>::reverse);
+        }
+    }
 }
 
 /// An array as it lies in a pickle.
 #[derive(Clone)]
-pub(super) struct Stored<'a> {
+pub(super) struct Stored {
     pub(super) element: Element,
     /// The shape in which `data` is row-major.
     pub(super) shape: Vec<usize>,
     /// For each axis of the array, its place in `shape`.
     pub(super) axes: Vec<usize>,
-    pub(super) data: Data<'a>,
+    /// Its place among the bytes that were set aside.
+    pub(super) data: Range<u64>,
 }
 
-impl<'a> Stored<'a> {
+impl Stored {
     pub(super) fn in_order(
         element: Element,
         mut shape: Vec<usize>,
         is_fortran: bool,
-        data: Data<'a>,
+        data: Range<u64>,
     ) -> Self {
         let mut axes: Vec<usize> = (0..shape.len()).collect();
         if is_fortran {
@@ -42,57 +46,36 @@ impl<'a> Stored<'a> {
         Self { element, shape, axes, data }
     }
 
-    pub(super) fn to_array(&self, limits: &Limits) -> Result<Array, PayloadError> {
-        let (dtype, rank) = (self.element.dtype, self.shape.len());
+    /// The methods below rely on this.
+    pub(super) fn check(&self, limits: &Limits) -> Result<(), ErrorKind> {
+        let (rank, found) = (self.shape.len(), self.data.end - self.data.start);
         limits.check(Limit::Rank, rank as u64)?;
         if self.axes.len() != rank || !(0..rank).all(|axis| self.axes.contains(&axis)) {
-            return Err(ErrorKind::Corrupt("an array's order does not name each axis once").into());
+            return Err(ErrorKind::Corrupt("an array's order does not name each axis once"));
         }
-        let narrowed;
-        let bytes = match self.data {
-            Data::Plain(bytes) => bytes,
-            Data::Latin1(text) => {
-                narrowed = from_latin1(text)?;
-                &narrowed
-            }
-        };
-        limits.check(Limit::DecodedBytes, bytes.len() as u64)?;
-        let stored = ArrayView::from_bytes(dtype, &self.shape, bytes)?;
-        let mut array =
-            if self.axes.is_sorted() { Array::copy_of(stored)? } else { self.turn(stored)? };
-        if self.element.is_big_endian {
-            array.bytes_mut().chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
+        limits.check(Limit::DecodedBytes, found)?;
+        match (super::byte_len(self.element.dtype, &self.shape)?, found as usize) {
+            (expected, found) if expected == found => Ok(()),
+            (expected, found) => Err(ErrorKind::LengthMismatch { expected, found }),
         }
+    }
+
+    pub(super) fn array_shape(&self) -> Vec<usize> {
+        self.axes.iter().map(|&axis| self.shape[axis]).collect()
+    }
+
+    pub(super) fn turn(&self) -> Option<Turn> {
+        Turn::new(&self.shape, &self.axes, self.element.dtype.size())
+    }
+
+    pub(super) fn to_array(&self, aside: &[u8]) -> Result<Array> {
+        let (dtype, shape) = (self.element.dtype, self.array_shape());
+        let bytes = &aside[self.data.start as usize..self.data.end as usize];
+        let mut array = Array::copy_of(crate::ArrayView::from_bytes(dtype, &shape, bytes)?)?;
+        if let Some(turn) = self.turn() {
+            turn.in_memory(bytes, array.bytes_mut());
+        }
+        self.element.make_little_endian(array.bytes_mut());
         Ok(array)
     }
-
-    fn turn(&self, stored: ArrayView<'_>) -> crate::Result<Array> {
-        let shape: Vec<usize> = self.axes.iter().map(|&axis| self.shape[axis]).collect();
-        let mut array = Array::zeros(stored.dtype(), &shape)?;
-        if !stored.bytes().is_empty() {
-            let size = stored.dtype().size();
-            let stride = |axis: usize| size * self.shape[axis + 1..].iter().product::<usize>();
-            let steps: Vec<_> = self.axes.iter().map(|&at| (self.shape[at], stride(at))).collect();
-            gather(stored.bytes(), &steps, array.bytes_mut());
-        }
-        Ok(array)
-    }
-}
-
-/// Fills `output` by walking `input` with each axis's length and stride, outermost first.
-fn gather(input: &[u8], steps: &[(usize, usize)], output: &mut [u8]) {
-    let [(len, stride), inner @ ..] = steps else {
-        return output.copy_from_slice(&input[..output.len()]);
-    };
-    for (index, part) in output.chunks_exact_mut(output.len() / len).enumerate() {
-        gather(&input[index * stride..], inner, part);
-    }
-}
-
-fn from_latin1(text: &str) -> crate::Result<Box<[u8]>> {
-    let mut bytes = heap::zeroed(text.chars().count())?;
-    for (byte, letter) in bytes.iter_mut().zip(text.chars()) {
-        *byte = u8::try_from(letter).map_err(|_| ErrorKind::Corrupt("bytes are not Latin-1"))?;
-    }
-    Ok(bytes)
 }

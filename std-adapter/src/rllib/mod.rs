@@ -12,18 +12,34 @@
 //! assert_eq!(rllib::unpack(&payload)?.view(), array);
 //! # Ok::<(), rllib::PayloadError>(())
 //! ```
+//!
+//! [`Reader`] and [`Writer`] do the same for an array that is too large to hold.
 
+mod content;
 mod error;
 mod layout;
 mod numpy;
 mod opcode;
 mod read;
+mod reader;
+mod turn;
 mod write;
+mod writer;
+
+use std::io::{self, Write};
 
 pub use error::PayloadError;
+pub use reader::Reader;
+pub use writer::Writer;
 
-use crate::lz4::{self, FrameOptions, FrameReader};
-use crate::{Array, ArrayView, Batch, ErrorKind, HeapBlock, Limit, Limits, Nested, heap, text};
+use crate::{Array, ArrayView, Batch, DType, ErrorKind, Limit, Limits, Nested, text};
+
+/// What the program's `.npy` files share with payloads. It may change in any release.
+#[doc(hidden)]
+pub mod adapter {
+    pub use super::numpy::{dtype_of, kind_of, type_code};
+    pub use super::turn::Turn;
+}
 
 const FRAME_MAGIC: [u8; 4] = [0x04, 0x22, 0x4d, 0x18];
 /// More than any array's pickle has besides its data.
@@ -44,18 +60,11 @@ pub enum Value {
 ///
 /// Unlike RLlib's own, the frame has a content checksum. NumPy has no `bf16`, so that is refused.
 pub fn pack(array: ArrayView<'_>) -> Result<String, PayloadError> {
-    let (before, after) = write::around(array)?;
-    let parts = [&before[..], array.bytes(), &after[..]];
-    let size = parts.iter().map(|part| part.len() as u64).sum();
-    let options = FrameOptions::new().with_content_checksum(true).with_content_size(size);
-    let bound = parts.iter().map(|part| lz4::frame_bound(part.len(), &options)).sum();
-    let (mut frame, mut len) = (heap::zeroed(bound)?, 0);
-    let mut writer = lz4::FrameWriter::new(options);
-    for part in parts {
-        len += writer.write(part, &mut frame[len..])?;
-    }
-    len += writer.finish(&mut frame[len..])?;
-    Ok(text::encode(&frame[..len])?)
+    let mut writer = Writer::new(Held(Vec::new()), array.dtype(), array.shape())?;
+    writer.write_all(array.bytes())?;
+    let Held(mut text) = writer.finish()?;
+    text.shrink_to_fit();
+    Ok(String::from_utf8(text).expect("base64 is ASCII"))
 }
 
 /// Reads a payload of RLlib's, or the [`text`] form of a packet that holds a lone array.
@@ -82,8 +91,15 @@ pub fn unpack_with_limits(
     if !is_packed(payload) {
         return Err(ErrorKind::BadMagic("an RLlib payload").into());
     }
-    let pickle = decompress(&text::decode(payload)?, limits)?;
-    read::array(&pickle)?.to_array(limits)
+    // This grows with the content that really comes, whatever size the pickle states.
+    let mut aside = Held(Vec::new());
+    let stored = read::array(payload, &mut |bytes| {
+        let len = aside.0.len() + bytes.len();
+        limits.check(Limit::DecodedBytes, len.saturating_sub(PICKLE_OVERHEAD) as u64)?;
+        Ok(aside.write_all(bytes)?)
+    })?;
+    stored.check(limits)?;
+    Ok(stored.to_array(&aside.0)?)
 }
 
 /// Whether `text` starts as something that [`unpack`] reads. Other text, such as `left`, does not.
@@ -107,15 +123,22 @@ pub fn unpack_if_needed(value: Value) -> Result<Value, PayloadError> {
     }
 }
 
-/// Grows with the content that really comes, whatever size the frame states.
-fn decompress(mut frame: &[u8], limits: &Limits) -> crate::Result<Vec<u8>> {
-    let mut reader = FrameReader::new(HeapBlock::default(), HeapBlock::default());
-    let mut pickle = Vec::new();
-    while let Some(block) = reader.read(&mut frame)? {
-        let len = pickle.len() + block.len();
-        limits.check(Limit::DecodedBytes, len.saturating_sub(PICKLE_OVERHEAD) as u64)?;
-        pickle.try_reserve(block.len()).map_err(|_| ErrorKind::OutOfMemory(len))?;
-        pickle.extend_from_slice(block);
+fn byte_len(dtype: DType, shape: &[usize]) -> Result<usize, ErrorKind> {
+    let product = shape.iter().try_fold(dtype.size(), |len, &dim| len.checked_mul(dim));
+    product.or(shape.contains(&0).then_some(0)).ok_or(ErrorKind::Overflow)
+}
+
+/// Bytes in memory, for which running out of it is an error.
+struct Held(Vec<u8>);
+
+impl Write for Held {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let refused = ErrorKind::OutOfMemory(self.0.len() + bytes.len());
+        self.0.try_reserve(bytes.len()).map_err(|_| PayloadError::from(refused))?;
+        self.0.write(bytes)
     }
-    reader.finish().map(|()| pickle)
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }

@@ -1,27 +1,31 @@
 //! What the few names and calls in NumPy's pickles stand for.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use super::PayloadError;
-use super::layout::{Data, Element, Stored};
+use super::layout::{Element, Stored};
 use crate::{DType, ErrorKind, Shape};
 
 /// Something on a pickle's stack.
 #[derive(Clone)]
-pub(super) enum Object<'a> {
+pub(super) enum Object {
     None,
     Bool(bool),
     Int(i64),
-    Text(&'a str),
-    Bytes(Data<'a>),
-    Tuple(Rc<[Object<'a>]>),
+    /// Its start, which is all of any name. Protocol 2 has no bytes, and spells each as the
+    /// character of that number; so text that could be such is set aside as bytes too.
+    Text(Rc<str>, Option<Range<u64>>),
+    /// Their place among the bytes that were set aside.
+    Bytes(Range<u64>),
+    Tuple(Rc<[Object]>),
     Global(Global),
     /// A dtype that has yet to be given its byte order.
     BareDType(DType),
     DType(Element),
     /// An array that has yet to be given its contents.
     BareArray,
-    Array(Rc<Stored<'a>>),
+    Array(Rc<Stored>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +40,7 @@ pub(super) enum Global {
 }
 
 /// NumPy's name for `dtype`, without a byte order.
-pub(super) fn type_code(dtype: DType) -> Option<String> {
+pub fn type_code(dtype: DType) -> Option<String> {
     let kind = match dtype {
         DType::BF16 => return None,
         DType::Bool => "b",
@@ -45,7 +49,25 @@ pub(super) fn type_code(dtype: DType) -> Option<String> {
     Some(format!("{kind}{}", dtype.size()))
 }
 
-pub(super) fn global(module: &str, name: &str) -> Result<Object<'static>, PayloadError> {
+/// The dtype that has this [`type_code`].
+pub fn dtype_of(code: &str) -> Option<DType> {
+    DType::ALL.iter().copied().find(|&dtype| type_code(dtype).as_deref() == Some(code))
+}
+
+/// What a code that is no dtype of ours stands for.
+pub fn kind_of(code: &str) -> Option<&'static str> {
+    Some(match code.chars().next()? {
+        'O' => "object",
+        'U' | 'S' => "string",
+        'c' => "complex",
+        'V' => "structured",
+        'M' => "datetime",
+        'm' => "timedelta",
+        _ => return None,
+    })
+}
+
+pub(super) fn global(module: &str, name: &str) -> Result<Object, PayloadError> {
     let core = module.strip_prefix("numpy.core.").or(module.strip_prefix("numpy._core."));
     Ok(Object::Global(match (core, module, name) {
         (Some("numeric"), _, "_frombuffer") => Global::FromBuffer,
@@ -59,11 +81,7 @@ pub(super) fn global(module: &str, name: &str) -> Result<Object<'static>, Payloa
     }))
 }
 
-impl<'a> Object<'a> {
-    pub(super) fn bytes(bytes: &'a [u8]) -> Self {
-        Self::Bytes(Data::Plain(bytes))
-    }
-
+impl Object {
     /// What calling this would give.
     pub(super) fn call(self, arguments: &[Self]) -> Result<Self, PayloadError> {
         use Object::*;
@@ -71,21 +89,23 @@ impl<'a> Object<'a> {
             return Err(unsupported(format!("a call of {}", self.describe())));
         };
         Ok(match (global, arguments) {
-            (self::Global::Bytes, []) => Self::bytes(&[]),
-            (self::Global::Encode, [Text(text), Text("latin1")]) => Bytes(Data::Latin1(text)),
-            (self::Global::DType, [Text(code), _, _]) => BareDType(dtype(code)?),
+            (self::Global::Bytes, []) => Bytes(0..0),
+            (self::Global::Encode, [Text(_, bytes), Text(codec, _)]) if &**codec == "latin1" => {
+                Bytes(bytes.clone().ok_or(ErrorKind::Corrupt("bytes are not Latin-1"))?)
+            }
+            (self::Global::DType, [Text(code, _), _, _]) => BareDType(dtype(code)?),
             (self::Global::Reconstruct, [Global(self::Global::NdArray), _, _]) => BareArray,
             (self::Global::Scalar, [DType(element), Bytes(data)]) => {
-                Self::array(Stored::in_order(*element, Vec::new(), false, *data))
+                Self::array(Stored::in_order(*element, Vec::new(), false, data.clone()))
             }
             (self::Global::FromBuffer, [Bytes(data), DType(element), Tuple(shape), order @ ..]) => {
                 let (element, shape) = (*element, sizes(shape)?);
                 Self::array(match order {
-                    [Text(order @ ("C" | "F"))] | [Text(order @ ("C" | "F")), None] => {
-                        Stored::in_order(element, shape, *order == "F", *data)
+                    [Text(order, _)] | [Text(order, _), None] if matches!(&**order, "C" | "F") => {
+                        Stored::in_order(element, shape, &**order == "F", data.clone())
                     }
-                    [Text("K"), Tuple(axes)] => {
-                        Stored { element, shape, axes: sizes(axes)?, data: *data }
+                    [Text(order, _), Tuple(axes)] if &**order == "K" => {
+                        Stored { element, shape, axes: sizes(axes)?, data: data.clone() }
                     }
                     _ => return Err(unsupported("an array in an unknown order")),
                 })
@@ -98,25 +118,26 @@ impl<'a> Object<'a> {
     pub(super) fn build(self, state: &[Self]) -> Result<Self, PayloadError> {
         use Object::*;
         Ok(match (&self, state) {
-            (
-                BareDType(dtype),
-                [Int(3), Text(order @ ("<" | ">" | "|")), None, None, None, _, _, _],
-            ) => DType(Element { dtype: *dtype, is_big_endian: *order == ">" }),
+            (BareDType(dtype), [Int(3), Text(order, _), None, None, None, _, _, _])
+                if matches!(&**order, "<" | ">" | "|") =>
+            {
+                DType(Element { dtype: *dtype, is_big_endian: &**order == ">" })
+            }
             (BareArray, [Int(1), Tuple(shape), DType(element), Bool(is_fortran), Bytes(data)]) => {
-                Self::array(Stored::in_order(*element, sizes(shape)?, *is_fortran, *data))
+                Self::array(Stored::in_order(*element, sizes(shape)?, *is_fortran, data.clone()))
             }
             _ => return Err(unsupported(format!("{} with an unknown state", self.describe()))),
         })
     }
 
-    pub(super) fn into_array(self) -> Result<Stored<'a>, PayloadError> {
+    pub(super) fn into_array(self) -> Result<Stored, PayloadError> {
         match self {
             Self::Array(array) => Ok(Rc::unwrap_or_clone(array)),
             other => Err(unsupported(other.describe())),
         }
     }
 
-    fn array(stored: Stored<'a>) -> Self {
+    fn array(stored: Stored) -> Self {
         Self::Array(Rc::new(stored))
     }
 
@@ -125,7 +146,7 @@ impl<'a> Object<'a> {
             Self::None => "None",
             Self::Bool(_) => "a Python bool",
             Self::Int(_) => "a Python int",
-            Self::Text(_) => "a string",
+            Self::Text(..) => "a string",
             Self::Bytes(_) => "bytes",
             Self::Tuple(_) => "a tuple",
             Self::Global(_) => "a class or a function",
@@ -137,23 +158,14 @@ impl<'a> Object<'a> {
 }
 
 fn dtype(code: &str) -> Result<DType, PayloadError> {
-    let known = DType::ALL.iter().find(|&&dtype| type_code(dtype).as_deref() == Some(code));
-    known.copied().ok_or_else(|| {
-        let kind = match code.chars().next() {
-            Some('O') => "object",
-            Some('U' | 'S') => "string",
-            Some('c') => "complex",
-            Some('V') => "structured",
-            Some('M') => "datetime",
-            Some('m') => "timedelta",
-            _ => "unknown",
-        };
+    dtype_of(code).ok_or_else(|| {
+        let kind = kind_of(code).unwrap_or("unknown");
         unsupported(format!("the {kind} dtype {:?}", format!("{code:.80}")))
     })
 }
 
-fn sizes(items: &[Object<'_>]) -> Result<Vec<usize>, ErrorKind> {
-    let size = |item: &Object<'_>| match item {
+fn sizes(items: &[Object]) -> Result<Vec<usize>, ErrorKind> {
+    let size = |item: &Object| match item {
         Object::Int(size) => usize::try_from(*size).ok(),
         _ => None,
     };

@@ -1,6 +1,13 @@
 //! Follows a pickle's opcodes. Objects are only described: nothing is imported or called.
+//!
+//! Strings of bytes, which may be of any length, are set aside as they come. Objects hold only
+//! their places.
+
+use std::collections::BTreeMap;
+use std::io::Read;
 
 use super::PayloadError;
+use super::content::Content;
 use super::layout::Stored;
 use super::numpy::{self, Object};
 use super::opcode::{self, *};
@@ -8,43 +15,65 @@ use crate::ErrorKind;
 
 /// Several times what an array of the highest rank needs. It bounds the stack and the memo.
 const MOST_OPCODES: usize = 1024;
+/// More than any name that is known.
+const NAME_BYTES: usize = 256;
+/// How far past a fault in the pickle a checksum is looked for.
+const LOOK_AHEAD: u64 = 16 << 20;
 
 const CUT_SHORT: ErrorKind = ErrorKind::Truncated("a pickle");
 const MISPLACED: ErrorKind = ErrorKind::Corrupt("a pickle's opcode lacks what it works on");
 
-/// The array that `pickle` describes.
-pub(super) fn array(pickle: &[u8]) -> Result<Stored<'_>, PayloadError> {
-    match pickle {
-        [PROTO, 2..=5, ..] => {}
-        [PROTO, other, ..] => {
-            return Err(PayloadError::Unsupported(format!("a pickle of protocol {other}")));
+/// Appends bytes to those that have been set aside.
+type SetAside<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), PayloadError>;
+
+/// The array that `payload` describes.
+pub(super) fn array(payload: impl Read, set_aside: SetAside<'_>) -> Result<Stored, PayloadError> {
+    let (stack, marks, memo) = Default::default();
+    let input = Content::new(payload);
+    let mut machine = Machine { input, set_aside, aside: 0, stack, marks, memo };
+    let result = machine.run();
+    if let Err(PayloadError::Unsupported(_)) = result {
+        // Damage can look like anything, so the frame's word on it comes first.
+        let mut left = LOOK_AHEAD;
+        while let len @ 1.. = machine.input.next(left)?.len() {
+            left -= len as u64;
         }
-        _ => return Err(PayloadError::Unsupported("no pickle of protocol 2 to 5".into())),
     }
-    let mut machine = Machine { input: &pickle[2..], ..Machine::default() };
-    for _ in 0..MOST_OPCODES {
-        match machine.number(1)? as u8 {
-            STOP if machine.input.is_empty() => return machine.pop()?.into_array(),
-            STOP => return Err(ErrorKind::Corrupt("more bytes follow the pickle").into()),
-            opcode => machine.step(opcode)?,
-        }
-    }
-    Err(PayloadError::Unsupported("more objects than any array needs".into()))
+    result
 }
 
-#[derive(Default)]
-struct Machine<'a> {
-    input: &'a [u8],
-    stack: Vec<Object<'a>>,
+struct Machine<'a, R> {
+    input: Content<R>,
+    set_aside: SetAside<'a>,
+    /// How many bytes have been set aside.
+    aside: u64,
+    stack: Vec<Object>,
     /// The height of the stack at each open mark.
     marks: Vec<usize>,
-    memo: std::collections::BTreeMap<u64, Object<'a>>,
+    memo: BTreeMap<u64, Object>,
 }
 
-impl<'a> Machine<'a> {
+impl<R: Read> Machine<'_, R> {
+    fn run(&mut self) -> Result<Stored, PayloadError> {
+        if self.input.next(1)? != [PROTO] {
+            return Err(PayloadError::Unsupported("no pickle of protocol 2 to 5".into()));
+        }
+        if let other @ (..2 | 6..) = self.number(1)? {
+            return Err(PayloadError::Unsupported(format!("a pickle of protocol {other}")));
+        }
+        for _ in 0..MOST_OPCODES {
+            match self.number(1)? as u8 {
+                STOP if self.input.next(1)?.is_empty() => return self.pop()?.into_array(),
+                STOP => return Err(ErrorKind::Corrupt("more bytes follow the pickle").into()),
+                opcode => self.step(opcode)?,
+            }
+        }
+        Err(PayloadError::Unsupported("more objects than any array needs".into()))
+    }
+
     fn step(&mut self, opcode: u8) -> Result<(), PayloadError> {
         let object = match opcode {
-            FRAME => return Ok(self.take(8).map(drop)?),
+            FRAME => return self.number(8).map(drop),
             MARK => {
                 self.marks.push(self.stack.len());
                 return Ok(());
@@ -55,11 +84,11 @@ impl<'a> Machine<'a> {
             BININT2 => Object::Int(self.number(2)? as i64),
             BININT => Object::Int((self.number(4)? as i32).into()),
             LONG1 => Object::Int(self.long()?),
-            SHORT_BINUNICODE => Object::Text(utf8(self.sized(1)?)?),
-            BINUNICODE => Object::Text(utf8(self.sized(4)?)?),
-            SHORT_BINBYTES => Object::bytes(self.sized(1)?),
-            BINBYTES => Object::bytes(self.sized(4)?),
-            BINBYTES8 | BYTEARRAY8 => Object::bytes(self.sized(8)?),
+            SHORT_BINUNICODE => self.text(1)?,
+            BINUNICODE => self.text(4)?,
+            SHORT_BINBYTES => self.bytes(1)?,
+            BINBYTES => self.bytes(4)?,
+            BINBYTES8 | BYTEARRAY8 => self.bytes(8)?,
             EMPTY_TUPLE => self.tuple(Some(self.stack.len()))?,
             TUPLE1..=TUPLE3 => {
                 self.tuple(self.stack.len().checked_sub(usize::from(opcode - TUPLE1) + 1))?
@@ -77,9 +106,9 @@ impl<'a> Machine<'a> {
                 let key = self.number(if opcode == BINGET { 1 } else { 4 })?;
                 self.memo.get(&key).ok_or(MISPLACED)?.clone()
             }
-            GLOBAL => numpy::global(self.line()?, self.line()?)?,
+            GLOBAL => numpy::global(&self.line()?, &self.line()?)?,
             STACK_GLOBAL => match (self.pop()?, self.pop()?) {
-                (Object::Text(name), Object::Text(module)) => numpy::global(module, name)?,
+                (Object::Text(name, _), Object::Text(module, _)) => numpy::global(&module, &name)?,
                 _ => return Err(MISPLACED.into()),
             },
             REDUCE | BUILD => {
@@ -94,53 +123,89 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
-    fn pop(&mut self) -> Result<Object<'a>, ErrorKind> {
-        self.stack.pop().ok_or(MISPLACED)
+    fn pop(&mut self) -> Result<Object, PayloadError> {
+        Ok(self.stack.pop().ok_or(MISPLACED)?)
     }
 
-    fn remember(&mut self, key: u64) -> Result<Object<'a>, ErrorKind> {
+    fn remember(&mut self, key: u64) -> Result<Object, PayloadError> {
         let top = self.pop()?;
         self.memo.insert(key, top.clone());
         Ok(top)
     }
 
-    fn tuple(&mut self, start: Option<usize>) -> Result<Object<'a>, ErrorKind> {
+    fn tuple(&mut self, start: Option<usize>) -> Result<Object, PayloadError> {
         let start = start.filter(|&start| start <= self.stack.len()).ok_or(MISPLACED)?;
         Ok(Object::Tuple(self.stack.drain(start..).collect()))
     }
 
-    fn take(&mut self, len: u64) -> Result<&'a [u8], ErrorKind> {
-        let len = usize::try_from(len).map_err(|_| CUT_SHORT)?;
-        self.input.split_off(..len).ok_or(CUT_SHORT)
-    }
-
     /// An unsigned little-endian number of up to 8 bytes.
-    fn number(&mut self, width: u64) -> Result<u64, ErrorKind> {
-        Ok(self.take(width)?.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)))
+    fn number(&mut self, width: u64) -> Result<u64, PayloadError> {
+        (0..width).try_fold(0, |number, place| {
+            Ok(number | u64::from(take(&mut self.input, &mut 1)?[0]) << (8 * place))
+        })
     }
 
-    fn long(&mut self) -> Result<i64, ErrorKind> {
+    fn long(&mut self) -> Result<i64, PayloadError> {
         match self.number(1)? {
             0 => Ok(0),
             width @ 1..=8 => {
                 let unused = 64 - 8 * width;
                 Ok((self.number(width)? << unused) as i64 >> unused)
             }
-            _ => Err(ErrorKind::Overflow),
+            _ => Err(ErrorKind::Overflow.into()),
         }
     }
 
-    fn sized(&mut self, width: u64) -> Result<&'a [u8], ErrorKind> {
-        let len = self.number(width)?;
-        self.take(len)
+    /// Bytes, after a length of `width` bytes.
+    fn bytes(&mut self, width: u64) -> Result<Object, PayloadError> {
+        let (start, mut left) = (self.aside, self.number(width)?);
+        while left > 0 {
+            let part = take(&mut self.input, &mut left)?;
+            (self.set_aside)(part)?;
+            self.aside += part.len() as u64;
+        }
+        Ok(Object::Bytes(start..self.aside))
     }
 
-    fn line(&mut self) -> Result<&'a str, ErrorKind> {
-        let len = self.input.iter().position(|&byte| byte == b'\n').ok_or(CUT_SHORT)?;
-        utf8(&self.take(len as u64 + 1)?[..len])
+    /// UTF-8, after a length of `width` bytes.
+    fn text(&mut self, width: u64) -> Result<Object, PayloadError> {
+        let (start, mut left) = (self.aside, self.number(width)?);
+        let (mut name, mut narrowed, mut lead, mut is_latin1) =
+            (Vec::new(), Vec::new(), None, true);
+        while left > 0 {
+            let part = take(&mut self.input, &mut left)?;
+            name.extend(part.iter().take(NAME_BYTES - name.len()));
+            narrowed.clear();
+            for &byte in part {
+                match (lead.take(), byte) {
+                    (None, ..0x80) => narrowed.push(byte),
+                    (None, 0xc2 | 0xc3) => lead = Some(byte),
+                    (Some(lead), 0x80..0xc0) => narrowed.push(lead << 6 | byte & 0x3f),
+                    _ => is_latin1 = false,
+                }
+            }
+            (self.set_aside)(&narrowed)?;
+            self.aside += narrowed.len() as u64;
+        }
+        let bytes = (is_latin1 && lead.is_none()).then_some(start..self.aside);
+        Ok(Object::Text(String::from_utf8_lossy(&name).into(), bytes))
+    }
+
+    fn line(&mut self) -> Result<String, PayloadError> {
+        let mut line = Vec::new();
+        while line.len() < NAME_BYTES {
+            match self.number(1)? as u8 {
+                b'\n' => break,
+                byte => line.push(byte),
+            }
+        }
+        Ok(String::from_utf8_lossy(&line).into())
     }
 }
 
-fn utf8(bytes: &[u8]) -> Result<&str, ErrorKind> {
-    str::from_utf8(bytes).map_err(|_| ErrorKind::Corrupt("a pickle's text is not UTF-8"))
+/// At least one byte and at most `left`, which is counted down.
+fn take<'a>(input: &'a mut Content<impl Read>, left: &mut u64) -> Result<&'a [u8], PayloadError> {
+    let part = input.next(*left)?;
+    *left -= part.len() as u64;
+    if part.is_empty() { Err(CUT_SHORT.into()) } else { Ok(part) }
 }

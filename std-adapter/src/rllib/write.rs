@@ -2,11 +2,13 @@
 
 use super::opcode::*;
 use super::{PayloadError, numpy};
-use crate::{ArrayView, ErrorKind};
+use crate::{DType, ErrorKind};
 
-/// The bytes of the pickle that go before the array's own, and those that go after.
-pub(super) fn around(array: ArrayView<'_>) -> Result<(Vec<u8>, [u8; 3]), PayloadError> {
-    let dtype = array.dtype();
+/// The bytes of the pickle that go after the array's own.
+pub(super) const AFTER: [u8; 3] = [TUPLE, BUILD, STOP];
+
+/// Those that go before an array of `len` bytes.
+pub(super) fn before(dtype: DType, shape: &[usize], len: usize) -> Result<Vec<u8>, PayloadError> {
     let code = numpy::type_code(dtype).ok_or_else(|| {
         PayloadError::Unsupported(format!("the dtype {dtype}, which NumPy lacks"))
     })?;
@@ -17,15 +19,15 @@ pub(super) fn around(array: ArrayView<'_>) -> Result<(Vec<u8>, [u8; 3]), Payload
 
     // The state: a version, the shape, the dtype, whether it is in Fortran order, and the data.
     pickle.put(&[MARK, BININT1, 1, MARK]);
-    for &dim in array.shape() {
+    for &dim in shape {
         pickle.int(i64::try_from(dim).map_err(|_| ErrorKind::Overflow)?);
     }
     pickle.put(&[TUPLE]).global("numpy", "dtype").text(&code);
     pickle.put(&[NEWFALSE, NEWTRUE, TUPLE3, REDUCE, MARK, BININT1, 3]);
     pickle.text(if dtype.size() == 1 { "|" } else { "<" });
     pickle.put(&[NONE, NONE, NONE]).int(-1).int(-1).put(&[BININT1, 0, TUPLE, BUILD, NEWFALSE]);
-    pickle.put(&[BINBYTES8]).put(&(array.bytes().len() as u64).to_le_bytes());
-    Ok((pickle.0, [TUPLE, BUILD, STOP]))
+    pickle.put(&[BINBYTES8]).put(&(len as u64).to_le_bytes());
+    Ok(pickle.0)
 }
 
 struct Pickle(Vec<u8>);

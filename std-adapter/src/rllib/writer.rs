@@ -1,0 +1,100 @@
+//! Writes a payload of any size, as its elements come.
+
+use std::io::{self, Write};
+
+use super::{PayloadError, write};
+use crate::lz4::{self, BlockSize, FrameOptions, FrameWriter};
+use crate::{DType, ErrorKind, text};
+
+const BLOCK: usize = BlockSize::KiB64.bytes();
+
+/// Takes an array's elements, row-major and little-endian, and writes them as [`pack`](super::pack)
+/// does. [`Reader`](super::Reader) has an example.
+///
+/// After an error in the output, the payload cannot be completed.
+#[derive(Debug)]
+pub struct Writer<W> {
+    output: W,
+    frame: FrameWriter,
+    /// The bytes of elements that there are to be, and that there have been.
+    expected: usize,
+    found: usize,
+    /// Pickle that falls short of a block.
+    pending: Vec<u8>,
+    /// Room for a block of the frame. It starts with the `carried` bytes that fell short of a group
+    /// of three, which base64 cannot yet spell.
+    framed: Vec<u8>,
+    carried: usize,
+    is_torn: bool,
+}
+
+impl<W: Write> Writer<W> {
+    /// Starts a payload. NumPy has no `bf16`, so that is refused.
+    pub fn new(output: W, dtype: DType, shape: &[usize]) -> Result<Self, PayloadError> {
+        let expected = super::byte_len(dtype, shape)?;
+        let pending = write::before(dtype, shape, expected)?;
+        let size = expected.checked_add(pending.len() + write::AFTER.len());
+        let size = size.ok_or(ErrorKind::Overflow)?;
+        let options =
+            FrameOptions::new().with_content_checksum(true).with_content_size(size as u64);
+        let (frame, framed) =
+            (FrameWriter::new(options), vec![0; 2 + lz4::frame_bound(size.min(BLOCK), &options)]);
+        Ok(Self { output, frame, expected, found: 0, pending, framed, carried: 0, is_torn: false })
+    }
+
+    /// Ends the payload, which must have all its elements, and gives the output back.
+    pub fn finish(mut self) -> Result<W, PayloadError> {
+        let (expected, found) = (self.expected, self.found);
+        if found != expected {
+            return Err(ErrorKind::LengthMismatch { expected, found }.into());
+        }
+        self.add(&write::AFTER)?;
+        self.write_block()?;
+        let len = self.carried + self.frame.finish(&mut self.framed[self.carried..])?;
+        self.output.write_all(text::encode(&self.framed[..len])?.as_bytes())?;
+        Ok(self.output)
+    }
+
+    fn add(&mut self, mut bytes: &[u8]) -> Result<(), PayloadError> {
+        while !bytes.is_empty() {
+            let (part, rest) = bytes.split_at(bytes.len().min(BLOCK - self.pending.len()));
+            self.pending.extend_from_slice(part);
+            if self.pending.len() == BLOCK {
+                self.write_block()?;
+            }
+            bytes = rest;
+        }
+        Ok(())
+    }
+
+    fn write_block(&mut self) -> Result<(), PayloadError> {
+        if std::mem::replace(&mut self.is_torn, true) {
+            return Err(io::Error::other("an earlier write failed, so the payload is torn").into());
+        }
+        let len =
+            self.carried + self.frame.write(&self.pending, &mut self.framed[self.carried..])?;
+        self.pending.clear();
+        self.carried = len % 3;
+        self.output.write_all(text::encode(&self.framed[..len - self.carried])?.as_bytes())?;
+        self.framed.copy_within(len - self.carried..len, 0);
+        self.is_torn = false;
+        Ok(())
+    }
+}
+
+impl<W: Write> Write for Writer<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let (expected, found) = (self.expected, self.found.saturating_add(bytes.len()));
+        if found > expected {
+            return Err(PayloadError::from(ErrorKind::LengthMismatch { expected, found }).into());
+        }
+        self.add(bytes)?;
+        self.found = found;
+        Ok(bytes.len())
+    }
+
+    /// Flushes the output. What falls short of a block goes out only with [`Writer::finish`].
+    fn flush(&mut self) -> io::Result<()> {
+        self.output.flush()
+    }
+}
