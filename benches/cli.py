@@ -1,11 +1,13 @@
-"""Times `batchwire pack` beside `lz4 -1`, and measures the program's memory.
+"""Times `batchwire pack` beside `lz4 -1` and `stats` beside NumPy, and measures their memory.
 
-Usage: cli.py PROGRAM RECORDINGS [speed | memory]
+Usage: cli.py PROGRAM RECORDINGS [speed | stats | memory]
 """
 
 import io
+import math
 import os
 import statistics
+import struct
 import subprocess
 import sys
 import tempfile
@@ -33,16 +35,37 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print()
 
 
-def repeated(recording: Path, size: int) -> Iterator[bytes]:
-    """An .npy file of about `size` bytes. Each copy is too far back for either codec to see."""
+def copies(recording: Path, size: int) -> tuple[str, tuple[int, ...], list[bytes]]:
+    """The dtype, shape and data of about `size` bytes. No copy is near enough for LZ4 to see."""
     array = np.load(recording)
-    copies = -(-size // array.nbytes)
-    header, data = io.BytesIO(), array.tobytes()
-    shape = (copies * len(array), *array.shape[1:])
-    facts = {"descr": array.dtype.str, "fortran_order": False, "shape": shape}
+    count = -(-size // array.nbytes)
+    return array.dtype.str, (count * len(array), *array.shape[1:]), [array.tobytes()] * count
+
+
+def npy(
+    dtype: str, shape: tuple[int, ...], data: list[bytes], fortran: bool = False
+) -> Iterator[bytes]:
+    header = io.BytesIO()
+    facts = {"descr": dtype, "fortran_order": fortran, "shape": shape}
     np.lib.format.write_array_header_1_0(header, facts)  # type: ignore[no-untyped-call, unused-ignore]
     yield header.getvalue()
-    yield from [data] * copies
+    yield from data
+
+
+def save_payload(shape: tuple[int, ...], data: list[bytes], order: bytes, path: Path) -> None:
+    """Saves bytes as RLlib packs them, with linked blocks, but without holding them."""
+    dims = b"".join(struct.pack("<ci", b"J", dim) for dim in shape)
+    before = b"\x80\x05cnumpy._core.numeric\n_frombuffer\n(\x96"
+    before += struct.pack("<Q", math.prod(shape))
+    dtype = b"cnumpy\ndtype\n\x8c\x02u1\x89\x88\x87R(K\x03\x8c\x01|NNNK\0K\0K\0tb"
+    after = dtype + b"(" + dims + b"t\x8c\x01" + order + b"tR."
+    pipeline = "lz4 -1 -B4 -BD --no-frame-crc | base64"
+    with (
+        path.open("wb") as file,
+        subprocess.Popen(pipeline, shell=True, stdin=subprocess.PIPE, stdout=file) as child,
+    ):
+        assert child.stdin is not None
+        child.stdin.writelines([before, *data, after])
 
 
 def seconds(command: Sequence[str | Path], output: Path, then_sync: bool) -> float:
@@ -61,7 +84,7 @@ def speed(program: str, recordings: Path, folder: Path) -> None:
     rows = []
     for case in CASES:
         with source.open("wb") as file:
-            file.writelines(repeated(recordings / f"{case}.npy", FILE_BYTES))
+            file.writelines(npy(*copies(recordings / f"{case}.npy", FILE_BYTES)))
         turns = [
             (
                 seconds([program, "pack", source, "-o"], ours, then_sync=False),
@@ -79,6 +102,39 @@ def speed(program: str, recordings: Path, folder: Path) -> None:
     table(["data", *speeds, "our ratio", "lz4's ratio"], rows)
 
 
+def numpy_seconds(source: Path) -> float:
+    """The figures that `stats` gives, for each channel where it gives those."""
+    start = time.perf_counter()
+    array = np.load(source, mmap_mode="r")
+    axis = 0 if array[0].size <= 1024 else None
+    if array.dtype.kind == "f":
+        np.isnan(array).sum(axis)
+    np.nansum(array, axis, dtype=np.float64 if array.dtype.kind == "f" else np.int64)
+    np.fmin.reduce(array, axis)
+    np.fmax.reduce(array, axis)
+    return time.perf_counter() - start
+
+
+def stats(program: str, recordings: Path, folder: Path) -> None:
+    source, stream = folder / "in.npy", folder / "in.bwire"
+
+    def our_seconds() -> float:
+        start = time.perf_counter()
+        subprocess.run([program, "stats", stream], check=True, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - start
+
+    rows = []
+    for case in [CASES[0], *CASES[3:]]:
+        with source.open("wb") as file:
+            file.writelines(npy(*copies(recordings / f"{case}.npy", FILE_BYTES)))
+        subprocess.run([program, "pack", source, "--force", "-o", stream], check=True)
+        turns = [(our_seconds(), numpy_seconds(source)) for _ in range(TURNS)]
+        ours, numpy = (statistics.median(times) for times in zip(*turns, strict=True))
+        speeds = [f"{source.stat().st_size / taken / 1e6:.0f}" for taken in (ours, numpy)]
+        rows.append([case, *speeds, f"{numpy / ours:.2f}"])
+    table(["data", "stats, MB/s", "NumPy, MB/s", "stats over NumPy"], rows)
+
+
 def peak_mib(command: Sequence[str | Path], folder: Path, feed: Iterable[bytes] = ()) -> float:
     # Through GNU time: a child of this process would start with this process's peak.
     timed = ["time", "--format=%M", f"--output={folder / 'peak'}", *command]
@@ -90,20 +146,36 @@ def peak_mib(command: Sequence[str | Path], folder: Path, feed: Iterable[bytes] 
     return int((folder / "peak").read_text()) / 1024
 
 
+def peaks_at(size: int, program: str, recordings: Path, folder: Path) -> dict[str, float]:
+    stream, payload = folder / "large.bwire", folder / "large.b64"
+    dtype, shape, data = copies(recordings / f"{CASES[0]}.npy", size)
+
+    def pack(source: str | Path, feed: Iterable[bytes] = ()) -> float:
+        return peak_mib([program, "pack", source, "--force", "-o", stream], folder, feed)
+
+    def unpack(source: Path, form: str) -> float:
+        return peak_mib([program, "unpack", source, "--format", form, "-o", "-"], folder)
+
+    peaks = {}
+    for case, dims in [("frames", shape), ("one row", (1, math.prod(shape)))]:
+        peaks[f"{case}: pack, from a pipe"] = pack("-", npy(dtype, dims, data))
+        for form in ["npy", "npz", "b64"]:
+            peaks[f"{case}: unpack to .{form}"] = unpack(stream, form)
+        for command in ["inspect", "stats"]:
+            peaks[f"{case}: {command}"] = peak_mib([program, command, stream], folder)
+    three_axes = (shape[3], shape[1] * shape[2], shape[0])
+    peaks["four rows in Fortran order: pack"] = pack("-", npy(dtype, three_axes, data, True))
+    save_payload(shape, data, b"C", payload)
+    peaks["payload: pack"] = pack(payload)
+    peaks["payload: unpack to .npy"] = unpack(payload, "npy")
+    save_payload(shape[::-1], data, b"F", payload)
+    peaks["payload in Fortran order: pack"] = pack(payload)
+    return peaks
+
+
 def memory(program: str, recordings: Path, folder: Path) -> None:
-    stream = folder / "large.bwire"
-    commands: dict[str, list[str | Path]] = {
-        "pack, from a pipe": ["pack", "-", "--force", "-o", stream],
-        "unpack to .npy": ["unpack", stream, "--format", "npy", "-o", "-"],
-        "unpack to .npz": ["unpack", stream, "--format", "npz", "-o", "-"],
-        "inspect": ["inspect", stream],
-        "stats": ["stats", stream],
-    }
-    peaks: dict[str, list[float]] = {name: [] for name in commands}
-    for size in [10**9, 10**10]:
-        for name, command in commands.items():
-            feed = repeated(recordings / f"{CASES[0]}.npy", size) if command[0] == "pack" else ()
-            peaks[name].append(peak_mib([program, *command], folder, feed))
+    first, second = (peaks_at(size, program, recordings, folder) for size in [10**9, 10**10])
+    peaks = {name: (first[name], second[name]) for name in first}
     rows = [
         [name, f"{small:.1f}", f"{large:.1f}", "yes" if large < min(256, 1.1 * small) else "NO"]
         for name, (small, large) in peaks.items()
@@ -113,7 +185,7 @@ def memory(program: str, recordings: Path, folder: Path) -> None:
 
 def main() -> None:
     program, recordings, *chosen = sys.argv[1:]
-    for part in [speed, memory]:
+    for part in [speed, stats, memory]:
         if not chosen or part.__name__ in chosen:
             with tempfile.TemporaryDirectory() as folder:
                 part(program, Path(recordings), Path(folder))

@@ -76,7 +76,7 @@ class Interop(unittest.TestCase):
             file = saved(np.lib.format.write_array, array, version)
             self.assert_same(load(convert(file, "npy", "--rows", "2")), array)
 
-    def test_a_fortran_array_of_several_bands_keeps_its_bits(self):
+    def test_a_fortran_array_of_several_tiles_keeps_its_bits(self):
         for shape in [(700_001, 3, 2), (3, 1500, 1001)]:
             array = np.asfortranarray(noise("<f8", shape))
             self.assert_same(load(convert(saved(np.save, array), "npy")), array)
@@ -116,6 +116,14 @@ class Interop(unittest.TestCase):
         for value, protocol in itertools.product(values, [2, 3, 4, 5]):
             file = run(payload(value, protocol), "unpack", "--format", "npy")
             self.assert_same(load(file), value)
+
+    def test_a_payload_with_rows_over_the_packet_limit_keeps_its_bits(self):
+        array = noise(">f4", (2, 1100, 300))
+        layouts = [array, np.asfortranarray(array), array.transpose(0, 2, 1)]
+        for value, protocol in itertools.product(layouts, [2, 5]):
+            stream = run(payload(value, protocol), "pack", "--packet-limit", "1")
+            frame = base64.b64decode(run(stream, "unpack", "--format", "b64"), validate=True)
+            self.assert_same(pickle.loads(lz4.frame.decompress(frame)), value)
 
     def test_other_payloads_are_refused_by_name(self):
         for value, name in [

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint::FilePath};
 
+use crate::packet_limit::PacketLimit;
+
 /// Packs, records, inspects and converts streams of training samples.
 #[derive(Parser)]
 #[command(
@@ -88,6 +90,8 @@ pub struct Pack {
     /// Leave out this column or array; may be repeated
     #[arg(long, value_name = "NAME")]
     pub exclude: Vec<String>,
+    #[command(flatten)]
+    pub limit: PacketLimit,
     #[command(flatten, next_help_heading = "CSV, where the file does not make it plain")]
     pub csv: Csv,
 }
@@ -132,6 +136,8 @@ pub struct Unpack {
     /// Add each row's source, boot id, sequence number and device time as columns
     #[arg(long)]
     pub stamps: bool,
+    #[command(flatten)]
+    pub limit: PacketLimit,
 }
 
 #[derive(Args)]
@@ -158,6 +164,8 @@ pub struct Inspect {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub limit: PacketLimit,
 }
 
 #[derive(Args)]
@@ -179,6 +187,8 @@ pub struct Stats {
     pub force: bool,
     #[command(flatten)]
     pub choice: Choice,
+    #[command(flatten)]
+    pub limit: PacketLimit,
 }
 
 #[derive(Args)]

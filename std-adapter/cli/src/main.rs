@@ -2,9 +2,13 @@
 
 mod args;
 mod commands;
+mod flattened;
 mod formats;
+mod group;
 mod input;
 mod output;
+mod packet_limit;
+mod packing;
 mod selection;
 mod survey;
 mod terminal;

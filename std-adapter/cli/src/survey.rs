@@ -1,22 +1,20 @@
 //! A first pass over a stream. It checks every packet and counts, and decodes nothing.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fmt;
-use std::io::{BufWriter, Write};
+use std::io::BufWriter;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use batchwire::packet::{EncodedField, Packet};
-use batchwire::schema::{FieldKind, Schema};
-use batchwire::stream::{Event, Incident, Mode, Notice, Reader, Report, StreamError};
+use batchwire::stream::{Event, Incident, Mode, Notice, Reader, Report, StreamError, Writer};
+use batchwire::{ErrorKind, Limit};
 
-use crate::formats::{Column, Content, payload};
+use crate::formats::{Content, payload};
+use crate::group::Group;
 use crate::input::{self, Input, Region};
+use crate::packet_limit::PacketLimit;
+use crate::packing::{self, Part};
 use crate::terminal::{self, Progress};
-
-/// The metadata of a packet whose 0-d values are only those of the packet before, carried along
-/// because every packet has every field.
-pub const SCALARS_REPEAT: &[u8] = b"0-d values repeat";
 
 /// How many incidents are listed beside a result.
 const LISTED: usize = 20;
@@ -36,6 +34,7 @@ impl std::error::Error for Damage {}
 pub struct Survey {
     stream: Region,
     mode: Mode,
+    pub limit: PacketLimit,
     pub report: Report,
     pub sources: Vec<(u32, Report)>,
     /// In order of first appearance.
@@ -44,47 +43,21 @@ pub struct Survey {
     notices: u64,
 }
 
-/// The packets of one source that have one schema.
-pub struct Group {
-    pub source: u32,
-    pub hash: u32,
-    pub schema: Vec<u8>,
-    pub packets: u64,
-    pub rows: u64,
-    pub fields: Vec<FieldTotals>,
-}
-
-pub struct FieldTotals {
-    pub column: Column,
-    pub has_rows: bool,
-    pub rows: u64,
-    pub decoded: u64,
-    pub encoded: u64,
-    pub filters: BTreeSet<String>,
-}
-
-/// The rows that `field` adds, after `so_far` from earlier packets. A 0-d value is one row.
-pub fn new_rows(packet: &Packet<'_>, field: &EncodedField<'_>, so_far: u64) -> usize {
-    let repeats =
-        field.field().kind() != FieldKind::Rows && packet.metadata() == Some(SCALARS_REPEAT);
-    if repeats && so_far > 0 { 0 } else { field.rows() }
-}
-
 /// Whether rows are, or may be, absent because of `incident`.
 pub fn is_loss(incident: Incident) -> bool {
     !matches!(incident, Incident::Repeated | Incident::SchemaChange | Incident::BeforeSchema)
 }
 
 impl Survey {
-    pub fn of(path: &Path, mode: Mode) -> Result<Self> {
-        Self::make(path, mode).with_context(|| input::name(path))
+    pub fn of(path: &Path, mode: Mode, limit: PacketLimit) -> Result<Self> {
+        Self::make(path, mode, limit).with_context(|| input::name(path))
     }
 
-    fn make(path: &Path, mode: Mode) -> Result<Self> {
+    fn make(path: &Path, mode: Mode, limit: PacketLimit) -> Result<Self> {
         let input = Input::open(path)?;
         let content = Content::of(input.start());
         let stream = match content {
-            Content::Payload => in_scratch_file(&batchwire::pack(&payload::load(input)?)?)?,
+            Content::Payload => repack(input, limit)?,
             Content::TextStream => {
                 let mut file = BufWriter::new(input::scratch_file()?);
                 payload::decode_packets(input, &mut file)?;
@@ -97,26 +70,29 @@ impl Survey {
         };
         let (mut groups, mut places) = (Vec::new(), HashMap::new());
         let (mut first_notices, mut notices) = (Vec::new(), 0);
-        let reader = walk(&stream, mode, "checking", |event| {
+        let reader = walk(&stream, mode, limit, "checking", |event| {
             match event {
                 Event::Notice(notice) => {
+                    check_skipped(notice, limit)?;
                     first_notices.extend((first_notices.len() < LISTED).then_some(notice));
                     notices += 1;
                 }
-                Event::Packet(packet, _) => {
+                Event::Packet(packet, offset) => {
                     let (source, schema) = (packet.stamp().source, packet.schema());
                     let place = *places.entry((source, schema.hash())).or_insert_with(|| {
                         groups.push(Group::new(source, schema));
                         groups.len() - 1
                     });
-                    groups[place].count(&packet)?;
+                    groups[place].count(&packet, offset)?;
                 }
             }
             Ok(())
         });
         if let (Err(error), Content::Other) = (&reader, content) {
             // Whether this is a stream at all shows only further on.
-            let mut rest = Reader::new(stream.clone()).with_mode(Mode::Salvage);
+            let mut rest = Reader::new(stream.clone())
+                .with_mode(Mode::Salvage)
+                .with_limits(limit.for_readers());
             let is_stream = !error.is::<Damage>() || rest.next_packet()?.is_some();
             ensure!(is_stream || rest.sources().next().is_some(), NOT_A_STREAM);
         }
@@ -126,7 +102,14 @@ impl Survey {
             content != Content::Other || stream.len() == 0 || !sources.is_empty(),
             NOT_A_STREAM
         );
-        Ok(Self { stream, mode, report, sources, groups, first_notices, notices })
+        groups.iter_mut().for_each(Group::abandon_run);
+        if let (Mode::Strict, Some(&offset)) =
+            (mode, groups.iter().flat_map(|group| &group.left_out).min())
+        {
+            let cause = ErrorKind::Corrupt("a row that is spread over packets is not whole");
+            bail!(Damage(batchwire::Error::from(cause).at(offset)));
+        }
+        Ok(Self { stream, mode, limit, report, sources, groups, first_notices, notices })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -139,13 +122,21 @@ impl Survey {
         doing: &'static str,
         each: impl FnMut(Event<'_>) -> Result<()>,
     ) -> Result<()> {
-        let reader = walk(&self.stream, self.mode, doing, each)?;
+        let reader = walk(&self.stream, self.mode, self.limit, doing, each)?;
         ensure!(reader.report() == self.report, "the input changed while it was being read");
         Ok(())
     }
 
+    /// What to say of good packets that have only part of a row, if there are any.
+    pub fn left_out(&self) -> Option<String> {
+        let count: usize = self.groups.iter().map(|group| group.left_out.len()).sum();
+        (count > 0)
+            .then(|| format!("{count} good packets are left out: the rest of their row is lost"))
+    }
+
     /// Tells of gaps and damage on standard error.
     pub fn report_losses(&self) {
+        self.left_out().inspect(|message| terminal::say(message));
         if self.report.is_lossless() && self.report.reboots == 0 {
             return;
         }
@@ -159,20 +150,54 @@ impl Survey {
 
 const NOT_A_STREAM: &str = "it holds no packet: it is neither a stream nor an RLlib payload";
 
-fn in_scratch_file(bytes: &[u8]) -> Result<Region> {
-    let mut file = input::scratch_file()?;
-    file.write_all(bytes).context("cannot write a scratch file")?;
-    Ok(Region::whole(file)?)
+/// A payload as a stream, in a scratch file.
+fn repack(input: Input, limit: PacketLimit) -> Result<Region> {
+    let mut parts = vec![Part::new("its array".into(), payload::read(input)?)];
+    packing::flatten(parts.iter_mut(), limit);
+    let mut writer = Writer::whole(input::scratch_file()?)?;
+    let written = packing::write(parts, None, limit, &mut writer);
+    let file = written.and_then(|()| Ok(writer.finish()?));
+    Ok(Region::whole(
+        file.context("cannot write a scratch file; set TMPDIR to a folder with more room")?,
+    )?)
+}
+
+/// A packet that is only too large is not damaged, and is not to be salvaged around.
+fn check_size(cause: ErrorKind, offset: u64, limit: PacketLimit) -> Result<()> {
+    match cause {
+        ErrorKind::LimitExceeded { limit: Limit::PacketBytes, found, .. }
+            if PacketLimit::can_allow(found) =>
+        {
+            bail!("the packet at byte {offset} {}", limit.refusal(found))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_skipped(notice: Notice, limit: PacketLimit) -> Result<()> {
+    if let Incident::Skipped { bytes, cause } | Incident::Damaged { bytes, cause } = notice.incident
+    {
+        check_size(cause, notice.offset, limit)?;
+        // A reader gives only the first cause for a run of bytes.
+        if bytes > limit.bytes_read() as u64 {
+            terminal::say(format_args!(
+                "note: the damage at byte {} may hide a packet that is over {limit}; see --packet-limit",
+                notice.offset
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn walk(
     stream: &Region,
     mode: Mode,
+    limit: PacketLimit,
     doing: &'static str,
     mut each: impl FnMut(Event<'_>) -> Result<()>,
 ) -> Result<Reader<Region>> {
     let mut progress = Progress::new(doing, stream.len());
-    let mut reader = Reader::new(stream.clone()).with_mode(mode);
+    let mut reader = Reader::new(stream.clone()).with_mode(mode).with_limits(limit.for_readers());
     loop {
         match reader.next_event() {
             Ok(Some(event)) => {
@@ -182,39 +207,12 @@ fn walk(
                 each(event)?;
             }
             Ok(None) => return Ok(reader),
-            Err(StreamError::Data(error)) if mode == Mode::Strict => bail!(Damage(error)),
+            Err(StreamError::Data(error)) if mode == Mode::Strict => {
+                check_size(error.kind(), error.offset().unwrap_or(0), limit)?;
+                ensure!(!matches!(error.kind(), ErrorKind::OutOfMemory(_)), error);
+                bail!(Damage(error))
+            }
             Err(other) => bail!(other),
         }
-    }
-}
-
-impl Group {
-    fn new(source: u32, schema: Schema<'_>) -> Self {
-        let totals = schema.fields().map(|field| FieldTotals {
-            column: Column::of(&field),
-            has_rows: field.kind() == FieldKind::Rows,
-            rows: 0,
-            decoded: 0,
-            encoded: 0,
-            filters: BTreeSet::new(),
-        });
-        let (hash, fields) = (schema.hash(), totals.collect());
-        Self { source, hash, schema: schema.bytes().to_vec(), packets: 0, rows: 0, fields }
-    }
-
-    fn count(&mut self, packet: &Packet<'_>) -> Result<()> {
-        let hash = self.hash;
-        ensure!(packet.schema().bytes() == self.schema, "two schemas have the hash {hash:08x}");
-        self.packets += 1;
-        self.rows = self.rows.saturating_add(packet.rows() as u64);
-        for (totals, field) in self.fields.iter_mut().zip(packet.fields()) {
-            totals.rows = totals.rows.saturating_add(new_rows(packet, &field, totals.rows) as u64);
-            totals.decoded += field.decoded_len() as u64;
-            totals.encoded += field.encoded_len() as u64;
-            if field.decoded_len() > 0 {
-                totals.filters.insert(field.filter().to_string());
-            }
-        }
-        Ok(())
     }
 }

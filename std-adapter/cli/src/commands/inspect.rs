@@ -7,12 +7,13 @@ use batchwire::stream::{Event, Incident, Mode, Notice, Report};
 use serde_json::{Value, json};
 
 use crate::args::Inspect;
+use crate::group::{FieldTotals, Group};
 use crate::output::Output;
-use crate::survey::{FieldTotals, Group, Survey};
+use crate::survey::Survey;
 use crate::terminal;
 
 pub fn run(args: &Inspect) -> Result<()> {
-    let survey = Survey::of(&args.input, Mode::Salvage)?;
+    let survey = Survey::of(&args.input, Mode::Salvage, args.limit)?;
     let mut out = Output::stdout();
     if args.json { write_json(&survey, &mut out) } else { write_text(&survey, &mut out) }?;
     out.commit()
@@ -59,7 +60,9 @@ fn write_text(survey: &Survey, out: &mut Output) -> Result<()> {
             rows.extend(group.fields.iter().map(|field| {
                 vec![
                     field.column.name(),
-                    field.column.type_in_words() + if field.has_rows { "" } else { " (0-d)" },
+                    field.column.type_in_words()
+                        + if field.has_rows { "" } else { " (0-d)" }
+                        + if field.place.is_flattened() { " (flattened)" } else { "" },
                     field.filters.iter().cloned().collect::<Vec<_>>().join(", "),
                     field.rows.to_string(),
                     field.decoded.to_string(),
@@ -72,7 +75,9 @@ fn write_text(survey: &Survey, out: &mut Output) -> Result<()> {
     }
     let mut gap = "\n";
     for_each_notice(survey, |notice| writeln!(out, "{}{notice}", std::mem::take(&mut gap)))?;
-    if survey.report.is_lossless() {
+    if let Some(left_out) = survey.left_out() {
+        writeln!(out, "{left_out}")?;
+    } else if survey.report.is_lossless() {
         writeln!(out, "\nnothing is lost or damaged")?;
     }
     Ok(())
@@ -84,6 +89,7 @@ fn write_json(survey: &Survey, out: &mut Output) -> Result<()> {
             "name": field.column.name(),
             "dtype": field.column.dtype.name(),
             "row_shape": field.has_rows.then_some(&field.column.row_shape),
+            "flattened": field.place.is_flattened(),
             "time": field.column.time_in_words(),
             "rows": field.rows,
             "filters": field.filters,

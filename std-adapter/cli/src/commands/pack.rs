@@ -4,29 +4,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use batchwire::stream::Writer;
-use batchwire::{ArrayView, Filter, Limit, Limits, Nested, Packer};
+use batchwire::{Filter, Limit, Limits, Packer};
 
 use crate::args::{self, Pack};
-use crate::formats::{
-    self, Column, Content, Exclusions, Table, csv, npy, npz, payload, safetensors,
-};
+use crate::formats::{Column, Content, Exclusions, csv, npy, npz, payload, safetensors};
 use crate::input::{self, Input};
 use crate::output::{self, Output};
-use crate::survey::SCALARS_REPEAT;
-use crate::terminal::Progress;
-
-const PACKET_BYTES: usize = 4 << 20;
-
-/// A table that is being packed.
-struct Part {
-    /// The input, for messages.
-    origin: String,
-    table: Table,
-    rows_left: usize,
-    /// The rows that the buffers hold.
-    rows: usize,
-    buffers: Vec<Vec<u8>>,
-}
+use crate::packing::{self, Part};
+use crate::terminal;
 
 pub fn run(args: &Pack) -> Result<()> {
     let from_stdin = args.inputs.iter().filter(|path| *path == Path::new("-")).count();
@@ -41,13 +26,35 @@ pub fn run(args: &Pack) -> Result<()> {
     let output = Output::create(&args.output.path, args.output.force)?;
     let mut writer = Writer::whole(output)?.with_packer(Packer::new().with_filter(filter));
     let exclusions = Exclusions::new(&args.exclude);
-    let rows = args.rows.map(Into::into);
+    let mut is_first = true;
+    let mut write = |mut parts: Vec<Part>| {
+        // An array with no rows must still have the schema of those that follow it.
+        let counts = |part: &&mut Part| args.concat || part.table.rows != Some(0);
+        packing::flatten(parts.iter_mut().filter(counts), args.limit);
+        if std::mem::take(&mut is_first) {
+            note_flattened(&parts, args);
+        }
+        packing::write(parts, args.rows.map(Into::into), args.limit, &mut writer)
+    };
     if args.concat {
-        concat(args, &exclusions, |parts| write(parts, rows, &mut writer))?;
+        concat(args, &exclusions, write)?;
     } else {
-        write(side_by_side(args, &exclusions)?, rows, &mut writer)?;
+        write(side_by_side(args, &exclusions)?)?;
     }
     writer.finish()?.commit()
+}
+
+fn note_flattened(parts: &[Part], args: &Pack) {
+    let columns =
+        parts.iter().filter(|part| part.is_flattened).flat_map(|part| &part.table.columns);
+    let names: Vec<String> = columns.map(Column::name).collect();
+    if !names.is_empty() {
+        terminal::say(format_args!(
+            "note: one row is over {}, so {names:?} is stored flattened. `batchwire unpack` gives \
+             its shape back, and other readers get a dict; see --packet-limit",
+            args.limit
+        ));
+    }
 }
 
 fn side_by_side(args: &Pack, exclusions: &Exclusions<'_>) -> Result<Vec<Part>> {
@@ -157,100 +164,4 @@ fn load(path: &Path, input: Input, args: &Pack, exclusions: &Exclusions<'_>) -> 
     };
     let tables = tables().context(name.clone())?;
     Ok(tables.into_iter().map(|table| Part::new(name.clone(), table)).collect())
-}
-
-fn write(mut parts: Vec<Part>, rows: Option<usize>, writer: &mut Writer<Output>) -> Result<()> {
-    ensure!(parts.iter().any(|part| !part.buffers.is_empty()), "the input has no field to pack");
-    let bytes_left = |parts: &[Part], rows: usize| {
-        let each =
-            parts.iter().map(|part| part.row_bytes().saturating_mul(part.rows_left.min(rows)));
-        each.fold(0usize, usize::saturating_add)
-    };
-    let total = bytes_left(&parts, usize::MAX);
-    let mut progress = Progress::new("packing", total as u64);
-    let has_scalars = parts.iter().any(|part| part.table.rows.is_none());
-    for is_first in std::iter::once(true).chain(std::iter::repeat(false)) {
-        let rows = match bytes_left(&parts, 1) {
-            0 => usize::MAX,
-            row_bytes => rows.unwrap_or((PACKET_BYTES / row_bytes).max(1)),
-        };
-        let (bytes, most) = (bytes_left(&parts, rows), Limits::DEFAULT.get(Limit::DecodedBytes));
-        ensure!(
-            bytes <= most,
-            "a packet of {rows} rows has {bytes} bytes, over the limit of {most}"
-        );
-        for part in &mut parts {
-            part.advance(rows).with_context(|| part.origin.clone())?;
-        }
-        let mut batch = Nested::None;
-        for part in &parts {
-            for (column, bytes) in part.table.columns.iter().zip(&part.buffers) {
-                let array = part.view(column, bytes).with_context(|| part.origin.clone())?;
-                insert(&mut batch, &column.path, array);
-            }
-        }
-        match has_scalars && !is_first {
-            true => writer.write_with_metadata(&batch, SCALARS_REPEAT)?,
-            false => writer.write(&batch)?,
-        }
-        progress.reach(total.saturating_sub(bytes_left(&parts, usize::MAX)) as u64);
-        if parts.iter().all(|part| part.rows_left == 0) {
-            break;
-        }
-    }
-    parts.iter_mut().try_for_each(|part| part.table.source.finish().context(part.origin.clone()))
-}
-
-/// Columns under one key come together, so only the last key can be met again.
-fn insert<'a>(tree: &mut Nested<ArrayView<'a>>, path: &[String], array: ArrayView<'a>) {
-    let Some((key, rest)) = path.split_first() else { return *tree = Nested::Leaf(array) };
-    let mut items = match std::mem::replace(tree, Nested::None) {
-        Nested::Dict(items) => items,
-        _ => Vec::new(),
-    };
-    let is_open = |(last, child): &mut (String, _)| {
-        last == key && !rest.is_empty() && matches!(child, Nested::Dict(_))
-    };
-    let mut item = items.pop_if(is_open).unwrap_or_else(|| (key.clone(), Nested::None));
-    insert(&mut item.1, rest, array);
-    items.push(item);
-    *tree = Nested::Dict(items);
-}
-
-impl Part {
-    fn new(origin: String, table: Table) -> Self {
-        let buffers = vec![Vec::new(); table.columns.len()];
-        Self { origin, rows_left: table.rows.unwrap_or(1), rows: 0, buffers, table }
-    }
-
-    fn row_bytes(&self) -> usize {
-        self.table.columns.iter().map(Column::row_bytes).fold(0, usize::saturating_add)
-    }
-
-    /// Reads up to `rows` more. A 0-d array stays in its buffer.
-    fn advance(&mut self, rows: usize) -> Result<()> {
-        self.rows = rows.min(self.rows_left);
-        self.rows_left -= self.rows;
-        if self.rows == 0 && self.table.rows.is_none() {
-            return Ok(());
-        }
-        for (column, buffer) in self.table.columns.iter().zip(&mut self.buffers) {
-            formats::resize(buffer, column.row_bytes() * self.rows)?;
-            if self.rows == 0 {
-                buffer.shrink_to_fit();
-            }
-        }
-        self.table.source.read(self.rows, &mut self.buffers)
-    }
-
-    fn view<'a>(&self, column: &Column, bytes: &'a [u8]) -> Result<ArrayView<'a>> {
-        let rows = self.table.rows.map(|_| self.rows);
-        let shape: Vec<usize> = rows.into_iter().chain(column.row_shape.iter().copied()).collect();
-        let mut array = ArrayView::from_bytes(column.dtype, &shape, bytes)?;
-        if rows.is_none() && self.rows == 0 && !shape.is_empty() {
-            // An array within a 0-d record has rows of its own, which have all gone out.
-            array = array.slice_rows(0..0)?;
-        }
-        Ok(column.time.map_or(Ok(array), |time| array.with_time(time))?)
-    }
 }

@@ -20,7 +20,8 @@ pub fn run(args: &Unpack) -> Result<()> {
         output::check_binary(path)?;
     }
     let mut output = Output::create(path, args.output.force)?;
-    let survey = Survey::of(&args.input, if args.salvage { Mode::Salvage } else { Mode::Strict })?;
+    let mode = if args.salvage { Mode::Salvage } else { Mode::Strict };
+    let survey = Survey::of(&args.input, mode, args.limit)?;
     survey.report_losses();
     let selection = Selection::new(&survey, &args.choice, args.stamps)?;
     if matches!(format, Format::Npy | Format::B64) {

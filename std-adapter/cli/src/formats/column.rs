@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
-use batchwire::DType;
 use batchwire::schema::{Epoch, Field, Time};
+use batchwire::{ArrayView, DType};
 
 #[derive(Clone, PartialEq)]
 pub struct Column {
@@ -37,6 +37,12 @@ impl Column {
 
     pub fn row_bytes(&self) -> usize {
         self.channels().saturating_mul(self.dtype.size())
+    }
+
+    /// `bytes` as an array of this column's elements.
+    pub fn view<'a>(&self, shape: &[usize], bytes: &'a [u8]) -> batchwire::Result<ArrayView<'a>> {
+        let array = ArrayView::from_bytes(self.dtype, shape, bytes)?;
+        self.time.map_or(Ok(array), |time| array.with_time(time))
     }
 
     /// Such as `accel[2]`.

@@ -11,12 +11,16 @@ pub struct Table {
     pub columns: Vec<Column>,
     /// `None` for a 0-d array, which is read as one row.
     pub rows: Option<usize>,
+    /// A record is the least that can be read: an element, a structure or a line of text.
+    pub records_in_row: usize,
+    /// What must be held to read one, with any members that are left out.
+    pub record_bytes: usize,
     pub source: Box<dyn RowSource>,
 }
 
 pub trait RowSource {
-    /// Fills one buffer for each column, each already of the right length, with the next rows.
-    fn read(&mut self, rows: usize, buffers: &mut [Vec<u8>]) -> Result<()>;
+    /// Fills one buffer for each column, each already of the right length, with the next records.
+    fn read(&mut self, records: usize, buffers: &mut [Vec<u8>]) -> Result<()>;
 
     /// Checks, after the last row, that the input ends as it should.
     fn finish(&mut self) -> Result<()>;
@@ -26,7 +30,14 @@ impl Table {
     /// An array whose elements `data` holds as a stream does.
     pub fn plain(mut column: Column, data: impl Read + 'static) -> Self {
         let rows = (!column.row_shape.is_empty()).then(|| column.row_shape.remove(0));
-        Self { columns: vec![column], rows, source: Box::new(Plain(data)) }
+        let (records_in_row, record_bytes) = (column.channels(), column.dtype.size());
+        Self {
+            columns: vec![column],
+            rows,
+            records_in_row,
+            record_bytes,
+            source: Box::new(Plain(data)),
+        }
     }
 }
 
@@ -36,7 +47,7 @@ impl<R: Read> RowSource for Plain<R> {
     fn read(&mut self, _: usize, buffers: &mut [Vec<u8>]) -> Result<()> {
         match self.0.read_exact(&mut buffers[0]) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                bail!("it is cut short: it has fewer rows than its header says")
+                bail!("it is cut short: it has less data than its header says")
             }
             other => Ok(other?),
         }

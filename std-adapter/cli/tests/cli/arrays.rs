@@ -150,7 +150,7 @@ fn a_broken_npy_file_is_refused_with_its_cause() {
         assert_eq!(folder.names(), ["in.npy"]);
     }
     let lie = npy("'<u2'", "(1, 1000000000000)", &[]);
-    Folder::new().pipe(&lie, "pack - -o a.bwire").fails(&["over the limit"]);
+    Folder::new().pipe(&lie, "pack - -o a.bwire").fails(&["cut short"]);
 }
 
 #[test]

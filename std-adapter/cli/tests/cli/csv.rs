@@ -47,7 +47,7 @@ fn each_way_of_saving_a_table_gives_the_clean_files_result() {
         CLEAN.replace('\n', ",\n"),
         CLEAN.replace('\n', "\n\n  \n,,\n"),
         CLEAN.replace(',', " , "),
-        CLEAN.trim_end().to_owned(),
+        quoted[..quoted.len() - 2].to_owned(),
         quoted[..quoted.len() - 1].to_owned(),
         quoted[..quoted.len() - 1].replace(',', ", "),
         format!("\u{feff}{CLEAN}"),
@@ -193,21 +193,69 @@ fn a_text_column_is_refused_by_name_until_it_is_left_out() {
     refuses("x,y\n1,2\n3,\"4\n5,6\n", &["line 3", "quote"]);
 }
 
+/// The cells of a last column, the last of which is as its writer would spell it.
+const LAST_COLUMNS: [&[&str]; 13] = [
+    &["10.75", "11.25", "12.25"],
+    &["10.5", "0.25", "12.25"],
+    &["9.75", "9.99", "10.25"],
+    &["5", "120", "-37", "104"],
+    &["7", "8", "9", "10"],
+    &["970", "985", "999", "1004"],
+    &["007", "123", "009"],
+    &["0.8312204", "0.04228127", "-0.8113459"],
+    &["1.50e-03", "2.25e+01", "1.75e-02"],
+    &["true", "true", "false"],
+    &["1.5", "", "NaN"],
+    &["2024-03-14 10:00:05", "2024-03-14 10:00:15", "2024-03-14 10:00:25"],
+    &["14 Mar 2024 11:59 AM", "14 Mar 2024 1:04 PM", "14 Mar 2024 3:04 PM"],
+];
+
+/// A table's whole lines, and its last with no line end.
+fn log(cells: &[&str]) -> (String, String) {
+    let mut lines: Vec<_> = cells.iter().map(|cell| format!("25,{cell}")).collect();
+    let last = lines.pop().unwrap();
+    (format!("t,x\n{}\n", lines.join("\n")), last)
+}
+
 #[test]
 fn a_log_that_is_cut_anywhere_in_its_last_line_is_reported_and_never_misread() {
-    let (whole, last) = ("t,x,y\n1,0.25,10.75\n2,0.75,11.25\n", "3,0.125,12.25");
-    for cut in 1..last.len() {
-        let (folder, outcome) = pack(format!("{whole}{}", &last[..cut]), "");
-        assert!(outcome.stderr.contains("line 4"), "{cut}: {}", outcome.stderr);
-        if outcome.code == Some(0) {
-            assert_eq!(folder.load("a.bwire").rows(), 2, "{cut}");
-        } else {
-            outcome.fails(&["--last-line"]);
+    for cells in LAST_COLUMNS {
+        let ((whole, last), line) = (log(cells), format!("line {}", cells.len() + 1));
+        // `Na` is as missing as `NaN`.
+        for cut in (1..last.len()).map(|len| &last[..len]).filter(|cut| !cut.ends_with("Na")) {
+            let (folder, outcome) = pack(format!("{whole}{cut}"), "");
+            assert!(outcome.stderr.contains(&line), "{cut}: {}", outcome.stderr);
+            if outcome.code == Some(0) {
+                assert_eq!(folder.load("a.bwire").rows(), cells.len() - 1, "{cut}");
+            } else {
+                outcome.fails(&["--last-line"]);
+            }
         }
     }
-    let file = format!("{whole}3,0.125,12.5");
-    assert_eq!(tidy(&file, "--last-line drop", &[]), whole);
-    assert_eq!(tidy(&file, "--last-line keep", &[]), file + "\n");
+}
+
+#[test]
+fn a_whole_last_line_needs_no_line_end() {
+    for (whole, last) in LAST_COLUMNS.map(log) {
+        let file = whole + &last;
+        assert_eq!(tidy(&file, "", &[]), tidy(file + "\n", "", &[]));
+    }
+    assert_eq!(tidy("a,b\n1,2\n3,4", "", &["line 3", "is kept"]), "a,b\n1,2\n3,4\n");
+    // Something shows where the last value ends.
+    for (file, flags) in
+        [("a\n10\n\"3\"", ""), ("a,\n10,\n3,", ""), ("a,b\n10,25\n3,2", "--exclude b")]
+    {
+        assert_eq!(tidy(file, flags, &[]), "a\n10\n3\n");
+        assert_eq!(pack(file, flags).1.stderr, "");
+    }
+}
+
+#[test]
+fn a_last_cell_that_may_have_gone_on_names_its_line_and_the_flag() {
+    let (whole, file) = ("t,x\n1,5\n2,40\n", "t,x\n1,5\n2,40\n3,5");
+    refuses(file, &["line 4", "\"40\" on line 3", "--last-line keep", "--last-line drop"]);
+    assert_eq!(tidy(file, "--last-line drop", &[]), whole);
+    assert_eq!(tidy(file, "--last-line keep", &[]), format!("{file}\n"));
 }
 
 #[test]

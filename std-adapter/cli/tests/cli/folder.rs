@@ -62,6 +62,14 @@ impl Folder {
         self.pipe(&[], line)
     }
 
+    /// Runs it with a limit on the memory that it can allocate.
+    #[cfg(target_os = "linux")]
+    pub fn run_within(&self, mebibytes: u32, line: &str) -> Outcome {
+        let script = format!("ulimit -d {} && exec \"$0\" {line}", mebibytes << 10);
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &script, PROGRAM]).current_dir(self.0.path()).output().unwrap().into()
+    }
+
     pub fn pipe(&self, input: &[u8], line: &str) -> Outcome {
         let mut child = self.command(line).spawn().unwrap();
         let mut stdin = child.stdin.take().unwrap();
@@ -128,7 +136,11 @@ pub fn packets(source: u32, count: i32) -> Vec<Vec<u8>> {
     for packet in 0..count {
         writer.write(&[("x", ArrayView::vector(&[2 * packet, 2 * packet + 1]))]).unwrap();
     }
-    let (mut reader, mut packets) = (Reader::new(&stream[..]), Vec::new());
+    packets_of(&stream)
+}
+
+pub fn packets_of(stream: &[u8]) -> Vec<Vec<u8>> {
+    let (mut reader, mut packets) = (Reader::new(stream), Vec::new());
     while let Some(packet) = reader.next_packet().unwrap() {
         packets.push(packet.bytes().to_vec());
     }

@@ -3,6 +3,7 @@
 mod arrays;
 mod csv;
 mod folder;
+mod large;
 mod outputs;
 #[cfg(target_os = "linux")]
 mod record;

@@ -123,16 +123,25 @@ fn names_stay_text_wherever_they_are_written() {
 }
 
 #[test]
-fn stats_of_a_wide_field_are_those_of_all_its_elements() {
+fn stats_of_a_field_and_of_a_channel_are_those_of_all_their_elements() {
     fn check<T: batchwire::Element + Into<f64> + Copy>(make: fn(i32) -> T) {
         let values: Vec<T> = (0..3 * 30_011).map(|at| make(at * 7919 % 70_001 - 35_000)).collect();
-        let stream = batchwire::pack(&ArrayView::new(&values, &[3, 30_011]).unwrap()).unwrap();
-        let field = &Folder::new().pipe(&stream, "stats - --json").json()["fields"][0];
-        let floats = || values.iter().map(|&value| value.into());
-        let (min, max) = (floats().reduce(f64::min), floats().reduce(f64::max));
-        let found = ["count", "sum", "min", "max"].map(|key| field[key].as_f64());
-        assert_eq!(found, [Some(values.len() as f64), Some(floats().sum()), min, max]);
+        let stats = |shape: [usize; 2]| {
+            let stream = batchwire::pack(&ArrayView::new(&values, &shape).unwrap()).unwrap();
+            Folder::new().pipe(&stream, "stats - --json").json()["fields"][0].take()
+        };
+        let (wide, narrow) = (stats([3, 30_011]), stats([30_011, 3]));
+        for (field, first, step) in [(&wide, 0, 1), (&narrow, 0, 1), (&narrow["channels"][2], 2, 3)]
+        {
+            let floats = || values.iter().skip(first).step_by(step).map(|&value| value.into());
+            let (min, max) = (floats().reduce(f64::min), floats().reduce(f64::max));
+            let found = ["count", "sum", "min", "max"].map(|key| field[key].as_f64());
+            assert_eq!(found, [Some(floats().count() as f64), Some(floats().sum()), min, max]);
+        }
     }
+    check(|value| value % 3 == 0);
+    check(|value| half::f16::from_f32(value as f32));
+    check(|value| half::bf16::from_f32(value as f32));
     check(|value| value as u8);
     check(|value| value as i8);
     check(|value| value as u16);

@@ -135,7 +135,7 @@ fn packets_in_base64_may_follow_each_other_line_by_line() {
 #[test]
 fn stamps_for_a_vast_count_of_empty_rows_are_refused() {
     let folder = Folder::new();
-    let empty = crate::arrays::npy("'|u1'", "(40000000, 0)", &[]);
+    let empty = crate::arrays::npy("'|u1'", "(1000000000000, 0)", &[]);
     folder.pipe(&empty, "pack - -o a.bwire").ok();
     folder.run("unpack a.bwire --stamps -o a.npz").fails(&["stamps", "limit"]);
 }

@@ -12,9 +12,8 @@ use serde_json::{Value, json};
 
 use super::inspect;
 use crate::args::Stats;
-use crate::formats::Element;
 use crate::output::Output;
-use crate::selection::{Chosen, Selection, Step};
+use crate::selection::{Block, Chosen, Selection, Step};
 use crate::survey::{self, Survey};
 use crate::terminal;
 use plot::Plot;
@@ -22,6 +21,7 @@ use summary::Summary;
 
 /// A field with more channels than this, such as an image, is summed up only as a whole.
 const MOST_CHANNELS: usize = 1024;
+const CACHED_BYTES: usize = 128 << 10;
 
 /// One field's figures.
 struct Figures<'a> {
@@ -34,20 +34,18 @@ struct Figures<'a> {
 
 pub fn run(args: &Stats) -> Result<()> {
     let picture = args.plot.as_ref().map(|path| Output::create(path, args.force)).transpose()?;
-    let survey = Survey::of(&args.input, Mode::Salvage)?;
+    let survey = Survey::of(&args.input, Mode::Salvage, args.limit)?;
     survey.report_losses();
     let selection = Selection::new(&survey, &args.choice, false)?;
     let window = args.window.map_or(u64::MAX, Into::into);
     let mut figures: Vec<_> =
         selection.fields.iter().map(|field| Figures::new(field, window)).collect();
     let mut plot = picture.as_ref().map(|_| Plot::new(&selection.fields, window));
-    selection.walk(|step| {
+    selection.blocks(|step| {
         match (step, &mut plot) {
-            (Step::Rows(pieces), plot) => {
-                for (figures, piece) in figures.iter_mut().zip(pieces) {
-                    figures.add(piece.rows_from(figures.skipped, &figures.field.column).1);
-                }
-                plot.iter_mut().for_each(|plot| plot.add(pieces));
+            (Step::Data(block), plot) => {
+                figures[block.field].add(block);
+                plot.iter_mut().for_each(|plot| plot.add(block));
             }
             (Step::Notice(notice), Some(plot)) if survey::is_loss(notice.incident) => {
                 plot.mark(notice)
@@ -88,14 +86,14 @@ impl<'a> Figures<'a> {
         Self { field, skipped: field.rows.saturating_sub(window), parts }
     }
 
-    fn add(&mut self, rows: &[u8]) {
-        if let [only] = &mut self.parts[..] {
-            return only.add_all(rows);
-        }
-        let dtype = self.field.column.dtype;
-        for group in rows.chunks_exact(self.parts.len() * dtype.size()) {
-            for (part, bytes) in self.parts.iter_mut().zip(group.chunks_exact(dtype.size())) {
-                part.add(Element::read(dtype, bytes));
+    fn add(&mut self, block: Block<'_>) {
+        let block = block.without_rows_before(self.skipped, &self.field.column);
+        let (size, channels) = (self.field.column.dtype.size(), self.parts.len());
+        let first = (block.before / size as u64 % channels as u64) as usize;
+        // Each channel makes a pass over these rows, so they are few enough to stay in the cache.
+        for rows in block.bytes.chunks(CACHED_BYTES.next_multiple_of(channels * size)) {
+            for place in 0..channels.min(rows.len() / size) {
+                self.parts[(first + place) % channels].add(&rows[place * size..], channels);
             }
         }
     }

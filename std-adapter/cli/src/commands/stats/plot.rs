@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use batchwire::stream::Notice;
 
 use crate::formats::Element;
-use crate::selection::{Chosen, Piece};
+use crate::selection::{Block, Chosen};
 use crate::terminal::{self, printable};
 
 /// Rows are gathered into at most this many slots, one for each pixel across.
@@ -49,8 +49,10 @@ impl<'a> Plot<'a> {
         Self(fields.iter().take(MOST_PANELS).map(panel).collect())
     }
 
-    pub fn add(&mut self, pieces: &[Piece]) {
-        self.0.iter_mut().zip(pieces).for_each(|(panel, piece)| panel.add(piece));
+    pub fn add(&mut self, block: Block<'_>) {
+        if let Some(panel) = self.0.get_mut(block.field) {
+            panel.add(block);
+        }
     }
 
     pub fn mark(&mut self, notice: Notice) {
@@ -83,13 +85,18 @@ impl Panel<'_> {
             .min(SLOTS)
     }
 
-    fn add(&mut self, piece: &Piece) {
+    fn add(&mut self, block: Block<'_>) {
         let column = &self.field.column;
-        self.rows_seen = piece.before.saturating_add(piece.rows as u64);
-        let (first, rows) = piece.rows_from(self.first_row, column);
-        for (index, row) in rows.chunks_exact(column.row_bytes().max(1)).enumerate() {
-            let (slot, last) = (self.slot(first + index as u64) as usize, self.lines.len() - 1);
-            for (channel, bytes) in row.chunks_exact(column.dtype.size()).enumerate() {
+        let (size, row_bytes) = (column.dtype.size(), column.row_bytes() as u64);
+        self.rows_seen = (block.before + block.bytes.len() as u64) / row_bytes;
+        let Block { before, mut bytes, .. } = block.without_rows_before(self.first_row, column);
+        let mut start = before % row_bytes;
+        for row in before / row_bytes.. {
+            let len = (row_bytes - start).min(bytes.len() as u64) as usize;
+            let Some(part) = bytes.split_off(..len).filter(|part| !part.is_empty()) else { break };
+            let (slot, last) = (self.slot(row) as usize, self.lines.len() - 1);
+            let first = std::mem::take(&mut start) as usize / size;
+            for (channel, bytes) in (first..).zip(part.chunks_exact(size)) {
                 let value = Element::read(column.dtype, bytes).to_f64();
                 if value.is_finite() && !(column.time.is_some() && value == i64::MIN as f64) {
                     let span = &mut self.lines[channel.min(last)][slot];

@@ -1,6 +1,8 @@
 //! The figures of one channel. Those of integers are exact.
 
 use batchwire::DType;
+use batchwire_core::stats::adapter::Compensated;
+use half::{bf16, f16};
 use serde_json::{Value, json};
 
 use crate::formats::{Column, Element};
@@ -9,14 +11,13 @@ use crate::formats::{Column, Element};
 pub struct Summary {
     dtype: DType,
     /// The value that stands for a time that is missing, if these are times.
-    no_time: Option<i128>,
+    no_time: Option<i64>,
     /// NaNs are not among them.
     count: u64,
     nans: u64,
     /// The sum, the least and the greatest of the integers.
     whole: (i128, i128, i128),
-    /// The sum, and what rounding has left out of it.
-    sum: (f64, f64),
+    sum: Compensated,
     range: (f64, f64),
 }
 
@@ -24,47 +25,84 @@ impl Summary {
     pub fn new(column: &Column) -> Self {
         Self {
             dtype: column.dtype,
-            no_time: column.time.map(|_| i64::MIN.into()),
+            no_time: column.time.map(|_| i64::MIN),
             count: 0,
             nans: 0,
             whole: (0, i128::MAX, i128::MIN),
-            sum: (0.0, 0.0),
+            sum: Compensated::new(0.0),
             range: (f64::INFINITY, f64::NEG_INFINITY),
         }
     }
 
-    #[inline]
-    pub fn add(&mut self, element: Element) {
-        match element {
-            Element::Int(value) if Some(value) == self.no_time => return self.nans += 1,
-            Element::Int(value) => self.add_whole((value, value, value)),
-            float => match float.to_f64() {
-                value if value.is_nan() => return self.nans += 1,
-                value => self.add_floats(value, (value, value)),
-            },
+    /// Adds every `step`th element of `bytes`, which are few enough to be in the cache.
+    pub fn add(&mut self, bytes: &[u8], step: usize) {
+        let no_time = self.no_time;
+        match self.dtype {
+            DType::Bool => self.add_narrow(bytes, step, |[byte]| byte.min(1)),
+            DType::I8 => self.add_narrow(bytes, step, i8::from_le_bytes),
+            DType::U8 => self.add_narrow(bytes, step, u8::from_le_bytes),
+            DType::I16 => self.add_narrow(bytes, step, i16::from_le_bytes),
+            DType::U16 => self.add_narrow(bytes, step, u16::from_le_bytes),
+            DType::I32 => self.add_integers(every(bytes, step).map(i32::from_le_bytes)),
+            DType::U32 => self.add_integers(every(bytes, step).map(u32::from_le_bytes)),
+            DType::I64 => {
+                let (values, before) = (every(bytes, step).map(i64::from_le_bytes), self.count);
+                let all = values.len() as u64;
+                self.add_integers(values.filter(|&value| Some(value) != no_time));
+                self.nans += all - (self.count - before);
+            }
+            DType::F16 => self.add_floats(every(bytes, step).map(f16::from_le_bytes)),
+            DType::BF16 => self.add_floats(every(bytes, step).map(bf16::from_le_bytes)),
+            DType::F32 => self.add_floats(every(bytes, step).map(f32::from_le_bytes)),
+            DType::F64 => self.add_floats(every(bytes, step).map(f64::from_le_bytes)),
+            _ => self.add_integers(every(bytes, step).map(u64::from_le_bytes)),
         }
-        self.count += 1;
     }
 
-    /// Adds each element of `bytes`, with the dtype looked at only once.
-    pub fn add_all(&mut self, bytes: &[u8]) {
-        match self.dtype {
-            DType::U8 => self.add_narrow(bytes, u8::from_le_bytes),
-            DType::I8 => self.add_narrow(bytes, i8::from_le_bytes),
-            DType::U16 => self.add_narrow(bytes, u16::from_le_bytes),
-            DType::I16 => self.add_narrow(bytes, i16::from_le_bytes),
-            DType::F32 => (bytes.as_chunks().0.iter())
-                .for_each(|&bytes| self.add(Element::F32(f32::from_le_bytes(bytes)))),
-            dtype => (bytes.chunks_exact(dtype.size()))
-                .for_each(|bytes| self.add(Element::read(dtype, bytes))),
+    fn add_integers<T: Copy + Ord + Into<i128>>(&mut self, mut values: impl Iterator<Item = T>) {
+        let Some(first) = values.next() else { return };
+        let (mut count, mut sum, mut min, mut max) = (1, first.into(), first, first);
+        for value in values {
+            (count, sum) = (count + 1, sum + value.into());
+            (min, max) = (min.min(value), max.max(value));
         }
+        self.add_whole((sum, min.into(), max.into()));
+        self.count += count;
+    }
+
+    fn add_floats<T: Into<f64>>(&mut self, values: impl ExactSizeIterator<Item = T>) {
+        let (all, mut nans, (mut min, mut max)) = (values.len() as u64, 0, self.range);
+        let (mut sum, mut plain_sum) = (self.sum, 0.0);
+        for value in values.map(Into::into) {
+            nans += u64::from(value.is_nan());
+            // A NaN fails both tests. Unlike `f64::min` and `f64::max`, each is one instruction.
+            min = if value < min { value } else { min };
+            max = if value > max { value } else { max };
+            let value = if value.is_nan() { 0.0 } else { value };
+            // An `f64` has bits to spare for a short run of narrower floats.
+            if size_of::<T>() < size_of::<f64>() {
+                plain_sum += value;
+            } else {
+                sum.add(value);
+            }
+        }
+        sum.add(plain_sum);
+        (self.sum, self.range) = (sum, (min, max));
+        (self.count, self.nans) = (self.count + all - nans, self.nans + nans);
     }
 
     /// Integers of up to 16 bits, in loops that the compiler can vectorise.
-    fn add_narrow<T, const N: usize>(&mut self, bytes: &[u8], read: impl Fn([u8; N]) -> T)
-    where
+    fn add_narrow<T, const N: usize>(
+        &mut self,
+        bytes: &[u8],
+        step: usize,
+        read: impl Fn([u8; N]) -> T,
+    ) where
         T: Copy + Ord + Into<i32> + Into<i128>,
     {
+        if step > 1 {
+            return self.add_integers(every(bytes, step).map(read));
+        }
         // So few that their sum fits an `i32`.
         for run in bytes.as_chunks().0.chunks(1 << 14) {
             let (values, first) = (|| run.iter().map(|&bytes| read(bytes)), read(run[0]));
@@ -77,20 +115,13 @@ impl Summary {
 
     pub fn merged(mut self, other: &Self) -> Self {
         self.add_whole(other.whole);
-        self.add_floats(other.sum.0, other.range);
-        self.sum.1 += other.sum.1;
+        self.sum.absorb(other.sum);
+        self.range = (self.range.0.min(other.range.0), self.range.1.max(other.range.1));
         Self { count: self.count + other.count, nans: self.nans + other.nans, ..self }
     }
 
     fn add_whole(&mut self, (sum, min, max): (i128, i128, i128)) {
         self.whole = (self.whole.0 + sum, self.whole.1.min(min), self.whole.2.max(max));
-    }
-
-    fn add_floats(&mut self, value: f64, (min, max): (f64, f64)) {
-        let (old, new) = (self.sum.0, self.sum.0 + value);
-        let lost = if old.abs() >= value.abs() { old - new + value } else { value - new + old };
-        self.sum = (new, self.sum.1 + if new.is_finite() { lost } else { 0.0 });
-        self.range = (self.range.0.min(min), self.range.1.max(max));
     }
 
     /// The sum, the mean, the least and the greatest.
@@ -99,7 +130,7 @@ impl Summary {
             if self.dtype == DType::F64 { Element::F64(value) } else { Element::F32(value as f32) }
         };
         let [sum, min, max] = match self.dtype.is_float() {
-            true => [Element::F64(self.sum.0 + self.sum.1), own(self.range.0), own(self.range.1)],
+            true => [Element::F64(self.sum.get()), own(self.range.0), own(self.range.1)],
             false => <[i128; 3]>::from(self.whole).map(Element::Int),
         };
         let mean = Element::F64(sum.to_f64() / self.count as f64);
@@ -123,6 +154,10 @@ impl Summary {
         let [sum, mean, min, max] = self.figures().map(|figure| figure.map(number));
         json!({"name": name, "count": self.count, "nans": self.nans, "sum": sum, "mean": mean, "min": min, "max": max})
     }
+}
+
+fn every<const N: usize>(bytes: &[u8], step: usize) -> impl ExactSizeIterator<Item = [u8; N]> {
+    bytes.as_chunks().0.iter().step_by(step).copied()
 }
 
 /// JSON has no word for a float that is not finite, so that is a string.

@@ -6,6 +6,7 @@
 mod cell;
 mod date;
 mod evidence;
+mod last_line;
 mod layout;
 mod lines;
 mod number;

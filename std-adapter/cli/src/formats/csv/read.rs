@@ -34,7 +34,7 @@ pub fn read(
     exclusions: &Exclusions<'_>,
 ) -> Result<Table> {
     let (mut wanted, mut parts, mut count) = (Vec::new(), VecDeque::<(Region, Layout)>::new(), 0);
-    let is_alone = files.len() == 1;
+    let (is_alone, mut wants_last_column) = (files.len() == 1, true);
     for (name, file) in files {
         let place = if is_alone { String::new() } else { format!(" of {name}") };
         let say = |notes: &[String]| {
@@ -54,7 +54,9 @@ pub fn read(
                 Some(_) => {}
                 None => wanted = want(&layout.names, exclusions)?,
             }
-            let mut rows = Rows::new(&file, &layout, options.last_line)?;
+            wants_last_column =
+                wanted.last().is_some_and(|last| last.place + 1 == layout.names.len());
+            let mut rows = Rows::new(&file, &layout, options.last_line, wants_last_column)?;
             count += scan(&mut rows, file.len(), &mut wanted, options, &place)?;
             say(&rows.notes);
             Ok(layout)
@@ -75,8 +77,8 @@ pub fn read(
         plans.push((column.place, plan));
     }
     let (order, last_line) = (options.date_order, options.last_line);
-    let source = Box::new(Values { parts, rows: None, plans, order, last_line });
-    Ok(Table { columns, rows: Some(count), source })
+    let source = Box::new(Values { parts, rows: None, plans, order, last_line, wants_last_column });
+    Ok(Table { columns, rows: Some(count), records_in_row: 1, record_bytes: 0, source })
 }
 
 fn want(names: &[String], exclusions: &Exclusions<'_>) -> Result<Vec<Wanted>> {
@@ -209,13 +211,14 @@ struct Values {
     plans: Vec<(usize, Plan)>,
     order: Option<DateOrder>,
     last_line: Option<LastLine>,
+    wants_last_column: bool,
 }
 
 impl Values {
     fn advance(&mut self) -> Result<bool> {
         while !self.rows.as_mut().map_or(Ok(false), Rows::advance)? {
             let Some((file, layout)) = self.parts.pop_front() else { return Ok(false) };
-            self.rows = Some(Rows::new(&file, &layout, self.last_line)?);
+            self.rows = Some(Rows::new(&file, &layout, self.last_line, self.wants_last_column)?);
         }
         Ok(true)
     }

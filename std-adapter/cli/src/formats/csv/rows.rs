@@ -3,13 +3,11 @@
 use anyhow::{Result, bail, ensure};
 
 use super::cell::Cell;
+use super::last_line::{LastColumn, Verdict};
 use super::layout::Layout;
 use super::lines::{Lines, Record};
-use crate::args::{DateOrder, LastLine};
+use crate::args::LastLine;
 use crate::input::Region;
-
-/// How many rows before the last say what its last cell should look like.
-const REMEMBERED: usize = 16;
 
 pub struct Rows {
     pub lines: Lines,
@@ -18,8 +16,8 @@ pub struct Rows {
     names: Vec<String>,
     first_line: u64,
     last_line: Option<LastLine>,
-    /// The lengths of the latest rows' last cells, and whether each was text.
-    recent: [(usize, bool); REMEMBERED],
+    /// `None` if that column is left out, so that a cut in it changes nothing.
+    last_column: Option<LastColumn>,
     seen: usize,
     /// An empty line, if there has been one among the rows of a lone column.
     gap: Option<u64>,
@@ -29,7 +27,12 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn new(file: &Region, layout: &Layout, last_line: Option<LastLine>) -> Result<Self> {
+    pub fn new(
+        file: &Region,
+        layout: &Layout,
+        last_line: Option<LastLine>,
+        wants_last_column: bool,
+    ) -> Result<Self> {
         Ok(Self {
             lines: Lines::new(file, layout.delimiter)?,
             record: Record::default(),
@@ -37,7 +40,7 @@ impl Rows {
             names: layout.names.clone(),
             first_line: layout.first_line,
             last_line,
-            recent: [(0, false); REMEMBERED],
+            last_column: wants_last_column.then(LastColumn::default),
             seen: 0,
             gap: None,
             has_noted_gap: false,
@@ -88,9 +91,9 @@ impl Rows {
             if record.len() < width || record.len() > width && record.used() > width {
                 bail!("line {line} has {} cells, but the table has {width} columns", record.len());
             }
-            let last = record.cell(width - 1);
-            let is_text = last.starts_with(char::is_alphabetic);
-            self.recent[self.seen % REMEMBERED] = (unsigned_len(last), is_text);
+            if let Some(column) = &mut self.last_column {
+                column.add(record.cell(width - 1), line);
+            }
             self.seen += 1;
             return Ok(true);
         }
@@ -111,44 +114,27 @@ impl Rows {
         record.is_marked && !is_row()
     }
 
-    /// Judges a last line that has no line end. A log that stopped short ends so, but so do many
-    /// whole files.
+    /// For a last line that has no line end.
     fn keeps_last_line(&mut self) -> Result<bool> {
         let (record, line) = (&self.record, self.record.line);
         if let Some(action) = self.last_line {
             return Ok(action == LastLine::Keep);
         }
+        let is_in_quotes = record.is_open && !record.cell(record.len() - 1).contains('\n');
+        let verdict = match &self.last_column {
+            _ if record.len() < self.width || is_in_quotes => Verdict::Cut,
+            Some(column) if !record.is_open => column.judge(record, self.width)?,
+            _ => Verdict::Whole,
+        };
         let last = record.cell(self.width - 1);
-        let recent = &self.recent[..self.seen.min(REMEMBERED)];
-        let is_broken = Cell::of(last, Some(DateOrder::Dmy)) == Cell::Text
-            && !last.starts_with(char::is_alphabetic);
-        let follows_values = !recent.is_empty() && !recent.iter().any(|&(_, is_text)| is_text);
-        let is_cut = record.len() < self.width || is_broken && follows_values && is_stub(last);
-        if is_cut || record.is_open && !record.cell(record.len() - 1).contains('\n') {
-            self.notes.push(format!("line {line} is cut short, and is left out"));
-            return Ok(false);
-        }
-        if record.len() > self.width || last.starts_with(char::is_alphabetic) {
-            return Ok(true);
-        }
-        let is_short = recent.len() > 1 && recent.iter().all(|&(len, _)| unsigned_len(last) < len);
-        ensure!(
-            !is_short && !last.ends_with(['.', ',']),
-            "line {line} has no line end, and its last cell, {last:?}, may be cut short; give \
-             --last-line keep or --last-line drop"
-        );
-        self.notes.push(format!(
-            "line {line} has no line end; if {last:?} is cut short, --last-line drop leaves it out"
-        ));
-        Ok(true)
+        self.notes.extend(match verdict {
+            Verdict::Whole => None,
+            Verdict::LooksWhole => Some(format!(
+                "line {line} has no line end, and is kept: no cell above {last:?} is longer; \
+                 --last-line drop leaves it out"
+            )),
+            Verdict::Cut => Some(format!("line {line} is cut short, and is left out")),
+        });
+        Ok(!matches!(verdict, Verdict::Cut))
     }
-}
-
-fn unsigned_len(cell: &str) -> usize {
-    cell.trim_start_matches('-').len()
-}
-
-/// Whether `cell` could be the start of a number or a date, or the zeros that a power cut leaves.
-fn is_stub(cell: &str) -> bool {
-    cell.chars().all(|c| c.is_ascii_digit() || "+-.,:/ eET\0".contains(c))
 }

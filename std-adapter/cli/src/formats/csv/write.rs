@@ -10,7 +10,7 @@ use chrono::DateTime;
 use super::date::{SECOND, nanoseconds};
 use super::needs_apostrophe;
 use crate::formats::{Column, Element, check_distinct};
-use crate::selection::{Selection, Step};
+use crate::selection::Selection;
 use crate::terminal::printable;
 
 const MOST_COLUMNS: usize = 1 << 18;
@@ -24,6 +24,7 @@ pub fn write(selection: &Selection<'_>, delimiter: u8, out: &mut impl Write) -> 
         width <= MOST_COLUMNS,
         "{width} columns are over the limit of {MOST_COLUMNS}; use .npz"
     );
+    selection.check_rows_fit()?;
     let names = || {
         let columns = fields.iter().map(|field| &field.column);
         columns
@@ -45,16 +46,13 @@ pub fn write(selection: &Selection<'_>, delimiter: u8, out: &mut impl Write) -> 
     writeln!(out, "{}", names().collect::<Vec<_>>().join(&char::from(delimiter).to_string()))?;
 
     let mut line = Vec::new();
-    selection.walk(|step| {
-        let Step::Rows(pieces) = step else { return Ok(()) };
+    selection.rows(|pieces| {
         check_rows(&|place| pieces[place].rows as u64)?;
         for row in 0..pieces[with_rows().next().map_or(0, |(place, _)| place)].rows {
             line.clear();
             for (field, piece) in fields.iter().zip(pieces) {
                 let (column, len) = (&field.column, field.column.row_bytes());
-                // A 0-d value stands beside each row of its packet.
-                let start = if field.has_rows { row * len } else { 0 };
-                for bytes in piece.bytes[start..][..len].chunks_exact(column.dtype.size()) {
+                for bytes in piece.row(row, len).chunks_exact(column.dtype.size()) {
                     write_cell(column, Element::read(column.dtype, bytes), &mut line)?;
                     line.push(delimiter);
                 }

@@ -4,25 +4,11 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use batchwire::DType;
+use batchwire::rllib::adapter::{dtype_of, kind_of, type_code};
 use batchwire::schema::{Epoch, Time, TimeUnit};
 use py_literal::Value;
 
 use crate::formats::{Column, Exclusions};
-
-const CODES: [(DType, &str); 12] = [
-    (DType::Bool, "b1"),
-    (DType::U8, "u1"),
-    (DType::U16, "u2"),
-    (DType::U32, "u4"),
-    (DType::U64, "u8"),
-    (DType::I8, "i1"),
-    (DType::I16, "i2"),
-    (DType::I32, "i4"),
-    (DType::I64, "i8"),
-    (DType::F16, "f2"),
-    (DType::F32, "f4"),
-    (DType::F64, "f8"),
-];
 
 const UNITS: [(TimeUnit, &str); 7] = [
     (TimeUnit::Nanoseconds, "[ns]"),
@@ -121,8 +107,9 @@ impl Layout {
             UNITS.iter().find(|(_, name)| *name == unit).map(|&(unit, _)| Time::new(unit, epoch))
         };
         let time = time("M8", Epoch::Local).or(time("m8", Epoch::Elapsed));
-        let known = CODES.iter().find(|(_, name)| *name == code).map(|&(dtype, _)| dtype);
-        let Some(dtype) = known.or(time.map(|_| DType::I64)) else { bail!(refusal(text, &path)) };
+        let Some(dtype) = dtype_of(code).or(time.map(|_| DType::I64)) else {
+            bail!(refusal(text, code, &path))
+        };
         let member = Member {
             column: Column { time, ..Column::new(path, dtype, Vec::new()) },
             is_big_endian: text.starts_with('>'),
@@ -147,14 +134,8 @@ impl Layout {
     }
 }
 
-fn refusal(text: &str, path: &[String]) -> String {
-    let kind = match text.chars().find(char::is_ascii_alphabetic) {
-        Some('O') => "object ",
-        Some('U' | 'S') => "string ",
-        Some('c') => "complex ",
-        Some('V') => "raw ",
-        _ => "",
-    };
+fn refusal(text: &str, code: &str, path: &[String]) -> String {
+    let kind = kind_of(code).map_or(String::new(), |kind| format!("{kind} "));
     let problem = format!("the {kind}dtype {text:?} cannot be packed");
     match path {
         [] => problem,
@@ -174,6 +155,6 @@ pub fn of(column: &Column) -> Option<String> {
         let (_, unit) = UNITS.iter().find(|(unit, _)| *unit == time.unit())?;
         Some(format!("<{}8{unit}", if time.epoch() == Epoch::Elapsed { 'm' } else { 'M' }))
     });
-    let (_, code) = CODES.iter().find(|(dtype, _)| *dtype == column.dtype)?;
+    let code = type_code(column.dtype)?;
     as_time.or(Some(format!("{}{code}", if column.dtype.size() == 1 { '|' } else { '<' })))
 }

@@ -1,19 +1,20 @@
 //! `.npy`: a header that is a Python dict, and the elements.
 
 mod descr;
-mod fortran;
 mod header;
 
-use std::io::{Read, Write};
+use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
+use batchwire::rllib::adapter::Turn;
 
 pub use header::header_of;
 
 use super::table::Plain;
 use super::{Column, Exclusions, RowSource, Table, resize};
-use crate::input::Sequence;
+use crate::input::{self, Region, Sequence};
 use crate::selection::Selection;
+use crate::terminal::Progress;
 use descr::{Layout, Member};
 
 /// Reads an array as a column at `path`, or a structured one as columns under it.
@@ -25,18 +26,19 @@ pub fn read(mut file: Sequence, path: Vec<String>, exclusions: &Exclusions<'_>) 
         false => header.shape.iter().try_fold(size, |bytes, &dim| bytes.checked_mul(dim)),
     };
     let bytes = bytes.context("its shape is too large")? as u64;
-    let is_turned = header.is_fortran && header.shape.len() > 1 && bytes > 0;
-    if is_turned {
+    let (axes, stored): (Vec<usize>, Vec<usize>) =
+        header.shape.iter().copied().enumerate().rev().unzip();
+    let turn = header.is_fortran.then(|| Turn::new(&stored, &axes, size)).flatten();
+    if turn.is_some() {
         file = Sequence::Region(file.into_region()?);
     }
     if let Sequence::Region(region) = &file {
         let found = region.rest().len();
         ensure!(found >= bytes, "it is cut short: it has {found} bytes of data and needs {bytes}");
     }
-    let data: Box<dyn Read> = match is_turned {
-        true => Box::new(fortran::RowMajor::new(file.into_region()?, &header.shape, size)?),
-        false => Box::new(file),
-    };
+    if let Some(turn) = turn {
+        file = Sequence::Region(row_major(file.into_region()?, bytes, &turn)?);
+    }
 
     let rows = header.shape.first().copied();
     let inner = header.shape.get(1..).unwrap_or_default();
@@ -45,9 +47,18 @@ pub fn read(mut file: Sequence, path: Vec<String>, exclusions: &Exclusions<'_>) 
         ..member.column.clone()
     };
     let columns = members.iter().map(in_row).collect();
-    let row_bytes = inner.iter().fold(size, |bytes, &dim| bytes.saturating_mul(dim));
-    let source = Records { data: Plain(data), members, size, row_bytes, staging: [Vec::new()] };
-    Ok(Table { columns, rows, source: Box::new(source) })
+    let records_in_row = inner.iter().fold(1usize, |count, &dim| count.saturating_mul(dim));
+    let source = Box::new(Records { data: Plain(file), members, size });
+    Ok(Table { columns, rows, records_in_row, record_bytes: size, source })
+}
+
+/// Copies a column-major array of `bytes` to a scratch file.
+fn row_major(file: Region, bytes: u64, turn: &Turn) -> Result<Region> {
+    ensure!(file.len() == bytes, "more bytes follow the array; were several saved to one file?");
+    let mut scratch = input::scratch_file()?;
+    (turn.in_files(&mut Progress::new("reordering", bytes).watch(file), &mut scratch))
+        .context("cannot copy it to a scratch file; set TMPDIR to a folder with more room")?;
+    Ok(Region::whole(scratch)?)
 }
 
 /// `selection` has one field.
@@ -57,18 +68,16 @@ pub fn write(selection: &Selection<'_>, out: &mut impl Write) -> Result<()> {
 
 /// Deals each record's members out to their columns. A plain dtype is a record of one.
 struct Records {
-    data: Plain<Box<dyn Read>>,
+    data: Plain<Sequence>,
     members: Vec<Member>,
     size: usize,
-    row_bytes: usize,
-    staging: [Vec<u8>; 1],
 }
 
 impl RowSource for Records {
-    fn read(&mut self, rows: usize, buffers: &mut [Vec<u8>]) -> Result<()> {
+    fn read(&mut self, records: usize, buffers: &mut [Vec<u8>]) -> Result<()> {
         if matches!(&self.members[..], [only] if only.is_all_of(self.size)) {
-            self.data.read(rows, buffers)?;
-        } else if let Some(records) = rows.saturating_mul(self.row_bytes).checked_div(self.size) {
+            self.data.read(records, buffers)?;
+        } else if self.size > 0 {
             self.deal(records, buffers)?;
         }
         for (member, buffer) in self.members.iter().zip(buffers) {
@@ -87,14 +96,14 @@ impl RowSource for Records {
 impl Records {
     /// A little at a time, since the members that are left out may be most of each record.
     fn deal(&mut self, records: usize, buffers: &mut [Vec<u8>]) -> Result<()> {
-        let at_once = ((1 << 18) / self.size).max(1);
+        let (at_once, mut staging) = (((1 << 18) / self.size).max(1), [Vec::new()]);
         for first in (0..records).step_by(at_once) {
             let count = at_once.min(records - first);
-            resize(&mut self.staging[0], count * self.size)?;
-            self.data.read(count, &mut self.staging)?;
+            resize(&mut staging[0], count * self.size)?;
+            self.data.read(count, &mut staging)?;
             for (member, buffer) in self.members.iter().zip(&mut *buffers) {
                 let mut at = first * member.column.row_bytes();
-                for record in self.staging[0].chunks_exact(self.size) {
+                for record in staging[0].chunks_exact(self.size) {
                     for run in &member.runs {
                         buffer[at..][..run.len()].copy_from_slice(&record[run.clone()]);
                         at += run.len();
