@@ -36,6 +36,8 @@ mod wire;
 pub use array::{Array, ArrayView};
 pub use batch::{Axis, Batch, BatchView, Decoder, Input, Plan, Purpose};
 pub use codec::Filter;
+#[doc(hidden)]
+pub use codec::plane;
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Limit, Result};
 pub use limits::Limits;

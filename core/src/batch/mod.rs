@@ -1,5 +1,6 @@
 //! Batches: rows of named fields, each aligned, in one block of memory.
 
+mod blank;
 mod fill;
 mod input;
 pub(crate) mod joining;

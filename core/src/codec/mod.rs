@@ -4,6 +4,7 @@ mod choice;
 mod delta;
 mod geometry;
 mod matcher;
+pub mod plane;
 mod probe;
 pub(crate) mod sensor;
 mod source;
