@@ -30,6 +30,7 @@ mod nested;
 mod packable;
 mod packer;
 pub mod pool;
+pub mod replay;
 pub mod rllib;
 pub mod stats;
 pub mod store;

@@ -1,0 +1,91 @@
+//! The key frames of one class of planes: which is nearest, and when a new one would pay.
+
+use batchwire_core::plane::patch;
+
+use super::pages::{Log, footprint, vec_for};
+use crate::Result;
+
+/// A search compares a plane with at most this many key frames, and about this many bytes of them.
+const MOST_KEYS: usize = 64;
+const MOST_BYTES: usize = 1 << 20;
+/// A key frame is replaced once its planes have cost this many times what it did. That bounds the
+/// waste, both of a key frame that was never any good and of trying another.
+const PATIENCE: f32 = 24.0;
+/// The weight of the latest plane in a key frame's recent cost.
+const SMOOTHING: f32 = 1.0 / 8.0;
+
+struct Key {
+    at: u64,
+    /// The planes that it has been nearest to, itself included, and the bytes that they took.
+    planes: f32,
+    spent: f32,
+    /// The bytes that such a plane has taken of late.
+    recent: f32,
+}
+
+/// Raw planes that new ones may be patched from, the latest to be used first.
+pub(super) struct Keys(Vec<Key>);
+
+impl Keys {
+    fn count(len: usize, reach: u64) -> usize {
+        (MOST_BYTES / len).max(8).min(reach as usize / len).clamp(1, MOST_KEYS)
+    }
+
+    /// The memory that [`new`](Self::new) takes.
+    pub(super) fn heap_bytes(len: usize, reach: u64) -> usize {
+        footprint(Self::count(len, reach) * size_of::<Key>())
+    }
+
+    /// For planes of `len` bytes.
+    pub(super) fn new(len: usize, reach: u64) -> Result<Self> {
+        vec_for(Self::count(len, reach)).map(Self)
+    }
+
+    /// Adds the raw plane of `len` bytes at `at`, in place of the one that is longest unused.
+    pub(super) fn add(&mut self, at: u64, len: usize) {
+        self.0.truncate(self.0.capacity() - 1);
+        self.0.insert(0, Key { at, planes: 1.0, spent: len as f32, recent: 0.0 });
+    }
+
+    /// Chooses, of the key frames from `horizon` on, the one with the shortest patch to `plane`.
+    /// If none has one of under `limit` bytes, the choice stays as it was. Gives its place.
+    pub(super) fn choose(
+        &mut self,
+        plane: &[u8],
+        log: &Log,
+        horizon: u64,
+        mut limit: usize,
+    ) -> Option<u64> {
+        self.0.retain(|key| key.at >= horizon);
+        let mut best = 0;
+        for (number, key) in self.0.iter().enumerate() {
+            let mut rest = plane;
+            let len = log.pieces(key.at, plane.len()).try_fold(0, |len, piece| {
+                let own = rest.split_off(..piece.len())?;
+                Some(len + patch::estimate(piece, own, limit - len)).filter(|&len| len < limit)
+            });
+            if let Some(len) = len {
+                (best, limit) = (number, len);
+            }
+        }
+        self.0.get_mut(..=best)?.rotate_right(1);
+        Some(self.0[0].at)
+    }
+
+    /// Charges the chosen key frame for a plane of `len` bytes that codes to `cost`, and says
+    /// whether that plane should be a new key frame instead.
+    ///
+    /// The mean cost of a key frame's planes, with its own, falls until they cost more than that
+    /// mean. Then is the time to start again.
+    pub(super) fn is_worn_out(&mut self, cost: usize, len: usize) -> bool {
+        let Some(key) = self.0.first_mut() else { return true };
+        key.recent += (cost as f32 - key.recent) * SMOOTHING;
+        if key.recent * key.planes > key.spent || key.spent > PATIENCE * len as f32 {
+            // It may yet suit other planes, such as those of the next episode.
+            (key.planes, key.spent, key.recent) = (1.0, len as f32, 0.0);
+            return true;
+        }
+        (key.planes, key.spent) = (key.planes + 1.0, key.spent + cost as f32);
+        false
+    }
+}

@@ -1,0 +1,112 @@
+//! How each field of a row is cut into planes, judged from its shape alone.
+//!
+//! A wrong guess costs memory and never a bit of data.
+
+use batchwire_core::plane::Codec;
+
+use super::pages::footprint;
+use crate::schema::{Field, Schema};
+
+/// A smaller plane would save little more than it costs to refer to.
+const SMALLEST_PLANE: usize = 64;
+/// An axis this short is more likely a stack of frames than a side of an image.
+const LONGEST_STACK: usize = 16;
+/// An axis of any length is a sequence of frames if each is an image of this many bytes.
+const SMALLEST_IMAGE: usize = 4096;
+
+/// How one field is kept.
+#[derive(Clone, Copy)]
+pub(super) struct Cut {
+    pub(super) row_bytes: usize,
+    pub(super) form: Form,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Form {
+    /// As it is, at this offset in the row's record.
+    Plain { offset: usize },
+    /// As planes of a class, which lie back to back in the row.
+    Planes { class: usize },
+    /// As planes of a class, which are the `count` channels of pixels with elements of `size` bytes.
+    Channels { class: usize, count: usize, size: usize },
+}
+
+/// Planes that are alike, and so may share bytes and key frames, whichever field they are in.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Class {
+    pub(super) len: usize,
+    pub(super) codec: Codec,
+}
+
+#[derive(Default)]
+pub(super) struct Layout {
+    pub(super) cuts: Vec<Cut>,
+    pub(super) classes: Vec<Class>,
+    /// The bytes of a row's plain fields.
+    pub(super) plain_bytes: usize,
+    /// The number of a row's planes, and their bytes.
+    pub(super) planes: usize,
+    pub(super) plane_bytes: usize,
+    /// The bytes of the largest field whose channels are taken apart.
+    pub(super) image_bytes: usize,
+}
+
+impl Layout {
+    /// Every field is plain unless `with_planes`.
+    pub(super) fn new(schema: Schema<'_>, with_planes: bool) -> Self {
+        let mut layout = Self { cuts: Vec::with_capacity(schema.field_count()), ..Self::default() };
+        for field in schema.fields() {
+            let row_bytes = field.row_bytes();
+            let form = if with_planes && row_bytes >= SMALLEST_PLANE {
+                layout.cut(&field)
+            } else {
+                layout.plain_bytes += row_bytes;
+                Form::Plain { offset: layout.plain_bytes - row_bytes }
+            };
+            layout.cuts.push(Cut { row_bytes, form });
+        }
+        layout
+    }
+
+    fn cut(&mut self, field: &Field<'_>) -> Form {
+        let (row_shape, row_bytes) = (field.row_shape(), field.row_bytes());
+        let (mut shape, mut len) = (&row_shape[..], row_bytes);
+        while let [frames, rest @ ..] = shape {
+            let frame = len / frames;
+            let is_stack = *frames <= LONGEST_STACK && frame >= SMALLEST_PLANE;
+            let is_image = matches!(rest, [_, width, ..] if *width > LONGEST_STACK);
+            if !(is_stack || is_image && frame >= SMALLEST_IMAGE) {
+                break;
+            }
+            (shape, len) = (rest, frame);
+        }
+        let mut channels = None;
+        if let [rest @ .., count @ 2..=LONGEST_STACK] = shape
+            && len == row_bytes
+            && len / count >= SMALLEST_PLANE
+        {
+            (shape, len, channels) = (rest, len / count, Some(*count));
+            self.image_bytes = self.image_bytes.max(row_bytes);
+        }
+        self.planes += row_bytes / len;
+        self.plane_bytes += row_bytes;
+
+        let new = Class { len, codec: Codec::new(field.dtype(), shape) };
+        let class = self.classes.iter().position(|class| *class == new).unwrap_or_else(|| {
+            self.classes.push(new);
+            self.classes.len() - 1
+        });
+        let size = field.dtype().size();
+        channels.map_or(Form::Planes { class }, |count| Form::Channels { class, count, size })
+    }
+
+    pub(super) fn largest_plane(&self) -> usize {
+        self.classes.iter().map(|class| class.len).max().unwrap_or(0)
+    }
+
+    /// Its own memory.
+    pub(super) fn heap_bytes(&self) -> usize {
+        footprint(self.cuts.capacity() * size_of::<Cut>())
+            + footprint(self.classes.capacity() * size_of::<Class>())
+    }
+}

@@ -1,0 +1,46 @@
+//! What rows can be sampled into.
+
+use crate::schema::Schema;
+use crate::{Batch, Error, ErrorKind, Result, Storage};
+
+/// What rows can be sampled into: a [`Batch`], which takes their shape, or memory of your own.
+///
+/// That is a slice with one `&mut [u8]` for each field of the buffer's schema, in order, each
+/// exactly as long as the field's rows.
+pub trait Output: sealed::Fields {}
+
+impl<T: sealed::Fields + ?Sized> Output for T {}
+
+pub(super) mod sealed {
+    use super::*;
+
+    pub trait Fields {
+        /// The bytes for `rows` rows of each field of `schema`.
+        fn fields(&mut self, schema: Schema<'_>, rows: usize) -> Result<Vec<&mut [u8]>>;
+    }
+}
+
+impl<S: Storage> sealed::Fields for Batch<S> {
+    fn fields(&mut self, schema: Schema<'_>, rows: usize) -> Result<Vec<&mut [u8]>> {
+        let mut fields = Vec::with_capacity(schema.field_count());
+        fields.extend(self.as_mut().blank(schema, rows)?);
+        Ok(fields)
+    }
+}
+
+impl sealed::Fields for [&mut [u8]] {
+    fn fields(&mut self, schema: Schema<'_>, rows: usize) -> Result<Vec<&mut [u8]>> {
+        if self.len() != schema.field_count() {
+            let reason = "the output needs one slice for each field";
+            return Err(ErrorKind::InvalidArgument(reason).into());
+        }
+        for (field, bytes) in schema.fields().zip(&*self) {
+            let (expected, found) = (field.row_bytes().saturating_mul(rows), bytes.len());
+            if expected != found {
+                let mismatch = ErrorKind::LengthMismatch { expected, found };
+                return Err(Error::from(mismatch).in_field(field.path()));
+            }
+        }
+        Ok(self.iter_mut().map(|bytes| &mut **bytes).collect())
+    }
+}

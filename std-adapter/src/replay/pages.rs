@@ -1,0 +1,212 @@
+//! Pages of one size, and logs made of them.
+//!
+//! All that grows with the rows is in such pages, and a page that one log gives up is the next that
+//! any log takes. So the heap does not fragment, whichever threads add rows.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use crate::{ErrorKind, Result, heap};
+
+/// What an allocation of `len` bytes takes from the system, with the allocator's own header.
+pub(super) const fn footprint(len: usize) -> usize {
+    if len == 0 { 0 } else { len.saturating_add(31) & !15 }
+}
+
+/// An empty vector with room for exactly `len` items.
+pub(super) fn vec_for<T>(len: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    let bytes = len.saturating_mul(size_of::<T>());
+    items.try_reserve_exact(len).map_err(|_| ErrorKind::OutOfMemory(bytes))?;
+    Ok(items)
+}
+
+/// Hands out pages, and keeps some of those that come back.
+pub(super) struct Pool {
+    page_bytes: usize,
+    lent: usize,
+    spare: Vec<Box<[u8]>>,
+}
+
+impl Pool {
+    pub(super) fn new(page_bytes: usize, most_spare: usize) -> Result<Self> {
+        Ok(Self { page_bytes, lent: 0, spare: vec_for(most_spare)? })
+    }
+
+    /// The memory that it will have taken once `more` pages are lent.
+    pub(super) fn bytes_with(&self, more: usize) -> usize {
+        let pages = self.lent + self.spare.len().max(more);
+        pages.saturating_mul(footprint(self.page_bytes))
+    }
+
+    /// Frees a spare page if there are more than `kept`. Says whether it did.
+    pub(super) fn shed(&mut self, kept: usize) -> bool {
+        self.spare.len() > kept && self.spare.pop().is_some()
+    }
+
+    fn take(&mut self) -> Result<Box<[u8]>> {
+        let page = self.spare.pop().map_or_else(|| heap::zeroed(self.page_bytes), Ok)?;
+        self.lent += 1;
+        Ok(page)
+    }
+
+    fn give(&mut self, page: Box<[u8]>) {
+        self.lent -= 1;
+        if self.spare.len() < self.spare.capacity() {
+            self.spare.push(page);
+        }
+        self.spare.truncate(self.lent / 6 + 2);
+    }
+}
+
+struct Page {
+    bytes: Box<[u8]>,
+    /// Rows before this id need the page, and so all later pages.
+    needed_before: u64,
+}
+
+/// What a log must take to cover more bytes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Growth {
+    pub(super) pages: usize,
+    /// The bytes of a longer list of pages, which is made while the old one is still there.
+    pub(super) list_bytes: usize,
+}
+
+/// A window on an endless run of bytes. It grows at the back and is released from the front.
+pub(super) struct Log {
+    pages: VecDeque<Page>,
+    /// The number of the first page.
+    first: u64,
+    shift: u32,
+}
+
+impl Log {
+    /// `page_bytes` is a power of two.
+    pub(super) fn new(page_bytes: usize) -> Self {
+        Self { pages: VecDeque::new(), first: 0, shift: page_bytes.ilog2() }
+    }
+
+    /// The memory of a list with room for `pages` pages.
+    pub(super) const fn list_bytes_for(pages: usize) -> usize {
+        footprint(pages.saturating_mul(size_of::<Page>()))
+    }
+
+    pub(super) fn list_bytes(&self) -> usize {
+        Self::list_bytes_for(self.pages.capacity())
+    }
+
+    /// The position of the first byte that is still here.
+    pub(super) fn start(&self) -> u64 {
+        self.first << self.shift
+    }
+
+    /// The pages that it lacks to cover `range`, and the room that its list then needs, if more.
+    fn lack(&self, range: &Range<u64>) -> (usize, Option<usize>) {
+        if range.is_empty() {
+            return (0, None);
+        }
+        let first = if self.pages.is_empty() { range.start >> self.shift } else { self.first };
+        let len = (((range.end - 1) >> self.shift) + 1 - first) as usize;
+        let room = self.pages.capacity();
+        (len.saturating_sub(self.pages.len()), (len > room).then(|| len.max(room + room / 4)))
+    }
+
+    /// Adds to `growth` what [`cover`](Self::cover) would take.
+    pub(super) fn plan(&self, range: &Range<u64>, growth: &mut Growth) {
+        let (pages, room) = self.lack(range);
+        growth.pages += pages;
+        growth.list_bytes += room.map_or(0, Self::list_bytes_for);
+    }
+
+    /// Grows until `range` can be written.
+    pub(super) fn cover(&mut self, range: &Range<u64>, pool: &mut Pool) -> Result<()> {
+        let (pages, room) = self.lack(range);
+        if let Some(room) = room {
+            (self.pages.try_reserve_exact(room - self.pages.len()))
+                .map_err(|_| ErrorKind::OutOfMemory(Self::list_bytes_for(room)))?;
+        }
+        if self.pages.is_empty() {
+            self.first = range.start >> self.shift;
+        }
+        for _ in 0..pages {
+            self.pages.push_back(Page { bytes: pool.take()?, needed_before: 0 });
+        }
+        Ok(())
+    }
+
+    /// Keeps the bytes from `at` on until the row `id`, which is the newest, has left.
+    pub(super) fn pin(&mut self, at: u64, id: u64) {
+        let (page, _) = self.locate(at);
+        self.pages[page].needed_before = id + 1;
+    }
+
+    /// Gives up the pages that end by `end`, as far as no row from `oldest` on has pinned one.
+    pub(super) fn release(&mut self, end: u64, oldest: u64, pool: &mut Pool) {
+        while self.first < end >> self.shift
+            && self.pages.front().is_some_and(|page| page.needed_before <= oldest)
+            && let Some(page) = self.pages.pop_front()
+        {
+            pool.give(page.bytes);
+            self.first += 1;
+        }
+    }
+
+    /// Gives up every page, and the list.
+    pub(super) fn clear(&mut self, pool: &mut Pool) {
+        std::mem::take(&mut self.pages).into_iter().for_each(|page| pool.give(page.bytes));
+    }
+
+    fn locate(&self, at: u64) -> (usize, usize) {
+        (((at >> self.shift) - self.first) as usize, (at & ((1 << self.shift) - 1)) as usize)
+    }
+
+    /// The bytes from `at` to the end of their page.
+    pub(super) fn tail(&self, at: u64) -> &[u8] {
+        let (page, offset) = self.locate(at);
+        &self.pages[page].bytes[offset..]
+    }
+
+    /// The `len` bytes from `at`, page by page.
+    pub(super) fn pieces(&self, mut at: u64, mut len: usize) -> impl Iterator<Item = &[u8]> {
+        std::iter::from_fn(move || {
+            let tail = (len > 0).then(|| self.tail(at))?;
+            let piece = &tail[..len.min(tail.len())];
+            (at, len) = (at + piece.len() as u64, len - piece.len());
+            Some(piece)
+        })
+    }
+
+    pub(super) fn read(&self, at: u64, output: &mut [u8]) {
+        self.pieces(at, output.len()).fold(0, |done, piece| {
+            output[done..][..piece.len()].copy_from_slice(piece);
+            done + piece.len()
+        });
+    }
+
+    pub(super) fn array<const N: usize>(&self, at: u64) -> [u8; N] {
+        self.tail(at).first_chunk().copied().unwrap_or_else(|| {
+            let mut bytes = [0; N];
+            self.read(at, &mut bytes);
+            bytes
+        })
+    }
+
+    /// The `len` bytes from `at`, which are copied to `spill` if they are on several pages.
+    pub(super) fn joined<'a>(&'a self, at: u64, len: usize, spill: &'a mut [u8]) -> &'a [u8] {
+        self.tail(at).get(..len).unwrap_or_else(|| {
+            self.read(at, &mut spill[..len]);
+            &spill[..len]
+        })
+    }
+
+    pub(super) fn write(&mut self, mut at: u64, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let (page, offset) = self.locate(at);
+            let place = &mut self.pages[page].bytes[offset..];
+            let (piece, rest) = bytes.split_at(bytes.len().min(place.len()));
+            place[..piece.len()].copy_from_slice(piece);
+            (at, bytes) = (at + piece.len() as u64, rest);
+        }
+    }
+}

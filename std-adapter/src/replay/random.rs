@@ -1,0 +1,47 @@
+//! The buffer's random numbers: SplitMix64.
+//!
+//! Its whole state is one counter. So it is saved as one number that no library's release can
+//! change the meaning of, and threads take their shares of the sequence without a lock.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+
+pub(super) struct Random(AtomicU64);
+
+impl Random {
+    pub(super) fn new(state: u64) -> Self {
+        Self(AtomicU64::new(state))
+    }
+
+    pub(super) fn state(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    /// Jumps to a place in the sequence that depends on this one and on `number`.
+    pub(super) fn branch(&self, number: u64) {
+        self.0.store(mix(self.state() ^ mix(number.wrapping_add(STEP))), Relaxed);
+    }
+
+    /// The next `count` numbers.
+    pub(super) fn take(&self, count: usize) -> impl Iterator<Item = u64> + use<> {
+        let state = self.0.fetch_add(STEP.wrapping_mul(count as u64), Relaxed);
+        (1..=count as u64).map(move |step| mix(state.wrapping_add(STEP.wrapping_mul(step))))
+    }
+}
+
+fn mix(state: u64) -> u64 {
+    let bits = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ bits >> 31
+}
+
+/// One of `count` choices. Their chances differ by 2^-64 at most.
+pub(super) fn below(count: u64, random: u64) -> u64 {
+    ((u128::from(random) * u128::from(count)) >> 64) as u64
+}
+
+/// A number from 0 to just under 1.
+pub(super) fn fraction(random: u64) -> f64 {
+    (random >> 11) as f64 / (1u64 << 53) as f64
+}

@@ -1,0 +1,167 @@
+//! Saved buffers: what they hold, and what loading refuses.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use batchwire::replay::{LoadOptions, ReplayBuffer, ReplayError};
+use batchwire::stream::{Reader, Writer};
+use batchwire::{ArrayView, Batch, DType};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::rows::{MIB, buffer, counting, noise, transitions};
+
+fn place() -> (TempDir, PathBuf) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("buffer.bwire");
+    (folder, path)
+}
+
+fn load(path: &Path) -> Result<ReplayBuffer, ReplayError> {
+    ReplayBuffer::load(path, LoadOptions::new())
+}
+
+fn settings() -> Value {
+    json!({
+        "replay_buffer": 1, "max_bytes": MIB, "max_rows": 3, "alpha": 1.0,
+        "first_id": 2, "rows": 3, "top_mass": 4.0, "random_state": 1,
+    })
+}
+
+/// Writes the rows 2, 3 and 4 as `docs/replay.md` says that a saved buffer has them.
+fn write_by_the_manual(path: &Path, settings: &Value, masses: &[f32]) {
+    let mut writer = Writer::create(path).unwrap();
+    let masses: Vec<u8> = masses.iter().flat_map(|mass| mass.to_le_bytes()).collect();
+    let text = settings.to_string();
+    writer.write_with_metadata(&ArrayView::vector::<u64>(&[]), text.as_bytes()).unwrap();
+    writer.write_with_metadata(&ArrayView::vector(&[2u64, 3, 4]), &masses).unwrap();
+    writer.commit().unwrap();
+}
+
+#[test]
+fn a_saved_buffer_is_an_ordinary_stream_of_its_rows_with_the_rest_as_metadata() {
+    let ((_folder, path), buffer) = (place(), counting(5, 3, 1.0));
+    buffer.update_priorities(&[2, 3], &[0.5, 4.0]).unwrap();
+    buffer.save(&path).unwrap();
+    let mut reader = Reader::open(&path).unwrap();
+    let first = reader.next_packet().unwrap().unwrap();
+    let mut expected = settings();
+    expected["max_bytes"] = json!(64 * MIB);
+    assert_eq!(serde_json::from_slice::<Value>(first.metadata().unwrap()).unwrap(), expected);
+    assert_eq!((first.rows(), Some(first.schema())), (0, buffer.schema()));
+    let rows = reader.next_packet().unwrap().unwrap();
+    assert_eq!(rows.metadata().unwrap(), [0.5f32, 4.0, 1.0].map(f32::to_le_bytes).concat());
+    assert_eq!(batchwire::unpack(rows).unwrap().slice::<u64>(0).unwrap(), [2, 3, 4]);
+    assert!(reader.next_packet().unwrap().is_none());
+}
+
+#[test]
+fn a_file_that_is_written_by_the_manual_loads_and_draws_by_splitmix64() {
+    let ((_folder, path), mut settings, mut batch) = (place(), settings(), Batch::new());
+    (settings["random_state"], settings["from a later release"]) = (json!(0), json!(true));
+    write_by_the_manual(&path, &settings, &[0.0, 2.0, 0.0]);
+    let buffer = load(&path).unwrap();
+    // From a state of 0, SplitMix64 gives 0xe220…, 0x6e78… and 0x06c4….
+    assert_eq!(buffer.sample(3, &mut batch).unwrap(), [4, 3, 2]);
+    assert_eq!(batch.slice::<u64>(0).unwrap(), [4, 3, 2]);
+    assert_eq!((buffer.add(&ArrayView::number(&5u64)).unwrap(), buffer.ids()), (5, 3..6));
+    let (ids, weights) = buffer.sample_prioritized(50, 1.0, &mut batch).unwrap();
+    assert!(ids.into_iter().zip(weights).all(|drawn| [(3, 1.0), (5, 0.5)].contains(&drawn)));
+}
+
+#[test]
+fn a_buffer_with_no_rows_is_saved_with_no_schema() {
+    let (_folder, path) = place();
+    buffer(MIB).save(&path).unwrap();
+    let loaded = load(&path).unwrap();
+    assert_eq!((loaded.ids(), loaded.schema(), loaded.max_bytes()), (0..0, None, MIB));
+}
+
+#[test]
+fn a_full_buffer_of_frames_loads_whole_wherever_it_was_saved() {
+    let (_folder, path) = place();
+    for (seed, max_bytes) in [(1, 150_000), (2, 300_000)] {
+        let (table, buffer) = (transitions(3000, seed, false, seed as u64), buffer(max_bytes));
+        for start in (0..3000).step_by(250) {
+            buffer.extend(&table.rows(start..start + 250)).unwrap();
+            buffer.save(&path).unwrap();
+            assert_eq!(load(&path).unwrap().ids(), buffer.ids());
+        }
+        assert!(buffer.ids().start > 1000);
+        table.assert_held_by(&load(&path).unwrap());
+    }
+}
+
+#[test]
+fn rows_that_no_longer_fit_are_an_error_unless_they_may_be_evicted() {
+    let ((_folder, path), table, saved) = (place(), noise(500, DType::U8, &[1000]), buffer(MIB));
+    saved.extend(&table.rows(0..500)).unwrap();
+    saved.save(&path).unwrap();
+    let smaller = LoadOptions::new().with_max_bytes(MIB / 4);
+    let Err(ReplayError::DoesNotFit { saved: 500, fitted, .. }) =
+        ReplayBuffer::load(&path, smaller)
+    else {
+        panic!("rows were lost in silence")
+    };
+    let newest = ReplayBuffer::load(&path, smaller.with_evict(true)).unwrap();
+    assert!(newest.ids() == (500 - fitted..500) && newest.nbytes() <= MIB / 4);
+    table.assert_held_by(&newest);
+}
+
+#[test]
+fn every_cut_and_every_changed_byte_is_refused() {
+    let (_folder, path) = place();
+    counting(5, 3, 1.0).save(&path).unwrap();
+    let whole = fs::read(&path).unwrap();
+    for at in 0..whole.len() {
+        let mut changed = whole.clone();
+        changed[at] ^= 4;
+        for damaged in [&whole[..at], &changed] {
+            fs::write(&path, damaged).unwrap();
+            assert!(load(&path).is_err(), "at {at}");
+        }
+    }
+    fs::write(&path, whole.repeat(2)).unwrap();
+    assert!(load(&path).is_err());
+}
+
+#[test]
+fn settings_and_priorities_that_cannot_be_are_refused_with_their_cause() {
+    let (_folder, path) = place();
+    let refusal = |settings: &Value, masses: &[f32]| {
+        write_by_the_manual(&path, settings, masses);
+        load(&path).unwrap_err().to_string()
+    };
+    for (key, value, cause) in [
+        ("replay_buffer", json!(2), "version 2, which needs a later release"),
+        ("replay_buffer", json!(null), "not saved by one"),
+        ("rows", json!(2), "it has 3 rows, and says that it has 2"),
+        ("rows", json!(-1), "its settings are not valid"),
+        ("max_rows", json!(2), "more rows than its max_rows"),
+        ("max_bytes", json!(9), "max_bytes is 9"),
+        ("first_id", json!(u64::MAX), "its ids are over"),
+        ("alpha", json!(-1), "alpha must be"),
+        ("top_mass", json!(1e300), "its highest priority"),
+    ] {
+        let mut settings = settings();
+        settings[key] = value;
+        let message = refusal(&settings, &[1.0; 3]);
+        assert!(message.contains(cause), "{key}: {message}");
+    }
+    for masses in [&[1.0, 1.0][..], &[1.0, f32::NAN, 1.0], &[1.0, -1.0, 1.0], &[1.0, 5.0, 1.0]] {
+        assert!(refusal(&settings(), masses).contains("a valid priority"));
+    }
+}
+
+#[test]
+fn saving_replaces_the_old_file_in_one_step_or_leaves_nothing() {
+    let (folder, path) = place();
+    counting(5, 3, 1.0).save(&path).unwrap();
+    let old = folder.path().join("old.bwire");
+    fs::hard_link(&path, &old).unwrap();
+    counting(9, 3, 1.0).save(&path).unwrap();
+    assert_eq!([&old, &path].map(|path| load(path).unwrap().ids()), [2..5, 6..9]);
+    let nowhere = buffer(MIB).save(folder.path().join("no/such.bwire"));
+    assert!(matches!(nowhere, Err(ReplayError::Io(_))));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
+}

@@ -1,0 +1,10 @@
+//! The replay buffer.
+
+mod adding;
+mod files;
+mod memory;
+mod model;
+mod rows;
+mod sampling;
+mod sharing;
+mod threads;

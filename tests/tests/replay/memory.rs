@@ -1,0 +1,93 @@
+//! `max_bytes` and `nbytes` against a count of what is really allocated.
+
+use allocation_counter::measure;
+use batchwire::replay::{LoadOptions, Options, ReplayBuffer};
+use batchwire::{Batch, DType};
+
+use crate::rows::{Column, MIB, Table, buffer, noise, random_bytes, transitions};
+
+/// Rows of `len` bytes that are noise and zeros by turns, so that the room they need swings.
+fn swinging(rows: usize, len: usize) -> Table {
+    let mut bytes = random_bytes(rows * len, 1);
+    bytes.chunks_mut(rows * len / 5).skip(1).step_by(2).for_each(|part| part.fill(0));
+    Table(vec![Column::new("x", DType::U8, &[len], bytes)])
+}
+
+/// A buffer that has been given `table`'s `rows` rows `times` times, and has had to evict.
+fn overfilled(table: &Table, rows: usize, times: usize, max_bytes: usize) -> ReplayBuffer {
+    let (buffer, views) = (buffer(max_bytes), table.rows(0..rows));
+    let real = measure(|| (0..times).for_each(|_| _ = buffer.extend(&views).unwrap()));
+    assert!(buffer.ids().start > 0, "{buffer:?}");
+    assert!(real.bytes_max <= max_bytes as u64, "{real:?} for {buffer:?}");
+    // It also counts 16 bytes or so for each of the allocator's headers.
+    let unreported = buffer.nbytes() as i64 - real.bytes_current;
+    assert!((0..=32 * real.count_current + 256).contains(&unreported), "{real:?} for {buffer:?}");
+    buffer
+}
+
+#[test]
+fn the_peak_of_real_memory_is_within_the_budget_and_nbytes_is_what_is_allocated() {
+    for max_bytes in [100_000, MIB] {
+        overfilled(&transitions(2000, 3, true, 1), 2000, 6, max_bytes);
+        overfilled(&swinging(20_000, 200), 20_000, 1, max_bytes);
+        overfilled(&noise(200_000, DType::U8, &[]), 200_000, 2, max_bytes);
+        overfilled(&noise(40, DType::U8, &[max_bytes / 3]), 40, 1, max_bytes);
+    }
+}
+
+#[test]
+fn a_full_buffer_of_noise_uses_nearly_all_of_its_budget_for_rows() {
+    let buffer = overfilled(&noise(20_000, DType::F32, &[250]), 20_000, 1, 16 * MIB);
+    assert!(buffer.len() * 1000 > 16 * MIB * 93 / 100, "{buffer:?}");
+}
+
+#[test]
+fn saving_and_loading_a_full_buffer_stay_within_the_budget_and_keep_every_row() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, max_bytes) = (folder.path().join("full.bwire"), 3 * MIB);
+    for (table, rows, times) in [
+        (transitions(5000, 4, false, 1), 5000, 5),
+        (noise(1000, DType::U8, &[4, 40, 40]), 1000, 1),
+        (noise(500_000, DType::F32, &[]), 500_000, 1),
+    ] {
+        let saved = overfilled(&table, rows, times, max_bytes);
+        let saving = measure(|| saved.save(&path).unwrap());
+        assert!(saved.nbytes() + saving.bytes_max as usize <= max_bytes, "{saving:?}");
+        let loading = measure(|| {
+            assert_eq!(ReplayBuffer::load(&path, LoadOptions::new()).unwrap().ids(), saved.ids());
+        });
+        assert!(loading.bytes_max <= max_bytes as u64, "{loading:?}");
+        assert_eq!(loading.bytes_current, 0);
+    }
+}
+
+#[test]
+fn sampling_into_a_kept_batch_allocates_only_the_ids() {
+    let (buffer, mut batch) = (buffer(MIB), Batch::new());
+    buffer.extend(&transitions(300, 1, true, 1).rows(0..300)).unwrap();
+    buffer.sample(256, &mut batch).unwrap();
+    let again = measure(|| drop(buffer.sample(256, &mut batch).unwrap()));
+    assert!(again.bytes_total < 256 * 8 + 100, "{again:?}");
+}
+
+#[test]
+fn eviction_releases_shared_planes_and_key_frames() {
+    // One field never changes, so each row links to a plane that an older row brought.
+    let mut table = transitions(6000, 2, false, 1);
+    table.0.push(Column::new("map", DType::U8, &[500], random_bytes(500, 1).repeat(6000)));
+    let buffer = ReplayBuffer::new(2 * MIB, Options::new().with_max_rows(100)).unwrap();
+    let views = table.rows(0..6000);
+    let real = measure(|| (0..3).for_each(|_| _ = buffer.extend(&views).unwrap()));
+    assert!(real.bytes_max < MIB as u64 / 2 && buffer.len() == 100, "{real:?}");
+}
+
+#[test]
+fn memory_goes_back_when_the_rows_that_are_held_shrink() {
+    let (table, options) = (swinging(5000, 4000), Options::new().with_max_rows(500));
+    let buffer = ReplayBuffer::new(4 * MIB, options).unwrap();
+    buffer.extend(&table.rows(0..1000)).unwrap();
+    assert!(buffer.nbytes() > 500 * 4000);
+    let zeros = table.rows(1000..2000);
+    let real = measure(|| _ = buffer.extend(&zeros).unwrap());
+    assert!(real.bytes_current < -1_800_000 && buffer.nbytes() < 200_000, "{real:?} {buffer:?}");
+}
