@@ -9,6 +9,7 @@
 from batchwire._native import (
     DamageError,
     Limits,
+    ReplayBuffer,
     __version__,
     aligned_array,
     concat_aligned,
@@ -21,6 +22,7 @@ from batchwire._native import (
 __all__ = [
     "DamageError",
     "Limits",
+    "ReplayBuffer",
     "__version__",
     "aligned_array",
     "concat_aligned",

@@ -10,6 +10,7 @@ mod gil;
 mod memory;
 mod outputs;
 mod packets;
+mod replay;
 mod settings;
 mod value;
 
@@ -26,6 +27,8 @@ mod _native {
     #[pymodule_export]
     use crate::packets::{pack, unpack, unpack_concat};
     #[pymodule_export]
+    use crate::replay::ReplayBuffer;
+    #[pymodule_export]
     use crate::settings::{Limits, set_num_threads};
 
     #[pymodule_init]
@@ -33,6 +36,7 @@ mod _native {
         // What is looked up once is looked up now. Later, a `fork` could catch another thread in
         // the middle of it, and the child would wait for that thread for ever.
         crate::value::prepare(module.py())?;
+        crate::replay::prepare(module.py())?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }
 }

@@ -1,0 +1,82 @@
+//! Makes a `fork` safe while other threads use a replay buffer.
+//!
+//! A child has only the thread that forked, so a buffer that another had locked would stay locked,
+//! and might be half changed. So a fork first waits for the calls that have released the GIL, and
+//! until it is done, new calls keep the GIL.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use pyo3::types::IntoPyDict;
+
+use crate::errors::Raise;
+use crate::gil;
+
+/// The calls that are at work on any buffer, and the forks that are under way.
+static CALLS: AtomicUsize = AtomicUsize::new(0);
+static FORKING: AtomicUsize = AtomicUsize::new(0);
+/// The children that this process has forked.
+static CHILDREN: AtomicU64 = AtomicU64::new(0);
+static LINEAGE: AtomicU64 = AtomicU64::new(0);
+
+/// Tells this process from its parent and its siblings, in the same way on every run.
+pub fn lineage() -> u64 {
+    LINEAGE.load(SeqCst)
+}
+
+struct Call;
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        CALLS.fetch_sub(1, SeqCst);
+    }
+}
+
+/// [`gil::run`], for work that locks a buffer.
+pub fn run<T: Send, E: Raise + Send>(
+    py: Python<'_>,
+    bytes: usize,
+    work: impl FnOnce() -> Result<T, E> + Send,
+) -> PyResult<T> {
+    let (others, call) = (CALLS.fetch_add(1, SeqCst), Call);
+    // However little there is to do, it may have to wait long for another call's lock.
+    let bytes = if others > 0 { usize::MAX } else { bytes };
+    gil::run(py, if FORKING.load(SeqCst) > 0 { 0 } else { bytes }, move || {
+        let _ends_before_the_gil_is_taken = call;
+        work()
+    })
+}
+
+#[pyfunction]
+fn before(py: Python<'_>) {
+    FORKING.fetch_add(1, SeqCst);
+    while CALLS.load(SeqCst) > 0 {
+        py.detach(|| std::thread::sleep(Duration::from_micros(200)));
+    }
+}
+
+#[pyfunction]
+fn after_in_parent() {
+    CHILDREN.fetch_add(1, SeqCst);
+    // Python calls this even for a fork that began before the hooks were there.
+    _ = FORKING.fetch_update(SeqCst, SeqCst, |forks| forks.checked_sub(1));
+}
+
+#[pyfunction]
+fn after_in_child() {
+    let number = CHILDREN.swap(0, SeqCst) + 1;
+    LINEAGE.store(lineage().wrapping_mul(0x1_0000_01b3).wrapping_add(number), SeqCst);
+    FORKING.store(0, SeqCst);
+}
+
+/// Registers the hooks, on systems that can fork.
+pub fn prepare(py: Python<'_>) -> PyResult<()> {
+    let Some(register) = py.import("os")?.getattr_opt("register_at_fork")? else { return Ok(()) };
+    let hooks = [
+        ("before", wrap_pyfunction!(before, py)?),
+        ("after_in_parent", wrap_pyfunction!(after_in_parent, py)?),
+        ("after_in_child", wrap_pyfunction!(after_in_child, py)?),
+    ];
+    register.call((), Some(&hooks.into_py_dict(py)?)).map(drop)
+}

@@ -1,0 +1,190 @@
+"""The replay buffer. Its Rust tests go deeper into sampling, memory and damaged files."""
+
+import multiprocessing
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import batchwire
+import numpy as np
+import pytest
+from batchwire import ReplayBuffer
+from samples import assert_same, frames, is_aligned, noise
+from test_threads import lets_another_thread_run
+
+MIB = 1 << 20
+ROWS = {"obs": frames(120), "state": noise((120, 17), "f4"), "number": np.arange(120)}
+FORKS = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+
+
+def take(index):
+    return {key: array[index] for key, array in ROWS.items()}
+
+
+def filled(**options):
+    buffer = ReplayBuffer(8 * MIB, **{"seed": 1, **options})
+    buffer.extend(ROWS)
+    return buffer
+
+
+def assert_whole(batch):
+    assert_same(batch, take(batch["number"]))
+
+
+def test_rows_come_singly_in_blocks_strided_and_as_packets():
+    buffer = ReplayBuffer(8 * MIB)
+    assert (len(buffer), buffer.nbytes, buffer.max_bytes) == (0, 0, 8 * MIB)
+    assert buffer.add({**take(0), "number": 0}) == 0
+    assert buffer.add(take(1)) == 1
+    assert buffer.extend(take(slice(2, 50))) == range(2, 50)
+    assert buffer.extend({k: np.asfortranarray(v[50:70]) for k, v in ROWS.items()}) == range(50, 70)
+    assert buffer.extend(batchwire.pack(take(slice(70, 120)))) == range(70, 120)
+    assert_same(buffer.get(buffer.ids), ROWS)
+    assert 0 < buffer.nbytes < ROWS["obs"].nbytes / 10
+    assert repr(buffer) == f"<ReplayBuffer of 120 rows in {buffer.nbytes} of {8 * MIB} bytes>"
+
+
+def test_nested_values_and_lone_arrays_come_back_as_they_went():
+    for rows in [{"a": (noise((3, 2)), None), "b": {"c": noise(3, "f2")}}, noise((3, 99), "i8")]:
+        buffer = ReplayBuffer(MIB)
+        buffer.extend(rows)
+        assert_same(buffer.get([0, 1, 2]), rows)
+
+
+def test_a_sample_is_aligned_arrays_or_fills_out_and_follows_the_seed():
+    buffer = filled()
+    batch = buffer.sample(32)
+    assert_whole(batch)
+    assert all(is_aligned(array) and array.flags.writeable for array in batch.values())
+    assert_same(filled().sample(32), batch)
+    before = batch["number"].copy()
+    assert buffer.sample(32, out=batch) is batch
+    assert_whole(batch)
+    assert (batch["number"] != before).any()
+    with pytest.raises(ValueError, match='out: field "obs"'):
+        buffer.sample(31, out=batch)
+
+
+def test_runs_are_consecutive_rows():
+    batch = filled().sample_runs(5, 4)
+    assert_whole(batch)
+    assert (np.diff(batch["number"].reshape(5, 4)) == 1).all()
+
+
+def test_priorities_steer_the_draws_and_give_the_weights():
+    buffer = filled(max_rows=3, alpha=1.0)
+    buffer.update_priorities(np.array([0, 117, 118, 119], "i4"), np.array([9, 0, 1, 4], "f4"))
+    buffer.update_priorities([], [])
+    batch, ids, weights = buffer.sample_prioritized(100, beta=0.5)
+    assert_same(batch, take(ids))
+    assert_same(weights, np.where(ids == 118, 1, 0.5).astype("f4"))
+    assert ids.dtype == np.int64 and set(ids) == {118, 119} and (ids == 119).sum() > 60
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda b: b.add({**take(0), "number": 0.5}), TypeError, '"number": the dtype is f64'),
+        (lambda b: b.add(ROWS), ValueError, '"obs": the shape has 4 dimensions'),
+        (lambda b: b.extend({"obs": ROWS["obs"]}), ValueError, '"state".*lack'),
+        (lambda b: b.extend(batchwire.pack(ROWS)[:-1]), batchwire.DamageError, "truncated"),
+        (lambda b: b.extend("text"), TypeError, "str"),
+        (lambda b: b.sample(-1), ValueError, "rows: -1 is negative"),
+        (lambda b: b.sample(1 << 45), MemoryError, "allocate"),
+        (lambda b: b.sample_runs(1, 11), ValueError, "has 10 rows"),
+        (lambda b: b.sample_prioritized(1, -1), ValueError, "beta"),
+        (lambda b: b.get([109]), IndexError, "row 109 has left"),
+        (lambda b: b.get([-1]), IndexError, "no row has the id -1"),
+        (lambda b: b.get([110.0]), TypeError, "ids: the dtype cannot be float64"),
+        (lambda b: b.get([[110]]), ValueError, "not a vector"),
+        (lambda b: b.update_priorities([110], [np.nan]), ValueError, "row 110: the priority NaN"),
+        (lambda b: b.update_priorities([110], [-1]), ValueError, "negative"),
+        (lambda b: b.update_priorities([120], [1]), IndexError, "has not been added"),
+        (lambda _: ReplayBuffer(MIB).sample(1), ValueError, "has 0 rows"),
+        (lambda _: ReplayBuffer(MIB).get([0]), IndexError, "has not been added"),
+        (lambda _: ReplayBuffer(20_000).add(take(0)), ValueError, "max_bytes is 20000"),
+        (lambda _: ReplayBuffer(1e9), TypeError, "max_bytes: expected an int"),
+    ],
+)
+def test_a_refusal_names_its_cause_and_changes_nothing(call, error, message):
+    buffer = filled(max_rows=10)
+    with pytest.raises(error, match=message):
+        call(buffer)
+    assert buffer.ids == range(110, 120)
+    assert_same(buffer.sample_prioritized(9), filled(max_rows=10).sample_prioritized(9))
+
+
+def test_a_loaded_buffer_draws_what_the_saved_one_does_until_it_branches(tmp_path):
+    buffer, path = filled(max_rows=100), tmp_path / "buffer.bwire"
+    buffer.update_priorities(buffer.ids, np.arange(100))
+    buffer.save(path)
+    loaded = ReplayBuffer.load(str(path))
+    assert loaded.ids == range(20, 120)
+    assert_same(loaded.sample_prioritized(20), buffer.sample_prioritized(20))
+    loaded.branch(1)
+    assert (loaded.sample(20)["number"] != buffer.sample(20)["number"]).any()
+
+    with pytest.raises(ValueError, match="of the 100 saved rows fit"):
+        ReplayBuffer.load(path, max_bytes=50_000)
+    assert ReplayBuffer.load(path, max_bytes=50_000, evict=True).ids == range(119, 120)
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(batchwire.DamageError):
+        ReplayBuffer.load(path)
+    with pytest.raises(FileNotFoundError, match="none.bwire"):
+        ReplayBuffer.load(tmp_path / "none.bwire")
+
+
+def test_heavy_calls_release_the_gil_and_light_ones_do_not(tmp_path):
+    buffer, path = filled(max_rows=120), tmp_path / "buffer.bwire"
+    assert lets_another_thread_run(lambda: buffer.extend(ROWS))
+    assert lets_another_thread_run(lambda: buffer.sample(64))
+    assert lets_another_thread_run(lambda: buffer.save(path))
+    assert lets_another_thread_run(lambda: ReplayBuffer.load(path))
+    assert not lets_another_thread_run(lambda: len(buffer))
+
+
+def in_a_child(work):
+    """What `work` returns in a forked process."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=lambda: sender.send(work()))
+    child.start()
+    sender.close()
+    try:
+        assert receiver.poll(30), "the child hangs"
+        return receiver.recv()
+    finally:
+        child.kill()
+        child.join()
+
+
+@FORKS
+def test_a_child_that_is_forked_while_threads_add_and_sample_has_a_whole_buffer():
+    buffer, stop = filled(max_rows=200), threading.Event()
+
+    def keep(call):
+        while not stop.is_set():
+            call()
+
+    def use():
+        buffer.extend(ROWS)
+        assert_whole(buffer.get(buffer.ids))
+        return buffer.ids.stop
+
+    with ThreadPoolExecutor(2) as pool:
+        calls = [lambda: buffer.extend(ROWS), lambda: assert_whole(buffer.sample(64))]
+        busy = [pool.submit(keep, call) for call in calls]
+        try:
+            assert all(in_a_child(use) % 120 == 0 for _ in range(10))
+        finally:
+            stop.set()
+    for thread in busy:
+        thread.result()
+
+
+@FORKS
+def test_forked_workers_draw_rows_of_their_own_and_leave_the_parents_draws_alone():
+    buffer = filled()
+    draws = [in_a_child(lambda: tuple(buffer.sample(16)["number"])) for _ in range(3)]
+    own = tuple(buffer.sample(16)["number"])
+    assert len({own, *draws}) == 4
+    assert own == tuple(filled().sample(16)["number"])
