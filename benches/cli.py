@@ -59,7 +59,7 @@ def save_payload(shape: tuple[int, ...], data: list[bytes], order: bytes, path: 
     before += struct.pack("<Q", math.prod(shape))
     dtype = b"cnumpy\ndtype\n\x8c\x02u1\x89\x88\x87R(K\x03\x8c\x01|NNNK\0K\0K\0tb"
     after = dtype + b"(" + dims + b"t\x8c\x01" + order + b"tR."
-    pipeline = "lz4 -1 -B4 -BD --no-frame-crc | base64"
+    pipeline = "lz4 -q -1 -B4 -BD --no-frame-crc | base64"
     with (
         path.open("wb") as file,
         subprocess.Popen(pipeline, shell=True, stdin=subprocess.PIPE, stdout=file) as child,
