@@ -5,6 +5,7 @@ mod files;
 mod frames;
 mod memory;
 mod peers;
+mod plans;
 mod samples;
 mod streams;
 mod threads;
