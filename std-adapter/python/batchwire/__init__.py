@@ -6,10 +6,13 @@
 (64, 84, 84)
 """
 
+from batchwire import rllib, stats
 from batchwire._native import (
     DamageError,
     Limits,
     ReplayBuffer,
+    Report,
+    Stamp,
     __version__,
     aligned_array,
     concat_aligned,
@@ -18,16 +21,26 @@ from batchwire._native import (
     unpack,
     unpack_concat,
 )
+from batchwire._reader import Reader, load, open
+from batchwire._writer import Writer
 
 __all__ = [
     "DamageError",
     "Limits",
+    "Reader",
     "ReplayBuffer",
+    "Report",
+    "Stamp",
+    "Writer",
     "__version__",
     "aligned_array",
     "concat_aligned",
+    "load",
+    "open",
     "pack",
+    "rllib",
     "set_num_threads",
+    "stats",
     "unpack",
     "unpack_concat",
 ]

@@ -11,7 +11,10 @@ mod memory;
 mod outputs;
 mod packets;
 mod replay;
+mod rllib;
 mod settings;
+mod stats;
+mod stream;
 mod value;
 
 use pyo3::prelude::*;
@@ -29,7 +32,13 @@ mod _native {
     #[pymodule_export]
     use crate::replay::ReplayBuffer;
     #[pymodule_export]
+    use crate::rllib::{is_packed, is_packet, pack_payload, pack_text, unpack_any};
+    #[pymodule_export]
     use crate::settings::{Limits, set_num_threads};
+    #[pymodule_export]
+    use crate::stats::{Logger, Stat, Summary, append_json_line};
+    #[pymodule_export]
+    use crate::stream::{PacketReader, PacketWriter, Report, Stamp};
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

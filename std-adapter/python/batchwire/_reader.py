@@ -1,0 +1,124 @@
+"""Reading streams: `open`, `load` and `Reader`."""
+
+import io
+import os
+import threading
+import warnings
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from batchwire import _files
+from batchwire._native import Limits, PacketReader, Report, Stamp
+
+_T = TypeVar("_T")
+
+
+class Reader:
+    """Iterates over the batches of a stream. `open` makes one.
+
+    After an `OSError`, such as a port's timeout, nothing is lost and the iteration can go on.
+    """
+
+    __module__ = "batchwire"
+
+    def __init__(self, packets: PacketReader, own_file: io.FileIO | None) -> None:
+        self._packets = packets
+        self._close_file = weakref.finalize(self, own_file.close) if own_file else lambda: None
+        self._lock = threading.RLock()
+        self._closed = False
+        self._report = packets.report()
+        self._stamp: Stamp | None = None
+
+    @property
+    def report(self) -> Report:
+        """The totals so far, of all sources. It does not wait for a thread that is reading."""
+        return self._report
+
+    @property
+    def sources(self) -> dict[int, Report]:
+        """The totals so far of each source, by its id."""
+        with self._lock:
+            return self._packets.sources()
+
+    @property
+    def stamp(self) -> Stamp | None:
+        """Where and when the batch that the iteration gave last was packed."""
+        return self._stamp
+
+    def __iter__(self) -> "Reader":
+        return self
+
+    def __next__(self) -> Any:
+        found = self._advance(self._packets.read)
+        if found is None:
+            self._close_file()
+            raise StopIteration
+        batch, self._stamp = found
+        return batch
+
+    def read_all(self) -> Any:
+        """The batches that are left, joined as `load` joins them."""
+        return self._advance(self._packets.read_all)
+
+    def _advance(self, read: Callable[[], _T]) -> _T:
+        with self._lock:
+            if self._closed:
+                raise ValueError("the reader is closed")
+            try:
+                return read()
+            finally:
+                self._report = self._packets.report()
+
+    def close(self) -> None:
+        """Closes the file, if it was opened by its path. The report stays."""
+        self._closed = True
+        self._close_file()
+
+    def __enter__(self) -> "Reader":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def open(
+    file: _files.Path | _files.Readable,
+    *,
+    salvage: bool = False,
+    source: int | None = None,
+    limits: Limits | None = None,
+) -> Reader:
+    """A reader of a path or a file object, which gives one batch for each packet.
+
+    Damage is a `DamageError`. With `salvage` it is skipped, and counted in the reader's report.
+    With `source`, the packets of other sources are left out.
+    """
+    if not isinstance(file, str | os.PathLike):
+        _files.check_is_file(file, "read")
+        return Reader(PacketReader(_files.read_some(file), salvage, source, limits), None)
+    own = io.FileIO(os.fspath(file))
+    try:
+        return Reader(PacketReader(_files.read_own(own), salvage, source, limits), own)
+    except BaseException:
+        own.close()
+        raise
+
+
+def load(
+    file: _files.Path | _files.Readable,
+    *,
+    salvage: bool = False,
+    source: int | None = None,
+    limits: Limits | None = None,
+) -> Any:
+    """A whole stream as one batch. If rows were lost, it warns with the report.
+
+    Arrays are joined on their rows. 0-d values are stacked, unless the stream has only one of each.
+    """
+    with open(file, salvage=salvage, source=source, limits=limits) as reader:
+        batch = reader.read_all()
+    report = reader.report if source is None else reader.sources.get(source, reader.report)
+    if not report.lossless:
+        warnings.warn(f"the stream has losses ({report})", RuntimeWarning, stacklevel=2)
+    return batch

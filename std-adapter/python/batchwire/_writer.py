@@ -1,0 +1,81 @@
+"""Writing streams."""
+
+import io
+import os
+import threading
+import weakref
+from typing import TYPE_CHECKING
+
+from batchwire import _files
+from batchwire._native import Limits, PacketWriter
+
+if TYPE_CHECKING:
+    from batchwire._native import _Filter
+
+
+class Writer:
+    """Writes each batch as one packet, to a path or a file object.
+
+    By default it appends a recording, which may stop anywhere. With `whole`, it marks the end when
+    it is closed, so that readers take any missing part for damage; a path is then replaced only
+    at that moment, and is left as it was if the `with` block fails or the writer is never closed.
+
+    Writers whose packets alternate in one stream each need a `source` of their own.
+    """
+
+    __module__ = "batchwire"
+
+    def __init__(
+        self,
+        file: _files.Path | _files.Writable,
+        *,
+        whole: bool = False,
+        source: int = 0,
+        filter: "_Filter | None" = None,
+        limits: Limits | None = None,
+    ) -> None:
+        self._lock = threading.RLock()
+        self._file: _files.Writable | None = None
+        self._own: io.FileIO | None = None
+        if not isinstance(file, str | os.PathLike):
+            _files.check_is_file(file, "write")
+            self._file = file
+        elif whole:
+            self._packets = PacketWriter(os.fspath(file), whole, source, filter, limits)
+            return
+        else:
+            # Unbuffered, so that each packet is one write, and appenders do not tear each other's.
+            self._file = self._own = io.FileIO(os.fspath(file), "a")
+            weakref.finalize(self, self._own.close)
+        self._packets = PacketWriter(_files.write_all(self._file), whole, source, filter, limits)
+
+    def write(self, value: object) -> None:
+        """Writes anything that `pack` takes."""
+        with self._lock:
+            self._packets.write(value)
+
+    def close(self) -> None:
+        """Ends the stream. A file object is flushed, and left open."""
+        with self._lock:
+            try:
+                self._packets.finish()
+                if flush := getattr(self._file, "flush", None):
+                    flush()
+            finally:
+                self._release()
+
+    def _release(self) -> None:
+        self._packets.abandon()
+        self._file = None
+        if self._own:
+            self._own.close()
+
+    def __enter__(self) -> "Writer":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        with self._lock:
+            if kind is None:
+                self.close()
+            else:
+                self._release()

@@ -1,0 +1,56 @@
+"""The calls of `ray.rllib.utils.compression`, with no unpickling. Only `patch` needs Ray.
+
+>>> import numpy as np
+>>> from batchwire import rllib
+>>> rllib.unpack_if_needed(rllib.pack_if_needed(np.arange(3)))
+array([0, 1, 2])
+"""
+
+from typing import Any
+
+import numpy as np
+
+from batchwire import _native
+from batchwire._native import Limits
+from batchwire._sample_batch import patch, unpatch
+
+__all__ = [
+    "compression_supported",
+    "is_compressed",
+    "pack",
+    "pack_if_needed",
+    "patch",
+    "unpack",
+    "unpack_if_needed",
+    "unpatch",
+]
+
+
+def compression_supported() -> bool:
+    """Always true: the codec is built in."""
+    return True
+
+
+def pack(data: object, *, rllib_form: bool = False, limits: Limits | None = None) -> str:
+    """Our packet in base64, or with `rllib_form` one array as RLlib's own `unpack` reads it."""
+    return _native.pack_payload(data) if rllib_form else _native.pack_text(data, limits)
+
+
+def unpack(data: str | bytes, *, limits: Limits | None = None) -> Any:
+    """Reads our packets, raw or in base64, and RLlib's payloads of one numeric array."""
+    return _native.unpack_any(data, limits)
+
+
+def is_compressed(data: object) -> bool:
+    """Whether `data` starts as something that `unpack` reads. Other text does not."""
+    return _native.is_packed(data)
+
+
+def pack_if_needed(data: Any) -> Any:
+    """Packs a NumPy array, and passes all else through."""
+    return pack(data) if isinstance(data, np.ndarray) else data
+
+
+def unpack_if_needed(data: Any) -> Any:
+    """Unpacks what `is_compressed`, and passes all else through."""
+    return unpack(data) if is_compressed(data) else data

@@ -1,0 +1,115 @@
+"""Training stats: windows, throughput, merging across workers, and checkpoints.
+
+>>> from batchwire.stats import Mean
+>>> reward = Mean(window=2)
+>>> reward.extend([9, 1, 2])
+>>> reward.reduce(), reward.peek()
+(1.5, None)
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from batchwire._native import Logger, Stat, Summary, append_json_line
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+__all__ = [
+    "Ema",
+    "Item",
+    "ItemSeries",
+    "LifetimeSum",
+    "Logger",
+    "Max",
+    "Mean",
+    "Min",
+    "Percentiles",
+    "Stat",
+    "Sum",
+    "Summary",
+    "append_json_line",
+]
+
+
+class Sum(Stat):
+    """The sum of the last `window` values, or of all. NaN is left out, and no values give 0."""
+
+    __slots__ = ()
+
+    def __new__(cls, window: int | None = None, *, throughput: bool = False) -> "Self":
+        return super().__new__(cls, "sum", window=window, throughput=throughput)
+
+
+class Mean(Stat):
+    """The mean of the last `window` values, or of all. A merge weighs each part by its count."""
+
+    __slots__ = ()
+
+    def __new__(cls, window: int | None = None) -> "Self":
+        return super().__new__(cls, "mean", window=window)
+
+
+class Min(Stat):
+    """The least of the last `window` values, or of all."""
+
+    __slots__ = ()
+
+    def __new__(cls, window: int | None = None) -> "Self":
+        return super().__new__(cls, "min", window=window)
+
+
+class Max(Stat):
+    """The greatest of the last `window` values, or of all."""
+
+    __slots__ = ()
+
+    def __new__(cls, window: int | None = None) -> "Self":
+        return super().__new__(cls, "max", window=window)
+
+
+class Ema(Stat):
+    """A moving average, in which a new value has the weight `coefficient`: 0.01 by default."""
+
+    __slots__ = ()
+
+    def __new__(cls, coefficient: float | None = None) -> "Self":
+        return super().__new__(cls, "ema", coefficient=coefficient)
+
+
+class LifetimeSum(Stat):
+    """A sum that a reduce does not clear. It ships its growth since the last reduce."""
+
+    __slots__ = ()
+
+    def __new__(cls, *, throughput: bool = False) -> "Self":
+        return super().__new__(cls, "lifetime_sum", throughput=throughput)
+
+
+class Percentiles(Stat):
+    """Percentiles of the last `window` values, or of all, as a dict with keys such as "99.9"."""
+
+    __slots__ = ()
+
+    def __new__(
+        cls, window: int | None = None, *, percentiles: Sequence[float] | None = None
+    ) -> "Self":
+        return super().__new__(cls, "percentiles", window=window, percentiles=percentiles)
+
+
+class Item(Stat):
+    """The latest number, bool or text."""
+
+    __slots__ = ()
+
+    def __new__(cls) -> "Self":
+        return super().__new__(cls, "item")
+
+
+class ItemSeries(Stat):
+    """The last `window` numbers, bools or texts, or all, as a list."""
+
+    __slots__ = ()
+
+    def __new__(cls, window: int | None = None) -> "Self":
+        return super().__new__(cls, "item_series", window=window)

@@ -1,0 +1,94 @@
+//! Packets as text, and RLlib's own payloads. The package's `rllib` module has the public names.
+
+use batchwire::rllib::{self, PayloadError};
+use batchwire::{binding, text};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyString};
+
+use crate::aligned::copy_of;
+use crate::errors::{DamageError, OrRaise, Raise, wrong_type};
+use crate::packets::{as_bytes, unpack_input, with_packet};
+use crate::settings::{self, Limits};
+use crate::{gil, value::Leaf};
+
+/// About the most that compression makes of a byte, to judge the work of reading a payload.
+const EXPANSION: usize = 200;
+
+impl Raise for PayloadError {
+    fn raise(self) -> PyErr {
+        match self {
+            Self::Data(error) => error.raise(),
+            other => PyTypeError::new_err(other.to_string()),
+        }
+    }
+}
+
+/// Our packet, in base64.
+#[pyfunction]
+pub fn pack_text<'py>(
+    value: &Bound<'py, PyAny>,
+    limits: Option<&Limits>,
+) -> PyResult<Bound<'py, PyString>> {
+    let py = value.py();
+    with_packet(value, None, settings::limits(limits), |packet| {
+        PyString::from_bytes(py, gil::run(py, packet.len(), || text::encode(packet))?.as_bytes())
+    })
+}
+
+/// RLlib's own form of one array.
+#[pyfunction]
+pub fn pack_payload<'py>(array: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyString>> {
+    if !array.hasattr("shape")? && !array.hasattr("__dlpack__")? {
+        return Err(wrong_type("one array for RLlib's form", array));
+    }
+    let (py, leaf) = (array.py(), Leaf::of(array)?);
+    let view = leaf.view().or_raise()?;
+    if view.time().is_some() {
+        return Err(PyTypeError::new_err("times cannot be packed in RLlib's form"));
+    }
+    PyString::from_bytes(py, gil::run(py, view.bytes().len(), || rllib::pack(view))?.as_bytes())
+}
+
+/// The value in a packet, a packet in base64, or a payload of RLlib's.
+#[pyfunction]
+pub fn unpack_any<'py>(
+    data: &Bound<'py, PyAny>,
+    limits: Option<&Limits>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let (py, limits) = (data.py(), settings::limits(limits));
+    let held;
+    let bytes = match data.cast::<PyString>() {
+        Ok(text) => {
+            text.to_str().map_err(|_| DamageError::new_err("the text is not base64"))?.as_bytes()
+        }
+        Err(_) => {
+            held = as_bytes(data).map_err(|_| wrong_type("str or bytes", data))?;
+            held.as_bytes()
+        }
+    };
+    if binding::is_packet(bytes) {
+        unpack_input(py, bytes.into(), limits)
+    } else if text::is_packet(bytes) {
+        unpack_input(py, (&gil::run(py, bytes.len(), || text::decode(bytes))?).into(), limits)
+    } else {
+        let work = bytes.len().saturating_mul(EXPANSION);
+        copy_of(py, gil::run(py, work, || rllib::unpack_with_limits(bytes, &limits))?.view())
+    }
+}
+
+/// Whether `data` is str or bytes, and starts as something that `unpack_any` reads.
+#[pyfunction]
+pub fn is_packed(data: &Bound<'_, PyAny>) -> bool {
+    match (data.cast::<PyString>(), data.cast::<PyBytes>()) {
+        (Ok(text), _) => text.to_str().is_ok_and(rllib::is_packed),
+        (_, Ok(bytes)) => is_packet(bytes) || rllib::is_packed(bytes.as_bytes()),
+        _ => false,
+    }
+}
+
+/// Whether `data` is bytes that start as a packet does.
+#[pyfunction]
+pub fn is_packet(data: &Bound<'_, PyAny>) -> bool {
+    data.cast::<PyBytes>().is_ok_and(|bytes| binding::is_packet(bytes.as_bytes()))
+}

@@ -1,0 +1,77 @@
+//! Stats and the logger.
+//!
+//! No borrow or lock of theirs is held while Python's code runs or the GIL is released. So threads
+//! can share them, and a `fork` never finds one locked.
+
+mod logger;
+mod stat;
+mod value;
+
+use batchwire::stats::{Kind, LoggerError, Options, StatsError};
+use pyo3::exceptions::{PyMemoryError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::PyDict;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::logger::{Logger, append_json_line};
+pub use self::stat::{Stat, Summary};
+use crate::errors::{DamageError, OrRaise, Raise};
+use crate::settings;
+use crate::value::{items_of, text_key};
+
+fn exception(cause: StatsError, message: String) -> PyErr {
+    match cause {
+        StatsError::BadValue { value, .. } if value != "NaN" => PyTypeError::new_err(message),
+        StatsError::OutOfMemory(_) => PyMemoryError::new_err(message),
+        StatsError::BadReport(_) | StatsError::BadState(_) => DamageError::new_err(message),
+        _ => PyValueError::new_err(message),
+    }
+}
+
+impl Raise for StatsError {
+    fn raise(self) -> PyErr {
+        exception(self, self.to_string())
+    }
+}
+
+impl Raise for LoggerError {
+    fn raise(self) -> PyErr {
+        use std::io::{Error, ErrorKind::*};
+        let message = self.to_string();
+        match self {
+            Self::Stat { cause, .. } | Self::Report { cause, .. } => exception(cause, message),
+            Self::File { cause, .. } => match cause.kind() {
+                InvalidData | UnexpectedEof => DamageError::new_err(message),
+                kind => Error::new(kind, message).into(),
+            },
+            _ => PyValueError::new_err(message),
+        }
+    }
+}
+
+/// A kind, with the options that were given as keywords. The library says which go with which kind.
+fn options(kind: &str, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<Options> {
+    let mut options = Options::new(kind.parse::<Kind>().or_raise()?);
+    for (name, value) in keywords.map_or(Ok(Vec::new()), items_of)? {
+        options = match text_key(&name)? {
+            "window" | "coefficient" | "percentiles" if value.is_none() => options,
+            "window" => options.with_window(settings::count("window", &value)?),
+            "coefficient" => options.with_coefficient(value.extract()?),
+            "percentiles" => options.with_percentiles(&value.extract::<Vec<f64>>()?),
+            "throughput" if value.is_truthy()? => options.with_throughput(),
+            "throughput" => options,
+            other => return Err(PyTypeError::new_err(format!("no option is called {other:?}"))),
+        };
+    }
+    Ok(options)
+}
+
+/// What is pickled: the library's own state, as JSON, which later releases go on reading.
+fn to_state(value: &impl Serialize) -> PyResult<String> {
+    serde_json::to_string(value).map_err(|error| PyValueError::new_err(error.to_string()))
+}
+
+fn from_state<T: DeserializeOwned>(state: &str) -> PyResult<T> {
+    serde_json::from_str(state).map_err(|error| DamageError::new_err(error.to_string()))
+}

@@ -1,0 +1,132 @@
+//! One stat. The package's `stats.py` has a subclass for each kind.
+
+use batchwire::stats::{self, StatsError, Value};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple};
+
+use super::value::{scalar, scalars, to_python};
+use super::{from_state, options, to_state};
+use crate::errors::{OrRaise, Raise, wrong_type};
+
+/// A stat of the kind that is named. Each kind has a subclass.
+#[pyclass(subclass, module = "batchwire.stats")]
+#[derive(Debug)]
+pub struct Stat(stats::Stat);
+
+impl Stat {
+    /// What `read` gives, as an object that is made after the borrow has ended.
+    fn give<'py>(
+        this: &Bound<'py, Self>,
+        read: impl FnOnce(&mut stats::Stat) -> Value,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let value = read(&mut this.try_borrow_mut()?.0);
+        to_python(this.py(), &value)
+    }
+}
+
+#[pymethods]
+impl Stat {
+    #[new]
+    #[pyo3(signature = (kind, **options))]
+    fn new(kind: &str, options: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+        // A root ships what a worker does, and its lifetime sum lasts as the name says.
+        Ok(Self(stats::Stat::new(self::options(kind, options)?).or_raise()?.into_root()))
+    }
+
+    /// Adds a number, a bool, or a 0-d array or tensor. The item kinds also take text.
+    fn push(this: &Bound<'_, Self>, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        let value = scalar(value)?;
+        this.try_borrow_mut()?.0.push(value).or_raise()
+    }
+
+    /// Adds the values in order: all of them, or on an error none.
+    fn extend(this: &Bound<'_, Self>, values: &Bound<'_, PyAny>) -> PyResult<()> {
+        let values = scalars(values)?;
+        this.try_borrow_mut()?.0.push_slice(&values).or_raise()
+    }
+
+    /// The value, or None if there is none.
+    fn peek<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        Self::give(this, |stat| stat.peek())
+    }
+
+    /// The value of the latest merge alone, which a reduce does not clear.
+    fn peek_latest<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        Self::give(this, |stat| stat.peek_latest())
+    }
+
+    /// Gives the value and clears. A moving average and a lifetime sum carry on.
+    fn reduce<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        Self::give(this, stats::Stat::reduce)
+    }
+
+    /// Reduces, and gives a summary for a parent to merge.
+    fn ship(this: &Bound<'_, Self>) -> PyResult<Summary> {
+        this.try_borrow_mut()?.0.ship().map(Summary).or_raise()
+    }
+
+    /// Adds summaries, or what other stats would ship, all or none. Those stats are not changed.
+    fn merge(this: &Bound<'_, Self>, parts: &Bound<'_, PyAny>) -> PyResult<()> {
+        let summarise = |part: Bound<'_, PyAny>| match (part.cast::<Summary>(), part.cast::<Self>())
+        {
+            (Ok(summary), _) => Ok(summary.get().0.clone()),
+            (_, Ok(stat)) => stat.try_borrow()?.0.clone().ship().or_raise(),
+            _ => Err(wrong_type("a stat or a summary", &part)),
+        };
+        let parts = parts.try_iter()?.map(|part| summarise(part?));
+        let parts = parts.collect::<PyResult<Vec<_>>>()?;
+        this.try_borrow_mut()?.0.merge(&parts).or_raise()
+    }
+
+    /// A sum's value, or a lifetime sum's growth, per second since the last reduce.
+    fn throughput(&self) -> Option<f64> {
+        self.0.throughput()
+    }
+
+    /// A lifetime sum's growth per second since it was made or unpickled.
+    fn throughput_since_restore(&self) -> Option<f64> {
+        self.0.throughput_since_restore()
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.len()
+    }
+
+    fn __repr__(&self) -> String {
+        self.0.to_string()
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
+        let state = to_state(&this.try_borrow()?.0)?;
+        let kind = this.try_borrow()?.0.options().kind().name();
+        let arguments = this.is_exact_instance_of::<Self>().then_some(kind);
+        (this.get_type(), PyTuple::new(this.py(), arguments)?, state).into_pyobject(this.py())
+    }
+
+    fn __setstate__(&mut self, state: &str) -> PyResult<()> {
+        let restored: stats::Stat = from_state(state)?;
+        let (expected, found) = (self.0.options().kind(), restored.options().kind());
+        if expected != found {
+            return Err(StatsError::KindMismatch { expected, found }.raise());
+        }
+        self.0 = restored;
+        Ok(())
+    }
+}
+
+/// What `Stat.ship` gives and `Stat.merge` takes. Pickle it to send it.
+#[pyclass(frozen, module = "batchwire.stats")]
+#[derive(Debug)]
+pub struct Summary(stats::Summary);
+
+#[pymethods]
+impl Summary {
+    #[new]
+    fn new(state: &str) -> PyResult<Self> {
+        from_state(state).map(Self)
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
+        (this.get_type(), (to_state(&this.get().0)?,)).into_pyobject(this.py())
+    }
+}

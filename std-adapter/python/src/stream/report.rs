@@ -1,0 +1,52 @@
+//! What a reader has to say besides its batches.
+
+use batchwire::{packet, stream};
+use pyo3::prelude::*;
+
+/// Declares a class of numbers to read, copied from the library's struct of the same name.
+macro_rules! numbers {
+    ($(#[$doc:meta])* $module:ident::$name:ident { $($field:ident)* } $($methods:tt)*) => {
+        $(#[$doc])*
+        #[pyclass(frozen, eq, module = "batchwire")]
+        #[derive(Debug, PartialEq)]
+        pub struct $name(pub(super) $module::$name);
+
+        #[pymethods]
+        impl $name {
+            $(#[getter]
+            fn $field(&self) -> u64 {
+                self.0.$field.into()
+            })*
+
+            fn __repr__(&self) -> String {
+                let fields = [$(format!("{}={}", stringify!($field), self.0.$field)),*];
+                format!("{}({})", stringify!($name), fields.join(", "))
+            }
+
+            $($methods)*
+        }
+    };
+}
+
+numbers! {
+    /// The totals of a stream, or of one source in it.
+    stream::Report {
+        packets rows bytes_skipped damaged missing before_joining repeated rows_dropped reboots
+        schema_changes before_schema unreadable unfinished
+    }
+
+    /// Whether nothing is known to have been lost or damaged, on the link or at the source.
+    #[getter]
+    fn lossless(&self) -> bool {
+        self.0.is_lossless()
+    }
+
+    fn __str__(&self) -> String {
+        self.0.to_string()
+    }
+}
+
+numbers! {
+    /// Where a packet comes from, and when: its time is in microseconds on the source's clock.
+    packet::Stamp { source boot sequence time dropped }
+}

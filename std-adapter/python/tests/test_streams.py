@@ -1,0 +1,290 @@
+"""`open`, `load` and `Writer`, on files, pipes and serial ports."""
+
+import contextlib
+import errno
+import gzip
+import io
+import multiprocessing
+import os
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import batchwire
+import numpy as np
+import pytest
+from batchwire import DamageError, Limits, Writer, load
+from samples import assert_same, frames, is_aligned, noise
+
+BATCHES = [{"obs": frames(2 + step % 3, step), "step": step} for step in range(20)]
+
+
+def joined(batches):
+    obs = np.concatenate([batch["obs"] for batch in batches])
+    return {"obs": obs, "step": np.array([batch["step"] for batch in batches])}
+
+
+class Writes(list):
+    write = list.append
+
+
+def packets_of(batches, **options):
+    with Writer(packets := Writes(), **options) as writer:
+        for batch in batches:
+            writer.write(batch)
+    return packets
+
+
+def stream(packets):
+    return io.BytesIO(b"".join(packets))
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "run.bwire"
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_what_is_written_is_iterated_and_loaded(path, whole):
+    with Writer(path, whole=whole, source=7) as writer:
+        for batch in BATCHES:
+            writer.write(batch)
+    reader = batchwire.open(str(path))
+    assert_same(list(reader), BATCHES)
+    assert list(reader) == []
+    assert (reader.stamp.source, reader.stamp.sequence) == (7, 19)
+    assert (reader.report.packets, reader.report.rows, reader.report.lossless) == (20, 59, True)
+    assert reader.sources == {7: reader.report}
+    assert_same(load(path), joined(BATCHES))
+    assert is_aligned(load(path)["obs"])
+
+
+def test_a_writer_appends_and_each_packet_can_be_read_at_once(path):
+    for count, batch in enumerate(BATCHES[:3], 1):
+        writer = Writer(path)
+        writer.write(batch)
+        assert_same(list(batchwire.open(path)), BATCHES[:count])
+
+
+def test_a_whole_file_replaces_the_old_one_only_when_it_is_closed(path):
+    path.write_bytes(b"old")
+    with contextlib.suppress(KeyError), Writer(path, whole=True) as writer:
+        writer.write(BATCHES[0])
+        raise KeyError
+    Writer(path, whole=True).write(BATCHES[0])
+    assert os.listdir(path.parent) == [path.name] and path.read_bytes() == b"old"
+    with Writer(path, whole=True) as writer:
+        writer.write(BATCHES[1])
+        assert path.read_bytes() == b"old"
+    assert_same(load(path), BATCHES[1])
+
+
+def test_a_refused_value_leaves_the_stream_good(path):
+    with Writer(path, whole=True, limits=Limits(decoded_bytes=100)) as writer:
+        with pytest.raises(TypeError, match='field "x"'):
+            writer.write({"x": "text"})
+        with pytest.raises(ValueError, match="over the limit of 100"):
+            writer.write(noise(101))
+        writer.write(noise(100))
+    assert_same(load(path), noise(100))
+
+
+def test_an_empty_stream_loads_as_an_empty_dict():
+    assert load(io.BytesIO()) == load(stream(packets_of([], whole=True))) == {}
+
+
+def test_damage_stops_a_strict_reader_and_is_counted_by_one_that_salvages():
+    packets = packets_of(BATCHES)
+    packets[5] = packets[5][:-9] + b"?" + packets[5][-8:]
+    strict = batchwire.open(stream(packets))
+    assert_same([next(strict) for _ in range(5)], BATCHES[:5])
+    with pytest.raises(DamageError, match=f"byte {sum(map(len, packets[:5]))}: damaged"):
+        next(strict)
+
+    rest = BATCHES[:5] + BATCHES[6:]
+    reader = batchwire.open(stream(packets), salvage=True)
+    assert_same(list(reader), rest)
+    report = reader.report
+    assert (report.damaged, report.missing, report.bytes_skipped) == (1, 1, len(packets[5]))
+    assert not report.lossless
+    with pytest.warns(RuntimeWarning, match="damaged: 1, missing: 1"):
+        assert_same(load(stream(packets), salvage=True), joined(rest))
+
+
+def test_a_gap_or_a_cut_is_damage_in_a_whole_file_and_a_fact_in_a_recording():
+    whole, recording = packets_of(BATCHES, whole=True), packets_of(BATCHES)
+    with pytest.raises(DamageError, match="its packet 3 is not here"):
+        load(stream(whole[:3] + whole[4:]))
+    with pytest.raises(DamageError, match="end mark is missing"):
+        load(stream(whole[:-1]))
+    with pytest.warns(RuntimeWarning, match="missing: 1"):
+        batch = load(stream(recording[:3] + recording[4:]))
+    assert_same(batch, joined(BATCHES[:3] + BATCHES[4:]))
+
+
+def test_a_reader_that_joins_late_loads_the_packets_that_came_before_the_schema():
+    with pytest.warns(RuntimeWarning, match="before joining: 10"):
+        batch = load(stream(packets_of(BATCHES)[10:]))
+    assert_same(batch, joined(BATCHES[10:]))
+
+
+def test_sources_are_loaded_one_at_a_time():
+    ones, twos = packets_of(BATCHES[:3], source=1), packets_of([np.arange(2)] * 3, source=2)
+    mixed = [packet for pair in zip(ones, twos, strict=True) for packet in pair]
+    assert_same(load(stream(mixed), source=1), joined(BATCHES[:3]))
+    assert_same(list(batchwire.open(stream(mixed), source=2)), [np.arange(2)] * 3)
+    with pytest.raises(ValueError, match="the sources 1 and 2: choose one with source="):
+        load(stream(mixed))
+    with pytest.raises(ValueError, match=r"no source 3, only \[1, 2\]"):
+        load(stream(mixed), source=3)
+
+
+def test_a_schema_that_changes_is_iterated_but_not_loaded():
+    values = [{"x": np.arange(2)}, {"x": np.arange(2.0)}]
+    assert_same(list(batchwire.open(stream(packets_of(values)))), values)
+    with pytest.raises(TypeError, match='input 1: field "x": the dtype is f64, expected i64'):
+        load(stream(packets_of(values)))
+
+
+class Trickle(io.BytesIO):
+    """Moves a few bytes a call."""
+
+    def read(self, size):
+        return super().read(min(size, 7))
+
+    def write(self, data):
+        return super().write(data[:100])
+
+
+def test_any_file_object_will_do(path):
+    with gzip.open(path, "wb") as zipped, Writer(zipped) as writer:
+        writer.write(BATCHES[0])
+    with Writer(trickle := Trickle(), whole=True) as writer:
+        writer.write(BATCHES[0])
+    trickle.seek(0)
+    with gzip.open(path) as zipped:
+        assert_same([load(zipped), load(trickle)], [BATCHES[0]] * 2)
+
+
+def test_a_pipe_gives_each_batch_as_it_comes_and_the_report_does_not_wait():
+    read_end, write_end = os.pipe()
+    with ThreadPoolExecutor(1) as pool, open(read_end, "rb") as pipe:
+        with open(write_end, "wb", buffering=0) as feed:
+            reader, writer = batchwire.open(pipe), Writer(feed)
+            for step in range(3):
+                coming = pool.submit(next, reader)
+                assert reader.report.packets == step
+                writer.write(step)
+                assert coming.result(30) == step
+
+
+def test_a_serial_ports_timeout_is_not_the_end_and_loses_nothing():
+    serial = pytest.importorskip("serial")
+    first, second = packets_of([np.arange(3), np.arange(4)])
+    device, terminal = os.openpty()
+    with serial.Serial(os.ttyname(terminal), timeout=0.05) as port:
+        reader = batchwire.open(port, salvage=True)
+        os.write(device, b"boot\r\n" + first + second[:20])
+        port.timeout = 30
+        assert_same(next(reader), np.arange(3))
+        port.timeout = 0.05
+        with pytest.raises(TimeoutError):
+            next(reader)
+        port.timeout = 30
+        os.write(device, second[20:])
+        assert_same(next(reader), np.arange(4))
+        assert reader.report.bytes_skipped == 6
+    os.close(device)
+    os.close(terminal)
+
+
+def test_a_file_objects_own_exception_comes_through():
+    class Broken:
+        def read(self, size):
+            raise KeyboardInterrupt
+
+        def write(self, data):
+            raise OSError(errno.ENOSPC, "full")
+
+    with pytest.raises(KeyboardInterrupt):
+        load(Broken())
+    with pytest.raises(OSError) as caught:
+        Writer(Broken()).write(1)
+    assert caught.value.errno == errno.ENOSPC
+
+
+def test_misuse_names_its_cause(path):
+    with pytest.raises(FileNotFoundError, match=path.name):
+        load(path)
+    with pytest.raises(FileNotFoundError, match=path.name):
+        Writer(path / "below", whole=True)
+    with pytest.raises(TypeError, match="binary mode"):
+        load(io.StringIO())
+    with pytest.raises(TypeError, match="not bytes: wrap it in io.BytesIO"):
+        load(b"")
+    with Writer(path) as writer, batchwire.open(path) as reader:
+        pass
+    with pytest.raises(ValueError, match="the writer is closed"):
+        writer.write(1)
+    with pytest.raises(ValueError, match="the reader is closed"):
+        next(reader)
+
+
+def test_threads_can_share_a_writer(path):
+    with Writer(path, whole=True) as writer, ThreadPoolExecutor(4) as pool:
+        list(pool.map(writer.write, BATCHES))
+    assert_same(sorted(batchwire.open(path), key=lambda batch: batch["step"]), BATCHES)
+
+
+def in_a_child(work):
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join(60)
+    child.kill()
+    return child.exitcode
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_disturbs_neither_its_parents_writer_nor_its_reader(path):
+    batches = [noise(200_000, seed=seed) for seed in range(8)]
+
+    def meddle():
+        with pytest.raises(RuntimeError, match="after a fork"):
+            writer.write(1)
+        writer.close()
+
+    with Writer(path, whole=True) as writer:
+        assert in_a_child(meddle) == 0 and not path.exists()
+        for batch in batches:
+            writer.write(batch)
+    reader = batchwire.open(path)
+    next(reader)
+    assert in_a_child(lambda: assert_same(list(reader), batches[1:])) == 0
+    assert_same(list(reader), batches[1:])
+
+
+@pytest.fixture
+def program():
+    built = os.environ.get("BATCHWIRE_PROGRAM") or pytest.skip("BATCHWIRE_PROGRAM is not set")
+    return lambda *arguments: subprocess.run([built, *map(str, arguments)], check=True)
+
+
+def test_the_programs_files_load_with_their_0_d_values_once(program, tmp_path, path):
+    arrays = {
+        "obs": noise((10, 3)),
+        "scale": np.array(2.5, "f4"),
+        "short": noise(3, "i2"),
+        "when": np.arange(10).astype("M8[ms]"),
+    }
+    np.savez(tmp_path / "in.npz", **arrays)
+    program("pack", tmp_path / "in.npz", "--rows", 4, "-o", path)
+    assert len(list(batchwire.open(path))) == 3
+    assert_same(load(path), arrays)
+    twice = load(io.BytesIO(path.read_bytes() * 2))
+    assert_same(twice, {key: np.concatenate([np.atleast_1d(it)] * 2) for key, it in arrays.items()})
+
+
+def test_the_program_unpacks_what_load_gives(program, tmp_path, path):
+    path.write_bytes(b"".join(packets_of(BATCHES, whole=True)))
+    program("unpack", path, "-o", tmp_path / "out.npz")
+    with np.load(tmp_path / "out.npz") as arrays:
+        assert_same(dict(arrays), load(path))
