@@ -202,7 +202,15 @@ impl<I: Isa, S: Source> Scan<I, S> {
         let mut at = known - (bytes.addr() + known) % WINDOW;
         // What lies before `known` may be the literals before the match.
         let mut passed = (1 << (known - at)) - 1;
+        // Only a match that has come this far is worth looking back over for zeros.
+        let mut long = known + offset.max(PREFETCH);
         while at < self.tail {
+            if let Some(distance) = self.source.distance()
+                && at >= long
+            {
+                (at, long) = (self.pass_zeros(at, offset, distance), usize::MAX);
+                continue;
+            }
             self.isa.prefetch(bytes.wrapping_add(at + PREFETCH));
             self.isa.prefetch(bytes.wrapping_add(at + PREFETCH + WINDOW));
             // SAFETY: `at` is within a window of `known` or after it, and the tail has two windows.
@@ -216,6 +224,28 @@ impl<I: Isa, S: Source> Scan<I, S> {
             at += 2 * WINDOW;
         }
         match_end(self.source, at.max(known), offset)
+    }
+
+    /// Takes a match at `offset` on from `at`, over bytes that the delta filter makes zeros.
+    ///
+    /// Zeros match zeros. So if there are only zeros from `offset` back, it is enough to find where
+    /// they end, which takes half the loads.
+    #[inline(always)]
+    fn pass_zeros(self, at: usize, offset: usize, distance: usize) -> usize {
+        let plain = Scan { isa: self.isa, source: self.source.unfiltered(), tail: self.tail };
+        let from = at.checked_sub(offset.next_multiple_of(WINDOW));
+        let Some(mut end) = from.filter(|&from| from >= distance) else { return at };
+        while end < self.tail {
+            self.isa.prefetch(plain.source.as_ptr().wrapping_add(end + PREFETCH));
+            self.isa.prefetch(plain.source.as_ptr().wrapping_add(end + PREFETCH + WINDOW));
+            // SAFETY: `end` is at least `distance`, and the tail has two windows.
+            let same = unsafe { plain.mask(end, distance) & plain.mask(end + WINDOW, distance) };
+            if same != u64::MAX {
+                break;
+            }
+            end += 2 * WINDOW;
+        }
+        end.max(at)
     }
 }
 

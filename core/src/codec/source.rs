@@ -20,6 +20,12 @@ pub(super) trait Source: Copy {
     /// Fills `output` with the bytes from `at`.
     fn copy(self, at: usize, output: &mut [u8]);
 
+    /// The delta filter's distance, if the bytes are read through it.
+    #[inline(always)]
+    fn distance(self) -> Option<usize> {
+        None
+    }
+
     #[inline(always)]
     fn len(self) -> usize {
         self.unfiltered().len()
@@ -64,6 +70,11 @@ impl Source for Delta<'_> {
     #[inline(always)]
     fn unfiltered(&self) -> &[u8] {
         self.bytes
+    }
+
+    #[inline(always)]
+    fn distance(self) -> Option<usize> {
+        Some(self.distance)
     }
 
     #[inline(always)]

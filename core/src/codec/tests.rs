@@ -135,6 +135,28 @@ fn filtering_on_the_way_in_equals_filtering_first() {
 }
 
 #[test]
+fn long_runs_behind_the_delta_filter_encode_as_if_they_were_filtered_first() {
+    let mut rng = SmallRng::seed_from_u64(9);
+    for _ in 0..200 {
+        let geometry = Geometry::of(DType::U8, &[rng.random_range(2..40), rng.random_range(2..90)]);
+        let (distance, len) = (rng.random_range(1..3000), rng.random_range(3000..30_000));
+        // Runs of zeros and of other bytes, with a few lone changes among them.
+        let mut filtered = Vec::new();
+        while filtered.len() < len {
+            filtered.resize(filtered.len() + rng.random_range(1..12_000), rng.random_range(0..2));
+            filtered.extend(rng.random_bool(0.5).then_some(7));
+        }
+        let mut bytes = filtered.clone();
+        Level::best().run(delta::Undo { bytes: &mut bytes, distance });
+        for level in Level::available() {
+            let block = encode(level, Delta { bytes: &bytes, distance }, &geometry);
+            assert!(block == encode(level, filtered.as_slice(), &geometry), "{level:?}");
+            assert!(flex_decode(&block, bytes.len()).unwrap() == filtered, "{level:?}");
+        }
+    }
+}
+
+#[test]
 fn an_encoder_that_runs_out_of_room_says_so() {
     for (bytes, geometry) in cases(4, 200) {
         let len = encode(Level::best(), &bytes[..], &geometry).len();
