@@ -29,6 +29,11 @@ impl Shape {
         Ok(shape)
     }
 
+    /// The bytes of an array of this shape.
+    pub fn byte_len(&self, dtype: DType) -> Result<usize> {
+        Ok(byte_len(dtype, self)?)
+    }
+
     /// Adds an innermost dimension. The caller has checked the rank.
     pub(crate) fn push(&mut self, dim: usize) {
         self.dims[self.rank] = dim;
@@ -62,6 +67,14 @@ pub(crate) fn check_same(
             Err(ErrorKind::ShapeMismatch { axis, expected: expected[axis], found: found[axis] })
         }
         None => Ok(()),
+    }
+}
+
+impl TryFrom<&[usize]> for Shape {
+    type Error = crate::Error;
+
+    fn try_from(dims: &[usize]) -> Result<Self> {
+        Ok(Self::new(dims)?)
     }
 }
 

@@ -6,7 +6,8 @@ use crate::align::Alignment;
 use crate::schema::{FieldKey, Schema};
 use crate::threads::SharedDecoder;
 use crate::{
-    ArrayView, Axis, BatchView, Element, HeapBlock, Input, Limits, Nested, Result, Storage,
+    ArrayView, Axis, BatchView, Element, HeapBlock, Input, Limit, Limits, Nested, Packable, Result,
+    Storage,
 };
 
 /// Rows of named fields in one block of memory, each field on a 64-byte boundary.
@@ -90,6 +91,15 @@ impl<S: Storage> Batch<S> {
     /// Becomes exactly what one packet holds, or a copy of another batch.
     pub fn unpack<'a>(&mut self, input: impl Into<Input<'a>>) -> Result<()> {
         self.inner.unpack_with(input, SharedDecoder::new(self.threads))
+    }
+
+    /// Becomes a copy of arrays, named or nested, as if they had been packed and unpacked.
+    pub fn copy_from(&mut self, value: &(impl Packable + ?Sized)) -> Result<()> {
+        // The limits are on what comes from outside, and these arrays are in memory already.
+        let lifted = [Limit::SchemaBytes, Limit::Fields, Limit::Rank];
+        let limits = lifted.iter().fold(Limits::DEFAULT, |all, &one| all.with(one, usize::MAX));
+        let copied = value.as_batch(&limits, |batch| self.unpack(batch));
+        copied.or_else(|error| self.unpack(BatchView::EMPTY).and(Err(error)))
     }
 
     /// Becomes the concatenation of packets or batches.

@@ -40,8 +40,8 @@ impl<T> Nested<T> {
         Self::Tuple(items.into_iter().map(Into::into).collect())
     }
 
-    /// The dicts and tuples that `schema` spells, with one of `fields` for each field, in order.
-    #[doc(hidden)]
+    /// The nesting of a schema around one value for each of its fields. Fields that are left
+    /// without one are `None`.
     pub fn of_schema(schema: Schema<'_>, fields: impl IntoIterator<Item = T>) -> Self {
         let (mut root, mut fields) = (Self::None, fields.into_iter());
         for (path, leaf) in schema.leaves() {
@@ -53,6 +53,59 @@ impl<T> Nested<T> {
             };
         }
         root
+    }
+
+    /// The value under a key, if this is a dict that has it.
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        let Self::Dict(items) = self else { return None };
+        items.iter().find(|(own, _)| own == key).map(|(_, value)| value)
+    }
+
+    /// The value, if this is a leaf.
+    pub fn leaf(&self) -> Option<&T> {
+        if let Self::Leaf(leaf) = self { Some(leaf) } else { None }
+    }
+
+    /// The same nesting around what `change` makes of each leaf, depth first.
+    pub fn try_map<U, E>(self, mut change: impl FnMut(T) -> Result<U, E>) -> Result<Nested<U>, E> {
+        self.try_map_with(&mut change)
+    }
+
+    fn try_map_with<U, E>(
+        self,
+        change: &mut impl FnMut(T) -> Result<U, E>,
+    ) -> Result<Nested<U>, E> {
+        Ok(match self {
+            Self::Leaf(leaf) => Nested::Leaf(change(leaf)?),
+            Self::None => Nested::None,
+            Self::Dict(items) => {
+                let item = |(key, value): (_, Self)| Ok((key, value.try_map_with(change)?));
+                Nested::Dict(items.into_iter().map(item).collect::<Result<_, E>>()?)
+            }
+            Self::Tuple(items) => {
+                let item = |value: Self| value.try_map_with(change);
+                Nested::Tuple(items.into_iter().map(item).collect::<Result<_, E>>()?)
+            }
+        })
+    }
+
+    /// The same nesting around what `see` makes of each leaf, depth first. `map(Array::view)` turns
+    /// owned arrays into a value that can be packed.
+    pub fn map<'s, U>(&'s self, mut see: impl FnMut(&'s T) -> U) -> Nested<U> {
+        self.map_with(&mut see)
+    }
+
+    fn map_with<'s, U>(&'s self, see: &mut impl FnMut(&'s T) -> U) -> Nested<U> {
+        match self {
+            Self::Leaf(leaf) => Nested::Leaf(see(leaf)),
+            Self::None => Nested::None,
+            Self::Dict(items) => Nested::Dict(
+                items.iter().map(|(key, value)| (key.clone(), value.map_with(see))).collect(),
+            ),
+            Self::Tuple(items) => {
+                Nested::Tuple(items.iter().map(|value| value.map_with(see)).collect())
+            }
+        }
     }
 
     /// The child that `segment` leads to, added if it is new. Leaves come depth first, so only

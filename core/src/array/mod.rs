@@ -56,6 +56,23 @@ impl<S: Storage> Array<S> {
         ArrayView { bytes: &self.storage.bytes()[self.place.clone()], ..self.outline }
     }
 
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.outline.dtype
+    }
+
+    /// The dimensions, rows first.
+    pub fn shape(&self) -> &[usize] {
+        self.outline.shape()
+    }
+
+    /// Gives the same elements another shape, with no copy. A plain number becomes an array.
+    pub fn reshape(&mut self, shape: &[usize]) -> Result<()> {
+        let shape = ArrayView::from_bytes(self.outline.dtype, shape, self.view().bytes())?.shape;
+        (self.outline.shape, self.outline.is_number) = (shape, false);
+        Ok(())
+    }
+
     /// The elements. `T` must be the array's own dtype.
     pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
         self.view().as_slice()

@@ -62,3 +62,14 @@ fn a_copy_equals_its_original_and_needs_room() {
     let error = Array::<AlignedBuffer<7>>::copy_of(original).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::OutputTooSmall { needed: 8, available: 7 });
 }
+
+#[test]
+fn an_array_takes_any_shape_of_as_many_elements_and_no_other() {
+    let view = ArrayView::new(&[1u16, 2, 3, 4, 5, 6], &[1, 6]).unwrap();
+    let mut array = Array::<AlignedBuffer<64>>::copy_of(view).unwrap();
+    array.reshape(&[3, 2]).unwrap();
+    let refusal = array.reshape(&[7]).unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::LengthMismatch { expected: 14, found: 12 });
+    assert_eq!((array.dtype(), array.shape()), (DType::U16, &[3, 2][..]));
+    assert_eq!(array.as_slice::<u16>().unwrap(), [1, 2, 3, 4, 5, 6]);
+}

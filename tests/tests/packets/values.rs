@@ -158,3 +158,14 @@ fn a_batch_is_packed_only_within_the_limits_that_its_reader_will_have() {
         assert_eq!(packed.unwrap_err().kind(), over);
     }
 }
+
+#[test]
+fn a_batch_copies_arrays_past_the_limits_on_packets_and_is_empty_after_a_refusal() {
+    let deep = ArrayView::new(&[1u8, 2], &[1, 1, 1, 1, 1, 1, 1, 1, 2]).unwrap();
+    let value: Value<'_> = Nested::dict((0..2000).map(|key| (key.to_string(), deep)));
+    let mut batch = Batch::new();
+    batch.copy_from(&value).unwrap();
+    assert_eq!(batch.nested(), value);
+    batch.copy_from(&[("twice", deep), ("twice", deep)]).unwrap_err();
+    assert_eq!(batch.schema().field_count(), 0);
+}
