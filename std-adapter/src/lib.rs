@@ -25,6 +25,7 @@ mod batch;
 pub mod binding;
 pub mod clock;
 pub mod dealloc;
+pub mod executor;
 mod heap;
 mod nested;
 mod packable;

@@ -1,0 +1,75 @@
+//! What a component's constructor is given.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::{Backend, ExecutorError, ExecutorOptions, Space, Variable, number};
+use crate::{Array, ArrayView, Nested};
+
+/// Makes a component's variables, each named `COMPONENT/NAME`.
+pub struct Scope<'a, B: Backend> {
+    pub(super) component: &'a str,
+    pub(super) backend: &'a B,
+    pub(super) options: &'a ExecutorOptions,
+    pub(super) spaces: &'a BTreeMap<String, Nested<Space>>,
+    pub(super) variables: Vec<Variable<B>>,
+}
+
+impl<'a, B: Backend> Scope<'a, B> {
+    /// A variable that starts as a copy of `value`, whose dtype and shape it keeps for good.
+    pub fn variable(
+        &mut self,
+        name: &str,
+        value: ArrayView<'_>,
+    ) -> Result<Variable<B>, ExecutorError> {
+        let name = self.full_name(name);
+        if self.variables.iter().any(|variable| variable.name() == name) {
+            return Err(ExecutorError::variable(&name, "the name is used twice"));
+        }
+        let variable = Variable::new(self.backend, name, value)?;
+        self.variables.push(variable.clone());
+        Ok(variable)
+    }
+
+    /// A variable of the executor's float type. `next` gives its elements, in row-major order.
+    pub fn floats(
+        &mut self,
+        name: &str,
+        shape: &[usize],
+        mut next: impl FnMut() -> f64,
+    ) -> Result<Variable<B>, ExecutorError> {
+        let float = self.options.float();
+        let mut array = Array::zeros(float, shape)
+            .map_err(|error| ExecutorError::variable(&self.full_name(name), error))?;
+        for element in array.bytes_mut().chunks_mut(float.size()) {
+            number::write_float(next(), float, element);
+        }
+        self.variable(name, array.view())
+    }
+
+    fn full_name(&self, name: &str) -> String {
+        format!("{}/{name}", self.component)
+    }
+
+    /// One of the spaces that the build was given, to size variables by.
+    pub fn space(&self, name: &str) -> Result<&'a Nested<Space>, ExecutorError> {
+        let known = self.spaces.keys().map(String::as_str);
+        self.spaces.get(name).ok_or_else(|| ExecutorError::unknown("space", name, known))
+    }
+
+    /// The backend, open on the component's device.
+    pub fn backend(&self) -> &'a B {
+        self.backend
+    }
+
+    /// The executor's settings.
+    pub fn options(&self) -> &'a ExecutorOptions {
+        self.options
+    }
+}
+
+impl<B: Backend> fmt::Debug for Scope<'_, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scope").field("variables", &self.variables).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,9 @@
+# shellcheck shell=bash
+# What `cargo test` leaves out of the executor: candle, the trainer, and Python's safetensors.
+cargo test --locked --features candle --test executor --test executor_threads
+cargo test --locked --features candle --doc executor
+cargo run --locked --features candle --example cartpole -- --seed 1
+
+# The tests' build has made the program.
+need_python executor tests/executor/requirements.txt
+python tests/executor/checkpoints.py target/debug/checkpoint
