@@ -19,6 +19,8 @@ const SIDE: usize = 84;
 const STACK: usize = 4;
 /// The batches of one timed call. The last copy has no decoding to hide behind, so many are needed.
 const BATCHES: usize = 32;
+/// The plain way overlaps nothing, so a few do. It is slow enough that 32 would take minutes.
+const PLAIN_BATCHES: usize = 2;
 
 /// Made-up stacked frames, so that the GPU's machine needs no recordings: sprites on a still scene.
 fn packet(rng: &mut SmallRng) -> Vec<u8> {
@@ -92,7 +94,7 @@ fn time(gpu: &Gpu, packets: &[Vec<u8>]) -> (usize, [f64; 4]) {
 
     // What glue code does, but with this library's decoder and with device memory that it keeps.
     let mut plain = || {
-        for _ in 0..BATCHES {
+        for _ in 0..PLAIN_BATCHES {
             let parts: Vec<Batch> = packets.iter().map(|packet| unpack(packet).unwrap()).collect();
             let mut start = 0;
             for field in 0..host.schema().field_count() {
@@ -106,6 +108,7 @@ fn time(gpu: &Gpu, packets: &[Vec<u8>]) -> (usize, [f64; 4]) {
         stream.synchronize().unwrap();
     };
 
-    let seconds = interleaved(&mut [&mut ours, &mut decode, &mut copy, &mut plain]);
+    let mut seconds = interleaved(&mut [&mut ours, &mut decode, &mut copy, &mut plain]);
+    seconds[3] *= (BATCHES / PLAIN_BATCHES) as f64;
     (host.bytes().len(), seconds.try_into().unwrap())
 }
