@@ -22,7 +22,11 @@ pub struct DeviceArray<'a> {
 
 impl<'a> DeviceArray<'a> {
     pub(crate) fn new(buffer: &'a Buffer, field: Field<'_>, place: Place) -> Self {
-        Self { buffer, dtype: field.dtype(), shape: field.shape(place.rows), place }
+        Self::of_shape(buffer, field.dtype(), field.shape(place.rows), place)
+    }
+
+    pub(crate) fn of_shape(buffer: &'a Buffer, dtype: DType, shape: Shape, place: Place) -> Self {
+        Self { buffer, dtype, shape, place }
     }
 
     pub(crate) fn buffer(&self) -> &'a Buffer {

@@ -1,13 +1,14 @@
 //! A batch on the device.
 
 use std::fmt;
+use std::sync::Arc;
 
 use batchwire::schema::{FieldKey, Schema};
-use batchwire::{Batch, Element, ErrorKind};
+use batchwire::{Batch, Element, ErrorKind, Nested};
 
 use crate::buffer::Buffer;
 use crate::layout::Layout;
-use crate::{DeviceArray, DeviceSlice, Result, Stream, transfer};
+use crate::{DeviceArray, DeviceSlice, DeviceTensor, Result, Stream, transfer};
 
 /// Rows of named fields in one allocation on a device, each field on a 256-byte boundary.
 ///
@@ -56,6 +57,14 @@ impl DeviceBatch {
             return Err(batchwire::Error::from(mismatch).in_field(field.path()).into());
         }
         Ok(DeviceSlice::new(DeviceArray::new(&self.buffer, field, self.layout.places[position])))
+    }
+
+    /// Its fields as tensors that share its memory, in the dicts and tuples that they were packed
+    /// in. An executor takes them as an argument.
+    pub fn into_tensors(self) -> Nested<DeviceTensor> {
+        let (buffer, schema) = (Arc::new(self.buffer), self.layout.schema());
+        let tensor = |(field, &place)| DeviceTensor::of_field(Arc::clone(&buffer), field, place);
+        Nested::of_schema(schema, schema.fields().zip(&self.layout.places).map(tensor))
     }
 
     /// Copies it to the host, after all that `stream` has been given. It blocks until then.

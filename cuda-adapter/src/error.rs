@@ -39,6 +39,8 @@ pub enum Error {
     WrongDevice { batch: u32, stream: u32 },
     /// Only floats are summed on the device, and the array has this dtype.
     NotFloat(DType),
+    /// The loaded PTX has no kernel of this name.
+    NoKernel(String),
     /// Any other failure of the driver.
     Driver(DriverError),
     /// A packet, a field or an argument is refused.
@@ -101,6 +103,7 @@ impl fmt::Display for Error {
             Self::NotFloat(dtype) => {
                 write!(f, "the device sums f16, bf16, f32 and f64, and the array is {dtype}")
             }
+            Self::NoKernel(name) => write!(f, "the PTX has no kernel {name:?}"),
             Self::Driver(error) => error.fmt(f),
             Self::Batch(error) => error.fmt(f),
             Self::Service(error) => error.fmt(f),

@@ -135,7 +135,7 @@ impl Gpu {
     }
 
     #[track_caller]
-    fn track<T: Deallocate>(&self, item: T) -> Result<Tracked<T>> {
+    pub(crate) fn track<T: Deallocate>(&self, item: T) -> Result<Tracked<T>> {
         self.0.service.track(item).map_err(|refusal| refusal.error.into())
     }
 }

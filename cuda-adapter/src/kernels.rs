@@ -4,7 +4,7 @@
 
 use crate::buffer::Buffer;
 use crate::transfer::{self, Downloaded};
-use crate::{DeviceArray, Error, Result, Stream};
+use crate::{DeviceArray, Error, Grid, Result, Stream};
 
 pub(crate) const PTX: &str = include_str!("../kernels/sums.ptx");
 
@@ -49,8 +49,8 @@ impl Cells {
         // SAFETY: the first reads the array and writes a cell for each block. The second reads
         // those and writes the result. All three buffers are lent to the stream.
         unsafe {
-            kernels.launch(stream, &name, (blocks as u32, THREADS), first)?;
-            kernels.launch(stream, "total", (1, THREADS), second)?;
+            kernels.launch(stream, &name, Grid::line(blocks as u32, THREADS), &first)?;
+            kernels.launch(stream, "total", Grid::line(1, THREADS), &second)?;
         }
         Ok(())
     }
@@ -68,7 +68,9 @@ impl Cells {
         let kernels = self.stream.gpu().kernels()?;
         // SAFETY: it reads the end of the array. Neither `first` nor `count` is more than the
         // cells, so one turn round keeps its writes in them. Both buffers are lent to the stream.
-        unsafe { kernels.launch(self.stream.raw(), &name, (blocks, THREADS), arguments) }?;
+        unsafe {
+            kernels.launch(self.stream.raw(), &name, Grid::line(blocks, THREADS), &arguments)
+        }?;
         Ok(count)
     }
 

@@ -19,6 +19,7 @@
 //! that links it starts with no driver.
 
 mod array;
+mod backend;
 mod batch;
 mod buffer;
 mod devices;
@@ -26,24 +27,29 @@ mod driver;
 mod error;
 mod gpu;
 mod kernels;
+mod launch;
 mod layout;
 mod mark;
 mod memory;
 mod pinned;
 mod stream;
+mod tensor;
 mod timeline;
 mod transfer;
 mod uploader;
 mod windowed_sum;
 
 pub use array::{DeviceArray, DeviceSlice};
+pub use backend::Cuda;
 pub use batch::DeviceBatch;
 pub use devices::{DeviceInfo, devices};
 pub use driver::DriverError;
 pub use error::{Error, Result};
 pub use gpu::Gpu;
+pub use launch::{Grid, KernelArg, Kernels};
 pub use pinned::{PinnedBatch, PinnedBlock};
 pub use stream::Stream;
+pub use tensor::DeviceTensor;
 pub use uploader::Uploader;
 pub use windowed_sum::WindowedSum;
 

@@ -52,6 +52,19 @@ impl Drop for Slot {
     }
 }
 
+/// Starts to clear a new buffer.
+#[track_caller]
+pub(crate) fn zeros(stream: &Stream, len: usize) -> Result<Buffer> {
+    let mut buffer = Buffer::new(stream.gpu(), len)?;
+    // SAFETY: the buffer is long enough and nobody else has it yet. It gets the mark below,
+    // whatever the result.
+    let queued = unsafe { stream.raw().clear(buffer.address(), len) };
+    let mark = buffer.uploaded.insert(Mark::after(stream.raw()));
+    queued.and(mark.event())?;
+    buffer.lend_to(stream)?;
+    Ok(buffer)
+}
+
 /// Bytes that have arrived from the device.
 pub(crate) struct Downloaded {
     memory: Tracked<Loan<Pinned>>,

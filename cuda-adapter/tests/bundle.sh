@@ -8,7 +8,7 @@ cd "$(dirname "$0")/../.."
 mkdir -p "$folder"
 
 built=$(cargo build --locked --profile "$profile" --message-format json-render-diagnostics \
-    --package batchwire-cuda --test gpu --example gpu_pipeline --bench cuda)
+    --package batchwire-cuda --test gpu --example gpu_pipeline --example plugin --bench cuda)
 
 # take TARGET NAME: copies a target's program, less the hash that cargo may have given it.
 take() {
@@ -17,4 +17,5 @@ take() {
 take gpu tests
 take gpu_pipeline example
 take cuda benchmark
+cp "$(grep -oP '"\K[^"]*/libplugin\.so(?=")' <<<"$built")" cuda-adapter/tests/plugin/beside_torch.py "$folder"
 cp cuda-adapter/tests/on-gpu.sh "$folder/run"

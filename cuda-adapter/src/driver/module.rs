@@ -8,6 +8,7 @@ use cust::sys;
 
 use super::failure::{DriverError, checked, report, watched};
 use super::{Context, RawStream};
+use crate::Grid;
 
 pub(crate) struct Module {
     /// `None` only during the drop.
@@ -22,27 +23,41 @@ impl Module {
         Ok(Self { module: Some(module), context: context.clone() })
     }
 
-    /// Launches `blocks` blocks of `threads` threads.
-    ///
     /// # Safety
     ///
-    /// The kernel takes `N` arguments of 64 bits. With these it touches only memory that it may,
-    /// until `stream` has passed it. That holds after an error too.
-    pub(crate) unsafe fn launch<const N: usize>(
+    /// Each of the kernel's parameters is the first bytes of one of `arguments`. With these it
+    /// touches only memory that it may, until `stream` has passed it. That holds after an error too.
+    pub(crate) unsafe fn launch(
         &self,
         stream: &RawStream,
         name: &str,
-        (blocks, threads): (u32, u32),
-        mut arguments: [u64; N],
+        Grid { blocks: [bx, by, bz], threads: [tx, ty, tz], shared_bytes }: Grid,
+        arguments: &[u64],
     ) -> Result<(), DriverError> {
         let module = self.module.as_ref().expect("the module is here until the drop");
         let _entered = self.context.enter()?;
         let kernel = checked(|| module.get_function(name))?.to_raw();
-        let mut pointers = arguments.each_mut().map(|value| ptr::from_mut(value).cast::<c_void>());
+        if [bx, by, bz].contains(&0) {
+            return Ok(());
+        }
+        let pointer = |value| ptr::from_ref::<u64>(value).cast_mut().cast::<c_void>();
+        let mut pointers: Vec<_> = arguments.iter().map(pointer).collect();
         let (pointers, stream, extra) = (pointers.as_mut_ptr(), stream.handle(), ptr::null_mut());
-        // SAFETY: the caller's promise. The driver copies the arguments before it returns.
+        // SAFETY: the caller's promise. The driver only reads the arguments, before it returns.
         let launch = || unsafe {
-            sys::cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, extra)
+            sys::cuLaunchKernel(
+                kernel,
+                bx,
+                by,
+                bz,
+                tx,
+                ty,
+                tz,
+                shared_bytes,
+                stream,
+                pointers,
+                extra,
+            )
         };
         watched(launch).map(drop)
     }

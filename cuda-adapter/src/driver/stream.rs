@@ -82,6 +82,15 @@ impl RawStream {
     /// # Safety
     ///
     /// As for [`copy_to_device`](Self::copy_to_device).
+    pub(crate) unsafe fn clear(&self, to: u64, len: usize) -> Result<(), DriverError> {
+        // SAFETY: the caller's promise.
+        let clear = || unsafe { sys::cuMemsetD8Async(to, 0, len, self.handle) };
+        if len == 0 { Ok(()) } else { self.context.run(clear).map(drop) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`copy_to_device`](Self::copy_to_device).
     pub(crate) unsafe fn copy_to_host(
         &self,
         to: *mut u8,

@@ -3,7 +3,7 @@
 set -euo pipefail
 here=$(dirname "$0")
 library=${1:?usage: build.sh FOLDER}/libcuda.so.1
-if [[ -f $library && -z $(find "$here" "$here/../../kernels/sums.cu" -type f -newer "$library") ]]; then
+if [[ -f $library && -z $(find "$here" "$here/../kernels" "$here/../../kernels" -type f -newer "$library") ]]; then
     exit 0
 fi
 mkdir -p "$1"

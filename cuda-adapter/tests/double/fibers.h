@@ -17,7 +17,7 @@
 
 struct Index {
     unsigned x;
-} threadIdx, blockIdx, gridDim;
+} threadIdx, blockIdx, blockDim, gridDim;
 
 inline float __uint_as_float(unsigned bits) {
     float value;
@@ -74,6 +74,7 @@ __attribute__((noinline)) void resume(Fiber* fiber) {
 void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& kernel) {
     running_kernel = &kernel;
     gridDim.x = blocks;
+    blockDim.x = threads;
     for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
         for (unsigned i = 0; i < threads; i++) fibers[i].finished = false;
         for (unsigned waiting = threads; waiting;) {

@@ -179,6 +179,13 @@ int cuMemcpyDtoHAsync_v2(char* to, const char* from, size_t length, Stream* stre
     return injected;
 }
 
+int cuMemsetD8Async(char* to, unsigned char byte, size_t length, Stream* stream) {
+    CALL_WITH_EFFECT;
+    TRY(need_stream(stream));
+    TRY(queue_step(stream, {{DEVICE, to, length, true}}, [=] { memset(to, byte, length); }));
+    return injected;
+}
+
 int cuMemcpyDtoDAsync_v2(char* to, const char* from, size_t length, Stream* stream) {
     CALL_WITH_EFFECT;
     TRY(need_stream(stream));

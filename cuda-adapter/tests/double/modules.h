@@ -5,6 +5,7 @@
 #include "memory.h"
 
 #include "../../kernels/sums.cu"
+#include "../kernels/add.cu"
 
 // A launch with its arguments copied: what it touches, and what it does.
 struct Work {
@@ -44,9 +45,19 @@ template <typename T> Kernel pushing(void (*kernel)(const T*, u64, double*, u64,
     };
 }
 
+Work adding(void** arguments, unsigned) {
+    const auto left = argument<const float*>(arguments, 0), right = argument<const float*>(arguments, 1);
+    const auto scale = argument<float>(arguments, 2);
+    const auto sums = argument<float*>(arguments, 3);
+    const auto count = argument<unsigned>(arguments, 4);
+    const Access written{DEVICE, (const char*)sums, count * sizeof(float), true};
+    return Work{{reads(left, count), reads(right, count), written},
+                [=] { add(left, right, scale, sums, count); }};
+}
+
 #define ENTRIES(dtype) {"nansum_" #dtype, summing(nansum_##dtype)}, {"push_" #dtype, pushing(push_##dtype)}
 const auto& kernels = *new std::map<std::string, Kernel>{
-    {"total", summing(total)}, ENTRIES(f16), ENTRIES(bf16), ENTRIES(f32), ENTRIES(f64)};
+    {"add", adding}, {"total", summing(total)}, ENTRIES(f16), ENTRIES(bf16), ENTRIES(f32), ENTRIES(f64)};
 
 struct Module;
 struct Function {

@@ -3,8 +3,8 @@
 use std::ptr;
 use std::time::Duration;
 
-use batchwire::unpack;
-use batchwire_cuda::{Error, Gpu, Result, Stream, Uploader, WindowedSum, devices};
+use batchwire::{DType, unpack};
+use batchwire_cuda::{DeviceTensor, Error, Gpu, Result, Stream, Uploader, WindowedSum, devices};
 
 use crate::double::{Double, PATIENCE};
 use crate::isolation::{on_the_double, reports};
@@ -46,6 +46,8 @@ fn use_everything(double: &Double) -> Vec<Error> {
         }
     }
     assert_eq!(twice(errors, || window.reduce()), 1.0 + 2001.0);
+    let zeros = twice(errors, || DeviceTensor::zeros(&stream, DType::U8, &[3]));
+    assert_eq!(twice(errors, || zeros.array().download(&stream)).view().bytes(), [0; 3]);
     twice(errors, || match WindowedSum::new(&stream, 1 << 38) {
         Err(Error::OutOfMemory { .. }) => Ok(()),
         other => Err(other.unwrap_err()),

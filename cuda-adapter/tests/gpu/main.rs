@@ -4,9 +4,11 @@
 
 mod double;
 mod double_catches;
+mod executor;
 mod failures;
 mod frees;
 mod isolation;
+mod launches;
 mod opening;
 mod samples;
 mod streams;
