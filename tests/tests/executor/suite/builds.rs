@@ -20,7 +20,11 @@ fn new<B: Rig>() -> Executor<B> {
 }
 
 pub fn the_build_times_both_phases_of_each_component<B: Rig>() {
-    let slow = |name| Component::<B>::new(name, |_| Ok(sleep(PAUSE)), []);
+    let create = |_: &mut Scope<'_, B>| {
+        sleep(PAUSE);
+        Ok(())
+    };
+    let slow = |name| Component::new(name, create, []);
     let times = new().build([slow("b"), slow("a")], model::spaces()).unwrap();
     let [b, a] = &times.components[..] else { panic!("{times:?}") };
     assert_eq!([&b.name, &a.name], ["b", "a"]);
