@@ -8,6 +8,8 @@ use crate::Result;
 /// A search compares a plane with at most this many key frames, and about this many bytes of them.
 const MOST_KEYS: usize = 64;
 const MOST_BYTES: usize = 1 << 20;
+/// It stops after this many if one of them does as well as it has of late.
+const LIKELY_KEYS: usize = 8;
 /// A key frame is replaced once its planes have cost this many times what it did. That bounds the
 /// waste, both of a key frame that was never any good and of trying another.
 const PATIENCE: f32 = 24.0;
@@ -59,6 +61,9 @@ impl Keys {
         self.0.retain(|key| key.at >= horizon);
         let mut best = 0;
         for (number, key) in self.0.iter().enumerate() {
+            if number == LIKELY_KEYS && limit as f32 <= self.0[best].recent {
+                break;
+            }
             let mut rest = plane;
             let len = log.pieces(key.at, plane.len()).try_fold(0, |len, piece| {
                 let own = rest.split_off(..piece.len())?;

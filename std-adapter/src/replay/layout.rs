@@ -10,7 +10,7 @@ use crate::schema::{Field, Schema};
 /// A smaller plane would save little more than it costs to refer to.
 const SMALLEST_PLANE: usize = 64;
 /// An axis this short is more likely a stack of frames than a side of an image.
-const LONGEST_STACK: usize = 16;
+pub(super) const LONGEST_STACK: usize = 16;
 /// An axis of any length is a sequence of frames if each is an image of this many bytes.
 const SMALLEST_IMAGE: usize = 4096;
 

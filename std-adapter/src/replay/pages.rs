@@ -6,6 +6,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use batchwire_core::plane;
+
 use crate::{ErrorKind, Result, heap};
 
 /// What an allocation of `len` bytes takes from the system, with the allocator's own header.
@@ -175,6 +177,12 @@ impl Log {
             (at, len) = (at + piece.len() as u64, len - piece.len());
             Some(piece)
         })
+    }
+
+    /// Hints that up to `len` bytes from `at` will soon be read.
+    pub(super) fn prefetch(&self, at: u64, len: usize) {
+        let tail = self.tail(at);
+        plane::prefetch(&tail[..len.min(tail.len())]);
     }
 
     pub(super) fn read(&self, at: u64, output: &mut [u8]) {

@@ -84,3 +84,20 @@ fn planes_with_the_same_checksum_are_told_apart() {
     buffer.extend(&table.rows(0..3)).unwrap();
     table.assert_held_by(&buffer);
 }
+
+#[test]
+fn images_of_one_row_may_have_any_of_each_others_channels() {
+    // Each channel is one of five planes, so they repeat within an image and across images.
+    let image = |(name, channels, pixels): (&str, usize, usize)| {
+        let (planes, picks) =
+            (random_bytes(5 * pixels, 1), random_bytes(300 * 4, name.len() as u64));
+        let byte = |at: usize| {
+            let pick = picks[at / (pixels * channels) * channels + at % channels];
+            planes[usize::from(pick % 5) * pixels + at / channels % pixels]
+        };
+        let bytes = (0..300 * pixels * channels).map(byte).collect();
+        Column::new(name, DType::U8, &[pixels, channels], bytes)
+    };
+    let fields = [("a", 4, 70), ("bb", 2, 70), ("ccc", 4, 70), ("dddd", 3, 99), ("eeeee", 4, 70)];
+    assert!(cost(&Table(fields.map(image).into()), 300, MIB) < 120);
+}

@@ -1,35 +1,92 @@
 //! Takes the channels of an image apart into planes, and puts them together again.
 //!
-//! An image is pixels of `channels` elements of `size` bytes. Its planes lie back to back, and are
-//! as long as it is.
+//! An image is pixels with one element of `size` bytes for each channel.
 
 use crate::simd::{Isa, Kernel, Level};
 
-/// Fills `planes` from `image`.
+/// Fills `planes`, which are back to back and as long as `image`.
 pub fn split(image: &[u8], channels: usize, size: usize, planes: &mut [u8]) {
-    Level::best().run(Transpose::<true> { from: image, to: planes, channels, size });
+    Level::best().run(Split { image, channels, size, planes });
 }
 
-/// Fills `image` from `planes`.
-pub fn join(planes: &[u8], channels: usize, size: usize, image: &mut [u8]) {
-    Level::best().run(Transpose::<false> { from: planes, to: image, channels, size });
+/// Fills `image` from a plane for each channel.
+pub fn join(planes: &[&[u8]], size: usize, image: &mut [u8]) {
+    Level::best().run(Join { planes, size, image });
 }
 
-struct Transpose<'a, const SPLIT: bool> {
-    from: &'a [u8],
-    to: &'a mut [u8],
+struct Split<'a> {
+    image: &'a [u8],
     channels: usize,
     size: usize,
+    planes: &'a mut [u8],
 }
 
-impl<const SPLIT: bool> Kernel for Transpose<'_, SPLIT> {
+impl Kernel for Split<'_> {
     type Output = ();
 
     #[inline(always)]
     fn run<I: Isa>(self, _: I) {
+        let len = self.image.len() / self.channels;
+        // The usual pixels get loops that the compiler can vectorise.
         match (self.size, self.channels) {
-            (1, 3) => self.three_bytes(),
-            (1, 4) => self.four_bytes(),
+            (1, 3) => {
+                let (a, rest) = self.planes.split_at_mut(len);
+                let (b, c) = rest.split_at_mut(len);
+                for (((pixel, a), b), c) in self.image.as_chunks().0.iter().zip(a).zip(b).zip(c) {
+                    [*a, *b, *c] = *pixel;
+                }
+            }
+            (1, 4) => {
+                for (channel, plane) in self.planes.chunks_exact_mut(len).enumerate() {
+                    for (byte, pixel) in plane.iter_mut().zip(self.image.as_chunks().0) {
+                        *byte = (u32::from_le_bytes(*pixel) >> (8 * channel)) as u8;
+                    }
+                }
+            }
+            (1, _) => self.any::<1>(len),
+            (2, _) => self.any::<2>(len),
+            (4, _) => self.any::<4>(len),
+            _ => self.any::<8>(len),
+        }
+    }
+}
+
+impl Split<'_> {
+    #[inline(always)]
+    fn any<const SIZE: usize>(self, len: usize) {
+        for (channel, plane) in self.planes.chunks_exact_mut(len).enumerate() {
+            let pixels = self.image.as_chunks::<SIZE>().0.chunks_exact(self.channels);
+            for (element, pixel) in plane.as_chunks_mut().0.iter_mut().zip(pixels) {
+                *element = pixel[channel];
+            }
+        }
+    }
+}
+
+struct Join<'a> {
+    planes: &'a [&'a [u8]],
+    size: usize,
+    image: &'a mut [u8],
+}
+
+impl Kernel for Join<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<I: Isa>(self, _: I) {
+        match (self.size, self.planes) {
+            (1, &[a, b, c]) => {
+                let pixels = self.image.as_chunks_mut().0.iter_mut();
+                for (((pixel, a), b), c) in pixels.zip(a).zip(b).zip(c) {
+                    *pixel = [*a, *b, *c];
+                }
+            }
+            (1, &[a, b, c, d]) => {
+                let pixels = self.image.as_chunks_mut().0.iter_mut();
+                for ((((pixel, a), b), c), d) in pixels.zip(a).zip(b).zip(c).zip(d) {
+                    *pixel = [*a, *b, *c, *d];
+                }
+            }
             (1, _) => self.any::<1>(),
             (2, _) => self.any::<2>(),
             (4, _) => self.any::<4>(),
@@ -38,59 +95,13 @@ impl<const SPLIT: bool> Kernel for Transpose<'_, SPLIT> {
     }
 }
 
-// The usual pixels get loops that the compiler can vectorise.
-impl<const SPLIT: bool> Transpose<'_, SPLIT> {
-    #[inline(always)]
-    fn three_bytes(self) {
-        let len = self.from.len() / 3;
-        if SPLIT {
-            let (a, rest) = self.to.split_at_mut(len);
-            let (b, c) = rest.split_at_mut(len);
-            for (((pixel, a), b), c) in self.from.as_chunks().0.iter().zip(a).zip(b).zip(c) {
-                [*a, *b, *c] = *pixel;
-            }
-        } else {
-            let [a, b, c] = [0, 1, 2].map(|channel| &self.from[channel * len..][..len]);
-            for (((pixel, a), b), c) in self.to.as_chunks_mut().0.iter_mut().zip(a).zip(b).zip(c) {
-                *pixel = [*a, *b, *c];
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn four_bytes(self) {
-        let len = self.from.len() / 4;
-        if SPLIT {
-            for (channel, plane) in self.to.chunks_exact_mut(len).enumerate() {
-                for (byte, pixel) in plane.iter_mut().zip(self.from.as_chunks().0) {
-                    *byte = (u32::from_le_bytes(*pixel) >> (8 * channel)) as u8;
-                }
-            }
-        } else {
-            let [a, b, c, d] = [0, 1, 2, 3].map(|channel| &self.from[channel * len..][..len]);
-            let pixels = self.to.as_chunks_mut().0.iter_mut();
-            for ((((pixel, &a), &b), &c), &d) in pixels.zip(a).zip(b).zip(c).zip(d) {
-                let [a, b, c, d] = [a, b, c, d].map(u32::from);
-                *pixel = (a | b << 8 | c << 16 | d << 24).to_le_bytes();
-            }
-        }
-    }
-
+impl Join<'_> {
     #[inline(always)]
     fn any<const SIZE: usize>(self) {
-        let (from, to) = (self.from.as_chunks::<SIZE>().0, self.to.as_chunks_mut::<SIZE>().0);
-        let len = from.len() / self.channels;
-        for channel in 0..self.channels {
-            if SPLIT {
-                let pixels = from.chunks_exact(self.channels);
-                for (element, pixel) in to[channel * len..].iter_mut().zip(pixels) {
-                    *element = pixel[channel];
-                }
-            } else {
-                let pixels = to.chunks_exact_mut(self.channels);
-                for (element, pixel) in from[channel * len..].iter().zip(pixels) {
-                    pixel[channel] = *element;
-                }
+        for (channel, plane) in self.planes.iter().enumerate() {
+            let pixels = self.image.as_chunks_mut::<SIZE>().0.chunks_exact_mut(self.planes.len());
+            for (element, pixel) in plane.as_chunks().0.iter().zip(pixels) {
+                pixel[channel] = *element;
             }
         }
     }
@@ -114,9 +125,10 @@ mod tests {
             let planes: Vec<_> = (0..image.len()).map(|at| image[place(at) + at % size]).collect();
             for level in Level::available() {
                 let to = &mut vec![0; image.len()][..];
-                level.run(Transpose::<true> { from: &image, to, channels, size });
+                level.run(Split { image: &image, channels, size, planes: to });
                 assert_eq!(to, planes);
-                level.run(Transpose::<false> { from: &planes, to, channels, size });
+                let planes = &Vec::from_iter(planes.chunks(pixels * size));
+                level.run(Join { planes, size, image: to });
                 assert_eq!(to, image);
             }
         }

@@ -7,6 +7,7 @@ pub mod channels;
 pub mod patch;
 
 use super::Geometry;
+use crate::simd::{Isa, Kernel, Level};
 use crate::{DType, ErrorKind};
 
 /// The LZ4 codec of packets, for planes of one shape.
@@ -36,4 +37,23 @@ impl Codec {
     pub fn decompress(block: &[u8], plane: &mut [u8]) -> Result<(), ErrorKind> {
         super::decompress(block, None, plane)
     }
+}
+
+/// Hints that `bytes` will soon be read.
+pub fn prefetch(bytes: &[u8]) {
+    struct Prefetch<'a>(&'a [u8]);
+
+    impl Kernel for Prefetch<'_> {
+        type Output = ();
+
+        #[inline(always)]
+        fn run<I: Isa>(self, isa: I) {
+            const CACHE_LINE: usize = 64;
+            for byte in self.0.iter().step_by(CACHE_LINE).chain(self.0.last()) {
+                isa.prefetch(byte);
+            }
+        }
+    }
+
+    Level::best().run(Prefetch(bytes));
 }
