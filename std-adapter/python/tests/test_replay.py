@@ -1,6 +1,8 @@
 """The replay buffer. Its Rust tests go deeper into sampling, memory and damaged files."""
 
 import multiprocessing
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -140,6 +142,35 @@ def test_heavy_calls_release_the_gil_and_light_ones_do_not(tmp_path):
     assert lets_another_thread_run(lambda: buffer.save(path))
     assert lets_another_thread_run(lambda: ReplayBuffer.load(path))
     assert not lets_another_thread_run(lambda: len(buffer))
+
+
+CHURN = """
+from concurrent.futures import ThreadPoolExecutor
+import batchwire, numpy as np
+
+def resident():
+    return int(open("/proc/self/status").read().split("RssAnon:")[1].split()[0]) * 1024
+
+def add(turn):
+    # Each turn's rows are new, and leave a share of their bytes that differs from the last's.
+    rows[:, : turn % 5 * 1000] = 0
+    np.add(noise[:, turn % 5 * 1000 :], turn, out=rows[:, turn % 5 * 1000 :])
+    buffer.extend(rows)
+    return resident()
+
+noise = np.random.default_rng(0).integers(256, size=(2000, 5000), dtype="u1")
+rows, threads = noise.copy(), [ThreadPoolExecutor(1) for _ in range(4)]
+before = max(thread.submit(resident).result() for thread in threads)
+buffer = batchwire.ReplayBuffer(32 << 20)
+peak = max(threads[turn // 6 % 4].submit(add, turn).result() for turn in range(48))
+print(peak - before, buffer.ids.start)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="resident memory is read from /proc")
+def test_resident_memory_keeps_to_the_budget_while_threads_take_turns_to_evict():
+    grown, evicted = map(int, subprocess.check_output([sys.executable, "-c", CHURN]).split())
+    assert 28 * MIB < grown <= 32 * MIB and evicted > 50_000
 
 
 def in_a_child(work):
