@@ -242,11 +242,33 @@ fn a_whole_last_line_needs_no_line_end() {
     }
     assert_eq!(tidy("a,b\n1,2\n3,4", "", &["line 3", "is kept"]), "a,b\n1,2\n3,4\n");
     // Something shows where the last value ends.
-    for (file, flags) in
-        [("a\n10\n\"3\"", ""), ("a,\n10,\n3,", ""), ("a,b\n10,25\n3,2", "--exclude b")]
-    {
+    for (file, flags) in [
+        ("a\n10\n\"3\"", ""),
+        ("a,\n10,\n3,", ""),
+        ("a\n10 \n3 ", "--delimiter space"),
+        ("a,b\n10,25\n3,2", "--exclude b"),
+    ] {
         assert_eq!(tidy(file, flags, &[]), "a\n10\n3\n");
         assert_eq!(pack(file, flags).1.stderr, "");
+    }
+}
+
+#[test]
+fn a_last_date_with_a_short_year_first_is_not_taken_for_a_stub() {
+    let table = tidy("t,day\n1,99/12/30\n2,99/12/31", "--date-order ymd", &["is kept"]);
+    assert_eq!(table, "t,day\n1,1999-12-30\n2,1999-12-31\n");
+}
+
+#[test]
+fn a_last_cell_is_not_doubted_for_one_that_it_could_not_start() {
+    for cells in [["NaN", "12"], ["#N/A", "12"], ["-inf", "1"], ["255", "0"]] {
+        let (whole, last) = log(&cells);
+        let file = whole + &last;
+        assert_eq!(tidy(&file, "", &["is kept"]), tidy(file + "\n", "", &[]));
+    }
+    for cells in [["true", ""], ["12.5", "0"], ["07", "0"]] {
+        let (whole, last) = log(&cells);
+        refuses(&(whole + &last), &["line 3", "--last-line"]);
     }
 }
 

@@ -149,9 +149,10 @@ fn flattened_rows_keep_their_place_among_other_fields() {
 fn a_lost_packet_costs_every_field_the_row_that_it_is_part_of() {
     let folder = spread();
     let (packets, data) = (packets_of(&folder.read("a.bwire")), pattern(3 * ROW));
-    // Five packets to a row. The first has the schema, without which none can be read.
+    // Five packets to a row.
     assert_eq!(packets.len(), 16);
     for (lost, kept) in [
+        (0..1, vec![1, 2]),
         (2..3, vec![1, 2]),
         (5..6, vec![0, 2]),
         (9..10, vec![0, 2]),
@@ -172,6 +173,17 @@ fn a_lost_packet_costs_every_field_the_row_that_it_is_part_of() {
         let steps = kept.iter().map(|&row| 10 + row as u8).chain((lost.end < 16).then_some(13));
         assert_eq!(parts(&field("step")).1, Vec::from_iter(steps), "{lost:?}");
     }
+}
+
+#[test]
+fn damage_to_the_first_packet_costs_only_its_rows() {
+    let folder = Folder::with("in.npy", npy("'|u1'", "(6,)", &[1, 2, 3, 4, 5, 6]));
+    folder.run("pack in.npy --rows 2 -o a.bwire").ok();
+    let mut packets = packets_of(&folder.read("a.bwire"));
+    *packets[0].last_mut().unwrap() ^= 1;
+    folder.write("a.bwire", packets.concat());
+    let back = folder.run("unpack a.bwire --salvage --format npy -o -").exits(0, &["damaged"]);
+    assert_eq!(parts(&back.stdout), (vec![4], &[3, 4, 5, 6][..]));
 }
 
 #[test]

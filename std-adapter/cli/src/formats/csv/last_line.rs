@@ -44,12 +44,14 @@ impl LastColumn {
     /// `record` has `width` cells or more. It is an error if it could as well be cut as whole.
     pub fn judge(&self, record: &Record, width: usize) -> Result<Verdict> {
         let (cell, line) = (record.cell(width - 1), record.line);
-        if record.len() > width || record.ends_with_quote {
+        if record.len() > width || record.is_closed {
             return Ok(Verdict::Whole);
         }
         let mut outline = String::new();
         draw_outline(cell, &mut outline);
-        if Cell::of(cell, Some(DateOrder::Dmy)) == Cell::Text {
+        // `Dmy` gives the reading with the month first too.
+        let is_text = |order| Cell::of(cell, Some(order)) == Cell::Text;
+        if is_text(DateOrder::Dmy) && is_text(DateOrder::Ymd) {
             // Any other text is refused, as it is on any other line.
             let starts = |above: &String| outline.contains('9') && above.starts_with(&outline);
             let is_cut = self.outlines.keys().any(|above| is_stub(cell) || starts(above));
@@ -80,12 +82,18 @@ impl LastColumn {
         // `0.812345` is as whole as `0.0812345`, but `12.5` may be cut where there is `0.25`.
         let is_precise = !is_new && outline.matches('9').count() >= PRECISE_DIGITS;
         let blind = outline.replace('0', "9");
-        let found = self.outlines.iter().find(|(other, _)| {
-            let other_blind = other.replace('0', "9");
-            let tails = [&other_blind, &blind].map(|outline| outline.trim_start_matches('9'));
-            extends(other, outline)
-                || !is_precise && (extends(&other_blind, &blind) || extends(tails[0], tails[1]))
-        });
+        // No digit grows into a word such as `NaN`, and `0` is not the start of a number like `25`.
+        let is_unlike = |other: &str| {
+            !outline.is_empty() && !other.contains(['0', '9'])
+                || outline == "0" && other.bytes().all(|byte| byte == b'9')
+        };
+        let found =
+            self.outlines.iter().filter(|(other, _)| !is_unlike(other)).find(|(other, _)| {
+                let other_blind = other.replace('0', "9");
+                let tails = [&other_blind, &blind].map(|outline| outline.trim_start_matches('9'));
+                extends(other, outline)
+                    || !is_precise && (extends(&other_blind, &blind) || extends(tails[0], tails[1]))
+            });
         found.map(|(_, witness)| witness)
     }
 

@@ -27,8 +27,8 @@ pub struct Record {
     pub is_bare: bool,
     /// A line end follows it.
     pub is_ended: bool,
-    /// Its last cell is in quotes, with nothing after them.
-    pub ends_with_quote: bool,
+    /// It ends in a quote, or in a space where spaces part the cells.
+    pub is_closed: bool,
     /// The file ends inside its quotes.
     pub is_open: bool,
 }
@@ -133,7 +133,8 @@ impl Lines {
         let (mut len, mut cells) = (0, 0);
         loop {
             self.drop_spaces_before_quotes(len == 0);
-            record.ends_with_quote = self.line.ends_with(b"\"");
+            record.is_closed = self.line.ends_with(b"\"")
+                || self.delimiter == Delimiter::Space && self.line.ends_with(b" ");
             self.line.push(b'\n');
             self.unquoted.resize(len + self.line.len(), 0);
             self.ends.resize(cells + self.line.len() + 1, 0);
