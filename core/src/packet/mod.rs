@@ -27,6 +27,6 @@ mod write;
 pub use block::Block;
 pub use encode::BlockJob;
 pub use header::{PacketKind, Stamp};
-pub use read::{EncodedField, Packet};
+pub use read::{EncodedField, Packet, SCALARS_REPEAT};
 pub(crate) use read::{Framed, body_header};
 pub use write::Draft;

@@ -12,6 +12,10 @@ use crate::schema::{Field, FieldKind, Fields, Schema};
 use crate::wire::{Cursor, Sink};
 use crate::{Error, ErrorKind, Filter, Limit, Limits, Result};
 
+/// The metadata by which the program marks a packet whose 0-d values are those of the one before.
+#[doc(hidden)]
+pub const SCALARS_REPEAT: &[u8] = b"0-d values repeat";
+
 /// The start of a packet's LZ4 frame: independent blocks, and no checksums of LZ4's own.
 pub(crate) const fn body_header(block_size: BlockSize) -> [u8; SHORT_HEADER] {
     let mut bytes = [0; SHORT_HEADER];
@@ -238,7 +242,7 @@ impl<'a> Packet<'a> {
     /// Whether its 0-d values are only those of the packet before, carried along because every
     /// packet has every field.
     pub(crate) fn repeats_0_d_values(&self) -> bool {
-        self.metadata == Some(b"0-d values repeat")
+        self.metadata == Some(SCALARS_REPEAT)
     }
 
     /// Its fields' data, in the schema's order.

@@ -11,7 +11,7 @@ use crate::formats::Column;
 
 /// The metadata of a packet whose 0-d values are only those of the packet before, carried along
 /// because every packet has every field.
-pub const SCALARS_REPEAT: &[u8] = b"0-d values repeat";
+pub const SCALARS_REPEAT: &[u8] = batchwire::packet::SCALARS_REPEAT;
 
 /// A [`flattened`] row is spread over a run of packets, whose rows count only once it is whole.
 /// Any other packet is a run of one.
