@@ -49,20 +49,29 @@ impl<'a> Plan<'a> {
 #[derive(Debug, Default)]
 pub struct Gathered {
     bytes: Vec<u8>,
-    /// The places in `bytes` of each packet and of its schema.
-    places: Vec<(Range<usize>, Range<usize>)>,
+    entries: Vec<Entry>,
+    /// How many of the entries have been taken.
+    taken: usize,
+}
+
+/// A packet's source, and the places in the gathered bytes of itself and its schema.
+#[derive(Debug)]
+struct Entry {
+    source: u32,
+    packet: Range<usize>,
+    schema: Range<usize>,
 }
 
 impl Gathered {
     /// Keeps a copy of `packet`.
     pub fn push(&mut self, packet: &Packet<'_>) -> Result<()> {
-        reserve(&mut self.places, 1)?;
-        let schema = match self.places.last() {
-            Some((_, last)) if self.bytes[last.clone()] == *packet.schema().bytes() => last.clone(),
+        reserve(&mut self.entries, 1)?;
+        let schema = match self.entries.last().map(|last| last.schema.clone()) {
+            Some(last) if self.bytes[last.clone()] == *packet.schema().bytes() => last,
             _ => self.keep(packet.schema().bytes())?,
         };
-        let place = self.keep(packet.bytes())?;
-        self.places.push((place, schema));
+        let (source, packet) = (packet.stamp().source, self.keep(packet.bytes())?);
+        self.entries.push(Entry { source, packet, schema });
         Ok(())
     }
 
@@ -72,15 +81,36 @@ impl Gathered {
         Ok(self.bytes.len() - bytes.len()..self.bytes.len())
     }
 
+    /// The bytes that it holds.
+    pub fn byte_len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// The sources of the first packet and of the last.
+    pub fn end_sources(&self) -> Option<(u32, u32)> {
+        Some((self.entries.get(self.taken)?.source, self.entries.last()?.source))
+    }
+
+    /// Removes the first packet, and lends it.
+    pub fn take_first(&mut self, limits: &Limits) -> Result<Option<Packet<'_>>> {
+        let Some(entry) = self.entries.get(self.taken) else { return Ok(None) };
+        self.taken += 1;
+        self.parse(entry, limits).map(Some)
+    }
+
     /// The packets, in order.
     pub fn inputs(&self, limits: &Limits) -> Result<Vec<Input<'_>>> {
-        let mut inputs = Vec::new();
-        reserve(&mut inputs, self.places.len())?;
-        for (place, schema) in self.places.iter().cloned() {
-            let schema = Schema::parse(&self.bytes[schema], limits)?;
-            inputs.push(Packet::parse_with_schema(&self.bytes[place], schema, limits)?.into());
+        let (mut inputs, entries) = (Vec::new(), &self.entries[self.taken..]);
+        reserve(&mut inputs, entries.len())?;
+        for entry in entries {
+            inputs.push(self.parse(entry, limits)?.into());
         }
         Ok(inputs)
+    }
+
+    fn parse(&self, entry: &Entry, limits: &Limits) -> Result<Packet<'_>> {
+        let schema = Schema::parse(&self.bytes[entry.schema.clone()], limits)?;
+        Packet::parse_with_schema(&self.bytes[entry.packet.clone()], schema, limits)
     }
 }
 

@@ -45,7 +45,12 @@ def read_some(file: Any) -> Callable[[int], bytes]:
     """Gives what has arrived without waiting for more, and no bytes only at the end."""
     # pyserial's ports wait for all that is asked for, and give nothing when they time out.
     is_port = hasattr(type(file), "in_waiting")
-    read_once = file.read1 if isinstance(file, io.BufferedReader | io.BufferedRWPair) else file.read
+    is_buffered = isinstance(file, io.BufferedReader | io.BufferedRWPair)
+
+    def read_once(most: int) -> Any:
+        # If the file does not block, `read1` gives no bytes both at the end and when none have
+        # arrived yet. `read` tells the two apart.
+        return (file.read1(most) or file.read(1)) if is_buffered else file.read(most)
 
     def read(most: int) -> bytes:
         data: bytes | None = read_once(max(1, min(most, file.in_waiting)) if is_port else most)

@@ -99,7 +99,7 @@ def unpack(packet: ReadableBuffer, *, limits: Limits | None = None) -> Any: ...
 def unpack_concat(
     packets: Iterable[ReadableBuffer],
     out: None = None,
-    time_major: bool = False,
+    time_major: bool | None = False,
     *,
     limits: Limits | None = None,
 ) -> Any: ...
@@ -107,12 +107,12 @@ def unpack_concat(
 def unpack_concat(
     packets: Iterable[ReadableBuffer],
     out: _Out,
-    time_major: bool = False,
+    time_major: bool | None = False,
     *,
     limits: Limits | None = None,
 ) -> _Out: ...
 def aligned_array(
-    size: SupportsIndex | tuple[SupportsIndex, ...], dtype: DTypeLike, align: int = 64
+    size: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike, align: int = 64
 ) -> NDArray[Any]: ...
 def concat_aligned(items: Iterable[object], time_major: bool | None = False) -> NDArray[Any]: ...
 

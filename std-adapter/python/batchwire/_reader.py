@@ -17,7 +17,7 @@ _T = TypeVar("_T")
 class Reader:
     """Iterates over the batches of a stream. `open` makes one.
 
-    After an `OSError`, such as a port's timeout, nothing is lost and the iteration can go on.
+    After an `OSError`, such as a port's timeout, nothing is lost: iterate or `read_all` again.
     """
 
     __module__ = "batchwire"

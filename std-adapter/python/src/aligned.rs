@@ -5,10 +5,10 @@ use batchwire::{ArrayView, DType, concat};
 use numpy::PyArrayDescr;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyDict, PyList, PyTuple};
 
 use crate::dtype::Elements;
-use crate::errors::{OrRaise, with_place};
+use crate::errors::{OrRaise, with_place, wrong_type};
 use crate::memory::{self, Contiguous};
 use crate::value::Leaf;
 use crate::{gil, settings};
@@ -23,11 +23,15 @@ pub fn aligned_array<'py>(
     dtype: &Bound<'py, PyAny>,
     align: isize,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let dims = size.cast::<PyTuple>().map_or(vec![size.clone()], |shape| shape.iter().collect());
+    let dims = size.extract::<Vec<Bound<'py, PyAny>>>().unwrap_or_else(|_| vec![size.clone()]);
     let shape = dims.iter().map(|dim| settings::count("size", dim));
     let shape = shape.collect::<PyResult<Vec<_>>>()?;
     let align = usize::try_from(align).map_err(|_| PyValueError::new_err("align is negative"))?;
-    let descr = PyArrayDescr::new(size.py(), dtype)?;
+    // NumPy's converter gives neither a dtype nor an exception for None.
+    let descr = match dtype.is_none() {
+        true => numpy::dtype::<f64>(size.py()),
+        false => PyArrayDescr::new(size.py(), dtype)?,
+    };
     let memory = Contiguous::empty(descr, &shape, Alignment::new(align).or_raise()?)?;
     Ok(memory.array().clone().into_any())
 }
@@ -43,7 +47,7 @@ pub fn concat_aligned<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = items.py();
     let leaves = items.try_iter()?.enumerate().map(|(number, item)| {
-        Leaf::of(&item?).map_err(|error| with_place(py, format_args!("input {number}"), error))
+        array_of(&item?).map_err(|error| with_place(py, format_args!("input {number}"), error))
     });
     let leaves = leaves.collect::<PyResult<Vec<_>>>()?;
     let views = leaves.iter().map(Leaf::view).collect::<Result<Vec<_>, _>>().or_raise()?;
@@ -65,6 +69,14 @@ pub fn concat_aligned<'py>(
         _ => copy_of(py, views[0])?,
     };
     whole.call_method1("reshape", (shape,))
+}
+
+/// Refuses what only `pack` takes, which `Leaf::of` would list among the things expected.
+fn array_of<'py>(item: &Bound<'py, PyAny>) -> PyResult<Leaf<'py>> {
+    let is_nested = item.is_instance_of::<PyDict>()
+        || item.is_instance_of::<PyTuple>()
+        || item.is_instance_of::<PyList>();
+    if is_nested || item.is_none() { Err(wrong_type("an array", item)) } else { Leaf::of(item) }
 }
 
 /// A new aligned array with the elements of `view`.

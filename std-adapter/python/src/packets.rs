@@ -106,12 +106,12 @@ pub fn unpack_input<'py>(
 pub fn unpack_concat<'py>(
     packets: &Bound<'py, PyAny>,
     out: Option<&Bound<'py, PyAny>>,
-    time_major: bool,
+    time_major: Option<bool>,
     limits: Option<&Limits>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, packets) = (packets.py(), each_as_bytes(packets)?);
     let inputs: Vec<Input<'_>> = packets.iter().map(|packet| packet.as_bytes().into()).collect();
-    let (axis, limits) = (settings::axis(Some(time_major)), settings::limits(limits));
+    let (axis, limits) = (settings::axis(time_major), settings::limits(limits));
     decode(py, Plan::new(&inputs, Purpose::Concat, axis, limits).or_raise()?, out)
 }
 

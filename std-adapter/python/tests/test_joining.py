@@ -130,14 +130,26 @@ def test_concat_aligned_stacks_0_d_arrays_and_takes_empty_ones():
     assert_same(concat_aligned([]), np.zeros(0, "u1"))
 
 
+@pytest.mark.parametrize("item", [{"x": np.zeros(2)}, (1, 2), [1, 2], None])
+def test_concat_aligned_takes_nothing_nested(item):
+    with pytest.raises(TypeError, match=f"input 0: expected an array, not {type(item).__name__}"):
+        concat_aligned([item])
+
+
+def test_time_major_may_be_none_as_a_sample_batchs_is():
+    part = noise((2, 3))
+    found = [unpack_concat([pack(part)] * 2, None, None), concat_aligned([part] * 2, None)]
+    assert_same(found, [np.concatenate([part] * 2)] * 2)
+
+
 def test_concat_aligned_never_casts():
     with pytest.raises(TypeError, match="input 1: the dtype is f64, expected f32"):
         concat_aligned([np.zeros(2, "f4"), np.zeros(2, "f8")])
 
 
 @pytest.mark.parametrize("align", [1, 64, 4096])
-@pytest.mark.parametrize("size", [0, 1, 1000, (3, 5), ()])
-@pytest.mark.parametrize("dtype", [np.float32, "u1", np.dtype("c16")])
+@pytest.mark.parametrize("size", [0, 1, 1000, (3, 5), [3, 5], ()])
+@pytest.mark.parametrize("dtype", [np.float32, "u1", np.dtype("c16"), None])
 def test_aligned_array_is_an_aligned_empty(size, dtype, align):
     array, expected = aligned_array(size, dtype, align), np.ones(size, dtype)
     array[...] = 1

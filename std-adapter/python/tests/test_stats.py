@@ -222,3 +222,14 @@ def test_threads_can_share_a_stat_and_a_logger():
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda it: (total.push(it), logger.log("n", "sum", it)), [Slow()] * 2000))
     assert total.peek() == logger.peek("n") == 2000
+
+
+def test_a_masked_value_and_bytes_are_not_taken_for_numbers():
+    mean = stats.Mean()
+    for masked in [np.ma.array([1.0], mask=True).mean(), np.ma.array(5.0, mask=True)]:
+        with pytest.raises(TypeError, match="masked"):
+            mean.push(masked)
+    with pytest.raises(TypeError, match="not bytes"):
+        mean.extend(b"12")
+    mean.push(np.ma.array(3.0))
+    assert mean.peek() == 3

@@ -197,6 +197,51 @@ def test_a_serial_ports_timeout_is_not_the_end_and_loses_nothing():
     os.close(terminal)
 
 
+class Stalls(list):
+    """Gives its pieces one a call, and times out at each None."""
+
+    def read(self, size):
+        piece = self.pop(0) if self else b""
+        if piece is None:
+            raise TimeoutError
+        return piece
+
+
+@pytest.mark.parametrize("iterated", [0, 2, 3, 5])
+def test_a_timeout_in_read_all_loses_nothing(iterated):
+    values = [np.full(2, step) for step in range(6)]
+    packets = packets_of(values)
+    reader = batchwire.open(Stalls([*packets[:3], None, *packets[3:]]))
+    with pytest.raises(TimeoutError):
+        reader.read_all()
+    for step in range(iterated):
+        assert_same(next(reader), values[step])
+        assert reader.stamp.sequence == step
+    assert_same(reader.read_all(), np.concatenate(values[iterated:]))
+
+
+def test_read_all_goes_on_refusing_two_sources_and_keeps_their_batches():
+    ones, twos = packets_of([1, 3], source=1), packets_of([2], source=2)
+    reader = batchwire.open(stream([ones[0], twos[0], ones[1]]))
+    for _ in range(2):
+        with pytest.raises(ValueError, match="the sources 1 and 2"):
+            reader.read_all()
+    assert list(reader) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("buffering", [0, -1])
+def test_an_empty_pipe_that_does_not_block_is_not_at_its_end(buffering):
+    read_end, write_end = os.pipe()
+    os.set_blocking(read_end, False)
+    with open(read_end, "rb", buffering) as pipe:
+        reader = batchwire.open(pipe)
+        with pytest.raises(BlockingIOError):
+            next(reader)
+        with open(write_end, "wb") as feed:
+            Writer(feed).write(7)
+        assert list(reader) == [7]
+
+
 def test_a_file_objects_own_exception_comes_through():
     class Broken:
         def read(self, size):
@@ -288,3 +333,12 @@ def test_the_program_unpacks_what_load_gives(program, tmp_path, path):
     program("unpack", path, "-o", tmp_path / "out.npz")
     with np.load(tmp_path / "out.npz") as arrays:
         assert_same(dict(arrays), load(path))
+
+
+def test_a_field_that_the_program_flattened_is_restored_as_the_manual_says(program, tmp_path, path):
+    obs = noise((3, 1000, 600), "u2")
+    np.savez(tmp_path / "in.npz", obs=obs, step=np.arange(3))
+    program("pack", tmp_path / "in.npz", "--packet-limit", 1, "-o", path)
+    batch = load(path)
+    assert list(batch["obs"]) == ["flattened rows of shape [1000, 600]", "flattened elements"]
+    assert_same(batch["obs"]["flattened elements"].reshape(-1, 1000, 600), obs)

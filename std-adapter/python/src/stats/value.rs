@@ -1,10 +1,11 @@
 //! What is pushed into stats, and what they give, as Python's objects.
 
 use batchwire::stats::Value;
+use numpy::PyUntypedArray;
 use pyo3::IntoPyObjectExt;
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
 use crate::errors::{with_place, wrong_type};
 use crate::value::{items_of, text_key};
@@ -19,6 +20,10 @@ pub fn scalar(object: &Bound<'_, PyAny>) -> PyResult<Value> {
     }
     let rank = object.getattr_opt("ndim")?;
     if rank.is_some_and(|rank| rank.eq(0).unwrap_or(false)) {
+        // `item` gives whatever lies under a mask, and 0 for the mean of an array that is all masked.
+        if object.is_instance_of::<PyUntypedArray>() && object.call_method0("tolist")?.is_none() {
+            return Err(PyTypeError::new_err("a value that is masked or NaT is not a number"));
+        }
         let item = object.call_method0("item")?;
         return builtin(&item)?.ok_or_else(|| wrong_type("a real number", &item));
     }
@@ -41,7 +46,7 @@ fn builtin(object: &Bound<'_, PyAny>) -> PyResult<Option<Value>> {
 
 /// Each of `objects` as a scalar.
 pub fn scalars(objects: &Bound<'_, PyAny>) -> PyResult<Vec<Value>> {
-    if objects.is_instance_of::<PyString>() {
+    if objects.is_instance_of::<PyString>() || objects.is_instance_of::<PyBytes>() {
         return Err(wrong_type("several values, such as a list", objects));
     }
     // An array or a tensor gives Python's numbers much faster this way than one by one.

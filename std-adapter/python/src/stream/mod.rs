@@ -1,4 +1,4 @@
-//! Streams. The package's `_streams.py` opens files, and gives these a function to read or write.
+//! Streams. The package's `Reader` and `Writer` open files, and give these a function to call.
 
 mod reader;
 mod report;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Read};
+use std::mem;
 
 use batchwire::Axis;
 use batchwire::binding::{Gathered, Plan, Purpose};
@@ -42,6 +43,8 @@ impl Read for Input {
 #[derive(Debug)]
 pub struct PacketReader {
     reader: Reader<Input>,
+    /// What a `read_all` had read when it failed, as on a port's timeout. It comes before the rest.
+    gathered: Gathered,
     source: Option<u32>,
     limits: batchwire::Limits,
 }
@@ -58,11 +61,17 @@ impl PacketReader {
         let mode = if salvage { Mode::Salvage } else { Mode::Strict };
         let limits = settings::limits(limits);
         let reader = Reader::new(Input(read)).with_mode(mode).with_limits(limits);
-        Ok(Self { reader, source: source.map(source_id).transpose()?, limits })
+        let source = source.map(source_id).transpose()?;
+        Ok(Self { reader, gathered: Gathered::default(), source, limits })
     }
 
     /// The next packet's value and stamp, or None at the end.
     fn read<'py>(&mut self, py: Python<'py>) -> PyResult<Option<(Bound<'py, PyAny>, Stamp)>> {
+        if let Some(packet) = self.gathered.take_first(&self.limits).or_raise()? {
+            let stamp = Stamp(packet.stamp());
+            return Ok(Some((unpack_input(py, packet.into(), self.limits)?, stamp)));
+        }
+        self.gathered = Gathered::default();
         while let Some(packet) = self.reader.next_packet().or_raise()? {
             let stamp = packet.stamp();
             if self.source.is_none_or(|source| source == stamp.source) {
@@ -74,21 +83,16 @@ impl PacketReader {
 
     /// The packets that are left, joined.
     fn read_all<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let (mut gathered, mut first, mut bytes) = (Gathered::default(), self.source, 0);
+        self.check_one_source()?;
         while let Some(packet) = self.reader.next_packet().or_raise()? {
-            let source = packet.stamp().source;
-            let first = *first.get_or_insert(source);
-            if source == first {
-                gathered.push(&packet).or_raise()?;
-                bytes += packet.bytes().len();
-            } else if self.source.is_none() {
-                return Err(PyValueError::new_err(format!(
-                    "the stream has the sources {first} and {source}: choose one with source="
-                )));
+            if self.source.is_none_or(|source| source == packet.stamp().source) {
+                self.gathered.push(&packet).or_raise()?;
+                self.check_one_source()?;
             }
         }
         self.check_source_was_met()?;
-        let limits = self.limits;
+        let gathered = mem::take(&mut self.gathered);
+        let (limits, bytes) = (self.limits, gathered.byte_len());
         let inputs = gil::run(py, bytes, || gathered.inputs(&limits))?;
         let plan = gil::run(py, bytes, || Plan::new(&inputs, Purpose::Load, Axis::Rows, limits))?;
         decode(py, plan, None)
@@ -104,6 +108,16 @@ impl PacketReader {
 }
 
 impl PacketReader {
+    /// It is asked after each packet that is gathered, so only the last can be another source's.
+    fn check_one_source(&self) -> PyResult<()> {
+        match self.gathered.end_sources() {
+            Some((first, last)) if first != last => Err(PyValueError::new_err(format!(
+                "the stream has the sources {first} and {last}: choose one with source="
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// A wrong id must not pass for an empty stream.
     fn check_source_was_met(&self) -> PyResult<()> {
         let met: Vec<u32> = self.reader.sources().map(|(id, _)| id).collect();
