@@ -91,12 +91,12 @@ impl Backend for Cuda {
         Ok(tensor.array().download(&self.stream)?)
     }
 
-    fn keep(value: DeviceTensor, old: Option<&DeviceTensor>) -> Result<DeviceTensor, BoxError> {
-        let ordinal = |tensor: &DeviceTensor| tensor.array().buffer().ordinal();
-        match old.map(ordinal).filter(|&own| own != ordinal(&value)) {
-            Some(own) => Err(format!("it is on device {own}, and the value is on another"))?,
-            None => Ok(value),
-        }
+    fn keep(
+        &self,
+        value: DeviceTensor,
+        _: Option<&DeviceTensor>,
+    ) -> Result<DeviceTensor, BoxError> {
+        if value.is_shared() { Ok(value.copy(&self.stream)?) } else { self.adopt(value) }
     }
 
     fn decode(&self, packet: Input<'_>) -> Result<Option<Nested<DeviceTensor>>, BoxError> {

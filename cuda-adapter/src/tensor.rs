@@ -32,6 +32,19 @@ impl DeviceTensor {
         Ok(Self { buffer, dtype, shape, place: Place { rows, offset: 0, len } })
     }
 
+    /// A tensor of the same elements in memory of its own, which `stream` fills after its work so
+    /// far. The host does not wait.
+    #[track_caller]
+    pub fn copy(&self, stream: &Stream) -> Result<Self> {
+        let buffer = transfer::copy(stream, &self.buffer, self.place.offset, self.place.len)?;
+        Ok(Self { buffer: Arc::new(buffer), place: Place { offset: 0, ..self.place }, ..*self })
+    }
+
+    /// Whether another tensor keeps its memory too.
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.buffer) > 1
+    }
+
     pub(crate) fn of_field(buffer: Arc<Buffer>, field: Field<'_>, place: Place) -> Self {
         Self { buffer, dtype: field.dtype(), shape: field.shape(place.rows), place }
     }

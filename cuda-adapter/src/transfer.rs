@@ -8,7 +8,7 @@ use batchwire::pool::adapter::Loan;
 use crate::buffer::Buffer;
 use crate::mark::Mark;
 use crate::memory::{FIELD_ALIGNMENT, Pinned};
-use crate::{PinnedBatch, Result, Stream};
+use crate::{DriverError, PinnedBatch, Result, Stream};
 
 /// A pinned batch that cannot be changed, reused or freed while a copy reads it.
 pub(crate) struct Slot {
@@ -55,10 +55,29 @@ impl Drop for Slot {
 /// Starts to clear a new buffer.
 #[track_caller]
 pub(crate) fn zeros(stream: &Stream, len: usize) -> Result<Buffer> {
+    // SAFETY: `to` is as `filled` says.
+    filled(stream, len, |to| unsafe { stream.raw().clear(to, len) })
+}
+
+/// Starts to copy `len` bytes from `offset` in `buffer` into a new one.
+#[track_caller]
+pub(crate) fn copy(stream: &Stream, buffer: &Buffer, offset: usize, len: usize) -> Result<Buffer> {
+    let from = buffer.address_of(offset, len);
+    buffer.lend_to(stream)?;
+    // SAFETY: `to` is as `filled` says. `from` has been checked, and is lent to the stream.
+    filled(stream, len, |to| unsafe { stream.raw().copy_on_device(to, from, len) })
+}
+
+/// A new buffer that `queue` has `stream` fill. The address that it is given has `len` bytes, which
+/// nothing else touches or frees until the stream has passed that work, whatever the result.
+#[track_caller]
+fn filled(
+    stream: &Stream,
+    len: usize,
+    queue: impl FnOnce(u64) -> Result<(), DriverError>,
+) -> Result<Buffer> {
     let mut buffer = Buffer::new(stream.gpu(), len)?;
-    // SAFETY: the buffer is long enough and nobody else has it yet. It gets the mark below,
-    // whatever the result.
-    let queued = unsafe { stream.raw().clear(buffer.address(), len) };
+    let queued = queue(buffer.address());
     let mark = buffer.uploaded.insert(Mark::after(stream.raw()));
     queued.and(mark.event())?;
     buffer.lend_to(stream)?;

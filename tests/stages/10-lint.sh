@@ -8,4 +8,4 @@ RUSTDOCFLAGS='--deny warnings' cargo doc --locked --no-deps --lib --features can
 git ls-files -z '*.sh' '*/run' | xargs -0 shellcheck --external-sources
 ruff check .
 ruff format --check .
-git ls-files -z '*.py' ':!tests' ':!std-adapter/python/tests' | xargs -0 mypy
+git ls-files -z '*.py' ':!tests' ':!*/tests/*' | xargs -0 mypy

@@ -14,7 +14,7 @@ fn main() {
         return println!("SKIPPED: it reads each thread's time from /proc");
     }
     let Ok(case) = env::var("CASE") else {
-        for case in ["default", "two", "default, late", "two, late"] {
+        for case in ["default", "two", "default, late", "two, late", "two, set first"] {
             let mut child = Command::new(env::current_exe().unwrap());
             child.envs([("CASE", case), ("RAYON_NUM_THREADS", "4"), ("CANDLE_NUM_THREADS", "4")]);
             assert!(child.status().unwrap().success(), "{case}");
@@ -23,12 +23,16 @@ fn main() {
         return;
     };
     let is_late = case.ends_with("late");
-    if is_late {
+    if case.ends_with("set first") {
+        Candle::set_process_threads(2).unwrap();
+    }
+    if case.contains(',') {
         thread::spawn(|| {
             loop {
                 thread::park()
             }
         });
+        Candle::set_process_threads(3).unwrap_err();
     }
     let (options, expected) = match case.starts_with("two") {
         true => (ExecutorOptions::new().with_threads(2), 2),

@@ -82,6 +82,20 @@ impl RawStream {
     /// # Safety
     ///
     /// As for [`copy_to_device`](Self::copy_to_device).
+    pub(crate) unsafe fn copy_on_device(
+        &self,
+        to: u64,
+        from: u64,
+        len: usize,
+    ) -> Result<(), DriverError> {
+        // SAFETY: the caller's promise.
+        let copy = || unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, len, self.handle) };
+        if len == 0 { Ok(()) } else { self.context.run(copy).map(drop) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`copy_to_device`](Self::copy_to_device).
     pub(crate) unsafe fn clear(&self, to: u64, len: usize) -> Result<(), DriverError> {
         // SAFETY: the caller's promise.
         let clear = || unsafe { sys::cuMemsetD8Async(to, 0, len, self.handle) };

@@ -7,7 +7,9 @@ mod suite;
 use std::time::Duration;
 
 use batchwire::dealloc::Service;
-use batchwire::executor::{BoxError, Call, Device, Executor, ExecutorError, ExecutorOptions};
+use batchwire::executor::{
+    BoxError, Call, Component, Device, Executor, ExecutorError, ExecutorOptions, Scope,
+};
 use batchwire::{ArrayView, pack};
 use batchwire_cuda::{Cuda, DeviceTensor, Kernels, Uploader};
 
@@ -51,6 +53,22 @@ fn a_batch_that_is_on_the_device_already_is_an_argument_with_no_other_allocation
         let before = taken();
         let results = executor.execute([Call::new("echo_row").tensors(tensors)]).unwrap();
         assert_eq!((floats(&results[0]), taken()), (vec![1.0, 2.0, 3.0], before));
+    });
+}
+
+#[test]
+fn a_variable_that_is_set_to_another_has_memory_of_its_own() {
+    on_a_device(|_| {
+        let create = |scope: &mut Scope<'_, Cuda>| {
+            let (online, target) =
+                (scope.floats("a", &[2], || 1.0)?, scope.floats("b", &[2], || 2.0)?);
+            target.set(online.get())?;
+            assert_ne!(online.get().array().address(), target.get().array().address());
+            Ok(())
+        };
+        let mut executor = Executor::new(ExecutorOptions::new()).unwrap();
+        executor.build([Component::new("c", create, [])], model::spaces()).unwrap();
+        assert_eq!(executor.variable("c/b").unwrap().as_slice::<f32>().unwrap(), [1.0; 2]);
     });
 }
 

@@ -47,6 +47,7 @@ fn use_everything(double: &Double) -> Vec<Error> {
     }
     assert_eq!(twice(errors, || window.reduce()), 1.0 + 2001.0);
     let zeros = twice(errors, || DeviceTensor::zeros(&stream, DType::U8, &[3]));
+    let zeros = twice(errors, || zeros.copy(&default));
     assert_eq!(twice(errors, || zeros.array().download(&stream)).view().bytes(), [0; 3]);
     twice(errors, || match WindowedSum::new(&stream, 1 << 38) {
         Err(Error::OutOfMemory { .. }) => Ok(()),

@@ -32,8 +32,9 @@ pub trait Backend: Sized + Send + Sync + 'static {
     fn download(&self, tensor: Self::Tensor<'_>) -> Result<Array, BoxError>;
 
     /// Gives what a variable holds once it is set to `value`. If it held something before, that is
-    /// `old`, which has the same dtype and shape.
+    /// `old`, which has the same dtype and shape. Writing the result must not change another tensor.
     fn keep(
+        &self,
         value: Self::Tensor<'_>,
         old: Option<&Self::Tensor<'static>>,
     ) -> Result<Self::Tensor<'static>, BoxError>;

@@ -39,8 +39,7 @@ pub struct ComponentTimes {
 pub(super) struct Model<B: Backend> {
     pub(super) roots: Vec<Root<B>>,
     pub(super) methods: BTreeMap<String, Entry>,
-    /// Each with its root.
-    pub(super) variables: BTreeMap<String, (usize, Variable<B>)>,
+    pub(super) variables: Variables<B>,
     /// What packets are decoded into, kept from call to call.
     pub(super) batches: Vec<Batch>,
 }
@@ -65,7 +64,8 @@ pub(super) struct Entry {
     pub(super) seconds: Handle,
 }
 
-type Spaces = BTreeMap<String, Nested<Space>>;
+pub(super) type Spaces = BTreeMap<String, Nested<Space>>;
+pub(super) type Variables<B> = BTreeMap<String, Variable<B>>;
 
 /// What the first phase has found of one component.
 struct Collected<B: Backend> {
@@ -102,11 +102,11 @@ impl<B: Backend> Executor<B> {
         for component in components {
             collected.push(self.collect(component, &named, &collected)?);
         }
-        let mut variables = BTreeMap::new();
-        for (place, one) in collected.iter_mut().enumerate() {
-            let created = one.create(&named, &self.options)?;
-            variables.extend(created.into_iter().map(|new| (new.name().into(), (place, new))));
-        }
+        // All are made anew after the last sample run, since components may share variables.
+        create_all(&mut collected, &named, &self.options)?;
+        collected.iter_mut().try_for_each(|one| one.run_samples(&self.options))?;
+        collected.iter_mut().for_each(|one| one.root.body.clear());
+        let variables = create_all(&mut collected, &named, &self.options)?;
 
         let (roots, methods, batches) = Default::default();
         let (mut model, mut components) = (Model { roots, methods, variables, batches }, vec![]);
@@ -187,7 +187,7 @@ fn samples<B: Backend>(
         let known = spaces.keys().map(String::as_str);
         let space =
             spaces.get(input).ok_or_else(|| ExecutorError::unknown("space", input, known))?;
-        let sample = space.clone().try_map(|space| space.sample())?;
+        let sample = space.clone().try_map(|space| space.sample(&options.limits()))?;
         let lacking = sample.map(Array::view).as_batch(&options.limits(), |batch| {
             let mut fields = batch.schema().fields();
             let lacking = fields.find(|field| B::tensor_dtype(field.dtype()).is_none());
@@ -206,23 +206,26 @@ fn samples<B: Backend>(
     inputs.iter().enumerate().map(named).collect()
 }
 
+/// Makes each component's state, in order, and gives all their variables.
+fn create_all<B: Backend>(
+    collected: &mut [Collected<B>],
+    spaces: &Spaces,
+    options: &ExecutorOptions,
+) -> Result<Variables<B>, ExecutorError> {
+    let mut variables = Variables::new();
+    for Collected { root: Root { name, body, backend, .. }, times, .. } in collected {
+        let (started, component, variables) = (Instant::now(), name.as_str(), &mut variables);
+        let mut scope = Scope { component, backend, options, spaces, variables };
+        let failed = |cause| ExecutorError::Create { component: component.into(), cause };
+        backend.run(|| body.create(&mut scope)).map_err(failed)?;
+        times.create += started.elapsed();
+    }
+    Ok(variables)
+}
+
 impl<B: Backend> Collected<B> {
-    /// Runs each method on one state, then makes the state that is kept, and gives its variables.
-    fn create(
-        &mut self,
-        spaces: &Spaces,
-        options: &ExecutorOptions,
-    ) -> Result<Vec<Variable<B>>, ExecutorError> {
-        let started = Instant::now();
-        let Root { name, body, backend, .. } = &mut self.root;
-        let (component, backend) = (name.as_str(), &**backend);
-        let create = |body: &mut Box<dyn Body<B>>| {
-            let mut scope = Scope { component, backend, options, spaces, variables: Vec::new() };
-            let failed = |cause| ExecutorError::Create { component: component.into(), cause };
-            backend.run(|| body.create(&mut scope)).map_err(failed)?;
-            Ok(scope.variables)
-        };
-        create(body)?;
+    fn run_samples(&mut self, options: &ExecutorOptions) -> Result<(), ExecutorError> {
+        let (started, body, backend) = (Instant::now(), &mut self.root.body, &*self.root.backend);
         for (place, (Signature { name, inputs }, samples)) in self.methods.iter().enumerate() {
             let run = || {
                 let args = samples.iter().map(|sample| sample.map(|zeros| zeros.view().into()));
@@ -235,9 +238,8 @@ impl<B: Backend> Collected<B> {
                 ExecutorError::Method { method: name.clone(), cause }
             })?;
         }
-        let variables = create(body)?;
-        self.times.create = started.elapsed();
-        Ok(variables)
+        self.times.create += started.elapsed();
+        Ok(())
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::safetensors::{self, Opened, Outline};
-use super::{Backend, BoxError, Executor, ExecutorError};
+use super::{Backend, BoxError, Executor, ExecutorError, weights};
 use crate::stream::NewFile;
 use crate::{Array, Nested};
 
@@ -18,7 +18,7 @@ impl<B: Backend> Executor<B> {
     /// Any old file of that name stays whole until the new one is.
     pub fn store(&self, path: impl AsRef<Path>) -> Result<(), ExecutorError> {
         let (path, model) = (path.as_ref(), self.stage.model()?);
-        let outlines = model.variables.iter().map(|(name, (_, variable))| Outline {
+        let outlines = model.variables.iter().map(|(name, variable)| Outline {
             name: name.clone(),
             dtype: variable.dtype(),
             shape: variable.shape().into(),
@@ -54,7 +54,7 @@ impl<B: Backend> Executor<B> {
         let (step, outlines) = (step_of(&file)?, file.outlines()?);
         // Checked before any is read, so that a file takes no more memory than the variables do.
         for Outline { name, dtype, shape } in &outlines {
-            model.variable(name)?.1.check(*dtype, shape)?;
+            weights::find(&model.variables, name)?.check(*dtype, shape)?;
         }
         let stored: BTreeSet<_> = outlines.iter().map(|outline| &outline.name).collect();
         if let Some(name) = model.variables.keys().find(|name| !stored.contains(name)) {
@@ -70,7 +70,8 @@ impl<B: Backend> Executor<B> {
     }
 
     /// Loads the checkpoint of the highest step among those stored as `path`, with or without a
-    /// step in the name, and gives its name. If that one is damaged, no older one is tried.
+    /// step in the name, and gives its name. If that one is damaged, no older one is tried; nor
+    /// is any, if `path` itself is there and its step cannot be read.
     pub fn load_latest(&mut self, path: impl AsRef<Path>) -> Result<PathBuf, ExecutorError> {
         let path = path.as_ref();
         self.stage.model()?;
@@ -99,6 +100,9 @@ fn with_step(path: &Path, step: u64) -> PathBuf {
 }
 
 fn latest(path: &Path) -> Result<Option<PathBuf>, BoxError> {
+    if path.is_dir() {
+        return Err("it is a folder; give the name of the file that was stored in it".into());
+    }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
     let entries = match fs::read_dir(folder.unwrap_or(Path::new("."))) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),

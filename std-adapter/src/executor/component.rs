@@ -82,7 +82,9 @@ impl<B: Backend> fmt::Debug for Component<B> {
 
 /// A component's code, with the type of its state erased.
 pub(super) trait Body<B: Backend>: Send {
-    /// Replaces the state with a new one.
+    /// Drops the state.
+    fn clear(&mut self);
+
     fn create(&mut self, scope: &mut Scope<'_, B>) -> Result<(), BoxError>;
 
     fn call<'a>(&mut self, method: usize, context: &Context<'a, B>) -> Output<'a, B>;
@@ -98,9 +100,11 @@ impl<B: Backend, S: Send, C> Body<B> for Typed<B, S, C>
 where
     C: Fn(&mut Scope<'_, B>) -> Result<S, BoxError> + Send,
 {
-    fn create(&mut self, scope: &mut Scope<'_, B>) -> Result<(), BoxError> {
-        // First, so that there is never a need of room for two.
+    fn clear(&mut self) {
         self.state = None;
+    }
+
+    fn create(&mut self, scope: &mut Scope<'_, B>) -> Result<(), BoxError> {
         self.state = Some((self.create)(scope)?);
         Ok(())
     }

@@ -69,6 +69,11 @@ impl ExecutorError {
         known: impl IntoIterator<Item = &'a str>,
     ) -> Self {
         const MOST: usize = 3;
+        const LONGEST: usize = 256;
+        // The name may come from a file, and comparing takes the product of the lengths.
+        if let Some((cut, _)) = name.char_indices().nth(LONGEST) {
+            return Self::Unknown { what, name: format!("{}…", &name[..cut]), near: Vec::new() };
+        }
         let lower = name.to_lowercase();
         let likeness = |other: &str| {
             let other = other.to_lowercase();

@@ -126,6 +126,7 @@ impl Backend for Host {
     }
 
     fn keep(
+        &self,
         value: HostTensor<'_>,
         _: Option<&HostTensor<'static>>,
     ) -> Result<HostTensor<'static>, BoxError> {

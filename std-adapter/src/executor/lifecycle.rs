@@ -49,10 +49,7 @@ impl<B: Backend> Stage<B> {
 impl<B: Backend> Executor<B> {
     /// Opens the backend on the options' device.
     pub fn new(options: ExecutorOptions) -> Result<Self, ExecutorError> {
-        let float = options.float();
-        if !float.is_float() {
-            return Err(ExecutorError::definition(format_args!("{float} is not a float type")));
-        }
+        options.check()?;
         let first = Self::available_devices()?.first().copied();
         let device = options.device.or(first).unwrap_or(Device::Accelerator(0));
         let logger = options.logger.clone().unwrap_or_else(|| Logger::root().into());

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::thread;
 
-use super::Device;
+use super::{Device, ExecutorError};
 use crate::dealloc::Service;
 use crate::stats::Logger;
 use crate::{DType, Limits};
+
+/// More than any machine can use. rayon panics if it cannot start its threads.
+const MOST_THREADS: usize = 4096;
 
 /// An executor's settings.
 ///
@@ -84,6 +87,16 @@ impl ExecutorOptions {
     #[must_use]
     pub fn with_limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
+    }
+
+    pub(super) fn check(&self) -> Result<(), ExecutorError> {
+        let Self { float, threads, .. } = *self;
+        let reason = match float.is_float() {
+            false => format!("{float} is not a float type"),
+            true if threads <= MOST_THREADS => return Ok(()),
+            true => format!("{threads} threads are over the limit of {MOST_THREADS}"),
+        };
+        Err(ExecutorError::definition(reason))
     }
 
     /// The default float type.

@@ -1,18 +1,20 @@
 //! What a component's constructor is given.
 
-use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
+use super::build::{Spaces, Variables};
 use super::{Backend, ExecutorError, ExecutorOptions, Space, Variable, number};
 use crate::{Array, ArrayView, Nested};
 
 /// Makes a component's variables, each named `COMPONENT/NAME`.
 pub struct Scope<'a, B: Backend> {
     pub(super) component: &'a str,
-    pub(super) backend: &'a B,
+    pub(super) backend: &'a Arc<B>,
     pub(super) options: &'a ExecutorOptions,
-    pub(super) spaces: &'a BTreeMap<String, Nested<Space>>,
-    pub(super) variables: Vec<Variable<B>>,
+    pub(super) spaces: &'a Spaces,
+    /// Those of the components before this one too.
+    pub(super) variables: &'a mut Variables<B>,
 }
 
 impl<'a, B: Backend> Scope<'a, B> {
@@ -23,11 +25,11 @@ impl<'a, B: Backend> Scope<'a, B> {
         value: ArrayView<'_>,
     ) -> Result<Variable<B>, ExecutorError> {
         let name = self.full_name(name);
-        if self.variables.iter().any(|variable| variable.name() == name) {
+        if self.variables.contains_key(&name) {
             return Err(ExecutorError::variable(&name, "the name is used twice"));
         }
-        let variable = Variable::new(self.backend, name, value)?;
-        self.variables.push(variable.clone());
+        let variable = Variable::new(self.backend, name.clone(), value)?;
+        self.variables.insert(name, variable.clone());
         Ok(variable)
     }
 
@@ -45,6 +47,11 @@ impl<'a, B: Backend> Scope<'a, B> {
             number::write_float(next(), float, element);
         }
         self.variable(name, array.view())
+    }
+
+    /// A variable of a component that the build was given before this one, by its full name.
+    pub fn shared(&self, name: &str) -> Result<Variable<B>, ExecutorError> {
+        super::weights::find(self.variables, name).cloned()
     }
 
     fn full_name(&self, name: &str) -> String {

@@ -1,7 +1,7 @@
 //! The dtype and shape that an input must have.
 
 use crate::schema::Schema;
-use crate::{Array, DType, ErrorKind, Nested, Result, schema::FieldKind};
+use crate::{Array, DType, ErrorKind, Limit, Limits, Nested, Result, Shape, schema::FieldKind};
 
 // They differ, and neither is 1, so that a sample run meets a mix-up of axes or a broadcast.
 const SAMPLE_BATCH: usize = 2;
@@ -54,7 +54,8 @@ impl Space {
         Self { dtype: None, shape: shape.into(), rows: None, has_time: false, time_major: false }
     }
 
-    /// The space of the batches of a schema. Each field that has rows gets a batch rank.
+    /// The space of the batches of a schema. Each field that has rows gets a batch rank, so a
+    /// field with a row count of its own then needs [`with_own_rows`](Self::with_own_rows).
     pub fn of_schema(schema: Schema<'_>) -> Nested<Self> {
         let spaces = schema.fields().map(|field| {
             let space = Self::new(field.dtype(), &field.row_shape());
@@ -117,9 +118,11 @@ impl Space {
     }
 
     /// Zeros that fit.
-    pub(super) fn sample(&self) -> Result<Array> {
+    pub(super) fn sample(&self, limits: &Limits) -> Result<Array> {
         let length = |rank| if rank == Rank::Time { SAMPLE_TIME } else { SAMPLE_BATCH };
         let shape: Vec<_> = self.ranks().map(length).chain(self.shape.iter().copied()).collect();
+        let bytes = Shape::try_from(&shape[..])?.byte_len(self.fixed_dtype())?;
+        limits.check(Limit::DecodedBytes, bytes as u64)?;
         Array::zeros(self.fixed_dtype(), &shape)
     }
 

@@ -5,32 +5,29 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::space::check_dtype;
 use super::{Backend, BoxError, ExecutorError};
-use crate::{ArrayView, DType, Nested};
+use crate::{Array, ArrayView, DType, Nested};
 
 /// A named tensor that outlasts a call, and is part of a checkpoint. Clones are the same variable.
 pub struct Variable<B: Backend>(Arc<Shared<B>>);
 
 struct Shared<B: Backend> {
     name: String,
-    /// That of its tensor, which may not be that of the array that it started as.
     dtype: DType,
     shape: Vec<usize>,
     value: Mutex<B::Tensor<'static>>,
+    /// Last, so that the tensor is dropped while its device is open.
+    backend: Arc<B>,
 }
 
 impl<B: Backend> Variable<B> {
     pub(super) fn new(
-        backend: &B,
+        backend: &Arc<B>,
         name: String,
         value: ArrayView<'_>,
     ) -> Result<Self, ExecutorError> {
-        let start = || {
-            let tensor = B::keep(upload(backend, value)?, None)?;
-            Ok::<_, BoxError>((B::describe(&tensor)?.0, tensor))
-        };
-        let (dtype, tensor) = start().map_err(|cause| ExecutorError::variable(&name, cause))?;
-        let shape = value.shape().into();
-        Ok(Self(Arc::new(Shared { name, dtype, shape, value: Mutex::new(tensor) })))
+        let tensor = kept(&**backend, value).map_err(|cause| ExecutorError::variable(&name, cause));
+        let (dtype, shape, backend) = (value.dtype(), value.shape().into(), Arc::clone(backend));
+        Ok(Self(Arc::new(Shared { name, dtype, shape, value: Mutex::new(tensor?), backend })))
     }
 
     /// `COMPONENT/NAME`.
@@ -49,28 +46,61 @@ impl<B: Backend> Variable<B> {
     }
 
     /// Its value, with no copy. Ask again in each call, since the executor may have set it.
+    ///
+    /// On candle this is the variable itself, which a later [`set`](Self::set) changes. To keep the
+    /// old value there, take `get().copy()?.detach()`.
     pub fn get(&self) -> B::Tensor<'static> {
         self.lock().clone()
     }
 
-    /// Gives it a new value, of the same dtype and shape.
+    /// Gives it a new value, of the same dtype and shape. A later change to either leaves the other.
     pub fn set(&self, value: B::Tensor<'_>) -> Result<(), ExecutorError> {
-        let failed = |cause| ExecutorError::variable(self.name(), cause);
-        let (dtype, shape) = B::describe(&value).map_err(failed)?;
-        self.check(dtype, shape)?;
-        let mut held = self.lock();
-        *held = B::keep(value, Some(&held)).map_err(failed)?;
-        Ok(())
+        let set = || {
+            let (dtype, shape) = B::describe(&value)?;
+            check_dtype(B::tensor_dtype(self.dtype()).unwrap_or(self.dtype()), dtype)?;
+            self.check_shape(shape)?;
+            let mut held = self.lock();
+            *held = self.0.backend.keep(value, Some(&held))?;
+            Ok::<_, BoxError>(())
+        };
+        set().map_err(|cause| ExecutorError::variable(self.name(), cause))
     }
 
-    /// Refuses a value that would not fit.
+    /// Refuses an array that would not fit.
     pub(super) fn check(&self, dtype: DType, shape: &[usize]) -> Result<(), ExecutorError> {
-        let refused = |reason: String| ExecutorError::variable(self.name(), reason);
-        check_dtype(self.dtype(), B::tensor_dtype(dtype).unwrap_or(dtype)).map_err(refused)?;
-        if shape != self.shape() {
-            return Err(refused(format!("the shape is {shape:?}, expected {:?}", self.shape())));
+        let checked = check_dtype(self.dtype(), dtype).and_then(|()| self.check_shape(shape));
+        checked.map_err(|reason| ExecutorError::variable(self.name(), reason))
+    }
+
+    fn check_shape(&self, shape: &[usize]) -> Result<(), String> {
+        if shape == self.shape() {
+            return Ok(());
         }
-        Ok(())
+        Err(format!("the shape is {shape:?}, expected {:?}", self.shape()))
+    }
+
+    /// A tensor of `array` that it can be set to with no more memory.
+    pub(super) fn prepare(
+        &self,
+        array: ArrayView<'_>,
+    ) -> Result<B::Tensor<'static>, ExecutorError> {
+        self.check(array.dtype(), array.shape())?;
+        kept(&*self.0.backend, array).map_err(|cause| ExecutorError::variable(self.name(), cause))
+    }
+
+    /// A copy on the host, of its own dtype whatever that of its tensor.
+    pub(super) fn read(&self) -> Result<Array, ExecutorError> {
+        let backend = &self.0.backend;
+        let read = || {
+            let mut array = backend.download(self.get())?;
+            if self.dtype() == DType::Bool && array.dtype() == DType::U8 {
+                array.bytes_mut().iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+                let bools = ArrayView::from_bytes(DType::Bool, self.shape(), array.view().bytes())?;
+                array = Array::copy_of(bools)?;
+            }
+            Ok::<_, BoxError>(array)
+        };
+        backend.run(read).map_err(|cause| ExecutorError::variable(self.name(), cause))
     }
 
     /// A panic under the lock leaves a tensor of the right dtype and shape.
@@ -79,13 +109,13 @@ impl<B: Backend> Variable<B> {
     }
 }
 
-/// Uploads one array.
-pub(super) fn upload<'a, B: Backend>(
-    backend: &B,
-    array: ArrayView<'a>,
-) -> Result<B::Tensor<'a>, BoxError> {
+/// Uploads an array, for a variable to hold.
+fn kept<B: Backend>(backend: &B, array: ArrayView<'_>) -> Result<B::Tensor<'static>, BoxError> {
+    if array.dtype() == DType::Bool && array.bytes().iter().any(|&byte| byte > 1) {
+        return Err("a bool is neither 0 nor 1".into());
+    }
     match backend.upload(Nested::Leaf(array.into()))? {
-        Nested::Leaf(tensor) => Ok(tensor),
+        Nested::Leaf(tensor) => backend.keep(tensor, None),
         _ => Err("the backend's upload changed the nesting".into()),
     }
 }

@@ -1,8 +1,7 @@
 //! Reads and sets a model's variables from the host.
 
-use super::build::Model;
+use super::build::Variables;
 use super::conform::in_words;
-use super::variable::upload;
 use super::{Backend, Executor, ExecutorError, Variable};
 use crate::{Array, ArrayView, Nested};
 
@@ -14,9 +13,7 @@ impl<B: Backend> Executor<B> {
 
     /// A copy of one variable.
     pub fn variable(&self, name: &str) -> Result<Array, ExecutorError> {
-        let (backend, variable) = self.stage.model()?.variable(name)?;
-        let read = backend.run(|| backend.download(variable.get()));
-        read.map_err(|cause| ExecutorError::variable(name, cause))
+        find(&self.stage.model()?.variables, name)?.read()
     }
 
     /// A copy of each of these variables, in this order.
@@ -51,26 +48,19 @@ impl<B: Backend> Executor<B> {
         // All are uploaded first, since a device can run out of memory.
         let mut uploaded = Vec::with_capacity(values.len());
         for (name, value) in values {
-            let (backend, variable) = model.variable(name)?;
-            let failed = |cause| ExecutorError::variable(name, cause);
-            let no_array =
-                || failed(format!("it is {}, expected an array", in_words(value)).into());
-            let array = value.leaf().ok_or_else(no_array)?;
-            variable.check(array.dtype(), array.shape())?;
-            let tensor = upload(backend, *array).and_then(|tensor| B::keep(tensor, None));
-            uploaded.push((backend, variable, tensor.map_err(failed)?));
+            let variable = find(&model.variables, name)?;
+            let no_array = || format!("it is {}, expected an array", in_words(value));
+            let array = value.leaf().ok_or_else(|| ExecutorError::variable(name, no_array()))?;
+            uploaded.push((variable, variable.prepare(*array)?));
         }
-        (uploaded.into_iter())
-            .try_for_each(|(backend, variable, tensor)| backend.run(|| variable.set(tensor)))
+        uploaded.into_iter().try_for_each(|(variable, tensor)| variable.set(tensor))
     }
 }
 
-impl<B: Backend> Model<B> {
-    /// A variable, and the backend of its device.
-    pub(super) fn variable(&self, name: &str) -> Result<(&B, &Variable<B>), ExecutorError> {
-        let known = self.variables.keys().map(String::as_str);
-        let unknown = || ExecutorError::unknown("variable", name, known);
-        let (root, variable) = self.variables.get(name).ok_or_else(unknown)?;
-        Ok((&self.roots[*root].backend, variable))
-    }
+pub(super) fn find<'v, B: Backend>(
+    variables: &'v Variables<B>,
+    name: &str,
+) -> Result<&'v Variable<B>, ExecutorError> {
+    let known = variables.keys().map(String::as_str);
+    variables.get(name).ok_or_else(|| ExecutorError::unknown("variable", name, known))
 }

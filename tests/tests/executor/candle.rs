@@ -63,6 +63,19 @@ fn views_come_back_in_row_major_order_and_can_set_their_own_variable() {
 }
 
 #[test]
+fn a_variables_tensor_follows_a_set_and_a_copy_of_it_does_not() {
+    let create = |scope: &mut Scope<'_, Candle>| {
+        let variable = scope.floats("w", &[], || 1.0)?;
+        let (live, old) = (variable.get(), variable.get().copy()?.detach());
+        variable.set((&old + 1.0)?)?;
+        assert_eq!([live.to_scalar::<f32>()?, old.to_scalar()?], [2.0, 1.0]);
+        Ok(())
+    };
+    let mut executor = Executor::new(ExecutorOptions::new()).unwrap();
+    executor.build([Component::new("c", create, [])], model::spaces()).unwrap();
+}
+
+#[test]
 fn bools_become_bytes_and_a_dtype_that_candle_lacks_is_refused_by_the_build() {
     let mut executor = model::echoing::<Candle>(Space::new(DType::Bool, &[2]), Default::default());
     let echoed = executor.execute([Call::new("echo").arg(ArrayView::vector(&[true, false]))]);

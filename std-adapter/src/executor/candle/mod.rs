@@ -2,11 +2,12 @@
 
 mod threads;
 
+use bytemuck::Pod;
 use candle_core::{Storage, Tensor, Var, WithDType};
 
 use self::threads::Threads;
-use super::{Backend, BoxError, Device, ExecutorOptions, HostTensor};
-use crate::{Array, ArrayView, DType, Element, Nested};
+use super::{Backend, BoxError, Device, ExecutorError, ExecutorOptions, HostTensor};
+use crate::{Array, ArrayView, DType, Element, ErrorKind, Nested};
 
 /// candle has no `u16`, `u64` or `i8`, and uses `u8` for bools.
 const DTYPES: [(DType, candle_core::DType); 10] = [
@@ -21,6 +22,23 @@ const DTYPES: [(DType, candle_core::DType); 10] = [
     (DType::BF16, candle_core::DType::BF16),
     (DType::F64, candle_core::DType::F64),
 ];
+
+/// Calls a generic function for the Rust type of one of candle's dtypes.
+macro_rules! by_dtype {
+    ($dtype:expr, $function:ident($($argument:expr),*)) => {
+        match $dtype {
+            DType::U8 => $function::<u8>($($argument),*),
+            DType::U32 => $function::<u32>($($argument),*),
+            DType::I16 => $function::<i16>($($argument),*),
+            DType::I32 => $function::<i32>($($argument),*),
+            DType::I64 => $function::<i64>($($argument),*),
+            DType::F16 => $function::<half::f16>($($argument),*),
+            DType::BF16 => $function::<half::bf16>($($argument),*),
+            DType::F32 => $function::<f32>($($argument),*),
+            _ => $function::<f64>($($argument),*),
+        }
+    };
+}
 
 /// The backend for methods that compute with candle.
 ///
@@ -37,6 +55,19 @@ pub struct Candle {
 }
 
 impl Candle {
+    /// Sets candle's thread count for the process, as the first executor would. It is for the top
+    /// of a `main` that starts threads before it makes one, and is refused once there is another.
+    pub fn set_process_threads(threads: usize) -> Result<(), ExecutorError> {
+        let options = ExecutorOptions::new().with_threads(threads);
+        options.check()?;
+        if threads::set_for_the_process(options.threads()) {
+            return Ok(());
+        }
+        Err(ExecutorError::definition(
+            "the process may have other threads; set RAYON_NUM_THREADS before it starts",
+        ))
+    }
+
     /// The device to make tensors on.
     pub fn device(&self) -> &candle_core::Device {
         &self.device
@@ -88,8 +119,9 @@ impl Backend for Candle {
     ) -> Result<Nested<Self::Tensor<'a>>, BoxError> {
         value.try_map(|array| {
             let dtype = array.dtype();
-            let dtype = theirs(dtype).ok_or_else(|| format!("the backend has no {dtype}"))?;
-            Ok(Tensor::from_raw_buffer(array.view().bytes(), dtype, array.shape(), &self.device)?)
+            let dtype =
+                Self::tensor_dtype(dtype).ok_or_else(|| format!("the backend has no {dtype}"))?;
+            by_dtype!(dtype, from_host(&array, &self.device))
         })
     }
 
@@ -102,20 +134,10 @@ impl Backend for Candle {
             true => tensor,
             false => tensor.detach().contiguous()?.to_device(&candle_core::Device::Cpu)?,
         };
-        match ours(tensor.dtype())? {
-            DType::U8 => copy::<u8>(&tensor),
-            DType::U32 => copy::<u32>(&tensor),
-            DType::I16 => copy::<i16>(&tensor),
-            DType::I32 => copy::<i32>(&tensor),
-            DType::I64 => copy::<i64>(&tensor),
-            DType::F16 => copy::<half::f16>(&tensor),
-            DType::BF16 => copy::<half::bf16>(&tensor),
-            DType::F32 => copy::<f32>(&tensor),
-            _ => copy::<f64>(&tensor),
-        }
+        by_dtype!(ours(tensor.dtype())?, to_host(&tensor))
     }
 
-    fn keep(value: Tensor, old: Option<&Tensor>) -> Result<Tensor, BoxError> {
+    fn keep(&self, value: Tensor, old: Option<&Tensor>) -> Result<Tensor, BoxError> {
         let value = value.detach();
         let Some(old) = old else { return Ok(Var::from_tensor(&value)?.into_inner()) };
         let variable = Var::from_tensor(old)?;
@@ -133,8 +155,20 @@ impl Backend for Candle {
     }
 }
 
+/// candle's own conversion would abort if there were no memory for it.
+fn from_host<T: WithDType + Pod>(
+    array: &HostTensor<'_>,
+    device: &candle_core::Device,
+) -> Result<Tensor, BoxError> {
+    let (bytes, mut elements) = (array.view().bytes(), Vec::<T>::new());
+    let no_room = |_| crate::Error::from(ErrorKind::OutOfMemory(bytes.len()));
+    elements.try_reserve_exact(bytes.len() / size_of::<T>()).map_err(no_room)?;
+    elements.extend(bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned::<T>));
+    Ok(Tensor::from_vec(elements, array.shape(), device)?)
+}
+
 /// A copy of a contiguous tensor on the host.
-fn copy<T: WithDType + Element>(tensor: &Tensor) -> Result<Array, BoxError> {
+fn to_host<T: WithDType + Element>(tensor: &Tensor) -> Result<Array, BoxError> {
     let (storage, layout) = tensor.storage_and_layout();
     let Storage::Cpu(storage) = &*storage else { return Err("it is not on the host".into()) };
     // An empty view may start past the end.

@@ -29,13 +29,16 @@ impl Threads {
     }
 }
 
+/// Gives whether that was safe, and so was done.
 #[allow(unsafe_code, reason = "the environment is candle's only setting")]
-fn set_for_the_process(count: usize) {
-    if num_threads::is_single_threaded() == Some(true) {
+pub(super) fn set_for_the_process(count: usize) -> bool {
+    let is_alone = num_threads::is_single_threaded() == Some(true);
+    if is_alone {
         for name in ["RAYON_NUM_THREADS", "CANDLE_NUM_THREADS"] {
             // SAFETY: there is no other thread to be reading the environment, and only this one
             // could start one.
             unsafe { std::env::set_var(name, count.to_string()) };
         }
     }
+    is_alone
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use batchwire::dealloc::{Deallocate, Service};
 use batchwire::executor::{
     Call, Component, Device, Executor, ExecutorError, ExecutorOptions, Method, Scope, Space,
+    Variable,
 };
 use batchwire::{ArrayView, DType, Nested};
 
@@ -44,19 +45,23 @@ pub fn sample_runs_come_once_after_every_check_and_leave_no_trace<B: Rig>() {
         });
         Component::new("spy", |_| Ok(0), [look])
     };
-    let stain = Method::<B, _>::new("stain", &["row"], |variable, context| {
-        batchwire::executor::Variable::set(variable, context.tensor("row")?.clone())?;
+    let cloth = |scope: &mut Scope<'_, B>| Ok(scope.variable("v", ArrayView::vector(&START))?);
+    let stain = Method::<B, _>::new("stain", &["row"], |variable: &mut Variable<B>, context| {
+        variable.set(context.tensor("row")?.clone())?;
         Ok(Nested::None)
     });
-    let create = |scope: &mut Scope<'_, B>| Ok(scope.variable("v", ArrayView::vector(&START))?);
+    let ink = Component::new("ink", |scope| Ok(scope.shared("cloth/v")?), [stain]);
     let mut spaces = model::spaces();
     spaces.push(("x", Space::float(&[5]).with_batch_rank().with_time_major().into()));
 
     let mut executor = new();
     executor.build([spy(), model::mirror(), model::mirror()], spaces.clone()).unwrap_err();
     assert!(seen.lock().unwrap().is_empty());
-    executor.build([spy(), Component::new("cloth", create, [stain])], spaces).unwrap();
+    executor.build([spy(), Component::new("cloth", cloth, []), ink], spaces).unwrap();
     assert_eq!(executor.variable("cloth/v").unwrap().view(), ArrayView::vector(&START));
+    let dye = ArrayView::vector(&[9f32; 3]);
+    executor.execute([Call::new("stain").arg(dye)]).unwrap();
+    assert_eq!(executor.variable("cloth/v").unwrap().view(), dye);
     let x = ArrayView::new(&[0f32; 5], &[1, 1, 5]).unwrap();
     assert!(executor.execute([Call::new("look").arg(x)]).unwrap().is_empty());
     assert_eq!(*seen.lock().unwrap(), [(true, 1, vec![3, 2, 5]), (false, 1, vec![1, 1, 5])]);
@@ -80,6 +85,7 @@ pub fn bad_names_and_spaces_are_refused_and_the_build_can_be_tried_again<B: Rig>
     refuses(with("c", echo("m", &["x"])), twice, r#"input "x": field "k""#);
     refuses(with("c", echo("m", &["x"])), Space::float(&[1; 9]).into(), "limit of 8");
     refuses(with("c", echo("m", &["x"])), Space::float(&[usize::MAX]).into(), "overflows");
+    refuses(with("c", echo("m", &["x"])), Space::float(&[1 << 29]).into(), "limit of 1073741824");
 
     let broken = Method::new("m", &["row"], |_, context| Ok(context.input("rows")?.clone()));
     let words = r#""m" failed: on the build's sample input: there is no input "rows""#;
@@ -119,6 +125,7 @@ pub fn the_float_type_is_that_of_spaces_variables_and_numbers<B: Rig>() {
     }
     let integers = ExecutorOptions::new().with_float(DType::I32);
     assert_says(Executor::<B>::new(integers), "i32 is not a float type");
+    assert_says(Executor::<B>::new(ExecutorOptions::new().with_threads(5000)), "limit of 4096");
 }
 
 pub fn devices_are_listed_and_an_absent_one_is_refused<B: Rig>() {

@@ -111,6 +111,7 @@ pub fn a_refused_call_names_its_cause_and_the_executor_goes_on<B: Rig>() {
         assert_says(executor.execute([call]), words);
         assert_eq!(model::total(&mut executor), START);
     }
+    assert!(executor.execute([&*"é".repeat(9000)]).unwrap_err().to_string().len() < 600);
     let far = executor.execute(["\u{1b}zzz"]).unwrap_err();
     assert_eq!(far.to_string(), r#"there is no method "\u{1b}zzz""#);
 }

@@ -44,6 +44,8 @@ pub fn the_latest_checkpoint_is_that_of_the_highest_step<B: Rig>() {
     assert_eq!(executor.load_latest(&path).unwrap(), named("model-2-100.safetensors"));
     assert_eq!((model::total(&mut executor), executor.step()), (vec![21.0, 42.0, 63.0], 100));
 
+    assert_says(executor.load_latest(folder.path()), "it is a folder");
+
     executor.set_step(101);
     executor.store(&path).unwrap();
     assert_eq!(executor.load_latest(&path).unwrap(), path);

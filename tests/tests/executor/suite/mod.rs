@@ -31,6 +31,7 @@ macro_rules! suite {
             arguments::batch_and_time_ranks_agree_throughout_a_call
             variables::variables_are_read_alone_as_a_list_or_as_a_map
             variables::a_packet_of_one_executors_variables_sets_anothers
+            variables::a_bool_variable_stays_one_and_takes_only_bools
             variables::a_set_that_does_not_fit_changes_nothing
             checkpoints::a_checkpoint_restores_the_variables_and_the_step
             checkpoints::the_latest_checkpoint_is_that_of_the_highest_step

@@ -1,7 +1,7 @@
 //! Reading and setting variables.
 
-use batchwire::executor::ExecutorOptions;
-use batchwire::{Array, ArrayView, Nested, pack, unpack};
+use batchwire::executor::{Component, Executor, ExecutorOptions, Scope};
+use batchwire::{Array, ArrayView, DType, Nested, pack, unpack};
 
 use super::model::{self, Rig, START, assert_says, bump};
 
@@ -49,4 +49,16 @@ pub fn a_set_that_does_not_fit_changes_nothing<B: Rig>() {
         assert_eq!(model::total(&mut executor), START);
     }
     assert_says(executor.set_variables(&good.1), "from a dict, not from an array");
+}
+
+pub fn a_bool_variable_stays_one_and_takes_only_bools<B: Rig>() {
+    let mask = ArrayView::vector(&[true, false]);
+    let create = move |scope: &mut Scope<'_, B>| Ok(scope.variable("mask", mask)?);
+    let mut executor = Executor::new(ExecutorOptions::new()).unwrap();
+    executor.build([Component::new("c", create, [])], model::spaces()).unwrap();
+    let mut set = |value: ArrayView<'_>| executor.set_variables(&Nested::dict([("c/mask", value)]));
+    set(mask).unwrap();
+    assert_says(set(ArrayView::vector(&[0u8, 1])), "the dtype is u8, expected bool");
+    assert_says(set(ArrayView::from_bytes(DType::Bool, &[2], &[0, 7]).unwrap()), "neither 0 nor 1");
+    assert_eq!(executor.variable("c/mask").unwrap().view(), mask);
 }
