@@ -72,7 +72,8 @@ impl<W: Write> Writer<W> {
             packer: Packer::new(),
             stamp,
             started: Instant::now(),
-            schema_interval: 16,
+            // Damage to the first packet of a short file would otherwise cost all the others.
+            schema_interval: if kind == PacketKind::Recording { 16 } else { 1 },
             schema: Vec::new(),
             since_schema: 0,
             torn: false,
@@ -92,8 +93,8 @@ impl<W: Write> Writer<W> {
         Self { packer, ..self }
     }
 
-    /// Sends the schema with every `packets`th packet, 16 by default, and whenever it changes.
-    /// With 0 it is sent only when it changes.
+    /// Sends the schema with every `packets`th packet, and whenever it changes. With 0 it is sent
+    /// only when it changes. The default is 1 for a stream that is written whole, and else 16.
     #[must_use]
     pub fn with_schema_interval(self, packets: u32) -> Self {
         Self { schema_interval: packets, ..self }

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use batchwire::stream::{Reader, Writer};
+use batchwire::stream::{Mode, Reader, Writer};
 use batchwire::{ArrayView, Batch};
 
 use crate::samples::noise;
@@ -98,4 +98,17 @@ fn a_link_to_itself_is_refused() {
     let link = folder.path().join("loop");
     std::os::unix::fs::symlink("loop", &link).unwrap();
     assert!(Writer::create(&link).unwrap_err().to_string().contains("loop"));
+}
+
+#[test]
+fn damage_to_the_first_packet_of_a_short_file_costs_no_other() {
+    let mut writer = Writer::whole(Vec::new()).unwrap();
+    (1..=3u32).for_each(|value| writer.write(&ArrayView::vector(&[value])).unwrap());
+    let mut bytes = writer.finish().unwrap();
+    bytes[9] ^= 1;
+    let (mut reader, mut kept) = (Reader::new(&bytes[..]).with_mode(Mode::Salvage), Vec::new());
+    while let Some(packet) = reader.next_packet().unwrap() {
+        kept.push(batchwire::unpack(packet).unwrap().slice::<u32>(0).unwrap()[0]);
+    }
+    assert_eq!(kept, [2, 3]);
 }

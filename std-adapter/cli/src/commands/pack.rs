@@ -25,8 +25,7 @@ pub fn run(args: &Pack) -> Result<()> {
     };
     let output = Output::create(&args.output.path, args.output.force)?;
     let packer = Packer::new().with_filter(filter);
-    // Were the schema only in some packets, damage to the first could cost a whole file.
-    let mut writer = Writer::whole(output)?.with_packer(packer).with_schema_interval(1);
+    let mut writer = Writer::whole(output)?.with_packer(packer);
     let exclusions = Exclusions::new(&args.exclude);
     let mut is_first = true;
     let mut write = |mut parts: Vec<Part>| {
