@@ -4,6 +4,7 @@
 //! and might be half changed. So a fork first waits for the calls that have released the GIL, and
 //! until it is done, new calls keep the GIL.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -16,9 +17,15 @@ use crate::gil;
 /// The calls that are at work on any buffer, and the forks that are under way.
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 static FORKING: AtomicUsize = AtomicUsize::new(0);
-/// The children that this process has forked.
+/// The forks that this process has begun.
 static CHILDREN: AtomicU64 = AtomicU64::new(0);
 static LINEAGE: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    /// The forks that were begun before this thread's. Other hooks may give up the GIL, so another
+    /// thread can fork at any point between ours.
+    static ELDER_SIBLINGS: Cell<u64> = const { Cell::new(0) };
+}
 
 /// Tells this process from its parent and its siblings, in the same way on every run.
 pub fn lineage() -> u64 {
@@ -50,6 +57,7 @@ pub fn run<T: Send, E: Raise + Send>(
 
 #[pyfunction]
 fn before(py: Python<'_>) {
+    ELDER_SIBLINGS.set(CHILDREN.fetch_add(1, SeqCst));
     FORKING.fetch_add(1, SeqCst);
     while CALLS.load(SeqCst) > 0 {
         py.detach(|| std::thread::sleep(Duration::from_micros(200)));
@@ -58,14 +66,14 @@ fn before(py: Python<'_>) {
 
 #[pyfunction]
 fn after_in_parent() {
-    CHILDREN.fetch_add(1, SeqCst);
     // Python calls this even for a fork that began before the hooks were there.
     _ = FORKING.fetch_update(SeqCst, SeqCst, |forks| forks.checked_sub(1));
 }
 
 #[pyfunction]
 fn after_in_child() {
-    let number = CHILDREN.swap(0, SeqCst) + 1;
+    let number = ELDER_SIBLINGS.take() + 1;
+    CHILDREN.store(0, SeqCst);
     LINEAGE.store(lineage().wrapping_mul(0x1_0000_01b3).wrapping_add(number), SeqCst);
     FORKING.store(0, SeqCst);
 }
