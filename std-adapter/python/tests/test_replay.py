@@ -1,6 +1,7 @@
 """The replay buffer. Its Rust tests go deeper into sampling, memory and damaged files."""
 
 import multiprocessing
+import os
 import subprocess
 import sys
 import threading
@@ -125,7 +126,7 @@ def test_a_loaded_buffer_draws_what_the_saved_one_does_until_it_branches(tmp_pat
     loaded.branch(1)
     assert (loaded.sample(20)["number"] != buffer.sample(20)["number"]).any()
 
-    with pytest.raises(ValueError, match="of the 100 saved rows fit"):
+    with pytest.raises(ValueError, match="of the 100 saved rows fit.*set evict"):
         ReplayBuffer.load(path, max_bytes=50_000)
     assert ReplayBuffer.load(path, max_bytes=50_000, evict=True).ids == range(119, 120)
     path.write_bytes(path.read_bytes()[:-1])
@@ -133,6 +134,18 @@ def test_a_loaded_buffer_draws_what_the_saved_one_does_until_it_branches(tmp_pat
         ReplayBuffer.load(path)
     with pytest.raises(FileNotFoundError, match="none.bwire"):
         ReplayBuffer.load(tmp_path / "none.bwire")
+
+
+def test_the_program_inspects_and_unpacks_a_saved_buffer(tmp_path):
+    program = os.environ.get("BATCHWIRE_PROGRAM") or pytest.skip("BATCHWIRE_PROGRAM is not set")
+    path, held = tmp_path / "buffer.bwire", take(slice(20, 120))
+    filled(max_rows=100).save(path)
+    report = subprocess.check_output([program, "inspect", path], text=True)
+    assert "rows: 100\n" in report and "nothing is lost or damaged" in report
+    subprocess.run([program, "unpack", path, "-o", tmp_path / "rows.npz"], check=True)
+    with np.load(tmp_path / "rows.npz") as arrays:
+        assert_same(dict(arrays), held)
+    assert_same(batchwire.load(path), held)
 
 
 def test_heavy_calls_release_the_gil_and_light_ones_do_not(tmp_path):
@@ -219,3 +232,32 @@ def test_forked_workers_draw_rows_of_their_own_and_leave_the_parents_draws_alone
     own = tuple(buffer.sample(16)["number"])
     assert len({own, *draws}) == 4
     assert own == tuple(filled().sample(16)["number"])
+
+
+TWINS = """
+import os, threading
+
+# This hook comes before the package's, so both forks are made before either is over.
+both = threading.Barrier(2, timeout=30)
+os.register_at_fork(after_in_parent=both.wait)
+import batchwire, numpy as np
+
+def fork():
+    if child := os.fork():
+        return os.waitpid(child, 0)
+    os.write(1, f"{buffer.sample(8)}\\n".encode())
+    os._exit(0)
+
+buffer = batchwire.ReplayBuffer(1 << 20, seed=1)
+buffer.extend(np.arange(1000))
+threads = [threading.Thread(target=fork) for _ in range(2)]
+for thread in threads:
+    thread.start()
+for thread in threads:
+    thread.join()
+"""
+
+
+def test_children_that_two_threads_fork_at_once_draw_different_rows():
+    first, second = subprocess.check_output([sys.executable, "-c", TWINS], timeout=60).splitlines()
+    assert first != second

@@ -81,7 +81,7 @@ impl fmt::Display for ReplayError {
             Self::DoesNotFit { saved, fitted, max_bytes } => write!(
                 f,
                 "only {fitted} of the {saved} saved rows fit in {max_bytes} bytes: \
-                 load with a larger max_bytes, or let the oldest be evicted"
+                 load with a larger max_bytes, or set evict to keep the newest"
             ),
         }
     }

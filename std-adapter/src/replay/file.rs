@@ -83,12 +83,15 @@ impl ReplayBuffer {
         let mut reader = Reader::open(path)?;
         let first = reader.next_packet()?.ok_or_else(|| bad("the file is empty"))?;
         let (settings, boot) = (Settings::read(&first)?, first.stamp().boot);
-        let buffer = settings.empty_buffer(options)?;
+        let (buffer, schema) = (settings.empty_buffer(options)?, first.schema().hash());
 
         let (mut batch, mut rows) = (Batch::new(), 0);
         while let Some(packet) = reader.next_packet()? {
             if (packet.stamp().kind, packet.stamp().boot) != (PacketKind::File, boot) {
                 return Err(bad("another stream is joined to it"));
+            }
+            if packet.schema().hash() != schema {
+                return Err(bad("its rows do not have the schema of its first packet"));
             }
             let (masses, rest) = packet.metadata().unwrap_or_default().as_chunks();
             let mass = |row: usize| f32::from_le_bytes(masses[row]);

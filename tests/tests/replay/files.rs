@@ -154,6 +154,16 @@ fn settings_and_priorities_that_cannot_be_are_refused_with_their_cause() {
 }
 
 #[test]
+fn rows_of_another_schema_than_the_first_packets_are_refused() {
+    let (_folder, path) = place();
+    let (mut writer, text) = (Writer::create(&path).unwrap(), settings().to_string());
+    writer.write_with_metadata(&ArrayView::vector::<f64>(&[]), text.as_bytes()).unwrap();
+    writer.write_with_metadata(&ArrayView::vector(&[2u64, 3, 4]), &[0; 12]).unwrap();
+    writer.commit().unwrap();
+    assert!(load(&path).unwrap_err().to_string().contains("the schema of its first packet"));
+}
+
+#[test]
 fn saving_replaces_the_old_file_in_one_step_or_leaves_nothing() {
     let (folder, path) = place();
     counting(5, 3, 1.0).save(&path).unwrap();

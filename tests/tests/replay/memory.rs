@@ -62,6 +62,27 @@ fn saving_and_loading_a_full_buffer_stay_within_the_budget_and_keep_every_row() 
 }
 
 #[test]
+fn saving_and_loading_pass_a_small_budget_by_no_more_than_the_manual_says() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("small.bwire");
+    for (max_bytes, len, excess) in [
+        (30_000, 100, (100 << 10) + 4 * 100),
+        (MIB, 1000, (100 << 10) + 4 * 1000),
+        (MIB, 300_000, (100 << 10) + 4 * 300_000),
+        // The least budgets that are kept to.
+        (2 * MIB + 64 * 100, 100, 0),
+        (2 * MIB + 64 * 200_000, 200_000, 0),
+    ] {
+        let rows = max_bytes / len + 2;
+        let saved = overfilled(&noise(rows, DType::U8, &[len]), rows, 1, max_bytes);
+        let saving = measure(|| saved.save(&path).unwrap()).bytes_max as usize + saved.nbytes();
+        let loading = measure(|| drop(ReplayBuffer::load(&path, LoadOptions::new()).unwrap()));
+        let peak = saving.max(loading.bytes_max as usize);
+        assert!(peak <= max_bytes + excess, "{saving} and {loading:?} for {saved:?}");
+    }
+}
+
+#[test]
 fn sampling_into_a_kept_batch_allocates_only_the_ids() {
     let (buffer, mut batch) = (buffer(MIB), Batch::new());
     buffer.extend(&transitions(300, 1, true, 1).rows(0..300)).unwrap();

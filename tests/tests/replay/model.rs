@@ -115,7 +115,7 @@ impl Model {
 fn random_calls_give_what_a_plain_list_of_rows_does() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("model.bwire");
-    let (mut evicting, mut reloads, mut tight) = (0, 0, 0);
+    let (mut evicting, mut reloads) = (0, 0);
     for seed in 0..120 {
         let rng = &mut SmallRng::seed_from_u64(seed);
         let mut table = Table(["a", "b", "c"].map(|name| column(name, rng)).into());
@@ -141,20 +141,15 @@ fn random_calls_give_what_a_plain_list_of_rows_does() {
             if rng.random_ratio(1, 20) {
                 buffer.save(&path).unwrap();
                 reloads += 1;
-                match ReplayBuffer::load(&path, LoadOptions::new()) {
-                    Ok(loaded) => {
-                        assert_eq!(loaded.ids(), buffer.ids());
-                        assert_eq!(model.sample(&loaded), model.sample(&buffer), "seed {seed}");
-                        buffer = loaded;
-                    }
-                    Err(ReplayError::DoesNotFit { .. }) => tight += 1,
-                    Err(other) => panic!("seed {seed}: {other}"),
-                }
+                let loaded = ReplayBuffer::load(&path, LoadOptions::new())
+                    .unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+                assert_eq!(loaded.ids(), buffer.ids());
+                assert_eq!(model.sample(&loaded), model.sample(&buffer), "seed {seed}");
+                buffer = loaded;
                 model.table.assert_held_by(&buffer);
             }
         }
         evicting += usize::from(buffer.len() < max_rows.min(ROWS));
     }
-    println!("{evicting} ran out of bytes; {tight} of {reloads} reloads did not fit");
-    assert!(evicting > 40 && reloads > 200 && tight * 50 < reloads);
+    assert!(evicting > 40 && reloads > 200, "{evicting} ran out of bytes; {reloads} reloads");
 }
