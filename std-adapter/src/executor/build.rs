@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::component::{Body, Signature};
+use super::error::look_up;
 use super::lifecycle::Stage;
 use super::{
     Backend, BoxError, Component, Context, Device, Executor, ExecutorError, ExecutorOptions, Scope,
@@ -184,9 +185,7 @@ fn samples<B: Backend>(
         if inputs[..place].contains(input) {
             return Err("it is named twice".into());
         }
-        let known = spaces.keys().map(String::as_str);
-        let space =
-            spaces.get(input).ok_or_else(|| ExecutorError::unknown("space", input, known))?;
+        let space = look_up("space", spaces, input)?;
         let sample = space.clone().try_map(|space| space.sample(&options.limits()))?;
         let lacking = sample.map(Array::view).as_batch(&options.limits(), |batch| {
             let mut fields = batch.schema().fields();

@@ -5,8 +5,9 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use super::error::look_up;
 use super::safetensors::{self, Opened, Outline};
-use super::{Backend, BoxError, Executor, ExecutorError, weights};
+use super::{Backend, BoxError, Executor, ExecutorError};
 use crate::stream::NewFile;
 use crate::{Array, Nested};
 
@@ -54,7 +55,7 @@ impl<B: Backend> Executor<B> {
         let (step, outlines) = (step_of(&file)?, file.outlines()?);
         // Checked before any is read, so that a file takes no more memory than the variables do.
         for Outline { name, dtype, shape } in &outlines {
-            weights::find(&model.variables, name)?.check(*dtype, shape)?;
+            look_up("variable", &model.variables, name)?.check(*dtype, shape)?;
         }
         let stored: BTreeSet<_> = outlines.iter().map(|outline| &outline.name).collect();
         if let Some(name) = model.variables.keys().find(|name| !stored.contains(name)) {

@@ -1,5 +1,6 @@
 //! What an executor refuses, and why.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -87,6 +88,16 @@ impl ExecutorError {
         let near = near.iter().take(MOST).map(|&(_, other)| other.into()).collect();
         Self::Unknown { what, name: name.into(), near }
     }
+}
+
+/// The `what` called `name`, or an error with the near names.
+pub(super) fn look_up<'m, T>(
+    what: &'static str,
+    known: &'m BTreeMap<String, T>,
+    name: &str,
+) -> Result<&'m T, ExecutorError> {
+    let names = known.keys().map(String::as_str);
+    known.get(name).ok_or_else(|| ExecutorError::unknown(what, name, names))
 }
 
 // Names are quoted and escaped, since they are the user's text.

@@ -1,11 +1,11 @@
 //! Makes calls: every argument is checked, and then each method runs.
 
-use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::build::{Entry, Model, Root};
 use super::call::Given;
 use super::conform::{self, Misfit};
+use super::error::look_up;
 use super::space::Lengths;
 use super::{
     Arg, Backend, BoxError, Call, Context, Executor, ExecutorError, ExecutorOptions, Results,
@@ -27,7 +27,7 @@ impl<B: Backend> Executor<B> {
         for call in calls {
             let Some(name) = call.method else { continue };
             packets += call.args.iter().filter(|arg| matches!(arg, Given::Packet(_))).count();
-            found.push((find(methods, name)?, call));
+            found.push((look_up("method", methods, name)?, call));
         }
 
         let (threads, limits) = (self.options.threads(), self.options.limits());
@@ -50,11 +50,6 @@ impl<B: Backend> Executor<B> {
         }
         Ok(Results(list))
     }
-}
-
-fn find<'m>(methods: &'m BTreeMap<String, Entry>, name: &str) -> Result<&'m Entry, ExecutorError> {
-    let known = methods.keys().map(String::as_str);
-    methods.get(name).ok_or_else(|| ExecutorError::unknown("method", name, known))
 }
 
 impl Entry {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::build::{Spaces, Variables};
+use super::error::look_up;
 use super::{Backend, ExecutorError, ExecutorOptions, Space, Variable, number};
 use crate::{Array, ArrayView, Nested};
 
@@ -51,7 +52,7 @@ impl<'a, B: Backend> Scope<'a, B> {
 
     /// A variable of a component that the build was given before this one, by its full name.
     pub fn shared(&self, name: &str) -> Result<Variable<B>, ExecutorError> {
-        super::weights::find(self.variables, name).cloned()
+        look_up("variable", self.variables, name).cloned()
     }
 
     fn full_name(&self, name: &str) -> String {
@@ -60,8 +61,7 @@ impl<'a, B: Backend> Scope<'a, B> {
 
     /// One of the spaces that the build was given, to size variables by.
     pub fn space(&self, name: &str) -> Result<&'a Nested<Space>, ExecutorError> {
-        let known = self.spaces.keys().map(String::as_str);
-        self.spaces.get(name).ok_or_else(|| ExecutorError::unknown("space", name, known))
+        look_up("space", self.spaces, name)
     }
 
     /// The backend, open on the component's device.

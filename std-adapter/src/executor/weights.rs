@@ -1,8 +1,8 @@
 //! Reads and sets a model's variables from the host.
 
-use super::build::Variables;
 use super::conform::in_words;
-use super::{Backend, Executor, ExecutorError, Variable};
+use super::error::look_up;
+use super::{Backend, Executor, ExecutorError};
 use crate::{Array, ArrayView, Nested};
 
 impl<B: Backend> Executor<B> {
@@ -13,7 +13,7 @@ impl<B: Backend> Executor<B> {
 
     /// A copy of one variable.
     pub fn variable(&self, name: &str) -> Result<Array, ExecutorError> {
-        find(&self.stage.model()?.variables, name)?.read()
+        look_up("variable", &self.stage.model()?.variables, name)?.read()
     }
 
     /// A copy of each of these variables, in this order.
@@ -48,19 +48,11 @@ impl<B: Backend> Executor<B> {
         // All are uploaded first, since a device can run out of memory.
         let mut uploaded = Vec::with_capacity(values.len());
         for (name, value) in values {
-            let variable = find(&model.variables, name)?;
+            let variable = look_up("variable", &model.variables, name)?;
             let no_array = || format!("it is {}, expected an array", in_words(value));
             let array = value.leaf().ok_or_else(|| ExecutorError::variable(name, no_array()))?;
             uploaded.push((variable, variable.prepare(*array)?));
         }
         uploaded.into_iter().try_for_each(|(variable, tensor)| variable.set(tensor))
     }
-}
-
-pub(super) fn find<'v, B: Backend>(
-    variables: &'v Variables<B>,
-    name: &str,
-) -> Result<&'v Variable<B>, ExecutorError> {
-    let known = variables.keys().map(String::as_str);
-    variables.get(name).ok_or_else(|| ExecutorError::unknown("variable", name, known))
 }
