@@ -1,23 +1,14 @@
 //! NumPy's dtypes as ours, and back.
 
 use batchwire::DType;
-use batchwire::schema::{Epoch, Field, Time, TimeUnit};
+use batchwire::rllib::adapter::TIME_UNITS;
+use batchwire::schema::{Epoch, Field, Time};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, dtype};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 
 /// Where the numbers of dtypes from outside NumPy start. Their kinds mean nothing.
 const FIRST_USER_DTYPE: i32 = 256;
-
-const UNITS: [(&str, TimeUnit); 7] = [
-    ("ns", TimeUnit::Nanoseconds),
-    ("us", TimeUnit::Microseconds),
-    ("ms", TimeUnit::Milliseconds),
-    ("s", TimeUnit::Seconds),
-    ("m", TimeUnit::Minutes),
-    ("h", TimeUnit::Hours),
-    ("D", TimeUnit::Days),
-];
 
 /// What an array's elements are: a dtype, and what they count if they are times.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,9 +54,9 @@ impl Elements {
             (b'f', 8) => DType::F64,
             (kind @ (b'M' | b'm'), 8) => {
                 let spelling: String = descr.getattr("str")?.extract()?;
-                let unit = UNITS.iter().find(|(name, _)| spelling.ends_with(&format!("[{name}]")));
+                let unit = TIME_UNITS.iter().find(|(_, name)| spelling.ends_with(name));
                 let epoch = if kind == b'M' { Epoch::Local } else { Epoch::Elapsed };
-                let time = Time::new(unit.ok_or_else(unsupported)?.1, epoch);
+                let time = Time::new(unit.ok_or_else(unsupported)?.0, epoch);
                 return Ok(Self { dtype: DType::I64, time: Some(time) });
             }
             _ => return Err(unsupported()),
@@ -101,9 +92,9 @@ impl Elements {
     /// Our name for them, or NumPy's if they are times.
     pub fn name(self) -> String {
         let as_time = self.time.and_then(|time| {
-            let (unit, _) = UNITS.iter().find(|(_, unit)| *unit == time.unit())?;
+            let (_, unit) = TIME_UNITS.iter().find(|(unit, _)| *unit == time.unit())?;
             let kind = if time.epoch() == Epoch::Elapsed { "timedelta64" } else { "datetime64" };
-            Some(format!("{kind}[{unit}]"))
+            Some(format!("{kind}{unit}"))
         });
         as_time.unwrap_or_else(|| self.dtype.to_string())
     }

@@ -34,10 +34,10 @@ pub use writer::Writer;
 
 use crate::{Array, ArrayView, Batch, DType, ErrorKind, Limit, Limits, Nested, text};
 
-/// What the program's `.npy` files share with payloads. It may change in any release.
+/// What the program and the Python package share of NumPy's forms. It may change in any release.
 #[doc(hidden)]
 pub mod adapter {
-    pub use super::numpy::{dtype_of, kind_of, type_code};
+    pub use super::numpy::{TIME_UNITS, dtype_of, kind_of, type_code};
     pub use super::turn::Turn;
 }
 

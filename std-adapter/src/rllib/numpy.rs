@@ -5,7 +5,19 @@ use std::rc::Rc;
 
 use super::PayloadError;
 use super::layout::{Element, Stored};
+use crate::schema::TimeUnit;
 use crate::{DType, ErrorKind, Shape};
+
+/// How NumPy's type codes end for each unit of time.
+pub const TIME_UNITS: [(TimeUnit, &str); 7] = [
+    (TimeUnit::Nanoseconds, "[ns]"),
+    (TimeUnit::Microseconds, "[us]"),
+    (TimeUnit::Milliseconds, "[ms]"),
+    (TimeUnit::Seconds, "[s]"),
+    (TimeUnit::Minutes, "[m]"),
+    (TimeUnit::Hours, "[h]"),
+    (TimeUnit::Days, "[D]"),
+];
 
 /// Something on a pickle's stack.
 #[derive(Clone)]

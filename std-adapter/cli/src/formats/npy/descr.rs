@@ -4,21 +4,11 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 use batchwire::DType;
-use batchwire::rllib::adapter::{dtype_of, kind_of, type_code};
-use batchwire::schema::{Epoch, Time, TimeUnit};
+use batchwire::rllib::adapter::{TIME_UNITS, dtype_of, kind_of, type_code};
+use batchwire::schema::{Epoch, Time};
 use py_literal::Value;
 
 use crate::formats::{Column, Exclusions};
-
-const UNITS: [(TimeUnit, &str); 7] = [
-    (TimeUnit::Nanoseconds, "[ns]"),
-    (TimeUnit::Microseconds, "[us]"),
-    (TimeUnit::Milliseconds, "[ms]"),
-    (TimeUnit::Seconds, "[s]"),
-    (TimeUnit::Minutes, "[m]"),
-    (TimeUnit::Hours, "[h]"),
-    (TimeUnit::Days, "[D]"),
-];
 
 const MOST_RECORD_BYTES: usize = 1 << 30;
 const MOST_RUNS: usize = 1 << 20;
@@ -104,7 +94,10 @@ impl Layout {
         let code = text.trim_start_matches(['<', '>', '|', '=']);
         let time = |prefix, epoch| {
             let unit = code.strip_prefix(prefix)?;
-            UNITS.iter().find(|(_, name)| *name == unit).map(|&(unit, _)| Time::new(unit, epoch))
+            TIME_UNITS
+                .iter()
+                .find(|(_, name)| *name == unit)
+                .map(|&(unit, _)| Time::new(unit, epoch))
         };
         let time = time("M8", Epoch::Local).or(time("m8", Epoch::Elapsed));
         let Some(dtype) = dtype_of(code).or(time.map(|_| DType::I64)) else {
@@ -152,7 +145,7 @@ pub fn shape(value: &Value) -> Result<Vec<usize>> {
 /// An `i64` that is marked as time is a `datetime64` or a `timedelta64`.
 pub fn of(column: &Column) -> Option<String> {
     let as_time = column.time.filter(|_| column.dtype == DType::I64).and_then(|time| {
-        let (_, unit) = UNITS.iter().find(|(unit, _)| *unit == time.unit())?;
+        let (_, unit) = TIME_UNITS.iter().find(|(unit, _)| *unit == time.unit())?;
         Some(format!("<{}8{unit}", if time.epoch() == Epoch::Elapsed { 'm' } else { 'M' }))
     });
     let code = type_code(column.dtype)?;
