@@ -29,7 +29,8 @@ impl Shape {
         Ok(shape)
     }
 
-    /// The bytes of an array of this shape.
+    /// The bytes of an array of this shape. It is for the adapters alone.
+    #[doc(hidden)]
     pub fn byte_len(&self, dtype: DType) -> Result<usize> {
         Ok(byte_len(dtype, self)?)
     }

@@ -41,7 +41,8 @@ impl<T> Nested<T> {
     }
 
     /// The nesting of a schema around one value for each of its fields. Fields that are left
-    /// without one are `None`.
+    /// without one are `None`. It is for the adapters alone.
+    #[doc(hidden)]
     pub fn of_schema(schema: Schema<'_>, fields: impl IntoIterator<Item = T>) -> Self {
         let (mut root, mut fields) = (Self::None, fields.into_iter());
         for (path, leaf) in schema.leaves() {
