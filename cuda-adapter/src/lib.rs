@@ -53,7 +53,7 @@ pub use tensor::DeviceTensor;
 pub use uploader::Uploader;
 pub use windowed_sum::WindowedSum;
 
-/// Compiles the manual's examples.
+/// Compiles the manual's examples. It is the readme, which `cargo package` moves.
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/cuda.md")]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
 struct Manual;

@@ -26,4 +26,11 @@ mod manuals {
     struct Packing;
     #[doc = include_str!("../../docs/embedded.md")]
     struct Embedded;
+    #[doc = include_str!("../../docs/stats.md")]
+    struct Stats;
+    #[doc = include_str!("../../docs/memory.md")]
+    struct Memory;
+    #[cfg(feature = "candle")]
+    #[doc = include_str!("../../docs/executor.md")]
+    struct Executor;
 }

@@ -33,8 +33,3 @@ pub use item::{Deallocate, Device, Fence, LiveItem};
 pub(crate) use queue::DeviceQueue;
 pub use service::Service;
 pub use tracked::Tracked;
-
-/// Runs the manual's examples.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/memory.md")]
-struct Manual;

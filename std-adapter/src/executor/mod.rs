@@ -60,8 +60,3 @@ pub use space::Space;
 pub use variable::Variable;
 
 pub use crate::dealloc::{BoxError, Device};
-
-/// Runs the manual's examples.
-#[cfg(all(doctest, feature = "candle"))]
-#[doc = include_str!("../../../docs/executor.md")]
-struct Manual;

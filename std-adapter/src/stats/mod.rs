@@ -25,8 +25,3 @@ pub use batchwire_core::stats::{Kind, Options, StatsError, WindowedSum, nansum};
 pub use logger::{Handle, Key, Logger, LoggerError, Timer};
 pub use stat::{Stat, Summary};
 pub use value::Value;
-
-/// Runs the manual's examples.
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/stats.md")]
-struct Manual;
