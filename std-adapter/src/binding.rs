@@ -1,15 +1,28 @@
 //! What a binding needs besides the public API, since its arrays belong to another language.
 //!
-//! This is for the Python package alone, and may change in any release.
+//! This is for the Python package and the program alone, and may change in any release.
 
 use std::ops::Range;
 
 pub use batchwire_core::Purpose;
 
+use crate::flattened::Runs;
 use crate::packet::Packet;
 use crate::schema::Schema;
 use crate::threads::SharedDecoder;
-use crate::{Axis, ErrorKind, HeapBlock, Input, Limits, Result, text};
+use crate::{Axis, ErrorKind, HeapBlock, Input, Limit, Limits, Result, text};
+
+/// What the Python package and the program call each limit.
+pub const LIMIT_NAMES: [(&str, Limit); 8] = [
+    ("decoded_bytes", Limit::DecodedBytes),
+    ("packet_bytes", Limit::PacketBytes),
+    ("schema_bytes", Limit::SchemaBytes),
+    ("fields", Limit::Fields),
+    ("rank", Limit::Rank),
+    ("depth", Limit::Depth),
+    ("sources", Limit::Sources),
+    ("held_bytes", Limit::HeldBytes),
+];
 
 /// Inputs that fit together, to be decoded into memory that the caller finds for each field.
 #[derive(Debug)]
@@ -98,14 +111,26 @@ impl Gathered {
         self.parse(entry, limits).map(Some)
     }
 
-    /// The packets, in order.
-    pub fn inputs(&self, limits: &Limits) -> Result<Vec<Input<'_>>> {
+    /// The packets, in order, and how many are left out for having only part of a flattened row.
+    pub fn inputs(&self, limits: &Limits) -> Result<(Vec<Input<'_>>, usize)> {
         let (mut inputs, entries) = (Vec::new(), &self.entries[self.taken..]);
         reserve(&mut inputs, entries.len())?;
+        let (mut runs, mut whole) = (None, 0);
         for entry in entries {
-            inputs.push(self.parse(entry, limits)?.into());
+            let packet = self.parse(entry, limits)?;
+            runs.take_if(|(schema, _)| *schema != &entry.schema);
+            let (_, runs) = runs.get_or_insert_with(|| (&entry.schema, Runs::new(packet.schema())));
+            let turn = runs.follow(&packet);
+            if turn.starts {
+                inputs.truncate(whole);
+            }
+            inputs.push(packet.into());
+            if turn.ends {
+                whole = inputs.len();
+            }
         }
-        Ok(inputs)
+        inputs.truncate(whole);
+        Ok((inputs, entries.len() - whole))
     }
 
     fn parse(&self, entry: &Entry, limits: &Limits) -> Result<Packet<'_>> {

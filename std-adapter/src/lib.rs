@@ -26,6 +26,8 @@ pub mod binding;
 pub mod clock;
 pub mod dealloc;
 pub mod executor;
+#[doc(hidden)]
+pub mod flattened;
 mod heap;
 mod nested;
 mod packable;

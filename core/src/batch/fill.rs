@@ -10,7 +10,7 @@ use super::joining::{self, Axis};
 use super::view::Slot;
 use super::{Contents, Purpose, Settings};
 use crate::align::{Alignment, Layout};
-use crate::packet::Block;
+use crate::packet::{Block, Packet};
 use crate::schema::{Field, FieldKind, Schema, SchemaBuilder};
 use crate::storage::reserve;
 use crate::{Error, ErrorKind, Limits, Result, Storage};
@@ -74,9 +74,9 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         let mut all =
             Self { head, rest: inputs, first, settings, purpose, stacks, bytes: 0, scratch: 0 };
         let (mut bytes, mut scratch) = (0usize, 0);
-        all.for_each(|(number, _), opened| {
-            stacks |= number > 0 && !all.only_repeats_0_d(number, opened);
-            all.for_each_part(number, opened, |_, part| {
+        all.for_each(|(number, _, repeats), opened| {
+            stacks |= number > 0 && !repeats;
+            all.for_each_part(repeats, opened, |_, part| {
                 bytes = bytes.checked_add(part.len).ok_or(ErrorKind::Overflow)?;
                 if settings.axis.interleaves(&part.field)
                     && matches!(part.content, Content::Encoded(_))
@@ -94,38 +94,44 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         core::iter::once(self.head.0).chain(self.rest.clone())
     }
 
+    /// Gives each input with its number, and whether its 0-d values came with an earlier one.
     fn for_each(
         &self,
-        mut each: impl FnMut((usize, Input<'a>), &Opened<'a>) -> Result<()>,
+        mut each: impl FnMut((usize, Input<'a>, bool), &Opened<'a>) -> Result<()>,
     ) -> Result<()> {
         let mut known = self.first;
-        each((0, self.head.0), &self.head.1).map_err(|error| self.blame(error, 0))?;
+        let mut earlier = self.loaded(&self.head.1).map(Packet::stamp);
+        each((0, self.head.0, false), &self.head.1).map_err(|error| self.blame(error, 0))?;
         (1..).zip(self.rest.clone()).try_for_each(|(number, input)| {
             let result = input.open(Some(known), &self.settings.limits).and_then(|opened| {
                 known = opened.schema();
                 joining::check_schemas(self.first, known, self.settings.axis)?;
-                each((number, input), &opened)
+                let packet = self.loaded(&opened);
+                let repeats =
+                    packet.zip(earlier).is_some_and(|(it, at)| it.repeats_0_d_values(&at));
+                earlier = packet.map(Packet::stamp);
+                each((number, input, repeats), &opened)
             });
             result.map_err(|error| self.blame(error, number))
         })
     }
 
-    /// Whether an input's 0-d values have been counted with an earlier one.
-    fn only_repeats_0_d(&self, number: usize, opened: &Opened<'_>) -> bool {
-        self.purpose == Purpose::Load
-            && number > 0
-            && matches!(opened, Opened::Packet(packet) if packet.repeats_0_d_values())
+    /// The input as a packet of a stream that is being loaded, if it is one.
+    fn loaded<'o>(&self, opened: &'o Opened<'a>) -> Option<&'o Packet<'a>> {
+        match opened {
+            Opened::Packet(packet) if self.purpose == Purpose::Load => Some(packet),
+            _ => None,
+        }
     }
 
     /// Calls `each` for every field that one input adds to, with that field's position in the first.
     fn for_each_part(
         &self,
-        number: usize,
+        skips_0_d: bool,
         opened: &Opened<'a>,
         mut each: impl FnMut(usize, Part<'a>) -> Result<()>,
     ) -> Result<()> {
         let mut in_step = self.first.fields().enumerate();
-        let skips_0_d = self.only_repeats_0_d(number, opened);
         opened.for_each(|part| {
             let path = part.field.path();
             let position = match in_step.next() {
@@ -219,8 +225,8 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
     /// Sums each field's rows and bytes. `filled` is left with the length of a time-major axis 1.
     fn measure(&self, slots: &mut [Slot]) -> Result<()> {
         slots.fill(Slot::default());
-        self.for_each(|(number, _), opened| {
-            self.for_each_part(number, opened, |position, Part { field, rows, len, .. }| {
+        self.for_each(|(number, _, repeats), opened| {
+            self.for_each_part(repeats, opened, |position, Part { field, rows, len, .. }| {
                 let slot = &mut slots[position];
                 let add =
                     |a: usize, b| a.checked_add(b).ok_or_else(|| field.error(ErrorKind::Overflow));
@@ -246,9 +252,9 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         mut decode: impl FnMut(Block<'a>, (usize, &Slot), Range<usize>, &mut P) -> Result<()>,
     ) -> Result<()> {
         let mut left = self.bytes;
-        self.for_each(|(number, input), opened| {
+        self.for_each(|(number, input, repeats), opened| {
             input.verify_opened(opened)?;
-            self.for_each_part(number, opened, |position, part| {
+            self.for_each_part(repeats, opened, |position, part| {
                 let slot = &mut slots[position];
                 let interleaves = self.settings.axis.interleaves(&part.field);
                 if !has_room(slot, &part, interleaves) {

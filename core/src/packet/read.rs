@@ -12,9 +12,10 @@ use crate::schema::{Field, FieldKind, Fields, Schema};
 use crate::wire::{Cursor, Sink};
 use crate::{Error, ErrorKind, Filter, Limit, Limits, Result};
 
-/// The metadata by which the program marks a packet whose 0-d values are those of the one before.
+/// Starts the program's metadata for a packet whose 0-d values are those of the packets before it.
+/// The count of those packets follows, in decimal.
 #[doc(hidden)]
-pub const SCALARS_REPEAT: &[u8] = b"0-d values repeat";
+pub const SCALARS_REPEAT: &str = "0-d values repeat ";
 
 /// The start of a packet's LZ4 frame: independent blocks, and no checksums of LZ4's own.
 pub(crate) const fn body_header(block_size: BlockSize) -> [u8; SHORT_HEADER] {
@@ -239,10 +240,15 @@ impl<'a> Packet<'a> {
         self.metadata
     }
 
-    /// Whether its 0-d values are only those of the packet before, carried along because every
-    /// packet has every field.
-    pub(crate) fn repeats_0_d_values(&self) -> bool {
-        self.metadata == Some(SCALARS_REPEAT)
+    /// Whether its 0-d values are only those of the packet with the stamp `earlier`, carried along
+    /// because every packet has every field.
+    #[doc(hidden)]
+    pub fn repeats_0_d_values(&self, earlier: &Stamp) -> bool {
+        let digits = self.metadata.and_then(|text| text.strip_prefix(SCALARS_REPEAT.as_bytes()));
+        let count = digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
+        let stamp = self.stamp();
+        (stamp.source, stamp.boot) == (earlier.source, earlier.boot)
+            && (1..=count.unwrap_or(0)).contains(&stamp.sequence.wrapping_sub(earlier.sequence))
     }
 
     /// Its fields' data, in the schema's order.

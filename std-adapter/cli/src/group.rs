@@ -3,18 +3,13 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use batchwire::packet::{EncodedField, Packet};
+use batchwire::flattened::{self, Runs};
+use batchwire::packet::{Packet, Stamp};
 use batchwire::schema::{FieldKind, Schema};
 
-use crate::flattened;
 use crate::formats::Column;
 
-/// The metadata of a packet whose 0-d values are only those of the packet before, carried along
-/// because every packet has every field.
-pub const SCALARS_REPEAT: &[u8] = batchwire::packet::SCALARS_REPEAT;
-
-/// A [`flattened`] row is spread over a run of packets, whose rows count only once it is whole.
-/// Any other packet is a run of one.
+/// Packets count only once their run is whole.
 pub struct Group {
     pub source: u32,
     pub hash: u32,
@@ -26,15 +21,18 @@ pub struct Group {
     pub fields: Vec<FieldTotals>,
     /// The offsets, in order, of the packets of runs that are not whole.
     pub left_out: Vec<u64>,
+    /// That of the last packet that counts.
+    latest: Option<Stamp>,
+    runs: Runs,
     run: Run,
 }
 
+/// The packets that have yet to count.
 #[derive(Default)]
 struct Run {
     offsets: Vec<u64>,
     rows: u64,
-    /// The boot id and the sequence number that would continue it.
-    next: (u64, u64),
+    latest: Option<Stamp>,
 }
 
 pub struct FieldTotals {
@@ -45,8 +43,8 @@ pub struct FieldTotals {
     pub decoded: u64,
     pub encoded: u64,
     pub filters: BTreeSet<String>,
-    /// The rows that the run has started, and the bytes that it has given.
-    in_run: (u64, u64),
+    /// The rows that the run has started.
+    in_run: u64,
 }
 
 /// Which of a schema's fields counts a column's rows, and which has its elements.
@@ -62,66 +60,67 @@ impl Place {
     }
 }
 
-/// Whether `field` is a 0-d value that an earlier packet has had.
-pub fn is_repeat(packet: &Packet<'_>, field: &EncodedField<'_>) -> bool {
-    field.field().kind() != FieldKind::Rows && packet.metadata() == Some(SCALARS_REPEAT)
+/// Whether the 0-d values of `packet` came already, with the one that was used last.
+pub fn is_repeat(packet: &Packet<'_>, latest: Option<Stamp>) -> bool {
+    latest.is_some_and(|latest| packet.repeats_0_d_values(&latest))
 }
 
 impl Group {
     pub fn new(source: u32, schema: Schema<'_>) -> Self {
-        let (mut stored, mut fields) = (schema.fields().enumerate().peekable(), Vec::new());
-        while let Some((at, field)) = stored.next() {
-            let joined = stored.peek().and_then(|(_, next)| flattened::column(&field, next));
-            let elements = stored.next_if(|_| joined.is_some()).map_or(at, |(next, _)| next);
+        let (mut stored, mut fields) = (schema.fields().enumerate(), Vec::new());
+        let mut pairs = flattened::pairs(schema).peekable();
+        while let Some((rows, field)) = stored.next() {
+            let pair = pairs.next_if(|pair| pair.position == rows);
+            let (elements, column) = match pair.and_then(|pair| Some((pair, stored.next()?))) {
+                Some((pair, (at, field))) => (
+                    at,
+                    Column { path: pair.path, row_shape: pair.row_shape, ..Column::of(&field) },
+                ),
+                None => (rows, Column::of(&field)),
+            };
             fields.push(FieldTotals {
-                column: joined.unwrap_or_else(|| Column::of(&field)),
+                column,
                 has_rows: field.kind() == FieldKind::Rows,
-                place: Place { rows: at, elements },
+                place: Place { rows, elements },
                 rows: 0,
                 decoded: 0,
                 encoded: 0,
                 filters: BTreeSet::new(),
-                in_run: (0, 0),
+                in_run: 0,
             });
         }
-        let (hash, schema) = (schema.hash(), schema.bytes().to_vec());
-        let (packets, rows, largest, left_out, run) = Default::default();
-        Self { source, hash, schema, packets, rows, largest, fields, left_out, run }
+        let (hash, runs, schema) = (schema.hash(), Runs::new(schema), schema.bytes().to_vec());
+        let (packets, rows, largest, left_out, latest, run) = Default::default();
+        Self { source, hash, schema, packets, rows, largest, fields, left_out, latest, runs, run }
     }
 
     pub fn count(&mut self, packet: &Packet<'_>, offset: u64) -> Result<()> {
-        let (hash, stamp) = (self.hash, packet.stamp());
+        let hash = self.hash;
         ensure!(packet.schema().bytes() == self.schema, "two schemas have the hash {hash:08x}");
-        if self.run.next != (stamp.boot, stamp.sequence) {
+        let turn = self.runs.follow(packet);
+        if turn.starts {
             self.abandon_run();
         }
+        let repeats = is_repeat(packet, self.run.latest.or(self.latest));
         self.packets += 1;
         self.largest = self.largest.max(packet.decoded_len() as u64);
         self.run.offsets.push(offset);
         self.run.rows = self.run.rows.saturating_add(packet.rows() as u64);
-        self.run.next = (stamp.boot, stamp.sequence.wrapping_add(1));
+        self.run.latest = Some(packet.stamp());
 
         let stored: Vec<_> = packet.fields().collect();
-        let (mut lacks_elements, mut lacks_start) = (false, false);
         for totals in &mut self.fields {
             let (counted, field) = (&stored[totals.place.rows], &stored[totals.place.elements]);
-            let (rows, bytes) = &mut totals.in_run;
-            if !is_repeat(packet, field) || totals.rows == 0 && *rows == 0 {
-                *rows = rows.saturating_add(counted.rows() as u64);
-                *bytes += field.decoded_len() as u64;
+            if totals.has_rows || !repeats {
+                totals.in_run = totals.in_run.saturating_add(counted.rows() as u64);
             }
-            let due = rows.saturating_mul(totals.column.row_bytes() as u64);
-            lacks_elements |= *bytes < due;
-            lacks_start |= *bytes > due;
             totals.decoded += field.decoded_len() as u64;
             totals.encoded += field.encoded_len() as u64;
             if field.decoded_len() > 0 {
                 totals.filters.insert(field.filter().to_string());
             }
         }
-        if lacks_start {
-            self.abandon_run();
-        } else if !lacks_elements {
+        if turn.ends {
             self.accept_run();
         }
         Ok(())
@@ -129,16 +128,17 @@ impl Group {
 
     fn accept_run(&mut self) {
         self.run.offsets.clear();
+        self.latest = self.run.latest.take();
         self.rows = self.rows.saturating_add(std::mem::take(&mut self.run.rows));
         for totals in &mut self.fields {
-            totals.rows = totals.rows.saturating_add(std::mem::take(&mut totals.in_run).0);
+            totals.rows = totals.rows.saturating_add(std::mem::take(&mut totals.in_run));
         }
     }
 
     /// Leaves out the packets of a run that is open, if there is one.
     pub fn abandon_run(&mut self) {
         self.left_out.append(&mut self.run.offsets);
-        self.run.rows = 0;
-        self.fields.iter_mut().for_each(|totals| totals.in_run = (0, 0));
+        (self.run.rows, self.run.latest) = (0, None);
+        self.fields.iter_mut().for_each(|totals| totals.in_run = 0);
     }
 }

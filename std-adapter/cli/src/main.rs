@@ -2,7 +2,6 @@
 
 mod args;
 mod commands;
-mod flattened;
 mod formats;
 mod group;
 mod input;

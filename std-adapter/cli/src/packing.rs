@@ -2,14 +2,14 @@
 
 use std::cmp::Reverse;
 use std::io::Write;
+use std::iter::zip;
 
 use anyhow::{Context, Result, ensure};
+use batchwire::packet::SCALARS_REPEAT;
 use batchwire::stream::Writer;
-use batchwire::{ArrayView, Limit, Limits, Nested};
+use batchwire::{ArrayView, Limit, Limits, Nested, flattened};
 
-use crate::flattened;
 use crate::formats::{self, Column, Table};
-use crate::group::SCALARS_REPEAT;
 use crate::packet_limit::PacketLimit;
 use crate::terminal::Progress;
 
@@ -60,7 +60,7 @@ pub fn write(
     let has_scalars = parts.iter().any(|part| part.table.rows.is_none());
     let usual = PACKET_BYTES.min(limit.bytes() / 4);
     let mut packets_in_row = 1;
-    for is_first in std::iter::once(true).chain(std::iter::repeat(false)) {
+    for before in 0u64.. {
         let next_row = |part: &Part| if part.rows_left > 0 { part.row_bytes() } else { 0 };
         let flattened = sum(&parts, |part| if part.is_flattened { next_row(part) } else { 0 });
         let rows = match sum(&parts, next_row) {
@@ -80,8 +80,9 @@ pub fn write(
             part.read().with_context(|| part.origin.clone())?;
             part.add_to(&mut batch).with_context(|| part.origin.clone())?;
         }
-        match has_scalars && !is_first {
-            true => writer.write_with_metadata(&batch, SCALARS_REPEAT)?,
+        match has_scalars && before > 0 {
+            true => writer
+                .write_with_metadata(&batch, format!("{SCALARS_REPEAT}{before}").as_bytes())?,
             false => writer.write(&batch)?,
         }
         done += bytes as u64;
@@ -167,7 +168,9 @@ impl Part {
     fn add_to<'a>(&'a self, batch: &mut Nested<ArrayView<'a>>) -> Result<()> {
         for (column, bytes) in self.table.columns.iter().zip(&self.buffers) {
             if self.is_flattened {
-                for (key, array) in flattened::fields(column, self.rows, bytes)? {
+                let count = ArrayView::from_bytes(column.dtype, &[self.rows, 0], &[])?;
+                let elements = column.view(&[bytes.len() / column.dtype.size()], bytes)?;
+                for (key, array) in zip(flattened::keys(&column.row_shape), [count, elements]) {
                     insert(batch, &[&column.path[..], &[key]].concat(), array);
                 }
                 continue;

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use batchwire::stream::{Event, Incident, Mode, Notice, Reader, Report, StreamError, Writer};
-use batchwire::{ErrorKind, Limit};
+use batchwire::{ErrorKind, Limit, flattened};
 
 use crate::formats::{Content, payload};
 use crate::group::Group;
@@ -106,8 +106,7 @@ impl Survey {
         if let (Mode::Strict, Some(&offset)) =
             (mode, groups.iter().flat_map(|group| &group.left_out).min())
         {
-            let cause = ErrorKind::Corrupt("a row that is spread over packets is not whole");
-            bail!(Damage(batchwire::Error::from(cause).at(offset)));
+            bail!(Damage(batchwire::Error::from(flattened::NOT_WHOLE).at(offset)));
         }
         Ok(Self { stream, mode, limit, report, sources, groups, first_notices, notices })
     }
@@ -130,8 +129,7 @@ impl Survey {
     /// What to say of good packets that have only part of a row, if there are any.
     pub fn left_out(&self) -> Option<String> {
         let count: usize = self.groups.iter().map(|group| group.left_out.len()).sum();
-        (count > 0)
-            .then(|| format!("{count} good packets are left out: the rest of their row is lost"))
+        (count > 0).then(|| flattened::left_out(count))
     }
 
     /// Tells of gaps and damage on standard error.

@@ -37,7 +37,7 @@ use crate::{Array, ArrayView, Batch, DType, ErrorKind, Limit, Limits, Nested, te
 /// What the program and the Python package share of NumPy's forms. It may change in any release.
 #[doc(hidden)]
 pub mod adapter {
-    pub use super::numpy::{TIME_UNITS, dtype_of, kind_of, type_code};
+    pub use super::numpy::{TIME_UNITS, dtype_of, dtype_with, kind_of, type_code};
     pub use super::turn::Turn;
 }
 

@@ -51,14 +51,19 @@ pub(super) enum Global {
     Bytes,
 }
 
+/// The letter by which NumPy tells `dtype` from the others of its size.
+fn letter(dtype: DType) -> Option<u8> {
+    (dtype != DType::BF16).then(|| dtype.name().as_bytes()[0])
+}
+
 /// NumPy's name for `dtype`, without a byte order.
 pub fn type_code(dtype: DType) -> Option<String> {
-    let kind = match dtype {
-        DType::BF16 => return None,
-        DType::Bool => "b",
-        other => &other.name()[..1],
-    };
-    Some(format!("{kind}{}", dtype.size()))
+    Some(format!("{}{}", char::from(letter(dtype)?), dtype.size()))
+}
+
+/// The dtype whose [`type_code`] has these parts.
+pub fn dtype_with(kind: u8, size: usize) -> Option<DType> {
+    DType::ALL.iter().copied().find(|&dtype| dtype.size() == size && letter(dtype) == Some(kind))
 }
 
 /// The dtype that has this [`type_code`].

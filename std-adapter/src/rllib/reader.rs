@@ -43,7 +43,8 @@ impl Reader {
     pub fn new(payload: impl Read) -> Result<Self, PayloadError> {
         let mut file = SpooledTempFile::new(HELD_BYTES);
         let stored = read::array(payload, &mut |bytes| file.write_all(bytes).map_err(in_file))?;
-        stored.check(&Limits::DEFAULT.with(Limit::DecodedBytes, usize::MAX))?;
+        let any_size = Limits::DEFAULT.with(Limit::DecodedBytes, usize::MAX);
+        stored.check(&any_size.with(Limit::Rank, usize::MAX))?;
         let data = row_major(file, &stored).map_err(in_file)?;
         let (element, shape) = (stored.element, stored.array_shape());
         Ok(Self { element, shape, data, swapped: Cursor::default() })

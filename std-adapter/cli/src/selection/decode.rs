@@ -1,12 +1,13 @@
 //! Decodes the chosen fields.
 
 use anyhow::{Context, Result, ensure};
-use batchwire::packet::Packet;
+use batchwire::packet::{EncodedField, Stamp};
+use batchwire::schema::FieldKind;
 use batchwire::stream::{Event, Notice};
 
-use super::{Chosen, Origin, Selection};
+use super::{Chosen, Selection};
 use crate::formats::{Column, resize};
-use crate::group;
+use crate::group::{self, Place};
 
 const CHANGED: &str = "the input changed";
 
@@ -34,21 +35,56 @@ pub enum Step<T> {
     Notice(Notice),
 }
 
+/// A packet that is chosen.
+struct Stored<'a> {
+    stamp: Stamp,
+    offset: u64,
+    fields: Vec<EncodedField<'a>>,
+    /// Whether its 0-d values came with an earlier one.
+    repeats: bool,
+}
+
+impl Stored<'_> {
+    fn field(&self, position: usize) -> Result<&EncodedField<'_>> {
+        self.fields.get(position).context(CHANGED)
+    }
+
+    fn is_repeat(&self, field: &EncodedField<'_>) -> bool {
+        self.repeats && field.field().kind() != FieldKind::Rows
+    }
+
+    /// The rows that it adds to a field.
+    fn rows(&self, place: Place) -> Result<usize> {
+        self.field(place.rows).map(|field| if self.is_repeat(field) { 0 } else { field.rows() })
+    }
+
+    fn at(&self) -> String {
+        format!("the packet at byte {}", self.offset)
+    }
+}
+
 impl Selection<'_> {
     /// Gives the chosen packets that have whole rows. Other sources' notices are left out.
-    fn packets(&self, mut each: impl FnMut(Step<(&Packet<'_>, u64)>) -> Result<()>) -> Result<()> {
-        let group = |source| self.groups.iter().find(|group| group.source == source);
+    fn packets(&self, mut each: impl FnMut(Step<Stored<'_>>) -> Result<()>) -> Result<()> {
+        let position = |source| self.groups.iter().position(|group| group.source == source);
+        let mut latest = vec![None; self.groups.len()];
         self.survey.walk("decoding", |event| match event {
-            Event::Notice(notice) if notice.source.is_none_or(|id| group(id).is_some()) => {
+            Event::Notice(notice) if notice.source.is_none_or(|id| position(id).is_some()) => {
                 each(Step::Notice(notice))
             }
-            Event::Packet(packet, offset)
-                if group(packet.stamp().source).is_some_and(|group| {
-                    group.hash == packet.schema().hash()
-                        && group.left_out.binary_search(&offset).is_err()
-                }) =>
-            {
-                each(Step::Data((&packet, offset)))
+            Event::Packet(packet, offset) => {
+                let (stamp, hash) = (packet.stamp(), packet.schema().hash());
+                let is_chosen = |&at: &usize| {
+                    let group = self.groups[at];
+                    group.hash == hash && group.left_out.binary_search(&offset).is_err()
+                };
+                let Some(at) = position(stamp.source).filter(is_chosen) else { return Ok(()) };
+                let repeats = group::is_repeat(&packet, latest[at].replace(stamp));
+                let packet = Stored { stamp, offset, fields: packet.fields().collect(), repeats };
+                if self.is_stamped() {
+                    self.check_same_rows(|_, field| Ok(packet.rows(field.place)? as u64))?;
+                }
+                each(Step::Data(packet))
             }
             _ => Ok(()),
         })
@@ -58,34 +94,29 @@ impl Selection<'_> {
     pub fn blocks(&self, mut each: impl FnMut(Step<Block<'_>>) -> Result<()>) -> Result<()> {
         let (mut buffer, mut given) = (Vec::new(), vec![0; self.fields.len()]);
         self.packets(|step| {
-            let (packet, offset) = match step {
-                Step::Data(data) => data,
+            let packet = match step {
+                Step::Data(packet) => packet,
                 Step::Notice(notice) => return each(Step::Notice(notice)),
             };
-            let stored: Vec<_> = packet.fields().collect();
             for (field, (chosen, given)) in self.fields.iter().zip(&mut given).enumerate() {
-                let is_first = *given == 0;
                 let mut give = |bytes: &[u8]| {
                     let before = std::mem::replace(given, *given + bytes.len() as u64);
                     each(Step::Data(Block { field, before, bytes }))
                 };
-                match chosen.origin {
-                    Origin::Field(place) => {
-                        let stored = stored.get(place.elements).context(CHANGED)?;
-                        let is_new = is_first || !group::is_repeat(packet, stored);
-                        for block in stored.blocks().filter(|_| is_new) {
-                            let len = block.decoded_len();
-                            buffer.resize(buffer.len().max(len), 0);
-                            block.decode_into(&mut buffer[..len]).with_context(|| at(offset))?;
-                            give(&buffer[..len])?;
-                        }
+                if let Some(part) = chosen.stamp {
+                    let rows = packet.rows(chosen.place)?;
+                    let stamps = [part(&packet.stamp).to_le_bytes(); 256];
+                    for first in (0..rows).step_by(stamps.len()) {
+                        give(stamps[..stamps.len().min(rows - first)].as_flattened())?;
                     }
-                    Origin::Stamp(part) => {
-                        let stamps = [part(&packet.stamp()).to_le_bytes(); 256];
-                        for first in (0..packet.rows()).step_by(stamps.len()) {
-                            give(stamps[..stamps.len().min(packet.rows() - first)].as_flattened())?;
-                        }
-                    }
+                    continue;
+                }
+                let stored = packet.field(chosen.place.elements)?;
+                for block in stored.blocks().filter(|_| !packet.is_repeat(stored)) {
+                    let len = block.decoded_len();
+                    buffer.resize(buffer.len().max(len), 0);
+                    block.decode_into(&mut buffer[..len]).with_context(|| packet.at())?;
+                    give(&buffer[..len])?;
                 }
             }
             Ok(())
@@ -94,12 +125,12 @@ impl Selection<'_> {
 
     /// Refuses fields whose [`rows`](Self::rows) cannot be held side by side.
     pub fn check_rows_fit(&self) -> Result<()> {
-        for field in &self.fields {
-            let is_flattened = matches!(field.origin, Origin::Field(place) if place.is_flattened());
+        let chosen = self.fields.iter().filter(|field| field.stamp.is_none());
+        for field in chosen.clone() {
+            let is_flattened = field.place.is_flattened();
             ensure!(!is_flattened, "{:?} is stored flattened; use .npz", field.column.name());
         }
         let largest = self.groups.iter().map(|group| group.largest).max().unwrap_or(0);
-        let chosen = self.fields.iter().filter(|field| matches!(field.origin, Origin::Field(_)));
         let bytes = chosen.map(Chosen::byte_len).fold(0, u64::saturating_add).min(largest);
         let limit = self.survey.limit;
         ensure!(
@@ -114,23 +145,17 @@ impl Selection<'_> {
     pub fn rows(&self, mut each: impl FnMut(&[Piece]) -> Result<()>) -> Result<()> {
         let mut pieces: Vec<Piece> = self.fields.iter().map(|_| Piece::default()).collect();
         self.packets(|step| {
-            let Step::Data((packet, offset)) = step else { return Ok(()) };
-            let stored: Vec<_> = packet.fields().collect();
+            let Step::Data(packet) = step else { return Ok(()) };
             for (field, piece) in self.fields.iter().zip(&mut pieces) {
-                match field.origin {
-                    Origin::Field(place) => {
-                        let stored = stored.get(place.elements).context(CHANGED)?;
-                        let is_new = piece.bytes.is_empty() || !group::is_repeat(packet, stored);
-                        piece.rows = if is_new { stored.rows() } else { 0 };
-                        resize(&mut piece.bytes, stored.decoded_len())?;
-                        piece.bytes.shrink_to_fit();
-                        stored.decode_into(&mut piece.bytes).with_context(|| at(offset))?;
-                    }
-                    Origin::Stamp(part) => {
-                        let bytes = part(&packet.stamp()).to_le_bytes().into();
-                        *piece = Piece { bytes, rows: packet.rows() };
-                    }
+                piece.rows = packet.rows(field.place)?;
+                if let Some(part) = field.stamp {
+                    piece.bytes = part(&packet.stamp).to_le_bytes().into();
+                    continue;
                 }
+                let stored = packet.field(field.place.elements)?;
+                resize(&mut piece.bytes, stored.decoded_len())?;
+                piece.bytes.shrink_to_fit();
+                stored.decode_into(&mut piece.bytes).with_context(|| packet.at())?;
             }
             each(&pieces)
         })
@@ -151,8 +176,4 @@ impl Block<'_> {
         let skipped = start.saturating_sub(self.before).min(self.bytes.len() as u64);
         Self { before: self.before + skipped, bytes: &self.bytes[skipped as usize..], ..self }
     }
-}
-
-fn at(offset: u64) -> String {
-    format!("the packet at byte {offset}")
 }

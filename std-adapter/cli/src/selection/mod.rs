@@ -4,7 +4,7 @@ mod by_field;
 mod choice;
 mod decode;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use batchwire::DType;
 use batchwire::packet::Stamp;
 
@@ -36,12 +36,9 @@ pub struct Chosen {
     pub has_rows: bool,
     /// In the whole stream.
     pub rows: u64,
-    origin: Origin,
-}
-
-enum Origin {
-    Field(Place),
-    Stamp(StampPart),
+    /// For a part of the stamp, that of the field whose rows it follows.
+    place: Place,
+    stamp: Option<StampPart>,
 }
 
 impl Chosen {
@@ -63,28 +60,53 @@ impl<'a> Selection<'a> {
             groups.iter().fold(0, |total: u64, group| total.saturating_add(rows(group)))
         };
         let first = groups[0];
-        let mut fields = Vec::new();
-        if stamps {
-            fields.extend(STAMP_COLUMNS.map(|(name, part)| Chosen {
-                column: Column::new(vec![name.into()], DType::U64, Vec::new()),
-                has_rows: true,
-                rows: total(&|group| group.rows),
-                origin: Origin::Stamp(part),
-            }));
-        }
-        fields.extend(choose_fields(first, &choice.fields)?.into_iter().map(|place| Chosen {
+        let chosen = choose_fields(first, &choice.fields)?.into_iter().map(|place| Chosen {
             column: first.fields[place].column.clone(),
             has_rows: first.fields[place].has_rows,
             rows: total(&|group| group.fields[place].rows),
-            origin: Origin::Field(first.fields[place].place),
-        }));
+            place: first.fields[place].place,
+            stamp: None,
+        });
+        let (fields, packets) = (chosen.collect(), total(&|group| group.packets));
+        let mut selection = Self { survey, groups, fields };
+        if stamps {
+            selection.add_stamps(packets)?;
+        }
+        Ok(selection)
+    }
+
+    /// Gives each row its stamp, or each 0-d value if no field has rows.
+    fn add_stamps(&mut self, packets: u64) -> Result<()> {
+        self.check_same_rows(|_, field| Ok(field.rows))
+            .context("--stamps needs one count of rows")?;
+        let leader = self.fields.iter().find(|field| field.has_rows).or(self.fields.first());
+        let &Chosen { rows, place, has_rows, .. } = leader.context("the stream has no field")?;
         // Rows with no elements cost a packet nothing, so it may have any number.
-        let (rows, packets) = (total(&|group| group.rows), total(&|group| group.packets));
-        let most = packets.saturating_mul(survey.limit.bytes() as u64);
-        ensure!(
-            !stamps || rows <= most,
-            "{rows} rows are over the limit of {most} for their stamps"
-        );
-        Ok(Self { survey, groups, fields })
+        let most = packets.saturating_mul(self.survey.limit.bytes() as u64);
+        ensure!(rows <= most, "{rows} rows are over the limit of {most} for their stamps");
+        let columns = STAMP_COLUMNS.map(|(name, part)| {
+            let column = Column::new(vec![name.into()], DType::U64, Vec::new());
+            Chosen { column, has_rows, rows, place, stamp: Some(part) }
+        });
+        self.fields.splice(..0, columns);
+        Ok(())
+    }
+
+    fn is_stamped(&self) -> bool {
+        self.fields.first().is_some_and(|field| field.stamp.is_some())
+    }
+
+    /// Refuses fields that cannot stand side by side. `rows` gets each with its position.
+    pub fn check_same_rows(&self, rows: impl Fn(usize, &Chosen) -> Result<u64>) -> Result<()> {
+        let fields = self.fields.iter().enumerate();
+        let with_rows = fields.filter(|(_, field)| field.has_rows && field.stamp.is_none());
+        for ((a, first), (b, second)) in with_rows.clone().zip(with_rows.skip(1)) {
+            ensure!(
+                rows(a, first)? == rows(b, second)?,
+                "{:?} differ in rows; choose with --fields",
+                (first.column.name(), second.column.name())
+            );
+        }
+        Ok(())
     }
 }

@@ -135,8 +135,9 @@ fn flattened_rows_keep_their_place_among_other_fields() {
     let folder = spread();
     let table = folder.run("unpack a.bwire --fields step,seed --format csv -o -").text();
     assert_eq!(table, "step,seed\n10,7\n11,7\n12,7\n13,7\n");
-    let stamps = folder.run("unpack a.bwire --stamps --fields seed --format csv -o -").text();
-    assert_eq!(stamps.lines().count(), 1 + 3);
+    let stamps = folder.run("unpack a.bwire --stamps --fields step --format csv -o -").text();
+    let sequences = stamps.lines().skip(1).map(|line| line.split(',').nth(2).unwrap());
+    assert_eq!(Vec::from_iter(sequences), ["0", "5", "10", "15"]);
     let seed = folder.run("unpack a.bwire --fields seed --format npy -o -").ok().stdout;
     assert_eq!(parts(&seed), (vec![], &[7][..]));
     let last = pattern(3 * ROW).split_off(2 * ROW);

@@ -3,7 +3,7 @@ use batchwire::{ArrayView, Nested};
 use rand::rngs::SmallRng;
 use rand::{RngCore, SeedableRng};
 
-use crate::folder::{Folder, packets};
+use crate::folder::{Folder, packets, packets_of};
 
 const TO_CSV: &str = "unpack a.bwire --format csv -o -";
 
@@ -138,4 +138,55 @@ fn stamps_for_a_vast_count_of_empty_rows_are_refused() {
     let empty = crate::arrays::npy("'|u1'", "(1000000000000, 0)", &[]);
     folder.pipe(&empty, "pack - -o a.bwire").ok();
     folder.run("unpack a.bwire --stamps -o a.npz").fails(&["stamps", "limit"]);
+}
+
+/// Two inputs of three packets each, with the 0-d `seed` 7 and 8.
+fn two_runs() -> Folder {
+    let folder = Folder::new();
+    for (name, seed) in [("a", 7u8), ("b", 8)] {
+        let fields = [
+            ("x", ArrayView::vector(&[1u8, 2, 3])),
+            ("y", ArrayView::vector(&[4u8, 5])),
+            ("seed", ArrayView::number(&seed)),
+        ];
+        let packet = batchwire::pack(&fields).unwrap();
+        folder.pipe(&packet, &format!("unpack - -o {name}.npz")).ok();
+        folder.run(&format!("pack {name}.npz --rows 1 -o {name}.bwire")).ok();
+    }
+    folder
+}
+
+#[test]
+fn a_0_d_value_comes_back_once_whichever_of_its_packets_is_lost() {
+    let folder = two_runs();
+    let joined = folder.run("pack --concat a.npz b.npz --rows 1 -o -").ok().stdout;
+    let cat = |second| [folder.read("a.bwire"), folder.read(second)].concat();
+    for (stream, seeds) in [(joined, "7\n8"), (cat("b.bwire"), "7\n8"), (cat("a.bwire"), "7\n7")] {
+        let mut end = 0;
+        for (lost, packet) in packets_of(&stream).iter().enumerate() {
+            end += stream[end..].windows(packet.len()).position(|it| it == packet).unwrap();
+            end += packet.len();
+            let rest = [&stream[..end - packet.len()], &stream[end..]].concat();
+            let table = folder.pipe(&rest, "unpack - --salvage --fields seed --format csv -o -");
+            assert_eq!(table.text(), format!("seed\n{seeds}\n"), "without packet {lost}");
+            let counted = &folder.pipe(&rest, "stats - --fields seed --json").json()["fields"][0];
+            assert_eq!(counted["count"], 2, "without packet {lost}");
+        }
+    }
+}
+
+#[test]
+fn stamps_follow_the_rows_of_the_chosen_fields() {
+    let folder = two_runs();
+    for (fields, sequences) in [("x", &[0, 1, 2][..]), ("seed,y", &[0, 1]), ("seed", &[0])] {
+        folder.run(&format!("unpack a.bwire --stamps --fields {fields} --force -o c.npz")).ok();
+        folder.run("pack c.npz --force -o c.bwire").ok();
+        assert_eq!(folder.load("c.bwire").slice::<u64>("packet_sequence").unwrap(), sequences);
+    }
+    folder.run("unpack a.bwire --stamps -o d.npz").fails(&["--stamps", "differ in rows"]);
+
+    let (one, two) = (ArrayView::vector(&[1u8]), ArrayView::vector(&[1u8, 2]));
+    let crossed = [(one, two), (two, one)].map(|(x, y)| batchwire::pack(&[("x", x), ("y", y)]));
+    let stream = crossed.map(Result::unwrap).concat();
+    folder.pipe(&stream, "unpack - --stamps -o d.npz").fails(&["differ in rows"]);
 }

@@ -93,7 +93,7 @@ impl PacketReader {
         self.check_source_was_met()?;
         let gathered = mem::take(&mut self.gathered);
         let (limits, bytes) = (self.limits, gathered.byte_len());
-        let inputs = gil::run(py, bytes, || gathered.inputs(&limits))?;
+        let (inputs, _) = gil::run(py, bytes, || gathered.inputs(&limits))?;
         let plan = gil::run(py, bytes, || Plan::new(&inputs, Purpose::Load, Axis::Rows, limits))?;
         decode(py, plan, None)
     }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use batchwire::DType;
 use batchwire::schema::{Epoch, Time, TimeUnit};
 use chrono::DateTime;
@@ -31,24 +31,16 @@ pub fn write(selection: &Selection<'_>, delimiter: u8, out: &mut impl Write) -> 
             .flat_map(|column| (0..column.channels()).map(|at| heading(&column.channel_name(at))))
     };
     check_distinct(names())?;
-    let with_rows = || fields.iter().enumerate().filter(|(_, field)| field.has_rows);
-    let check_rows = |rows: &dyn Fn(usize) -> u64| {
-        for ((a, first), (b, second)) in with_rows().zip(with_rows().skip(1)) {
-            let names = (first.column.name(), second.column.name());
-            ensure!(
-                rows(a) == rows(b),
-                "{names:?} differ in rows; choose with --fields, or use .npz"
-            );
-        }
-        Ok(())
-    };
-    check_rows(&|place| fields[place].rows)?;
+    selection
+        .check_same_rows(|_, field| Ok(field.rows))
+        .map_err(|why| anyhow!("{why}, or use .npz"))?;
+    let leader = fields.iter().position(|field| field.has_rows).unwrap_or(0);
     writeln!(out, "{}", names().collect::<Vec<_>>().join(&char::from(delimiter).to_string()))?;
 
     let mut line = Vec::new();
     selection.rows(|pieces| {
-        check_rows(&|place| pieces[place].rows as u64)?;
-        for row in 0..pieces[with_rows().next().map_or(0, |(place, _)| place)].rows {
+        selection.check_same_rows(|place, _| Ok(pieces[place].rows as u64))?;
+        for row in 0..pieces[leader].rows {
             line.clear();
             for (field, piece) in fields.iter().zip(pieces) {
                 let (column, len) = (&field.column, field.column.row_bytes());
