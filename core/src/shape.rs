@@ -35,6 +35,12 @@ impl Shape {
         Ok(byte_len(dtype, self)?)
     }
 
+    /// Refuses `found` unless it is this shape. It is for the adapters alone.
+    #[doc(hidden)]
+    pub fn check_same(&self, found: &[usize]) -> Result<(), ErrorKind> {
+        check_same(self, found, None)
+    }
+
     /// Adds an innermost dimension. The caller has checked the rank.
     pub(crate) fn push(&mut self, dim: usize) {
         self.dims[self.rank] = dim;

@@ -8,8 +8,8 @@ use super::fill::Inputs;
 use super::{Axis, Contents, Input, Purpose, Settings};
 use crate::align::Alignment;
 use crate::packet::Block;
-use crate::schema::{Field, Schema};
-use crate::{Error, ErrorKind, Limits, Result, Storage};
+use crate::schema::Schema;
+use crate::{Limits, Result, Storage};
 
 /// Inputs that fit together, and the batch that they would make. It is for the std adapter alone.
 #[doc(hidden)]
@@ -61,24 +61,13 @@ impl<'a, S: Storage> Plan<'a, S> {
         mut decode: impl FnMut(Block<'a>, Range<usize>, &mut [u8]) -> Result<()>,
     ) -> Result<()> {
         let (schema, rows) = self.outline();
-        if fields.len() != schema.field_count() {
-            return Err(ErrorKind::InvalidArgument("each field needs memory of its own").into());
-        }
-        (schema.fields().zip(rows).zip(&*fields))
-            .try_for_each(|((field, rows), memory)| check_size(&field, rows, memory))?;
+        schema.check_outputs(rows, fields)?;
         let Some((inputs, contents)) = &self.checked else { return Ok(()) };
         let (_, slots, scratch) = contents.split(self.storage.bytes_mut());
         inputs.decode((fields, slots, scratch), |block, (position, slot), place, fields| {
             let output = &mut fields[position][place.start - slot.start..][..place.len()];
             decode(block, place, output)
         })
-    }
-}
-
-fn check_size(field: &Field<'_>, rows: usize, memory: &[u8]) -> Result<(), Error> {
-    match (rows.saturating_mul(field.row_bytes()), memory.len()) {
-        (expected, found) if expected == found => Ok(()),
-        (expected, found) => Err(field.error(ErrorKind::LengthMismatch { expected, found })),
     }
 }
 

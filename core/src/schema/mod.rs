@@ -64,7 +64,8 @@ impl<'a> Schema<'a> {
     }
 
     /// Puts a checked schema together again from what its accessors gave.
-    pub(crate) const fn from_parts(bytes: &'a [u8], hash: u32, fields: usize) -> Self {
+    #[doc(hidden)]
+    pub const fn from_parts(bytes: &'a [u8], hash: u32, fields: usize) -> Self {
         Self { bytes, hash, fields }
     }
 
@@ -98,6 +99,26 @@ impl<'a> Schema<'a> {
     pub fn find(&self, key: impl FieldKey) -> Result<(usize, Field<'a>)> {
         let found = self.fields().enumerate().find(|(at, field)| key.selects(*at, field.path()));
         found.ok_or_else(|| key.name(ErrorKind::NoSuchField.into()))
+    }
+
+    /// Refuses `outputs` unless there is one for each field, exactly as long as its `rows`.
+    #[doc(hidden)]
+    pub fn check_outputs(
+        &self,
+        rows: impl Iterator<Item = usize>,
+        outputs: &[&mut [u8]],
+    ) -> Result<()> {
+        if outputs.len() != self.fields {
+            return Err(ErrorKind::InvalidArgument("each field needs memory of its own").into());
+        }
+        self.fields().zip(rows).zip(outputs).try_for_each(|((field, rows), output)| {
+            match (rows.saturating_mul(field.row_bytes()), output.len()) {
+                (expected, found) if expected == found => Ok(()),
+                (expected, found) => {
+                    Err(field.error(ErrorKind::LengthMismatch { expected, found }))
+                }
+            }
+        })
     }
 }
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -94,7 +95,7 @@ def test_priorities_steer_the_draws_and_give_the_weights():
         (lambda b: b.sample(-1), ValueError, "rows: -1 is negative"),
         (lambda b: b.sample(1 << 45), MemoryError, "allocate"),
         (lambda b: b.sample_runs(1, 11), ValueError, "has 10 rows"),
-        (lambda b: b.sample_prioritized(1, -1), ValueError, "beta"),
+        (lambda b: b.sample_prioritized(1, beta=-1), ValueError, "beta"),
         (lambda b: b.get([109]), IndexError, "row 109 has left"),
         (lambda b: b.get([-1]), IndexError, "no row has the id -1"),
         (lambda b: b.get([110.0]), TypeError, "ids: the dtype cannot be float64"),
@@ -102,6 +103,7 @@ def test_priorities_steer_the_draws_and_give_the_weights():
         (lambda b: b.update_priorities([110], [np.nan]), ValueError, "row 110: the priority NaN"),
         (lambda b: b.update_priorities([110], [-1]), ValueError, "negative"),
         (lambda b: b.update_priorities([120], [1]), IndexError, "has not been added"),
+        (pickle.dumps, TypeError, "cannot pickle"),
         (lambda _: ReplayBuffer(MIB).sample(1), ValueError, "has 0 rows"),
         (lambda _: ReplayBuffer(MIB).get([0]), IndexError, "has not been added"),
         (lambda _: ReplayBuffer(20_000).add(take(0)), ValueError, "max_bytes is 20000"),

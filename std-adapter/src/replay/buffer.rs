@@ -4,8 +4,8 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::Options;
-use super::columns::{Columns, Given, schema_of};
+use super::ReplayOptions;
+use super::columns::{Columns, Given, OwnedSchema, schema_of};
 use super::error::Result;
 use super::random::Random;
 use super::store::{Room, Store};
@@ -18,10 +18,10 @@ use crate::{BatchView, Limits, Packable};
 /// Threads share a buffer by reference. They sample side by side, and take turns to change it.
 pub struct ReplayBuffer {
     pub(super) max_bytes: usize,
-    pub(super) options: Options,
+    pub(super) options: ReplayOptions,
     pub(super) random: Random,
     /// Set with the store, and outside the lock so that it can be lent.
-    schema: OnceLock<Box<[u8]>>,
+    schema: OnceLock<OwnedSchema>,
     state: RwLock<State>,
 }
 
@@ -41,7 +41,7 @@ impl State {
 
 impl ReplayBuffer {
     /// An empty buffer that never takes more than `max_bytes`, and takes them only as it fills.
-    pub fn new(max_bytes: usize, options: Options) -> Result<Self> {
+    pub fn new(max_bytes: usize, options: ReplayOptions) -> Result<Self> {
         options.check()?;
         let seed = options.seed.map_or_else(getrandom::u64, Ok).map_err(std::io::Error::from)?;
         let state = RwLock::new(State { store: None, first_id: 0, top_mass: 1.0 });
@@ -73,14 +73,13 @@ impl ReplayBuffer {
         let (store, columns) = match (&mut state.store, self.schema()) {
             (Some(store), Some(schema)) => (store, Columns::check(schema, batch, given)?),
             (vacant, _) => {
-                let bytes = schema_of(batch, given)?;
-                let schema = Schema::parse(&bytes, &Limits::DEFAULT)?;
-                let columns = Columns::check(schema, batch, given)?;
+                let schema = schema_of(batch, given)?;
+                let columns = Columns::check(schema.get(), batch, given)?;
                 if columns.rows == 0 {
                     return Ok(state.first_id..state.first_id);
                 }
-                let store = Store::new(schema, self.max_bytes, state.first_id)?;
-                self.schema.get_or_init(|| bytes);
+                let store = Store::new(schema.get(), self.max_bytes, state.first_id)?;
+                self.schema.get_or_init(|| schema);
                 (vacant.insert(Box::new(store)), columns)
             }
         };
@@ -93,7 +92,7 @@ impl ReplayBuffer {
 
     /// The schema, once there have been rows.
     pub fn schema(&self) -> Option<Schema<'_>> {
-        Schema::parse(self.schema.get()?, &Limits::DEFAULT).ok()
+        self.schema.get().map(OwnedSchema::get)
     }
 
     /// The ids of the rows that it holds.

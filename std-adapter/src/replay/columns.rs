@@ -22,8 +22,21 @@ impl Given {
     }
 }
 
-/// The bytes of the schema of rows like those of `batch`.
-pub(super) fn schema_of(batch: BatchView<'_>, given: Given) -> Result<Box<[u8]>> {
+/// A schema that owns its bytes, and is lent without being checked again.
+pub(super) struct OwnedSchema {
+    bytes: Box<[u8]>,
+    hash: u32,
+    fields: usize,
+}
+
+impl OwnedSchema {
+    pub(super) fn get(&self) -> Schema<'_> {
+        Schema::from_parts(&self.bytes, self.hash, self.fields)
+    }
+}
+
+/// The schema of rows like those of `batch`.
+pub(super) fn schema_of(batch: BatchView<'_>, given: Given) -> Result<OwnedSchema> {
     let declare = |builder: &mut SchemaBuilder<'_>| -> Result<()> {
         let mut arrays = batch.arrays();
         for (path, leaf) in batch.schema().leaves() {
@@ -49,12 +62,14 @@ pub(super) fn schema_of(batch: BatchView<'_>, given: Given) -> Result<Box<[u8]>>
     let mut bytes = heap::zeroed(dry.size())?;
     let mut builder = SchemaBuilder::new(&mut bytes);
     declare(&mut builder)?;
+    let schema = builder.finish(&Limits::DEFAULT)?;
     // A row that no packet could hold could not be saved.
-    match row_bytes(builder.finish(&Limits::DEFAULT)?) {
+    match row_bytes(schema) {
         0 => return Err(ErrorKind::InvalidSchema("a row must hold some data").into()),
         len => Limits::DEFAULT.check(Limit::DecodedBytes, len as u64)?,
     }
-    Ok(bytes)
+    let (hash, fields) = (schema.hash(), schema.field_count());
+    Ok(OwnedSchema { bytes, hash, fields })
 }
 
 pub(super) fn row_bytes(schema: Schema<'_>) -> usize {
@@ -92,14 +107,7 @@ impl<'a> Columns<'a> {
             }
             given.row_shape(&array).map_err(|kind| at(field.path(), kind))?;
             let shape = if given == Given::Row { field.row_shape() } else { field.shape(rows) };
-            if array.shape().len() != shape.len() {
-                let (expected, found) = (shape.len(), array.shape().len());
-                return fault(ErrorKind::RankMismatch { expected, found });
-            }
-            if let Some(axis) = shape.iter().zip(array.shape()).position(|(a, b)| a != b) {
-                let (expected, found) = (shape[axis], array.shape()[axis]);
-                return fault(ErrorKind::ShapeMismatch { axis, expected, found });
-            }
+            shape.check_same(array.shape()).map_err(|kind| at(field.path(), kind))?;
             fields.push(array.bytes());
         }
         Ok(Self { rows, fields })

@@ -15,16 +15,21 @@ pub enum ReplayError {
     /// Reading or writing a file failed.
     Io(io::Error),
     /// To hold one row of `row_bytes`, the buffer needs about `needed` bytes and has `max_bytes`.
+    #[non_exhaustive]
     RowTooLarge { row_bytes: usize, needed: usize, max_bytes: usize },
     /// The sample needs `needed` rows in the buffer, which has `held`.
+    #[non_exhaustive]
     TooFewRows { needed: usize, held: usize },
     /// The row `id` has left or has not come. The buffer has those in `held`.
+    #[non_exhaustive]
     NoSuchRow { id: u64, held: Range<u64> },
     /// The `priority` given for the row `id` is NaN, negative or too large.
+    #[non_exhaustive]
     BadPriority { id: u64, priority: f64 },
     /// The file is not a saved replay buffer that this release can load, for this reason.
     BadFile(String),
     /// The file has `saved` rows, and only the newest `fitted` fit in `max_bytes`.
+    #[non_exhaustive]
     DoesNotFit { saved: u64, fitted: u64, max_bytes: usize },
 }
 

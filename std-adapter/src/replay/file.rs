@@ -10,7 +10,7 @@ use super::columns::Given;
 use super::error::{ReplayError, Result};
 use super::output::sealed::Fields;
 use super::pages::vec_for;
-use super::{LoadOptions, Options, ReplayBuffer};
+use super::{LoadOptions, ReplayBuffer, ReplayOptions};
 use crate::packet::{Packet, PacketKind};
 use crate::stream::{Reader, Writer};
 use crate::{Batch, BatchView};
@@ -83,7 +83,7 @@ impl ReplayBuffer {
         let mut reader = Reader::open(path)?;
         let first = reader.next_packet()?.ok_or_else(|| bad("the file is empty"))?;
         let (settings, boot) = (Settings::read(&first)?, first.stamp().boot);
-        let (buffer, schema) = (settings.empty_buffer(options)?, first.schema().hash());
+        let (buffer, schema) = (settings.empty_buffer(&options)?, first.schema().hash());
 
         let (mut batch, mut rows) = (Batch::new(), 0);
         while let Some(packet) = reader.next_packet()? {
@@ -141,12 +141,13 @@ impl Settings {
         Err(bad(fault))
     }
 
-    fn empty_buffer(&self, options: LoadOptions) -> Result<ReplayBuffer> {
+    fn empty_buffer(&self, options: &LoadOptions) -> Result<ReplayBuffer> {
         // A bound that this machine cannot count to is no bound.
         let size = |bound: u64| usize::try_from(bound).unwrap_or(usize::MAX);
         let (max_rows, seed) = (self.max_rows.map(size), Some(self.random_state));
         let max_bytes = options.max_bytes.unwrap_or(size(self.max_bytes));
-        let buffer = ReplayBuffer::new(max_bytes, Options { max_rows, seed, alpha: self.alpha })?;
+        let buffer =
+            ReplayBuffer::new(max_bytes, ReplayOptions { max_rows, seed, alpha: self.alpha })?;
         let mut state = buffer.write();
         (state.first_id, state.top_mass) = (self.first_id, self.top_mass as f32);
         drop(state);

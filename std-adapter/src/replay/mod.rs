@@ -1,10 +1,10 @@
 //! A replay buffer that keeps each frame once, compressed, and is told nothing about them.
 //!
 //! ```
-//! use batchwire::replay::{Options, ReplayBuffer};
+//! use batchwire::replay::{ReplayOptions, ReplayBuffer};
 //! use batchwire::{ArrayView, Batch};
 //!
-//! let buffer = ReplayBuffer::new(64 << 20, Options::new().with_seed(1))?;
+//! let buffer = ReplayBuffer::new(64 << 20, ReplayOptions::new().with_seed(1))?;
 //! let (frames, rewards) = (vec![0u8; 32 * 4 * 84 * 84], vec![1.0f32; 32]);
 //! buffer.extend(&[
 //!     ("obs", ArrayView::new(&frames, &[32, 4, 84, 84])?),
@@ -37,5 +37,5 @@ mod store;
 
 pub use buffer::ReplayBuffer;
 pub use error::ReplayError;
-pub use options::{LoadOptions, Options};
+pub use options::{LoadOptions, ReplayOptions};
 pub use output::Output;

@@ -3,34 +3,34 @@
 use crate::{ErrorKind, Result};
 
 /// The settings of a [`ReplayBuffer`](super::ReplayBuffer) besides its budget.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Options {
+#[derive(Clone, Debug, PartialEq)]
+pub struct ReplayOptions {
     pub(super) max_rows: Option<usize>,
     pub(super) seed: Option<u64>,
     pub(super) alpha: f64,
 }
 
-impl Options {
+impl ReplayOptions {
     /// As many rows as fit, a seed from the system, and an alpha of 0.6.
-    pub const fn new() -> Self {
+    pub fn new() -> Self {
         Self { max_rows: None, seed: None, alpha: 0.6 }
     }
 
     /// Sets the most rows that are held, however little memory they take. It is at least 1.
     #[must_use]
-    pub const fn with_max_rows(self, max_rows: usize) -> Self {
+    pub fn with_max_rows(self, max_rows: usize) -> Self {
         Self { max_rows: Some(max_rows), ..self }
     }
 
     /// Sets the seed, so that the same calls draw the same rows.
     #[must_use]
-    pub const fn with_seed(self, seed: u64) -> Self {
+    pub fn with_seed(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
     }
 
     /// Sets the power, 0 or more, that priorities are raised to.
     #[must_use]
-    pub const fn with_alpha(self, alpha: f64) -> Self {
+    pub fn with_alpha(self, alpha: f64) -> Self {
         Self { alpha, ..self }
     }
 
@@ -45,14 +45,14 @@ impl Options {
     }
 }
 
-impl Default for Options {
+impl Default for ReplayOptions {
     fn default() -> Self {
         Self::new()
     }
 }
 
 /// How a saved buffer is loaded.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct LoadOptions {
     pub(super) max_bytes: Option<usize>,
     pub(super) evict: bool,
@@ -60,19 +60,19 @@ pub struct LoadOptions {
 
 impl LoadOptions {
     /// The budget that was saved, and an error unless every row fits it.
-    pub const fn new() -> Self {
+    pub fn new() -> Self {
         Self { max_bytes: None, evict: false }
     }
 
     /// Sets a budget in place of the one that was saved.
     #[must_use]
-    pub const fn with_max_bytes(self, max_bytes: usize) -> Self {
+    pub fn with_max_bytes(self, max_bytes: usize) -> Self {
         Self { max_bytes: Some(max_bytes), ..self }
     }
 
     /// Sets whether the oldest rows may be evicted if not all fit.
     #[must_use]
-    pub const fn with_evict(self, evict: bool) -> Self {
+    pub fn with_evict(self, evict: bool) -> Self {
         Self { evict, ..self }
     }
 }

@@ -1,7 +1,7 @@
 //! What rows can be sampled into.
 
 use crate::schema::Schema;
-use crate::{Batch, Error, ErrorKind, Result, Storage};
+use crate::{Batch, Result, Storage};
 
 /// What rows can be sampled into: a [`Batch`], which takes their shape, or memory of your own.
 ///
@@ -30,17 +30,7 @@ impl<S: Storage> sealed::Fields for Batch<S> {
 
 impl sealed::Fields for [&mut [u8]] {
     fn fields(&mut self, schema: Schema<'_>, rows: usize) -> Result<Vec<&mut [u8]>> {
-        if self.len() != schema.field_count() {
-            let reason = "the output needs one slice for each field";
-            return Err(ErrorKind::InvalidArgument(reason).into());
-        }
-        for (field, bytes) in schema.fields().zip(&*self) {
-            let (expected, found) = (field.row_bytes().saturating_mul(rows), bytes.len());
-            if expected != found {
-                let mismatch = ErrorKind::LengthMismatch { expected, found };
-                return Err(Error::from(mismatch).in_field(field.path()));
-            }
-        }
+        schema.check_outputs(std::iter::repeat(rows), self)?;
         Ok(self.iter_mut().map(|bytes| &mut **bytes).collect())
     }
 }

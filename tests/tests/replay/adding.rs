@@ -1,6 +1,6 @@
 //! What is taken, and what is refused.
 
-use batchwire::replay::{Options, ReplayBuffer, ReplayError};
+use batchwire::replay::{ReplayBuffer, ReplayError, ReplayOptions};
 use batchwire::schema::{Time, TimeUnit};
 use batchwire::{ArrayView, Batch, DType, Nested};
 
@@ -77,7 +77,8 @@ fn neither_refused_rows_nor_no_rows_fix_the_schema() {
 fn a_row_larger_than_the_budget_is_an_error_that_says_what_would_do() {
     let table = noise(3, DType::U8, &[MIB + 1]);
     let small = buffer(MIB);
-    let Err(ReplayError::RowTooLarge { row_bytes, needed, max_bytes }) = small.add(&table.row(0))
+    let Err(ReplayError::RowTooLarge { row_bytes, needed, max_bytes, .. }) =
+        small.add(&table.row(0))
     else {
         panic!("the row was not refused")
     };
@@ -100,8 +101,8 @@ fn the_largest_budget_takes_memory_only_as_rows_come() {
 #[test]
 fn settings_out_of_range_are_refused() {
     let new = |options| ReplayBuffer::new(MIB, options).unwrap_err().to_string();
-    assert!(new(Options::new().with_max_rows(0)).contains("max_rows"));
+    assert!(new(ReplayOptions::new().with_max_rows(0)).contains("max_rows"));
     for alpha in [-0.1, f64::NAN, f64::INFINITY] {
-        assert!(new(Options::new().with_alpha(alpha)).contains("alpha"));
+        assert!(new(ReplayOptions::new().with_alpha(alpha)).contains("alpha"));
     }
 }

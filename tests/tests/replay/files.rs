@@ -99,7 +99,7 @@ fn rows_that_no_longer_fit_are_an_error_unless_they_may_be_evicted() {
     saved.save(&path).unwrap();
     let smaller = LoadOptions::new().with_max_bytes(MIB / 4);
     let Err(ReplayError::DoesNotFit { saved: 500, fitted, .. }) =
-        ReplayBuffer::load(&path, smaller)
+        ReplayBuffer::load(&path, smaller.clone())
     else {
         panic!("rows were lost in silence")
     };

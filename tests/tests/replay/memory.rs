@@ -1,7 +1,7 @@
 //! `max_bytes` and `nbytes` against a count of what is really allocated.
 
 use allocation_counter::measure;
-use batchwire::replay::{LoadOptions, Options, ReplayBuffer};
+use batchwire::replay::{LoadOptions, ReplayBuffer, ReplayOptions};
 use batchwire::{Batch, DType};
 
 use crate::rows::{Column, MIB, Table, buffer, noise, random_bytes, transitions};
@@ -96,7 +96,7 @@ fn eviction_releases_shared_planes_and_key_frames() {
     // One field never changes, so each row links to a plane that an older row brought.
     let mut table = transitions(6000, 2, false, 1);
     table.0.push(Column::new("map", DType::U8, &[500], random_bytes(500, 1).repeat(6000)));
-    let buffer = ReplayBuffer::new(2 * MIB, Options::new().with_max_rows(100)).unwrap();
+    let buffer = ReplayBuffer::new(2 * MIB, ReplayOptions::new().with_max_rows(100)).unwrap();
     let views = table.rows(0..6000);
     let real = measure(|| (0..3).for_each(|_| _ = buffer.extend(&views).unwrap()));
     assert!(real.bytes_max < MIB as u64 / 2 && buffer.len() == 100, "{real:?}");
@@ -104,7 +104,7 @@ fn eviction_releases_shared_planes_and_key_frames() {
 
 #[test]
 fn memory_goes_back_when_the_rows_that_are_held_shrink() {
-    let (table, options) = (swinging(5000, 4000), Options::new().with_max_rows(500));
+    let (table, options) = (swinging(5000, 4000), ReplayOptions::new().with_max_rows(500));
     let buffer = ReplayBuffer::new(4 * MIB, options).unwrap();
     buffer.extend(&table.rows(0..1000)).unwrap();
     assert!(buffer.nbytes() > 500 * 4000);

@@ -1,6 +1,6 @@
 //! The buffer against a plain model, under random adds, evictions, samples, updates and reloads.
 
-use batchwire::replay::{LoadOptions, Options, ReplayBuffer, ReplayError};
+use batchwire::replay::{LoadOptions, ReplayBuffer, ReplayError, ReplayOptions};
 use batchwire::{Batch, DType, pack, unpack};
 use rand::seq::IndexedRandom;
 use rand::{Rng, RngCore, SeedableRng, rngs::SmallRng};
@@ -128,7 +128,7 @@ fn random_calls_give_what_a_plain_list_of_rows_does() {
         };
         let max_bytes = needed + needed * [0, 1, 3, 8, 300][seed as usize % 5];
         let max_rows = if rng.random() { rng.random_range(1..100) } else { usize::MAX };
-        let options = Options::new().with_seed(seed).with_max_rows(max_rows);
+        let options = ReplayOptions::new().with_seed(seed).with_max_rows(max_rows);
         let mut buffer = ReplayBuffer::new(max_bytes, options).unwrap();
         let mut model = Model { table, priorities: Vec::new(), highest: 1.0, oldest: 0 };
         while model.priorities.len() < ROWS {

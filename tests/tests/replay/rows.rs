@@ -2,19 +2,19 @@
 
 use std::ops::Range;
 
-use batchwire::replay::{Options, ReplayBuffer};
+use batchwire::replay::{ReplayBuffer, ReplayOptions};
 use batchwire::{ArrayView, Batch, DType};
 use rand::{Rng, RngCore, SeedableRng, rngs::SmallRng};
 
 pub const MIB: usize = 1 << 20;
 
 pub fn buffer(max_bytes: usize) -> ReplayBuffer {
-    ReplayBuffer::new(max_bytes, Options::new().with_seed(1)).unwrap()
+    ReplayBuffer::new(max_bytes, ReplayOptions::new().with_seed(1)).unwrap()
 }
 
 /// A buffer of at most `max_rows` rows, whose one field is their id.
 pub fn counting(rows: u64, max_rows: usize, alpha: f64) -> ReplayBuffer {
-    let options = Options::new().with_seed(1).with_max_rows(max_rows).with_alpha(alpha);
+    let options = ReplayOptions::new().with_seed(1).with_max_rows(max_rows).with_alpha(alpha);
     let buffer = ReplayBuffer::new(64 * MIB, options).unwrap();
     buffer.extend(&ArrayView::vector(&Vec::from_iter(0..rows))).unwrap();
     buffer

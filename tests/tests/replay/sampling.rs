@@ -1,6 +1,6 @@
 //! Which rows are drawn, how often, and with what weights.
 
-use batchwire::replay::{Options, ReplayBuffer, ReplayError};
+use batchwire::replay::{ReplayBuffer, ReplayError, ReplayOptions};
 use batchwire::{ArrayView, Batch, ErrorKind};
 
 use crate::rows::{MIB, buffer, counting};
@@ -32,10 +32,10 @@ fn a_seed_fixes_the_draws_and_a_branch_changes_them() {
         branch.inspect(|&number| buffer.branch(number));
         [(); 2].map(|()| buffer.sample(20, &mut Batch::new()).unwrap())
     };
-    let seeded = |seed, branch| draws(Options::new().with_seed(seed), branch);
+    let seeded = |seed, branch| draws(ReplayOptions::new().with_seed(seed), branch);
     assert_eq!(seeded(1, None), seeded(1, None));
     assert_eq!(seeded(1, Some(0)), seeded(1, Some(0)));
-    let unseeded = [(); 2].map(|()| draws(Options::new(), None));
+    let unseeded = [(); 2].map(|()| draws(ReplayOptions::new(), None));
     let all = [seeded(1, None), seeded(2, None), seeded(1, Some(0)), seeded(1, Some(1))];
     let distinct: std::collections::HashSet<_> = all.iter().chain(&unseeded).flatten().collect();
     assert_eq!(distinct.len(), 12);
@@ -50,7 +50,7 @@ fn runs_are_consecutive_and_may_start_wherever_they_fit() {
     assert_drawn_in_proportion(&Vec::from_iter(ids.into_iter().step_by(4)), 10, &[1.0; 17]);
     assert_eq!(buffer.sample_runs(1, 20, &mut batch).unwrap(), Vec::from_iter(10..30));
     let too_long = buffer.sample_runs(1, 21, &mut batch);
-    assert!(matches!(too_long, Err(ReplayError::TooFewRows { needed: 21, held: 20 })));
+    assert!(matches!(too_long, Err(ReplayError::TooFewRows { needed: 21, held: 20, .. })));
     assert!(buffer.sample_runs(1, 0, &mut batch).is_err());
 }
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use batchwire::replay::{self, LoadOptions, Options, ReplayError};
+use batchwire::replay::{self, LoadOptions, ReplayError, ReplayOptions};
 use numpy::PyUntypedArray;
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
@@ -57,7 +57,7 @@ impl ReplayBuffer {
         seed: Option<&Object<'_>>,
         alpha: f64,
     ) -> PyResult<Self> {
-        let mut options = Options::new().with_alpha(alpha);
+        let mut options = ReplayOptions::new().with_alpha(alpha);
         if let Some(max_rows) = max_rows {
             options = options.with_max_rows(count("max_rows", max_rows)?);
         }
@@ -126,7 +126,7 @@ impl ReplayBuffer {
 
     /// Draws rows by their priority to the power `alpha`. Returns the batch, the rows' ids, and
     /// their importance weights, which are at most 1.
-    #[pyo3(signature = (rows, beta = 0.4, *, out = None))]
+    #[pyo3(signature = (rows, *, beta = 0.4, out = None))]
     fn sample_prioritized<'py>(
         &self,
         rows: &Object<'py>,
@@ -143,9 +143,6 @@ impl ReplayBuffer {
     #[pyo3(signature = (ids, *, out = None))]
     fn get<'py>(&self, ids: &Object<'py>, out: Option<&Object<'py>>) -> PyResult<Object<'py>> {
         let (py, ids) = (ids.py(), vectors::ids(ids)?);
-        if let (None, Some(&id)) = (self.buffer.schema(), ids.first()) {
-            return Err(ReplayError::NoSuchRow { id, held: self.held(py)? }.raise());
-        }
         Ok(self.fill(py, ids.len(), out, |buffer, fields| buffer.get(&ids, fields))?.0)
     }
 
@@ -192,7 +189,7 @@ impl ReplayBuffer {
     /// The ids of the rows that it holds.
     #[getter]
     fn ids<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyRange>> {
-        range(py, self.held(py)?)
+        range(py, self.ask(py, replay::ReplayBuffer::ids)?)
     }
 
     /// The memory that it has taken: rows, index and scratch.
@@ -245,20 +242,25 @@ impl ReplayBuffer {
         self.run(py, 0, |buffer| Ok(question(buffer)))
     }
 
-    fn held(&self, py: Python<'_>) -> PyResult<Range<u64>> {
-        self.ask(py, replay::ReplayBuffer::ids)
-    }
-
     /// Has `draw` fill arrays of `rows` rows, which are those of `out` or new.
     fn fill<'py, T: Send>(
         &self,
         py: Python<'py>,
         rows: usize,
         out: Option<&Object<'py>>,
-        draw: impl FnOnce(&replay::ReplayBuffer, &mut [&mut [u8]]) -> Result<T, ReplayError> + Send,
+        draw: impl Fn(&replay::ReplayBuffer, &mut [&mut [u8]]) -> Result<T, ReplayError> + Sync,
     ) -> PyResult<(Object<'py>, T)> {
-        let schema = self.buffer.schema().ok_or(ReplayError::TooFewRows { needed: 1, held: 0 });
-        let mut outputs = Outputs::new(py, schema.or_raise()?, std::iter::repeat(rows), out)?;
+        let schema = loop {
+            if let Some(schema) = self.buffer.schema() {
+                break schema;
+            }
+            // The buffer words the refusal. It stands unless the first rows have come meanwhile.
+            let refusal = self.run(py, 0, |buffer| draw(buffer, &mut []));
+            if self.buffer.schema().is_none() {
+                refusal?;
+            }
+        };
+        let mut outputs = Outputs::new(py, schema, std::iter::repeat(rows), out)?;
         let (bytes, mut fields) = (outputs.byte_len(), outputs.bytes_mut()?);
         let drawn = self.run(py, bytes, |buffer| draw(buffer, &mut fields))?;
         Ok((outputs.finish(py)?, drawn))
