@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use batchwire::dealloc::Service;
 use batchwire::executor::{
-    BoxError, Call, Component, Device, Executor, ExecutorError, ExecutorOptions, Scope,
+    BoxError, Call, Component, Device, Executor, ExecutorError, ExecutorOptions, Scope, Space,
 };
 use batchwire::{ArrayView, pack};
 use batchwire_cuda::{Cuda, DeviceTensor, Kernels, Uploader};
@@ -96,10 +96,14 @@ fn each_component_computes_on_its_own_device() {
 fn terminate_waits_for_the_device_and_can_be_called_again_after_a_timeout() {
     on_the_double(|double| {
         let service = Service::builder().devices([Device::Accelerator(0)]).start().unwrap();
-        let mut executor = model::built::<Cuda>(ExecutorOptions::new().with_service(&service));
+        // It has no kernels, since unloading those would block on the held work and so let it run.
+        let options = ExecutorOptions::new().with_service(&service);
+        let mut executor = model::echoing::<Cuda>(Space::float(&[3]), options);
         double.hold();
-        assert!(executor.execute([model::bump().indices([])]).unwrap().is_empty());
+        let call = Call::new("echo").arg(ArrayView::vector(&[1.0f32, 2.0, 3.0]));
+        assert!(executor.execute([call.indices([])]).unwrap().is_empty());
         assert!(matches!(executor.terminate(Duration::ZERO), Err(ExecutorError::Backend(_))));
+        double.wait_for_polls();
         assert!(double.get("live_device") > 0);
         double.let_go();
         executor.terminate(PATIENCE).unwrap();
