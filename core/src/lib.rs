@@ -9,6 +9,8 @@
 #[cfg(any(feature = "std", test))]
 extern crate std;
 
+#[doc(hidden)]
+pub mod adapter;
 pub mod align;
 mod array;
 mod batch;
@@ -34,10 +36,8 @@ pub mod stream;
 mod wire;
 
 pub use array::{Array, ArrayView};
-pub use batch::{Axis, Batch, BatchView, Decoder, Input, Plan, Purpose};
+pub use batch::{Axis, Batch, BatchView, Input};
 pub use codec::Filter;
-#[doc(hidden)]
-pub use codec::plane;
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Limit, Result};
 pub use limits::Limits;

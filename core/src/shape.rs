@@ -29,18 +29,6 @@ impl Shape {
         Ok(shape)
     }
 
-    /// The bytes of an array of this shape. It is for the adapters alone.
-    #[doc(hidden)]
-    pub fn byte_len(&self, dtype: DType) -> Result<usize> {
-        Ok(byte_len(dtype, self)?)
-    }
-
-    /// Refuses `found` unless it is this shape. It is for the adapters alone.
-    #[doc(hidden)]
-    pub fn check_same(&self, found: &[usize]) -> Result<(), ErrorKind> {
-        check_same(self, found, None)
-    }
-
     /// Adds an innermost dimension. The caller has checked the rank.
     pub(crate) fn push(&mut self, dim: usize) {
         self.dims[self.rank] = dim;
@@ -53,7 +41,7 @@ impl Shape {
 }
 
 /// The bytes of an array of this dtype and shape.
-pub(crate) fn byte_len(dtype: DType, dims: &[usize]) -> Result<usize, ErrorKind> {
+pub fn byte_len(dtype: DType, dims: &[usize]) -> Result<usize, ErrorKind> {
     if dims.contains(&0) {
         return Ok(0);
     }
@@ -61,7 +49,7 @@ pub(crate) fn byte_len(dtype: DType, dims: &[usize]) -> Result<usize, ErrorKind>
 }
 
 /// Refuses shapes that differ on any axis but `free`.
-pub(crate) fn check_same(
+pub fn check_same(
     expected: &[usize],
     found: &[usize],
     free: Option<usize>,

@@ -5,10 +5,10 @@
 
 use std::time::Duration;
 
-use batchwire_core::collector::{Collector, Config};
+use batchwire_core::collector::{Collector, CollectorOptions};
 use batchwire_core::packet::Draft;
 use batchwire_core::schema::{FieldSpec, SchemaBuilder};
-use batchwire_core::stream::{Buffers, Mode, Reader};
+use batchwire_core::stream::{Buffers, Reader};
 use batchwire_core::{ArrayView, Batch, BatchView, DType, Filter, Limits};
 
 const SHAPE: [usize; 3] = [40, 9, 7];
@@ -53,10 +53,10 @@ fn write() -> Vec<u8> {
             let len = draft.with_filters(&|_| filter).write(&mut output).unwrap();
             stream.extend(&output[..len]);
         }
-        let (config, mut collector) =
-            (Config::new(schema, SHAPE[0] as u16), Collector::with_memory(&mut output));
-        let (mut producer, mut sender) = collector.start(&config, boot).unwrap();
-        bytes.chunks(config.row_bytes()).for_each(|row| producer.push_bytes(row).unwrap());
+        let (options, mut collector) =
+            (CollectorOptions::new(schema, SHAPE[0] as u16), Collector::with_memory(&mut output));
+        let (mut producer, mut sender) = collector.start(&options, boot).unwrap();
+        bytes.chunks(options.row_bytes()).for_each(|row| producer.push_bytes(row).unwrap());
         stream.extend(sender.poll(Duration::ZERO));
     }
     stream
@@ -64,8 +64,7 @@ fn write() -> Vec<u8> {
 
 fn check(mut stream: &[u8], writer: &str) {
     let (mut memory, mut storage) = (vec![0; 1 << 16], vec![0; 1 << 16]);
-    let mut reader =
-        Reader::new(Buffers::split(&mut memory, 1 << 15, 1, 32).unwrap(), Mode::Strict);
+    let mut reader = Reader::new(Buffers::split(&mut memory, 1 << 15, 1, 32).unwrap());
     let mut batch = Batch::new(&mut storage[..]);
     for (dtype, bytes) in arrays() {
         for _ in 0..=FILTERS.len() {

@@ -27,7 +27,10 @@ impl DeviceTensor {
     #[track_caller]
     pub fn zeros(stream: &Stream, dtype: DType, shape: &[usize]) -> Result<Self> {
         let shape = Shape::try_from(shape)?;
-        let (rows, len) = (shape.first().copied().unwrap_or(1), shape.byte_len(dtype)?);
+        let (rows, len) = (
+            shape.first().copied().unwrap_or(1),
+            batchwire::adapter::byte_len(dtype, &shape).map_err(batchwire::Error::from)?,
+        );
         let buffer = Arc::new(transfer::zeros(stream, len)?);
         Ok(Self { buffer, dtype, shape, place: Place { rows, offset: 0, len } })
     }

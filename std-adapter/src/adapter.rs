@@ -1,16 +1,17 @@
-//! What a binding needs besides the public API, since its arrays belong to another language.
+//! What the Python package, the program and the CUDA adapter need besides the public API.
 //!
-//! This is for the Python package and the program alone, and may change in any release.
+//! They depend on this crate's exact version, so it may change in any release.
 
 use std::ops::Range;
 
-pub use batchwire_core::Purpose;
+use batchwire_core::adapter;
+pub use batchwire_core::adapter::{Purpose, SCALARS_REPEAT, byte_len};
 
 use crate::flattened::Runs;
 use crate::packet::Packet;
 use crate::schema::Schema;
 use crate::threads::SharedDecoder;
-use crate::{Axis, ErrorKind, HeapBlock, Input, Limit, Limits, Result, text};
+use crate::{Axis, ErrorKind, HeapBlock, Input, Limit, Limits, Result};
 
 /// What the Python package and the program call each limit.
 pub const LIMIT_NAMES: [(&str, Limit); 8] = [
@@ -26,7 +27,7 @@ pub const LIMIT_NAMES: [(&str, Limit); 8] = [
 
 /// Inputs that fit together, to be decoded into memory that the caller finds for each field.
 #[derive(Debug)]
-pub struct Plan<'a>(batchwire_core::Plan<'a, HeapBlock>);
+pub struct Plan<'a>(adapter::Plan<'a, HeapBlock>);
 
 impl<'a> Plan<'a> {
     /// Checks `inputs` against each other, and decodes nothing.
@@ -36,7 +37,7 @@ impl<'a> Plan<'a> {
         axis: Axis,
         limits: Limits,
     ) -> Result<Self> {
-        batchwire_core::Plan::new(inputs, purpose, axis, limits, HeapBlock::default()).map(Self)
+        adapter::Plan::new(inputs, purpose, axis, limits, HeapBlock::default()).map(Self)
     }
 
     /// The batch's schema, and the rows of each of its fields.
@@ -146,5 +147,5 @@ fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), ErrorKind> {
 
 /// Whether `bytes` start as a packet does. The rest is not looked at.
 pub fn is_packet(bytes: &[u8]) -> bool {
-    bytes.starts_with(&text::PACKET_MAGIC)
+    bytes.starts_with(&adapter::PACKET_MAGIC)
 }

@@ -20,9 +20,9 @@
 //!
 //! [`stream`] reads and writes files and links.
 
-mod batch;
 #[doc(hidden)]
-pub mod binding;
+pub mod adapter;
+mod batch;
 pub mod clock;
 pub mod dealloc;
 pub mod executor;

@@ -3,7 +3,8 @@
 use std::cell::RefCell;
 use std::fmt;
 
-use batchwire_core::packet::{BlockJob, Draft};
+use batchwire_core::adapter::BlockJob;
+use batchwire_core::packet::Draft;
 
 use crate::schema::{Field, Segment};
 use crate::{BatchView, Error, ErrorKind, Filter, Limits, Packable, Result, heap, threads};

@@ -11,10 +11,9 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
+use batchwire_core::adapter::PACKET_MAGIC;
 
 use crate::{Error, ErrorKind, Result, heap};
-
-pub(crate) const PACKET_MAGIC: [u8; 4] = [0x5b, 0x2a, 0x4d, 0x18];
 
 /// Spells `packet` in the standard alphabet, padded, on one line.
 pub fn encode(packet: &[u8]) -> Result<String> {

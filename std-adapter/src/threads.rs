@@ -7,8 +7,7 @@ use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
-use batchwire_core::Decoder;
-use batchwire_core::packet::Block;
+use batchwire_core::adapter::{Block, Decoder};
 
 use crate::{ErrorKind, Result};
 

@@ -121,11 +121,14 @@ fn a_payload_over_a_limit_is_refused() {
         [(Limit::DecodedBytes, 6_553_599), (Limit::DecodedBytes, 100), (Limit::Rank, 3)]
     {
         let limits = Limits::DEFAULT.with(limit, max);
-        let result = rllib::unpack_with_limits(recorded("np2-p5-f64-ones-32x80x80x4"), &limits);
-        let Err(PayloadError::Data(error)) = result else { panic!("{limit:?} is not kept to") };
-        assert!(
-            matches!(error.kind(), ErrorKind::LimitExceeded { limit: met, .. } if met == limit)
-        );
+        let payload = recorded("np2-p5-f64-ones-32x80x80x4");
+        let streamed = rllib::Reader::new_with_limits(payload.as_bytes(), &limits).map(drop);
+        for result in [rllib::unpack_with_limits(&payload, &limits).map(drop), streamed] {
+            let Err(PayloadError::Data(error)) = result else { panic!("{limit:?} is not kept to") };
+            assert!(
+                matches!(error.kind(), ErrorKind::LimitExceeded { limit: met, .. } if met == limit)
+            );
+        }
     }
 }
 

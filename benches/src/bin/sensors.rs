@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use batchwire::collector::{Collector, Config, Producer, Sender};
+use batchwire::collector::{Collector, CollectorOptions, Producer, Sender};
 use batchwire::packet::Packet;
 use batchwire::schema::{FieldSpec, Schema};
 use batchwire::{Array, ArrayView, Batch, DType, Limits, schema};
@@ -27,10 +27,10 @@ struct Collected {
 
 impl Collected {
     fn new(schema: Schema<'static>) -> Self {
-        let config = Box::leak(Box::new(Config::new(schema, ROWS)));
+        let options = Box::leak(Box::new(CollectorOptions::new(schema, ROWS)));
         let collector =
-            Box::leak(Box::new(Collector::with_memory(vec![0; config.memory_bytes(ROWS.into())])));
-        let (producer, sender) = collector.start(config, 1).expect("sound settings");
+            Box::leak(Box::new(Collector::with_memory(vec![0; options.memory_bytes(ROWS.into())])));
+        let (producer, sender) = collector.start(options, 1).expect("sound settings");
         Self { schema, producer, sender, batch: Batch::new() }
     }
 }
@@ -57,14 +57,14 @@ impl Codec for Collected {
 
 /// heatshrink with a window of 2^8 bytes and matches of up to 2^4.
 fn heatshrink() -> Box<dyn Codec> {
-    let config = heatshrink::Config::new(8, 4).expect("sound settings");
+    let options = heatshrink::Config::new(8, 4).expect("sound settings");
     let mut spare = vec![0; 1 << 16];
     peers::peer(
         "heatshrink",
-        move |part, output| heatshrink::encode(part.bytes(), output, &config).expect("room").len(),
+        move |part, output| heatshrink::encode(part.bytes(), output, &options).expect("room").len(),
         // Its decoder wants room beyond what it writes.
         move |input, _, output| {
-            output.copy_from_slice(heatshrink::decode(input, &mut spare, &config).expect("room"))
+            output.copy_from_slice(heatshrink::decode(input, &mut spare, &options).expect("room"))
         },
     )
 }

@@ -4,7 +4,7 @@ use core::ffi::c_void;
 use core::time::Duration;
 
 use batchwire_core::Filter;
-use batchwire_core::collector::{Collector, Config, Producer, PushError, Sender};
+use batchwire_core::collector::{Collector, CollectorOptions, Producer, PushError, Sender};
 
 use crate::raw::{self, Opaque};
 use crate::schema::bw_schema;
@@ -38,7 +38,7 @@ pub struct bw_collector {
 
 /// Each half borrows the parts before it, and is only ever reached on its own.
 pub(crate) struct Parts {
-    config: Config<'static>,
+    settings: CollectorOptions<'static>,
     collector: Collector<&'static mut [u8]>,
     producer: Producer<'static>,
     sender: Sender<'static>,
@@ -65,27 +65,27 @@ pub unsafe extern "C" fn bw_collector_init(
     run(|| unsafe {
         let parts = raw::clear(collector)?;
         let options = raw::checked(options)?.as_ref();
-        let mut config =
-            Config::new(*raw::value(schema)?, options.packet_rows).with_source(options.source);
+        let mut settings = CollectorOptions::new(*raw::value(schema)?, options.packet_rows)
+            .with_source(options.source);
         if options.deadline_ms != 0 {
             let (seconds, millis) = (options.deadline_ms / 1000, options.deadline_ms % 1000);
-            config = config.with_deadline(Duration::new(seconds.into(), millis * 1_000_000));
+            settings = settings.with_deadline(Duration::new(seconds.into(), millis * 1_000_000));
         }
-        config = match options.schema_interval {
-            0 => config,
-            BW_SCHEMA_ONCE => config.with_schema_interval(0),
-            packets => config.with_schema_interval(packets),
+        settings = match options.schema_interval {
+            0 => settings,
+            BW_SCHEMA_ONCE => settings.with_schema_interval(0),
+            packets => settings.with_schema_interval(packets),
         };
-        config = match options.unfiltered {
-            0 => config,
-            1 => config.with_filter(Filter::None),
+        settings = match options.unfiltered {
+            0 => settings,
+            1 => settings.with_filter(Filter::None),
             _ => return Err(BW_ERROR_ARGUMENT),
         };
-        (&raw mut (*parts).config).write(config);
+        (&raw mut (*parts).settings).write(settings);
         (&raw mut (*parts).collector)
             .write(Collector::with_memory(raw::slice_mut(memory, memory_size)?));
         let (producer, sender) =
-            (*parts).collector.start(&(*parts).config, options.boot_id).map_err(code)?;
+            (*parts).collector.start(&(*parts).settings, options.boot_id).map_err(code)?;
         (&raw mut (*parts).producer).write(producer);
         (&raw mut (*parts).sender).write(sender);
         raw::seal(collector);

@@ -50,7 +50,7 @@ pub(crate) unsafe fn fill(
         field_count: packet.schema().field_count(),
         boot_id: stamp.boot,
         sequence: stamp.sequence,
-        time_us: stamp.time,
+        time_us: stamp.time_us,
         dropped: stamp.dropped,
         source: stamp.source,
     };

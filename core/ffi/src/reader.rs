@@ -98,7 +98,7 @@ pub unsafe extern "C" fn bw_reader_init(
                 sources,
                 schema_bytes,
             );
-            Ok(Reader::new(buffers.map_err(code)?, mode))
+            Ok(Reader::new(buffers.map_err(code)?).with_mode(mode))
         })
     })
 }

@@ -6,6 +6,7 @@ use crate::{ArrayView, Error, ErrorKind, Result, Shape, shape};
 /// The axis that arrays are joined along.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Axis {
     /// Axis 0: the rows of one input follow those of the last.
     #[default]

@@ -42,7 +42,6 @@ struct Settings {
 
 /// What inputs are gone through for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[doc(hidden)]
 pub enum Purpose {
     /// To get back exactly what the only input holds.
     Unpack,
@@ -87,9 +86,6 @@ impl Contents {
 }
 
 /// Decides when and where the blocks of a batch are decoded, such as on several threads.
-///
-/// This is for the std adapter alone, as are [`Block`] and the methods that take a decoder.
-#[doc(hidden)]
 pub trait Decoder<'a> {
     /// Takes a block that belongs at `place` in `fields`. No two places overlap.
     fn block(&mut self, block: Block<'a>, place: Range<usize>, fields: &mut [u8]) -> Result<()>;

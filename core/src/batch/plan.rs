@@ -11,8 +11,7 @@ use crate::packet::Block;
 use crate::schema::Schema;
 use crate::{Limits, Result, Storage};
 
-/// Inputs that fit together, and the batch that they would make. It is for the std adapter alone.
-#[doc(hidden)]
+/// Inputs that fit together, and the batch that they would make.
 pub struct Plan<'a, S> {
     /// Holds the schema, the slots and the scratch.
     storage: S,

@@ -1,6 +1,6 @@
 //! Writes queued rows as a packet: small, with no table and no scratch.
 
-use super::Config;
+use super::CollectorOptions;
 use crate::Filter;
 use crate::checksum::crc32;
 use crate::codec::sensor::{self, Rows};
@@ -12,27 +12,29 @@ use crate::packet::header::{Header, NARROW_LEN};
 use crate::packet::{Stamp, body_header};
 use crate::wire::Sink;
 
-/// Writes `count` rows and gives the packet's length. `output` has the config's `packet_bytes`,
+/// Writes `count` rows and gives the packet's length. `output` has the options's `packet_bytes`,
 /// which is room for any rows, so this is never `None`.
 pub(super) fn write_packet(
-    config: &Config<'_>,
+    options: &CollectorOptions<'_>,
     stamp: Stamp,
     with_schema: bool,
     (rows, count): (Rows<'_>, usize),
     output: &mut [u8],
 ) -> Option<usize> {
     let (front, rest) = output.split_at_mut_checked(NARROW_LEN)?;
-    let filtered = config.filter != Filter::None;
+    let filtered = options.filter != Filter::None;
     let mut sink = Sink::new(rest);
-    Items { schema: with_schema.then_some(config.schema.bytes()), metadata: None }.write(&mut sink);
-    (0..config.schema.field_count()).for_each(|_| sink.byte(if filtered { SENSOR } else { PLAIN }));
+    Items { schema: with_schema.then_some(options.schema.bytes()), metadata: None }
+        .write(&mut sink);
+    (0..options.schema.field_count())
+        .for_each(|_| sink.byte(if filtered { SENSOR } else { PLAIN }));
     let (directory_len, mut len) = (sink.len(), sink.len());
 
     if count > 0 {
         sink.bytes(&const { body_header(BlockSize::KiB64) });
         len = sink.len();
         let mut column = 0;
-        for (size, row_bytes) in config.schema.sizes() {
+        for (size, row_bytes) in options.schema.sizes() {
             let columns = column..column + row_bytes;
             let (word, data) = rest.get_mut(len..)?.split_first_chunk_mut::<WORD>()?;
             let plain = data.get_mut(..count * row_bytes)?;
@@ -49,7 +51,7 @@ pub(super) fn write_packet(
     }
     let header = Header {
         stamp,
-        schema_hash: config.schema.hash(),
+        schema_hash: options.schema.hash(),
         rows: count as u64,
         directory_len: directory_len as u32,
         body_len: (len - directory_len) as u64,

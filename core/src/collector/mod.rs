@@ -1,15 +1,15 @@
 //! Collects rows on a chip with no heap: an interrupt pushes them, and the main loop sends packets.
 //!
 //! ```
-//! use batchwire_core::collector::{Collector, Config};
+//! use batchwire_core::collector::{Collector, CollectorOptions};
 //! use batchwire_core::{DType, schema, schema::FieldSpec};
 //! use core::time::Duration;
 //!
-//! const CONFIG: Config = Config::new(schema![FieldSpec::new("accel", DType::I16, &[3])], 64)
+//! const OPTIONS: CollectorOptions = CollectorOptions::new(schema![FieldSpec::new("accel", DType::I16, &[3])], 64)
 //!     .with_deadline(Duration::from_millis(100));
-//! let mut collector = const { Collector::<[u8; CONFIG.memory_bytes(128)]>::new() };
+//! let mut collector = const { Collector::<[u8; OPTIONS.memory_bytes(128)]>::new() };
 //! # let boot_id = 7;
-//! let (mut producer, mut sender) = collector.start(&CONFIG, boot_id)?;
+//! let (mut producer, mut sender) = collector.start(&OPTIONS, boot_id)?;
 //!
 //! // In the interrupt. If the queue is full, the row is dropped and counted.
 //! let _ = producer.push(&[1i16, 2, 3]);
@@ -24,8 +24,8 @@
 //!
 //! `docs/embedded.md` shows a whole firmware, and how to size the buffers.
 
-mod config;
 mod encode;
+mod options;
 mod queue;
 mod sender;
 #[cfg(feature = "spin")]
@@ -33,7 +33,7 @@ mod shared;
 
 use core::fmt;
 
-pub use config::Config;
+pub use options::CollectorOptions;
 pub use queue::{Producer, PushError};
 pub use sender::Sender;
 #[cfg(feature = "spin")]
@@ -50,7 +50,7 @@ pub struct Collector<M> {
 }
 
 impl<const N: usize> Collector<[u8; N]> {
-    /// A collector with its own memory. [`Config::memory_bytes`] gives `N`.
+    /// A collector with its own memory. [`CollectorOptions::memory_bytes`] gives `N`.
     pub const fn new() -> Self {
         Self::with_memory([0; N])
     }
@@ -74,18 +74,18 @@ impl<M: AsMut<[u8]>> Collector<M> {
     /// number generator, or from a counter that outlives a reset.
     pub fn start<'a>(
         &'a mut self,
-        config: &'a Config<'a>,
+        options: &'a CollectorOptions<'a>,
         boot_id: u32,
     ) -> Result<(Producer<'a>, Sender<'a>)> {
-        config.check()?;
+        options.check()?;
         let memory = self.memory.as_mut();
-        let (needed, available) = (config.memory_bytes(config.packet_rows.into()), memory.len());
+        let (needed, available) = (options.memory_bytes(options.packet_rows.into()), memory.len());
         if needed > available {
             return Err(ErrorKind::OutputTooSmall { needed, available }.into());
         }
-        let (packet, rows) = memory.split_at_mut(config.packet_bytes());
-        let (producer, consumer) = queue::split(&mut self.counters, rows, config.row_bytes);
-        Ok((producer, Sender::new(config, boot_id, consumer, packet)))
+        let (packet, rows) = memory.split_at_mut(options.packet_bytes());
+        let (producer, consumer) = queue::split(&mut self.counters, rows, options.row_bytes);
+        Ok((producer, Sender::new(options, boot_id, consumer, packet)))
     }
 }
 

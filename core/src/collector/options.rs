@@ -14,7 +14,7 @@ use crate::{ErrorKind, Filter};
 /// padding between them.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct Config<'a> {
+pub struct CollectorOptions<'a> {
     pub(super) schema: Schema<'a>,
     pub(super) packet_rows: u16,
     pub(super) source: u16,
@@ -27,7 +27,7 @@ pub struct Config<'a> {
     items_bytes: usize,
 }
 
-impl<'a> Config<'a> {
+impl<'a> CollectorOptions<'a> {
     /// Packets of `packet_rows` rows from source 0, through the sensor filter, with the schema in
     /// every 16th and no deadline.
     pub const fn new(schema: Schema<'a>, packet_rows: u16) -> Self {

@@ -5,7 +5,7 @@ use core::ops::Range;
 use core::time::Duration;
 
 use super::queue::Consumer;
-use super::{Config, encode};
+use super::{CollectorOptions, encode};
 use crate::packet::{PacketKind, Stamp};
 
 /// The half of a collector that makes packets, one at a time.
@@ -13,7 +13,7 @@ use crate::packet::{PacketKind, Stamp};
 /// Each way of taking bytes is told the time, from any clock. It stamps packets and times the
 /// deadline. If the clock wraps, the packet that is waiting just goes early.
 pub struct Sender<'a> {
-    config: &'a Config<'a>,
+    options: &'a CollectorOptions<'a>,
     rows: Consumer<'a>,
     packet: &'a mut [u8],
     unsent: Range<usize>,
@@ -31,13 +31,13 @@ pub struct Sender<'a> {
 
 impl<'a> Sender<'a> {
     pub(super) fn new(
-        config: &'a Config<'a>,
+        options: &'a CollectorOptions<'a>,
         boot_id: u32,
         rows: Consumer<'a>,
         packet: &'a mut [u8],
     ) -> Self {
         Self {
-            config,
+            options,
             rows,
             packet,
             unsent: 0..0,
@@ -57,11 +57,11 @@ impl<'a> Sender<'a> {
         let has_news = queued > 0 || self.has_unreported_drops();
         let late = has_news && {
             let since = *self.waiting_since.get_or_insert(now);
-            now.checked_sub(since).is_none_or(|waited| waited >= self.config.deadline)
+            now.checked_sub(since).is_none_or(|waited| waited >= self.options.deadline)
         };
-        let full = queued >= self.config.packet_rows.into();
+        let full = queued >= self.options.packet_rows.into();
         if self.unsent.is_empty() && (full || late || self.flushing.is_some()) {
-            self.encode(queued.min(self.config.packet_rows.into()), now);
+            self.encode(queued.min(self.options.packet_rows.into()), now);
         }
         self.unsent()
     }
@@ -139,10 +139,10 @@ impl<'a> Sender<'a> {
         self.reported_drops = self.rows.dropped();
         let stamp = Stamp {
             kind: PacketKind::Recording,
-            source: self.config.source.into(),
+            source: self.options.source.into(),
             boot: self.boot_id.into(),
             sequence: self.sequence.into(),
-            time: (now.as_secs() as u32)
+            time_us: (now.as_secs() as u32)
                 .wrapping_mul(1_000_000)
                 .wrapping_add(now.subsec_micros())
                 .into(),
@@ -151,7 +151,7 @@ impl<'a> Sender<'a> {
         let with_schema = self.until_schema == Some(0);
         let len = self.rows.take(count, |rows| {
             encode::write_packet(
-                self.config,
+                self.options,
                 stamp,
                 with_schema,
                 (rows, count as usize),
@@ -162,7 +162,7 @@ impl<'a> Sender<'a> {
         self.unsent = 0..len.unwrap_or(0);
         self.sequence = self.sequence.wrapping_add(1);
         let until_schema =
-            if with_schema { Some(self.config.schema_interval) } else { self.until_schema };
+            if with_schema { Some(self.options.schema_interval) } else { self.until_schema };
         self.until_schema = until_schema.and_then(|packets| packets.checked_sub(1));
         self.flushing =
             self.flushing.and_then(|rows| rows.checked_sub(count)).filter(|&rows| rows > 0);
@@ -197,17 +197,17 @@ mod tests {
     use super::*;
     use crate::collector::Collector;
     use crate::schema::FieldSpec;
-    use crate::stream::{Buffers, Mode, Reader};
+    use crate::stream::{Buffers, Reader};
     use crate::{DType, schema};
 
     #[test]
     fn a_sequence_number_that_wraps_is_no_gap_and_no_reboot() {
-        const CONFIG: Config = Config::new(schema![FieldSpec::new("x", DType::U8, &[])], 1);
+        const OPTIONS: CollectorOptions =
+            CollectorOptions::new(schema![FieldSpec::new("x", DType::U8, &[])], 1);
         for first in [(1 << 24) - 3, u32::MAX - 2] {
             let (mut collector, mut memory) = (Collector::<[u8; 200]>::new(), [0; 1000]);
-            let (mut producer, mut sender) = collector.start(&CONFIG, 1).unwrap();
-            let mut reader =
-                Reader::new(Buffers::split(&mut memory, 100, 1, 20).unwrap(), Mode::Strict);
+            let (mut producer, mut sender) = collector.start(&OPTIONS, 1).unwrap();
+            let mut reader = Reader::new(Buffers::split(&mut memory, 100, 1, 20).unwrap());
             sender.sequence = first;
             let sequences: Vec<u64> = (0..6u8)
                 .filter_map(|row| {

@@ -9,7 +9,6 @@ use crate::{Error, ErrorKind, Result};
 
 /// Part of a field that decodes on its own, on any thread.
 #[derive(Clone, Copy)]
-#[doc(hidden)]
 pub struct Block<'a> {
     pub(crate) field: Field<'a>,
     pub(crate) form: Form,

@@ -94,8 +94,6 @@ impl Plain<'_> {
 }
 
 /// The encoding of one block, which may run on any thread.
-/// It is for the std adapter alone.
-#[doc(hidden)]
 pub struct BlockJob<'a> {
     pub(super) plain: Plain<'a>,
     pub(super) output: &'a mut [u8],

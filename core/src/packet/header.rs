@@ -55,7 +55,7 @@ pub struct Stamp {
     /// Counts the packets of this boot from 0. A collector's wraps at 2^24.
     pub sequence: u64,
     /// Microseconds on the source's clock. A collector's wraps at 2^32.
-    pub time: u64,
+    pub time_us: u64,
     /// The rows that the source has dropped since it started. A collector's wraps at 2^32.
     pub dropped: u64,
 }
@@ -89,8 +89,8 @@ impl Header {
     }
 
     fn numbers(&self) -> [u64; 7] {
-        let Stamp { source, boot, sequence, time, dropped, .. } = self.stamp;
-        [source.into(), boot, sequence, time, self.rows, dropped, self.body_len]
+        let Stamp { source, boot, sequence, time_us, dropped, .. } = self.stamp;
+        [source.into(), boot, sequence, time_us, self.rows, dropped, self.body_len]
     }
 
     /// Fills `output`, which has [`len`](Self::len) bytes. `crc` is that of all that follows the
@@ -137,7 +137,7 @@ impl Header {
 
         let word = |at: usize| Cursor(&input[at..]).array().map(u32::from_le_bytes);
         let mut at = NUMBERS_AT;
-        let [source, boot, sequence, time, rows, dropped, body_len] = widths.map(|width| {
+        let [source, boot, sequence, time_us, rows, dropped, body_len] = widths.map(|width| {
             at += usize::from(width);
             // The eight bytes that end with the number, of which the rest are shifted away.
             u64::from_le_bytes(core::array::from_fn(|byte| input[at - 8 + byte]))
@@ -146,7 +146,7 @@ impl Header {
         use PacketKind::*;
         let kind = [Standalone, Recording, File, End][usize::from(flags & 3)];
         let header = Self {
-            stamp: Stamp { kind, source: source as u32, boot, sequence, time, dropped },
+            stamp: Stamp { kind, source: source as u32, boot, sequence, time_us, dropped },
             schema_hash: word(FLAGS_AT + 1)?,
             rows,
             directory_len: (word(WORD)?.checked_sub((len - FLAGS_AT) as u32))

@@ -19,14 +19,13 @@
 
 pub(crate) mod block;
 pub(crate) mod directory;
-mod encode;
+pub(crate) mod encode;
 pub(crate) mod header;
-mod read;
+pub(crate) mod read;
 mod write;
 
-pub use block::Block;
-pub use encode::BlockJob;
+pub(crate) use block::Block;
 pub use header::{PacketKind, Stamp};
-pub use read::{EncodedField, Packet, SCALARS_REPEAT};
+pub use read::{EncodedField, Packet};
 pub(crate) use read::{Framed, body_header};
 pub use write::Draft;

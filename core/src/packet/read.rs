@@ -14,7 +14,6 @@ use crate::{Error, ErrorKind, Filter, Limit, Limits, Result};
 
 /// Starts the program's metadata for a packet whose 0-d values are those of the packets before it.
 /// The count of those packets follows, in decimal.
-#[doc(hidden)]
 pub const SCALARS_REPEAT: &str = "0-d values repeat ";
 
 /// The start of a packet's LZ4 frame: independent blocks, and no checksums of LZ4's own.

@@ -42,7 +42,7 @@ impl<'a> Draft<'a> {
 
     /// Sets whether the packet carries its schema, or only names it.
     #[must_use]
-    pub fn with_schema(self, carried: bool) -> Self {
+    pub fn with_schema_carried(self, carried: bool) -> Self {
         let schema = carried.then_some(self.batch.schema().bytes());
         Self { items: Items { schema, ..self.items }, ..self }
     }

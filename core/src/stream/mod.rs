@@ -9,7 +9,7 @@
 //! # Draft::new(batch).write(&mut link[20..])?;
 //!
 //! let mut memory = [0; 2048];
-//! let mut reader = Reader::new(Buffers::split(&mut memory, 512, 1, 128)?, Mode::Salvage);
+//! let mut reader = Reader::new(Buffers::split(&mut memory, 512, 1, 128)?).with_mode(Mode::Salvage);
 //! for mut piece in link.chunks(7) {
 //!     while let Some(packet) = reader.read(&mut piece)? {
 //!         assert_eq!(packet.rows(), 3);

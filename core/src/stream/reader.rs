@@ -16,6 +16,7 @@ const LARGEST_SCHEMAS: usize = 16;
 /// What a reader does about damage. In neither mode does it give a wrong row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Mode {
     /// Stops at the first damage, with its byte offset. So does a gap in a file that was written
     /// whole. A recording's gaps and reboots are reported, and do not stop it.
@@ -25,9 +26,10 @@ pub enum Mode {
     Salvage,
 }
 
-/// What [`Reader::advance`] came to.
+/// What [`Reader::advance`] came to. It is safe to pass over a step that you do not know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub enum Step {
     /// A packet, which [`Reader::packet`] lends until the next step.
     Packet,
@@ -71,14 +73,14 @@ enum Stage {
 }
 
 impl<S: Storage> Reader<S> {
-    /// A reader at the start of its input, which need not be the start of a packet if it salvages.
-    pub fn new(buffers: Buffers<S>, mode: Mode) -> Self {
+    /// A strict reader. For a link that can lose bytes, or be joined late, set [`Mode::Salvage`].
+    pub fn new(buffers: Buffers<S>) -> Self {
         Self {
             scanner: Scanner::new(buffers.input),
             sources: Sources::new(buffers.sources),
             schemas: Shelf::new(buffers.schemas),
             held: Shelf::new(buffers.held),
-            mode,
+            mode: Mode::Strict,
             limits: Limits::DEFAULT,
             front: None,
             incidents: Incidents::new(),

@@ -174,7 +174,7 @@ fn huge_dimensions_of_empty_fields_add_up_until_they_overflow() {
 #[test]
 fn a_packet_with_no_schema_takes_that_of_the_one_before() {
     let fields = [("x", bytes(&[1], &[1]))];
-    let bare = with_batch(&fields, |batch| write(Draft::new(batch).with_schema(false)));
+    let bare = with_batch(&fields, |batch| write(Draft::new(batch).with_schema_carried(false)));
     let mut batch = small();
     batch.concat([&pack(&fields), &bare]).unwrap();
     assert_eq!(batch.view().slice::<u8>("x").unwrap(), [1, 1]);

@@ -62,7 +62,7 @@ fn the_header_is_narrow_until_a_number_does_not_fit() {
             std::array::from_fn(|at| most[at] + u64::from(at == raised));
         let mut stamp = Stamp::default();
         (stamp.kind, stamp.source, stamp.boot) = (kinds[usize::from(code)], source as u32, boot);
-        (stamp.sequence, stamp.time, stamp.dropped) = (sequence, time, dropped);
+        (stamp.sequence, stamp.time_us, stamp.dropped) = (sequence, time, dropped);
         let origin = [source, boot, sequence, time];
         let expected =
             Parts { kind: code, wide: raised < 5, origin, dropped, ..one_byte() }.bytes();
@@ -87,7 +87,7 @@ fn many_rows_or_a_long_body_make_the_header_wide() {
 
 #[test]
 fn without_its_schema_a_one_field_packet_has_56_bytes_of_framing() {
-    let packet = write_one_byte(|draft| draft.with_schema(false));
+    let packet = write_one_byte(|draft| draft.with_schema_carried(false));
     assert_eq!(packet, Parts { items: Vec::new(), ..one_byte() }.bytes());
     assert_eq!(packet.len(), 56 + 1);
     let carrier = one_byte().bytes();

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::iter::zip;
 
 use anyhow::{Context, Result, ensure};
-use batchwire::packet::SCALARS_REPEAT;
+use batchwire::adapter::SCALARS_REPEAT;
 use batchwire::stream::Writer;
 use batchwire::{ArrayView, Limit, Limits, Nested, flattened};
 

@@ -77,7 +77,7 @@ impl Survey {
                     first_notices.extend((first_notices.len() < LISTED).then_some(notice));
                     notices += 1;
                 }
-                Event::Packet(packet, offset) => {
+                Event::Packet { packet, offset, .. } => {
                     let (source, schema) = (packet.stamp().source, packet.schema());
                     let place = *places.entry((source, schema.hash())).or_insert_with(|| {
                         groups.push(Group::new(source, schema));
@@ -85,6 +85,7 @@ impl Survey {
                     });
                     groups[place].count(&packet, offset)?;
                 }
+                _ => {}
             }
             Ok(())
         });
@@ -199,7 +200,7 @@ fn walk(
     loop {
         match reader.next_event() {
             Ok(Some(event)) => {
-                if let Event::Packet(_, offset) = event {
+                if let Event::Packet { offset, .. } = event {
                     progress.reach(offset);
                 }
                 each(event)?;

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use batchwire::binding::{Plan, Purpose};
+use batchwire::adapter::{Plan, Purpose};
 use batchwire::{Axis, Input, Packer};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyString};

@@ -1,7 +1,7 @@
 //! Packets as text, and RLlib's own payloads. The package's `rllib` module has the public names.
 
 use batchwire::rllib::{self, PayloadError};
-use batchwire::{binding, text};
+use batchwire::{adapter, text};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
@@ -67,7 +67,7 @@ pub fn unpack_any<'py>(
             held.as_bytes()
         }
     };
-    if binding::is_packet(bytes) {
+    if adapter::is_packet(bytes) {
         unpack_input(py, bytes.into(), limits)
     } else if text::is_packet(bytes) {
         unpack_input(py, (&gil::run(py, bytes.len(), || text::decode(bytes))?).into(), limits)
@@ -90,5 +90,5 @@ pub fn is_packed(data: &Bound<'_, PyAny>) -> bool {
 /// Whether `data` is bytes that start as a packet does.
 #[pyfunction]
 pub fn is_packet(data: &Bound<'_, PyAny>) -> bool {
-    data.cast::<PyBytes>().is_ok_and(|bytes| binding::is_packet(bytes.as_bytes()))
+    data.cast::<PyBytes>().is_ok_and(|bytes| adapter::is_packet(bytes.as_bytes()))
 }

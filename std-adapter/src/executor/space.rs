@@ -121,7 +121,7 @@ impl Space {
     pub(super) fn sample(&self, limits: &Limits) -> Result<Array> {
         let length = |rank| if rank == Rank::Time { SAMPLE_TIME } else { SAMPLE_BATCH };
         let shape: Vec<_> = self.ranks().map(length).chain(self.shape.iter().copied()).collect();
-        let bytes = Shape::try_from(&shape[..])?.byte_len(self.fixed_dtype())?;
+        let bytes = crate::adapter::byte_len(self.fixed_dtype(), &Shape::try_from(&shape[..])?)?;
         limits.check(Limit::DecodedBytes, bytes as u64)?;
         Array::zeros(self.fixed_dtype(), &shape)
     }

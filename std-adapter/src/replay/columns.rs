@@ -1,5 +1,7 @@
 //! The schema that the first rows fix, and the check of later rows against it.
 
+use batchwire_core::adapter::check_same_shape;
+
 use crate::schema::{FieldKind, FieldSpec, Leaf, Path, Schema, SchemaBuilder, Segment};
 use crate::{ArrayView, BatchView, Error, ErrorKind, Limit, Limits, Result, heap};
 
@@ -107,7 +109,7 @@ impl<'a> Columns<'a> {
             }
             given.row_shape(&array).map_err(|kind| at(field.path(), kind))?;
             let shape = if given == Given::Row { field.row_shape() } else { field.shape(rows) };
-            shape.check_same(array.shape()).map_err(|kind| at(field.path(), kind))?;
+            check_same_shape(&shape, array.shape(), None).map_err(|kind| at(field.path(), kind))?;
             fields.push(array.bytes());
         }
         Ok(Self { rows, fields })

@@ -1,6 +1,6 @@
 //! Puts a row's planes in the log: each as a link to its equal, a patch, an LZ4 block, or raw.
 
-use batchwire_core::plane::{Codec, channels, patch};
+use batchwire_core::adapter::plane::{Codec, channels, patch};
 
 use super::budget::Budget;
 use super::keys::Keys;

@@ -2,7 +2,7 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use batchwire_core::plane::channels;
+use batchwire_core::adapter::plane::channels;
 
 use super::layout::{Form, LONGEST_STACK};
 use super::planes::{Entry, LINK, Plane};

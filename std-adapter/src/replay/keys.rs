@@ -1,6 +1,6 @@
 //! The key frames of one class of planes: which is nearest, and when a new one would pay.
 
-use batchwire_core::plane::patch;
+use batchwire_core::adapter::plane::patch;
 
 use super::pages::{Log, footprint, vec_for};
 use crate::Result;

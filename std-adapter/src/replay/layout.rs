@@ -2,7 +2,7 @@
 //!
 //! A wrong guess costs memory and never a bit of data.
 
-use batchwire_core::plane::Codec;
+use batchwire_core::adapter::plane::Codec;
 
 use super::pages::footprint;
 use crate::schema::{Field, Schema};

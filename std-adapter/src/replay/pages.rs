@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use batchwire_core::plane;
+use batchwire_core::adapter::plane;
 
 use crate::{ErrorKind, Result, heap};
 

@@ -4,7 +4,7 @@
 //! are new and raw, as noise is, there are no links. No plane depends on more than one other, which
 //! is raw, so reading a row never decodes another.
 
-use batchwire_core::plane::{Codec, patch};
+use batchwire_core::adapter::plane::{Codec, patch};
 
 use super::pages::Log;
 use crate::ErrorKind;

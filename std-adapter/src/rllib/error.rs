@@ -5,15 +5,14 @@ use std::{fmt, io};
 use crate::{Error, ErrorKind};
 
 /// Why a payload cannot be read or written.
-#[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PayloadError {
     /// The base64, the LZ4 frame or the pickle is damaged, or is over a limit.
     Data(Error),
     /// It holds what is described here, and not a numeric array.
     Unsupported(String),
-    /// The input, the output or a temporary file failed, with this message.
-    Io(io::ErrorKind, String),
+    /// The input, the output or a temporary file failed.
+    Io(io::Error),
 }
 
 impl From<Error> for PayloadError {
@@ -31,14 +30,14 @@ impl From<ErrorKind> for PayloadError {
 /// One that was made from a `PayloadError` gives that back.
 impl From<io::Error> for PayloadError {
     fn from(error: io::Error) -> Self {
-        error.downcast().unwrap_or_else(|error| Self::Io(error.kind(), error.to_string()))
+        error.downcast().unwrap_or_else(Self::Io)
     }
 }
 
 impl From<PayloadError> for io::Error {
     fn from(error: PayloadError) -> Self {
         match error {
-            PayloadError::Io(kind, _) => Self::new(kind, error),
+            PayloadError::Io(error) => error,
             _ => Self::new(io::ErrorKind::InvalidData, error),
         }
     }
@@ -48,7 +47,7 @@ impl fmt::Display for PayloadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Data(error) => error.fmt(f),
-            Self::Io(_, message) => f.write_str(message),
+            Self::Io(error) => error.fmt(f),
             Self::Unsupported(what) => {
                 write!(f, "a payload must hold one numeric NumPy array, but this has {what}")
             }

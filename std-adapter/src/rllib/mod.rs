@@ -28,11 +28,12 @@ mod writer;
 
 use std::io::{self, Write};
 
+use batchwire_core::adapter::{FRAME_MAGIC, byte_len};
 pub use error::PayloadError;
 pub use reader::Reader;
 pub use writer::Writer;
 
-use crate::{Array, ArrayView, Batch, DType, ErrorKind, Limit, Limits, Nested, text};
+use crate::{Array, ArrayView, Batch, ErrorKind, Limit, Limits, Nested, text};
 
 /// What the program and the Python package share of NumPy's forms. It may change in any release.
 #[doc(hidden)]
@@ -41,9 +42,8 @@ pub mod adapter {
     pub use super::turn::Turn;
 }
 
-const FRAME_MAGIC: [u8; 4] = [0x04, 0x22, 0x4d, 0x18];
 /// More than any array's pickle has besides its data.
-const PICKLE_OVERHEAD: usize = 4096;
+const PICKLE_OVERHEAD: u64 = 4096;
 
 /// What a column of samples holds: an array, or text that may be a packed one.
 #[derive(Debug)]
@@ -93,13 +93,24 @@ pub fn unpack_with_limits(
     }
     // This grows with the content that really comes, whatever size the pickle states.
     let mut aside = Held(Vec::new());
+    let stored = read_within(payload, limits, |bytes| Ok(aside.write_all(bytes)?))?;
+    Ok(stored.to_array(&aside.0)?)
+}
+
+/// Reads a payload's array, and hands the pickle's long strings to `keep` while they are in limits.
+fn read_within(
+    payload: impl io::Read,
+    limits: &Limits,
+    mut keep: impl FnMut(&[u8]) -> Result<(), PayloadError>,
+) -> Result<layout::Stored, PayloadError> {
+    let mut kept = 0u64;
     let stored = read::array(payload, &mut |bytes| {
-        let len = aside.0.len() + bytes.len();
-        limits.check(Limit::DecodedBytes, len.saturating_sub(PICKLE_OVERHEAD) as u64)?;
-        Ok(aside.write_all(bytes)?)
+        kept += bytes.len() as u64;
+        limits.check(Limit::DecodedBytes, kept.saturating_sub(PICKLE_OVERHEAD))?;
+        keep(bytes)
     })?;
     stored.check(limits)?;
-    Ok(stored.to_array(&aside.0)?)
+    Ok(stored)
 }
 
 /// Whether `text` starts as something that [`unpack`] reads. Other text, such as `left`, does not.
@@ -121,11 +132,6 @@ pub fn unpack_if_needed(value: Value) -> Result<Value, PayloadError> {
         Value::Text(text) if is_packed(&text) => unpack(text).map(Value::Array),
         other => Ok(other),
     }
-}
-
-fn byte_len(dtype: DType, shape: &[usize]) -> Result<usize, ErrorKind> {
-    let product = shape.iter().try_fold(dtype.size(), |len, &dim| len.checked_mul(dim));
-    product.or(shape.contains(&0).then_some(0)).ok_or(ErrorKind::Overflow)
 }
 
 /// Bytes in memory, for which running out of it is an error.

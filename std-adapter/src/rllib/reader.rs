@@ -4,8 +4,8 @@ use std::io::{self, Cursor, Read, Seek, SeekFrom, Take, Write};
 
 use tempfile::SpooledTempFile;
 
+use super::PayloadError;
 use super::layout::{Element, Stored};
-use super::{PayloadError, read};
 use crate::{DType, Limit, Limits};
 
 /// Less than this needs no file. It is a whole number of elements of any dtype.
@@ -41,10 +41,16 @@ pub struct Reader {
 impl Reader {
     /// Reads and checks all of `payload`.
     pub fn new(payload: impl Read) -> Result<Self, PayloadError> {
-        let mut file = SpooledTempFile::new(HELD_BYTES);
-        let stored = read::array(payload, &mut |bytes| file.write_all(bytes).map_err(in_file))?;
         let any_size = Limits::DEFAULT.with(Limit::DecodedBytes, usize::MAX);
-        stored.check(&any_size.with(Limit::Rank, usize::MAX))?;
+        Self::new_with_limits(payload, &any_size.with(Limit::Rank, usize::MAX))
+    }
+
+    /// The same, with limits of your choosing on the decoded bytes and the rank. [`new`](Self::new)
+    /// has none, since the elements take no memory.
+    pub fn new_with_limits(payload: impl Read, limits: &Limits) -> Result<Self, PayloadError> {
+        let mut file = SpooledTempFile::new(HELD_BYTES);
+        let stored =
+            super::read_within(payload, limits, |bytes| file.write_all(bytes).map_err(in_file))?;
         let data = row_major(file, &stored).map_err(in_file)?;
         let (element, shape) = (stored.element, stored.array_shape());
         Ok(Self { element, shape, data, swapped: Cursor::default() })
@@ -89,5 +95,5 @@ fn row_major(mut file: SpooledTempFile, stored: &Stored) -> io::Result<Take<Spoo
 fn in_file(error: io::Error) -> PayloadError {
     let folder = std::env::temp_dir();
     let message = format!("cannot use a temporary file in {folder:?}: {error}; set TMPDIR");
-    PayloadError::Io(error.kind(), message)
+    PayloadError::Io(io::Error::new(error.kind(), message))
 }

@@ -12,6 +12,7 @@ use super::error::about;
 ///
 /// Until then any old file of that name is untouched. If this is dropped, it leaves nothing.
 #[derive(Debug)]
+#[must_use = "the file is thrown away unless it is committed"]
 pub struct NewFile {
     file: NamedTempFile,
     path: PathBuf,

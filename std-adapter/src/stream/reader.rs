@@ -21,11 +21,18 @@ pub struct Reader<R> {
     inner: stream::Reader<HeapBlock>,
 }
 
-/// A packet, or something to report.
+/// A packet, or something to report. It is safe to pass over an event that you do not know.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Event<'a> {
-    /// A good packet, and its offset in the stream.
-    Packet(Packet<'a>, u64),
+    /// A good packet.
+    #[non_exhaustive]
+    Packet {
+        /// It is lent until the reader's next call.
+        packet: Packet<'a>,
+        /// Where it starts in the stream.
+        offset: u64,
+    },
     /// A gap, a reboot, a damaged range and so on.
     Notice(Notice),
 }
@@ -41,7 +48,7 @@ impl Reader<File> {
 impl<R: Read> Reader<R> {
     /// A strict reader. For a link that can lose bytes, set [`Mode::Salvage`].
     pub fn new(input: R) -> Self {
-        Self { input, inner: stream::Reader::new(Buffers::default(), Mode::Strict) }
+        Self { input, inner: stream::Reader::new(Buffers::default()) }
     }
 
     /// Sets what is done about damage.
@@ -79,7 +86,10 @@ impl<R: Read> Reader<R> {
     pub fn next_event(&mut self) -> Result<Option<Event<'_>>, StreamError> {
         Ok(match self.advance()? {
             Step::Notice(notice) => Some(Event::Notice(notice)),
-            _ => self.inner.packet().map(|packet| Event::Packet(packet, self.inner.offset())),
+            _ => self
+                .inner
+                .packet()
+                .map(|packet| Event::Packet { packet, offset: self.inner.offset() }),
         })
     }
 

@@ -133,13 +133,13 @@ impl<W: Write> Writer<W> {
                 io::Error::other("an earlier write failed, so the stream cannot be whole").into()
             );
         }
-        self.stamp.time = self.started.elapsed().as_micros() as u64;
+        self.stamp.time_us = self.started.elapsed().as_micros() as u64;
         let limits = self.packer.limits;
         let len = value.as_batch(&limits, |batch| {
             let schema = batch.schema().bytes();
             let is_due = (1..=self.since_schema).contains(&self.schema_interval);
             let carried = self.stamp.kind != PacketKind::End && (is_due || schema != self.schema);
-            let draft = Draft::new(batch).with_stamp(self.stamp).with_schema(carried);
+            let draft = Draft::new(batch).with_stamp(self.stamp).with_schema_carried(carried);
             let draft = metadata.map_or(draft, |metadata| draft.with_metadata(metadata));
             let len = self.packer.write(batch, draft)?;
             if carried {

@@ -22,7 +22,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
                 Sample { time, imu: imu[row], temperature: temperatures[row] },
                 sensor::read(time)
             );
-            assert!(stamp.source == 1 && stamp.time >= time.into(), "{stamp:?}");
+            assert!(stamp.source == 1 && stamp.time_us >= time.into(), "{stamp:?}");
             times.push(time);
         }
     }

@@ -1,7 +1,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use batchwire::collector::{Collector, Config, PushError, Sender, SharedProducer};
+use batchwire::collector::{Collector, CollectorOptions, PushError, Sender, SharedProducer};
 use batchwire::packet::Packet;
 use batchwire::schema::{FieldSpec, Schema, SchemaBuilder};
 use batchwire::stream::Mode;
@@ -10,8 +10,8 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use crate::rig::{SCHEMA, packets, read, row};
 
-const CONFIG: Config = Config::new(SCHEMA, 4);
-type Eight = Collector<[u8; CONFIG.memory_bytes(8)]>;
+const OPTIONS: CollectorOptions = CollectorOptions::new(SCHEMA, 4);
+type Eight = Collector<[u8; OPTIONS.memory_bytes(8)]>;
 
 fn drain(sender: &mut Sender<'_>, millis: u64) -> Vec<u8> {
     let mut bytes = vec![0; 1 << 17];
@@ -21,9 +21,9 @@ fn drain(sender: &mut Sender<'_>, millis: u64) -> Vec<u8> {
 
 #[test]
 fn a_packet_is_due_when_it_is_full_late_or_flushed_and_not_before() {
-    let (config, mut collector) =
-        (CONFIG.with_deadline(Duration::from_millis(50)).with_source(9), Eight::new());
-    let (mut producer, mut sender) = collector.start(&config, 77).unwrap();
+    let (options, mut collector) =
+        (OPTIONS.with_deadline(Duration::from_millis(50)).with_source(9), Eight::new());
+    let (mut producer, mut sender) = collector.start(&options, 77).unwrap();
     let mut push = |rows: std::ops::Range<u32>| rows.for_each(|n| producer.push(&row(n)).unwrap());
     assert!(sender.is_idle());
     push(0..3);
@@ -40,25 +40,26 @@ fn a_packet_is_due_when_it_is_full_late_or_flushed_and_not_before() {
 
     let found = read(&link, Mode::Strict).unwrap().packets;
     assert!(found.iter().all(|(stamp, _)| (stamp.source, stamp.boot) == (9, 77)));
-    let found: Vec<_> = found.into_iter().map(|(stamp, rows)| (stamp.time / 1000, rows)).collect();
+    let found: Vec<_> =
+        found.into_iter().map(|(stamp, rows)| (stamp.time_us / 1000, rows)).collect();
     let expected = [(1010, 0..4), (1060, 4..5), (1061, 5..9), (1061, 9..11)];
     assert_eq!(found, expected.map(|(time, rows)| (time, rows.collect::<Vec<_>>())));
 }
 
 #[test]
 fn time_wraps_in_the_header_and_a_clock_that_wraps_sends_the_waiting_rows() {
-    let (config, mut collector) = (CONFIG.with_deadline(Duration::from_secs(60)), Eight::new());
-    let (mut producer, mut sender) = collector.start(&config, 1).unwrap();
+    let (options, mut collector) = (OPTIONS.with_deadline(Duration::from_secs(60)), Eight::new());
+    let (mut producer, mut sender) = collector.start(&options, 1).unwrap();
     producer.push(&row(0)).unwrap();
     assert!(drain(&mut sender, 9_000_000).is_empty());
     let link = drain(&mut sender, 5_000_000);
-    assert_eq!(read(&link, Mode::Strict).unwrap().packets[0].0.time, 5_000_000_000 % (1 << 32));
+    assert_eq!(read(&link, Mode::Strict).unwrap().packets[0].0.time_us, 5_000_000_000 % (1 << 32));
 }
 
 #[test]
 fn a_full_queue_drops_rows_and_later_packets_carry_the_total() {
     let mut collector = Eight::new();
-    let (mut producer, mut sender) = collector.start(&CONFIG, 1).unwrap();
+    let (mut producer, mut sender) = collector.start(&OPTIONS, 1).unwrap();
     let mut link = Vec::new();
     for burst in [0..11, 20..30] {
         let results: Vec<_> = burst.map(|n| producer.push(&row(n))).collect();
@@ -104,7 +105,7 @@ impl embedded_io::Write for Flaky {
 #[test]
 fn short_and_failed_writes_lose_nothing() {
     let (mut collector, mut uart) = (Eight::new(), Flaky(SmallRng::seed_from_u64(1), Vec::new()));
-    let (mut producer, mut sender) = collector.start(&CONFIG, 1).unwrap();
+    let (mut producer, mut sender) = collector.start(&OPTIONS, 1).unwrap();
     let mut failures = 0;
     for number in 0..200 {
         producer.push(&row(number)).unwrap();
@@ -115,7 +116,7 @@ fn short_and_failed_writes_lose_nothing() {
         }
     }
     assert!(failures > 100);
-    assert_eq!(uart.1, packets(&CONFIG, 1, 0, 50).concat());
+    assert_eq!(uart.1, packets(&OPTIONS, 1, 0, 50).concat());
 }
 
 #[test]
@@ -126,10 +127,10 @@ fn the_schema_comes_at_its_interval_and_on_request() {
             .collect()
     };
     for (interval, expected) in [(0, vec![0]), (1, (0..7).collect()), (3, vec![0, 3, 6])] {
-        assert_eq!(carriers(&packets(&CONFIG.with_schema_interval(interval), 1, 0, 7)), expected);
+        assert_eq!(carriers(&packets(&OPTIONS.with_schema_interval(interval), 1, 0, 7)), expected);
     }
     let mut collector = Eight::new();
-    let (mut producer, mut sender) = collector.start(&CONFIG, 1).unwrap();
+    let (mut producer, mut sender) = collector.start(&OPTIONS, 1).unwrap();
     let sent = [false, false, true, false].map(|ask| {
         (0..4).for_each(|n| producer.push(&row(n)).unwrap());
         ask.then(|| sender.send_schema());
@@ -146,16 +147,16 @@ fn noise_of_every_dtype_comes_back_and_costs_56_bytes_of_framing() {
         let mut builder = SchemaBuilder::new(&mut buffer);
         builder.push(FieldSpec::new("x", dtype, &[3]));
         let schema = builder.finish(&Limits::DEFAULT).unwrap();
-        let config = Config::new(schema, 100);
-        let mut collector = Collector::with_memory(vec![0; config.memory_bytes(130)]);
-        let (mut producer, mut sender) = collector.start(&config, 1).unwrap();
+        let options = CollectorOptions::new(schema, 100);
+        let mut collector = Collector::with_memory(vec![0; options.memory_bytes(130)]);
+        let (mut producer, mut sender) = collector.start(&options, 1).unwrap();
         for packet in 0..3 {
-            let noise: Vec<u8> = (0..100 * config.row_bytes()).map(|_| rng.random()).collect();
-            noise.chunks(config.row_bytes()).for_each(|row| producer.push_bytes(row).unwrap());
+            let noise: Vec<u8> = (0..100 * options.row_bytes()).map(|_| rng.random()).collect();
+            noise.chunks(options.row_bytes()).for_each(|row| producer.push_bytes(row).unwrap());
             let bytes = drain(&mut sender, 0);
             assert_eq!(
                 bytes.len(),
-                if packet == 0 { config.packet_bytes() } else { noise.len() + 56 }
+                if packet == 0 { options.packet_bytes() } else { noise.len() + 56 }
             );
             let batch = batchwire::unpack(
                 Packet::parse_with_schema(&bytes, schema, &Limits::DEFAULT).unwrap(),
@@ -171,7 +172,7 @@ fn noise_of_every_dtype_comes_back_and_costs_56_bytes_of_framing() {
 #[test]
 fn with_no_filter_the_stream_is_plain_lz4_of_the_fields() {
     let mut content = [0; 64];
-    let link = packets(&CONFIG.with_filter(Filter::None), 1, 0, 2).concat();
+    let link = packets(&OPTIONS.with_filter(Filter::None), 1, 0, 2).concat();
     assert_eq!(lz4::decompress(&link, &mut content), Ok(64));
     let field =
         |rows: std::ops::Range<u32>, at: usize| rows.flat_map(move |n| row(n)[at].to_le_bytes());
@@ -189,28 +190,28 @@ fn settings_that_cannot_work_are_refused_at_the_start() {
     const EMPTY_ROWS: Schema =
         schema![FieldSpec::new("a", DType::U8, &[]), FieldSpec::new("b", DType::U8, &[0])];
     let refusals = [
-        (Config::new(SCHEMA, 0), "at least one row"),
-        (Config::new(SCHEMA, 8190), "under 64 KiB"),
-        (Config::new(EMPTY_ROWS, 1), "rows that are not empty"),
-        (Config::new(Schema::EMPTY, 1), "rows that are not empty"),
-        (CONFIG.with_filter(Filter::Delta), "no delta filter"),
+        (CollectorOptions::new(SCHEMA, 0), "at least one row"),
+        (CollectorOptions::new(SCHEMA, 8190), "under 64 KiB"),
+        (CollectorOptions::new(EMPTY_ROWS, 1), "rows that are not empty"),
+        (CollectorOptions::new(Schema::EMPTY, 1), "rows that are not empty"),
+        (OPTIONS.with_filter(Filter::Delta), "no delta filter"),
     ];
     let mut roomy = Collector::with_memory(vec![0; 1 << 18]);
-    for (config, cause) in &refusals {
-        assert!(roomy.start(config, 1).unwrap_err().to_string().contains(cause), "{cause}");
+    for (options, cause) in &refusals {
+        assert!(roomy.start(options, 1).unwrap_err().to_string().contains(cause), "{cause}");
     }
-    assert!(roomy.start(&Config::new(SCHEMA, 8189), 1).is_ok());
-    let needed = CONFIG.memory_bytes(4);
-    let error = Collector::with_memory(vec![0; needed - 1]).start(&CONFIG, 1).unwrap_err();
+    assert!(roomy.start(&CollectorOptions::new(SCHEMA, 8189), 1).is_ok());
+    let needed = OPTIONS.memory_bytes(4);
+    let error = Collector::with_memory(vec![0; needed - 1]).start(&OPTIONS, 1).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::OutputTooSmall { needed, available: needed - 1 });
 }
 
 #[test]
 fn two_threads_share_a_producer_while_a_third_sends_and_every_row_is_accounted_for() {
     const EACH: u32 = 30_000;
-    let config = Config::new(SCHEMA, 16);
-    let mut collector = Collector::with_memory(vec![0; config.memory_bytes(50)]);
-    let (producer, mut sender) = collector.start(&config, 1).unwrap();
+    let options = CollectorOptions::new(SCHEMA, 16);
+    let mut collector = Collector::with_memory(vec![0; options.memory_bytes(50)]);
+    let (producer, mut sender) = collector.start(&options, 1).unwrap();
     let (shared, running, mut link) = (SharedProducer::new(), AtomicUsize::new(2), Vec::new());
     assert_eq!(shared.push(&row(0)), Err(PushError::NotStarted));
     shared.set(producer);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use batchwire::collector::{Collector, Config};
+use batchwire::collector::{Collector, CollectorOptions};
 use batchwire::packet::Stamp;
 use batchwire::stream::{Incident, Mode};
 use batchwire_core::stream::{Buffers, Reader};
@@ -25,10 +25,10 @@ struct Sent {
 
 /// One boot's packets, of uneven sizes, with rows dropped now and then.
 fn boot(rng: &mut SmallRng, source: u16, next_row: &mut u32) -> Vec<Sent> {
-    let config = Config::new(SCHEMA, 24).with_source(source).with_schema_interval(8);
+    let options = CollectorOptions::new(SCHEMA, 24).with_source(source).with_schema_interval(8);
     let (mut collector, boot) =
-        (Collector::with_memory(vec![0; config.memory_bytes(24)]), rng.random());
-    let (mut producer, mut sender) = collector.start(&config, boot).unwrap();
+        (Collector::with_memory(vec![0; options.memory_bytes(24)]), rng.random());
+    let (mut producer, mut sender) = collector.start(&options, boot).unwrap();
     let mut dropped = 0;
     let packet = |sequence| {
         let rows = *next_row..*next_row + rng.random_range(1..28);
@@ -115,9 +115,10 @@ fn ten_thousand_faults_give_no_wrong_row_and_exact_counts() {
 
     let mut memory = vec![0; 4096];
     let buffers = Buffers::split(&mut memory, 400, 2, SCHEMA.bytes().len()).unwrap();
-    let outcome =
-        read_with(Reader::new(buffers, Mode::Salvage), &link.bytes, || rng.random_range(1..200))
-            .unwrap();
+    let outcome = read_with(Reader::new(buffers).with_mode(Mode::Salvage), &link.bytes, || {
+        rng.random_range(1..200)
+    })
+    .unwrap();
     assert!(
         outcome == salvage(&link.bytes),
         "the size of the pieces and of the buffer do not matter"
@@ -153,7 +154,7 @@ fn ten_thousand_faults_give_no_wrong_row_and_exact_counts() {
 #[test]
 fn scraps_of_packets_read_the_same_in_any_pieces_and_every_byte_is_accounted_for() {
     let stock = [1, 5, 60].map(|rows| {
-        packets(&Config::new(SCHEMA, rows).with_schema_interval(1), rows.into(), 0, 40)
+        packets(&CollectorOptions::new(SCHEMA, rows).with_schema_interval(1), rows.into(), 0, 40)
     });
     let largest = stock.iter().flatten().map(Vec::len).max().unwrap();
     // The wording of a notice's cause may depend on how much has come.
@@ -178,8 +179,10 @@ fn scraps_of_packets_read_the_same_in_any_pieces_and_every_byte_is_accounted_for
         let mut read = |packet_bytes: usize, most: usize| {
             let mut memory = vec![0; Buffers::size(packet_bytes, 1, 64)];
             let buffers = Buffers::split(&mut memory, packet_bytes, 1, 64).unwrap();
-            read_with(Reader::new(buffers, Mode::Salvage), &link, || rng.random_range(1..=most))
-                .unwrap()
+            read_with(Reader::new(buffers).with_mode(Mode::Salvage), &link, || {
+                rng.random_range(1..=most)
+            })
+            .unwrap()
         };
         assert!(alike(&read(largest, 1), &salvage(&link)), "seed {seed}");
         for packet_bytes in [0, 100, largest] {

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use batchwire::collector::{Collector, Config};
+use batchwire::collector::{Collector, CollectorOptions};
 use batchwire::schema::{FieldSpec, Schema};
 use batchwire::stream::{Event, Incident, Mode, Writer};
 use batchwire::{ArrayView, DType, ErrorKind, Filter, HeapBlock, Limit, Limits, Packer, schema};
@@ -8,7 +8,7 @@ use batchwire_core::stream::{Buffers, Reader};
 
 use crate::rig::{Outcome, SCHEMA, packets, read, read_with, row, salvage};
 
-const CONFIG: Config = Config::new(SCHEMA, 10).with_schema_interval(4);
+const OPTIONS: CollectorOptions = CollectorOptions::new(SCHEMA, 10).with_schema_interval(4);
 const BANNER: &[u8] = b"\r\n[boot] bootloader 1.2 [*M\r\n";
 
 fn incidents(outcome: &Outcome) -> Vec<Incident> {
@@ -16,16 +16,16 @@ fn incidents(outcome: &Outcome) -> Vec<Incident> {
 }
 
 fn read_fixed(link: &[u8], sources: usize, held_bytes: usize, piece: usize) -> Outcome {
-    let (packet, schema) = (CONFIG.packet_bytes(), SCHEMA.bytes().len());
+    let (packet, schema) = (OPTIONS.packet_bytes(), SCHEMA.bytes().len());
     // One byte in, so that nothing is aligned by luck.
     let mut memory = vec![0; 1 + Buffers::size(packet, sources, schema) + held_bytes];
     let buffers = Buffers::split(&mut memory[1..], packet, sources, schema).unwrap();
-    read_with(Reader::new(buffers, Mode::Salvage), link, || piece).unwrap()
+    read_with(Reader::new(buffers).with_mode(Mode::Salvage), link, || piece).unwrap()
 }
 
 #[test]
 fn from_any_starting_byte_every_later_packet_is_read_those_before_the_schema_too() {
-    let sent = packets(&CONFIG, 1, 0, 9);
+    let sent = packets(&OPTIONS, 1, 0, 9);
     let link = sent.concat();
     let starts: Vec<usize> = (0..9).map(|count| sent[..count].concat().len()).collect();
     for from in 0..=starts[8] {
@@ -45,7 +45,7 @@ fn from_any_starting_byte_every_later_packet_is_read_those_before_the_schema_too
 
 #[test]
 fn a_flipped_bit_costs_only_its_packet_and_stops_a_strict_reader_there() {
-    let sent = packets(&CONFIG, 1, 0, 6);
+    let sent = packets(&OPTIONS, 1, 0, 6);
     for victim in [0, 2] {
         let start = sent[..victim].concat().len();
         for bit in 0..8 * sent[victim].len() {
@@ -69,8 +69,8 @@ fn a_flipped_bit_costs_only_its_packet_and_stops_a_strict_reader_there() {
 
 #[test]
 fn a_packet_cut_at_any_length_does_not_swallow_those_after_it() {
-    let long = packets(&Config::new(SCHEMA, 400), 1, 0, 1).concat();
-    let after_reboot = packets(&Config::new(SCHEMA, 1), 2, 0, 20).concat();
+    let long = packets(&CollectorOptions::new(SCHEMA, 400), 1, 0, 1).concat();
+    let after_reboot = packets(&CollectorOptions::new(SCHEMA, 1), 2, 0, 20).concat();
     for len in 1..long.len() - 4 {
         for between in [&[][..], BANNER] {
             let outcome = salvage(&[&long[..len], between, &after_reboot].concat());
@@ -81,8 +81,8 @@ fn a_packet_cut_at_any_length_does_not_swallow_those_after_it() {
 
 #[test]
 fn a_cut_packet_that_seems_whole_by_chance_does_not_swallow_those_after_it() {
-    let long = packets(&Config::new(SCHEMA, 400), 1, 0, 1).concat();
-    let sent = packets(&Config::new(SCHEMA, 1), 2, 0, 9);
+    let long = packets(&CollectorOptions::new(SCHEMA, 400), 1, 0, 1).concat();
+    let sent = packets(&CollectorOptions::new(SCHEMA, 1), 2, 0, 9);
     // Some cut makes its supposed end fall between two packets, with a message before that.
     let rest = [&sent[..2].concat(), BANNER, &sent[2..].concat()].concat();
     for len in 40..long.len() - 4 {
@@ -93,7 +93,7 @@ fn a_cut_packet_that_seems_whole_by_chance_does_not_swallow_those_after_it() {
 
 #[test]
 fn data_that_looks_like_the_seam_between_packets_does_not_cost_its_packet() {
-    let long = packets(&Config::new(SCHEMA, 400), 1, 0, 1).concat();
+    let long = packets(&CollectorOptions::new(SCHEMA, 400), 1, 0, 1).concat();
     let mut seam = [0xa5u8; 12];
     seam[..8].copy_from_slice(&[&long[long.len() - 4..], &long[..4]].concat());
     let mut writer =
@@ -111,7 +111,7 @@ fn data_that_looks_like_the_seam_between_packets_does_not_cost_its_packet() {
 
 #[test]
 fn packets_that_are_data_inside_a_damaged_packet_are_not_taken_for_the_streams_own() {
-    let inner = packets(&CONFIG.with_source(5), 9, 0, 3).concat();
+    let inner = packets(&OPTIONS.with_source(5), 9, 0, 3).concat();
     let mut writer =
         Writer::recording(Vec::new()).unwrap().with_packer(Packer::new().with_filter(Filter::None));
     // Noise around them, so that the block is stored and they stay whole.
@@ -122,9 +122,9 @@ fn packets_that_are_data_inside_a_damaged_packet_are_not_taken_for_the_streams_o
     assert!(outer.windows(inner.len()).any(|window| window == inner));
     outer[100] ^= 1;
     for after in [0, 2] {
-        let link = [outer.clone(), packets(&CONFIG, 1, 100, after).concat()].concat();
+        let link = [outer.clone(), packets(&OPTIONS, 1, 100, after).concat()].concat();
         for piece in [1, 1000] {
-            let reader = Reader::<HeapBlock>::new(Buffers::default(), Mode::Salvage);
+            let reader = Reader::<HeapBlock>::new(Buffers::default()).with_mode(Mode::Salvage);
             let outcome = read_with(reader, &link, || piece).unwrap();
             assert_eq!(outcome.numbers(), (100..100 + 10 * after as u32).collect::<Vec<_>>());
             assert_eq!(
@@ -137,7 +137,7 @@ fn packets_that_are_data_inside_a_damaged_packet_are_not_taken_for_the_streams_o
 
 #[test]
 fn a_strict_reader_reports_a_recordings_gaps_repeats_and_reboots_and_goes_on() {
-    let (first, second) = (packets(&CONFIG, 1, 0, 5), packets(&CONFIG, 2, 0, 3));
+    let (first, second) = (packets(&OPTIONS, 1, 0, 5), packets(&OPTIONS, 2, 0, 3));
     let link = [&first[0], &first[3], &first[3], &second[1], &first[0], &second[2]]
         .map(Vec::as_slice)
         .concat();
@@ -154,7 +154,7 @@ fn a_strict_reader_reports_a_recordings_gaps_repeats_and_reboots_and_goes_on() {
 #[test]
 fn a_source_that_reuses_its_boot_id_loses_no_new_rows() {
     let outcome =
-        salvage(&[packets(&CONFIG, 0, 0, 3), packets(&CONFIG, 0, 30, 3)].concat().concat());
+        salvage(&[packets(&OPTIONS, 0, 0, 3), packets(&OPTIONS, 0, 30, 3)].concat().concat());
     assert_eq!(
         (outcome.numbers(), incidents(&outcome)),
         ((0..60).collect(), vec![Incident::Reboot])
@@ -165,10 +165,10 @@ fn a_source_that_reuses_its_boot_id_loses_no_new_rows() {
 fn sources_that_alternate_are_counted_apart() {
     const RENAMED: Schema =
         schema![FieldSpec::new("number", DType::U32, &[]), FieldSpec::new("w", DType::U8, &[4])];
-    let a = packets(&CONFIG.with_source(7), 1, 0, 4);
-    let mut b = packets(&CONFIG.with_source(3), 1, 0, 3);
+    let a = packets(&OPTIONS.with_source(7), 1, 0, 4);
+    let mut b = packets(&OPTIONS.with_source(3), 1, 0, 3);
     b[1][50] ^= 1;
-    let b_again = packets(&Config::new(RENAMED, 5).with_source(3), 2, 0, 1);
+    let b_again = packets(&CollectorOptions::new(RENAMED, 5).with_source(3), 2, 0, 1);
     let link = [&a[0], &b[0], &b[1], &a[3], &b[2], BANNER, &b_again[0]].concat();
     let outcome = read_fixed(&link, 2, 0, 5);
     let reports: Vec<_> =
@@ -188,7 +188,7 @@ fn sources_that_alternate_are_counted_apart() {
 
 #[test]
 fn damage_before_a_sources_first_good_packet_counts_against_that_source() {
-    let mut sent = [1, 2, 3].map(|source| packets(&CONFIG.with_source(source), 1, 0, 5));
+    let mut sent = [1, 2, 3].map(|source| packets(&OPTIONS.with_source(source), 1, 0, 5));
     sent.iter_mut().for_each(|packets| packets[0][50] ^= 1);
     let turns = (0..5).flat_map(|turn| sent.iter().flat_map(move |packets| packets[turn].clone()));
     let outcome = salvage(&turns.collect::<Vec<u8>>());
@@ -198,8 +198,8 @@ fn damage_before_a_sources_first_good_packet_counts_against_that_source() {
 
 #[test]
 fn a_reader_that_has_stopped_gives_the_offset_of_its_error() {
-    let link = packets(&CONFIG, 1, 0, 4)[1..].concat();
-    let mut reader = Reader::<HeapBlock>::new(Buffers::default(), Mode::Strict);
+    let link = packets(&OPTIONS, 1, 0, 4)[1..].concat();
+    let mut reader = Reader::<HeapBlock>::new(Buffers::default());
     assert!(reader.read(&mut &link[..]).unwrap().is_none());
     reader.end_input();
     assert_eq!(reader.read(&mut &[][..]).unwrap_err().offset(), Some(0));
@@ -208,7 +208,7 @@ fn a_reader_that_has_stopped_gives_the_offset_of_its_error() {
 
 #[test]
 fn packets_that_cannot_be_held_until_their_schema_are_given_up_oldest_first() {
-    let sent = packets(&CONFIG.with_schema_interval(20).with_filter(Filter::None), 1, 0, 22);
+    let sent = packets(&OPTIONS.with_schema_interval(20).with_filter(Filter::None), 1, 0, 22);
     let link = sent[1..].concat();
     for held in [0, 1, 5, 19] {
         let outcome = read_fixed(&link, 1, held * (sent[1].len() + 24), 64);
@@ -219,7 +219,8 @@ fn packets_that_cannot_be_held_until_their_schema_are_given_up_oldest_first() {
         );
     }
     let limits = Limits::DEFAULT.with(Limit::HeldBytes, 3 * (sent[1].len() + 24));
-    let reader = Reader::<HeapBlock>::new(Buffers::default(), Mode::Salvage).with_limits(limits);
+    let reader =
+        Reader::<HeapBlock>::new(Buffers::default()).with_mode(Mode::Salvage).with_limits(limits);
     assert_eq!(read_with(reader, &link, || 999).unwrap().sequences(), [17, 18, 19, 20, 21]);
 
     let never = sent[1..4].concat();
@@ -230,9 +231,9 @@ fn packets_that_cannot_be_held_until_their_schema_are_given_up_oldest_first() {
 
 #[test]
 fn a_packet_too_large_for_a_fixed_buffer_is_skipped_and_named() {
-    let large = packets(&Config::new(SCHEMA, 500), 1, 0, 1).concat();
+    let large = packets(&CollectorOptions::new(SCHEMA, 500), 1, 0, 1).concat();
     let outcome =
-        read_fixed(&[large.clone(), packets(&CONFIG, 2, 0, 2).concat()].concat(), 1, 0, 50);
+        read_fixed(&[large.clone(), packets(&OPTIONS, 2, 0, 2).concat()].concat(), 1, 0, 50);
     assert_eq!(outcome.sequences(), [0, 1]);
     let Incident::Damaged { bytes, cause: ErrorKind::OutputTooSmall { needed, .. } } =
         incidents(&outcome)[0]
@@ -245,11 +246,12 @@ fn a_packet_too_large_for_a_fixed_buffer_is_skipped_and_named() {
 #[test]
 fn false_headers_cannot_make_the_work_grow_faster_than_the_input() {
     // Sound headers, one after another, each of which claims the next 8 KB.
-    let header =
-        packets(&Config::new(SCHEMA, 1000).with_filter(Filter::None), 1, 0, 1)[0][..40].to_vec();
+    let header = packets(&CollectorOptions::new(SCHEMA, 1000).with_filter(Filter::None), 1, 0, 1)
+        [0][..40]
+        .to_vec();
     let checked = |count: usize| {
         let link =
-            [header.repeat(count), vec![0; 9000], packets(&CONFIG, 2, 0, 2).concat()].concat();
+            [header.repeat(count), vec![0; 9000], packets(&OPTIONS, 2, 0, 2).concat()].concat();
         let outcome = salvage(&link);
         assert_eq!(outcome.sequences(), [0, 1]);
         // Each one counted as damaged has had its claim checksummed.
@@ -262,18 +264,21 @@ fn false_headers_cannot_make_the_work_grow_faster_than_the_input() {
 
 #[test]
 fn the_std_reader_gives_each_packets_offset_and_each_damaged_range() {
-    let sent = packets(&CONFIG, 1, 0, 3);
+    let sent = packets(&OPTIONS, 1, 0, 3);
     let link = [BANNER, &sent[0], &sent[1][..60], &sent[2], b"bye"].concat();
     let (mut reader, mut ranges) =
         (batchwire::stream::Reader::new(&link[..]).with_mode(Mode::Salvage), Vec::new());
     while let Some(event) = reader.next_event().unwrap() {
         ranges.extend(match event {
-            Event::Packet(packet, offset) => Some((offset, packet.bytes().len() as u64, "packet")),
+            Event::Packet { packet, offset, .. } => {
+                Some((offset, packet.bytes().len() as u64, "packet"))
+            }
             Event::Notice(notice) => match notice.incident {
                 Incident::Skipped { bytes, .. } => Some((notice.offset, bytes, "skipped")),
                 Incident::Damaged { bytes, .. } => Some((notice.offset, bytes, "damaged")),
                 _ => None,
             },
+            other => panic!("{other:?}"),
         });
     }
     assert!(
@@ -291,10 +296,10 @@ fn the_std_reader_gives_each_packets_offset_and_each_damaged_range() {
 
 #[test]
 fn a_reused_boot_id_is_found_out_by_a_count_of_dropped_rows_that_goes_back() {
-    let mut collector = Collector::with_memory(vec![0; CONFIG.memory_bytes(10)]);
-    let (mut producer, mut sender) = collector.start(&CONFIG, 0).unwrap();
+    let mut collector = Collector::with_memory(vec![0; OPTIONS.memory_bytes(10)]);
+    let (mut producer, mut sender) = collector.start(&OPTIONS, 0).unwrap();
     assert_eq!((0..13).filter(|&number| producer.push(&row(number)).is_err()).count(), 3);
-    let link = [sender.poll(Duration::ZERO), &packets(&CONFIG, 0, 20, 3)[2]].concat();
+    let link = [sender.poll(Duration::ZERO), &packets(&OPTIONS, 0, 20, 3)[2]].concat();
     let report = salvage(&link).report;
     assert_eq!((report.rows_dropped, report.reboots, report.missing), (3, 1, 0));
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use batchwire::collector::{Collector, Config};
+use batchwire::collector::{Collector, CollectorOptions};
 use batchwire::packet::Stamp;
 use batchwire::schema::{FieldSpec, Schema};
 use batchwire::stream::{Mode, Report};
@@ -18,10 +18,15 @@ pub fn row(number: u32) -> [u32; 2] {
     [number, if number % 50 == 7 { 0x184d_2a5b } else { bytemuck::cast(wave) }]
 }
 
-/// The packets of one boot, each of as many rows as `config` says, from row `first` on.
-pub fn packets(config: &Config<'_>, boot: u32, first: u32, count: usize) -> Vec<Vec<u8>> {
-    let mut collector = Collector::with_memory(vec![0; config.memory_bytes(1000)]);
-    let (mut producer, mut sender) = collector.start(config, boot).unwrap();
+/// The packets of one boot, each of as many rows as `options` says, from row `first` on.
+pub fn packets(
+    options: &CollectorOptions<'_>,
+    boot: u32,
+    first: u32,
+    count: usize,
+) -> Vec<Vec<u8>> {
+    let mut collector = Collector::with_memory(vec![0; options.memory_bytes(1000)]);
+    let (mut producer, mut sender) = collector.start(options, boot).unwrap();
     let packet = |number: u32| {
         producer.push(&row(number)).unwrap();
         let bytes = sender.poll(Duration::from_millis(number.into())).to_vec();
@@ -84,12 +89,15 @@ pub fn read_with(
                     ..outcome
                 });
             }
+            other => panic!("{other:?}"),
         }
     }
 }
 
 pub fn read(link: &[u8], mode: Mode) -> batchwire::Result<Outcome> {
-    read_with(Reader::<batchwire::HeapBlock>::new(Buffers::default(), mode), link, || usize::MAX)
+    read_with(Reader::<batchwire::HeapBlock>::new(Buffers::default()).with_mode(mode), link, || {
+        usize::MAX
+    })
 }
 
 pub fn salvage(link: &[u8]) -> Outcome {

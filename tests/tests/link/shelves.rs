@@ -1,6 +1,6 @@
 //! A fixed reader's room for schemas and for held packets, when several sources share it.
 
-use batchwire::collector::Config;
+use batchwire::collector::CollectorOptions;
 use batchwire::schema::{FieldSpec, Schema};
 use batchwire::stream::Mode;
 use batchwire::{DType, Filter, schema};
@@ -18,10 +18,10 @@ const SCHEMAS: [Schema; 3] = [
 ];
 
 fn read_fixed(link: &[u8], sources: usize, held_bytes: usize) -> Outcome {
-    let (packet, schema) = (Config::new(SCHEMA, 2).packet_bytes(), SCHEMA.bytes().len());
+    let (packet, schema) = (CollectorOptions::new(SCHEMA, 2).packet_bytes(), SCHEMA.bytes().len());
     let mut memory = vec![0; Buffers::size(packet, sources, schema) + held_bytes];
     let buffers = Buffers::split(&mut memory, packet, sources, schema).unwrap();
-    read_with(Reader::new(buffers, Mode::Salvage), link, || 97).unwrap()
+    read_with(Reader::new(buffers).with_mode(Mode::Salvage), link, || 97).unwrap()
 }
 
 #[test]
@@ -33,10 +33,10 @@ fn one_sources_new_schema_never_costs_another_its_own() {
         for turn in 0..1000 {
             let source = rng.random_range(0..sources);
             if waiting[source].is_empty() {
-                let config = Config::new(SCHEMAS[rng.random_range(0..3)], 1)
+                let options = CollectorOptions::new(SCHEMAS[rng.random_range(0..3)], 1)
                     .with_source(source as u16)
                     .with_schema_interval(0);
-                let boot = packets(&config, turn, 10 * turn, rng.random_range(1..10));
+                let boot = packets(&options, turn, 10 * turn, rng.random_range(1..10));
                 waiting[source] = (10 * turn..).zip(boot).collect();
             }
             let (number, packet) = waiting[source].remove(0);
@@ -51,8 +51,9 @@ fn one_sources_new_schema_never_costs_another_its_own() {
 
 #[test]
 fn the_room_of_released_packets_is_used_before_an_older_one_is_given_up() {
-    let config = Config::new(SCHEMA, 2).with_filter(Filter::None).with_schema_interval(4);
-    let [a, b] = [1, 2].map(|source| packets(&config.with_source(source), 1, 0, 5));
+    let options =
+        CollectorOptions::new(SCHEMA, 2).with_filter(Filter::None).with_schema_interval(4);
+    let [a, b] = [1, 2].map(|source| packets(&options.with_source(source), 1, 0, 5));
     let link = [&a[1..2], &b[1..], &a[2..]].concat().concat();
     // Four are held at once, and each has a label.
     let outcome = read_fixed(&link, 2, 4 * (a[1].len() + 24));
@@ -67,10 +68,10 @@ fn every_intact_packet_is_accounted_for_once_whatever_the_room() {
         for turn in 0..150 {
             let source = rng.random_range(0..3);
             if waiting[source].is_empty() {
-                let config = Config::new(SCHEMAS[rng.random_range(0..3)], 2)
+                let options = CollectorOptions::new(SCHEMAS[rng.random_range(0..3)], 2)
                     .with_source(source as u16)
                     .with_schema_interval(rng.random_range(0..6));
-                waiting[source] = packets(&config, turn, 100 * turn, rng.random_range(1..20));
+                waiting[source] = packets(&options, turn, 100 * turn, rng.random_range(1..20));
             }
             let packet = waiting[source].remove(0);
             let is_cut = rng.random_bool(0.3);

@@ -1,6 +1,6 @@
 //! Joining into memory that a binding owns.
 
-use batchwire::binding::{Gathered, Plan, Purpose};
+use batchwire::adapter::{Gathered, Plan, Purpose};
 use batchwire::schema::FieldKind;
 use batchwire::stream::{Reader, Writer};
 use batchwire::{ArrayView, Axis, ErrorKind, Input, Limits, pack};

@@ -26,7 +26,7 @@ fn for_each_notice(
 ) -> Result<()> {
     survey.walk("listing", |event| match event {
         Event::Notice(notice) => Ok(each(notice)?),
-        Event::Packet(..) => Ok(()),
+        _ => Ok(()),
     })
 }
 

@@ -72,7 +72,7 @@ impl Selection<'_> {
             Event::Notice(notice) if notice.source.is_none_or(|id| position(id).is_some()) => {
                 each(Step::Notice(notice))
             }
-            Event::Packet(packet, offset) => {
+            Event::Packet { packet, offset, .. } => {
                 let (stamp, hash) = (packet.stamp(), packet.schema().hash());
                 let is_chosen = |&at: &usize| {
                     let group = self.groups[at];

@@ -21,7 +21,7 @@ const STAMP_COLUMNS: [(&str, StampPart); 4] = [
     ("packet_source", |stamp| stamp.source.into()),
     ("packet_boot", |stamp| stamp.boot),
     ("packet_sequence", |stamp| stamp.sequence),
-    ("packet_time_us", |stamp| stamp.time),
+    ("packet_time_us", |stamp| stamp.time_us),
 ];
 
 pub struct Selection<'a> {

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::mem;
 
 use batchwire::Axis;
-use batchwire::binding::{Gathered, Plan, Purpose};
+use batchwire::adapter::{Gathered, Plan, Purpose};
 use batchwire::stream::{Mode, Reader};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;

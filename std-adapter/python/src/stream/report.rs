@@ -47,6 +47,6 @@ numbers! {
 }
 
 numbers! {
-    /// Where a packet comes from, and when: its time is in microseconds on the source's clock.
-    packet::Stamp { source boot sequence time dropped }
+    /// Where a packet comes from, and when: `time_us` is on the source's clock.
+    packet::Stamp { source boot sequence time_us dropped }
 }

@@ -7,7 +7,7 @@ use core::cell::RefCell;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use core::time::Duration;
 
-use batchwire_core::collector::{Collector, Config, Producer};
+use batchwire_core::collector::{Collector, CollectorOptions, Producer};
 use batchwire_core::schema::{FieldSpec, Schema, Time, TimeUnit};
 use batchwire_core::{DType, schema};
 use batchwire_firmware::board::{self, Uart};
@@ -21,10 +21,10 @@ const SCHEMA: Schema = schema![
     FieldSpec::new("imu", DType::I16, &[6]),
     FieldSpec::new("temperature", DType::F32, &[]),
 ];
-const CONFIG: Config =
-    Config::new(SCHEMA, 128).with_source(1).with_deadline(Duration::from_millis(250));
+const OPTIONS: CollectorOptions =
+    CollectorOptions::new(SCHEMA, 128).with_source(1).with_deadline(Duration::from_millis(250));
 
-static COLLECTOR: ConstStaticCell<Collector<[u8; CONFIG.memory_bytes(300)]>> =
+static COLLECTOR: ConstStaticCell<Collector<[u8; OPTIONS.memory_bytes(300)]>> =
     ConstStaticCell::new(Collector::new());
 /// Only hands the producer to the interrupt. The main loop never takes this lock again.
 static PRODUCER: Mutex<RefCell<Option<Producer>>> = Mutex::new(RefCell::new(None));
@@ -50,7 +50,7 @@ fn now() -> Duration {
 fn main() -> ! {
     let mut uart = Uart::start();
     let Ok(()) = uart.write_all(b"A boot message, which the reader skips.\r\n");
-    let (producer, mut sender) = defmt::unwrap!(COLLECTOR.take().start(&CONFIG, board::boot_id()));
+    let (producer, mut sender) = defmt::unwrap!(COLLECTOR.take().start(&OPTIONS, board::boot_id()));
     critical_section::with(|section| PRODUCER.replace(section, Some(producer)));
     defmt::info!("collecting {}", defmt::unwrap!(SCHEMA.find("imu")).1);
     board::start_timer(PERIOD_MICROS, on_timer);

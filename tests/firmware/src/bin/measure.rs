@@ -21,15 +21,15 @@ mod subject {
     use core::hint::black_box;
     use core::time::Duration;
 
-    use batchwire_core::collector::{Collector, Config, Producer, Sender};
+    use batchwire_core::collector::{Collector, CollectorOptions, Producer, Sender};
     use batchwire_core::{DType, schema, schema::FieldSpec};
     use static_cell::ConstStaticCell;
 
     use super::{ROWS, Rows};
 
-    const CONFIG: Config =
-        Config::new(schema![FieldSpec::new("imu", DType::I16, &[6])], ROWS as u16);
-    const MEMORY: usize = CONFIG.memory_bytes(2 * ROWS);
+    const OPTIONS: CollectorOptions =
+        CollectorOptions::new(schema![FieldSpec::new("imu", DType::I16, &[6])], ROWS as u16);
+    const MEMORY: usize = OPTIONS.memory_bytes(2 * ROWS);
     static COLLECTOR: ConstStaticCell<Collector<[u8; MEMORY]>> =
         ConstStaticCell::new(Collector::new());
 
@@ -41,7 +41,7 @@ mod subject {
     impl Subject {
         pub fn start() -> Self {
             // Hidden from the optimiser, so that the code for every dtype and setting is linked.
-            let Ok((producer, sender)) = COLLECTOR.take().start(black_box(&CONFIG), 1) else {
+            let Ok((producer, sender)) = COLLECTOR.take().start(black_box(&OPTIONS), 1) else {
                 panic!()
             };
             Self(producer, sender)
