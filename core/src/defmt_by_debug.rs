@@ -2,7 +2,7 @@
 //! That takes flash only in firmware that logs one.
 
 use crate::lz4::{FrameReader, FrameWriter};
-use crate::packet::{Block, BlockJob, Draft, EncodedField};
+use crate::packet::{Draft, EncodedField};
 use crate::schema::SchemaBuilder;
 use crate::{Array, Batch, Input, Storage};
 
@@ -17,4 +17,4 @@ macro_rules! by_debug {
 }
 
 by_debug!(Array<S> where S, Batch<S> where S, FrameReader<S> where S, FrameWriter, Input<'_>);
-by_debug!(Block<'_>, BlockJob<'_>, Draft<'_>, EncodedField<'_>, SchemaBuilder<'_>);
+by_debug!(Draft<'_>, EncodedField<'_>, SchemaBuilder<'_>);

@@ -6,6 +6,9 @@
 //   bytes and where it is said to be optional. Any other pointer must be valid for its size.
 // - An object with an `opaque` member is set up by its init function, or by the one that fills it.
 //   A collector, a reader and a sum cannot then be moved or copied.
+// - Clear a struct that you fill, and set its members by name. Later releases take new members out
+//   of `reserved`, and 0 in each keeps today's behaviour. They may also give new statuses.
+// - Build with the header of the library's own release: the sizes that the macros give may grow.
 // - One context uses an object at a time, except as bw_collector_push says.
 
 #ifndef BATCHWIRE_H
@@ -48,6 +51,9 @@ typedef struct bw_schema {
   uint64_t opaque[6];
 } bw_schema;
 
+// What a collector's fields go through before they are sent.
+typedef uint8_t bw_filter;
+
 // How a collector sends. All but `packet_rows` may be left 0.
 typedef struct bw_collector_options {
   // The rows of a full packet.
@@ -55,13 +61,15 @@ typedef struct bw_collector_options {
   // Tells this collector from others on the same link.
   uint16_t source;
   // Should differ at each start: a random number, or a counter that outlives a reset.
-  uint32_t boot_id;
+  uint32_t boot;
   // A packet that is not full goes once its first row has waited this long. 0 for never.
   uint32_t deadline_ms;
   // The schema goes with every so many packets. 0 for 16.
   uint16_t schema_interval;
-  // 1 sends the fields as they are, with no sensor filter.
-  uint8_t unfiltered;
+  // What the fields go through.
+  bw_filter filter;
+  // Room for later options. It must be zeros.
+  uint32_t reserved[4];
 } bw_collector_options;
 
 // A packet whose checksums have passed. It refers to the bytes that it came from.
@@ -72,7 +80,7 @@ typedef struct bw_packet {
   // Its fields.
   size_t field_count;
   // Differs each time that the source starts.
-  uint64_t boot_id;
+  uint64_t boot;
   // Counts the packets of this boot from 0.
   uint64_t sequence;
   // Microseconds on the source's clock.
@@ -81,6 +89,8 @@ typedef struct bw_packet {
   uint64_t dropped;
   // Which collector it is from.
   uint32_t source;
+  // Room for later facts.
+  uint32_t reserved[5];
 } bw_packet;
 
 // The type of a field's elements.
@@ -89,7 +99,7 @@ typedef uint8_t bw_dtype;
 // What a field's integers count, if they are times.
 typedef uint8_t bw_time_unit;
 
-// One field. For a row of one element, `{"name", dtype}` is enough.
+// One field. For a row of one element, its name and dtype are enough.
 typedef struct bw_field {
   // UTF-8. When a packet's field is described, this is null: see `bw_packet_field_name`.
   const char *name;
@@ -101,6 +111,8 @@ typedef struct bw_field {
   size_t row_shape[BW_MAX_ROW_RANK];
   // What its integers count since some moment, such as boot.
   bw_time_unit time_unit;
+  // Room for later attributes. It must be zeros.
+  uint32_t reserved[4];
 } bw_field;
 
 // Finds the packets in a stream that arrives in pieces of any size.
@@ -118,6 +130,8 @@ typedef struct bw_reader_options {
   size_t sources;
   // 0 stops at the first damage. 1 counts it, and goes on from the next good packet.
   uint8_t salvage;
+  // Room for later options. It must be zeros.
+  uint32_t reserved[4];
 } bw_reader_options;
 
 // The totals of a stream, or of one source in it.
@@ -148,12 +162,20 @@ typedef struct bw_report {
   uint64_t unreadable;
   // Files, written whole, that lack their end.
   uint64_t unfinished;
+  // Room for later counts.
+  uint64_t reserved[7];
 } bw_report;
 
 // The sum of the last values pushed, with NaN left out. It does not drift.
 typedef struct bw_sum {
   uint64_t opaque[48];
 } bw_sum;
+
+// The sensor filter, for each field that it makes smaller.
+#define BW_FILTER_AUTO 0
+
+// Nothing: the fields are sent as they are.
+#define BW_FILTER_NONE 1
 
 // One byte, 0 or 1.
 #define BW_BOOL 1

@@ -13,6 +13,13 @@ use crate::status::*;
 /// For `schema_interval`: only the first packet carries the schema.
 pub const BW_SCHEMA_ONCE: u16 = 0xffff;
 
+/// What a collector's fields go through before they are sent.
+pub type bw_filter = u8;
+/// The sensor filter, for each field that it makes smaller.
+pub const BW_FILTER_AUTO: bw_filter = 0;
+/// Nothing: the fields are sent as they are.
+pub const BW_FILTER_NONE: bw_filter = 1;
+
 /// How a collector sends. All but `packet_rows` may be left 0.
 #[repr(C)]
 pub struct bw_collector_options {
@@ -21,13 +28,15 @@ pub struct bw_collector_options {
     /// Tells this collector from others on the same link.
     pub source: u16,
     /// Should differ at each start: a random number, or a counter that outlives a reset.
-    pub boot_id: u32,
+    pub boot: u32,
     /// A packet that is not full goes once its first row has waited this long. 0 for never.
     pub deadline_ms: u32,
     /// The schema goes with every so many packets. 0 for 16.
     pub schema_interval: u16,
-    /// 1 sends the fields as they are, with no sensor filter.
-    pub unfiltered: u8,
+    /// What the fields go through.
+    pub filter: bw_filter,
+    /// Room for later options. It must be zeros.
+    pub reserved: [u32; 4],
 }
 
 /// A queue of rows, and the packet that is being sent.
@@ -65,6 +74,7 @@ pub unsafe extern "C" fn bw_collector_init(
     run(|| unsafe {
         let parts = raw::clear(collector)?;
         let options = raw::checked(options)?.as_ref();
+        raw::check_reserved(&options.reserved)?;
         let mut settings = CollectorOptions::new(*raw::value(schema)?, options.packet_rows)
             .with_source(options.source);
         if options.deadline_ms != 0 {
@@ -76,16 +86,16 @@ pub unsafe extern "C" fn bw_collector_init(
             BW_SCHEMA_ONCE => settings.with_schema_interval(0),
             packets => settings.with_schema_interval(packets),
         };
-        settings = match options.unfiltered {
-            0 => settings,
-            1 => settings.with_filter(Filter::None),
+        settings = match options.filter {
+            BW_FILTER_AUTO => settings,
+            BW_FILTER_NONE => settings.with_filter(Filter::None),
             _ => return Err(BW_ERROR_ARGUMENT),
         };
         (&raw mut (*parts).settings).write(settings);
         (&raw mut (*parts).collector)
             .write(Collector::with_memory(raw::slice_mut(memory, memory_size)?));
         let (producer, sender) =
-            (*parts).collector.start(&(*parts).settings, options.boot_id).map_err(code)?;
+            (*parts).collector.start(&(*parts).settings, options.boot).map_err(code)?;
         (&raw mut (*parts).producer).write(producer);
         (&raw mut (*parts).sender).write(sender);
         raw::seal(collector);

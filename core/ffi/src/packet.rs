@@ -19,7 +19,7 @@ pub struct bw_packet {
     /// Its fields.
     pub field_count: usize,
     /// Differs each time that the source starts.
-    pub boot_id: u64,
+    pub boot: u64,
     /// Counts the packets of this boot from 0.
     pub sequence: u64,
     /// Microseconds on the source's clock.
@@ -28,6 +28,8 @@ pub struct bw_packet {
     pub dropped: u64,
     /// Which collector it is from.
     pub source: u32,
+    /// Room for later facts.
+    pub reserved: [u32; 5],
 }
 
 impl Opaque for bw_packet {
@@ -48,11 +50,12 @@ pub(crate) unsafe fn fill(
         opaque: [0; _],
         rows: packet.rows(),
         field_count: packet.schema().field_count(),
-        boot_id: stamp.boot,
+        boot: stamp.boot,
         sequence: stamp.sequence,
         time_us: stamp.time_us,
         dropped: stamp.dropped,
         source: stamp.source,
+        reserved: [0; _],
     };
     // SAFETY: as promised.
     unsafe { raw::put(output, described).and_then(|()| raw::set_up(output, || Ok(packet))) }

@@ -42,6 +42,11 @@ pub(crate) unsafe fn put<T>(pointer: *mut T, value: T) -> Result<(), bw_status> 
     checked(pointer).map(|pointer| unsafe { pointer.write(value) })
 }
 
+/// Refuses a caller who has not cleared a struct, since a later release would find options there.
+pub(crate) fn check_reserved(reserved: &[u32; 4]) -> Result<(), bw_status> {
+    if reserved.iter().all(|&word| word == 0) { Ok(()) } else { Err(BW_ERROR_ARGUMENT) }
+}
+
 /// A Rust value inside a C struct's `opaque` member, after a mark that says that it is there.
 #[repr(C)]
 struct Marked<T> {

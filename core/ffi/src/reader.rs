@@ -17,6 +17,8 @@ pub struct bw_reader_options {
     pub sources: usize,
     /// 0 stops at the first damage. 1 counts it, and goes on from the next good packet.
     pub salvage: u8,
+    /// Room for later options. It must be zeros.
+    pub reserved: [u32; 4],
 }
 
 /// Finds the packets in a stream that arrives in pieces of any size.
@@ -60,12 +62,14 @@ pub struct bw_report {
     pub unreadable: u64,
     /// Files, written whole, that lack their end.
     pub unfinished: u64,
+    /// Room for later counts.
+    pub reserved: [u64; 7],
 }
 
 impl From<Report> for bw_report {
     fn from(report: Report) -> Self {
         macro_rules! copy {
-            ($($count:ident)*) => { Self { $($count: report.$count),* } };
+            ($($count:ident)*) => { Self { $($count: report.$count,)* reserved: [0; _] } };
         }
         copy! {
             packets rows bytes_skipped damaged missing before_joining repeated rows_dropped reboots
@@ -85,8 +89,9 @@ pub unsafe extern "C" fn bw_reader_init(
     // SAFETY: by the header's rules.
     run(|| unsafe {
         raw::set_up(reader, || {
-            let bw_reader_options { packet_bytes, schema_bytes, sources, salvage } =
+            let bw_reader_options { packet_bytes, schema_bytes, sources, salvage, reserved } =
                 raw::checked(options)?.read();
+            raw::check_reserved(&reserved)?;
             let mode = match (salvage, sources, packet_bytes) {
                 (0, 1.., 1..) => Mode::Strict,
                 (1, 1.., 1..) => Mode::Salvage,

@@ -91,7 +91,7 @@ const UNITS: [(bw_time_unit, TimeUnit); 7] = {
 /// The most dimensions of a row.
 pub const BW_MAX_ROW_RANK: usize = 7;
 
-/// One field. For a row of one element, `{"name", dtype}` is enough.
+/// One field. For a row of one element, its name and dtype are enough.
 #[repr(C)]
 pub struct bw_field {
     /// UTF-8. When a packet's field is described, this is null: see `bw_packet_field_name`.
@@ -104,6 +104,8 @@ pub struct bw_field {
     pub row_shape: [usize; BW_MAX_ROW_RANK],
     /// What its integers count since some moment, such as boot.
     pub time_unit: bw_time_unit,
+    /// Room for later attributes. It must be zeros.
+    pub reserved: [u32; 4],
 }
 
 impl bw_field {
@@ -122,6 +124,7 @@ impl bw_field {
             row_rank: shape.len() as u8,
             row_shape: core::array::from_fn(|axis| shape.get(axis).copied().unwrap_or(0)),
             time_unit: code_of(&UNITS, field.time().map(Time::unit)),
+            reserved: [0; _],
         }
     }
 }
@@ -156,6 +159,7 @@ pub unsafe extern "C" fn bw_schema_init(
         raw::set_up(schema, || {
             let mut builder = SchemaBuilder::new(raw::slice_mut(buffer, buffer_size)?);
             for field in raw::slice(fields, count)? {
+                raw::check_reserved(&field.reserved)?;
                 let name = raw::text(field.name)?.ok_or(BW_ERROR_SCHEMA)?;
                 let row_shape =
                     field.row_shape.get(..field.row_rank.into()).ok_or(BW_ERROR_LIMIT)?;

@@ -8,8 +8,8 @@
 //! const OPTIONS: CollectorOptions = CollectorOptions::new(schema![FieldSpec::new("accel", DType::I16, &[3])], 64)
 //!     .with_deadline(Duration::from_millis(100));
 //! let mut collector = const { Collector::<[u8; OPTIONS.memory_bytes(128)]>::new() };
-//! # let boot_id = 7;
-//! let (mut producer, mut sender) = collector.start(&OPTIONS, boot_id)?;
+//! # let boot = 7;
+//! let (mut producer, mut sender) = collector.start(&OPTIONS, boot)?;
 //!
 //! // In the interrupt. If the queue is full, the row is dropped and counted.
 //! let _ = producer.push(&[1i16, 2, 3]);
@@ -70,12 +70,12 @@ impl<M: AsMut<[u8]>> Collector<M> {
 
     /// Starts a boot, with an empty queue. The two halves may go to different contexts or cores.
     ///
-    /// `boot_id` should differ each time, or else readers can miss a reboot: take it from a random
+    /// `boot` should differ each time, or else readers can miss a reboot: take it from a random
     /// number generator, or from a counter that outlives a reset.
     pub fn start<'a>(
         &'a mut self,
         options: &'a CollectorOptions<'a>,
-        boot_id: u32,
+        boot: u32,
     ) -> Result<(Producer<'a>, Sender<'a>)> {
         options.check()?;
         let memory = self.memory.as_mut();
@@ -85,7 +85,7 @@ impl<M: AsMut<[u8]>> Collector<M> {
         }
         let (packet, rows) = memory.split_at_mut(options.packet_bytes());
         let (producer, consumer) = queue::split(&mut self.counters, rows, options.row_bytes);
-        Ok((producer, Sender::new(options, boot_id, consumer, packet)))
+        Ok((producer, Sender::new(options, boot, consumer, packet)))
     }
 }
 

@@ -17,7 +17,7 @@ pub struct Sender<'a> {
     rows: Consumer<'a>,
     packet: &'a mut [u8],
     unsent: Range<usize>,
-    boot_id: u32,
+    boot: u32,
     sequence: u32,
     /// The packets to go before one carries the schema; `None` for never.
     until_schema: Option<u16>,
@@ -32,7 +32,7 @@ pub struct Sender<'a> {
 impl<'a> Sender<'a> {
     pub(super) fn new(
         options: &'a CollectorOptions<'a>,
-        boot_id: u32,
+        boot: u32,
         rows: Consumer<'a>,
         packet: &'a mut [u8],
     ) -> Self {
@@ -41,7 +41,7 @@ impl<'a> Sender<'a> {
             rows,
             packet,
             unsent: 0..0,
-            boot_id,
+            boot,
             sequence: 0,
             until_schema: Some(0),
             reported_drops: 0,
@@ -140,7 +140,7 @@ impl<'a> Sender<'a> {
         let stamp = Stamp {
             kind: PacketKind::Recording,
             source: self.options.source.into(),
-            boot: self.boot_id.into(),
+            boot: self.boot.into(),
             sequence: self.sequence.into(),
             time_us: (now.as_secs() as u32)
                 .wrapping_mul(1_000_000)

@@ -70,7 +70,7 @@ int main(void) {
 
     bw_schema schema;
     bw_collector_options options = {
-        .packet_rows = PACKET_ROWS, .source = 1, .boot_id = board_boot_id(), .deadline_ms = 250};
+        .packet_rows = PACKET_ROWS, .source = 1, .boot = board_boot_id(), .deadline_ms = 250};
     check(bw_schema_init(&schema, FIELDS, FIELD_COUNT, schema_bytes, sizeof schema_bytes));
     check(bw_collector_init(&collector, &schema, &options, memory, sizeof memory));
     board_start_timer(PERIOD_US);

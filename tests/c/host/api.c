@@ -14,10 +14,10 @@ enum { ROWS = 10, ROW_BYTES = 16, SCHEMA_BYTES = BW_SCHEMA_BYTES(2, 10) };
 enum { PACKET_BYTES = BW_PACKET_BYTES(SCHEMA_BYTES, 2, ROW_BYTES, ROWS) };
 
 static const bw_field FIELDS[] = {
-    {"time", BW_U32, 0, {0}, BW_MILLISECONDS},
-    {"g\xc3\xa4/xy", BW_I16, 2, {2, 3}, BW_NOT_TIME},
+    {"time", BW_U32, 0, {0}, BW_MILLISECONDS, {0}},
+    {"g\xc3\xa4/xy", BW_I16, 2, {2, 3}, BW_NOT_TIME, {0}},
 };
-static const bw_collector_options OPTIONS = {ROWS, 5, 77, 20, 2, 0};
+static const bw_collector_options OPTIONS = {ROWS, 5, 77, 20, 2, 0, {0}};
 
 static uint8_t schema_bytes[SCHEMA_BYTES];
 static uint8_t memory[BW_COLLECTOR_BYTES(PACKET_BYTES, ROW_BYTES, ROWS)];
@@ -57,7 +57,7 @@ static size_t drain(uint64_t now_us, uint8_t *output) {
 static void expect_rows(const bw_packet *packet, uint32_t first, size_t count) {
     uint32_t times[ROWS];
     int16_t grids[ROWS][6];
-    EXPECT(packet->rows == count && packet->source == 5 && packet->boot_id == 77);
+    EXPECT(packet->rows == count && packet->source == 5 && packet->boot == 77);
     OK(bw_packet_decode(packet, 0, times, sizeof times));
     OK(bw_packet_decode(packet, 1, grids, sizeof grids));
     for (uint32_t row = 0; row < count; row++) {
@@ -101,6 +101,21 @@ static void a_collector_sends_full_late_and_flushed_packets_and_counts_drops(voi
     EXPECT(dropped == 2 && packet.dropped == 2);
 }
 
+static void a_collector_with_no_filter_sends_its_fields_as_they_are(void) {
+    bw_collector_options plain = OPTIONS;
+    uint8_t bytes[PACKET_BYTES];
+    bw_packet packet;
+    plain.filter = BW_FILTER_NONE + 1;
+    EXPECT(bw_collector_init(&collector, &schema, &plain, memory, sizeof memory) == BW_ERROR_ARGUMENT);
+    plain.filter = BW_FILTER_NONE;
+    OK(bw_collector_init(&collector, &schema, &plain, memory, sizeof memory));
+    for (uint32_t number = 0; number < ROWS; number++) OK(push(number));
+    const size_t size = drain(0, bytes);
+    OK(bw_packet_parse(&packet, bytes, size, NULL));
+    expect_rows(&packet, 0, ROWS);
+    EXPECT(size > ROWS * ROW_BYTES + 56 && size > starts[1]);
+}
+
 static void a_packet_describes_its_fields(void) {
     bw_packet packet;
     bw_field field;
@@ -127,7 +142,7 @@ static void a_packet_describes_its_fields(void) {
 static void a_reader_salvages_a_damaged_stream_or_says_where_it_stopped(void) {
     stream[starts[3] + 45] ^= 1;
     for (uint8_t salvage = 0; salvage < 2; salvage++) {
-        bw_reader_options options = {PACKET_BYTES, SCHEMA_BYTES, 1, salvage};
+        bw_reader_options options = {PACKET_BYTES, SCHEMA_BYTES, 1, salvage, {0}};
         bw_packet packet;
         bw_status status = BW_NO_PACKET;
         unsigned seen = 0;
@@ -191,10 +206,10 @@ static void the_size_macros_are_enough_at_their_worst(void) {
     static char name[NAME + 1];
     static uint8_t large[LARGE], room[BW_READER_BYTES(1, 100, 0)];
     static uint8_t queue[BW_COLLECTOR_BYTES(BW_PACKET_BYTES(LARGE, 1, 1, 1), 1, 1)];
-    const bw_field widest = {name, BW_U8, 7, {SIZE_MAX, SIZE_MAX, 0, 1, 1, 1, 1}, BW_DAYS};
-    const bw_field longest = {name, BW_U8, 0, {0}, BW_NOT_TIME};
-    const bw_collector_options one_row = {1, 0, 0, 0, 0, 0};
-    const bw_reader_options many = {1, 0, 100, 0};
+    const bw_field widest = {name, BW_U8, 7, {SIZE_MAX, SIZE_MAX, 0, 1, 1, 1, 1}, BW_DAYS, {0}};
+    const bw_field longest = {name, BW_U8, 0, {0}, BW_NOT_TIME, {0}};
+    const bw_collector_options one_row = {1, 0, 0, 0, 0, 0, {0}};
+    const bw_reader_options many = {1, 0, 100, 0, {0}};
     bw_schema big;
     memset(name, 'n', NAME);
     OK(bw_schema_init(&big, &widest, 1, large, sizeof large));
@@ -206,10 +221,10 @@ static void the_size_macros_are_enough_at_their_worst(void) {
 
 static void bad_fields_sizes_and_objects_are_errors(void) {
     const bw_field bad[] = {
-        {"\xff", BW_U8, 0, {0}, 0}, {"x", 0, 0, {0}, 0}, {"x", 14, 0, {0}, 0},
-        {"x", BW_F32, 0, {0}, BW_SECONDS}, {"x", BW_U8, 0, {0}, 8},
+        {"\xff", BW_U8, 0, {0}, 0, {0}}, {"x", 0, 0, {0}, 0, {0}}, {"x", 14, 0, {0}, 0, {0}},
+        {"x", BW_F32, 0, {0}, BW_SECONDS, {0}}, {"x", BW_U8, 0, {0}, 8, {0}},
     };
-    const bw_field twice[] = {FIELDS[0], FIELDS[0]}, deep = {"x", BW_U8, 8, {0}, 0};
+    const bw_field twice[] = {FIELDS[0], FIELDS[0]}, deep = {"x", BW_U8, 8, {0}, 0, {0}};
     uint8_t buffer[SCHEMA_BYTES];
     bw_schema other;
     for (int at = 0; at < 5; at++)
@@ -228,9 +243,25 @@ static void bad_fields_sizes_and_objects_are_errors(void) {
     EXPECT(bw_collector_flush(&moved) == BW_ERROR_NOT_SET_UP);
 }
 
+static void a_struct_that_was_not_cleared_is_refused(void) {
+    bw_field field = FIELDS[0];
+    bw_collector_options sending = OPTIONS;
+    bw_reader_options reading = {PACKET_BYTES, SCHEMA_BYTES, 1, 0, {0}};
+    uint8_t buffer[SCHEMA_BYTES];
+    bw_schema other;
+    for (uint32_t stray = 0; stray < 2; stray++) {
+        const bw_status expected = stray ? BW_ERROR_ARGUMENT : BW_OK;
+        field.reserved[0] = sending.reserved[3] = reading.reserved[1] = stray;
+        EXPECT(bw_schema_init(&other, &field, 1, buffer, sizeof buffer) == expected);
+        EXPECT(bw_collector_init(&collector, &schema, &sending, memory, sizeof memory) == expected);
+        EXPECT(bw_reader_init(&reader, &reading, reader_memory, sizeof reader_memory) == expected);
+    }
+    OK(bw_collector_init(&collector, &schema, &OPTIONS, memory, sizeof memory));
+}
+
 static void a_null_pointer_is_an_error(void) {
-    const bw_field nameless = {NULL, BW_U8, 0, {0}, 0};
-    const bw_reader_options options = {PACKET_BYTES, SCHEMA_BYTES, 1, 0};
+    const bw_field nameless = {NULL, BW_U8, 0, {0}, 0, {0}};
+    const bw_reader_options options = {PACKET_BYTES, SCHEMA_BYTES, 1, 0, {0}};
     const uint8_t *bytes = NULL;
     uint8_t buffer[SCHEMA_BYTES];
     size_t size = 1;
@@ -284,12 +315,14 @@ static void every_status_has_a_text_of_its_own(void) {
 
 int main(void) {
     a_collector_sends_full_late_and_flushed_packets_and_counts_drops();
+    a_collector_with_no_filter_sends_its_fields_as_they_are();
     a_packet_describes_its_fields();
     a_reader_salvages_a_damaged_stream_or_says_where_it_stopped();
     a_windowed_sum_keeps_the_last_values_and_leaves_out_nan();
     pieces_are_carved_on_their_boundaries();
     the_size_macros_are_enough_at_their_worst();
     bad_fields_sizes_and_objects_are_errors();
+    a_struct_that_was_not_cleared_is_refused();
     a_null_pointer_is_an_error();
     every_status_has_a_text_of_its_own();
     puts("the C API passes");
