@@ -237,6 +237,8 @@ impl<S: Storage> Reader<S> {
         // An end mark is no packet for the caller, unless some writer has put rows in it.
         let is_mark =
             header.stamp.kind == PacketKind::End && header.schema_hash == Schema::EMPTY.hash();
+        // A mark too may have an item that must not be passed over.
+        let is_mark = is_mark && self.framed(header).carried_schema().is_ok();
         if !is_mark && self.incidents != [Incident::Repeated] {
             self.front = Some((header, Stage::Arrived));
         }
@@ -262,6 +264,7 @@ impl<S: Storage> Reader<S> {
             match self.schemas.push(key, schema.field_count() as u64, schema.bytes(), most) {
                 Ok(()) => return Ok(Stage::Releasing(0)),
                 Err(Refusal::TooLarge) => return Ok(Stage::Due),
+                Err(Refusal::Failed(error)) => return Err(error),
                 // Schemas that have been superseded go before any that a source still uses.
                 Err(Refusal::Full) => {
                     if !self.schemas.retain(|key| self.sources.uses(key)) {
@@ -280,6 +283,7 @@ impl<S: Storage> Reader<S> {
         Ok(match self.held.push(key(&header), offset, bytes, most) {
             Ok(()) => (Stage::Done, None),
             Err(Refusal::Full) => (Stage::Holding, self.give_up_oldest()?),
+            Err(Refusal::Failed(error)) => return Err(error.at(offset)),
             Err(Refusal::TooLarge) => {
                 let cause = ErrorKind::MissingSchema(header.schema_hash);
                 (Stage::Done, self.refuse(offset, header.stamp.source, cause.into())?)
@@ -323,8 +327,11 @@ impl<S: Storage> Reader<S> {
     /// Deals with a whole packet that cannot be used.
     fn refuse(&mut self, offset: u64, source: u32, error: Error) -> Result<Option<Step>> {
         match self.mode {
-            Mode::Strict => Err(error.at(offset)),
-            Mode::Salvage => self.notify(offset, source, Incident::Unreadable(error.kind())),
+            // A lack of memory is no fault of the packet's, which must not be written off for it.
+            Mode::Salvage if !matches!(error.kind(), ErrorKind::OutOfMemory(_)) => {
+                self.notify(offset, source, Incident::Unreadable(error.kind()))
+            }
+            _ => Err(error.at(offset)),
         }
     }
 

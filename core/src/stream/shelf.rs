@@ -4,8 +4,8 @@ use core::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::Storage;
 use crate::storage::ensure;
+use crate::{Error, ErrorKind, Storage};
 
 /// Whose schema something is, or needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
@@ -46,6 +46,8 @@ pub(super) enum Refusal {
     /// It will fit when older ones have been taken off.
     Full,
     TooLarge,
+    /// The buffer could have grown, but the memory was refused.
+    Failed(Error),
 }
 
 #[derive(Debug)]
@@ -137,8 +139,12 @@ impl<S: Storage> Shelf<S> {
         let kept = self.used.len() - self.holes;
         let wanted = kept.saturating_add(room);
         if self.used.end.saturating_add(room) > self.buffer.bytes().len() {
-            // Where it cannot grow, the size that it has is judged below.
-            let _ = ensure(&mut self.buffer, wanted.saturating_mul(2).min(most));
+            // Where it is fixed, the size that it has is judged below.
+            if let Err(error) = ensure(&mut self.buffer, wanted.saturating_mul(2).min(most))
+                && let ErrorKind::OutOfMemory(_) = error.kind()
+            {
+                return Err(Refusal::Failed(error));
+            }
         }
         let size = self.buffer.bytes().len().min(most);
         if room > size {

@@ -2,6 +2,7 @@
 
 use batchwire_core::packet::{Draft, Packet, Stamp};
 use batchwire_core::schema::Field;
+use batchwire_core::stream::{Buffers, Reader};
 use batchwire_core::{
     AlignedBuffer, ArrayView, Axis, Batch, BatchView, ErrorKind, Filter, Limit, Limits, Storage,
 };
@@ -111,6 +112,34 @@ fn a_version_an_item_or_a_filter_from_a_later_release_is_named() {
         let expected = ErrorKind::Unknown { what: "filter", code: code.into() };
         assert_eq!((error.kind(), error.field()), (expected, Some("x")));
     }
+}
+
+#[test]
+fn an_end_mark_may_have_an_unknown_even_item_but_no_odd_one() {
+    let read = |tag| {
+        let mark =
+            Parts { kind: 3, items: vec![(tag, vec![1])], ..Parts::new(&[2, 0, 4], 0, &[], &[]) };
+        let mut memory = [0; 2048];
+        let mut reader = Reader::new(Buffers::split(&mut memory, 512, 1, 128).unwrap());
+        reader
+            .read(&mut &mark.bytes()[..])
+            .map(|packet| packet.is_some())
+            .map_err(|error| error.kind())
+    };
+    assert_eq!(read(6), Ok(false));
+    assert_eq!(read(7), Err(ErrorKind::Unknown { what: "packet item", code: 7 }));
+}
+
+#[test]
+fn a_block_of_4_mib_is_read_and_one_a_byte_longer_is_called_corrupt() {
+    let parse = |len: usize| {
+        let mut parts = Parts::new(&field("x", 2, &[]), len as u64, &[0], &[stored(&vec![0; len])]);
+        parts.body[5..7].copy_from_slice(&[0x70, 0x73]);
+        let packet = Parts { wide: true, ..parts }.bytes();
+        Packet::parse(&packet, &Limits::DEFAULT).map(drop).map_err(|error| error.kind())
+    };
+    assert_eq!(parse(4 << 20), Ok(()));
+    assert!(matches!(parse((4 << 20) + 1), Err(ErrorKind::Corrupt(_))));
 }
 
 #[test]
