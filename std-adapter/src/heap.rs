@@ -56,3 +56,9 @@ impl fmt::Debug for HeapBlock {
 pub(crate) fn zeroed(len: usize) -> Result<Box<[u8]>> {
     bytemuck::try_zeroed_slice_box(len).map_err(|()| ErrorKind::OutOfMemory(len).into())
 }
+
+/// Makes room in `items` for `more`.
+pub(crate) fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
+    let bytes = items.len().saturating_add(more).saturating_mul(size_of::<T>());
+    items.try_reserve(more).map_err(|_| ErrorKind::OutOfMemory(bytes).into())
+}

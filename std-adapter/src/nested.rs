@@ -1,7 +1,7 @@
 //! Nested dicts and tuples, and their way to and from a schema's flat list of paths.
 
 use crate::schema::{FieldSpec, Leaf, Schema, SchemaBuilder, Segment};
-use crate::{ArrayView, BatchView, Error, ErrorKind, Limit, Limits, Result};
+use crate::{ArrayView, BatchView, Error, ErrorKind, Limit, Limits, Result, heap};
 
 /// Values in dicts and tuples, to any depth.
 ///
@@ -171,6 +171,7 @@ impl<'a> Nested<ArrayView<'a>> {
             Self::None => builder.push(FieldSpec::none(path)),
             Self::Leaf(array) => {
                 builder.push(FieldSpec::like(path, array));
+                heap::reserve(arrays, 1)?;
                 arrays.push(*array);
             }
         }

@@ -1,7 +1,7 @@
 //! What can be packed, and how each is seen as a batch.
 
 use crate::schema::{FieldSpec, Schema, SchemaBuilder, Segment};
-use crate::{ArrayView, Batch, BatchView, Limit, Limits, Nested, Result, Storage};
+use crate::{ArrayView, Batch, BatchView, Limit, Limits, Nested, Result, Storage, heap};
 
 /// What can be packed: an [`ArrayView`] or [`Array`](crate::Array), a list of names and
 /// `ArrayView`s, a [`Nested`] value, a [`Batch`] or a [`BatchView`].
@@ -36,7 +36,7 @@ fn build<'a, R>(
     declare(&mut builder, &mut arrays)?;
     if builder.size() > room {
         limits.check(Limit::SchemaBytes, builder.size() as u64)?;
-        builder = SchemaBuilder::new(large.insert(crate::heap::zeroed(builder.size())?));
+        builder = SchemaBuilder::new(large.insert(heap::zeroed(builder.size())?));
         arrays.clear();
         declare(&mut builder, &mut arrays)?;
     }
@@ -87,6 +87,7 @@ impl<K: AsRef<str>> AsBatch for [(K, ArrayView<'_>)] {
             return then(BatchView::EMPTY);
         }
         let declare = |builder: &mut SchemaBuilder<'_>, arrays: &mut Vec<_>| {
+            heap::reserve(arrays, self.len())?;
             for (name, array) in self {
                 builder.push(FieldSpec::like(&[Segment::Key(name.as_ref())], array));
                 arrays.push(*array);

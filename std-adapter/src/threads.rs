@@ -9,7 +9,7 @@ use std::thread;
 
 use batchwire_core::adapter::{Block, Decoder};
 
-use crate::{ErrorKind, Result};
+use crate::{Result, heap};
 
 /// A thread is worth starting for this many bytes of work.
 const BYTES_PER_THREAD: usize = 4 << 20;
@@ -78,8 +78,7 @@ impl<'a> SharedDecoder<'a> {
         if self.setting == 1 || total < 2 * BYTES_PER_THREAD || place.len() < 4096 {
             return block.decode_into(output);
         }
-        let wanted = size_of_val(self.blocks.as_slice()) * 2;
-        self.blocks.try_reserve(1).map_err(|_| ErrorKind::OutOfMemory(wanted))?;
+        heap::reserve(&mut self.blocks, 1)?;
         self.blocks.push((self.blocks.len(), block, place));
         Ok(())
     }

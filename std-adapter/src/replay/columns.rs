@@ -2,6 +2,7 @@
 
 use batchwire_core::adapter::check_same_shape;
 
+use super::pages::vec_for;
 use crate::schema::{FieldKind, FieldSpec, Leaf, Path, Schema, SchemaBuilder, Segment};
 use crate::{ArrayView, BatchView, Error, ErrorKind, Limit, Limits, Result, heap};
 
@@ -93,7 +94,7 @@ impl<'a> Columns<'a> {
             check_leaves(batch.schema(), schema, "the rows lack this field")?;
         }
         let rows = if given == Given::Row { 1 } else { batch.rows() };
-        let (mut fields, mut in_step) = (Vec::with_capacity(schema.field_count()), batch.arrays());
+        let (mut fields, mut in_step) = (vec_for(schema.field_count())?, batch.arrays());
         for field in schema.fields() {
             let array = match in_step.next() {
                 Some((other, array)) if other.path() == field.path() => array,

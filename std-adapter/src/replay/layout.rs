@@ -4,7 +4,8 @@
 
 use batchwire_core::adapter::plane::Codec;
 
-use super::pages::footprint;
+use super::pages::{footprint, vec_for};
+use crate::Result;
 use crate::schema::{Field, Schema};
 
 /// A smaller plane would save little more than it costs to refer to.
@@ -53,8 +54,8 @@ pub(super) struct Layout {
 
 impl Layout {
     /// Every field is plain unless `with_planes`.
-    pub(super) fn new(schema: Schema<'_>, with_planes: bool) -> Self {
-        let mut layout = Self { cuts: Vec::with_capacity(schema.field_count()), ..Self::default() };
+    pub(super) fn new(schema: Schema<'_>, with_planes: bool) -> Result<Self> {
+        let mut layout = Self { cuts: vec_for(schema.field_count())?, ..Self::default() };
         for field in schema.fields() {
             let row_bytes = field.row_bytes();
             let form = if with_planes && row_bytes >= SMALLEST_PLANE {
@@ -65,7 +66,7 @@ impl Layout {
             };
             layout.cuts.push(Cut { row_bytes, form });
         }
-        layout
+        Ok(layout)
     }
 
     fn cut(&mut self, field: &Field<'_>) -> Form {

@@ -1,5 +1,6 @@
 //! What rows can be sampled into.
 
+use super::pages::vec_for;
 use crate::schema::Schema;
 use crate::{Batch, Result, Storage};
 
@@ -22,7 +23,7 @@ pub(super) mod sealed {
 
 impl<S: Storage> sealed::Fields for Batch<S> {
     fn fields(&mut self, schema: Schema<'_>, rows: usize) -> Result<Vec<&mut [u8]>> {
-        let mut fields = Vec::with_capacity(schema.field_count());
+        let mut fields = vec_for(schema.field_count())?;
         fields.extend(self.as_mut().blank(schema, rows)?);
         Ok(fields)
     }
@@ -31,6 +32,8 @@ impl<S: Storage> sealed::Fields for Batch<S> {
 impl sealed::Fields for [&mut [u8]] {
     fn fields(&mut self, schema: Schema<'_>, rows: usize) -> Result<Vec<&mut [u8]>> {
         schema.check_outputs(std::iter::repeat(rows), self)?;
-        Ok(self.iter_mut().map(|bytes| &mut **bytes).collect())
+        let mut fields = vec_for(self.len())?;
+        fields.extend(self.iter_mut().map(|bytes| &mut **bytes));
+        Ok(fields)
     }
 }

@@ -49,25 +49,26 @@ pub(super) struct Room {
 impl Store {
     /// A store whose first row will be `first_id`. One row always fits it, whatever its bytes.
     pub(super) fn new(schema: Schema<'_>, max_bytes: usize, first_id: u64) -> Result<Self> {
-        let plan = |max_bytes, with_planes| {
-            let layout = Layout::new(schema, with_planes);
-            let budget = Budget::new(max_bytes, &layout);
-            let fixed_bytes = Self::fixed_bytes(schema, &layout, &budget);
-            let needed = fixed_bytes.saturating_add(Self::one_row(&layout, &budget));
+        let plan = |max_bytes, layout: &Layout, with_planes: bool| {
+            let budget = Budget::new(max_bytes, layout);
+            let fixed_bytes = Self::fixed_bytes(schema, layout, &budget);
+            let needed = fixed_bytes.saturating_add(Self::one_row(layout, &budget));
             // Planes need scratch, which must not crowd out the rows that they are to make room for.
             let pays = fixed_bytes <= max_bytes / 2 && layout.plane_bytes < FARTHEST / 4;
-            (needed <= budget.when_adding && (pays || !with_planes)).then_some((
-                layout,
-                budget,
-                fixed_bytes,
-            ))
+            (needed <= budget.when_adding && (pays || !with_planes))
+                .then_some((budget, fixed_bytes))
         };
-        let Some((layout, budget, fixed_bytes)) =
-            plan(max_bytes, true).or_else(|| plan(max_bytes, false))
-        else {
+        let mut layout = Layout::new(schema, true)?;
+        let mut planned = plan(max_bytes, &layout, true);
+        if planned.is_none() {
+            drop(layout);
+            layout = Layout::new(schema, false)?;
+            planned = plan(max_bytes, &layout, false);
+        }
+        let Some((budget, fixed_bytes)) = planned else {
             let larger = |bytes: &usize| bytes.checked_add(bytes / 32 + 64);
             let needed = std::iter::successors(Some(max_bytes), larger)
-                .find(|&bytes| plan(bytes, false).is_some())
+                .find(|&bytes| plan(bytes, &layout, false).is_some())
                 .unwrap_or(usize::MAX);
             return Err(ReplayError::RowTooLarge {
                 row_bytes: row_bytes(schema),

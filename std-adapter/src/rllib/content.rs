@@ -4,7 +4,7 @@ use std::io::Read;
 
 use super::PayloadError;
 use crate::lz4::FrameReader;
-use crate::{Error, ErrorKind, HeapBlock, text};
+use crate::{Error, ErrorKind, HeapBlock, heap, text};
 
 const TEXT_AT_ONCE: u64 = 64 << 10;
 
@@ -32,7 +32,9 @@ impl<R: Read> Content<R> {
         while self.block.1 == self.block.0.len() {
             let mut rest = &self.piece.0[self.piece.1..];
             if let Some(block) = self.frame.read(&mut rest)? {
-                block.clone_into(&mut self.block.0);
+                self.block.0.clear();
+                heap::reserve(&mut self.block.0, block.len())?;
+                self.block.0.extend_from_slice(block);
                 (self.block.1, self.piece.1) = (0, self.piece.0.len() - rest.len());
             } else if self.base64.is_done {
                 self.piece = Default::default();

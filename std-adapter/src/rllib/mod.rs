@@ -33,7 +33,7 @@ pub use error::PayloadError;
 pub use reader::Reader;
 pub use writer::Writer;
 
-use crate::{Array, ArrayView, Batch, ErrorKind, Limit, Limits, Nested, text};
+use crate::{Array, ArrayView, Batch, ErrorKind, Limits, Nested, text};
 
 /// What the program and the Python package share of NumPy's forms. It may change in any release.
 #[doc(hidden)]
@@ -41,9 +41,6 @@ pub mod adapter {
     pub use super::numpy::{TIME_UNITS, dtype_of, dtype_with, kind_of, type_code};
     pub use super::turn::Turn;
 }
-
-/// More than any array's pickle has besides its data.
-const PICKLE_OVERHEAD: u64 = 4096;
 
 /// What a column of samples holds: an array, or text that may be a packed one.
 #[derive(Debug)]
@@ -59,6 +56,7 @@ pub enum Value {
 /// Packs `array` so that RLlib's `unpack` loads it, under NumPy 1 or 2.
 ///
 /// Unlike RLlib's own, the frame has a content checksum. NumPy has no `bf16`, so that is refused.
+/// No limit applies: an array that is over the default ones needs [`unpack_with_limits`].
 pub fn pack(array: ArrayView<'_>) -> Result<String, PayloadError> {
     let mut writer = Writer::new(Held(Vec::new()), array.dtype(), array.shape())?;
     writer.write_all(array.bytes())?;
@@ -93,24 +91,8 @@ pub fn unpack_with_limits(
     }
     // This grows with the content that really comes, whatever size the pickle states.
     let mut aside = Held(Vec::new());
-    let stored = read_within(payload, limits, |bytes| Ok(aside.write_all(bytes)?))?;
+    let stored = read::array(payload, limits, &mut |bytes| Ok(aside.write_all(bytes)?))?;
     Ok(stored.to_array(&aside.0)?)
-}
-
-/// Reads a payload's array, and hands the pickle's long strings to `keep` while they are in limits.
-fn read_within(
-    payload: impl io::Read,
-    limits: &Limits,
-    mut keep: impl FnMut(&[u8]) -> Result<(), PayloadError>,
-) -> Result<layout::Stored, PayloadError> {
-    let mut kept = 0u64;
-    let stored = read::array(payload, &mut |bytes| {
-        kept += bytes.len() as u64;
-        limits.check(Limit::DecodedBytes, kept.saturating_sub(PICKLE_OVERHEAD))?;
-        keep(bytes)
-    })?;
-    stored.check(limits)?;
-    Ok(stored)
 }
 
 /// Whether `text` starts as something that [`unpack`] reads. Other text, such as `left`, does not.

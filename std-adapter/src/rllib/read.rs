@@ -11,7 +11,7 @@ use super::content::Content;
 use super::layout::Stored;
 use super::numpy::{self, Object};
 use super::opcode::{self, *};
-use crate::ErrorKind;
+use crate::{ErrorKind, Limit, Limits, heap};
 
 /// Several times what an array of the highest rank needs. It bounds the stack and the memo.
 const MOST_OPCODES: usize = 1024;
@@ -23,14 +23,21 @@ const LOOK_AHEAD: u64 = 16 << 20;
 const CUT_SHORT: ErrorKind = ErrorKind::Truncated("a pickle");
 const MISPLACED: ErrorKind = ErrorKind::Corrupt("a pickle's opcode lacks what it works on");
 
+/// More than any array's pickle has besides its data.
+const PICKLE_OVERHEAD: u64 = 4096;
+
 /// Appends bytes to those that have been set aside.
 type SetAside<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), PayloadError>;
 
-/// The array that `payload` describes.
-pub(super) fn array(payload: impl Read, set_aside: SetAside<'_>) -> Result<Stored, PayloadError> {
+/// The array that `payload` describes, if it is within `limits`.
+pub(super) fn array(
+    payload: impl Read,
+    limits: &Limits,
+    set_aside: SetAside<'_>,
+) -> Result<Stored, PayloadError> {
     let (stack, marks, memo) = Default::default();
     let input = Content::new(payload);
-    let mut machine = Machine { input, set_aside, aside: 0, stack, marks, memo };
+    let mut machine = Machine { input, limits, set_aside, aside: 0, stack, marks, memo };
     let result = machine.run();
     if let Err(PayloadError::Unsupported(_)) = result {
         // Damage can look like anything, so the frame's word on it comes first.
@@ -39,11 +46,14 @@ pub(super) fn array(payload: impl Read, set_aside: SetAside<'_>) -> Result<Store
             left -= len as u64;
         }
     }
-    result
+    let stored = result?;
+    stored.check(limits)?;
+    Ok(stored)
 }
 
 struct Machine<'a, R> {
     input: Content<R>,
+    limits: &'a Limits,
     set_aside: SetAside<'a>,
     /// How many bytes have been set aside.
     aside: u64,
@@ -156,9 +166,17 @@ impl<R: Read> Machine<'_, R> {
         }
     }
 
+    /// Refuses to set `len` more bytes aside if they cannot be those of an array within the limit.
+    fn admit(&self, len: u64) -> Result<(), ErrorKind> {
+        let all = self.aside.saturating_add(len).saturating_sub(PICKLE_OVERHEAD);
+        let one = if len > PICKLE_OVERHEAD { len } else { 0 };
+        self.limits.check(Limit::DecodedBytes, all.max(one))
+    }
+
     /// Bytes, after a length of `width` bytes.
     fn bytes(&mut self, width: u64) -> Result<Object, PayloadError> {
         let (start, mut left) = (self.aside, self.number(width)?);
+        self.admit(left)?;
         while left > 0 {
             let part = take(&mut self.input, &mut left)?;
             (self.set_aside)(part)?;
@@ -172,10 +190,13 @@ impl<R: Read> Machine<'_, R> {
         let (start, mut left) = (self.aside, self.number(width)?);
         let (mut name, mut narrowed, mut lead, mut is_latin1) =
             (Vec::new(), Vec::new(), None, true);
+        // No byte is spelled in more than two.
+        self.admit(left / 2)?;
         while left > 0 {
             let part = take(&mut self.input, &mut left)?;
             name.extend(part.iter().take(NAME_BYTES - name.len()));
             narrowed.clear();
+            heap::reserve(&mut narrowed, part.len())?;
             for &byte in part {
                 match (lead.take(), byte) {
                     (None, ..0x80) => narrowed.push(byte),
@@ -186,6 +207,7 @@ impl<R: Read> Machine<'_, R> {
             }
             (self.set_aside)(&narrowed)?;
             self.aside += narrowed.len() as u64;
+            self.admit(0)?;
         }
         let bytes = (is_latin1 && lead.is_none()).then_some(start..self.aside);
         Ok(Object::Text(String::from_utf8_lossy(&name).into(), bytes))

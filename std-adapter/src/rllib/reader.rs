@@ -4,8 +4,8 @@ use std::io::{self, Cursor, Read, Seek, SeekFrom, Take, Write};
 
 use tempfile::SpooledTempFile;
 
-use super::PayloadError;
 use super::layout::{Element, Stored};
+use super::{PayloadError, read};
 use crate::{DType, Limit, Limits};
 
 /// Less than this needs no file. It is a whole number of elements of any dtype.
@@ -50,7 +50,7 @@ impl Reader {
     pub fn new_with_limits(payload: impl Read, limits: &Limits) -> Result<Self, PayloadError> {
         let mut file = SpooledTempFile::new(HELD_BYTES);
         let stored =
-            super::read_within(payload, limits, |bytes| file.write_all(bytes).map_err(in_file))?;
+            read::array(payload, limits, &mut |bytes| file.write_all(bytes).map_err(in_file))?;
         let data = row_major(file, &stored).map_err(in_file)?;
         let (element, shape) = (stored.element, stored.array_shape());
         Ok(Self { element, shape, data, swapped: Cursor::default() })
@@ -93,6 +93,9 @@ fn row_major(mut file: SpooledTempFile, stored: &Stored) -> io::Result<Take<Spoo
 }
 
 fn in_file(error: io::Error) -> PayloadError {
+    if error.kind() == io::ErrorKind::OutOfMemory {
+        return error.into();
+    }
     let folder = std::env::temp_dir();
     let message = format!("cannot use a temporary file in {folder:?}: {error}; set TMPDIR");
     PayloadError::Io(io::Error::new(error.kind(), message))

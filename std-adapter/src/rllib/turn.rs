@@ -2,6 +2,8 @@
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
 
+use crate::heap;
+
 /// The bytes that are read or written in one run, where the shape allows. A tile has at most the
 /// square of this. A power of two would bring a tile's lines to the same sets of the cache.
 const RUN_BYTES: usize = 4000;
@@ -60,8 +62,12 @@ impl Turn {
                 number /= count;
             }
             let tile: Vec<usize> = spans.iter().map(|span| span.len).collect();
-            stored.resize(tile.iter().product(), 0);
-            turned.resize(stored.len(), 0);
+            let len: usize = tile.iter().product();
+            for bytes in [&mut stored, &mut turned] {
+                let room = heap::reserve(bytes, len.saturating_sub(bytes.len()));
+                room.map_err(|error| io::Error::new(io::ErrorKind::OutOfMemory, error))?;
+                bytes.resize(len, 0);
+            }
             for_each_run(&spans, 0, &mut stored, &mut |offset, run| {
                 input.seek(SeekFrom::Start(origin + offset))?;
                 input.read_exact(run)

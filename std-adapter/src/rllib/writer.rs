@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::{PayloadError, write};
 use crate::lz4::{self, BlockSize, FrameOptions, FrameWriter};
-use crate::{DType, ErrorKind, text};
+use crate::{DType, ErrorKind, heap, text};
 
 const BLOCK: usize = BlockSize::KiB64.bytes();
 
@@ -23,7 +23,7 @@ pub struct Writer<W> {
     pending: Vec<u8>,
     /// Room for a block of the frame. It starts with the `carried` bytes that fell short of a group
     /// of three, which base64 cannot yet spell.
-    framed: Vec<u8>,
+    framed: Box<[u8]>,
     carried: usize,
     is_torn: bool,
 }
@@ -32,13 +32,14 @@ impl<W: Write> Writer<W> {
     /// Starts a payload. NumPy has no `bf16`, so that is refused.
     pub fn new(output: W, dtype: DType, shape: &[usize]) -> Result<Self, PayloadError> {
         let expected = super::byte_len(dtype, shape)?;
-        let pending = write::before(dtype, shape, expected)?;
+        let mut pending = write::before(dtype, shape, expected)?;
         let size = expected.checked_add(pending.len() + write::AFTER.len());
         let size = size.ok_or(ErrorKind::Overflow)?;
         let options =
             FrameOptions::new().with_content_checksum(true).with_content_size(size as u64);
-        let (frame, framed) =
-            (FrameWriter::new(options), vec![0; 2 + lz4::frame_bound(size.min(BLOCK), &options)]);
+        heap::reserve(&mut pending, size.min(BLOCK))?;
+        let frame = FrameWriter::new(options);
+        let framed = heap::zeroed(2 + lz4::frame_bound(size.min(BLOCK), &options))?;
         Ok(Self { output, frame, expected, found: 0, pending, framed, carried: 0, is_torn: false })
     }
 

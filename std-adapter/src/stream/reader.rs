@@ -65,8 +65,9 @@ impl<R: Read> Reader<R> {
 
     /// Decodes the next packet into `batch` and gives its stamp, or `None` at the end.
     ///
-    /// The batch's own limits hold too. If the packet is over them, does not fit, or has good
-    /// checksums and yet does not decode, that is an error in either mode, and the next call goes on.
+    /// The batch's own limit on decoded bytes holds too. If the packet is over that, does not fit, or
+    /// has good checksums and yet does not decode, that is an error in either mode, and the next call
+    /// goes on.
     pub fn read_batch(
         &mut self,
         batch: &mut Batch<impl Storage>,

@@ -9,7 +9,7 @@ use batchwire_core::packet::{Draft, PacketKind, Stamp};
 
 use super::error::about;
 use super::{NewFile, StreamError};
-use crate::{BatchView, Packable, Packer};
+use crate::{BatchView, Packable, Packer, heap};
 
 /// Writes each batch as one packet, with one `write_all`.
 ///
@@ -143,7 +143,9 @@ impl<W: Write> Writer<W> {
             let draft = metadata.map_or(draft, |metadata| draft.with_metadata(metadata));
             let len = self.packer.write(batch, draft)?;
             if carried {
-                schema.clone_into(&mut self.schema);
+                self.schema.clear();
+                heap::reserve(&mut self.schema, schema.len())?;
+                self.schema.extend_from_slice(schema);
                 self.since_schema = 0;
             }
             Ok(len)
