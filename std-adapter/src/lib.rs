@@ -26,8 +26,6 @@ mod batch;
 pub mod clock;
 pub mod dealloc;
 pub mod executor;
-#[doc(hidden)]
-pub mod flattened;
 mod heap;
 mod nested;
 mod packable;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint::FilePath};
 
-use crate::packet_limit::PacketLimit;
+use crate::limits::Limits;
 
 /// Packs, records, inspects and converts streams of training samples.
 #[derive(Parser)]
@@ -90,10 +90,10 @@ pub struct Pack {
     /// Leave out this column or array; may be repeated
     #[arg(long, value_name = "NAME")]
     pub exclude: Vec<String>,
-    #[command(flatten)]
-    pub limit: PacketLimit,
     #[command(flatten, next_help_heading = "CSV, where the file does not make it plain")]
     pub csv: Csv,
+    #[command(flatten)]
+    pub limits: Limits,
 }
 
 #[derive(Args)]
@@ -137,7 +137,7 @@ pub struct Unpack {
     #[arg(long)]
     pub stamps: bool,
     #[command(flatten)]
-    pub limit: PacketLimit,
+    pub limits: Limits,
 }
 
 #[derive(Args)]
@@ -154,6 +154,8 @@ pub struct Record {
     /// Add to the end of the output if it exists
     #[arg(long, conflicts_with = "force")]
     pub append: bool,
+    #[command(flatten)]
+    pub limits: Limits,
 }
 
 #[derive(Args)]
@@ -165,7 +167,7 @@ pub struct Inspect {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub limit: PacketLimit,
+    pub limits: Limits,
 }
 
 #[derive(Args)]
@@ -188,7 +190,7 @@ pub struct Stats {
     #[command(flatten)]
     pub choice: Choice,
     #[command(flatten)]
-    pub limit: PacketLimit,
+    pub limits: Limits,
 }
 
 #[derive(Args)]

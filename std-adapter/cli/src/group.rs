@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use batchwire::flattened::{self, Runs};
+use batchwire::adapter::flattened::{self, Runs};
 use batchwire::packet::{Packet, Stamp};
 use batchwire::schema::{FieldKind, Schema};
 

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 
+pub const NO_ROOM: &str = "cannot write a scratch file; set TMPDIR to a folder with more room";
 /// Enough of a file to tell its format by.
 const START_BYTES: u64 = 256;
 
@@ -24,12 +25,12 @@ enum Body {
 
 /// How messages name an input.
 pub fn name(path: &Path) -> String {
-    if path == "-" { "standard input".into() } else { format!("{path:?}") }
+    if path == Path::new("-") { "standard input".into() } else { format!("{path:?}") }
 }
 
 impl Input {
     pub fn open(path: &Path) -> Result<Self> {
-        let mut body = if path == "-" {
+        let mut body = if path == Path::new("-") {
             Body::Pipe(Box::new(io::stdin()))
         } else {
             let file = File::open(path).context("cannot open it")?;

@@ -1,12 +1,14 @@
 //! The `batchwire` program. `docs/cli.md` is its manual.
 
+mod allocator;
 mod args;
 mod commands;
+mod exit;
 mod formats;
 mod group;
 mod input;
+mod limits;
 mod output;
-mod packet_limit;
 mod packing;
 mod selection;
 mod survey;
@@ -20,23 +22,20 @@ use clap::{CommandFactory, Parser};
 
 use args::{Command, Program};
 
-const FAILED: u8 = 1;
-const DAMAGED: u8 = 3;
-const INTERRUPTED: u8 = 130;
-
 fn main() -> ExitCode {
     let Err(error) = run(Program::parse().command) else { return ExitCode::SUCCESS };
     if output::reader_has_left() {
         // As after `| head`: whoever reads has all that they want.
         return ExitCode::SUCCESS;
     }
-    terminal::say(format_args!("error: {error:#}"));
-    ExitCode::from(if error.is::<survey::Damage>() { DAMAGED } else { FAILED })
+    let remedy = limits::remedy(&error).map_or(String::new(), |remedy| format!("; {remedy}"));
+    terminal::say(format_args!("error: {error:#}{remedy}"));
+    ExitCode::from(exit::code_for(&error))
 }
 
 fn run(command: Command) -> Result<()> {
     if !matches!(command, Command::Record(_)) {
-        ctrlc::set_handler(|| output::abandon_and_exit(INTERRUPTED))?;
+        ctrlc::set_handler(|| output::abandon_and_exit(exit::INTERRUPTED))?;
     }
     match command {
         Command::Pack(args) => commands::pack::run(&args),

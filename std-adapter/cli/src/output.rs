@@ -23,6 +23,13 @@ pub fn abandon_and_exit(code: u8) -> ! {
     std::process::exit(code.into())
 }
 
+/// Removes the unfinished file, unless it is in use, perhaps by the caller.
+pub fn try_abandon() {
+    if let Ok(mut file) = UNFINISHED.try_lock() {
+        *file = None;
+    }
+}
+
 /// Whether standard output is a pipe that has been closed at the other end.
 pub fn reader_has_left() -> bool {
     READER_HAS_LEFT.load(Relaxed)
@@ -30,7 +37,7 @@ pub fn reader_has_left() -> bool {
 
 /// Refuses to fill a terminal with bytes that are not text.
 pub fn check_binary(path: &Path) -> Result<()> {
-    let is_terminal = path == "-" && io::stdout().is_terminal();
+    let is_terminal = path == Path::new("-") && io::stdout().is_terminal();
     ensure!(!is_terminal, "the output is not text; name a file, or redirect standard output");
     Ok(())
 }
@@ -44,7 +51,7 @@ pub struct Output {
 
 impl Output {
     pub fn create(path: &Path, force: bool) -> Result<Self> {
-        if path == "-" {
+        if path == Path::new("-") {
             return Ok(Self::stdout());
         }
         let protected = (!force).then(|| path.to_owned());

@@ -5,12 +5,12 @@ use std::io::Write;
 use std::iter::zip;
 
 use anyhow::{Context, Result, ensure};
-use batchwire::adapter::SCALARS_REPEAT;
+use batchwire::adapter::{SCALARS_REPEAT, flattened};
 use batchwire::stream::Writer;
-use batchwire::{ArrayView, Limit, Limits, Nested, flattened};
+use batchwire::{ArrayView, Limit, Nested};
 
 use crate::formats::{self, Column, Table};
-use crate::packet_limit::PacketLimit;
+use crate::limits::Limits;
 use crate::terminal::Progress;
 
 const PACKET_BYTES: usize = 4 << 20;
@@ -31,10 +31,10 @@ pub struct Part {
 }
 
 /// If a row of all `parts` is over the limit, flattens the largest until the others take half of it.
-pub fn flatten<'a>(parts: impl Iterator<Item = &'a mut Part>, limit: PacketLimit) {
+pub fn flatten<'a>(parts: impl Iterator<Item = &'a mut Part>, limits: &Limits) {
     let mut parts: Vec<_> = parts.collect();
     let (mut whole, most) =
-        (parts.iter().map(|part| part.row_bytes() as u128).sum(), limit.bytes() as u128);
+        (parts.iter().map(|part| part.row_bytes() as u128).sum(), limits.packet_bytes() as u128);
     if most >= whole {
         return;
     }
@@ -50,15 +50,15 @@ pub fn flatten<'a>(parts: impl Iterator<Item = &'a mut Part>, limit: PacketLimit
 pub fn write(
     mut parts: Vec<Part>,
     rows: Option<usize>,
-    limit: PacketLimit,
+    limits: &Limits,
     writer: &mut Writer<impl Write>,
 ) -> Result<()> {
     ensure!(parts.iter().any(|part| !part.buffers.is_empty()), "the input has no field to pack");
-    parts.iter().try_for_each(|part| part.check(limit).context(part.origin.clone()))?;
+    parts.iter().try_for_each(|part| part.check(limits).context(part.origin.clone()))?;
     let total = sum(&parts, |part| part.row_bytes().saturating_mul(part.rows_left));
     let (mut progress, mut done) = (Progress::new("packing", total as u64), 0);
     let has_scalars = parts.iter().any(|part| part.table.rows.is_none());
-    let usual = PACKET_BYTES.min(limit.bytes() / 4);
+    let usual = PACKET_BYTES.min(limits.packet_bytes() / 4);
     let mut packets_in_row = 1;
     for before in 0u64.. {
         let next_row = |part: &Part| if part.rows_left > 0 { part.row_bytes() } else { 0 };
@@ -74,7 +74,11 @@ pub fn write(
         };
         parts.iter_mut().for_each(|part| part.plan(rows, packets_in_row));
         let bytes = sum(&parts, |part| part.bytes_of(part.row_bytes()));
-        ensure!(bytes <= limit.bytes(), "a packet of {rows} rows {}", limit.refusal(bytes as u64));
+        ensure!(
+            bytes <= limits.packet_bytes(),
+            "a packet of {rows} rows {}",
+            limits.refusal(bytes as u64)
+        );
         let mut batch = Nested::None;
         for part in &mut parts {
             part.read().with_context(|| part.origin.clone())?;
@@ -125,13 +129,13 @@ impl Part {
         self.table.columns.iter().map(Column::row_bytes).fold(0, usize::saturating_add)
     }
 
-    fn check(&self, limit: PacketLimit) -> Result<()> {
+    fn check(&self, limits: &Limits) -> Result<()> {
         let bytes = if self.rows_left > 0 { self.table.record_bytes } else { 0 };
-        ensure!(bytes <= limit.bytes(), "one record {}", limit.refusal(bytes as u64));
+        ensure!(bytes <= limits.packet_bytes(), "one record {}", limits.refusal(bytes as u64));
         // The packer would not see the rank of a field that is flattened.
         let ranks = self.table.columns.iter().map(|column| column.row_shape.len() + 1);
         let rank = ranks.max().filter(|_| self.is_flattened).unwrap_or(0);
-        Ok(Limits::DEFAULT.check(Limit::Rank, rank as u64).map_err(batchwire::Error::from)?)
+        Ok(limits.all().check(Limit::Rank, rank as u64).map_err(batchwire::Error::from)?)
     }
 
     /// Starts up to `rows` more, and settles how many records the next packet has.

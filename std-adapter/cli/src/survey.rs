@@ -6,13 +6,14 @@ use std::io::BufWriter;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use batchwire::adapter::flattened;
 use batchwire::stream::{Event, Incident, Mode, Notice, Reader, Report, StreamError, Writer};
-use batchwire::{ErrorKind, Limit, flattened};
+use batchwire::{ErrorKind, Limit, Packer};
 
 use crate::formats::{Content, payload};
 use crate::group::Group;
 use crate::input::{self, Input, Region};
-use crate::packet_limit::PacketLimit;
+use crate::limits::{self, Limits};
 use crate::packing::{self, Part};
 use crate::terminal::{self, Progress};
 
@@ -34,7 +35,7 @@ impl std::error::Error for Damage {}
 pub struct Survey {
     stream: Region,
     mode: Mode,
-    pub limit: PacketLimit,
+    pub limits: Limits,
     pub report: Report,
     pub sources: Vec<(u32, Report)>,
     /// In order of first appearance.
@@ -49,19 +50,19 @@ pub fn is_loss(incident: Incident) -> bool {
 }
 
 impl Survey {
-    pub fn of(path: &Path, mode: Mode, limit: PacketLimit) -> Result<Self> {
-        Self::make(path, mode, limit).with_context(|| input::name(path))
+    pub fn of(path: &Path, mode: Mode, limits: &Limits) -> Result<Self> {
+        Self::make(path, mode, limits).with_context(|| input::name(path))
     }
 
-    fn make(path: &Path, mode: Mode, limit: PacketLimit) -> Result<Self> {
+    fn make(path: &Path, mode: Mode, limits: &Limits) -> Result<Self> {
         let input = Input::open(path)?;
         let content = Content::of(input.start());
         let stream = match content {
-            Content::Payload => repack(input, limit)?,
+            Content::Payload => repack(input, limits)?,
             Content::TextStream => {
                 let mut file = BufWriter::new(input::scratch_file()?);
                 payload::decode_packets(input, &mut file)?;
-                Region::whole(file.into_inner().context("cannot write a scratch file")?)?
+                Region::whole(file.into_inner().context(input::NO_ROOM)?)?
             }
             Content::Npy | Content::Npz | Content::Safetensors => {
                 bail!("it is {content}, not a stream; `batchwire pack` makes a stream of it")
@@ -70,10 +71,10 @@ impl Survey {
         };
         let (mut groups, mut places) = (Vec::new(), HashMap::new());
         let (mut first_notices, mut notices) = (Vec::new(), 0);
-        let reader = walk(&stream, mode, limit, "checking", |event| {
+        let reader = walk(&stream, mode, limits, "checking", |event| {
             match event {
                 Event::Notice(notice) => {
-                    check_skipped(notice, limit)?;
+                    check_skipped(notice, limits)?;
                     first_notices.extend((first_notices.len() < LISTED).then_some(notice));
                     notices += 1;
                 }
@@ -91,9 +92,8 @@ impl Survey {
         });
         if let (Err(error), Content::Other) = (&reader, content) {
             // Whether this is a stream at all shows only further on.
-            let mut rest = Reader::new(stream.clone())
-                .with_mode(Mode::Salvage)
-                .with_limits(limit.for_readers());
+            let mut rest =
+                Reader::new(stream.clone()).with_mode(Mode::Salvage).with_limits(limits.all());
             let is_stream = !error.is::<Damage>() || rest.next_packet()?.is_some();
             ensure!(is_stream || rest.sources().next().is_some(), NOT_A_STREAM);
         }
@@ -109,7 +109,16 @@ impl Survey {
         {
             bail!(Damage(batchwire::Error::from(flattened::NOT_WHOLE).at(offset)));
         }
-        Ok(Self { stream, mode, limit, report, sources, groups, first_notices, notices })
+        Ok(Self {
+            stream,
+            mode,
+            limits: limits.clone(),
+            report,
+            sources,
+            groups,
+            first_notices,
+            notices,
+        })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -122,7 +131,7 @@ impl Survey {
         doing: &'static str,
         each: impl FnMut(Event<'_>) -> Result<()>,
     ) -> Result<()> {
-        let reader = walk(&self.stream, self.mode, self.limit, doing, each)?;
+        let reader = walk(&self.stream, self.mode, &self.limits, doing, each)?;
         ensure!(reader.report() == self.report, "the input changed while it was being read");
         Ok(())
     }
@@ -150,40 +159,49 @@ impl Survey {
 const NOT_A_STREAM: &str = "it holds no packet: it is neither a stream nor an RLlib payload";
 
 /// A payload as a stream, in a scratch file.
-fn repack(input: Input, limit: PacketLimit) -> Result<Region> {
+fn repack(input: Input, limits: &Limits) -> Result<Region> {
     let mut parts = vec![Part::new("its array".into(), payload::read(input)?)];
-    packing::flatten(parts.iter_mut(), limit);
-    let mut writer = Writer::whole(input::scratch_file()?)?;
-    let written = packing::write(parts, None, limit, &mut writer);
+    packing::flatten(parts.iter_mut(), limits);
+    let packer = Packer::new().with_limits(limits.all());
+    let mut writer = Writer::whole(input::scratch_file()?)?.with_packer(packer);
+    let written = packing::write(parts, None, limits, &mut writer);
     let file = written.and_then(|()| Ok(writer.finish()?));
-    Ok(Region::whole(
-        file.context("cannot write a scratch file; set TMPDIR to a folder with more room")?,
-    )?)
+    let file = file.map_err(|error| match error.downcast_ref() {
+        Some(StreamError::Io(_)) => error.context(input::NO_ROOM),
+        _ => error,
+    });
+    Ok(Region::whole(file?)?)
 }
 
-/// A packet that is only too large is not damaged, and is not to be salvaged around.
-fn check_size(cause: ErrorKind, offset: u64, limit: PacketLimit) -> Result<()> {
-    match cause {
-        ErrorKind::LimitExceeded { limit: Limit::PacketBytes, found, .. }
-            if PacketLimit::can_allow(found) =>
-        {
-            bail!("the packet at byte {offset} {}", limit.refusal(found))
+/// A packet that is only over a limit is not damaged, and is not to be salvaged around.
+fn check_limits(error: &batchwire::Error, limits: &Limits) -> Result<()> {
+    match error.kind() {
+        ErrorKind::LimitExceeded { limit: Limit::PacketBytes, found, .. } => {
+            // Noise can pass a header's check, and then states any length. The damage that is
+            // reported for a larger one names the limit too.
+            let is_likely = found <= batchwire::Limits::DEFAULT.get(Limit::PacketBytes) as u64;
+            let offset = error.offset().unwrap_or(0);
+            ensure!(!is_likely, "the packet at byte {offset} {}", limits.refusal(found));
         }
-        _ => Ok(()),
+        cause => ensure!(!limits::can_allow(cause), error.clone()),
     }
+    Ok(())
 }
 
-fn check_skipped(notice: Notice, limit: PacketLimit) -> Result<()> {
-    if let Incident::Skipped { bytes, cause } | Incident::Damaged { bytes, cause } = notice.incident
-    {
-        check_size(cause, notice.offset, limit)?;
-        // A reader gives only the first cause for a run of bytes.
-        if bytes > limit.bytes_read() as u64 {
-            terminal::say(format_args!(
-                "note: the damage at byte {} may hide a packet that is over {limit}; see --packet-limit",
-                notice.offset
-            ));
-        }
+fn check_skipped(notice: Notice, limits: &Limits) -> Result<()> {
+    let (bytes, cause) = match notice.incident {
+        Incident::Skipped { bytes, cause } | Incident::Damaged { bytes, cause } => (bytes, cause),
+        Incident::Unreadable(cause) => (0, cause),
+        _ => return Ok(()),
+    };
+    check_limits(&batchwire::Error::from(cause).at(notice.offset), limits)?;
+    // A reader gives only the first cause for a run of bytes.
+    if bytes > limits.packet_bytes_read() as u64 {
+        terminal::say(format_args!(
+            "note: the damage at byte {} may hide a packet that is over {}; see --packet-limit",
+            notice.offset,
+            limits.on_a_packet()
+        ));
     }
     Ok(())
 }
@@ -191,12 +209,12 @@ fn check_skipped(notice: Notice, limit: PacketLimit) -> Result<()> {
 fn walk(
     stream: &Region,
     mode: Mode,
-    limit: PacketLimit,
+    limits: &Limits,
     doing: &'static str,
     mut each: impl FnMut(Event<'_>) -> Result<()>,
 ) -> Result<Reader<Region>> {
     let mut progress = Progress::new(doing, stream.len());
-    let mut reader = Reader::new(stream.clone()).with_mode(mode).with_limits(limit.for_readers());
+    let mut reader = Reader::new(stream.clone()).with_mode(mode).with_limits(limits.all());
     loop {
         match reader.next_event() {
             Ok(Some(event)) => {
@@ -207,7 +225,7 @@ fn walk(
             }
             Ok(None) => return Ok(reader),
             Err(StreamError::Data(error)) if mode == Mode::Strict => {
-                check_size(error.kind(), error.offset().unwrap_or(0), limit)?;
+                check_limits(&error, limits)?;
                 ensure!(!matches!(error.kind(), ErrorKind::OutOfMemory(_)), error);
                 bail!(Damage(error))
             }

@@ -16,7 +16,7 @@ fn load(repeats: &[bool]) -> (FieldKind, Vec<u8>, Vec<u8>) {
     for (n, &repeats) in (0u8..).zip(repeats) {
         let row = [n];
         let value = [("row", ArrayView::vector(&row)), ("number", ArrayView::number(&n))];
-        let metadata: &[u8] = if repeats { b"0-d values repeat" } else { b"other" };
+        let metadata: &[u8] = if repeats { b"0-d values repeat 1" } else { b"other" };
         writer.write_with_metadata(&value, metadata).unwrap();
     }
     let stream = writer.finish().unwrap();
@@ -24,7 +24,7 @@ fn load(repeats: &[bool]) -> (FieldKind, Vec<u8>, Vec<u8>) {
     while let Some(packet) = reader.next_packet().unwrap() {
         gathered.push(&packet).unwrap();
     }
-    let inputs = gathered.inputs(&Limits::DEFAULT).unwrap();
+    let (inputs, _) = gathered.inputs(&Limits::DEFAULT).unwrap();
     let plan = plan(&inputs, Purpose::Load);
     let (schema, rows) = plan.outline();
     let (kind, rows) = (schema.find("number").unwrap().1.kind(), rows.collect::<Vec<_>>());

@@ -13,7 +13,7 @@ use crate::survey::Survey;
 use crate::terminal;
 
 pub fn run(args: &Inspect) -> Result<()> {
-    let survey = Survey::of(&args.input, Mode::Salvage, args.limit)?;
+    let survey = Survey::of(&args.input, Mode::Salvage, &args.limits)?;
     let mut out = Output::stdout();
     if args.json { write_json(&survey, &mut out) } else { write_text(&survey, &mut out) }?;
     out.commit()
@@ -104,13 +104,13 @@ fn write_json(survey: &Survey, out: &mut Output) -> Result<()> {
     };
     let source = |(id, report): &(u32, Report)| {
         let schemas = Value::from_iter(groups_of(survey, *id).map(schema));
-        json!({"id": id, "totals": totals(report), "schemas": schemas})
+        json!({"id": id, "report": counts(report), "schemas": schemas})
     };
     let summary = json!({
         "bytes": survey.bytes(),
         "decoded_bytes": decoded(survey),
         "ratio": ratio(decoded(survey), survey.bytes()),
-        "totals": totals(&survey.report),
+        "report": counts(&survey.report),
         "sources": Value::from_iter(survey.sources.iter().map(source)),
     });
     let summary = terminal::json(&summary);
@@ -122,7 +122,7 @@ fn write_json(survey: &Survey, out: &mut Output) -> Result<()> {
     Ok(writeln!(out, "]}}")?)
 }
 
-pub fn totals(report: &Report) -> Value {
+pub fn counts(report: &Report) -> Value {
     json!({
         "lossless": report.is_lossless(),
         "packets": report.packets,

@@ -4,9 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use batchwire::stream::Writer;
-use batchwire::{Filter, Limit, Limits, Packer};
+use batchwire::{Filter, Limit, Packer};
 
 use crate::args::{self, Pack};
+use crate::exit::Misuse;
 use crate::formats::{Column, Content, Exclusions, csv, npy, npz, payload, safetensors};
 use crate::input::{self, Input};
 use crate::output::{self, Output};
@@ -15,7 +16,7 @@ use crate::terminal;
 
 pub fn run(args: &Pack) -> Result<()> {
     let from_stdin = args.inputs.iter().filter(|path| *path == Path::new("-")).count();
-    ensure!(from_stdin <= 1, "standard input can be read only once");
+    ensure!(from_stdin <= 1, Misuse("standard input can be read only once"));
     output::check_binary(&args.output.path)?;
     let filter = match args.filter {
         args::Filter::Auto => Filter::Auto,
@@ -24,18 +25,18 @@ pub fn run(args: &Pack) -> Result<()> {
         args::Filter::Sensor => Filter::Sensor,
     };
     let output = Output::create(&args.output.path, args.output.force)?;
-    let packer = Packer::new().with_filter(filter);
+    let packer = Packer::new().with_filter(filter).with_limits(args.limits.all());
     let mut writer = Writer::whole(output)?.with_packer(packer);
     let exclusions = Exclusions::new(&args.exclude);
     let mut is_first = true;
     let mut write = |mut parts: Vec<Part>| {
         // An array with no rows must still have the schema of those that follow it.
         let counts = |part: &&mut Part| args.concat || part.table.rows != Some(0);
-        packing::flatten(parts.iter_mut().filter(counts), args.limit);
+        packing::flatten(parts.iter_mut().filter(counts), &args.limits);
         if std::mem::take(&mut is_first) {
             note_flattened(&parts, args);
         }
-        packing::write(parts, args.rows.map(Into::into), args.limit, &mut writer)
+        packing::write(parts, args.rows.map(Into::into), &args.limits, &mut writer)
     };
     if args.concat {
         concat(args, &exclusions, write)?;
@@ -53,7 +54,7 @@ fn note_flattened(parts: &[Part], args: &Pack) {
         terminal::say(format_args!(
             "note: one row is over {}, so {names:?} is stored flattened. `batchwire unpack` gives \
              its shape back, and other readers get a dict; see --packet-limit",
-            args.limit
+            args.limits.on_a_packet()
         ));
     }
 }
@@ -79,8 +80,8 @@ fn side_by_side(args: &Pack, exclusions: &Exclusions<'_>) -> Result<Vec<Part>> {
                 }
             }
             parts.push(part);
-            let (found, most) = (parts.len(), Limits::DEFAULT.get(Limit::Fields));
-            ensure!(found <= most, "the inputs are over the limit of {most} fields; see --concat");
+            let checked = args.limits.all().check(Limit::Fields, parts.len() as u64);
+            checked.map_err(batchwire::Error::from).context("side by side, with no --concat")?;
         }
     }
     exclusions.check_all_met()?;
@@ -138,7 +139,7 @@ fn concat(
     }
     if !tables_of_text.is_empty() {
         // Read as one, so that a column has one type in them all.
-        let table = csv::read(tables_of_text, &args.csv, exclusions)?;
+        let table = csv::read(tables_of_text, &args.csv, exclusions, &args.limits.all())?;
         exclusions.check_all_met()?;
         write(vec![Part::new("the input".into(), table)])?;
     }
@@ -153,15 +154,18 @@ fn load(path: &Path, input: Input, args: &Pack, exclusions: &Exclusions<'_>) -> 
     let name = input::name(path);
     let tables = || match Content::of(input.start()) {
         Content::Npy => Ok(vec![npy::read(input.into_sequence(), Vec::new(), exclusions)?]),
-        Content::Npz => npz::read(input.into_region()?, exclusions),
+        Content::Npz => npz::read(input.into_region()?, exclusions, &args.limits.all()),
         Content::Safetensors => safetensors::read(input.into_region()?, exclusions),
         Content::Payload => Ok(vec![payload::read(input)?]),
         Content::Stream | Content::TextStream => {
             bail!("it is a stream already; `batchwire unpack` reads it")
         }
-        Content::Other => {
-            Ok(vec![csv::read(vec![(name.clone(), input.into_region()?)], &args.csv, exclusions)?])
-        }
+        Content::Other => Ok(vec![csv::read(
+            vec![(name.clone(), input.into_region()?)],
+            &args.csv,
+            exclusions,
+            &args.limits.all(),
+        )?]),
     };
     let tables = tables().context(name.clone())?;
     Ok(tables.into_iter().map(|table| Part::new(name.clone(), table)).collect())

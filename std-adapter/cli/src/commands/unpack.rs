@@ -1,10 +1,11 @@
 //! `batchwire unpack`.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use batchwire::stream::Mode;
 use clap::ValueEnum;
 
 use crate::args::{Format, Unpack};
+use crate::exit::Misuse;
 use crate::formats::{csv, npy, npz, payload, safetensors};
 use crate::output::{self, Output};
 use crate::selection::Selection;
@@ -13,15 +14,15 @@ use crate::survey::Survey;
 pub fn run(args: &Unpack) -> Result<()> {
     let path = &args.output.path;
     let by_extension = || Format::from_str(path.extension()?.to_str()?, true).ok();
-    let format = args.format.or_else(by_extension).context(
+    let format = args.format.or_else(by_extension).ok_or(Misuse(
         "the output needs --format, or a name that ends in .npy, .npz, .safetensors, .csv, .tsv or .b64",
-    )?;
+    ))?;
     if matches!(format, Format::Npy | Format::Npz | Format::Safetensors) {
         output::check_binary(path)?;
     }
     let mut output = Output::create(path, args.output.force)?;
     let mode = if args.salvage { Mode::Salvage } else { Mode::Strict };
-    let survey = Survey::of(&args.input, mode, args.limit)?;
+    let survey = Survey::of(&args.input, mode, &args.limits)?;
     survey.report_losses();
     let selection = Selection::new(&survey, &args.choice, args.stamps)?;
     if matches!(format, Format::Npy | Format::B64) {

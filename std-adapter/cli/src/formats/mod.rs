@@ -11,7 +11,7 @@ mod table;
 
 use std::fmt;
 
-use batchwire::{rllib, text};
+use batchwire::{adapter, rllib, text};
 
 pub use column::{Column, check_distinct};
 pub use element::Element;
@@ -33,9 +33,9 @@ pub enum Content {
 impl Content {
     pub fn of(start: &[u8]) -> Self {
         match start {
-            [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => Self::Npy,
+            _ if start.starts_with(npy::MAGIC) => Self::Npy,
             [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::Npz,
-            [0x5b, 0x2a, 0x4d, 0x18, ..] => Self::Stream,
+            _ if adapter::is_packet(start) => Self::Stream,
             [_, _, _, _, 0, 0, 0, 0, b'{', b'"' | b'}' | b' ' | b'\n', ..] => Self::Safetensors,
             _ => match payload::without_bom(start) {
                 start if text::is_packet(&start) => Self::TextStream,

@@ -14,7 +14,7 @@ use crate::input::{Region, Sequence};
 use crate::selection::Selection;
 use crate::terminal;
 
-pub fn read(file: Region, exclusions: &Exclusions<'_>) -> Result<Vec<Table>> {
+pub fn read(file: Region, exclusions: &Exclusions<'_>, limits: &Limits) -> Result<Vec<Table>> {
     let mut archive = ZipArchive::new(BufReader::new(file.clone()))?;
     let mut tables = Vec::new();
     for index in 0..archive.len() {
@@ -26,8 +26,7 @@ pub fn read(file: Region, exclusions: &Exclusions<'_>) -> Result<Vec<Table>> {
         }
         ensure!(name != "[Content_Types].xml", "it is a spreadsheet or a document; save it as CSV");
         ensure!(!entry.encrypted(), "{name:?} is encrypted");
-        let most = Limits::DEFAULT.get(Limit::Fields);
-        ensure!(tables.len() < most, "its arrays are over the limit of {most} fields");
+        limits.check(Limit::Fields, tables.len() as u64 + 1).map_err(batchwire::Error::from)?;
         // The entries are read side by side, so each has a reader of its own.
         let start = entry.data_start().context("an entry has no data")?;
         let stored = file.part(start, entry.compressed_size());

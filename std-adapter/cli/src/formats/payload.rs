@@ -8,7 +8,7 @@ use batchwire::{rllib, text};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::{Column, Table};
-use crate::input::{Input, Sequence};
+use crate::input::{Input, NO_ROOM, Sequence};
 use crate::selection::Selection;
 use crate::terminal::Progress;
 
@@ -34,7 +34,7 @@ pub fn decode_packets(input: Input, out: &mut impl Write) -> Result<()> {
     let mut decode = |symbols: &mut Vec<u8>, line| -> Result<()> {
         let bytes = text::decode(symbols.drain(..)).ok();
         let bytes = bytes.with_context(|| format!("line {line}: the base64 ends wrongly"))?;
-        out.write_all(&bytes).context("cannot write a scratch file")
+        out.write_all(&bytes).context(NO_ROOM)
     };
     for byte in BufReader::new(input).bytes() {
         let byte = byte?;

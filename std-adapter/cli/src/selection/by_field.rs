@@ -34,8 +34,7 @@ impl Selection<'_> {
             let (Ok(place), Some(scratch)) = (place, &mut scratch) else {
                 return Ok(out.write_all(block.bytes)?);
             };
-            (waiting[place].add(block.bytes, share, scratch))
-                .context("cannot write a scratch file; set TMPDIR to a folder with more room")
+            (waiting[place].add(block.bytes, share, scratch)).context(input::NO_ROOM)
         })?;
         let Some(mut scratch) = scratch else { return Ok(()) };
         waiting.sort_by_key(|place| later.iter().position(|&field| field == place.field));

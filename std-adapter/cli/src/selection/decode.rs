@@ -132,11 +132,11 @@ impl Selection<'_> {
         }
         let largest = self.groups.iter().map(|group| group.largest).max().unwrap_or(0);
         let bytes = chosen.map(Chosen::byte_len).fold(0, u64::saturating_add).min(largest);
-        let limit = self.survey.limit;
+        let limits = &self.survey.limits;
         ensure!(
-            bytes <= limit.bytes_read() as u64,
+            bytes <= limits.packet_bytes_read() as u64,
             "once decoded, a packet {}",
-            limit.refusal(bytes)
+            limits.refusal(bytes)
         );
         Ok(())
     }

@@ -82,7 +82,7 @@ impl<'a> Selection<'a> {
         let leader = self.fields.iter().find(|field| field.has_rows).or(self.fields.first());
         let &Chosen { rows, place, has_rows, .. } = leader.context("the stream has no field")?;
         // Rows with no elements cost a packet nothing, so it may have any number.
-        let most = packets.saturating_mul(self.survey.limit.bytes() as u64);
+        let most = packets.saturating_mul(self.survey.limits.packet_bytes() as u64);
         ensure!(rows <= most, "{rows} rows are over the limit of {most} for their stamps");
         let columns = STAMP_COLUMNS.map(|(name, part)| {
             let column = Column::new(vec![name.into()], DType::U64, Vec::new());

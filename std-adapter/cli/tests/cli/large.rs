@@ -36,7 +36,7 @@ mod memory {
         run("pack in.npy -o a.bwire").exits(0, &["flattened", "64 MiB"]);
         let report = run("inspect a.bwire --json").json();
         let field = &report["sources"][0]["schemas"][0]["fields"][0];
-        assert_eq!(json!([report["totals"]["rows"], field["rows"]]), json!([1, 1]));
+        assert_eq!(json!([report["report"]["rows"], field["rows"]]), json!([1, 1]));
         assert_eq!(field["row_shape"], json!([9000, 8000]));
         let sum: u64 = data.iter().map(|&byte| u64::from(byte)).sum();
         assert_eq!(run("stats a.bwire --json").json()["fields"][0]["sum"], sum);

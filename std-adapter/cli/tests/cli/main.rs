@@ -1,11 +1,24 @@
 //! Runs the program as a user does. `tests/cli/interop.py` checks it against NumPy.
 
+#[path = "../../src/args.rs"]
+#[allow(dead_code, reason = "only the grammar is looked at")]
+mod args;
+#[path = "../../src/limits.rs"]
+#[allow(dead_code, reason = "it is part of that grammar")]
+mod limits;
+
 mod arrays;
 mod csv;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod failures;
 mod folder;
 mod large;
+#[cfg(target_os = "linux")]
+mod manual;
 mod outputs;
 #[cfg(target_os = "linux")]
 mod record;
+mod refusals;
 mod reports;
 mod streams;
+mod surface;

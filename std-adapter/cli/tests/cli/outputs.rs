@@ -51,13 +51,18 @@ fn a_reader_that_stops_early_is_no_failure() {
 }
 
 #[test]
-fn each_command_has_examples_and_completions_and_a_wrong_line_exits_with_2() {
-    let folder = Folder::new();
-    for command in ["pack", "unpack", "record", "inspect", "stats"] {
-        let help = folder.run(&format!("{command} --help")).text();
-        assert!(help.contains(&format!("Examples:\n  batchwire {command} ")), "{help}");
+fn completions_know_the_flags() {
+    assert!(Folder::new().run("completions bash").text().contains("--salvage"));
+}
+
+#[test]
+fn a_wrong_command_line_exits_with_2() {
+    for (line, cause) in [
+        ("pack a.npy --rows 0 -o a.bwire", "--rows"),
+        ("pack - - -o a.bwire", "only once"),
+        ("unpack a.bwire -o a.xlsx", "--format"),
+        ("stats a.bwire --json --plot -", "standard output"),
+    ] {
+        Folder::new().run(line).exits(2, &[cause]);
     }
-    assert!(folder.run("completions bash").text().contains("--salvage"));
-    folder.run("pack a.npy --rows 0 -o a.bwire").exits(2, &["--rows"]);
-    folder.run("unpack a.bwire -o a.xlsx").fails(&["--format"]);
 }

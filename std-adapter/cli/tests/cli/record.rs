@@ -7,7 +7,7 @@ use rustix::pty::{self, OpenptFlags};
 use crate::folder::{Folder, interrupt, packets, wait_until};
 
 /// Puts a new pseudo-terminal at `port`, and gives its other end.
-fn plug_in(folder: &Folder) -> File {
+pub fn plug_in(folder: &Folder) -> File {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let device = pty::openpt(flags).unwrap();
     pty::unlockpt(&device).unwrap();
@@ -25,10 +25,10 @@ fn wait_for_news(folder: &Folder, news: &str) {
 }
 
 /// A recorder runs until it is stopped, so a test that fails must stop it too.
-struct Recorder(Child);
+pub struct Recorder(pub Child);
 
 impl Recorder {
-    fn start(folder: &Folder, line: &str, stderr: impl Into<Stdio>) -> Self {
+    pub fn start(folder: &Folder, line: &str, stderr: impl Into<Stdio>) -> Self {
         Self(folder.command(line).env("TERM", "xterm").stderr(stderr).spawn().unwrap())
     }
 }

@@ -38,10 +38,12 @@ pub fn open(name: &str, baud: u32) -> Result<Link> {
 
 impl Link {
     /// The channel closes when the input ends, or the recording is stopped.
-    pub fn start(self) -> Receiver<Arrival> {
+    pub fn start(self) -> Result<Receiver<Arrival>> {
         let (sender, receiver) = mpsc::sync_channel(QUEUED_READS);
-        thread::spawn(move || self.forward(&sender));
-        receiver
+        thread::Builder::new()
+            .spawn(move || self.forward(&sender))
+            .context("cannot start a thread")?;
+        Ok(receiver)
     }
 
     fn forward(mut self, sender: &SyncSender<Arrival>) -> Result<(), SendError<Arrival>> {

@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use batchwire::stream::{Mode, Reader, Report, StreamError};
-use batchwire::{Limit, Limits};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 
 use crate::args::Record;
@@ -21,8 +20,6 @@ use link::Arrival;
 use sink::Sink;
 
 const REFRESH: Duration = Duration::from_millis(500);
-/// Noise can pass a header's check, and state any length. This bounds what is held for it.
-const LARGEST_PACKET: usize = 64 << 20;
 
 static STOPPING: AtomicBool = AtomicBool::new(false);
 
@@ -34,11 +31,10 @@ pub fn run(args: &Record) -> Result<()> {
     let sink = RefCell::new(Sink::create(args)?);
     let line = ProgressBar::no_length().with_style(ProgressStyle::with_template("{wide_msg}")?);
     let saved = Cell::new(0);
-    let arrivals = link.start();
+    let arrivals = link.start()?;
     let saver =
         Saver { arrivals, sink: &sink, unread: io::Cursor::default(), saved: &saved, line: &line };
-    let limits = Limits::DEFAULT.with(Limit::PacketBytes, LARGEST_PACKET);
-    let mut reader = Reader::new(saver).with_mode(Mode::Salvage).with_limits(limits);
+    let mut reader = Reader::new(saver).with_mode(Mode::Salvage).with_limits(args.limits.all());
 
     let (mut decoded, mut shown) = (0, (Instant::now(), 0, 0));
     let outcome = loop {

@@ -5,16 +5,15 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use batchwire::stream::NewFile;
 
 use crate::args::Record;
-use crate::output::Stdout;
+use crate::output::{Output, Stdout};
 
 pub enum Sink {
     Stdout,
     File(File),
     /// What will replace an old file, once a packet shows that the port and its speed are right.
-    Waiting(NewFile, PathBuf),
+    Waiting(Output, PathBuf),
 }
 
 impl Sink {
@@ -26,7 +25,7 @@ impl Sink {
             (_, true) if path.is_file() => {
                 // The new file takes the old one's permissions, and must allow this later.
                 reopen(path)?;
-                return Ok(Self::Waiting(NewFile::create(path)?, path.clone()));
+                return Ok(Self::Waiting(Output::create(path, true)?, path.clone()));
             }
             (_, true) => File::create(path),
             _ => File::create_new(path),

@@ -6,12 +6,13 @@ mod summary;
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use batchwire::stream::Mode;
 use serde_json::{Value, json};
 
 use super::inspect;
 use crate::args::Stats;
+use crate::exit::Misuse;
 use crate::output::Output;
 use crate::selection::{Block, Chosen, Selection, Step};
 use crate::survey::{self, Survey};
@@ -33,8 +34,10 @@ struct Figures<'a> {
 }
 
 pub fn run(args: &Stats) -> Result<()> {
+    let only_plots = args.plot.as_deref() == Some(Path::new("-"));
+    ensure!(!(only_plots && args.json), Misuse("--json and the plot cannot share standard output"));
     let picture = args.plot.as_ref().map(|path| Output::create(path, args.force)).transpose()?;
-    let survey = Survey::of(&args.input, Mode::Salvage, args.limit)?;
+    let survey = Survey::of(&args.input, Mode::Salvage, &args.limits)?;
     survey.report_losses();
     let selection = Selection::new(&survey, &args.choice, false)?;
     let window = args.window.map_or(u64::MAX, Into::into);
@@ -58,13 +61,13 @@ pub fn run(args: &Stats) -> Result<()> {
         plot.write(&mut picture)?;
         picture.commit()?;
     }
-    if args.plot.as_deref() == Some(Path::new("-")) {
+    if only_plots {
         return Ok(());
     }
     let mut out = Output::stdout();
     if args.json {
         let fields = Value::from_iter(figures.iter().map(Figures::to_json));
-        let all = json!({"fields": fields, "window": args.window, "totals": inspect::totals(&survey.report)});
+        let all = json!({"fields": fields, "window": args.window, "report": inspect::counts(&survey.report)});
         writeln!(out, "{}", terminal::json(&all))?;
     } else {
         let mut rows = vec![

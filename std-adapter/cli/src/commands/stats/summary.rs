@@ -1,7 +1,7 @@
 //! The figures of one channel. Those of integers are exact.
 
 use batchwire::DType;
-use batchwire_core::stats::adapter::Compensated;
+use batchwire_core::stats::adapter::{Compensated, non_finite_name};
 use half::{bf16, f16};
 use serde_json::{Value, json};
 
@@ -164,11 +164,6 @@ fn every<const N: usize>(bytes: &[u8], step: usize) -> impl ExactSizeIterator<It
 fn number(element: Element) -> Value {
     let whole =
         if let Element::Int(value) = element { serde_json::Number::from_i128(value) } else { None };
-    match (whole, element.to_f64()) {
-        (Some(whole), _) => whole.into(),
-        (_, f64::INFINITY) => "Infinity".into(),
-        (_, f64::NEG_INFINITY) => "-Infinity".into(),
-        (_, value) if value.is_nan() => "NaN".into(),
-        (_, value) => value.into(),
-    }
+    let float = element.to_f64();
+    whole.map_or_else(|| non_finite_name(float).map_or(float.into(), Value::from), Value::from)
 }

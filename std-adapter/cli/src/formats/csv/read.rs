@@ -32,6 +32,7 @@ pub fn read(
     files: Vec<(String, Region)>,
     options: &Csv,
     exclusions: &Exclusions<'_>,
+    limits: &Limits,
 ) -> Result<Table> {
     let (mut wanted, mut parts, mut count) = (Vec::new(), VecDeque::<(Region, Layout)>::new(), 0);
     let (is_alone, mut wants_last_column) = (files.len() == 1, true);
@@ -52,7 +53,7 @@ pub fn read(
                     )
                 }
                 Some(_) => {}
-                None => wanted = want(&layout.names, exclusions)?,
+                None => wanted = want(&layout.names, exclusions, limits)?,
             }
             wants_last_column =
                 wanted.last().is_some_and(|last| last.place + 1 == layout.names.len());
@@ -81,10 +82,11 @@ pub fn read(
     Ok(Table { columns, rows: Some(count), records_in_row: 1, record_bytes: 0, source })
 }
 
-fn want(names: &[String], exclusions: &Exclusions<'_>) -> Result<Vec<Wanted>> {
+fn want(names: &[String], exclusions: &Exclusions<'_>, limits: &Limits) -> Result<Vec<Wanted>> {
     // A row's last cell may be the empty one after a closing delimiter.
-    let (found, most) = (names.len(), Limits::DEFAULT.get(Limit::Fields));
-    ensure!(found <= most + 1, "its {found} columns are over the limit of {most} fields");
+    if names.len().saturating_sub(1) > limits.get(Limit::Fields) {
+        limits.check(Limit::Fields, names.len() as u64).map_err(batchwire::Error::from)?;
+    }
     let mut wanted: Vec<Wanted> = Vec::new();
     let mut taken: Vec<String> = Vec::new();
     for (place, given) in names.iter().enumerate() {

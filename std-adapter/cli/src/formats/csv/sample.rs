@@ -1,6 +1,7 @@
 //! Splits the start of a file at each delimiter, to find the one that makes a table of it.
 
 use std::collections::BTreeMap;
+use std::io;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -138,10 +139,16 @@ impl Sample {
         if let Some(delimiter) = options.delimiter.or(declared_delimiter(file)?) {
             return split(delimiter);
         }
+        // A wrong delimiter may not parse, but a read that fails says nothing about one.
+        let try_split = |delimiter| match split(delimiter) {
+            Err(error) if error.is::<io::Error>() => Err(error),
+            other => Ok(other.ok()),
+        };
         // Until a delimiter splits the rows, they are one column, in which a comma is a decimal mark.
-        let mut best = split(Delimiter::Semicolon).or_else(|_| split(Delimiter::Comma))?;
+        let mut best =
+            try_split(Delimiter::Semicolon)?.map_or_else(|| split(Delimiter::Comma), Ok)?;
         for &delimiter in Delimiter::value_variants() {
-            let Ok(other) = split(delimiter) else { continue };
+            let Some(other) = try_split(delimiter)? else { continue };
             // Text has spaces in it, so they split only rows that are all values.
             if delimiter == Delimiter::Space && other.valued.len() < other.width && best.score > 0 {
                 continue;

@@ -8,7 +8,7 @@ use py_literal::Value;
 use super::descr;
 use crate::selection::Chosen;
 
-const MAGIC: &[u8; 6] = b"\x93NUMPY";
+pub const MAGIC: &[u8; 6] = b"\x93NUMPY";
 const MOST_BYTES: u32 = 1 << 20;
 /// The literal's parser recurses, and its time doubles with each level of tuples.
 const MOST_NESTING: usize = 14;

@@ -8,7 +8,7 @@ use std::io::Write;
 use anyhow::{Context, Result, ensure};
 use batchwire::rllib::adapter::Turn;
 
-pub use header::header_of;
+pub use header::{MAGIC, header_of};
 
 use super::table::Plain;
 use super::{Column, Exclusions, RowSource, Table, resize};

@@ -2,12 +2,14 @@
 //!
 //! They depend on this crate's exact version, so it may change in any release.
 
+pub mod flattened;
+
 use std::ops::Range;
 
 use batchwire_core::adapter;
 pub use batchwire_core::adapter::{Purpose, SCALARS_REPEAT, byte_len};
 
-use crate::flattened::Runs;
+use self::flattened::Runs;
 use crate::packet::Packet;
 use crate::schema::Schema;
 use crate::threads::SharedDecoder;
