@@ -22,13 +22,17 @@ class Reader:
 
     __module__ = "batchwire"
 
-    def __init__(self, packets: PacketReader, own_file: io.FileIO | None) -> None:
+    def __init__(self) -> None:
+        raise TypeError("batchwire.open makes a Reader")
+
+    def _start(self, packets: PacketReader, own_file: io.FileIO | None) -> "Reader":
         self._packets = packets
         self._close_file = weakref.finalize(self, own_file.close) if own_file else lambda: None
         self._lock = threading.RLock()
         self._closed = False
         self._report = packets.report()
         self._stamp: Stamp | None = None
+        return self
 
     @property
     def report(self) -> Report:
@@ -94,12 +98,13 @@ def open(
     Damage is a `DamageError`. With `salvage` it is skipped, and counted in the reader's report.
     With `source`, the packets of other sources are left out.
     """
+    reader = Reader.__new__(Reader)
     if not isinstance(file, str | os.PathLike):
         _files.check_is_file(file, "read")
-        return Reader(PacketReader(_files.read_some(file), salvage, source, limits), None)
+        return reader._start(PacketReader(_files.read_some(file), salvage, source, limits), None)
     own = io.FileIO(os.fspath(file))
     try:
-        return Reader(PacketReader(_files.read_own(own), salvage, source, limits), own)
+        return reader._start(PacketReader(_files.read_own(own), salvage, source, limits), own)
     except BaseException:
         own.close()
         raise
@@ -115,6 +120,7 @@ def load(
     """A whole stream as one batch. If rows were lost, it warns with the report.
 
     Arrays are joined on their rows. 0-d values are stacked, unless the stream has only one of each.
+    A field that the program flattened gets its shape back.
     """
     with open(file, salvage=salvage, source=source, limits=limits) as reader:
         batch = reader.read_all()

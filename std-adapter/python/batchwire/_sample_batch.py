@@ -77,5 +77,5 @@ def _stacked(rows: NDArray[Any]) -> NDArray[Any]:
     column = _native.aligned_array((len(rows), *first.shape), first.dtype)
     # Each row is decoded into its place, which checks its dtype and shape too.
     for row, place in zip(rows, column if first.ndim else column[:, None], strict=True):
-        _native.unpack_concat((row,), place)
+        _native.unpack_concat((row,), out=place)
     return column

@@ -4,6 +4,7 @@ import io
 import os
 import threading
 import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from batchwire import _files
@@ -37,17 +38,21 @@ class Writer:
         self._lock = threading.RLock()
         self._file: _files.Writable | None = None
         self._own: io.FileIO | None = None
+        self._packets = PacketWriter(lambda: self._open(file, whole), whole, source, filter, limits)
+
+    def _open(
+        self, file: _files.Path | _files.Writable, whole: bool
+    ) -> Callable[[bytes], None] | str:
         if not isinstance(file, str | os.PathLike):
             _files.check_is_file(file, "write")
             self._file = file
         elif whole:
-            self._packets = PacketWriter(os.fspath(file), whole, source, filter, limits)
-            return
+            return os.fspath(file)
         else:
             # Unbuffered, so that each packet is one write, and appenders do not tear each other's.
             self._file = self._own = io.FileIO(os.fspath(file), "a")
             weakref.finalize(self, self._own.close)
-        self._packets = PacketWriter(_files.write_all(self._file), whole, source, filter, limits)
+        return _files.write_all(self._file)
 
     def write(self, value: object) -> None:
         """Writes anything that `pack` takes."""

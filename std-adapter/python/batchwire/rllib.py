@@ -33,7 +33,7 @@ def compression_supported() -> bool:
 
 def pack(data: object, *, rllib_form: bool = False, limits: Limits | None = None) -> str:
     """Our packet in base64, or with `rllib_form` one array as RLlib's own `unpack` reads it."""
-    return _native.pack_payload(data) if rllib_form else _native.pack_text(data, limits)
+    return _native.pack_payload(data, limits) if rllib_form else _native.pack_text(data, limits)
 
 
 def unpack(data: str | bytes, *, limits: Limits | None = None) -> Any:

@@ -7,6 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyTuple};
 
+use crate::collect::collect;
 use crate::dtype::Elements;
 use crate::errors::{OrRaise, with_place, wrong_type};
 use crate::memory::{self, Contiguous};
@@ -23,9 +24,12 @@ pub fn aligned_array<'py>(
     dtype: &Bound<'py, PyAny>,
     align: isize,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let dims = size.extract::<Vec<Bound<'py, PyAny>>>().unwrap_or_else(|_| vec![size.clone()]);
-    let shape = dims.iter().map(|dim| settings::count("size", dim));
-    let shape = shape.collect::<PyResult<Vec<_>>>()?;
+    /// NumPy refuses a shape that is this long.
+    const TOO_MANY: usize = 65;
+    let shape = match size.try_iter() {
+        Ok(dims) => collect(dims.take(TOO_MANY).map(|dim| settings::count("size", &dim?)))?,
+        Err(_) => vec![settings::count("size", size)?],
+    };
     let align = usize::try_from(align).map_err(|_| PyValueError::new_err("align is negative"))?;
     // NumPy's converter gives neither a dtype nor an exception for None.
     let descr = match dtype.is_none() {
@@ -49,8 +53,8 @@ pub fn concat_aligned<'py>(
     let leaves = items.try_iter()?.enumerate().map(|(number, item)| {
         array_of(&item?).map_err(|error| with_place(py, format_args!("input {number}"), error))
     });
-    let leaves = leaves.collect::<PyResult<Vec<_>>>()?;
-    let views = leaves.iter().map(Leaf::view).collect::<Result<Vec<_>, _>>().or_raise()?;
+    let leaves = collect(leaves)?;
+    let views = collect(leaves.iter().map(|leaf| leaf.view().or_raise()))?;
     let (dtype, time) = views.first().map_or((DType::U8, None), |it| (it.dtype(), it.time()));
     let bytes = views.iter().fold(0, |sum: usize, view| sum.saturating_add(view.bytes().len()));
 

@@ -1,7 +1,7 @@
 //! NumPy's dtypes as ours, and back.
 
 use batchwire::DType;
-use batchwire::rllib::adapter::TIME_UNITS;
+use batchwire::rllib::adapter::{TIME_UNITS, dtype_with};
 use batchwire::schema::{Epoch, Field, Time};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, dtype};
 use pyo3::exceptions::PyTypeError;
@@ -40,18 +40,6 @@ impl Elements {
             };
         }
         let dtype = match (descr.kind(), descr.itemsize()) {
-            (b'b', 1) => DType::Bool,
-            (b'u', 1) => DType::U8,
-            (b'u', 2) => DType::U16,
-            (b'u', 4) => DType::U32,
-            (b'u', 8) => DType::U64,
-            (b'i', 1) => DType::I8,
-            (b'i', 2) => DType::I16,
-            (b'i', 4) => DType::I32,
-            (b'i', 8) => DType::I64,
-            (b'f', 2) => DType::F16,
-            (b'f', 4) => DType::F32,
-            (b'f', 8) => DType::F64,
             (kind @ (b'M' | b'm'), 8) => {
                 let spelling: String = descr.getattr("str")?.extract()?;
                 let unit = TIME_UNITS.iter().find(|(_, name)| spelling.ends_with(name));
@@ -59,7 +47,7 @@ impl Elements {
                 let time = Time::new(unit.ok_or_else(unsupported)?.0, epoch);
                 return Ok(Self { dtype: DType::I64, time: Some(time) });
             }
-            _ => return Err(unsupported()),
+            (kind, size) => dtype_with(kind, size).ok_or_else(unsupported)?,
         };
         Ok(Self { dtype, time: None })
     }

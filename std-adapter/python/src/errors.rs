@@ -7,6 +7,8 @@ use batchwire::schema::Segment;
 use pyo3::exceptions::{PyMemoryError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
+use crate::settings;
+
 pyo3::create_exception!(
     batchwire,
     DamageError,
@@ -41,6 +43,9 @@ impl Raise for batchwire::Error {
             MissingPacket { .. } | MissingEnd => DamageError::new_err(message),
             DTypeMismatch { .. } => PyTypeError::new_err(message),
             OutOfMemory(_) => PyMemoryError::new_err(message),
+            LimitExceeded { limit, .. } => {
+                PyValueError::new_err(message + &settings::remedy(limit))
+            }
             _ => PyValueError::new_err(message),
         }
     }

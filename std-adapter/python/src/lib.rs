@@ -4,6 +4,7 @@
 //! arrays or of `out=`. Every raw pointer is in [`memory`].
 
 mod aligned;
+mod collect;
 mod dtype;
 mod errors;
 mod gil;

@@ -7,6 +7,7 @@ use batchwire::{Axis, Input, Packer};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyString};
 
+use crate::collect::collect;
 use crate::errors::{OrRaise, with_place, wrong_type};
 use crate::outputs::Outputs;
 use crate::settings::{self, Limits};
@@ -76,7 +77,7 @@ pub fn each_as_bytes<'py>(objects: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py
         as_bytes(&object?)
             .map_err(|error| with_place(objects.py(), format_args!("input {number}"), error))
     });
-    each.collect()
+    collect(each)
 }
 
 /// Gives back what was packed, in new aligned arrays.
@@ -102,7 +103,7 @@ pub fn unpack_input<'py>(
 /// Each array is joined on its own rows, or on axis 1 if it is `time_major`. 0-d values are
 /// stacked, and None stays.
 #[pyfunction]
-#[pyo3(signature = (packets, out = None, time_major = false, *, limits = None))]
+#[pyo3(signature = (packets, *, out = None, time_major = false, limits = None))]
 pub fn unpack_concat<'py>(
     packets: &Bound<'py, PyAny>,
     out: Option<&Bound<'py, PyAny>>,
@@ -110,7 +111,7 @@ pub fn unpack_concat<'py>(
     limits: Option<&Limits>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, packets) = (packets.py(), each_as_bytes(packets)?);
-    let inputs: Vec<Input<'_>> = packets.iter().map(|packet| packet.as_bytes().into()).collect();
+    let inputs = collect(packets.iter().map(|packet| Ok(Input::from(packet.as_bytes()))))?;
     let (axis, limits) = (settings::axis(time_major), settings::limits(limits));
     decode(py, Plan::new(&inputs, Purpose::Concat, axis, limits).or_raise()?, out)
 }

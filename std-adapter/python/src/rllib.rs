@@ -1,5 +1,6 @@
 //! Packets as text, and RLlib's own payloads. The package's `rllib` module has the public names.
 
+use batchwire::Limit;
 use batchwire::rllib::{self, PayloadError};
 use batchwire::{adapter, text};
 use pyo3::exceptions::PyTypeError;
@@ -38,12 +39,18 @@ pub fn pack_text<'py>(
 
 /// RLlib's own form of one array.
 #[pyfunction]
-pub fn pack_payload<'py>(array: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyString>> {
+pub fn pack_payload<'py>(
+    array: &Bound<'py, PyAny>,
+    limits: Option<&Limits>,
+) -> PyResult<Bound<'py, PyString>> {
     if !array.hasattr("shape")? && !array.hasattr("__dlpack__")? {
         return Err(wrong_type("one array for RLlib's form", array));
     }
     let (py, leaf) = (array.py(), Leaf::of(array)?);
     let view = leaf.view().or_raise()?;
+    let limits = settings::limits(limits);
+    limits.check(Limit::Rank, view.shape().len() as u64).or_raise()?;
+    limits.check(Limit::DecodedBytes, view.bytes().len() as u64).or_raise()?;
     if view.time().is_some() {
         return Err(PyTypeError::new_err("times cannot be packed in RLlib's form"));
     }

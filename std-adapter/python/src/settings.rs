@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use batchwire::adapter::LIMIT_NAMES;
 use batchwire::{Axis, Filter, Limit, Packer};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -35,19 +36,23 @@ pub fn axis(time_major: Option<bool>) -> Axis {
     if time_major == Some(true) { Axis::TimeMajor } else { Axis::Rows }
 }
 
-const LIMITS: [(&str, Limit); 8] = [
-    ("decoded_bytes", Limit::DecodedBytes),
-    ("packet_bytes", Limit::PacketBytes),
-    ("schema_bytes", Limit::SchemaBytes),
-    ("fields", Limit::Fields),
-    ("rank", Limit::Rank),
-    ("depth", Limit::Depth),
-    ("sources", Limit::Sources),
-    ("held_bytes", Limit::HeldBytes),
-];
-
 /// Nested values are walked by recursion, which must fit the stack of any thread.
 const MOST_DEPTH: usize = 128;
+
+/// The highest that `limit` can be set.
+fn ceiling(limit: Limit) -> usize {
+    let most = if limit == Limit::Depth { MOST_DEPTH } else { usize::MAX };
+    batchwire::Limits::DEFAULT.with(limit, most).get(limit)
+}
+
+/// Ends the message of a refusal for `limit`.
+pub fn remedy(limit: Limit) -> String {
+    let named = LIMIT_NAMES.iter().find(|(_, named)| *named == limit);
+    named.map_or(String::new(), |(name, _)| match ceiling(limit) {
+        usize::MAX => format!("; see limits=Limits({name}=...)"),
+        most => format!("; see limits=Limits({name}=...), which goes up to {most}"),
+    })
+}
 
 /// Bounds on what input may ask for. Each that is not named keeps its default.
 #[pyclass(frozen, eq, module = "batchwire")]
@@ -66,22 +71,72 @@ impl Limits {
         let mut all = batchwire::Limits::DEFAULT;
         for (name, max) in limits.map_or(Ok(Vec::new()), items_of)? {
             let name = text_key(&name)?;
-            let Some((_, limit)) = LIMITS.iter().find(|(known, _)| *known == name) else {
+            let Some((_, limit)) = LIMIT_NAMES.iter().find(|(known, _)| *known == name) else {
                 return Err(PyTypeError::new_err(format!("no limit is called {name:?}")));
             };
-            all = all.with(*limit, count(name, &max)?);
+            all = all.with(*limit, count(name, &max)?.min(ceiling(*limit)));
         }
-        Ok(Self(all.with(Limit::Depth, all.get(Limit::Depth).min(MOST_DEPTH))))
+        Ok(Self(all))
+    }
+
+    /// Bytes of one packet, once decoded.
+    #[getter]
+    fn decoded_bytes(&self) -> usize {
+        self.0.get(Limit::DecodedBytes)
+    }
+
+    /// Bytes of one packet, as stored.
+    #[getter]
+    fn packet_bytes(&self) -> usize {
+        self.0.get(Limit::PacketBytes)
+    }
+
+    /// Bytes of one schema.
+    #[getter]
+    fn schema_bytes(&self) -> usize {
+        self.0.get(Limit::SchemaBytes)
+    }
+
+    /// Leaves in one schema.
+    #[getter]
+    fn fields(&self) -> usize {
+        self.0.get(Limit::Fields)
+    }
+
+    /// Dimensions of one array.
+    #[getter]
+    fn rank(&self) -> usize {
+        self.0.get(Limit::Rank)
+    }
+
+    /// Levels of nesting.
+    #[getter]
+    fn depth(&self) -> usize {
+        self.0.get(Limit::Depth)
+    }
+
+    /// Sources in one stream.
+    #[getter]
+    fn sources(&self) -> usize {
+        self.0.get(Limit::Sources)
+    }
+
+    /// Bytes of packets that a reader holds until their schema comes.
+    #[getter]
+    fn held_bytes(&self) -> usize {
+        self.0.get(Limit::HeldBytes)
     }
 
     fn __getnewargs_ex__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let limits = PyDict::new(py);
-        LIMITS.iter().try_for_each(|(name, limit)| limits.set_item(name, self.0.get(*limit)))?;
+        LIMIT_NAMES
+            .iter()
+            .try_for_each(|(name, limit)| limits.set_item(name, self.0.get(*limit)))?;
         (PyTuple::empty(py), limits).into_pyobject(py)
     }
 
     fn __repr__(&self) -> String {
-        let limits = LIMITS.map(|(name, limit)| format!("{name}={}", self.0.get(limit)));
+        let limits = LIMIT_NAMES.map(|(name, limit)| format!("{name}={}", self.0.get(limit)));
         format!("Limits({})", limits.join(", "))
     }
 }

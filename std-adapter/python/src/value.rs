@@ -65,9 +65,12 @@ impl Walk<'_> {
         self.limits.check(Limit::Depth, path.len() as u64).or_raise().map_err(here)?;
         let before = self.leaves;
         let nested = if let Ok(dict) = value.cast::<PyDict>() {
+            let least = self.leaves + dict.len() as u64;
+            self.limits.check(Limit::Fields, least).or_raise().map_err(here)?;
             let mut items = Vec::with_capacity(dict.len());
             for (key, child) in items_of(dict)? {
                 let key = text_key(&key).map_err(here)?;
+                self.limits.check(Limit::SchemaBytes, key.len() as u64).or_raise().map_err(here)?;
                 let child = self.visit(&child, &[path, &[Segment::Key(key)]].concat())?;
                 items.push((key.to_owned(), child));
             }

@@ -34,7 +34,7 @@ def test_out_is_filled_and_returned(time_major):
     b = np.concatenate([part["b"][0] for part in parts], axis=int(time_major))
     out = {"b": (np.zeros_like(b), None), "a": np.zeros_like(a)}
     arrays = (out["a"], out["b"][0])
-    assert unpack_concat(map(pack, parts), out, time_major) is out
+    assert unpack_concat(map(pack, parts), out=out, time_major=time_major) is out
     assert_same(arrays, (a, b))
     assert_same(unpack_concat(map(pack, parts), time_major=time_major), {"a": a, "b": (b, None)})
 
@@ -138,7 +138,7 @@ def test_concat_aligned_takes_nothing_nested(item):
 
 def test_time_major_may_be_none_as_a_sample_batchs_is():
     part = noise((2, 3))
-    found = [unpack_concat([pack(part)] * 2, None, None), concat_aligned([part] * 2, None)]
+    found = [unpack_concat([pack(part)] * 2, time_major=None), concat_aligned([part] * 2, None)]
     assert_same(found, [np.concatenate([part] * 2)] * 2)
 
 

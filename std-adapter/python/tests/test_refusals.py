@@ -1,11 +1,14 @@
 """Bad values, damaged packets and limits."""
 
+import functools
+import io
 import pickle
 import sys
 
+import batchwire
 import numpy as np
 import pytest
-from batchwire import DamageError, Limits, pack, set_num_threads, unpack, unpack_concat
+from batchwire import DamageError, Limits, load, pack, rllib, set_num_threads, unpack, unpack_concat
 from samples import Foreign, assert_same, frames
 
 
@@ -93,3 +96,45 @@ def test_limits_can_be_lowered_and_raised():
         pack(deep)
     limits = pickle.loads(pickle.dumps(Limits(rank=9)))
     assert_same(unpack(pack(deep, limits=limits), limits=limits), deep)
+
+
+def test_each_limit_can_be_read_back():
+    names = "decoded_bytes packet_bytes schema_bytes fields rank depth sources held_bytes".split()
+    limits = Limits(**{name: at for at, name in enumerate(names)})
+    assert [getattr(limits, name) for name in names] == list(range(8))
+    assert (Limits().decoded_bytes, Limits().fields) == (1 << 30, 1024)
+    assert (Limits(rank=99).rank, Limits(depth=999).depth) == (32, 128)
+
+
+@pytest.mark.parametrize(
+    ("name", "least", "value"),
+    [
+        ("decoded_bytes", 9, np.zeros(9, "u1")),
+        ("fields", 1025, dict.fromkeys(map(str, range(1025)), 1)),
+        ("rank", 9, np.zeros((1,) * 9)),
+        ("depth", 33, functools.reduce(lambda inner, _: (inner,), range(33), 1)),
+    ],
+    ids=lambda it: it if isinstance(it, str) else "",
+)
+def test_a_refusal_names_the_limit_that_lets_the_value_through(name, least, value):
+    under, enough = Limits(**{name: least - 1}), Limits(**{name: least})
+    packet, remedy = pack(value, limits=enough), rf"limits=Limits\({name}="
+    calls = [
+        lambda limits: unpack(pack(value, limits=limits), limits=enough),
+        lambda limits: unpack(packet, limits=limits),
+        lambda limits: load(io.BytesIO(packet), limits=limits),
+    ]
+    if isinstance(value, np.ndarray):
+        calls.append(
+            lambda limits: rllib.unpack(
+                rllib.pack(value, rllib_form=True, limits=limits), limits=enough
+            )
+        )
+    for call in calls:
+        with pytest.raises(ValueError, match=remedy) as caught:
+            call(under)
+        assert not isinstance(caught.value, DamageError)
+        assert_same(call(enough), value)
+    with pytest.warns(RuntimeWarning, match=remedy) as warned:
+        assert list(batchwire.open(io.BytesIO(packet * 2), salvage=True, limits=under)) == []
+    assert [warning.filename for warning in warned] == [__file__]

@@ -6,6 +6,7 @@ import gzip
 import io
 import multiprocessing
 import os
+import pickle
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -142,7 +143,8 @@ def test_a_schema_that_changes_is_iterated_but_not_loaded():
     values = [{"x": np.arange(2)}, {"x": np.arange(2.0)}]
     assert_same(list(batchwire.open(stream(packets_of(values)))), values)
     with pytest.raises(TypeError, match='input 1: field "x": the dtype is f64, expected i64'):
-        load(stream(packets_of(values)))
+        (reader := batchwire.open(stream(packets_of(values)))).read_all()
+    assert_same(list(reader), values)
 
 
 class Trickle(io.BytesIO):
@@ -262,6 +264,8 @@ def test_misuse_names_its_cause(path):
         load(path)
     with pytest.raises(FileNotFoundError, match=path.name):
         Writer(path / "below", whole=True)
+    with pytest.raises(TypeError, match="batchwire.open makes"):
+        batchwire.Reader()
     with pytest.raises(TypeError, match="binary mode"):
         load(io.StringIO())
     with pytest.raises(TypeError, match="not bytes: wrap it in io.BytesIO"):
@@ -272,6 +276,29 @@ def test_misuse_names_its_cause(path):
         writer.write(1)
     with pytest.raises(ValueError, match="the reader is closed"):
         next(reader)
+
+
+@pytest.mark.parametrize("whole", [False, True])
+@pytest.mark.parametrize("bad", [{"source": -1}, {"filter": "zip"}, {"limits": 1}])
+def test_a_bad_option_neither_makes_a_file_nor_touches_one(path, whole, bad):
+    with pytest.raises((TypeError, ValueError)):
+        Writer(path, whole=whole, **bad)
+    assert os.listdir(path.parent) == []
+    path.write_bytes(b"old")
+    with pytest.raises((TypeError, ValueError)):
+        Writer(path, whole=whole, **bad)
+    assert os.listdir(path.parent) == [path.name] and path.read_bytes() == b"old"
+
+
+def test_a_report_and_a_stamp_pickle():
+    packets = packets_of(BATCHES, source=7)
+    reader = batchwire.open(stream(packets[:3] + packets[4:]))
+    list(reader)
+    report, stamp = pickle.loads(pickle.dumps((reader.report, reader.stamp)))
+    assert (report, stamp) == (reader.report, reader.stamp) and report != batchwire.open(
+        stream([])
+    ).report
+    assert (report.missing, report.lossless, stamp.source, stamp.sequence) == (1, False, 7, 19)
 
 
 def test_threads_can_share_a_writer(path):
@@ -335,10 +362,46 @@ def test_the_program_unpacks_what_load_gives(program, tmp_path, path):
         assert_same(dict(arrays), load(path))
 
 
-def test_a_field_that_the_program_flattened_is_restored_as_the_manual_says(program, tmp_path, path):
-    obs = noise((3, 1000, 600), "u2")
-    np.savez(tmp_path / "in.npz", obs=obs, step=np.arange(3))
+def packets_in(stream):
+    """Each starts with the magic number, which these tests' data does not hold."""
+    magic = b"\x5b\x2a\x4d\x18"
+    return [magic + rest for rest in stream.split(magic)[1:]]
+
+
+@pytest.mark.filterwarnings("ignore:the stream has losses")
+def test_a_0_d_value_is_loaded_once_whichever_of_its_packets_is_lost(program, tmp_path, path):
+    for name, seed in [("a.npz", 7), ("b.npz", 8)]:
+        np.savez(tmp_path / name, x=np.arange(3), seed=np.array(seed))
+    program("pack", "--concat", tmp_path / "a.npz", tmp_path / "b.npz", "--rows", 1, "-o", path)
+    packets = packets_in(path.read_bytes())
+    for lost in range(6):
+        batch = load(stream(packets[:lost] + packets[lost + 1 :]), salvage=True)
+        assert_same(batch["seed"], np.array([7, 8]))
+
+
+WIDE = np.arange(3 * 1000 * 600, dtype="u2").reshape(3, 1000, 600)
+
+
+def test_a_field_that_the_program_flattened_loads_with_its_shape(program, tmp_path, path):
+    np.save(tmp_path / "in.npy", WIDE)
+    program("pack", tmp_path / "in.npy", "--packet-limit", 1, "-o", path)
+    first = next(batchwire.open(path))
+    assert list(first) == ["flattened rows of shape [1000, 600]", "flattened elements"]
+    assert_same(load(path), WIDE)
+    assert is_aligned(load(path))
+
+
+@pytest.mark.filterwarnings("ignore:the stream has losses")
+def test_a_lost_packet_costs_every_field_the_flattened_row_it_is_part_of(program, tmp_path, path):
+    np.savez(tmp_path / "in.npz", obs=WIDE, step=np.arange(3), seed=np.array(7))
     program("pack", tmp_path / "in.npz", "--packet-limit", 1, "-o", path)
-    batch = load(path)
-    assert list(batch["obs"]) == ["flattened rows of shape [1000, 600]", "flattened elements"]
-    assert_same(batch["obs"]["flattened elements"].reshape(-1, 1000, 600), obs)
+    packets = packets_in(path.read_bytes())
+    # Five packets to a row.
+    for lost, kept in [(0, [1, 2]), (7, [0, 2]), (14, [0, 1])]:
+        with pytest.warns(RuntimeWarning, match="4 good packets are left out"):
+            batch = load(stream(packets[:lost] + packets[lost + 1 :]), salvage=True)
+        assert_same(batch, {"obs": WIDE[kept], "step": np.array(kept), "seed": np.array(7)})
+    reader = batchwire.open(path)
+    next(reader)
+    with pytest.raises(DamageError, match="is not whole"):
+        reader.read_all()

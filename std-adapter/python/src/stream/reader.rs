@@ -1,17 +1,20 @@
 //! The library's reader, over a function of Python's that reads.
 
 use std::collections::BTreeMap;
+use std::ffi::CString;
 use std::io::{self, Read};
 use std::mem;
 
-use batchwire::Axis;
-use batchwire::adapter::{Gathered, Plan, Purpose};
-use batchwire::stream::{Mode, Reader};
-use pyo3::exceptions::PyValueError;
+use batchwire::adapter::{Gathered, Plan, Purpose, flattened};
+use batchwire::packet::Packet;
+use batchwire::stream::{Event, Incident, Mode, Notice, Reader};
+use batchwire::{Axis, ErrorKind};
+use pyo3::exceptions::{PyRuntimeWarning, PyValueError};
 use pyo3::prelude::*;
 
+use super::flattened::restore;
 use super::{Report, Stamp, source_id};
-use crate::errors::OrRaise;
+use crate::errors::{OrRaise, Raise};
 use crate::gil;
 use crate::packets::{as_bytes, decode, unpack_input};
 use crate::settings::{self, Limits};
@@ -42,11 +45,19 @@ impl Read for Input {
 #[pyclass(module = "batchwire._native")]
 #[derive(Debug)]
 pub struct PacketReader {
-    reader: Reader<Input>,
+    packets: Packets,
     /// What a `read_all` had read when it failed, as on a port's timeout. It comes before the rest.
     gathered: Gathered,
-    source: Option<u32>,
+    mode: Mode,
     limits: batchwire::Limits,
+}
+
+/// Those of the chosen source, or of all.
+#[derive(Debug)]
+struct Packets {
+    reader: Reader<Input>,
+    source: Option<u32>,
+    has_met_a_limit: bool,
 }
 
 #[pymethods]
@@ -62,48 +73,50 @@ impl PacketReader {
         let limits = settings::limits(limits);
         let reader = Reader::new(Input(read)).with_mode(mode).with_limits(limits);
         let source = source.map(source_id).transpose()?;
-        Ok(Self { reader, gathered: Gathered::default(), source, limits })
+        let packets = Packets { reader, source, has_met_a_limit: false };
+        Ok(Self { packets, gathered: Gathered::default(), mode, limits })
     }
 
     /// The next packet's value and stamp, or None at the end.
     fn read<'py>(&mut self, py: Python<'py>) -> PyResult<Option<(Bound<'py, PyAny>, Stamp)>> {
-        if let Some(packet) = self.gathered.take_first(&self.limits).or_raise()? {
+        let limits = self.limits;
+        let unpack = |packet: Packet<'_>| {
             let stamp = Stamp(packet.stamp());
-            return Ok(Some((unpack_input(py, packet.into(), self.limits)?, stamp)));
+            Ok((unpack_input(py, packet.into(), limits)?, stamp))
+        };
+        if let Some(packet) = self.gathered.take_first(&limits).or_raise()? {
+            return unpack(packet).map(Some);
         }
         self.gathered = Gathered::default();
-        while let Some(packet) = self.reader.next_packet().or_raise()? {
-            let stamp = packet.stamp();
-            if self.source.is_none_or(|source| source == stamp.source) {
-                return Ok(Some((unpack_input(py, packet.into(), self.limits)?, Stamp(stamp))));
-            }
-        }
-        self.check_source_was_met().map(|()| None)
+        self.packets.next(py, unpack)
     }
 
-    /// The packets that are left, joined.
+    /// The packets that are left, joined. If that fails, they are still left.
     fn read_all<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         self.check_one_source()?;
-        while let Some(packet) = self.reader.next_packet().or_raise()? {
-            if self.source.is_none_or(|source| source == packet.stamp().source) {
-                self.gathered.push(&packet).or_raise()?;
-                self.check_one_source()?;
-            }
+        while self.packets.next(py, |packet| self.gathered.push(&packet).or_raise())?.is_some() {
+            self.check_one_source()?;
         }
-        self.check_source_was_met()?;
-        let gathered = mem::take(&mut self.gathered);
-        let (limits, bytes) = (self.limits, gathered.byte_len());
-        let (inputs, _) = gil::run(py, bytes, || gathered.inputs(&limits))?;
+        let (limits, gathered, bytes) = (self.limits, &self.gathered, self.gathered.byte_len());
+        let (inputs, left_out) = gil::run(py, bytes, || gathered.inputs(&limits))?;
+        match (left_out, self.mode) {
+            (0, _) => {}
+            (_, Mode::Strict) => return Err(flattened::NOT_WHOLE.raise()),
+            _ => warn(py, flattened::left_out(left_out))?,
+        }
         let plan = gil::run(py, bytes, || Plan::new(&inputs, Purpose::Load, Axis::Rows, limits))?;
-        decode(py, plan, None)
+        let pairs: Vec<_> = flattened::pairs(plan.outline().0).collect();
+        let batch = decode(py, plan, None)?;
+        self.gathered = Gathered::default();
+        pairs.iter().try_fold(batch, |batch, pair| restore(batch, &pair.path, pair))
     }
 
     fn report(&self) -> Report {
-        Report(self.reader.report())
+        Report(self.packets.reader.report())
     }
 
     fn sources(&self) -> BTreeMap<u32, Report> {
-        self.reader.sources().map(|(id, report)| (id, Report(report))).collect()
+        self.packets.reader.sources().map(|(id, report)| (id, Report(report))).collect()
     }
 }
 
@@ -114,6 +127,44 @@ impl PacketReader {
             Some((first, last)) if first != last => Err(PyValueError::new_err(format!(
                 "the stream has the sources {first} and {last}: choose one with source="
             ))),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Packets {
+    /// Lends the next to `take`, or gives `None` at the end.
+    fn next<T>(
+        &mut self,
+        py: Python<'_>,
+        take: impl FnOnce(Packet<'_>) -> PyResult<T>,
+    ) -> PyResult<Option<T>> {
+        while let Some(event) = self.reader.next_event().or_raise()? {
+            match event {
+                Event::Packet { packet, .. }
+                    if self.source.is_none_or(|id| id == packet.stamp().source) =>
+                {
+                    return take(packet).map(Some);
+                }
+                Event::Notice(notice) => self.warn_of_a_limit(py, notice)?,
+                _ => {}
+            }
+        }
+        self.check_source_was_met().map(|()| None)
+    }
+
+    /// The report only counts what is skipped, and these packets would be read with other limits.
+    fn warn_of_a_limit(&mut self, py: Python<'_>, notice: Notice) -> PyResult<()> {
+        let (Incident::Skipped { cause, .. } | Incident::Unreadable(cause)) = notice.incident
+        else {
+            return Ok(());
+        };
+        match cause {
+            ErrorKind::LimitExceeded { limit, .. }
+                if !mem::replace(&mut self.has_met_a_limit, true) =>
+            {
+                warn(py, format!("{notice}{}", settings::remedy(limit)))
+            }
             _ => Ok(()),
         }
     }
@@ -128,4 +179,9 @@ impl PacketReader {
             _ => Ok(()),
         }
     }
+}
+
+fn warn(py: Python<'_>, message: String) -> PyResult<()> {
+    // The caller of the package's `Reader`, which is two frames deep here.
+    PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &CString::new(message)?, 3)
 }

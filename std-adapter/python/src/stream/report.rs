@@ -2,14 +2,21 @@
 
 use batchwire::{packet, stream};
 use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyTuple, PyType};
 
 /// Declares a class of numbers to read, copied from the library's struct of the same name.
 macro_rules! numbers {
     ($(#[$doc:meta])* $module:ident::$name:ident { $($field:ident)* } $($methods:tt)*) => {
         $(#[$doc])*
         #[pyclass(frozen, eq, module = "batchwire")]
-        #[derive(Debug, PartialEq)]
+        #[derive(Debug)]
         pub struct $name(pub(super) $module::$name);
+
+        impl PartialEq for $name {
+            fn eq(&self, other: &Self) -> bool {
+                $(self.0.$field == other.0.$field)&&*
+            }
+        }
 
         #[pymethods]
         impl $name {
@@ -17,6 +24,22 @@ macro_rules! numbers {
             fn $field(&self) -> u64 {
                 self.0.$field.into()
             })*
+
+            /// By name, so that a later release can add numbers and still read old pickles.
+            fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+                let numbers = PyDict::new(py);
+                $(numbers.set_item(stringify!($field), self.0.$field)?;)*
+                (py.get_type::<Self>().getattr("_of")?, (numbers,)).into_pyobject(py)
+            }
+
+            #[classmethod]
+            fn _of(_kind: &Bound<'_, PyType>, numbers: &Bound<'_, PyDict>) -> PyResult<Self> {
+                let mut all = $module::$name::default();
+                $(if let Some(number) = numbers.get_item(stringify!($field))? {
+                    all.$field = number.extract()?;
+                })*
+                Ok(Self(all))
+            }
 
             fn __repr__(&self) -> String {
                 let fields = [$(format!("{}={}", stringify!($field), self.0.$field)),*];

@@ -49,10 +49,11 @@ pub struct PacketWriter {
 
 #[pymethods]
 impl PacketWriter {
-    /// `output` is a function, or the path of a file to replace.
+    /// `open()` gives a function that writes, or the path of a file to replace. It is called only
+    /// once the options have proved good.
     #[new]
     fn new(
-        output: &Bound<'_, PyAny>,
+        open: &Bound<'_, PyAny>,
         whole: bool,
         source: &Bound<'_, PyAny>,
         filter: Option<&Bound<'_, PyAny>>,
@@ -60,8 +61,9 @@ impl PacketWriter {
     ) -> PyResult<Self> {
         let (source, limits) = (source_id(source)?, settings::limits(limits));
         let packer = settings::packer(filter)?.with_threads(settings::threads());
+        let output = open.call0()?;
         let output = match output.is_callable() {
-            true => Output::Function(output.clone().unbind()),
+            true => Output::Function(output.unbind()),
             false => Output::File(NewFile::create(output.extract::<PathBuf>()?)?),
         };
         let writer = if whole { Writer::whole(output) } else { Writer::recording(output) };
