@@ -1,7 +1,7 @@
 //! Gathers ids or owned items, and frees many in one call.
 //!
 //! ```
-//! use batchwire_core::free_queue::{Due, FreeQueue};
+//! use batchwire_core::free_queue::{Due, FreeQueue, FreeQueueOptions};
 //! use core::{cell::Cell, convert::Infallible, time::Duration};
 //!
 //! let (seconds, freed) = (Cell::new(0), Cell::new(0));
@@ -10,7 +10,7 @@
 //!     freed.set(freed.get() + ids.len());
 //!     Ok::<(), Infallible>(())
 //! };
-//! let mut queue: FreeQueue<u32, _, _> = FreeQueue::new(sink, clock);
+//! let mut queue: FreeQueue<u32, _, _> = FreeQueue::new(sink, FreeQueueOptions::new(), clock);
 //!
 //! for id in 0..105 {
 //!     queue.push(id)?;
@@ -29,30 +29,41 @@ use heapless::{Deque, deque::DequeView};
 
 use crate::clock::Clock;
 
-/// When a queue goes to its sink.
+/// When a queue goes to its sink. A full queue is due, whatever these say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-#[non_exhaustive]
-pub struct Thresholds {
-    /// Flush when more items than this wait.
-    pub items: usize,
-    /// Flush when more time than this has passed since the last flush.
-    pub interval: Duration,
+pub struct FreeQueueOptions {
+    max_items: usize,
+    max_interval: Duration,
 }
 
-impl Thresholds {
+impl FreeQueueOptions {
     /// 100 items and 10 seconds.
-    pub const DEFAULT: Self = Self::new(100, Duration::from_secs(10));
+    pub const fn new() -> Self {
+        Self { max_items: 100, max_interval: Duration::from_secs(10) }
+    }
 
-    /// More than `items` items, or more than `interval` since the last flush.
-    pub const fn new(items: usize, interval: Duration) -> Self {
-        Self { items, interval }
+    /// Flushes when more items than this wait.
+    #[must_use]
+    pub const fn with_max_items(self, max_items: usize) -> Self {
+        Self { max_items, ..self }
+    }
+
+    /// Flushes when more time than this has passed since the last flush.
+    #[must_use]
+    pub const fn with_max_interval(self, max_interval: Duration) -> Self {
+        Self { max_interval, ..self }
+    }
+
+    /// The most items that wait without a flush.
+    pub const fn max_items(&self) -> usize {
+        self.max_items
     }
 }
 
-impl Default for Thresholds {
+impl Default for FreeQueueOptions {
     fn default() -> Self {
-        Self::DEFAULT
+        Self::new()
     }
 }
 
@@ -132,22 +143,17 @@ pub struct FreeQueue<T, S: Sink<T>, C: Clock, const N: usize = 128> {
     items: Deque<T, N>,
     sink: S,
     clock: C,
-    thresholds: Thresholds,
+    options: FreeQueueOptions,
     last_flush: Duration,
     /// Still set after a sink has panicked, when nobody knows what it had freed.
     in_sink: bool,
 }
 
 impl<T, S: Sink<T>, C: Clock, const N: usize> FreeQueue<T, S, C, N> {
-    /// An empty queue with the default thresholds. Its first interval starts now.
-    pub fn new(sink: S, clock: C) -> Self {
-        Self::with_thresholds(sink, clock, Thresholds::DEFAULT)
-    }
-
-    /// An empty queue. A full queue is due, whatever the thresholds say.
-    pub fn with_thresholds(sink: S, clock: C, thresholds: Thresholds) -> Self {
+    /// An empty queue. Its first interval starts now.
+    pub fn new(sink: S, options: FreeQueueOptions, clock: C) -> Self {
         let last_flush = clock.now();
-        Self { items: Deque::new(), sink, clock, thresholds, last_flush, in_sink: false }
+        Self { items: Deque::new(), sink, clock, options, last_flush, in_sink: false }
     }
 
     /// Queues `item`, and flushes if that is due. Gives the number of items freed.
@@ -170,9 +176,9 @@ impl<T, S: Sink<T>, C: Clock, const N: usize> FreeQueue<T, S, C, N> {
 
     /// Flushes if that is due. Gives the number of items freed.
     pub fn poll(&mut self) -> Result<usize, S::Error> {
-        let due = self.len() > self.thresholds.items
+        let due = self.len() > self.options.max_items
             || self.items.is_full()
-            || self.clock.now().saturating_sub(self.last_flush) > self.thresholds.interval;
+            || self.clock.now().saturating_sub(self.last_flush) > self.options.max_interval;
         if due { self.flush() } else { Ok(0) }
     }
 
@@ -220,7 +226,7 @@ impl<T, S: Sink<T>, C: Clock, const N: usize> fmt::Debug for FreeQueue<T, S, C, 
         f.debug_struct("FreeQueue")
             .field("len", &self.len())
             .field("capacity", &N)
-            .field("thresholds", &self.thresholds)
+            .field("options", &self.options)
             .finish_non_exhaustive()
     }
 }
@@ -228,7 +234,7 @@ impl<T, S: Sink<T>, C: Clock, const N: usize> fmt::Debug for FreeQueue<T, S, C, 
 #[cfg(feature = "defmt")]
 impl<T, S: Sink<T>, C: Clock, const N: usize> defmt::Format for FreeQueue<T, S, C, N> {
     fn format(&self, f: defmt::Formatter<'_>) {
-        defmt::write!(f, "FreeQueue({=usize} of {=usize}, {})", self.len(), N, self.thresholds);
+        defmt::write!(f, "FreeQueue({=usize} of {=usize}, {})", self.len(), N, self.options);
     }
 }
 

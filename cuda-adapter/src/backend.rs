@@ -3,11 +3,10 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use batchwire::executor::{Backend, BoxError, Device, ExecutorOptions, HostTensor};
-use batchwire::pool::PoolOptions;
-use batchwire::{Array, DType, Input, Limits, Nested};
+use batchwire::executor::{Backend, ExecutorOptions, HostTensor};
+use batchwire::{Array, BoxError, DType, Device, Input, Limits, Nested};
 
-use crate::{DeviceTensor, Gpu, PinnedBatch, Stream, Uploader};
+use crate::{DeviceTensor, Gpu, GpuOptions, PinnedBatch, Stream, Uploader};
 
 /// The [executor](batchwire::executor)'s backend for methods that launch their own
 /// [`Kernels`](crate::Kernels).
@@ -64,7 +63,7 @@ impl Backend for Cuda {
     fn open(device: Device, options: &ExecutorOptions) -> Result<Self, BoxError> {
         let Device::Accelerator(ordinal) = device else { Err(format!("{device} is no GPU"))? };
         let gpu = match options.service().filter(|service| service.devices().any(|d| d == device)) {
-            Some(service) => Gpu::open_with(ordinal, service, PoolOptions::default())?,
+            Some(service) => Gpu::open_with(ordinal, GpuOptions::new().with_service(service))?,
             None => Gpu::open(ordinal)?,
         };
         let (threads, limits) = (options.threads(), options.limits());

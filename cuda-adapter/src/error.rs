@@ -19,23 +19,29 @@ pub enum Error {
     /// The NVIDIA driver cannot be loaded, for this reason.
     NoDriver(String),
     /// The driver supports CUDA up to `found`, a major and a minor version, and `needed` is needed.
+    #[non_exhaustive]
     DriverTooOld { found: (u32, u32), needed: (u32, u32) },
     /// The driver's library does not go with the kernel module that is running.
     DriverMismatch(DriverError),
     /// There is no device `ordinal`: the process can see `count`, which may be 0.
+    #[non_exhaustive]
     NoDevice { ordinal: u32, count: u32 },
     /// Device `ordinal` has too little free memory to be opened.
+    #[non_exhaustive]
     OutOfMemoryAtOpen { ordinal: u32 },
     /// Device `ordinal` refused `requested` bytes. It has `free` of `total`, and this [`Gpu`]'s
     /// batches hold `in_use`.
     ///
     /// [`Gpu`]: crate::Gpu
+    #[non_exhaustive]
     OutOfMemory { ordinal: u32, requested: usize, in_use: usize, free: usize, total: usize },
     /// The host refused to pin `requested` bytes, with `in_use` pinned by this [`Gpu`] already.
     ///
     /// [`Gpu`]: crate::Gpu
+    #[non_exhaustive]
     OutOfPinnedMemory { requested: usize, in_use: usize },
     /// A batch on device `batch` was given to a stream of device `stream`.
+    #[non_exhaustive]
     WrongDevice { batch: u32, stream: u32 },
     /// Only floats are summed on the device, and the array has this dtype.
     NotFloat(DType),

@@ -4,8 +4,9 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use batchwire::Device;
 use batchwire::align::Alignment;
-use batchwire::dealloc::{Deallocate, Device, Service, Tracked};
+use batchwire::dealloc::{Deallocate, Service, ServiceOptions, Tracked};
 use batchwire::pool::adapter::{Loan, Memory, PoolOf};
 use batchwire::pool::{PoolCounters, PoolOptions};
 
@@ -15,6 +16,32 @@ use crate::{Error, Result, devices, kernels};
 
 /// How long an allocation that failed waits for pending frees before its second try.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The settings of a [`Gpu`].
+#[derive(Clone, Debug, Default)]
+pub struct GpuOptions {
+    service: Option<Service>,
+    pool: PoolOptions,
+}
+
+impl GpuOptions {
+    /// A deallocation service of its own, and pools with the default options.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Frees through your service, which must serve the device and needs no hook.
+    #[must_use]
+    pub fn with_service(self, service: &Service) -> Self {
+        Self { service: Some(service.clone()), ..self }
+    }
+
+    /// Sets the options of the pool of device memory, and of that of pinned memory.
+    #[must_use]
+    pub fn with_pool(self, pool: PoolOptions) -> Self {
+        Self { pool, ..self }
+    }
+}
 
 /// An open device. Clones share its pools, and any thread may use it.
 ///
@@ -33,23 +60,18 @@ struct Open {
 }
 
 impl Gpu {
-    /// Opens a device of [`devices`](crate::devices), with a deallocation service of its own.
+    /// Opens a device of [`devices`](crate::devices), with the default options.
     pub fn open(ordinal: u32) -> Result<Self> {
-        let context = retain(ordinal)?;
-        let service = Service::builder().devices([Device::Accelerator(ordinal)]).start()?;
-        Self::assemble(context, service, PoolOptions::default())
+        Self::open_with(ordinal, GpuOptions::new())
     }
 
-    /// Opens it with your service, which must serve `Device::Accelerator(ordinal)` and needs no
-    /// hook. The options hold for the pool of device memory and for that of pinned memory, each.
-    pub fn open_with(ordinal: u32, service: &Service, options: PoolOptions) -> Result<Self> {
-        Self::assemble(retain(ordinal)?, service.clone(), options)
-    }
-
-    fn assemble(context: Context, service: Service, mut options: PoolOptions) -> Result<Self> {
+    /// Opens it with these options.
+    pub fn open_with(ordinal: u32, options: GpuOptions) -> Result<Self> {
+        let (context, device) = (retain(ordinal)?, Device::Accelerator(ordinal));
+        let own_service = || Service::start(ServiceOptions::new().with_devices([device]));
+        let service = options.service.map_or_else(own_service, Ok)?;
         // The threads that poll fences are not to be kept busy with wiping.
-        options.background_wipe_bytes = usize::MAX;
-        let device = Device::Accelerator(context.ordinal());
+        let options = options.pool.with_background_wipe_bytes(usize::MAX);
         let device_pool = PoolOf::new(OnDevice(context.clone()), options, &service, device)?;
         let pinned_pool = PoolOf::new(Pinned(context.clone()), options, &service, device)?;
         let kernels = OnceLock::new();

@@ -3,7 +3,8 @@
 //! Packets decode straight into pinned memory, and one batch is copied while the next is decoded.
 //! A dropped batch is reused only when every stream that waited for it has finished with it.
 //!
-//! ```no_run
+#![cfg_attr(has_driver, doc = "```")]
+#![cfg_attr(not(has_driver), doc = "```no_run")]
 //! use batchwire::{ArrayView, pack};
 //! use batchwire_cuda::{Gpu, Stream, Uploader};
 //!
@@ -17,6 +18,8 @@
 //!
 //! It builds with no CUDA toolkit, given the one patch that `docs/cuda.md` shows, and a program
 //! that links it starts with no driver.
+
+#![allow(unexpected_cfgs, reason = "`has_driver` is given to rustdoc alone, to run the examples")]
 
 mod array;
 mod backend;
@@ -45,7 +48,7 @@ pub use batch::DeviceBatch;
 pub use devices::{DeviceInfo, devices};
 pub use driver::DriverError;
 pub use error::{Error, Result};
-pub use gpu::Gpu;
+pub use gpu::{Gpu, GpuOptions};
 pub use launch::{Grid, KernelArg, Kernels};
 pub use pinned::{PinnedBatch, PinnedBlock};
 pub use stream::Stream;
@@ -53,7 +56,8 @@ pub use tensor::DeviceTensor;
 pub use uploader::Uploader;
 pub use windowed_sum::WindowedSum;
 
-/// Compiles the manual's examples. It is the readme, which `cargo package` moves.
+/// Runs the manual's examples, given a driver. It is the readme, which `cargo package` moves.
 #[cfg(doctest)]
-#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
+#[cfg_attr(has_driver, doc = include_str!(concat!("../", env!("CARGO_PKG_README"))))]
+#[cfg_attr(not(has_driver), doc = "```ignore\n// `tests/run cuda` runs them.\n```")]
 struct Manual;

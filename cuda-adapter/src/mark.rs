@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use batchwire::dealloc::{BoxError, Fence};
+use batchwire::BoxError;
+use batchwire::dealloc::Fence;
 
 use crate::DriverError;
 use crate::driver::{Context, Event, RawStream, report};

@@ -25,6 +25,7 @@ pub mod adapter;
 mod batch;
 pub mod clock;
 pub mod dealloc;
+mod device;
 pub mod executor;
 mod heap;
 mod nested;
@@ -45,10 +46,14 @@ pub use batchwire_core::{
     Limit, Limits, Result, Shape, Storage, align, collector, concat, free_queue, lz4, packet,
     schema,
 };
+pub use device::Device;
 pub use heap::HeapBlock;
 pub use nested::Nested;
 pub use packable::Packable;
 pub use packer::{Packer, pack};
+
+/// The error of code that you supply: a method, a backend, a deallocator, a fence or a hook.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// An aligned array on the heap.
 ///

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import zlib
 
 import numpy as np
 from safetensors import safe_open
@@ -20,13 +21,20 @@ sent = {f"model/{name}": np.array([[0], [1], [100]], dtype) for name, dtype in d
 sent['model/"é"\n'] = np.array(2.5, "f4")
 sent["model/empty"] = np.zeros((0, 2), "f4")
 
+
+def metadata(step, tensors):
+    covered = step.encode() + b"".join(tensors[name].tobytes() for name in sorted(tensors))
+    return {"global_step": step, "batchwire_crc32": f"{zlib.crc32(covered):08x}"}
+
+
+flipped = {name: np.flip(array) for name, array in sent.items()}
 with tempfile.TemporaryDirectory() as folder:
-    for text, step in [({"global_step": "41"}, "42"), (None, "1")]:
+    for text, step in [(metadata("41", sent), "42"), ({"global_step": "7"}, "8"), (None, "1")]:
         save_file(sent, f"{folder}/in", text)
         subprocess.run([sys.argv[1], f"{folder}/in", f"{folder}/out"], check=True)
         with safe_open(f"{folder}/out", "numpy") as stored:
-            assert stored.metadata() == {"global_step": step}
+            assert stored.metadata() == metadata(step, flipped)
             assert set(stored.keys()) == set(sent)
-            for name, array in sent.items():
-                np.testing.assert_array_equal(stored.get_tensor(name), np.flip(array), strict=True)
+            for name, array in flipped.items():
+                np.testing.assert_array_equal(stored.get_tensor(name), array, strict=True)
 print("Python's safetensors and the executor open each other's checkpoints")

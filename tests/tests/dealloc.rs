@@ -9,8 +9,9 @@ use std::thread;
 use std::time::Duration;
 
 use batchwire::dealloc::{
-    Amount, BoxError, Builder, Deallocate, Device, Fence, Service, ServiceError, Tracked,
+    Amount, Deallocate, Fence, Service, ServiceError, ServiceOptions, Tracked,
 };
+use batchwire::{BoxError, Device};
 
 const LONG: Duration = Duration::from_secs(60);
 const SHORT: Duration = Duration::from_millis(20);
@@ -69,44 +70,53 @@ fn thread_name() -> String {
     thread::current().name().unwrap().to_owned()
 }
 
+fn amount(items: u64, bytes: u64) -> Amount {
+    let mut amount = Amount::default();
+    (amount.items, amount.bytes) = (items, bytes);
+    amount
+}
+
 fn items(items: u64) -> Amount {
-    Amount { items, bytes: items * 100 }
+    amount(items, items * 100)
 }
 
 fn host() -> Service {
-    Service::builder().start().unwrap()
+    Service::start(ServiceOptions::new()).unwrap()
 }
 
 fn reporting() -> (Service, Receiver<String>) {
     let (sender, reports) = mpsc::channel();
-    let builder = Service::builder().on_failure(move |failure| {
+    let options = ServiceOptions::new().with_failure_hook(move |failure| {
         _ = sender.send(failure.to_string());
         panic!("even the reporter panics");
     });
-    (builder.start().unwrap(), reports)
+    (Service::start(options).unwrap(), reports)
 }
 
 #[test]
 fn each_device_gets_named_threads_that_run_the_hook_once() {
-    let threads = |builder: Builder| {
+    let threads = |options: ServiceOptions| {
         let (sender, hooks) = mpsc::channel();
         let hook = move |device| Ok(sender.send(format!("{} on {device}", thread_name()))?);
-        builder.on_thread_start(hook).start().unwrap().shutdown(LONG).unwrap();
+        Service::start(options.with_start_hook(hook)).unwrap().shutdown(LONG).unwrap();
         let mut hooks = Vec::from_iter(hooks);
         hooks.sort();
         hooks
     };
     let host = ["free-host-0 on the host", "free-host-1 on the host"];
-    assert_eq!(threads(Service::builder()), host);
-    assert_eq!(threads(Service::builder().threads_per_device(1)), host);
+    assert_eq!(threads(ServiceOptions::new()), host);
+    assert_eq!(threads(ServiceOptions::new().with_threads_per_device(1)), host);
     assert_eq!(
-        threads(Service::builder().devices(GPU).threads_per_device(1)),
+        threads(ServiceOptions::new().with_devices(GPU).with_threads_per_device(1)),
         ["free-dev0-0 on device 0", "free-dev1-0 on device 1"]
     );
-    assert_eq!(threads(Service::builder().devices(GPU)).len(), 4);
-    assert_eq!(threads(Service::builder().devices(GPU).threads_per_device(3)).len(), 6);
+    assert_eq!(threads(ServiceOptions::new().with_devices(GPU)).len(), 4);
+    assert_eq!(
+        threads(ServiceOptions::new().with_devices(GPU).with_threads_per_device(3)).len(),
+        6
+    );
     for threads in [0, usize::MAX] {
-        let refused = Service::builder().threads_per_device(threads).start();
+        let refused = Service::start(ServiceOptions::new().with_threads_per_device(threads));
         assert!(matches!(refused, Err(ServiceError::InvalidSetting(_))));
     }
 }
@@ -121,7 +131,8 @@ fn a_hook_that_fails_or_panics_fails_the_start_and_leaves_no_thread() {
             assert!(device == GPU[0] || !panics, "no context");
             if device == GPU[0] { Ok(()) } else { Err("no context".into()) }
         };
-        let error = Service::builder().devices(GPU).on_thread_start(hook).start().unwrap_err();
+        let error = Service::start(ServiceOptions::new().with_devices(GPU).with_start_hook(hook))
+            .unwrap_err();
         let message = error.to_string();
         assert!(message.contains("device 1") && message.ends_with("no context"), "{message}");
         while Arc::strong_count(&owned) > 1 {
@@ -132,7 +143,7 @@ fn a_hook_that_fails_or_panics_fails_the_start_and_leaves_no_thread() {
 
 #[test]
 fn the_last_handle_queues_the_item_for_its_own_device() {
-    let service = Service::builder().devices(GPU).start().unwrap();
+    let service = Service::start(ServiceOptions::new().with_devices(GPU)).unwrap();
     let (item, freed) = telling(GPU[1]);
     let first = Arc::new(service.track(item).unwrap());
     let second = Arc::clone(&first);
@@ -146,7 +157,7 @@ fn the_last_handle_queues_the_item_for_its_own_device() {
 
 #[test]
 fn an_unknown_device_hands_the_item_back() {
-    let service = Service::builder().devices(GPU).start().unwrap();
+    let service = Service::start(ServiceOptions::new().with_devices(GPU)).unwrap();
     let refused = service.track(vec![1u8, 2]).unwrap_err();
     assert_eq!(refused.to_string(), "the deallocation service has no threads for the host");
     assert_eq!(refused.item, [1, 2]);
@@ -154,7 +165,8 @@ fn an_unknown_device_hands_the_item_back() {
 
 #[test]
 fn an_item_waits_for_all_its_fences_and_holds_up_no_other() {
-    let service = Service::builder().devices(GPU).threads_per_device(1).start().unwrap();
+    let service =
+        Service::start(ServiceOptions::new().with_devices(GPU).with_threads_per_device(1)).unwrap();
     let (slow, slow_freed) = telling(GPU[0]);
     let slow = service.track(slow).unwrap();
     let flags = [fence(&slow), fence(&slow)];
@@ -211,10 +223,12 @@ fn an_item_whose_fence_fails_is_reported_and_never_freed() {
 
 #[test]
 fn past_either_bound_drops_go_on_and_track_times_out_with_the_item() {
-    let bounded =
-        [Service::builder().max_pending_items(2), Service::builder().max_pending_bytes(299)];
-    for builder in bounded {
-        let service = builder.devices(GPU).timeout(SHORT).start().unwrap();
+    let bounded = [
+        ServiceOptions::new().with_max_pending_items(2),
+        ServiceOptions::new().with_max_pending_bytes(299),
+    ];
+    for options in bounded {
+        let service = Service::start(options.with_devices(GPU).with_timeout(SHORT)).unwrap();
         let track = |device| service.track(item(device, || ()));
         let blocked = [block_a_thread(&service, GPU[0]), block_a_thread(&service, GPU[0])];
         // At the bound there is still room.
@@ -236,7 +250,9 @@ fn past_either_bound_drops_go_on_and_track_times_out_with_the_item() {
 
 #[test]
 fn a_loop_that_outruns_the_frees_is_held_to_the_bound() {
-    let service = Service::builder().max_pending_items(4).timeout(Duration::MAX).start().unwrap();
+    let service =
+        Service::start(ServiceOptions::new().with_max_pending_items(4).with_timeout(Duration::MAX))
+            .unwrap();
     for _ in 0..100 {
         service.track(item(Device::Host, || thread::sleep(Duration::from_micros(200)))).unwrap();
     }
@@ -248,7 +264,7 @@ fn a_loop_that_outruns_the_frees_is_held_to_the_bound() {
 
 #[test]
 fn a_deallocator_can_drop_and_track_past_the_bound_but_not_flush() {
-    let service = Service::builder().max_pending_items(0).start().unwrap();
+    let service = Service::start(ServiceOptions::new().with_max_pending_items(0)).unwrap();
     let (inner, inner_freed) = telling(Device::Host);
     let (inner, same) = (service.track(inner).unwrap(), service.clone());
     let outer = item(Device::Host, move || {
@@ -292,7 +308,8 @@ fn failures_and_panics_are_counted_and_reported_and_the_threads_live_on() {
 
 #[test]
 fn periodic_tasks_run_on_one_thread_and_only_when_it_is_idle() {
-    let service = Service::builder().devices(GPU).on_failure(|_| ()).start().unwrap();
+    let service =
+        Service::start(ServiceOptions::new().with_devices(GPU).with_failure_hook(|_| ())).unwrap();
     let blocked = [block_a_thread(&service, GPU[0]), block_a_thread(&service, GPU[0])];
     let (sender, runs) = mpsc::channel();
     let sender = Arc::new(sender);
@@ -333,7 +350,7 @@ fn a_flush_waits_for_an_earlier_item_that_later_ones_overtake() {
 
 #[test]
 fn shutdown_drains_even_a_chain_of_handles_across_devices() {
-    let service = Service::builder().devices(GPU).start().unwrap();
+    let service = Service::start(ServiceOptions::new().with_devices(GPU)).unwrap();
     let freed = Arc::new(AtomicUsize::new(0));
     let chain = (0..20).fold(None, |inner, link| {
         let freed = Arc::clone(&freed);
@@ -358,7 +375,8 @@ fn a_handle_that_outlives_the_service_is_freed_on_its_device_and_then_the_thread
     let (alive, ended) = mpsc::channel::<()>();
     let alive = Mutex::new(alive);
     let hook = move |_| alive.lock().map(drop).map_err(|_| "poisoned".into());
-    let service = Service::builder().devices(GPU).on_thread_start(hook).start().unwrap();
+    let service =
+        Service::start(ServiceOptions::new().with_devices(GPU).with_start_hook(hook)).unwrap();
     let (item, freed) = telling(GPU[1]);
     let item = service.track(item).unwrap();
     drop(service);
@@ -387,7 +405,9 @@ fn the_counters_and_the_list_of_live_items_lead_to_a_leak() {
 
 #[test]
 fn an_item_that_grows_after_it_is_tracked_counts_in_full_towards_the_bound() {
-    let service = Service::builder().max_pending_bytes(999).timeout(SHORT).start().unwrap();
+    let service =
+        Service::start(ServiceOptions::new().with_max_pending_bytes(999).with_timeout(SHORT))
+            .unwrap();
     let mut buffer = service.track(Vec::<u8>::new()).unwrap();
     buffer.reserve_exact(1000);
     let (ready, wait) = mpsc::channel();
@@ -398,7 +418,7 @@ fn an_item_that_grows_after_it_is_tracked_counts_in_full_towards_the_bound() {
     ready.send(()).unwrap();
     service.flush(LONG).unwrap();
     let counters = service.counters(Device::Host).unwrap();
-    let grown = Amount { items: 1, bytes: 1000 };
+    let grown = amount(1, 1000);
     assert_eq!((counters.live, counters.pending), (items(0), items(0)));
     assert_eq!((counters.freed, counters.peak), (grown, grown));
 }

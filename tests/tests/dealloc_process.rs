@@ -4,7 +4,8 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
 
-use batchwire::dealloc::{BoxError, Deallocate, Device, Service, Tracked};
+use batchwire::dealloc::{Deallocate, Service, ServiceOptions, Tracked};
+use batchwire::{BoxError, Device};
 
 const LONG: Duration = Duration::from_secs(60);
 
@@ -52,7 +53,7 @@ fn a_stuck_deallocator_a_stuck_fence_and_a_leak_do_not_keep_the_process() {
     if let Some(child) = own_process(name) {
         return expect_pass(child);
     }
-    let service = Service::builder().start().unwrap();
+    let service = Service::start(ServiceOptions::new()).unwrap();
     service.track(Stuck).unwrap();
     Tracked::add_fence(&service.track(vec![0u8]).unwrap(), || false);
     std::mem::forget(service.track(vec![0u8]).unwrap());
@@ -75,7 +76,7 @@ fn idle_threads_sleep_and_are_never_woken() {
         let wanted = |line: &&str| line.starts_with("State") || line.contains("ctxt_switches");
         ours.map(|status| status.lines().filter(wanted).collect()).collect::<Vec<String>>()
     };
-    let service = Service::builder().start().unwrap();
+    let service = Service::start(ServiceOptions::new()).unwrap();
     let mut looks = 0;
     Tracked::add_fence(&service.track(vec![0u8]).unwrap(), move || {
         looks += 1;

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use batchwire::dealloc::{BoxError, Deallocate, Device, Service, Tracked};
+use batchwire::dealloc::{Deallocate, Service, ServiceOptions, Tracked};
+use batchwire::{BoxError, Device};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
@@ -52,8 +53,9 @@ fn each_of_a_million_items_is_freed_once_on_its_own_devices_thread() {
         BOUND_TO.set(Some(device));
         Ok(())
     };
-    let builder = Service::builder().devices((0..4).map(Device::Accelerator));
-    let service = builder.max_pending_items(1000).on_thread_start(bind).start().unwrap();
+    let options = ServiceOptions::new().with_devices((0..4).map(Device::Accelerator));
+    let service =
+        Service::start(options.with_max_pending_items(1000).with_start_hook(bind)).unwrap();
     // Some items get a second handle, which whichever thread comes next drops.
     let passed_on = Mutex::new(None);
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::{env, fs, thread};
 
-use batchwire::store::{DirectoryStore, FreeingStore, PacketId, Store};
+use batchwire::store::{DirectoryStore, FreeingOptions, FreeingStore, PacketId, Store};
 use batchwire::{ArrayView, ErrorKind, Limit, Limits, pack, unpack};
 
 const PACKETS: u32 = 150;
@@ -67,7 +67,8 @@ fn a_trainer_gets_each_whole_packet_once_though_a_collector_is_killed_in_mid_wri
         return collect(directory.as_ref());
     }
     let directory = tempfile::tempdir().unwrap();
-    let store = FreeingStore::new(DirectoryStore::open(&directory).unwrap()).unwrap();
+    let store = FreeingStore::new(DirectoryStore::open(&directory).unwrap(), FreeingOptions::new())
+        .unwrap();
     let [mut doomed, mut others @ ..] = [0, 1, 2].map(|n| collector(name, directory.path(), n));
 
     let mut steps = BTreeMap::<u32, Vec<u32>>::new();
@@ -121,6 +122,23 @@ fn packets_are_listed_in_the_order_put_and_other_files_are_left_alone() {
     store.free(&ids).unwrap();
     assert_eq!(store.remove_abandoned().unwrap(), 0);
     assert_eq!(file_names(directory.path()), [&folder, "mine.bwire", "mine.partial"]);
+}
+
+#[test]
+fn a_directory_in_the_first_layout_opens_and_one_in_a_later_layout_is_refused() {
+    let (directory, id) = (tempfile::tempdir().unwrap(), "18845c2f6a3b90010123456789abcdef");
+    fs::write(directory.path().join(format!("{id}.bwire")), packet(1, 2)).unwrap();
+    let layout = directory.path().join("batchwire-layout");
+    for _ in ["with no file that names the layout", "with one"] {
+        let store = DirectoryStore::open(&directory).unwrap();
+        assert_eq!(store.list().unwrap(), [id.parse().unwrap()]);
+        assert_eq!(source_and_step(&store.get(&id.parse().unwrap()).unwrap()), (1, 2));
+        fs::write(&layout, "1\n").unwrap();
+    }
+    fs::write(&layout, "12\n").unwrap();
+    let error = DirectoryStore::open(&directory).unwrap_err();
+    assert_eq!((error.kind(), error.path()), (io::ErrorKind::Unsupported, &*layout));
+    assert!(error.to_string().contains(r#"the layout is "12""#), "{error}");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use batchwire::clock::Clock;
-use batchwire::free_queue::{Due, FreeQueue, PushError, Sink, Thresholds};
+use batchwire::free_queue::{Due, FreeQueue, FreeQueueOptions, PushError, Sink};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
@@ -54,7 +54,7 @@ type Queue<'a, const N: usize = 128> = FreeQueue<u32, &'a World, &'a World, N>;
 #[test]
 fn the_hundred_and_first_item_sends_all_in_one_call() {
     let world = World::default();
-    let mut queue: Queue = FreeQueue::new(&world, &world);
+    let mut queue: Queue = FreeQueue::new(&world, FreeQueueOptions::new(), &world);
     (0..100).for_each(|id| assert_eq!(queue.push(id), Ok(0)));
     assert_eq!(queue.push(100), Ok(101));
     assert_eq!(world.calls.take(), [Vec::from_iter(0..=100)]);
@@ -63,7 +63,7 @@ fn the_hundred_and_first_item_sends_all_in_one_call() {
 #[test]
 fn an_idle_queue_empties_at_a_poll_more_than_ten_seconds_after_the_last_flush() {
     let world = World::default();
-    let mut queue: Queue = FreeQueue::new(&world, &world);
+    let mut queue: Queue = FreeQueue::new(&world, FreeQueueOptions::new(), &world);
     for last_flush in [0, 10_001] {
         queue.push(1).unwrap();
         world.millis.set(last_flush + 10_000);
@@ -77,7 +77,7 @@ fn an_idle_queue_empties_at_a_poll_more_than_ten_seconds_after_the_last_flush() 
 fn a_full_queue_hands_the_item_back_and_keeps_the_rest() {
     let world = World::default();
     world.fail_after.set(Some(0));
-    let mut queue: Queue<2> = FreeQueue::new(&world, &world);
+    let mut queue: Queue<2> = FreeQueue::new(&world, FreeQueueOptions::new(), &world);
     assert_eq!(queue.push(1), Ok(0));
     assert_eq!(queue.push(2), Err(PushError::Sink("the link is down")));
     assert_eq!(queue.push(3), Err(PushError::Full(3, "the link is down")));
@@ -90,7 +90,8 @@ fn owned_items_are_dropped_once_whether_or_not_the_sink_takes_them() {
     let item = Rc::new(());
     let mut taken = Vec::new();
     let sink = |mut items: Due<'_, Rc<()>>| items.next().map(|item| taken.push(item)).ok_or(());
-    let mut queue: FreeQueue<_, _, _> = FreeQueue::new(sink, || Duration::ZERO);
+    let mut queue: FreeQueue<_, _, _> =
+        FreeQueue::new(sink, FreeQueueOptions::new(), || Duration::ZERO);
     (0..5).for_each(|_| assert_eq!(queue.push(Rc::clone(&item)), Ok(0)));
     assert_eq!(Rc::strong_count(&item), 6);
     drop(queue);
@@ -100,7 +101,7 @@ fn owned_items_are_dropped_once_whether_or_not_the_sink_takes_them() {
 #[test]
 fn a_sink_that_has_panicked_is_not_asked_to_free_the_same_items_at_drop() {
     let world = World::default();
-    let mut queue: Queue = FreeQueue::new(&world, &world);
+    let mut queue: Queue = FreeQueue::new(&world, FreeQueueOptions::new(), &world);
     queue.push(7).unwrap();
     world.panics.set(true);
     assert!(catch_unwind(AssertUnwindSafe(|| queue.flush())).is_err());
@@ -115,9 +116,11 @@ fn any_run_of_pushes_polls_and_failures_makes_the_calls_that_a_model_makes() {
     for seed in 0..300 {
         let mut rng = SmallRng::seed_from_u64(seed);
         let (items, interval) = (rng.random_range(0..12), rng.random_range(0..40));
-        let thresholds = Thresholds::new(items, Duration::from_millis(interval));
+        let options = FreeQueueOptions::new()
+            .with_max_items(items)
+            .with_max_interval(Duration::from_millis(interval));
         let world = World::default();
-        let mut queue: Queue<CAPACITY> = FreeQueue::with_thresholds(&world, &world, thresholds);
+        let mut queue: Queue<CAPACITY> = FreeQueue::new(&world, options, &world);
 
         let (mut waiting, mut calls, last_flush) = (Vec::new(), Vec::new(), Cell::new(0));
         let mut flush = |waiting: &mut Vec<u32>| {
@@ -162,7 +165,7 @@ fn any_run_of_pushes_polls_and_failures_makes_the_calls_that_a_model_makes() {
 #[test]
 fn items_queued_after_a_panic_has_been_cleared_up_are_freed_at_drop() {
     let world = World::default();
-    let mut queue: Queue = FreeQueue::new(&world, &world);
+    let mut queue: Queue = FreeQueue::new(&world, FreeQueueOptions::new(), &world);
     queue.push(7).unwrap();
     world.panics.set(true);
     assert!(catch_unwind(AssertUnwindSafe(|| queue.flush())).is_err());
@@ -187,7 +190,8 @@ fn a_destructor_that_panics_gets_no_item_freed_twice() {
         freed.extend(items.as_slice().iter().map(|handle| handle.0));
         Ok::<(), ()>(())
     };
-    let mut queue: FreeQueue<_, _, _> = FreeQueue::new(sink, || Duration::ZERO);
+    let mut queue: FreeQueue<_, _, _> =
+        FreeQueue::new(sink, FreeQueueOptions::new(), || Duration::ZERO);
     (0..4).for_each(|id| assert!(queue.hold(Handle(id, &dropped)).is_ok()));
     assert!(catch_unwind(AssertUnwindSafe(|| queue.flush())).is_err());
     drop(queue);

@@ -6,9 +6,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use batchwire::align::Alignment;
-use batchwire::dealloc::{Device, Service, Tracked};
+use batchwire::dealloc::{Service, ServiceOptions, Tracked};
 use batchwire::pool::{Pool, PoolOptions, PooledBlock};
-use batchwire::{ArrayView, Batch, ErrorKind, Storage, pack};
+use batchwire::{ArrayView, Batch, Device, ErrorKind, Storage, pack};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
@@ -16,10 +16,10 @@ const LONG: Duration = Duration::from_secs(60);
 const MIB: usize = 1 << 20;
 
 fn capped(max_bytes: usize) -> PoolOptions {
-    let mut options = PoolOptions::default();
-    (options.max_bytes, options.max_idle) = (max_bytes, Duration::MAX);
-    options.background_wipe_bytes = MIB;
-    options
+    PoolOptions::new()
+        .with_max_bytes(max_bytes)
+        .with_max_idle(Duration::MAX)
+        .with_background_wipe_bytes(MIB)
 }
 
 fn take(pool: &Pool, len: usize) -> PooledBlock {
@@ -56,7 +56,7 @@ fn a_block_is_at_most_a_quarter_larger_than_asked() {
 
 #[test]
 fn blocks_are_aligned_and_never_show_old_contents_on_any_thread() {
-    let service = Service::builder().start().unwrap();
+    let service = Service::start(ServiceOptions::new()).unwrap();
     let pool = Pool::with_service(capped(6 * MIB), &service).unwrap();
     let user = |seed| {
         let mut rng = SmallRng::seed_from_u64(seed);
@@ -114,9 +114,8 @@ fn a_trim_frees_only_blocks_that_have_been_idle_for_too_long() {
 
 #[test]
 fn a_service_trims_an_idle_pool_and_frees_its_blocks() {
-    let service = Service::builder().start().unwrap();
-    let mut options = PoolOptions::default();
-    options.max_idle = Duration::from_millis(1);
+    let service = Service::start(ServiceOptions::new()).unwrap();
+    let options = PoolOptions::new().with_max_idle(Duration::from_millis(1));
     let pool = Pool::with_service(options, &service).unwrap();
     drop(take(&pool, MIB));
     let start = Instant::now();
@@ -129,7 +128,7 @@ fn a_service_trims_an_idle_pool_and_frees_its_blocks() {
 
 #[test]
 fn a_loop_needs_one_spare_block_and_none_if_the_cap_has_no_room_for_it() {
-    let service = Service::builder().start().unwrap();
+    let service = Service::start(ServiceOptions::new()).unwrap();
     for (held, cap, most) in [(1, 100, 2), (3, 100, 4), (1, 1, 1), (3, 3, 3)] {
         let pool = Pool::with_service(capped(cap * MIB), &service).unwrap();
         for _ in 0..100 {
@@ -141,8 +140,9 @@ fn a_loop_needs_one_spare_block_and_none_if_the_cap_has_no_room_for_it() {
 
 #[test]
 fn past_the_services_bound_an_allocation_times_out_but_reuse_goes_on() {
-    let builder = Service::builder().max_pending_items(0).timeout(Duration::from_millis(10));
-    let service = builder.start().unwrap();
+    let options =
+        ServiceOptions::new().with_max_pending_items(0).with_timeout(Duration::from_millis(10));
+    let service = Service::start(options).unwrap();
     let pool = Pool::with_service(capped(10 * MIB), &service).unwrap();
     let mut block = take(&pool, 1024);
     block.bytes_mut().fill(7);
@@ -164,7 +164,9 @@ fn past_the_services_bound_an_allocation_times_out_but_reuse_goes_on() {
 
 #[test]
 fn past_the_services_bound_a_kept_block_is_lent_at_once_though_its_wiper_has_not_come() {
-    let service = Service::builder().max_pending_items(0).timeout(LONG / 6).start().unwrap();
+    let service =
+        Service::start(ServiceOptions::new().with_max_pending_items(0).with_timeout(Duration::MAX))
+            .unwrap();
     let pool = Pool::with_service(capped(10 * MIB), &service).unwrap();
     let mut block = take(&pool, MIB);
     block.bytes_mut().fill(7);
@@ -178,16 +180,17 @@ fn past_the_services_bound_a_kept_block_is_lent_at_once_though_its_wiper_has_not
         release
     });
     drop(block);
-    let start = Instant::now();
-    assert!(is_zero(take(&pool, MIB).bytes()));
-    assert!(start.elapsed() < LONG / 6, "it waited for room");
+    let (same, (lend, lent)) = (pool.clone(), mpsc::channel());
+    thread::spawn(move || lend.send(take(&same, MIB)));
+    assert!(is_zero(lent.recv_timeout(LONG).expect("it waits for room").bytes()));
     assert_eq!(pool.counters().allocated, 1);
     drop(blockers);
 }
 
 #[test]
 fn an_allocation_that_has_waited_for_the_pools_own_blocks_reuses_one() {
-    let service = Service::builder().max_pending_items(0).timeout(LONG).start().unwrap();
+    let service =
+        Service::start(ServiceOptions::new().with_max_pending_items(0).with_timeout(LONG)).unwrap();
     let pool = Pool::with_service(capped(MIB), &service).unwrap();
     for _ in 0..5 {
         let block = service.track(take(&pool, 4096)).unwrap();
@@ -199,7 +202,7 @@ fn an_allocation_that_has_waited_for_the_pools_own_blocks_reuses_one() {
 
 #[test]
 fn packets_decode_into_the_same_two_blocks_and_a_damaged_one_loses_neither() {
-    let service = Service::builder().start().unwrap();
+    let service = Service::start(ServiceOptions::new()).unwrap();
     let pool = Pool::with_service(capped(10 * MIB), &service).unwrap();
     for step in 0..50 {
         let values = vec![step; 150_000 + step as usize];
@@ -218,7 +221,7 @@ fn packets_decode_into_the_same_two_blocks_and_a_damaged_one_loses_neither() {
 
 #[test]
 fn a_tracked_batch_is_not_reused_until_its_fence_is_ready() {
-    let (service, pool) = (Service::builder().start().unwrap(), Pool::default());
+    let (service, pool) = (Service::start(ServiceOptions::new()).unwrap(), Pool::default());
     let batch = service.track(Batch::with_storage(take(&pool, 4096))).unwrap();
     let ready = Arc::new(AtomicBool::new(false));
     let flag = Arc::clone(&ready);
@@ -234,7 +237,7 @@ fn a_tracked_batch_is_not_reused_until_its_fence_is_ready() {
 
 #[test]
 fn a_pool_and_its_blocks_outlive_the_service() {
-    let service = Service::builder().start().unwrap();
+    let service = Service::start(ServiceOptions::new()).unwrap();
     let pool = Pool::with_service(capped(MIB), &service).unwrap();
     let mut blocks = [take(&pool, MIB), take(&pool, MIB)];
     blocks.iter_mut().for_each(|block| block.bytes_mut().fill(1));

@@ -5,6 +5,9 @@
 mod keeper;
 #[path = "../../std-adapter/src/pool/memory.rs"]
 mod memory;
+#[path = "../../std-adapter/src/pool/options.rs"]
+#[allow(dead_code, reason = "the models do not trim")]
+mod options;
 #[path = "../../std-adapter/src/pool/shelves.rs"]
 #[allow(dead_code, reason = "the models only write")]
 mod shelves;
@@ -46,9 +49,10 @@ mod dealloc {
 use std::sync::Arc;
 use std::time::Duration;
 
-use batchwire::pool::{PoolCounters, PoolOptions};
+use batchwire::pool::PoolCounters;
 use batchwire::{Error, ErrorKind, HeapBlock, Storage, align, clock};
 use memory::Heap;
+use options::PoolOptions;
 
 type Keeper = keeper::Keeper<Heap>;
 
@@ -59,8 +63,8 @@ fn model(cap: usize, most_allocated: u64, users: fn(&Arc<Keeper>)) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(3);
     builder.check(move || {
-        let (mut options, host) = (PoolOptions::default(), Arc::<dealloc::DeviceQueue>::default());
-        (options.max_bytes, options.background_wipe_bytes) = (cap * LEN, LEN);
+        let options = PoolOptions::new().with_max_bytes(cap * LEN).with_background_wipe_bytes(LEN);
+        let host = Arc::<dealloc::DeviceQueue>::default();
         let pool =
             Arc::new(Keeper::new(Heap, options, Box::new(|| Duration::ZERO), Some(host.clone())));
         users(&pool);

@@ -6,9 +6,8 @@ use std::sync::{Arc, Barrier, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, process, thread};
 
-use batchwire::clock::SystemClock;
-use batchwire::dealloc::Service;
-use batchwire::free_queue::Thresholds;
+use batchwire::dealloc::{Service, ServiceOptions};
+use batchwire::free_queue::FreeQueueOptions;
 use batchwire::store::{FreeingOptions, FreeingStore, GetError, Store};
 
 const MISSING: u32 = u32::MAX;
@@ -31,10 +30,8 @@ impl Recorder {
         self.0.frees.lock().unwrap().clone()
     }
 
-    fn behind(&self, thresholds: Thresholds) -> FreeingStore<Self> {
-        let mut options = FreeingOptions::default();
-        options.thresholds = thresholds;
-        FreeingStore::with_options(self.clone(), options, SystemClock).unwrap()
+    fn behind(&self, queue: FreeQueueOptions) -> FreeingStore<Self> {
+        FreeingStore::new(self.clone(), FreeingOptions::new().with_queue(queue)).unwrap()
     }
 }
 
@@ -59,13 +56,14 @@ impl Store for Recorder {
     }
 }
 
-const BY_COUNT: Thresholds = Thresholds::new(100, Duration::MAX);
+const BY_COUNT: FreeQueueOptions = FreeQueueOptions::new().with_max_interval(Duration::MAX);
 
 #[test]
 fn by_default_ids_go_in_one_call_past_a_hundred_or_past_ten_seconds() {
-    let (recorder, seconds) = (Recorder::default(), AtomicU64::new(0));
-    let clock = || Duration::from_secs(seconds.load(SeqCst));
-    let store = FreeingStore::with_options(recorder.clone(), Default::default(), clock).unwrap();
+    let (recorder, seconds) = (Recorder::default(), Arc::new(AtomicU64::new(0)));
+    let time = Arc::clone(&seconds);
+    let clock = move || Duration::from_secs(time.load(SeqCst));
+    let store = FreeingStore::with_clock(recorder.clone(), Default::default(), clock).unwrap();
     (0..100).for_each(|id| assert_eq!(store.get_and_free(&id), Ok(id * 10)));
     assert!(recorder.frees().is_empty());
     assert_eq!(store.get_and_free_many(&[100, 101]).unwrap(), [1000, 1010]);
@@ -134,8 +132,8 @@ fn a_get_does_not_wait_for_a_free_on_another_thread() {
 
 #[test]
 fn a_service_empties_the_queue_of_threads_that_have_gone_idle() {
-    let (recorder, service) = (Recorder::default(), Service::builder().start().unwrap());
-    let store = Arc::new(recorder.behind(Thresholds::new(100, Duration::from_millis(5))));
+    let (recorder, service) = (Recorder::default(), Service::start(ServiceOptions::new()).unwrap());
+    let store = Arc::new(recorder.behind(BY_COUNT.with_max_interval(Duration::from_millis(5))));
     service.when_idle(&store, Duration::from_millis(1), FreeingStore::poll);
     let read = |first| (first..2000).step_by(4).for_each(|id| _ = store.get_and_free(&id).unwrap());
     thread::scope(|scope| (0..4).for_each(|first| _ = scope.spawn(move || read(first))));
@@ -153,9 +151,8 @@ fn a_service_empties_the_queue_of_threads_that_have_gone_idle() {
 
 #[test]
 fn a_threshold_that_the_queue_cannot_hold_is_refused() {
-    let mut options = FreeingOptions::default();
-    options.thresholds.items = 4096;
-    let error = FreeingStore::with_options(Recorder::default(), options, SystemClock).unwrap_err();
+    let options = FreeingOptions::new().with_queue(BY_COUNT.with_max_items(4096));
+    let error = FreeingStore::new(Recorder::default(), options).unwrap_err();
     assert!(error.to_string().contains("less than 4096"), "{error}");
 }
 
@@ -163,9 +160,9 @@ fn a_threshold_that_the_queue_cannot_hold_is_refused() {
 fn freeing_can_be_switched_off_in_code_or_by_the_environment() {
     const NAME: &str = "freeing_can_be_switched_off_in_code_or_by_the_environment";
     let outcome = |explicit_free| {
-        let (recorder, mut options) = (Recorder::default(), FreeingOptions::default());
-        options.explicit_free = explicit_free;
-        match FreeingStore::with_options(recorder.clone(), options, SystemClock) {
+        let recorder = Recorder::default();
+        let options = FreeingOptions::new().with_explicit_free(explicit_free);
+        match FreeingStore::new(recorder.clone(), options) {
             Ok(store) => assert_eq!(store.get_and_free(&1), Ok(10)),
             Err(error) => return error.to_string(),
         }
@@ -204,9 +201,9 @@ fn with_the_thresholds_out_of_reach_only_a_periodic_flush_frees() {
             Ok(())
         }
     }
-    let (service, mut options) = (Service::builder().start().unwrap(), FreeingOptions::default());
-    options.thresholds = Thresholds::new(4095, Duration::MAX);
-    let store = FreeingStore::with_options(Threads(Mutex::default()), options, SystemClock);
+    let service = Service::start(ServiceOptions::new()).unwrap();
+    let options = FreeingOptions::new().with_queue(BY_COUNT.with_max_items(4095));
+    let store = FreeingStore::new(Threads(Mutex::default()), options);
     let store = Arc::new(store.unwrap());
     service.when_idle(&store, Duration::from_millis(1), FreeingStore::flush);
     (0..1000).for_each(|id| store.get_and_free(&id).unwrap());

@@ -4,9 +4,9 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use batchwire::dealloc::{BoxError, Deallocate, Device, Service};
+use batchwire::dealloc::{Deallocate, Service, ServiceOptions};
 use batchwire::pool::{Pool, PoolOptions};
-use batchwire::{ArrayView, Batch, Storage, pack};
+use batchwire::{ArrayView, Batch, BoxError, Device, Storage, pack};
 use batchwire_benches::resident;
 use batchwire_benches::table::{Table, Target, figure};
 use batchwire_benches::timing::{interleaved, percentile};
@@ -37,7 +37,7 @@ fn micros_to_drop<T>(value: T) -> f64 {
 }
 
 fn drop_cost(targets: &mut Table) -> Result<Table, BoxError> {
-    let service = Service::builder().start()?;
+    let service = Service::start(ServiceOptions::new())?;
     let (mut inline, mut deferred) = (Vec::new(), Vec::new());
     for _ in 0..250 {
         inline.push(micros_to_drop(touched(64 * MIB)));
@@ -86,7 +86,7 @@ fn decode<S: Storage>(batch: &mut Batch<S>, packets: &[&[u8]]) {
 
 fn steady_state(targets: &mut Table) -> Result<Table, BoxError> {
     const BATCHES: u32 = 50;
-    let (service, packet) = (Service::builder().start()?, frames_packet()?);
+    let (service, packet) = (Service::start(ServiceOptions::new())?, frames_packet()?);
     let mut table = Table::new(["batch, MiB", "decoded into", "µs a batch", "page faults a batch"]);
     let (mut pool_faults, mut pool_allocations) = (0, 0);
     for count in [1, 4, 16, 64] {
@@ -165,7 +165,7 @@ fn overload(targets: &mut Table) -> Result<Table, BoxError> {
         "37-48",
     ]);
     for (name, bound) in [("bound of 128 MiB", 128 * MIB as u64), ("no bound", u64::MAX)] {
-        let service = Service::builder().max_pending_bytes(bound).start()?;
+        let service = Service::start(ServiceOptions::new().with_max_pending_bytes(bound))?;
         let (mut peaks, mut turns) = ([0f64; 4], Vec::new());
         for turn in 0..TURNS {
             let start = Instant::now();

@@ -2,8 +2,13 @@
 
 use super::StatsError;
 
-/// Slots that a stat owns: an array here, and the heap in the std adapter.
-pub trait Buffer<T> {
+/// The memory that a stat owns: an array `[T; N]`. This trait is sealed.
+pub trait Buffer<T>: Slots<T> {}
+
+impl<T: Default, const N: usize> Buffer<T> for [T; N] {}
+
+/// What a [`Buffer`] does. The std adapter has the heap do it too.
+pub trait Slots<T> {
     /// A buffer with nothing reserved.
     fn empty() -> Self;
 
@@ -17,7 +22,7 @@ pub trait Buffer<T> {
     fn slots_mut(&mut self, len: usize) -> &mut [T];
 }
 
-impl<T: Default, const N: usize> Buffer<T> for [T; N] {
+impl<T: Default, const N: usize> Slots<T> for [T; N] {
     fn empty() -> Self {
         core::array::from_fn(|_| T::default())
     }

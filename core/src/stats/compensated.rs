@@ -4,7 +4,6 @@
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[doc(hidden)]
 pub struct Compensated {
     #[cfg_attr(feature = "serde", serde(with = "super::float"))]
     rounded: f64,
@@ -13,10 +12,12 @@ pub struct Compensated {
 }
 
 impl Compensated {
+    /// A sum of one value.
     pub const fn new(value: f64) -> Self {
         Self { rounded: value, error: 0.0 }
     }
 
+    /// Adds a value.
     #[inline(always)]
     pub fn add(&mut self, value: f64) {
         let sum = self.rounded + value;
@@ -30,12 +31,14 @@ impl Compensated {
         self.rounded = sum;
     }
 
+    /// Adds another sum.
     #[inline]
     pub fn absorb(&mut self, other: Self) {
         self.add(other.rounded);
         self.error += other.error;
     }
 
+    /// The sum, with its errors put back.
     #[inline(always)]
     pub fn get(self) -> f64 {
         self.rounded + self.error

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::{Kind, Options};
+use super::{Kind, StatsOptions};
 
 /// Why a stat refused a call. The stat is as it was before the call.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,19 +20,23 @@ pub enum StatsError {
     BadPercentile(f64),
     /// A percentile is listed twice.
     RepeatedPercentile(f64),
-    /// This many percentiles are listed: none, or more than [`Options::MAX_PERCENTILES`].
+    /// This many percentiles are listed: none, or more than [`StatsOptions::MAX_PERCENTILES`].
     PercentileCount(usize),
     /// The `option` has no meaning for this `kind`.
+    #[non_exhaustive]
     NoSuchOption { kind: Kind, option: &'static str },
     /// The type that was asked for does not hold stats of this kind.
     WrongType(Kind),
     /// A stat's kind is `found` and should be `expected`.
+    #[non_exhaustive]
     KindMismatch { expected: Kind, found: Kind },
     /// Two stats differ in the named option.
     OptionMismatch(&'static str),
     /// A stat of this `kind` cannot take the `value` described.
+    #[non_exhaustive]
     BadValue { kind: Kind, value: &'static str },
     /// A fixed buffer has `capacity` slots and `needed` are needed.
+    #[non_exhaustive]
     Full { needed: usize, capacity: usize },
     /// The allocator refused room for this many slots.
     OutOfMemory(usize),
@@ -56,7 +60,7 @@ impl fmt::Display for StatsError {
             Self::BadPercentile(p) => write!(f, "the percentile {p:?} is outside 0 to 100"),
             Self::RepeatedPercentile(p) => write!(f, "the percentile {p:?} is listed twice"),
             Self::PercentileCount(count) => {
-                let max = Options::MAX_PERCENTILES;
+                let max = StatsOptions::MAX_PERCENTILES;
                 write!(f, "{count} percentiles are listed, and 1 to {max} are allowed")
             }
             Self::NoSuchOption { kind, option } => write!(f, "the kind {kind} takes no {option}"),

@@ -63,14 +63,14 @@ mod tests {
 
     use rand::{Rng, SeedableRng, rngs::SmallRng};
 
-    use crate::stats::{Kind, Options, Stat};
+    use crate::stats::{Kind, Stat, StatsOptions};
 
     #[test]
     fn the_extreme_equals_a_scan_of_the_window_after_every_push() {
         let mut rng = SmallRng::seed_from_u64(5);
         for (window, trend) in (1..=33).flat_map(|w| [-1.0, 0.0, 1.0].map(|trend| (w, trend))) {
             let new =
-                |kind| Stat::<[f64; 33]>::new(Options::new(kind).with_window(window)).unwrap();
+                |kind| Stat::<[f64; 33]>::new(StatsOptions::new(kind).with_window(window)).unwrap();
             let (mut min, mut max, mut pushed) = (new(Kind::Min), new(Kind::Max), Vec::new());
             for step in 0..150 {
                 let number = trend * f64::from(step) + rng.random_range(0.0..3.0);

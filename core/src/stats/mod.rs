@@ -1,9 +1,9 @@
 //! Training stats over fixed buffers: windows, throughput, and merging across workers.
 //!
 //! ```
-//! use batchwire_core::stats::{Kind, Options, Stat};
+//! use batchwire_core::stats::{Kind, Stat, StatsOptions};
 //!
-//! let options = Options::new(Kind::Mean).with_window(3);
+//! let options = StatsOptions::new(Kind::Mean).with_window(3);
 //! let mut worker = Stat::<[f64; 3]>::new(options)?;
 //! worker.push_slice(&[1e300, 1.0, f64::NAN, 2.0]);
 //! assert_eq!(worker.peek(), Some(1.5));
@@ -19,6 +19,9 @@
 //! [`WindowedSum`] is a sum alone, over any memory. With the `serde` feature, stats save and
 //! restore, and `ReportWriter` ships them to a logger on the desktop.
 
+#[cfg(feature = "serde")]
+#[doc(hidden)]
+pub mod adapter;
 mod buffer;
 mod compensated;
 mod error;
@@ -48,19 +51,9 @@ pub use error::StatsError;
 pub use item::{Item, Sample};
 pub use kind::Kind;
 pub use nansum::nansum;
-pub use options::Options;
+pub use options::StatsOptions;
 #[cfg(feature = "serde")]
 pub use report::{ReportId, ReportWriter};
 pub use series::Series;
 pub use stat::{Stat, Summary};
 pub use windowed_sum::WindowedSum;
-
-/// What the std adapter and the program need beyond the public API. It may change in any release.
-#[cfg(feature = "serde")]
-#[doc(hidden)]
-pub mod adapter {
-    pub use super::compensated::Compensated;
-    pub use super::float::non_finite_name;
-    pub use super::report::{Entry, ReportReader};
-    pub use super::state::{Shipped, Version};
-}

@@ -11,7 +11,7 @@ const DEFAULT_PERCENTILES: [f64; 7] = [0.0, 50.0, 75.0, 90.0, 95.0, 99.0, 100.0]
 ///
 /// A bare [`Kind`] converts to its default options.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Options {
+pub struct StatsOptions {
     pub(super) settings: Settings,
     percents: [f64; Self::MAX_PERCENTILES],
     /// How many were listed, which may be more than fit.
@@ -28,7 +28,7 @@ pub(super) struct Settings {
     pub(super) throughput: bool,
 }
 
-impl Options {
+impl StatsOptions {
     /// The most percentiles that one stat can give.
     pub const MAX_PERCENTILES: usize = 32;
 
@@ -106,9 +106,7 @@ impl Options {
     }
 
     /// Checks that a stat with these options can merge one with `other`, and says why not.
-    /// It is for the std adapter, and may change in any release.
-    #[doc(hidden)]
-    pub fn check_same(&self, other: &Self) -> Result<(), StatsError> {
+    pub(super) fn check_same(&self, other: &Self) -> Result<(), StatsError> {
         self.settings.check_same(&other.settings)?;
         if self.percent_count != other.percent_count || self.percentiles() != other.percentiles() {
             return Err(StatsError::OptionMismatch("percentiles"));
@@ -183,15 +181,15 @@ impl Settings {
     }
 }
 
-impl From<Kind> for Options {
+impl From<Kind> for StatsOptions {
     fn from(kind: Kind) -> Self {
         Self::new(kind)
     }
 }
 
-impl fmt::Debug for Options {
+impl fmt::Debug for StatsOptions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Options")
+        f.debug_struct("StatsOptions")
             .field("kind", &self.kind())
             .field("window", &self.window())
             .field("coefficient", &self.coefficient())
@@ -202,8 +200,8 @@ impl fmt::Debug for Options {
 }
 
 #[cfg(feature = "defmt")]
-impl defmt::Format for Options {
+impl defmt::Format for StatsOptions {
     fn format(&self, f: defmt::Formatter<'_>) {
-        defmt::write!(f, "Options({}, percentiles={})", self.settings, self.percentiles());
+        defmt::write!(f, "StatsOptions({}, percentiles={})", self.settings, self.percentiles());
     }
 }

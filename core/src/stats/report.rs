@@ -12,6 +12,7 @@ const CHECKSUM_LEN: usize = size_of::<u32>();
 /// What tells a report from every other, so that a parent counts it once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
 pub struct ReportId {
     /// Differs between senders.
     pub source: u64,
@@ -19,6 +20,13 @@ pub struct ReportId {
     pub boot: u64,
     /// Goes up by one with each report.
     pub sequence: u64,
+}
+
+impl ReportId {
+    /// The id of report number `sequence` from one start of one sender.
+    pub const fn new(source: u64, boot: u64, sequence: u64) -> Self {
+        Self { source, boot, sequence }
+    }
 }
 
 /// One stat of a report, in whichever types its writer or reader keeps it.
@@ -43,7 +51,7 @@ pub enum Entry<S, P, I> {
 /// let mut peak: Stat = Stat::new(Kind::Max)?;
 /// peak.push(41.5);
 ///
-/// let id = ReportId { source: 7, boot: 1, sequence: 0 };
+/// let id = ReportId::new(7, 1, 0);
 /// let mut report = ReportWriter::<[u8; 64]>::new(id)?;
 /// report.add(&["imu", "celsius"], &peak.ship())?;
 /// let bytes: &[u8] = report.finish();
@@ -156,15 +164,15 @@ impl<'a> ReportReader<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::stats::{Kind, Options, Stat};
+    use crate::stats::{Kind, Stat, StatsOptions};
 
     #[test]
     fn a_report_has_the_documented_bytes_on_every_machine() {
-        let mut mean = Stat::<[f64; 4]>::new(Options::new(Kind::Mean).with_window(4)).unwrap();
+        let mut mean = Stat::<[f64; 4]>::new(StatsOptions::new(Kind::Mean).with_window(4)).unwrap();
         mean.push_slice(&[0.5, 1.5]);
         let mut item = Series::<Item, [Item; 1]>::new(Kind::Item).unwrap();
         item.push(Item::Text("ok")).unwrap();
-        let id = ReportId { source: 7, boot: 300, sequence: 2 };
+        let id = ReportId::new(7, 300, 2);
         let mut writer = ReportWriter::<[u8; 80]>::new(id).unwrap();
         writer.add(&["a", "bc"], &mean.ship()).unwrap();
         writer.add_items(&["d"], &item).unwrap();

@@ -2,7 +2,7 @@
 
 use core::{fmt, marker::PhantomData};
 
-use super::{Buffer, Item, Kind, Options, Sample, StatsError, item::Sealed, ring::Ring};
+use super::{Buffer, Item, Kind, Sample, StatsError, StatsOptions, item::Sealed, ring::Ring};
 
 /// Percentiles, a latest item or an item series.
 ///
@@ -10,9 +10,9 @@ use super::{Buffer, Item, Kind, Options, Sample, StatsError, item::Sealed, ring:
 /// room for `N`, pushed and merged together, and a call that needs more is refused.
 ///
 /// ```
-/// use batchwire_core::stats::{Kind, Options, Series};
+/// use batchwire_core::stats::{Kind, Series, StatsOptions};
 ///
-/// let options = Options::new(Kind::Percentiles).with_percentiles(&[50.0, 100.0]);
+/// let options = StatsOptions::new(Kind::Percentiles).with_percentiles(&[50.0, 100.0]);
 /// let mut latency = Series::<f64, [f64; 8]>::new(options)?;
 /// latency.push_slice(&[4.0, 1.0, 2.0])?;
 /// assert!(latency.percentiles().eq([Some(2.0), Some(4.0)]));
@@ -20,7 +20,7 @@ use super::{Buffer, Item, Kind, Options, Sample, StatsError, item::Sealed, ring:
 /// ```
 #[derive(Clone)]
 pub struct Series<T, B> {
-    pub(super) options: Options,
+    pub(super) options: StatsOptions,
     /// The merged values in order, then the ring of pushed ones.
     pub(super) buffer: B,
     pub(super) ring: Ring,
@@ -34,7 +34,7 @@ pub struct Series<T, B> {
 
 impl<T: Sample, B: Buffer<T>> Series<T, B> {
     /// An empty series.
-    pub fn new(options: impl Into<Options>) -> Result<Self, StatsError> {
+    pub fn new(options: impl Into<StatsOptions>) -> Result<Self, StatsError> {
         let options = options.into();
         options.validate()?;
         let mut series = Self::over(options, B::empty())?;
@@ -43,7 +43,7 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
     }
 
     /// An empty series, from valid options.
-    pub(super) fn over(options: Options, buffer: B) -> Result<Self, StatsError> {
+    pub(super) fn over(options: StatsOptions, buffer: B) -> Result<Self, StatsError> {
         if !T::serves(options.kind()) {
             return Err(StatsError::WrongType(options.kind()));
         }
@@ -66,7 +66,7 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
     }
 
     /// The kind and its options.
-    pub fn options(&self) -> Options {
+    pub fn options(&self) -> StatsOptions {
         self.options
     }
 
@@ -131,18 +131,20 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
         (self.merged, self.retired) = (self.latest, true);
     }
 
+    /// What [`ship`](Self::ship) would give, with nothing cleared.
+    pub fn summary(&self) -> Result<Self, StatsError> {
+        let mut summary = Self::over(self.options, B::empty())?;
+        summary.merge([self])?;
+        Ok(summary)
+    }
+
     /// Clears, and gives the values as a series for a parent to merge.
     pub fn ship(&mut self) -> Result<Self, StatsError> {
-        let mut shipped = Self::over(self.options, B::empty())?;
-        shipped.merge([&*self])?;
-        self.clear();
-        Ok(shipped)
+        self.summary().inspect(|_| self.clear())
     }
 
     /// Checks that [`merge`](Self::merge) will take `parts`, and reserves their room.
-    /// It is for the std adapter, and may change in any release.
-    #[doc(hidden)]
-    pub fn prepare_merge<'a, P: Buffer<T> + 'a>(
+    pub(super) fn prepare_merge<'a, P: Buffer<T> + 'a>(
         &mut self,
         parts: impl IntoIterator<Item = &'a Series<T, P>>,
     ) -> Result<(), StatsError>
@@ -238,9 +240,9 @@ mod tests {
 
     #[test]
     fn a_window_or_a_kind_that_the_type_cannot_hold_is_refused() {
-        let new = |options: Options| Series::<Item, [Item; 3]>::new(options).unwrap_err();
+        let new = |options: StatsOptions| Series::<Item, [Item; 3]>::new(options).unwrap_err();
         let full = StatsError::Full { needed: 4, capacity: 3 };
-        assert_eq!(new(Options::new(Kind::ItemSeries).with_window(4)), full);
+        assert_eq!(new(StatsOptions::new(Kind::ItemSeries).with_window(4)), full);
         assert_eq!(new(Kind::Percentiles.into()), StatsError::WrongType(Kind::Percentiles));
     }
 }

@@ -3,7 +3,7 @@
 use core::{fmt, time::Duration};
 
 use super::{
-    Buffer, Kind, Options, StatsError, options::Settings, pushed::Pushed, tally::Tally,
+    Buffer, Kind, StatsError, StatsOptions, options::Settings, pushed::Pushed, tally::Tally,
     throughput::Meter,
 };
 use crate::clock::Clock;
@@ -38,8 +38,8 @@ pub struct Summary {
 
 impl Summary {
     /// The options of the stat that it came from.
-    pub fn options(&self) -> Options {
-        Options::of(self.settings)
+    pub fn options(&self) -> StatsOptions {
+        StatsOptions::of(self.settings)
     }
 
     /// The value that merging it into an empty stat would give.
@@ -50,7 +50,7 @@ impl Summary {
 
 impl<B: Buffer<f64>> Stat<B> {
     /// An empty stat.
-    pub fn new(options: impl Into<Options>) -> Result<Self, StatsError> {
+    pub fn new(options: impl Into<StatsOptions>) -> Result<Self, StatsError> {
         let options = options.into();
         options.validate()?;
         Self::empty(options.settings, false, || Duration::ZERO)
@@ -77,13 +77,6 @@ impl<B: Buffer<f64>, C: Clock> Stat<B, C> {
         Stat { settings, root, buffer, pushed, merged, latest, banked, meter, clock }
     }
 
-    /// [`with_clock`](Self::with_clock) in place, for the std adapter. It may change in any release.
-    #[doc(hidden)]
-    pub fn set_clock(&mut self, clock: C) {
-        self.meter = Meter::new(clock.now(), self.meter.carried);
-        self.clock = clock;
-    }
-
     /// Makes this the top of its tree, where a lifetime sum outlives a reduce.
     #[must_use]
     pub fn into_root(self) -> Self {
@@ -99,8 +92,8 @@ impl<B: Buffer<f64>, C: Clock> Stat<B, C> {
     }
 
     /// The kind and its options.
-    pub fn options(&self) -> Options {
-        Options::of(self.settings)
+    pub fn options(&self) -> StatsOptions {
+        StatsOptions::of(self.settings)
     }
 
     /// Adds a value. NaN takes a slot of the window, and is left out of the result.

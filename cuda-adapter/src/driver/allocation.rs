@@ -4,7 +4,8 @@ use std::mem::take;
 use std::slice;
 
 use batchwire::align::Alignment;
-use batchwire::dealloc::{BoxError, Deallocate, Device};
+use batchwire::dealloc::Deallocate;
+use batchwire::{BoxError, Device};
 use cust::memory::{self, DevicePointer};
 
 use super::Context;

@@ -3,7 +3,8 @@
 use std::ffi::c_void;
 use std::ptr;
 
-use batchwire::dealloc::{Deallocate, Device};
+use batchwire::Device;
+use batchwire::dealloc::Deallocate;
 use cust::sys;
 
 use super::failure::{DriverError, checked, report, watched};

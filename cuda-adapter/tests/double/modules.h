@@ -111,14 +111,20 @@ int cuModuleGetFunction(Function** function, Module* module, const char* name) {
 }
 
 int cuLaunchKernel(Function* function, unsigned blocks, unsigned grid_y, unsigned grid_z,
-                   unsigned threads, unsigned block_y, unsigned block_z, unsigned, Stream* stream,
-                   void** arguments, void**) {
+                   unsigned threads, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                   Stream* stream, void** arguments, void**) {
     CALL;
     TRY(need_stream(stream));
     TRY(need_module(function->module));
-    if (!blocks || !threads || threads > MOST_THREADS || grid_y * grid_z * block_y * block_z != 1) {
-        return fault("the grid is empty, too large or not a line");
+    const uint64_t block = uint64_t(threads) * block_y * block_z;
+    if (!blocks || !grid_y || !grid_z || !block || block > MOST_THREADS) {
+        return fault("the grid is empty or too large");
     }
+    // The kernels here know only x, so one line runs, and tests read the rest.
+    const std::pair<const char*, unsigned> launch[] = {
+        {"blocks_x", blocks},   {"blocks_y", grid_y},   {"blocks_z", grid_z},          {"threads_x", threads},
+        {"threads_y", block_y}, {"threads_z", block_z}, {"shared_bytes", shared_bytes}};
+    for (const auto& [name, value] : launch) numbers[name] = value;
     const Work work = (*function->kernel)(arguments, blocks);
     TRY(queue_step(stream, work.accesses, [=] { run_grid(blocks, threads, work.run); }));
     function->module->launches[stream] = stream->queued;

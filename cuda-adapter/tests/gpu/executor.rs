@@ -6,11 +6,11 @@ mod suite;
 
 use std::time::Duration;
 
-use batchwire::dealloc::Service;
+use batchwire::dealloc::{Service, ServiceOptions};
 use batchwire::executor::{
-    BoxError, Call, Component, Device, Executor, ExecutorError, ExecutorOptions, Scope, Space,
+    Call, Component, Executor, ExecutorError, ExecutorOptions, Scope, Space,
 };
-use batchwire::{ArrayView, pack};
+use batchwire::{ArrayView, BoxError, Device, pack};
 use batchwire_cuda::{Cuda, DeviceTensor, Kernels, Uploader};
 
 use self::suite::model::{self, Rig, floats};
@@ -95,7 +95,8 @@ fn each_component_computes_on_its_own_device() {
 #[test]
 fn terminate_waits_for_the_device_and_can_be_called_again_after_a_timeout() {
     on_the_double(|double| {
-        let service = Service::builder().devices([Device::Accelerator(0)]).start().unwrap();
+        let service =
+            Service::start(ServiceOptions::new().with_devices([Device::Accelerator(0)])).unwrap();
         // It has no kernels, since unloading those would block on the held work and so let it run.
         let options = ExecutorOptions::new().with_service(&service);
         let mut executor = model::echoing::<Cuda>(Space::float(&[3]), options);

@@ -3,13 +3,13 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use batchwire::dealloc::{Device, Failure, Service, ServiceError};
+use batchwire::dealloc::{Failure, Service, ServiceError, ServiceOptions};
 use batchwire::pool::PoolOptions;
-use batchwire::{ArrayView, ErrorKind, pack};
-use batchwire_cuda::{Error, Gpu, Stream, Uploader, WindowedSum};
+use batchwire::{ArrayView, Device, ErrorKind, pack};
+use batchwire_cuda::{Error, Gpu, GpuOptions, Stream, Uploader, WindowedSum};
 
 use crate::double::PATIENCE;
-use crate::isolation::{on_a_device, on_the_double, reports};
+use crate::isolation::{never_trimmed, on_a_device, on_the_double, reports};
 use crate::opening::primary_context;
 use crate::samples::{packet, upload};
 use crate::streams::read_later;
@@ -23,7 +23,7 @@ fn zeros(len: usize) -> Vec<u8> {
 #[test]
 fn a_drop_does_not_block_and_the_memory_waits_for_each_stream_that_used_it() {
     on_the_double(|double| {
-        let (gpu, _context) = (Gpu::open(0).unwrap(), primary_context(0));
+        let (gpu, _context) = (never_trimmed(), primary_context(0));
         let mut uploader = Uploader::new(&gpu).unwrap();
         for slow in 0..3 {
             let streams = [(); 3].map(|()| Stream::new(&gpu).unwrap());
@@ -78,14 +78,15 @@ fn a_steady_loop_reuses_one_block() {
 #[test]
 fn each_device_frees_on_its_own_threads_whether_evicted_trimmed_or_released() {
     on_the_double(|double| {
-        let service = Service::builder().devices([0, 1].map(Device::Accelerator)).start().unwrap();
-        let [mut evicting, mut trimming, mut keeping] = [PoolOptions::default(); 3];
-        (evicting.max_bytes, trimming.max_idle, keeping.max_idle) =
-            (0, Duration::ZERO, Duration::MAX);
-        for options in [evicting, trimming, keeping] {
-            let gpus = [0, 1].map(|ordinal| Gpu::open_with(ordinal, &service, options).unwrap());
+        let service =
+            Service::start(ServiceOptions::new().with_devices([0, 1].map(Device::Accelerator)))
+                .unwrap();
+        let keeping = PoolOptions::new().with_max_idle(Duration::MAX);
+        for pool in [keeping.with_max_bytes(0), keeping.with_max_idle(Duration::ZERO), keeping] {
+            let options = GpuOptions::new().with_service(&service).with_pool(pool);
+            let gpus = [0, 1].map(|ordinal| Gpu::open_with(ordinal, options.clone()).unwrap());
             gpus.iter().for_each(|gpu| drop(upload(gpu, &[1u8])));
-            if options == keeping {
+            if pool == keeping {
                 gpus.iter().for_each(|gpu| gpu.release_unused(PATIENCE).unwrap());
             }
             double.wait_until("all is freed", || {
@@ -169,7 +170,7 @@ fn out_of_pinned_memory_is_told_from_out_of_device_memory() {
         let (gpu, large) = (Gpu::open(0).unwrap(), zeros(2 * MIB));
         let error = Uploader::new(&gpu).unwrap().unpack(&large).unwrap_err();
         assert!(
-            matches!(error, Error::OutOfPinnedMemory { requested, in_use: 0 } if requested >= 2 * MIB)
+            matches!(error, Error::OutOfPinnedMemory { requested, in_use: 0, .. } if requested >= 2 * MIB)
         );
         let error = gpu.pinned_batch().unpack(&large).unwrap_err();
         assert!(matches!(error.kind(), ErrorKind::OutOfMemory(_)), "{error}");
@@ -225,11 +226,12 @@ fn a_driver_that_shuts_down_with_the_process_is_no_failure() {
 fn when_the_device_is_lost_memory_in_use_is_reported_and_never_freed() {
     on_the_double(|double| {
         let (failures, heard) = mpsc::channel();
-        let service =
-            Service::builder().devices([Device::Accelerator(0)]).on_failure(move |failure| {
-                failures.send(matches!(failure, Failure::Fence(..))).unwrap()
-            });
-        let gpu = Gpu::open_with(0, &service.start().unwrap(), PoolOptions::default()).unwrap();
+        let options =
+            ServiceOptions::new().with_devices([Device::Accelerator(0)]).with_failure_hook(
+                move |failure| failures.send(matches!(failure, Failure::Fence(..))).unwrap(),
+            );
+        let options = GpuOptions::new().with_service(&Service::start(options).unwrap());
+        let gpu = Gpu::open_with(0, options).unwrap();
         let mut uploader = Uploader::new(&gpu).unwrap();
         let batch = uploader.unpack(&packet(1, 1)).unwrap();
         double.fail("", 0, i64::MAX, 700);

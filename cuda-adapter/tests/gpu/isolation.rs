@@ -6,9 +6,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
+use std::time::Duration;
 use std::{env, fs};
 
-use batchwire_cuda::Gpu;
+use batchwire::pool::PoolOptions;
+use batchwire_cuda::{Gpu, GpuOptions};
 
 use crate::double::Double;
 
@@ -19,10 +21,16 @@ fn has_real_gpu() -> bool {
     env::var_os("BATCHWIRE_TEST_GPU").is_some_and(|value| value == "1")
 }
 
+/// Device 0, with pools whose contents do not depend on how fast the test runs.
+pub fn never_trimmed() -> Gpu {
+    let options = GpuOptions::new().with_pool(PoolOptions::new().with_max_idle(Duration::MAX));
+    Gpu::open_with(0, options).unwrap_or_else(|error| panic!("{error}"))
+}
+
 /// A test that holds on any driver.
 pub fn on_a_device(test: impl FnOnce(&Gpu)) {
     let name = name_of(&test);
-    let run = || test(&Gpu::open(0).unwrap_or_else(|error| panic!("{error}")));
+    let run = || test(&never_trimmed());
     if has_real_gpu() { run() } else { with_the_double(name, "0,1", |_| run()) }
 }
 

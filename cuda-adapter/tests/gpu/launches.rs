@@ -43,6 +43,25 @@ fn a_kernel_sees_its_arrays_and_numbers_though_all_are_dropped_before_it_runs() 
 }
 
 #[test]
+fn each_dimension_of_a_grid_and_its_shared_memory_reach_the_driver() {
+    on_the_double(|double| {
+        let gpu = Gpu::open(0).unwrap();
+        let (stream, kernels) = (Stream::new(&gpu).unwrap(), Kernels::load(&gpu, PTX).unwrap());
+        let x = DeviceTensor::zeros(&stream, DType::F32, &[1]).unwrap();
+        let arguments = [(&x).into(), (&x).into(), 1f32.into(), (&x).into(), 1u32.into()];
+        // SAFETY: those are its parameters, and the array has one float.
+        let launch = |grid| unsafe { kernels.launch(&stream, "add", grid, &arguments) }.unwrap();
+        launch(Grid::new([2, 3, 4], [5, 6, 7]).with_shared_bytes(512));
+        let axes = |what| ["x", "y", "z"].map(|axis| double.get(&format!("{what}_{axis}")));
+        assert_eq!((axes("blocks"), axes("threads")), ([2, 3, 4], [5, 6, 7]));
+        assert_eq!(double.get("shared_bytes"), 512);
+
+        launch(Grid::new([2, 3, 0], [5, 6, 7]));
+        assert_eq!(double.get("cuLaunchKernel"), 1, "a grid of no blocks runs nothing");
+    });
+}
+
+#[test]
 fn zeros_are_zeros_in_reused_memory_and_on_another_stream() {
     on_a_device(|gpu| {
         drop(upload(gpu, &[7u8; 600]));
@@ -77,7 +96,7 @@ fn kernels_and_arrays_of_another_device_are_refused() {
         let (stream, batch) = (Stream::new(&first).unwrap(), upload(&second, &[1.0f32]));
         let array = batch.array(0).unwrap();
         let refusal = |gpu| add((&Kernels::load(gpu, PTX).unwrap(), &stream), array, 1.0, array);
-        assert!(matches!(refusal(&first), Err(Error::WrongDevice { batch: 1, stream: 0 })));
+        assert!(matches!(refusal(&first), Err(Error::WrongDevice { batch: 1, stream: 0, .. })));
         assert!(refusal(&second).unwrap_err().to_string().contains("another device"));
     });
 }

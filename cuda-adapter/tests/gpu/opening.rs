@@ -1,8 +1,7 @@
 //! Finding and opening devices, and what is said when that fails.
 
-use batchwire::dealloc::{Service, ServiceError};
-use batchwire::pool::PoolOptions;
-use batchwire_cuda::{Error, Gpu, Stream, devices};
+use batchwire::dealloc::{Service, ServiceError, ServiceOptions};
+use batchwire_cuda::{Error, Gpu, GpuOptions, Stream, devices};
 use cust::context::Context;
 use cust::device::Device;
 use cust::sys;
@@ -41,7 +40,7 @@ fn with_every_device_hidden_the_list_is_empty_and_opening_names_the_variable() {
     with_visible_devices("", |_| {
         assert_eq!(devices().unwrap(), []);
         let error = Gpu::open(0).unwrap_err();
-        assert!(matches!(error, Error::NoDevice { ordinal: 0, count: 0 }), "{error:?}");
+        assert!(matches!(error, Error::NoDevice { ordinal: 0, count: 0, .. }), "{error:?}");
         assert!(error.to_string().contains("CUDA_VISIBLE_DEVICES"));
     });
 }
@@ -63,7 +62,7 @@ fn an_ordinal_past_the_last_device_is_refused_with_the_count() {
         for asked in [listed, u32::MAX] {
             let error = Gpu::open(asked).unwrap_err();
             assert!(
-                matches!(error, Error::NoDevice { ordinal, count } if (ordinal, count) == (asked, listed))
+                matches!(error, Error::NoDevice { ordinal, count, .. } if (ordinal, count) == (asked, listed))
             );
             assert!(error.to_string().contains(&format!("the last is {}", listed - 1)));
         }
@@ -75,7 +74,7 @@ fn a_driver_older_than_the_ptx_is_refused_with_both_versions() {
     on_the_double(|double| {
         double.set("version", 11070);
         let error = Gpu::open(0).unwrap_err();
-        assert!(matches!(error, Error::DriverTooOld { found: (11, 7), needed: (11, 8) }));
+        assert!(matches!(error, Error::DriverTooOld { found: (11, 7), needed: (11, 8), .. }));
         assert!(error.to_string().contains("CUDA 11.7, and 11.8 is needed"));
         double.set("version", 11080);
         Gpu::open(0).unwrap();
@@ -94,7 +93,7 @@ fn a_stub_a_mismatched_driver_and_a_full_device_are_told_apart() {
         assert!(matches!(open("cuInit", 804), Error::DriverMismatch(_)));
         assert!(matches!(
             open("cuDevicePrimaryCtxRetain", 2),
-            Error::OutOfMemoryAtOpen { ordinal: 1 }
+            Error::OutOfMemoryAtOpen { ordinal: 1, .. }
         ));
     });
 }
@@ -115,8 +114,8 @@ fn a_code_that_cust_has_no_name_for_comes_back_as_it_was() {
 #[test]
 fn a_service_that_does_not_serve_the_device_is_refused() {
     on_a_device(|_| {
-        let service = Service::builder().start().unwrap();
-        let error = Gpu::open_with(0, &service, PoolOptions::default()).unwrap_err();
+        let service = Service::start(ServiceOptions::new()).unwrap();
+        let error = Gpu::open_with(0, GpuOptions::new().with_service(&service)).unwrap_err();
         assert!(matches!(error, Error::Service(ServiceError::UnknownDevice(_))), "{error:?}");
     });
 }

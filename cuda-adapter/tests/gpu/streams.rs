@@ -84,7 +84,7 @@ fn a_stream_of_another_device_and_the_per_thread_stream_are_refused() {
     on_the_double(|_| {
         let (first, second) = (Gpu::open(0).unwrap(), Gpu::open(1).unwrap());
         let (batch, stream) = (upload(&first, &[1.0f32]), Stream::new(&second).unwrap());
-        let is_refused = |error| matches!(error, Error::WrongDevice { batch: 0, stream: 1 });
+        let is_refused = |error| matches!(error, Error::WrongDevice { batch: 0, stream: 1, .. });
         assert!(is_refused(stream.wait_for(&batch).unwrap_err()));
         assert!(is_refused(batch.download(&stream).unwrap_err()));
         assert!(is_refused(stream.nansum(&batch.array(0).unwrap()).unwrap_err()));

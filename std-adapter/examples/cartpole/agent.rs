@@ -2,9 +2,9 @@
 
 use batchwire::executor::candle_core::{Result, Tensor};
 use batchwire::executor::{
-    BoxError, Candle, Component, Context, Executor, Method, Output, Scope, Space, Variable,
+    Candle, Component, Context, Executor, Method, Output, Scope, Space, Variable,
 };
-use batchwire::{DType, Nested};
+use batchwire::{BoxError, DType, Nested};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 

@@ -2,9 +2,9 @@
 
 use std::sync::mpsc::{Receiver, Sender};
 
-use batchwire::executor::{BoxError, Call, Candle, Executor};
-use batchwire::stats::{Kind, Logger, Options};
-use batchwire::{ArrayView, pack, unpack};
+use batchwire::executor::{Call, Candle, Executor};
+use batchwire::stats::{Kind, Logger, StatsOptions};
+use batchwire::{ArrayView, BoxError, pack, unpack};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
@@ -18,6 +18,8 @@ const DISCOUNT: f32 = 0.99;
 const TRACE: f32 = 0.95;
 /// A step's reward, scaled so that a game which never ends is worth 1.
 const REWARD: f32 = 1.0 - DISCOUNT;
+const RETURN: StatsOptions = StatsOptions::new(Kind::Mean).with_window(100);
+const STEP_RATE: StatsOptions = StatsOptions::new(Kind::Sum).with_throughput();
 
 /// A packet of steps, and a report of stats.
 pub type Harvest = (Vec<u8>, Vec<u8>);
@@ -59,7 +61,7 @@ pub fn run(
                 values.push(value);
                 ends.push(game.is_over().then_some(if game.has_fallen() { 0.0 } else { value }));
                 if game.is_over() {
-                    logger.log("return", Options::new(Kind::Mean).with_window(100), game.steps)?;
+                    logger.log("return", RETURN, game.steps)?;
                     *game = CartPole::new(&mut rng);
                 }
             }
@@ -74,7 +76,7 @@ pub fn run(
             ("advantage", ArrayView::vector(&advantages)),
             ("target", ArrayView::vector(&targets)),
         ])?;
-        logger.log("steps", Options::new(Kind::Sum).with_throughput(), (STEPS * GAMES) as f64)?;
+        logger.log("steps", STEP_RATE, STEPS * GAMES)?;
         harvests.send((packet, logger.report()?))?;
     }
     Ok(())

@@ -13,10 +13,10 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 use std::time::Duration;
 
-use batchwire::executor::{BoxError, Call, Candle, Executor};
+use batchwire::executor::{Call, Candle, Executor};
 use batchwire::pool::Pool;
 use batchwire::stats::{Logger, Value};
-use batchwire::{Array, Batch, pack};
+use batchwire::{Array, Batch, BoxError, pack};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
@@ -61,7 +61,7 @@ fn main() -> Result<(), BoxError> {
 
     let folder = tempfile::tempdir()?;
     let checkpoint = folder.path().join("cartpole.safetensors");
-    trainer.store_with_step(&checkpoint)?;
+    trainer.save_with_step(&checkpoint)?;
     trainer.terminate(Duration::from_secs(60))?;
     let average = evaluate(&checkpoint, &mut seeds)?;
     println!("the reloaded greedy policy averages {average:.1} over 100 fresh episodes");

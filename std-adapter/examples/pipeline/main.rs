@@ -11,7 +11,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Instant;
 
 use batchwire::pool::{Pool, PoolOptions, PooledBlock};
-use batchwire::stats::{Kind, Logger, Options};
+use batchwire::stats::{Kind, Logger, StatsOptions};
 use batchwire::{ArrayView, Batch, pack};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -101,7 +101,7 @@ fn train(mut links: Vec<(Receiver<Vec<u8>>, impl Source)>, logger: &Logger) -> R
         logger.log("plain bytes", Kind::Sum, batch.view().byte_len() as f64)?;
         if let Ok(rewards) = batch.slice::<f32>("reward") {
             logger
-                .handle("reward", Options::new(Kind::Sum).with_window(REWARD_WINDOW))?
+                .handle("reward", StatsOptions::new(Kind::Sum).with_window(REWARD_WINDOW))?
                 .push_slice(rewards)?;
         }
         links.insert(0, (link, twin));

@@ -2,6 +2,7 @@
 
 /// A number of items, and their bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Amount {
     /// How many items.
     pub items: u64,

@@ -3,10 +3,8 @@
 use std::error::Error;
 use std::fmt;
 
-use super::{Amount, Device, LiveItem};
-
-/// The error of a deallocator, a fence, a hook or a periodic task.
-pub type BoxError = Box<dyn Error + Send + Sync>;
+use super::{Amount, LiveItem};
+use crate::{BoxError, Device};
 
 /// Why a call of the service failed.
 #[derive(Debug)]
@@ -16,8 +14,10 @@ pub enum ServiceError {
     /// The service has no threads for this device.
     UnknownDevice(Device),
     /// When the timeout ran out, `device` still had `pending` frees, which is over `bound`.
+    #[non_exhaustive]
     Backlog { device: Device, pending: Amount, bound: Amount },
     /// When a flush or a shutdown ran out of time, `device` still had `pending` frees.
+    #[non_exhaustive]
     TimedOut { device: Device, pending: Amount },
     /// The service has been shut down.
     ShutDown,
@@ -26,6 +26,7 @@ pub enum ServiceError {
     /// A setting is refused, for this reason.
     InvalidSetting(&'static str),
     /// A thread for `device` could not be started, or its hook failed, because of `cause`.
+    #[non_exhaustive]
     Start { device: Device, cause: BoxError },
 }
 

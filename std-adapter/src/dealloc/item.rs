@@ -4,27 +4,7 @@ use std::fmt;
 use std::panic::Location;
 use std::time::Instant;
 
-use super::BoxError;
-use crate::{Batch, HeapBlock, Storage};
-
-/// Where an item's memory is, and so which threads may free it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Device {
-    /// Main memory.
-    Host,
-    /// A GPU or the like, by its ordinal.
-    Accelerator(u32),
-}
-
-impl fmt::Display for Device {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Host => f.write_str("the host"),
-            Self::Accelerator(ordinal) => write!(f, "device {ordinal}"),
-        }
-    }
-}
+use crate::{Batch, BoxError, Device, HeapBlock, Storage};
 
 /// Something that names its device, and so can be tracked.
 pub trait Deallocate: Send + Sized + 'static {

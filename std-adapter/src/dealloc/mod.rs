@@ -1,10 +1,11 @@
 //! The deallocation service: drop on the hot thread, free on a thread of the item's device.
 //!
 //! ```
-//! use batchwire::dealloc::{Device, Service};
+//! use batchwire::Device;
+//! use batchwire::dealloc::{Service, ServiceOptions};
 //! use std::time::Duration;
 //!
-//! let service = Service::builder().start()?;
+//! let service = Service::start(ServiceOptions::new())?;
 //! let mut buffer = service.track(vec![0u8; 1 << 20])?;
 //! buffer[0] = 1;
 //! drop(buffer); // only queues it
@@ -14,22 +15,23 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod builder;
 mod counters;
 mod error;
 mod item;
 mod lane;
+mod options;
 mod periodic;
 mod queue;
 mod service;
+mod start;
 pub(crate) mod sync;
 mod tracked;
 mod worker;
 
-pub use builder::Builder;
 pub use counters::{Amount, Counters};
-pub use error::{BoxError, Failure, ServiceError, TrackError};
-pub use item::{Deallocate, Device, Fence, LiveItem};
+pub use error::{Failure, ServiceError, TrackError};
+pub use item::{Deallocate, Fence, LiveItem};
+pub use options::ServiceOptions;
 pub(crate) use queue::DeviceQueue;
 pub use service::Service;
 pub use tracked::Tracked;

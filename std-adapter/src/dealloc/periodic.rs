@@ -3,9 +3,10 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
+use super::DeviceQueue;
 use super::sync::now;
 use super::worker::quietly;
-use super::{BoxError, DeviceQueue};
+use crate::BoxError;
 
 /// A shorter interval would have an idle thread spin.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);

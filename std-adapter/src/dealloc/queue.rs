@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 use super::lane::{Lane, Refusal};
 use super::sync::now;
 use super::worker::{Job, on_service_thread};
-use super::{Amount, Deallocate, Device, LiveItem, ServiceError, TrackError, Tracked};
+use super::{Amount, Deallocate, LiveItem, ServiceError, TrackError, Tracked};
+use crate::Device;
 
 /// Holding one does not keep the service running.
 pub(crate) struct DeviceQueue {

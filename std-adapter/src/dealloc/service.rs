@@ -8,10 +8,8 @@ use super::lane::Refusal;
 use super::periodic::Periodic;
 use super::sync::now;
 use super::worker::on_service_thread;
-use super::{
-    BoxError, Builder, Counters, Deallocate, Device, DeviceQueue, LiveItem, ServiceError,
-    TrackError, Tracked,
-};
+use super::{Counters, Deallocate, DeviceQueue, LiveItem, ServiceError, TrackError, Tracked};
+use crate::{BoxError, Device};
 
 /// How long dropping a service waits. A stuck fence must not keep `main` from returning.
 const DROP_TIMEOUT: Duration = Duration::from_secs(1);
@@ -30,11 +28,6 @@ struct Running {
 }
 
 impl Service {
-    /// The default settings: two threads for the host.
-    pub fn builder() -> Builder {
-        Builder::new()
-    }
-
     pub(super) fn new(queues: Vec<Arc<DeviceQueue>>) -> Self {
         let periodic = Arc::new(Periodic::new(Arc::clone(&queues[0])));
         Self(Arc::new(Running { queues, periodic }))

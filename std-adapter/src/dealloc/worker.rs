@@ -9,7 +9,8 @@ use std::time::Duration;
 use super::lane::{Ticket, Work};
 use super::periodic::Periodic;
 use super::sync::now;
-use super::{BoxError, Deallocate, DeviceQueue, Failure, Fence, LiveItem};
+use super::{Deallocate, DeviceQueue, Failure, Fence, LiveItem};
+use crate::BoxError;
 
 /// The pause between two looks at a fence doubles from the first of these to the second.
 const FIRST_PAUSE: Duration = Duration::from_micros(50);

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use super::{BoxError, Device, ExecutorOptions, HostTensor};
-use crate::{Array, DType, Input, Nested};
+use super::{ExecutorOptions, HostTensor};
+use crate::{Array, BoxError, DType, Device, Input, Nested};
 
 /// A tensor library, open on one device. Implement it to run the executor on another.
+///
+/// Any method that a later release adds will have a default.
 pub trait Backend: Sized + Send + Sync + 'static {
     /// What methods take and give. It may borrow an argument, and a clone shares its elements.
     type Tensor<'a>: Clone + Send + Sync;

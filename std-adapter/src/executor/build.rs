@@ -8,12 +8,12 @@ use super::component::{Body, Signature};
 use super::error::look_up;
 use super::lifecycle::Stage;
 use super::{
-    Backend, BoxError, Component, Context, Device, Executor, ExecutorError, ExecutorOptions, Scope,
-    Space, Variable, results,
+    Backend, Component, Context, Executor, ExecutorError, ExecutorOptions, Scope, Space, Variable,
+    results,
 };
 use crate::packable::sealed::AsBatch;
 use crate::stats::{Handle, Kind};
-use crate::{Array, Batch, Nested};
+use crate::{Array, Batch, BoxError, Device, Nested};
 
 /// How long a build took.
 #[derive(Clone, Debug)]

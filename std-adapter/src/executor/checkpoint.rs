@@ -1,76 +1,76 @@
-//! Stores and loads every variable and the global step.
+//! Saves and loads every variable and the global step. `docs/executor.md` describes the file.
 
-use std::collections::BTreeSet;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
+use crc32fast::Hasher;
+
+use super::build::Variables;
 use super::error::look_up;
-use super::safetensors::{self, Opened, Outline};
-use super::{Backend, BoxError, Executor, ExecutorError};
+use super::number::swap_unless_little_endian;
+use super::safetensors::{Header, Outline};
+use super::{Backend, Executor, ExecutorError};
 use crate::stream::NewFile;
-use crate::{Array, Nested};
+use crate::{Array, BoxError, Nested};
 
 /// The key of the step, in decimal, among the header's free text.
 const STEP: &str = "global_step";
+/// The key of the [`Checksum`].
+const CHECKSUM: &str = "batchwire_crc32";
 
 impl<B: Backend> Executor<B> {
-    /// Stores every variable and the step as a safetensors file, making its folder if need be.
+    /// Saves every variable and the step as a safetensors file, making its folder if need be.
     /// Any old file of that name stays whole until the new one is.
-    pub fn store(&self, path: impl AsRef<Path>) -> Result<(), ExecutorError> {
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<(), ExecutorError> {
         let (path, model) = (path.as_ref(), self.stage.model()?);
-        let outlines = model.variables.iter().map(|(name, variable)| Outline {
-            name: name.clone(),
-            dtype: variable.dtype(),
-            shape: variable.shape().into(),
-        });
-        let store = || {
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            let mut file = NewFile::create(path)?;
-            let text = [(STEP.into(), self.step.to_string())].into();
-            safetensors::write(&mut file, outlines.collect(), text, |name| {
-                Ok(self.variable(name)?)
-            })?;
-            Ok(file.commit()?)
-        };
-        store().map_err(failed_at(path))
+        write(path, &model.variables, self.step).map_err(failed_at(path))
     }
 
-    /// Stores them with the step in the file's name, which it gives: `model.safetensors` becomes
+    /// Saves them with the step in the file's name, which it gives: `model.safetensors` becomes
     /// `model-120.safetensors`.
-    pub fn store_with_step(&self, path: impl AsRef<Path>) -> Result<PathBuf, ExecutorError> {
+    pub fn save_with_step(&self, path: impl AsRef<Path>) -> Result<PathBuf, ExecutorError> {
         let path = with_step(path.as_ref(), self.step);
-        self.store(&path).map(|()| path)
+        self.save(&path).map(|()| path)
     }
 
     /// Sets every variable and the step from a file, which must have just these variables. If it
-    /// does not fit, nothing is changed. A file with no step leaves the step as it is.
+    /// does not fit or is damaged, nothing is changed. A file with no step leaves the step as it is.
     pub fn load(&mut self, path: impl AsRef<Path>) -> Result<(), ExecutorError> {
         self.stage.model()?;
         self.load_from(path.as_ref()).map_err(failed_at(path.as_ref()))
     }
 
     fn load_from(&mut self, path: &Path) -> Result<(), BoxError> {
-        let (model, mut file) = (self.stage.model()?, Opened::new(path)?);
-        let (step, outlines) = (step_of(&file)?, file.outlines()?);
+        let (variables, (header, mut file)) = (&self.stage.model()?.variables, open(path)?);
+        let step = step_of(&header)?;
         // Checked before any is read, so that a file takes no more memory than the variables do.
-        for Outline { name, dtype, shape } in &outlines {
-            look_up("variable", &model.variables, name)?.check(*dtype, shape)?;
+        check_fit(&header, variables)?;
+        let (mut values, mut checksum) = (Vec::new(), Checksum::default());
+        for Outline { name, shape, .. } in &header.tensors {
+            let dtype = variables[name].dtype();
+            let mut array = Array::zeros(dtype, shape)?;
+            file.read_exact(array.bytes_mut())?;
+            checksum.add(name, array.view().bytes());
+            swap_unless_little_endian(array.bytes_mut(), dtype);
+            values.push((name.as_str(), array));
         }
-        let stored: BTreeSet<_> = outlines.iter().map(|outline| &outline.name).collect();
-        if let Some(name) = model.variables.keys().find(|name| !stored.contains(name)) {
-            return Err(ExecutorError::variable(name, "the file lacks it").into());
-        }
-        let mut values = Vec::new();
-        for outline in &outlines {
-            values.push((outline.name.as_str(), file.read(outline)?));
+        let found = checksum.finish(header.text.get(STEP).map_or("", String::as_str));
+        if let Some(expected) = header.text.get(CHECKSUM).filter(|&expected| *expected != found) {
+            Err(format!(
+                "it is damaged: its checksum is {found:?} where its header says {expected:?}; \
+                 if you have edited it, take {CHECKSUM} out of its metadata"
+            ))?;
         }
         self.set_variables(&Nested::<Array>::dict(values).map(Array::view))?;
         self.step = step.unwrap_or(self.step);
         Ok(())
     }
 
-    /// Loads the checkpoint of the highest step among those stored as `path`, with or without a
+    /// Loads the checkpoint of the highest step among those saved as `path`, with or without a
     /// step in the name, and gives its name. If that one is damaged, no older one is tried; nor
     /// is any, if `path` itself is there and its step cannot be read.
     pub fn load_latest(&mut self, path: impl AsRef<Path>) -> Result<PathBuf, ExecutorError> {
@@ -86,9 +86,70 @@ fn failed_at(path: &Path) -> impl FnOnce(BoxError) -> ExecutorError {
     |cause| ExecutorError::Checkpoint { path: path.into(), cause }
 }
 
-fn step_of(file: &Opened) -> Result<Option<u64>, String> {
-    let parse = |text: &str| text.parse().map_err(|_| format!("its {STEP} is {text:?}"));
-    file.text(STEP).map(parse).transpose()
+/// The CRC-32 of the step's digits and then of each tensor's bytes, in the order of their names.
+/// So it holds when another program writes the same tensors in another order.
+#[derive(Default)]
+struct Checksum<'a>(BTreeMap<&'a str, Hasher>);
+
+impl<'a> Checksum<'a> {
+    fn add(&mut self, name: &'a str, bytes: &[u8]) {
+        self.0.entry(name).or_default().update(bytes);
+    }
+
+    /// Always eight hexadecimal digits.
+    fn finish(&self, step: &str) -> String {
+        let mut whole = Hasher::new();
+        whole.update(step.as_bytes());
+        self.0.values().for_each(|tensor| whole.combine(tensor));
+        format!("{:08x}", whole.finalize())
+    }
+}
+
+/// One variable is on the host at a time, so the header is written again once the checksum is known.
+fn write<B: Backend>(path: &Path, variables: &Variables<B>, step: u64) -> Result<(), BoxError> {
+    let mut variables: Vec<_> = variables.values().collect();
+    variables.sort_by_key(|variable| Reverse(variable.dtype().size()));
+    let (step, mut checksum) = (step.to_string(), Checksum::default());
+    let header = |checksum: &Checksum<'_>| {
+        let text = [(STEP.into(), step.clone()), (CHECKSUM.into(), checksum.finish(&step))];
+        let tensors = variables.iter().map(|v| (v.name().into(), v.dtype(), v.shape().into()));
+        Header::encode(tensors, text.into())
+    };
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    let mut file = NewFile::create(path)?;
+    file.write_all(&header(&checksum)?)?;
+    for variable in &variables {
+        let mut array = variable.read()?;
+        swap_unless_little_endian(array.bytes_mut(), variable.dtype());
+        checksum.add(variable.name(), array.view().bytes());
+        file.write_all(array.view().bytes())?;
+    }
+    file.rewind()?;
+    file.write_all(&header(&checksum)?)?;
+    Ok(file.commit()?)
+}
+
+/// The header, and the file at its first tensor.
+fn open(path: &Path) -> io::Result<(Header, impl Read + use<>)> {
+    let file = File::open(path)?;
+    let (size, mut file) = (file.metadata()?.len(), BufReader::new(file));
+    Ok((Header::read(&mut file, size)?, file))
+}
+
+fn check_fit<B: Backend>(header: &Header, variables: &Variables<B>) -> Result<(), ExecutorError> {
+    for Outline { name, dtype, shape, .. } in &header.tensors {
+        let variable = look_up("variable", variables, name)?;
+        let lacking = |dtype| ExecutorError::variable(name, format!("no variable can be {dtype}"));
+        variable.check(*dtype.as_ref().map_err(lacking)?, shape)?;
+    }
+    let saved: BTreeSet<_> = header.tensors.iter().map(|outline| &outline.name).collect();
+    let lacking = variables.keys().find(|name| !saved.contains(name));
+    lacking.map_or(Ok(()), |name| Err(ExecutorError::variable(name, "the file lacks it")))
+}
+
+fn step_of(header: &Header) -> Result<Option<u64>, String> {
+    let parse = |text: &String| text.parse().map_err(|_| format!("its {STEP} is {text:?}"));
+    header.text.get(STEP).map(parse).transpose()
 }
 
 fn with_step(path: &Path, step: u64) -> PathBuf {
@@ -102,7 +163,7 @@ fn with_step(path: &Path, step: u64) -> PathBuf {
 
 fn latest(path: &Path) -> Result<Option<PathBuf>, BoxError> {
     if path.is_dir() {
-        return Err("it is a folder; give the name of the file that was stored in it".into());
+        return Err("it is a folder; give the name of the file that was saved in it".into());
     }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
     let entries = match fs::read_dir(folder.unwrap_or(Path::new("."))) {
@@ -117,7 +178,7 @@ fn latest(path: &Path) -> Result<Option<PathBuf>, BoxError> {
         if step.is_some_and(|step| with_step(path, step) == other) {
             found.push((step, other));
         } else if other == path {
-            found.push((step_of(&Opened::new(path)?)?, other));
+            found.push((step_of(&open(path)?.0)?, other));
         }
     }
     Ok(found.into_iter().max().map(|(_, path)| path))

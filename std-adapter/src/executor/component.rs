@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::{Backend, BoxError, Context, Device, Scope};
-use crate::Nested;
+use super::{Backend, Context, Scope};
+use crate::{BoxError, Device, Nested};
 
 /// What a method gives: tensors in dicts and tuples. An empty tuple adds nothing to the results.
 pub type Output<'a, B> = Result<Nested<<B as Backend>::Tensor<'a>>, BoxError>;

@@ -1,9 +1,9 @@
 //! Checks an argument against its space.
 
 use super::space::{Lengths, check_dtype};
-use super::{Backend, BoxError, HostTensor, Space, number};
-use crate::Nested;
+use super::{Backend, HostTensor, Space, number};
 use crate::schema::FieldKind;
+use crate::{BoxError, Nested};
 
 /// What is wrong with a value, and where in it.
 pub(super) struct Misfit {

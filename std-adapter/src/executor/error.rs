@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-use super::{BoxError, Device};
+use crate::{BoxError, Device};
 
 /// Why an executor refused. It can be used again after any of these.
 ///
@@ -45,10 +45,10 @@ pub enum ExecutorError {
     /// The variable `name` cannot be made, read or set.
     #[non_exhaustive]
     Variable { name: String, cause: BoxError },
-    /// The checkpoint at `path` cannot be stored or loaded.
+    /// The checkpoint at `path` cannot be saved or loaded.
     #[non_exhaustive]
     Checkpoint { path: PathBuf, cause: BoxError },
-    /// No checkpoint has been stored as `path`, with or without a step.
+    /// No checkpoint has been saved as `path`, with or without a step.
     #[non_exhaustive]
     NoCheckpoint { path: PathBuf },
     /// The backend cannot open a device, or a drain of deferred frees failed.

@@ -8,10 +8,9 @@ use super::conform::{self, Misfit};
 use super::error::look_up;
 use super::space::Lengths;
 use super::{
-    Arg, Backend, BoxError, Call, Context, Executor, ExecutorError, ExecutorOptions, Results,
-    results,
+    Arg, Backend, Call, Context, Executor, ExecutorError, ExecutorOptions, Results, results,
 };
-use crate::{Array, Batch, Nested};
+use crate::{Array, Batch, BoxError, Nested};
 
 impl<B: Backend> Executor<B> {
     /// Makes the calls in order, and gives their results as one flat list.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Backend, BoxError, Device, ExecutorOptions, Variable};
-use crate::{Array, ArrayView, DType, Element, Nested, Result};
+use super::{Backend, ExecutorOptions, Variable};
+use crate::{Array, ArrayView, BoxError, DType, Device, Element, Nested, Result};
 
 /// The backend for methods in plain Rust. Arguments are lent, and results are moved.
 #[derive(Debug)]

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::build::Model;
-use super::{Backend, Device, ExecutorError, ExecutorOptions};
+use super::{Backend, ExecutorError, ExecutorOptions};
+use crate::Device;
 use crate::stats::Logger;
 
 /// Checks arguments, moves them to a backend, calls methods and gives back host arrays.

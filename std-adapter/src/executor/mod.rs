@@ -15,7 +15,7 @@
 //!
 //! let call = Call::new("total").arg(ArrayView::vector(&[1.0f32, 0.5]));
 //! assert_eq!(executor.execute([call])?.into_array()?.as_slice::<f32>()?, [1.5]);
-//! # Ok::<(), batchwire::executor::BoxError>(())
+//! # Ok::<(), batchwire::BoxError>(())
 //! ```
 
 mod backend;
@@ -59,4 +59,8 @@ pub use scope::Scope;
 pub use space::Space;
 pub use variable::Variable;
 
-pub use crate::dealloc::{BoxError, Device};
+/// What the program shares with checkpoints. It may change in any release.
+#[doc(hidden)]
+pub mod adapter {
+    pub use super::safetensors::{Header, Outline};
+}

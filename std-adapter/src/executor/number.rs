@@ -3,8 +3,7 @@
 use bytemuck::pod_read_unaligned as read;
 use half::{bf16, f16};
 
-use super::BoxError;
-use crate::{Array, ArrayView, DType};
+use crate::{Array, ArrayView, BoxError, DType};
 
 /// `number` as a 0-d array of `dtype`. A float may be rounded to a narrower float, short of
 /// overflow. An integer must keep its value. Nothing else is converted.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::thread;
 
-use super::{Device, ExecutorError};
+use super::ExecutorError;
 use crate::dealloc::Service;
 use crate::stats::Logger;
-use crate::{DType, Limits};
+use crate::{DType, Device, Limits};
 
 /// More than any machine can use. rayon panics if it cannot start its threads.
 const MOST_THREADS: usize = 4096;

@@ -3,8 +3,8 @@
 use std::ops::Deref;
 
 use super::conform::in_words;
-use super::{Backend, BoxError, ExecutorError};
-use crate::{Array, Nested};
+use super::{Backend, ExecutorError};
+use crate::{Array, BoxError, Nested};
 
 /// The results of some calls, in one flat list. It derefs to a slice.
 ///

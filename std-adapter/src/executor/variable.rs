@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::space::check_dtype;
-use super::{Backend, BoxError, ExecutorError};
-use crate::{Array, ArrayView, DType, Nested};
+use super::{Backend, ExecutorError};
+use crate::{Array, ArrayView, BoxError, DType, Nested};
 
 /// A named tensor that outlasts a call, and is part of a checkpoint. Clones are the same variable.
 pub struct Variable<B: Backend>(Arc<Shared<B>>);

@@ -8,8 +8,9 @@ use super::keeper::Keeper;
 pub use super::memory::Memory;
 use super::shelves::Spare;
 use super::{PoolCounters, PoolOptions, served_keeper};
+use crate::Device;
 use crate::align::Alignment;
-use crate::dealloc::{Deallocate, Device, Service, ServiceError};
+use crate::dealloc::{Deallocate, Service, ServiceError};
 
 /// Blocks of `M`, reused by size class.
 pub struct PoolOf<M: Memory>(Arc<Keeper<M>>);

@@ -6,8 +6,8 @@ use super::Pool;
 use super::memory::Heap;
 use super::shelves::Spare;
 use crate::align::Alignment;
-use crate::dealloc::{Deallocate, Device};
-use crate::{Result, Storage};
+use crate::dealloc::Deallocate;
+use crate::{Device, Result, Storage};
 
 /// Aligned bytes that go back to their [`Pool`] when dropped.
 pub struct PooledBlock {

@@ -19,6 +19,7 @@ pub mod adapter;
 mod block;
 mod keeper;
 mod memory;
+mod options;
 mod shelves;
 
 use std::convert::Infallible;
@@ -29,34 +30,12 @@ use std::time::Duration;
 pub use block::PooledBlock;
 use keeper::Keeper;
 use memory::{Heap, Memory};
+pub use options::PoolOptions;
 
-use crate::Result;
 use crate::align::Alignment;
 use crate::clock::{Clock, SystemClock};
-use crate::dealloc::{Device, Service, ServiceError};
-
-/// A pool's settings.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct PoolOptions {
-    /// The most bytes kept for reuse; 1 GiB by default. Blocks in use do not count.
-    pub max_bytes: usize,
-    /// A trim frees the blocks that have been unused for longer than this; 10 s by default.
-    pub max_idle: Duration,
-    /// A pool with a service has that wipe the blocks of this many bytes or more; 32 MiB by
-    /// default. A block that fits the processor's cache is best wiped by the thread that fills it.
-    pub background_wipe_bytes: usize,
-}
-
-impl Default for PoolOptions {
-    fn default() -> Self {
-        Self {
-            max_bytes: 1 << 30,
-            max_idle: Duration::from_secs(10),
-            background_wipe_bytes: 32 << 20,
-        }
-    }
-}
+use crate::dealloc::{Service, ServiceError};
+use crate::{Device, Result};
 
 /// What a pool has done, and what it holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

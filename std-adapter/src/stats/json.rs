@@ -29,13 +29,18 @@ impl Value {
         let mut file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
         // Another writer's line shows page by page, and must not be taken for half a line.
         // A file system with no locks still gets its results.
-        _ = file.lock();
-        let written = ends_inside_a_line(&mut file).and_then(|inside| {
-            if inside {
+        let is_locked = file.lock().is_ok();
+        let written = file.metadata().and_then(|before| {
+            if before.len() > 0 && ends_inside_a_line(&mut file)? {
                 line.insert(0, b'\n');
             }
             // One write, so that lines do not mix even with no lock.
-            file.write_all(&line)
+            let written = file.write_all(&line);
+            // With no lock, what follows the old end may be another writer's.
+            if written.is_err() && is_locked {
+                _ = file.set_len(before.len());
+            }
+            written
         });
         // Closing would not release the lock while a forked child has the file open.
         _ = file.unlock();
@@ -43,11 +48,8 @@ impl Value {
     }
 }
 
-/// A crash or a full disk can leave half a line, which must not spoil the next one too.
+/// A crash can leave half a line, which must not spoil the next one too.
 fn ends_inside_a_line(file: &mut File) -> io::Result<bool> {
-    if file.metadata()?.len() == 0 {
-        return Ok(false);
-    }
     let mut last = [0];
     file.seek(SeekFrom::End(-1))?;
     file.read_exact(&mut last)?;

@@ -1,10 +1,10 @@
 //! Training stats: windows, throughput, merging across workers, and checkpoints.
 //!
 //! ```
-//! use batchwire::stats::{Kind, Logger, Options};
+//! use batchwire::stats::{Kind, Logger, StatsOptions};
 //!
 //! let worker = Logger::worker();
-//! worker.log(["episode", "return"], Options::new(Kind::Mean).with_window(100), 21.0)?;
+//! worker.log(["episode", "return"], StatsOptions::new(Kind::Mean).with_window(100), 21.0)?;
 //! worker.log("steps", Kind::LifetimeSum, 500)?;
 //!
 //! let trainer = Logger::root();
@@ -21,7 +21,7 @@ mod stat;
 mod supplies;
 mod value;
 
-pub use batchwire_core::stats::{Kind, Options, StatsError, WindowedSum, nansum};
+pub use batchwire_core::stats::{Kind, StatsError, StatsOptions, WindowedSum, nansum};
 pub use logger::{Handle, Key, Logger, LoggerError, Timer};
 pub use stat::{Stat, Summary};
 pub use value::Value;

@@ -3,11 +3,12 @@
 use std::{fmt, time::Duration};
 
 use batchwire_core::stats::adapter::Entry::{self, Items, Percentiles, Scalar};
-use batchwire_core::stats::{self as fixed, Item, ReportWriter, Series, adapter::Shipped};
+use batchwire_core::stats::adapter::{self, Shipped};
+use batchwire_core::stats::{self as fixed, Item, ReportWriter, Series};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::supplies::{Heap, SharedClock};
-use super::{Kind, Options, StatsError, Value};
+use super::{Kind, StatsError, StatsOptions, Value};
 use crate::clock::Clock;
 
 type Numbers = Series<f64, Heap<f64>>;
@@ -18,9 +19,9 @@ type AnyKind<S> = Entry<S, Numbers, ItemList>;
 /// A stat of any kind, with a window of any size or none.
 ///
 /// ```
-/// use batchwire::stats::{Kind, Options, Stat, Value};
+/// use batchwire::stats::{Kind, Stat, StatsOptions, Value};
 ///
-/// let mut reward = Stat::new(Options::new(Kind::Sum).with_window(2))?;
+/// let mut reward = Stat::new(StatsOptions::new(Kind::Sum).with_window(2))?;
 /// reward.push_slice(&[1.0, 2.0, 4.0])?;
 /// assert_eq!(reward.to_string(), "sum(6.0, window=2, len=2)");
 /// assert_eq!(reward.reduce(), Value::Number(6.0));
@@ -50,7 +51,7 @@ macro_rules! for_any_kind {
 
 impl Summary {
     /// The options of the stat that it came from.
-    pub fn options(&self) -> Options {
+    pub fn options(&self) -> StatsOptions {
         match &self.0 {
             Scalar(summary) => summary.options(),
             Percentiles(Shipped(series)) => series.options(),
@@ -73,7 +74,7 @@ impl Summary {
 
 impl Stat {
     /// An empty stat on the system clock. A window's memory is reserved now.
-    pub fn new(options: impl Into<Options>) -> Result<Self, StatsError> {
+    pub fn new(options: impl Into<StatsOptions>) -> Result<Self, StatsError> {
         let options = options.into();
         Ok(Self(match options.kind() {
             Kind::Percentiles => Percentiles(Series::new(options)?),
@@ -91,7 +92,7 @@ impl Stat {
 
     pub(super) fn set_clock(&mut self, clock: SharedClock) {
         if let Scalar(stat) = &mut self.0 {
-            stat.set_clock(clock);
+            adapter::set_clock(stat, clock);
         }
     }
 
@@ -114,7 +115,7 @@ impl Stat {
     }
 
     /// The kind and its options.
-    pub fn options(&self) -> Options {
+    pub fn options(&self) -> StatsOptions {
         for_any_kind!(&self.0, held => held.options())
     }
 
@@ -135,7 +136,7 @@ impl Stat {
     /// Adds the values in order: all of them, or on an error none.
     pub fn push_slice<T: Clone + Into<Value>>(&mut self, values: &[T]) -> Result<(), StatsError> {
         let kind = self.options().kind();
-        let refuse = |value: Value| StatsError::BadValue { kind, value: value.description() };
+        let refuse = |value: Value| adapter::bad_value(kind, value.description());
         let values = values.iter().cloned().map(Into::<Value>::into);
         let numbers = values.clone().map(|value| value.as_f64().ok_or_else(|| refuse(value)));
         match &mut self.0 {
@@ -197,14 +198,19 @@ impl Stat {
         }
     }
 
+    /// What [`ship`](Self::ship) would give, with nothing cleared.
+    pub fn summary(&self) -> Result<Summary, StatsError> {
+        Ok(Summary(match &self.0 {
+            Scalar(stat) => Scalar(stat.summary()),
+            Percentiles(series) => Percentiles(Shipped(series.summary()?)),
+            Items(series) => Items(Shipped(series.summary()?)),
+        }))
+    }
+
     /// Reduces, and gives what a parent merges. Of a lifetime sum, that is the growth since the
     /// last reduce.
     pub fn ship(&mut self) -> Result<Summary, StatsError> {
-        Ok(Summary(match &mut self.0 {
-            Scalar(stat) => Scalar(stat.ship()),
-            Percentiles(series) => Percentiles(Shipped(series.ship()?)),
-            Items(series) => Items(Shipped(series.ship()?)),
-        }))
+        self.summary().inspect(|_| self.clear())
     }
 
     /// Writes what [`ship`](Self::ship) would give, and clears nothing.
@@ -234,11 +240,15 @@ impl Stat {
     /// Once this has passed, merging the same parts cannot fail.
     pub(super) fn prepare_merge(&mut self, parts: &[Summary]) -> Result<(), StatsError> {
         let options = self.options();
-        parts.iter().try_for_each(|part| options.check_same(&part.options()))?;
+        parts.iter().try_for_each(|part| adapter::check_same(&options, &part.options()))?;
         match &mut self.0 {
             Scalar(_) => Ok(()),
-            Percentiles(series) => series.prepare_merge(parts.iter().filter_map(Summary::numbers)),
-            Items(series) => series.prepare_merge(parts.iter().filter_map(Summary::items)),
+            Percentiles(series) => {
+                adapter::prepare_merge(series, parts.iter().filter_map(Summary::numbers))
+            }
+            Items(series) => {
+                adapter::prepare_merge(series, parts.iter().filter_map(Summary::items))
+            }
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use batchwire_core::stats::{Buffer, StatsError};
+use batchwire_core::stats::{Buffer, StatsError, adapter::Slots};
 
 use crate::clock::{Clock, SystemClock};
 
@@ -11,7 +11,9 @@ use crate::clock::{Clock, SystemClock};
 #[derive(Debug)]
 pub(super) struct Heap<T>(Vec<T>);
 
-impl<T: Default> Buffer<T> for Heap<T> {
+impl<T: Default> Buffer<T> for Heap<T> {}
+
+impl<T: Default> Slots<T> for Heap<T> {
     fn empty() -> Self {
         Self(Vec::new())
     }

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::{fmt, path};
 
 use super::{FreeingStore, PacketId, Store};
-use crate::clock::Clock;
 use crate::{ErrorKind, Limit, Limits};
 
 const WHOLE: &str = ".bwire";
 const PARTIAL: &str = ".partial";
+/// The file that holds the number of the layout. With none, the layout is the first.
+const LAYOUT: &str = "batchwire-layout";
 
 /// A directory with one file, `ID.bwire`, for each packet. Other files are left alone.
 ///
@@ -23,11 +24,13 @@ pub struct DirectoryStore {
 }
 
 impl DirectoryStore {
-    /// Opens `directory`, creating it if need be.
+    /// Opens `directory`, creating it if need be. One in the layout of a later release is refused.
     pub fn open(directory: impl AsRef<Path>) -> Result<Self, DirectoryError> {
         let given = directory.as_ref();
         let directory = path::absolute(given).map_err(failed("open", given))?;
         fs::create_dir_all(&directory).map_err(failed("create", &directory))?;
+        let layout = directory.join(LAYOUT);
+        unless_gone(check_layout(&layout)).map_err(failed("read", &layout))?;
         Ok(Self { directory, limits: Limits::DEFAULT })
     }
 
@@ -62,7 +65,7 @@ impl DirectoryStore {
     /// The lock on the file says that its writer is alive. The system lifts it when that dies.
     fn create_partial(&self) -> Result<(PacketId, File), DirectoryError> {
         loop {
-            let id = PacketId::generate();
+            let id = PacketId::generate().map_err(failed("name a file in", &self.directory))?;
             let path = self.path(id, PARTIAL);
             let file = File::create_new(&path).map_err(failed("create", &path))?;
             // Where files cannot be locked, `remove_abandoned` cannot lock them either, and fails.
@@ -152,7 +155,7 @@ impl Store for DirectoryStore {
     }
 }
 
-impl<C: Clock> FreeingStore<DirectoryStore, C> {
+impl FreeingStore<DirectoryStore> {
     /// The ids in the directory that do not wait to be freed, oldest first. With explicit freeing
     /// off, that is all of them.
     pub fn unread(&self) -> Result<Vec<PacketId>, DirectoryError> {
@@ -161,6 +164,19 @@ impl<C: Clock> FreeingStore<DirectoryStore, C> {
         let mut ids = self.store().list()?;
         ids.retain(|id| !waiting.contains(id));
         Ok(ids)
+    }
+}
+
+fn check_layout(path: &Path) -> io::Result<()> {
+    let mut number = Vec::new();
+    File::open(path)?.take(20).read_to_end(&mut number)?;
+    match number.trim_ascii() {
+        b"1" => Ok(()),
+        other => {
+            let other = other.escape_ascii();
+            let reason = format!("the layout is \"{other}\", and this release knows only 1");
+            Err(io::Error::new(io::ErrorKind::Unsupported, reason))
+        }
     }
 }
 

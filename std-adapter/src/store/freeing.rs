@@ -3,11 +3,12 @@
 use std::collections::{HashSet, VecDeque};
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::time::Duration;
 use std::{env, fmt, slice, thread};
 
 use super::Store;
 use crate::clock::{Clock, SystemClock};
-use crate::free_queue::{Due, FreeQueue, Sink, Thresholds};
+use crate::free_queue::{Due, FreeQueue, FreeQueueOptions, Sink};
 use crate::{ErrorKind, Result};
 
 /// The most ids in one call of the store.
@@ -15,29 +16,46 @@ const CAPACITY: usize = 4096;
 
 /// The settings of a [`FreeingStore`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct FreeingOptions {
-    /// When the waiting ids are freed. `items` must be less than 4,096.
-    pub thresholds: Thresholds,
+    queue: FreeQueueOptions,
+    explicit_free: bool,
+}
+
+impl FreeingOptions {
+    /// Explicit freeing, through a queue with the default options.
+    pub const fn new() -> Self {
+        Self { queue: FreeQueueOptions::new(), explicit_free: true }
+    }
+
+    /// Sets when the waiting ids are freed. The most items must be less than 4,096.
+    #[must_use]
+    pub const fn with_queue(self, queue: FreeQueueOptions) -> Self {
+        Self { queue, ..self }
+    }
+
     /// `false` makes every get a plain one, as does `BATCHWIRE_EXPLICIT_FREE=0`.
-    pub explicit_free: bool,
+    #[must_use]
+    pub const fn with_explicit_free(self, explicit_free: bool) -> Self {
+        Self { explicit_free, ..self }
+    }
 }
 
 impl Default for FreeingOptions {
     fn default() -> Self {
-        Self { thresholds: Thresholds::DEFAULT, explicit_free: true }
+        Self::new()
     }
 }
 
 /// A [`Store`], and a queue of the ids to free in it. Dropping it flushes the queue.
-pub struct FreeingStore<S: Store, C: Clock = SystemClock> {
+pub struct FreeingStore<S: Store> {
     shared: Arc<Shared<S>>,
     /// Locked for as long as the store takes to free, so a get only tries this lock.
-    queue: Mutex<Box<Queue<S, C>>>,
+    queue: Mutex<Box<Queue<S>>>,
     explicit_free: bool,
 }
 
-type Queue<S, C> = FreeQueue<<S as Store>::Id, StoreSink<S>, C, CAPACITY>;
+type AnyClock = Box<dyn Fn() -> Duration + Send>;
+type Queue<S> = FreeQueue<<S as Store>::Id, StoreSink<S>, AnyClock, CAPACITY>;
 
 struct Shared<S: Store> {
     store: S,
@@ -56,24 +74,28 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl<S: Store> FreeingStore<S> {
-    /// With the default options. Fails if `BATCHWIRE_EXPLICIT_FREE` has a value that means nothing.
-    pub fn new(store: S) -> Result<Self> {
-        Self::with_options(store, FreeingOptions::default(), SystemClock)
+    /// Puts a queue in front of `store`. Fails if the queue cannot hold what the options ask, or
+    /// `BATCHWIRE_EXPLICIT_FREE` has a value that means nothing.
+    pub fn new(store: S, options: FreeingOptions) -> Result<Self> {
+        Self::with_clock(store, options, SystemClock)
     }
-}
 
-impl<S: Store, C: Clock> FreeingStore<S, C> {
-    /// With these options, and time told by `clock`.
-    pub fn with_options(store: S, options: FreeingOptions, clock: C) -> Result<Self> {
-        if options.thresholds.items >= CAPACITY {
-            let reason = "a store's threshold must be less than 4096 ids";
+    /// As [`new`](Self::new), with time told by `clock`.
+    pub fn with_clock(
+        store: S,
+        options: FreeingOptions,
+        clock: impl Clock + Send + 'static,
+    ) -> Result<Self> {
+        if options.queue.max_items() >= CAPACITY {
+            let reason = "the most ids that wait in a store's queue must be less than 4096";
             return Err(ErrorKind::InvalidArgument(reason).into());
         }
         let explicit_free = environment_allows_freeing()? && options.explicit_free;
         let ids = Mutex::new(Ids { arriving: VecDeque::new(), waiting: HashSet::new() });
         let shared = Arc::new(Shared { store, ids });
         let sink = StoreSink(Arc::clone(&shared));
-        let queue = Box::new(FreeQueue::with_thresholds(sink, clock, options.thresholds));
+        let clock: AnyClock = Box::new(move || clock.now());
+        let queue = Box::new(FreeQueue::new(sink, options.queue, clock));
         Ok(Self { shared, queue: Mutex::new(queue), explicit_free })
     }
 
@@ -156,8 +178,8 @@ impl<S: Store, C: Clock> FreeingStore<S, C> {
     /// Moves the arriving ids into the queue, emptying it when it fills, and then does `step`.
     fn advance(
         &self,
-        queue: &mut Queue<S, C>,
-        step: impl FnOnce(&mut Queue<S, C>) -> Result<usize, S::Error>,
+        queue: &mut Queue<S>,
+        step: impl FnOnce(&mut Queue<S>) -> Result<usize, S::Error>,
     ) -> Result<usize, S::Error> {
         let mut freed = 0;
         loop {
@@ -173,7 +195,7 @@ impl<S: Store, C: Clock> FreeingStore<S, C> {
     }
 }
 
-impl<S: Store, C: Clock> Drop for FreeingStore<S, C> {
+impl<S: Store> Drop for FreeingStore<S> {
     fn drop(&mut self) {
         // If it is the store's panic that unwinds through here, another would abort the process.
         if !(thread::panicking() && self.queue.is_poisoned()) {
@@ -183,7 +205,7 @@ impl<S: Store, C: Clock> Drop for FreeingStore<S, C> {
     }
 }
 
-impl<S: Store, C: Clock> fmt::Debug for FreeingStore<S, C> {
+impl<S: Store> fmt::Debug for FreeingStore<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("FreeingStore")
             .field("waiting", &lock(&self.shared.ids).waiting.len())
@@ -229,6 +251,7 @@ fn environment_allows_freeing() -> Result<bool> {
 #[non_exhaustive]
 pub enum GetError<E> {
     /// The store could not give a value.
+    #[non_exhaustive]
     Get {
         /// Which of the ids, counted from 0.
         index: usize,

@@ -1,7 +1,7 @@
 //! Get values from a store, and free their ids in batches.
 //!
 //! ```
-//! use batchwire::store::{DirectoryStore, FreeingStore};
+//! use batchwire::store::{DirectoryStore, FreeingOptions, FreeingStore};
 //! use batchwire::{ArrayView, pack, unpack_concat};
 //!
 //! # let folder = tempfile::tempdir()?;
@@ -9,7 +9,7 @@
 //! DirectoryStore::open(&folder)?.put(&pack(&[("reward", ArrayView::vector(&[1.5f32]))])?)?;
 //!
 //! // The trainer, in another process:
-//! let store = FreeingStore::new(DirectoryStore::open(&folder)?)?;
+//! let store = FreeingStore::new(DirectoryStore::open(&folder)?, FreeingOptions::new())?;
 //! let packets = store.get_and_free_many(&store.unread()?)?;
 //! assert_eq!(unpack_concat(&packets)?.slice::<f32>("reward")?, [1.5]);
 //!

@@ -1,10 +1,9 @@
 //! The names of packets in a directory.
 
-use std::hash::{BuildHasher, RandomState};
 use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
-use std::{fmt, process};
+use std::{fmt, io};
 
 use crate::{Error, ErrorKind};
 
@@ -17,14 +16,12 @@ pub struct PacketId(u128);
 
 impl PacketId {
     /// The time in nanoseconds, which here never stands still or goes back, then 64 random bits.
-    pub(super) fn generate() -> Self {
+    pub(super) fn generate() -> io::Result<Self> {
         static LAST: Mutex<u64> = Mutex::new(0);
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
         *last = last.saturating_add(1).max(now.as_nanos() as u64);
-        // A forked process has its parent's random keys, but not its process id.
-        let random = RandomState::new().hash_one(process::id());
-        Self(u128::from(*last) << 64 | u128::from(random))
+        Ok(Self(u128::from(*last) << 64 | u128::from(getrandom::u64()?)))
     }
 }
 

@@ -1,7 +1,7 @@
 //! A file that appears under its name only when it is whole.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -41,6 +41,11 @@ impl NewFile {
             file.as_file().set_permissions(old.permissions())?;
         }
         Ok(Self { file, path })
+    }
+
+    /// Goes back to the start, to write over what is there.
+    pub(crate) fn rewind(&mut self) -> io::Result<()> {
+        self.file.as_file().rewind().map_err(|error| about("write", &self.path, error))
     }
 
     /// Writes the file through to the disk, and gives it its name.

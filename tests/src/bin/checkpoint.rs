@@ -1,7 +1,7 @@
-//! `checkpoint IN OUT` loads a variable of each dtype, reverses each, and stores them a step later.
+//! `checkpoint IN OUT` loads a variable of each dtype, reverses each, and saves them a step later.
 
-use batchwire::executor::{BoxError, Component, Executor, Host, Scope, Space};
-use batchwire::{Array, DType, Nested};
+use batchwire::executor::{Component, Executor, Host, Scope, Space};
+use batchwire::{Array, BoxError, DType, Nested};
 
 fn main() -> Result<(), BoxError> {
     let [_, from, to] = &std::env::args().collect::<Vec<_>>()[..] else {
@@ -27,5 +27,5 @@ fn main() -> Result<(), BoxError> {
     })?;
     executor.set_variables(&reversed.map(Array::view))?;
     executor.set_step(executor.step() + 1);
-    Ok(executor.store(to)?)
+    Ok(executor.save(to)?)
 }

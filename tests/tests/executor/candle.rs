@@ -2,9 +2,9 @@
 
 use batchwire::executor::candle_core::{Tensor, Var};
 use batchwire::executor::{
-    BoxError, Call, Candle, Component, Executor, ExecutorOptions, Method, Scope, Space, Variable,
+    Call, Candle, Component, Executor, ExecutorOptions, Method, Scope, Space, Variable,
 };
-use batchwire::{ArrayView, DType, Nested};
+use batchwire::{ArrayView, BoxError, DType, Nested};
 
 use crate::suite;
 use crate::suite::model::{self, Rig, assert_says, floats};

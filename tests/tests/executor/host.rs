@@ -3,10 +3,9 @@
 use std::sync::mpsc;
 
 use batchwire::executor::{
-    BoxError, Call, Component, Executor, ExecutorOptions, Host, HostTensor, Method, Scope, Space,
-    Variable,
+    Call, Component, Executor, ExecutorOptions, Host, HostTensor, Method, Scope, Space, Variable,
 };
-use batchwire::{Array, ArrayView, DType, Limit, Limits, Nested, pack};
+use batchwire::{Array, ArrayView, BoxError, DType, Limit, Limits, Nested, pack};
 
 use crate::suite;
 use crate::suite::model::{self, Rig, assert_says};

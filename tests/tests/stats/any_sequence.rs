@@ -1,6 +1,6 @@
 //! Random sequences of calls, against the model.
 
-use batchwire::stats::{Kind, Options, Stat};
+use batchwire::stats::{Kind, Stat, StatsOptions};
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
 use crate::kinds::{KINDS, shipped};
@@ -18,12 +18,12 @@ enum Call {
     RestoreFromBytes,
 }
 
-fn options() -> impl Strategy<Value = Options> {
+fn options() -> impl Strategy<Value = StatsOptions> {
     let choices = (prop::sample::select(&KINDS), prop::option::weighted(0.7, 1..12usize), 1..=4);
     choices.prop_map(|(kind, window, quarters)| match (kind, window) {
-        (Kind::Ema, _) => Options::new(kind).with_coefficient(f64::from(quarters) / 4.0),
-        (Kind::LifetimeSum | Kind::Item, _) | (_, None) => Options::new(kind),
-        (_, Some(window)) => Options::new(kind).with_window(window),
+        (Kind::Ema, _) => StatsOptions::new(kind).with_coefficient(f64::from(quarters) / 4.0),
+        (Kind::LifetimeSum | Kind::Item, _) | (_, None) => StatsOptions::new(kind),
+        (_, Some(window)) => StatsOptions::new(kind).with_window(window),
     })
 }
 
@@ -48,7 +48,7 @@ fn calls(nan: f64) -> impl Strategy<Value = Vec<Call>> {
     vec(call, 0..50)
 }
 
-fn options_and_calls() -> impl Strategy<Value = (Options, Vec<Call>)> {
+fn options_and_calls() -> impl Strategy<Value = (StatsOptions, Vec<Call>)> {
     options().prop_flat_map(|options| {
         (Just(options), calls(if options.kind() == Kind::Percentiles { 0.0 } else { f64::NAN }))
     })

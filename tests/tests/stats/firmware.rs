@@ -1,14 +1,14 @@
 //! The core's fixed-size stats, shipped to a logger.
 
-use batchwire::stats::{Kind, Logger, Options, StatsError};
+use batchwire::stats::{Kind, Logger, StatsError, StatsOptions};
 use batchwire_core::stats::{Item, ReportId, ReportWriter, Series, Stat};
 
-const ID: ReportId = ReportId { source: 7, boot: 300, sequence: 2 };
-const MEAN: Options = Options::new(Kind::Mean).with_window(2);
+const ID: ReportId = ReportId::new(7, 300, 2);
+const MEAN: StatsOptions = StatsOptions::new(Kind::Mean).with_window(2);
 
 #[test]
 fn fixed_stats_ship_with_no_heap_and_merge_with_the_desktops() {
-    let median = Options::new(Kind::Percentiles).with_percentiles(&[50.0]);
+    let median = StatsOptions::new(Kind::Percentiles).with_percentiles(&[50.0]);
     let mut report = ReportWriter::<[u8; 256]>::new(ID).unwrap();
     let allocations = allocation_counter::measure(|| {
         let mut celsius = Stat::<[f64; 2]>::new(MEAN).unwrap();
@@ -38,7 +38,7 @@ fn fixed_stats_ship_with_no_heap_and_merge_with_the_desktops() {
 #[test]
 fn the_same_sequence_number_after_a_reboot_counts_as_new() {
     let desktop = Logger::root();
-    for id in [ID, ReportId { boot: 301, ..ID }, ReportId { source: 8, ..ID }] {
+    for id in [ID, ReportId::new(7, 301, 2), ReportId::new(8, 300, 2)] {
         let mut report = ReportWriter::<[u8; 16]>::new(id).unwrap();
         assert_eq!(desktop.aggregate([report.finish()]).unwrap(), 1);
     }
@@ -51,7 +51,8 @@ fn an_entry_that_does_not_fit_is_refused_and_the_report_stays_sound() {
     let summary = stat.ship();
     let mut report = ReportWriter::<[u8; 64]>::new(ID).unwrap();
     report.add(&["a"], &summary).unwrap();
-    assert_eq!(report.add(&["b"], &summary), Err(StatsError::Full { needed: 69, capacity: 64 }));
+    let refusal = report.add(&["b"], &summary);
+    assert!(matches!(refusal, Err(StatsError::Full { needed: 69, capacity: 64, .. })));
 
     let desktop = Logger::root();
     desktop.aggregate([report.finish()]).unwrap();
@@ -60,7 +61,7 @@ fn an_entry_that_does_not_fit_is_refused_and_the_report_stays_sound() {
 
 #[test]
 fn a_state_whose_window_does_not_fit_the_array_is_refused() {
-    let options = Options::new(Kind::Percentiles).with_window(8);
+    let options = StatsOptions::new(Kind::Percentiles).with_window(8);
     let state = postcard::to_allocvec(&Series::<f64, [f64; 8]>::new(options).unwrap()).unwrap();
     assert!(postcard::from_bytes::<Series<f64, [f64; 8]>>(&state).is_ok());
     assert!(postcard::from_bytes::<Series<f64, [f64; 7]>>(&state).is_err());

@@ -1,6 +1,6 @@
 //! What each kind takes, gives and refuses.
 
-use batchwire::stats::{Kind, Options, Stat, StatsError, Summary, Value};
+use batchwire::stats::{Kind, Stat, StatsError, StatsOptions, Summary, Value};
 
 pub const KINDS: [Kind; 9] = [
     Kind::Sum,
@@ -14,14 +14,14 @@ pub const KINDS: [Kind; 9] = [
     Kind::ItemSeries,
 ];
 
-pub fn holding<T: Clone + Into<Value>>(options: impl Into<Options>, values: &[T]) -> Stat {
+pub fn holding<T: Clone + Into<Value>>(options: impl Into<StatsOptions>, values: &[T]) -> Stat {
     let mut stat = Stat::new(options).unwrap();
     stat.push_slice(values).unwrap();
     stat
 }
 
 /// What workers ship after each is pushed its values.
-pub fn shipped(options: impl Into<Options> + Copy, workers: &[Vec<f64>]) -> Vec<Summary> {
+pub fn shipped(options: impl Into<StatsOptions> + Copy, workers: &[Vec<f64>]) -> Vec<Summary> {
     workers.iter().map(|values| holding(options, values).ship().unwrap()).collect()
 }
 
@@ -53,7 +53,7 @@ fn means_merge_by_weight() {
 #[test]
 fn a_huge_value_leaves_a_window_without_a_trace() {
     for (kind, expected) in [(Kind::Sum, 3e-9), (Kind::Mean, 1.5e-9), (Kind::Max, 1.5e-9)] {
-        let mut stat = holding(Options::new(kind).with_window(2), &[1e300, 1.5e-9]);
+        let mut stat = holding(StatsOptions::new(kind).with_window(2), &[1e300, 1.5e-9]);
         stat.push(1.5e-9).unwrap();
         assert_eq!(stat.peek(), expected.into());
     }
@@ -82,7 +82,7 @@ fn a_root_ships_only_the_growth_of_its_lifetime_sum() {
 #[test]
 fn bad_options_are_refused_with_their_cause() {
     let [sum, mean, ema, ranks] =
-        [Kind::Sum, Kind::Mean, Kind::Ema, Kind::Percentiles].map(Options::new);
+        [Kind::Sum, Kind::Mean, Kind::Ema, Kind::Percentiles].map(StatsOptions::new);
     for (options, message) in [
         (sum.with_window(0), "a window must hold at least one value"),
         (ema.with_coefficient(0.0), "the coefficient 0.0 is outside (0, 1]"),
@@ -95,8 +95,11 @@ fn bad_options_are_refused_with_their_cause() {
         (ranks.with_percentiles(&[]), "0 percentiles are listed, and 1 to 32 are allowed"),
         (ranks.with_percentiles(&[1.0; 33]), "33 percentiles are listed, and 1 to 32 are allowed"),
         (ema.with_window(3), "the kind ema takes no window"),
-        (Options::new(Kind::Item).with_window(3), "the kind item takes no window"),
-        (Options::new(Kind::LifetimeSum).with_window(3), "the kind lifetime_sum takes no window"),
+        (StatsOptions::new(Kind::Item).with_window(3), "the kind item takes no window"),
+        (
+            StatsOptions::new(Kind::LifetimeSum).with_window(3),
+            "the kind lifetime_sum takes no window",
+        ),
         (mean.with_coefficient(0.5), "the kind mean takes no coefficient"),
         (mean.with_throughput(), "the kind mean takes no throughput"),
         (sum.with_percentiles(&[50.0]), "the kind sum takes no percentiles"),
@@ -108,28 +111,36 @@ fn bad_options_are_refused_with_their_cause() {
 #[test]
 fn a_window_too_large_for_memory_is_an_error() {
     for kind in [Kind::Sum, Kind::Percentiles, Kind::ItemSeries] {
-        let error = Stat::new(Options::new(kind).with_window(usize::MAX)).unwrap_err();
+        let error = Stat::new(StatsOptions::new(kind).with_window(usize::MAX)).unwrap_err();
         assert_eq!(error, StatsError::OutOfMemory(usize::MAX));
     }
 }
 
 #[test]
 fn a_merge_of_another_kind_or_other_options_is_refused_whole() {
-    let [sum, ema, ranks] = [Kind::Sum, Kind::Ema, Kind::Percentiles].map(Options::new);
-    let kind = |found| StatsError::KindMismatch { expected: Kind::Sum, found };
+    let [sum, ema, ranks] = [Kind::Sum, Kind::Ema, Kind::Percentiles].map(StatsOptions::new);
     for (ours, theirs, error) in [
-        (sum, Kind::Max.into(), kind(Kind::Max)),
-        (sum, ranks, kind(Kind::Percentiles)),
-        (sum, sum.with_window(3), StatsError::OptionMismatch("window")),
-        (sum, sum.with_throughput(), StatsError::OptionMismatch("throughput")),
-        (ema, ema.with_coefficient(0.5), StatsError::OptionMismatch("coefficient")),
-        (ranks, ranks.with_percentiles(&[50.0]), StatsError::OptionMismatch("percentiles")),
+        (sum, Kind::Max.into(), "the kind is max and should be sum"),
+        (sum, ranks, "the kind is percentiles and should be sum"),
+        (sum, sum.with_window(3), "the options differ in their window"),
+        (sum, sum.with_throughput(), "the options differ in their throughput"),
+        (ema, ema.with_coefficient(0.5), "the options differ in their coefficient"),
+        (ranks, ranks.with_percentiles(&[50.0]), "the options differ in their percentiles"),
     ] {
         let mut stat = holding(ours, &[1.0]);
         let before = stat.to_string();
         let parts = [shipped(ours, &[vec![2.0]]), shipped(theirs, &[vec![7.0]])].concat();
-        assert_eq!(stat.merge(&parts), Err(error));
+        assert_eq!(stat.merge(&parts).unwrap_err().to_string(), error);
         assert_eq!(stat.to_string(), before);
+    }
+}
+
+#[test]
+fn a_summary_has_the_values_of_a_stat_and_clears_nothing() {
+    for kind in [Kind::Mean, Kind::Percentiles, Kind::ItemSeries] {
+        let (worker, mut parent) = (holding(kind, &[1.0, 4.0]), Stat::new(kind).unwrap());
+        parent.merge(&[worker.summary().unwrap()]).unwrap();
+        assert_eq!((parent.peek(), worker.len()), (worker.peek(), 2));
     }
 }
 
@@ -142,7 +153,8 @@ fn a_slice_with_a_bad_value_is_refused_whole() {
         (Kind::Sum, Value::None, "a missing value"),
     ] {
         let mut stat = Stat::new(kind).unwrap();
-        assert_eq!(stat.push_slice(&[1.into(), bad]), Err(StatsError::BadValue { kind, value }));
+        let refusal = stat.push_slice(&[1.into(), bad]).unwrap_err();
+        assert_eq!(refusal.to_string(), format!("the kind {kind} cannot take {value}"));
         assert!(stat.is_empty());
     }
 }
@@ -157,8 +169,8 @@ fn items_keep_their_type() {
 
 #[test]
 fn an_empty_copy_has_the_options_and_none_of_the_values() {
-    let windowed = Options::new(Kind::Max).with_window(4);
-    for options in KINDS.map(Options::new).into_iter().chain([windowed]) {
+    let windowed = StatsOptions::new(Kind::Max).with_window(4);
+    for options in KINDS.map(StatsOptions::new).into_iter().chain([windowed]) {
         let copy = holding(options, &[1.0, 2.0]).empty_copy().unwrap();
         assert_eq!((copy.options(), copy.len()), (options, 0));
     }
@@ -166,9 +178,10 @@ fn an_empty_copy_has_the_options_and_none_of_the_values() {
 
 #[test]
 fn display_gives_the_value_the_window_and_the_length() {
-    let show = |options: Options, values: &[f64]| holding(options, values).to_string();
+    let show = |options: StatsOptions, values: &[f64]| holding(options, values).to_string();
     let [sum, mean, ranks, item, series] =
-        [Kind::Sum, Kind::Mean, Kind::Percentiles, Kind::Item, Kind::ItemSeries].map(Options::new);
+        [Kind::Sum, Kind::Mean, Kind::Percentiles, Kind::Item, Kind::ItemSeries]
+            .map(StatsOptions::new);
     assert_eq!(show(sum.with_window(9), &[1e300, f64::NAN]), "sum(1e300, window=9, len=2)");
     assert_eq!(show(mean, &[]), "mean(none, window=none, len=0)");
     assert_eq!(
@@ -191,7 +204,7 @@ fn display_gives_the_value_the_window_and_the_length() {
 #[test]
 fn push_and_peek_do_not_allocate() {
     for kind in [Kind::Sum, Kind::Mean, Kind::Min, Kind::Max] {
-        for options in [kind.into(), Options::new(kind).with_window(1000)] {
+        for options in [kind.into(), StatsOptions::new(kind).with_window(1000)] {
             let mut stat = Stat::new(options).unwrap();
             let allocations = allocation_counter::measure(|| {
                 for value in 0..2500 {

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use batchwire::stats::{Kind, Logger, LoggerError, Options, Value};
+use batchwire::stats::{Kind, Logger, LoggerError, StatsOptions, Value};
 
 use crate::clock::ManualClock;
 
@@ -27,7 +27,7 @@ fn the_first_use_fixes_a_keys_kind_and_options() {
     logger.log("loss", Kind::Mean, 1).unwrap();
     let error = logger.log("loss", Kind::Sum, 9).unwrap_err();
     assert_eq!(error.to_string(), r#"key ["loss"]: the kind is sum and should be mean"#);
-    let error = logger.handle("loss", Options::new(Kind::Mean).with_window(5)).unwrap_err();
+    let error = logger.handle("loss", StatsOptions::new(Kind::Mean).with_window(5)).unwrap_err();
     assert_eq!(error.to_string(), r#"key ["loss"]: the options differ in their window"#);
     assert_eq!(logger.peek("loss"), Some(1.0.into()));
 }
@@ -42,8 +42,9 @@ fn a_first_use_that_fails_fixes_nothing() {
 
 #[test]
 fn two_keys_cannot_have_one_place_in_the_results() {
-    let (plain, rated) = (Options::new(Kind::Sum), Options::new(Kind::Sum).with_throughput());
-    let pairs: [[(&[&str], Options); 2]; 3] = [
+    let (plain, rated) =
+        (StatsOptions::new(Kind::Sum), StatsOptions::new(Kind::Sum).with_throughput());
+    let pairs: [[(&[&str], StatsOptions); 2]; 3] = [
         [(&["a"], plain), (&["a", "b", "c"], plain)],
         [(&["x", "a"], rated), (&["x", "a_throughput"], plain)],
         [(&["a"], rated), (&["a_throughput", "b"], plain)],
@@ -52,7 +53,7 @@ fn two_keys_cannot_have_one_place_in_the_results() {
         let logger = Logger::root();
         logger.log(first.0, first.1, 1).unwrap();
         match logger.log(second.0, second.1, 1) {
-            Err(LoggerError::KeyConflict { key, other }) => {
+            Err(LoggerError::KeyConflict { key, other, .. }) => {
                 assert_eq!([key, other], [second.0, first.0])
             }
             other => panic!("{first:?} then {second:?} gave {other:?}"),
@@ -112,7 +113,7 @@ fn a_timer_logs_the_seconds_of_its_scope() {
 #[test]
 fn a_handle_outlives_a_compile_and_pushes_with_no_allocation() {
     let logger = Logger::root();
-    let handle = logger.handle(["a", "b"], Options::new(Kind::Sum).with_window(8)).unwrap();
+    let handle = logger.handle(["a", "b"], StatsOptions::new(Kind::Sum).with_window(8)).unwrap();
     handle.push(1).unwrap();
     logger.compile();
     assert_eq!(allocation_counter::measure(|| handle.push(2).unwrap()).count_total, 0);
@@ -154,7 +155,7 @@ fn nothing_is_lost_while_threads_log_report_aggregate_compile_and_save() {
 #[test]
 fn a_new_clock_copies_no_window() {
     let logger = Logger::root();
-    let handle = logger.handle("r", Options::new(Kind::Mean).with_window(1 << 20)).unwrap();
+    let handle = logger.handle("r", StatsOptions::new(Kind::Mean).with_window(1 << 20)).unwrap();
     handle.push(3).unwrap();
     let allocations =
         allocation_counter::measure(|| drop(logger.with_clock(ManualClock::default())));

@@ -1,13 +1,13 @@
 //! What each kind should give, worked out from all the raw values at every read.
 
-use batchwire::stats::{Kind, Options, Value};
+use batchwire::stats::{Kind, StatsOptions, Value};
 
 /// The values of one stat, grouped by the worker that they were pushed into.
 type Groups = Vec<Vec<f64>>;
 
 #[derive(Clone)]
 pub struct Model {
-    options: Options,
+    options: StatsOptions,
     root: bool,
     pushed: Vec<f64>,
     merged: Groups,
@@ -17,7 +17,7 @@ pub struct Model {
 }
 
 impl Model {
-    pub fn new(options: Options, root: bool) -> Self {
+    pub fn new(options: StatsOptions, root: bool) -> Self {
         Self { options, root, pushed: vec![], merged: vec![], latest: vec![], arrivals: vec![] }
     }
 

@@ -1,6 +1,6 @@
 //! Reports between loggers.
 
-use batchwire::stats::{Kind, Logger, LoggerError, Options, StatsError};
+use batchwire::stats::{Kind, Logger, LoggerError, StatsError, StatsOptions};
 
 use crate::kinds::{KINDS, holding};
 
@@ -80,7 +80,7 @@ fn a_restarted_workers_reports_count_as_new() {
 
 #[test]
 fn a_failed_aggregate_changes_nothing_and_its_good_reports_can_come_again() {
-    let report = |key: &[&str], options: Options| {
+    let report = |key: &[&str], options: StatsOptions| {
         let worker = Logger::worker();
         worker.log("a new key", Kind::ItemSeries, "text").unwrap();
         worker.log(key, options, 1).unwrap();
@@ -94,7 +94,7 @@ fn a_failed_aggregate_changes_nothing_and_its_good_reports_can_come_again() {
 
     for (bad, cause) in [
         (report(&["z"], Kind::Max.into()), r#"key ["z"]: the kind is max and should be sum"#),
-        (report(&["z"], Options::new(Kind::Sum).with_window(2)), "differ in their window"),
+        (report(&["z"], StatsOptions::new(Kind::Sum).with_window(2)), "differ in their window"),
         (report(&["z", "z"], Kind::Sum.into()), "same place"),
         (report(&["y"], Kind::Max.into()), "the kind is max and should be min"),
         (b"not a report".to_vec(), "report 2: invalid report"),
@@ -136,7 +136,7 @@ fn a_report_from_a_later_release_is_named_as_such() {
 #[test]
 fn a_scalars_report_does_not_grow_with_its_window() {
     let worker = Logger::worker();
-    let mean = worker.handle("r", Options::new(Kind::Mean).with_window(100_000)).unwrap();
+    let mean = worker.handle("r", StatsOptions::new(Kind::Mean).with_window(100_000)).unwrap();
     mean.push_slice(&vec![1.0; 100_000]).unwrap();
     assert!(worker.report().unwrap().len() < 64);
 }

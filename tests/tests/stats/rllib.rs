@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use batchwire::stats::{Kind, Options, Stat, StatsError, Value};
+use batchwire::stats::{Kind, Stat, StatsError, StatsOptions, Value};
 use serde_json::Value as Json;
 
 use crate::model::{Model, close, numbers};
@@ -95,8 +95,8 @@ fn difference(case: &Json, groups: &[Vec<f64>], theirs: &Value) -> Option<Differ
     }
 }
 
-fn options(case: &Json) -> Options {
-    let mut options = Options::new(case["kind"].as_str().unwrap().parse::<Kind>().unwrap());
+fn options(case: &Json) -> StatsOptions {
+    let mut options = StatsOptions::new(case["kind"].as_str().unwrap().parse::<Kind>().unwrap());
     if let Some(window) = case["window"].as_u64() {
         options = options.with_window(window as usize);
     }
@@ -109,7 +109,7 @@ fn options(case: &Json) -> Options {
     options
 }
 
-fn recorded(json: &Json, options: &Options) -> Value {
+fn recorded(json: &Json, options: &StatsOptions) -> Value {
     match json {
         Json::Null => Value::None,
         Json::Array(values) => {

@@ -1,6 +1,6 @@
 //! Saving and restoring.
 
-use batchwire::stats::{Kind, Logger, Options, Stat, Summary, Value};
+use batchwire::stats::{Kind, Logger, Stat, StatsOptions, Summary, Value};
 use serde_json::{Value as Json, json};
 
 use crate::kinds::{KINDS, holding, shipped};
@@ -30,7 +30,7 @@ fn a_summary_can_be_sent_through_serde() {
 
 #[test]
 fn a_summary_of_a_series_holds_its_options_and_values_alone() {
-    let mut stat = holding(Options::new(Kind::ItemSeries).with_window(1), &[1, 2]);
+    let mut stat = holding(StatsOptions::new(Kind::ItemSeries).with_window(1), &[1, 2]);
     stat.merge(&shipped(stat.options(), &[vec![0.5]])).unwrap();
     let options = serde_json::to_value(stat.options()).unwrap();
     let values = json!([{"number": 0.5}, {"integer": 2}]);
@@ -80,13 +80,13 @@ fn a_checkpoint_of_version_1_loads() {
     });
     let logger: Logger = serde_json::from_value(state).unwrap();
     assert_eq!(logger.peek("reward"), Some(f64::INFINITY.into()));
-    logger.log("reward", Options::new(Kind::Mean).with_window(3), 1).unwrap();
+    logger.log("reward", StatsOptions::new(Kind::Mean).with_window(3), 1).unwrap();
     assert_eq!(logger.compile().to_string(), r#"{"reward":3.0,"run":{"phase":["warm-up",2]}}"#);
 }
 
 #[test]
 fn a_state_that_is_unsound_is_refused_with_its_cause() {
-    let windowed = |kind| holding(Options::new(kind).with_window(2), &[1.0, 2.0]);
+    let windowed = |kind| holding(StatsOptions::new(kind).with_window(2), &[1.0, 2.0]);
     let (sum, ranks) = (windowed(Kind::Sum), windowed(Kind::Percentiles));
     let item = holding(Kind::Item, &[1]);
     for (stat, place, value, cause) in [
@@ -137,7 +137,7 @@ fn a_total_that_the_next_push_would_lose_or_misread_is_refused() {
 fn a_state_with_any_bit_flipped_is_refused_or_gives_a_stat_that_works() {
     let (mut refused, mut accepted) = (0, 0);
     for kind in KINDS {
-        let windowed = Options::new(kind).with_window(3);
+        let windowed = StatsOptions::new(kind).with_window(3);
         let options = if Stat::new(windowed).is_ok() { windowed } else { kind.into() };
         let mut stat = holding(options, &[1.0, 2.0, 3.0, 4.0]);
         stat.merge(&shipped(options, &[vec![5.0]])).unwrap();

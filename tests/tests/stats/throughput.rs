@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use batchwire::stats::{Kind, Logger, Options, Stat};
+use batchwire::stats::{Kind, Logger, Stat, StatsOptions};
 
 use crate::{clock::ManualClock, kinds::shipped, state::through_json};
 
-const SUM: Options = Options::new(Kind::Sum).with_throughput();
-const LIFETIME: Options = Options::new(Kind::LifetimeSum).with_throughput();
+const SUM: StatsOptions = StatsOptions::new(Kind::Sum).with_throughput();
+const LIFETIME: StatsOptions = StatsOptions::new(Kind::LifetimeSum).with_throughput();
 
-fn root_at(seconds: u64, options: Options) -> (Stat, ManualClock) {
+fn root_at(seconds: u64, options: StatsOptions) -> (Stat, ManualClock) {
     let clock = ManualClock::default();
     clock.set(seconds);
     (Stat::new(options).unwrap().into_root().with_clock(clock.clone()), clock)

@@ -3,11 +3,11 @@
 use std::borrow::Borrow;
 use std::hint::black_box;
 
-use batchwire::ArrayView;
 use batchwire::executor::candle_core::{self, Device, Storage, Tensor, Var};
 use batchwire::executor::{
-    BoxError, Call, Candle, Component, Executor, ExecutorOptions, Method, Scope, Space, Variable,
+    Call, Candle, Component, Executor, ExecutorOptions, Method, Scope, Space, Variable,
 };
+use batchwire::{ArrayView, BoxError};
 use batchwire_benches::table::{Table, Target, figure};
 use batchwire_benches::timing::interleaved;
 

@@ -1,7 +1,7 @@
 //! A method that does nothing, so that all of a call's time is the executor's.
 
-use batchwire::executor::{BoxError, Call, Component, Executor, Host, HostTensor, Method, Space};
-use batchwire::{Array, DType, Nested};
+use batchwire::executor::{Call, Component, Executor, Host, HostTensor, Method, Space};
+use batchwire::{Array, BoxError, DType, Nested};
 use batchwire_benches::table::{Table, Target, figure};
 use batchwire_benches::timing::interleaved;
 

@@ -3,7 +3,7 @@
 mod candle;
 mod host;
 
-use batchwire::executor::BoxError;
+use batchwire::BoxError;
 use batchwire_benches::table::Table;
 
 fn main() -> Result<(), BoxError> {

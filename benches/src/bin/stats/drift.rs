@@ -1,6 +1,6 @@
 //! The error of a windowed sum after 10^8 pushes, against Python's exact `math.fsum`.
 
-use batchwire::stats::{Kind, Options, Stat};
+use batchwire::stats::{Kind, Stat, StatsOptions};
 use batchwire_benches::table::{Table, Target, figure};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
@@ -14,7 +14,8 @@ const WINDOW: usize = 10_000;
 /// behind shows against the small ones that follow. The sum is checked after each phase.
 pub fn after_many_pushes(python: &mut Python, targets: &mut Table) -> Table {
     let mut rng = SmallRng::seed_from_u64(3);
-    let mut stat = Stat::new(Options::new(Kind::Sum).with_window(WINDOW)).expect("it is valid");
+    let mut stat =
+        Stat::new(StatsOptions::new(Kind::Sum).with_window(WINDOW)).expect("it is valid");
     let (mut window, mut running) = (vec![0.0; WINDOW], 0.0);
     let mut worst = [0f64; 2];
     for _ in 0..PHASES {

@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 
-use batchwire::stats::{Kind, Logger, Options, Stat};
+use batchwire::stats::{Kind, Logger, Stat, StatsOptions};
 use batchwire_benches::table::{Table, Target, figure};
 use batchwire_benches::timing::interleaved;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
@@ -40,7 +40,8 @@ pub fn windows(targets: &mut Table) -> Table {
     ]);
     let (mut worst, mut allocations) = (0f64, 0);
     for kind in [Kind::Sum, Kind::Mean, Kind::Min, Kind::Max] {
-        let stat = |window| Stat::new(Options::new(kind).with_window(window)).expect("it is valid");
+        let stat =
+            |window| Stat::new(StatsOptions::new(kind).with_window(window)).expect("it is valid");
         let times = inputs().map(|values| {
             let [[mut a, mut b], [mut c, mut d]] = [WINDOWS.map(stat), WINDOWS.map(stat)];
             let first_fill =
@@ -65,7 +66,7 @@ pub fn windows(targets: &mut Table) -> Table {
 
 pub fn logger() -> Table {
     let logger = Logger::root();
-    let options = Options::new(Kind::Mean).with_window(100);
+    let options = StatsOptions::new(Kind::Mean).with_window(100);
     let others = (0..99).map(|i| (format!("other {i}"), 0.0));
     logger.log_map("episode", options, others).expect("the keys are new");
     let handle = logger.handle(["episode", "return"], options).expect("the key is new");

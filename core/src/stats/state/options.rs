@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use crate::stats::{Kind, Options};
+use crate::stats::{Kind, StatsOptions};
 
 #[derive(Serialize, Deserialize)]
 struct Saved<P> {
@@ -13,7 +13,7 @@ struct Saved<P> {
     throughput: bool,
 }
 
-impl Serialize for Options {
+impl Serialize for StatsOptions {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.validate().map_err(ser::Error::custom)?;
         Saved {
@@ -27,9 +27,9 @@ impl Serialize for Options {
     }
 }
 
-impl<'de> Deserialize<'de> for Options {
+impl<'de> Deserialize<'de> for StatsOptions {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        type Percents = heapless::Vec<f64, { Options::MAX_PERCENTILES }>;
+        type Percents = heapless::Vec<f64, { StatsOptions::MAX_PERCENTILES }>;
         let saved = Saved::<Percents>::deserialize(deserializer)?;
         let mut options = Self::new(saved.kind);
         options.settings.window = saved.window;

@@ -4,12 +4,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::Version;
 use super::values::{Borrowed, Owned};
-use crate::stats::{Buffer, Kind, Options, Sample, Series, StatsError};
+use crate::stats::{Buffer, Kind, Sample, Series, StatsError, StatsOptions};
 
 #[derive(Serialize, Deserialize)]
 struct Saved<M, P> {
     version: Version,
-    options: Options,
+    options: StatsOptions,
     merged: M,
     latest: usize,
     retired: bool,
@@ -56,7 +56,7 @@ fn restore<T: Sample, B: Buffer<T>>(
 
 /// A series with these values as its merged ones.
 fn holding<T: Sample, B: Buffer<T>>(
-    options: Options,
+    options: StatsOptions,
     merged: Owned<T, B>,
 ) -> Result<Series<T, B>, StatsError> {
     let len = merged.values().len();
@@ -76,7 +76,7 @@ pub struct Shipped<S>(pub S);
 #[derive(Serialize, Deserialize)]
 struct SavedShipped<V> {
     version: Version,
-    options: Options,
+    options: StatsOptions,
     values: V,
 }
 

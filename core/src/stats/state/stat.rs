@@ -7,13 +7,13 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use super::Version;
 use super::values::{Borrowed, Owned};
 use crate::clock::Clock;
-use crate::stats::{Buffer, Kind, Options, Stat, StatsError, Summary};
+use crate::stats::{Buffer, Kind, Stat, StatsError, StatsOptions, Summary};
 use crate::stats::{pushed::Pushed, ring::Ring, tally::Tally, throughput::Meter};
 
 #[derive(Serialize, Deserialize)]
 struct Saved<V> {
     version: Version,
-    options: Options,
+    options: StatsOptions,
     root: bool,
     /// What was pushed: the slots of the window if there is one, or else a running tally.
     slots: V,
@@ -80,7 +80,7 @@ fn restore<B: Buffer<f64>>(saved: Saved<Owned<f64, B>>) -> Result<Stat<B>, Stats
 #[derive(Serialize, Deserialize)]
 struct SavedSummary {
     version: Version,
-    options: Options,
+    options: StatsOptions,
     tally: Tally,
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use batchwire::stats::{self, Options, Value};
+use batchwire::stats::{self, StatsOptions, Value};
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
@@ -157,7 +157,7 @@ impl Logger {
 pub struct Timer {
     logger: Arc<stats::Logger>,
     path: Vec<String>,
-    options: Options,
+    options: StatsOptions,
     /// One for each `with` that it is inside.
     running: Vec<stats::Timer>,
 }

@@ -7,7 +7,7 @@ mod logger;
 mod stat;
 mod value;
 
-use batchwire::stats::{Kind, LoggerError, Options, StatsError};
+use batchwire::stats::{Kind, LoggerError, StatsError, StatsOptions};
 use pyo3::exceptions::{PyMemoryError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
@@ -51,8 +51,8 @@ impl Raise for LoggerError {
 }
 
 /// A kind, with the options that were given as keywords. The library says which go with which kind.
-fn options(kind: &str, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<Options> {
-    let mut options = Options::new(kind.parse::<Kind>().or_raise()?);
+fn options(kind: &str, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<StatsOptions> {
+    let mut options = StatsOptions::new(kind.parse::<Kind>().or_raise()?);
     for (name, value) in keywords.map_or(Ok(Vec::new()), items_of)? {
         options = match text_key(&name)? {
             "window" | "coefficient" | "percentiles" if value.is_none() => options,

@@ -1,12 +1,13 @@
 //! One stat. The package's `stats.py` has a subclass for each kind.
 
-use batchwire::stats::{self, StatsError, Value};
+use batchwire::stats::{self, Value};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::value::{scalar, scalars, to_python};
 use super::{from_state, options, to_state};
-use crate::errors::{OrRaise, Raise, wrong_type};
+use crate::errors::{OrRaise, wrong_type};
 
 /// A stat of the kind that is named. Each kind has a subclass.
 #[pyclass(subclass, module = "batchwire.stats")]
@@ -70,7 +71,7 @@ impl Stat {
         let summarise = |part: Bound<'_, PyAny>| match (part.cast::<Summary>(), part.cast::<Self>())
         {
             (Ok(summary), _) => Ok(summary.get().0.clone()),
-            (_, Ok(stat)) => stat.try_borrow()?.0.clone().ship().or_raise(),
+            (_, Ok(stat)) => stat.try_borrow()?.0.summary().or_raise(),
             _ => Err(wrong_type("a stat or a summary", &part)),
         };
         let parts = parts.try_iter()?.map(|part| summarise(part?));
@@ -107,7 +108,8 @@ impl Stat {
         let restored: stats::Stat = from_state(state)?;
         let (expected, found) = (self.0.options().kind(), restored.options().kind());
         if expected != found {
-            return Err(StatsError::KindMismatch { expected, found }.raise());
+            let reason = format!("the kind is {found} and should be {expected}");
+            return Err(PyValueError::new_err(reason));
         }
         self.0 = restored;
         Ok(())

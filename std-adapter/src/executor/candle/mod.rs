@@ -6,8 +6,8 @@ use bytemuck::Pod;
 use candle_core::{Storage, Tensor, Var, WithDType};
 
 use self::threads::Threads;
-use super::{Backend, BoxError, Device, ExecutorError, ExecutorOptions, HostTensor};
-use crate::{Array, ArrayView, DType, Element, ErrorKind, Nested};
+use super::{Backend, ExecutorError, ExecutorOptions, HostTensor};
+use crate::{Array, ArrayView, BoxError, DType, Device, Element, ErrorKind, Nested};
 
 /// candle has no `u16`, `u64` or `i8`, and uses `u8` for bools.
 const DTYPES: [(DType, candle_core::DType); 10] = [

@@ -4,7 +4,7 @@ use std::sync::RwLockWriteGuard;
 
 use super::key::{KeyPath, check_new};
 use super::{Book, Handle, Logger, LoggerError};
-use crate::stats::{Options, Stat};
+use crate::stats::{Stat, StatsOptions};
 
 pub(super) struct Draft<'a> {
     logger: &'a Logger,
@@ -21,7 +21,7 @@ impl<'a> Draft<'a> {
     pub(super) fn handle(
         &mut self,
         path: KeyPath,
-        options: &Options,
+        options: &StatsOptions,
     ) -> Result<Handle, LoggerError> {
         if let Some(handle) = self.book.stats.get(&path) {
             handle.check_options(options)?;

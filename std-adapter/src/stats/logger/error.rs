@@ -10,15 +10,22 @@ use crate::stats::StatsError;
 #[allow(missing_docs, reason = "each variant's doc names its fields")]
 pub enum LoggerError {
     /// The stat under `key` refused for this `cause`.
+    #[non_exhaustive]
     Stat { key: Vec<String>, cause: StatsError },
     /// No stat can be under `key`, for this `reason`.
+    #[non_exhaustive]
     BadKey { key: Vec<String>, reason: &'static str },
     /// A new `key`, or its throughput, would take the place in the results that `other` has.
+    #[non_exhaustive]
     KeyConflict { key: Vec<String>, other: Vec<String> },
     /// The report at `index` in the call, counted from 0, cannot be read for this `cause`.
+    #[non_exhaustive]
     Report { index: usize, cause: StatsError },
     /// The file at `path` cannot be read or written for this `cause`.
+    #[non_exhaustive]
     File { path: PathBuf, cause: io::Error },
+    /// The system has no random number to tell this logger's reports from another's.
+    NoRandomness(io::Error),
 }
 
 impl LoggerError {
@@ -37,6 +44,7 @@ impl fmt::Display for LoggerError {
             }
             Self::Report { index, cause } => write!(f, "report {index}: {cause}"),
             Self::File { path, cause } => write!(f, "{}: {cause}", path.display()),
+            Self::NoRandomness(cause) => write!(f, "no random id for a report: {cause}"),
         }
     }
 }

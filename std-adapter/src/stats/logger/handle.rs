@@ -3,9 +3,11 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use batchwire_core::stats::adapter::check_same;
+
 use super::{LoggerError, key::KeyPath};
 use crate::clock::Clock;
-use crate::stats::{Options, Stat, Value, supplies::SharedClock};
+use crate::stats::{Stat, StatsOptions, Value, supplies::SharedClock};
 
 /// Pushes under one key of a [`Logger`](super::Logger), taking only that key's lock.
 #[derive(Clone, Debug)]
@@ -46,8 +48,8 @@ impl Handle {
         &self.0.path
     }
 
-    pub(super) fn check_options(&self, options: &Options) -> Result<(), LoggerError> {
-        self.lock().options().check_same(options).map_err(LoggerError::at(self.path()))
+    pub(super) fn check_options(&self, options: &StatsOptions) -> Result<(), LoggerError> {
+        check_same(&self.lock().options(), options).map_err(LoggerError::at(self.path()))
     }
 
     /// A user's clock or conversion may panic under the lock, but leaves the stat usable.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, iter, ops::Bound};
 
 use super::{Handle, LoggerError};
 use crate::stats::json::{FLOAT_MARK, FLOAT_MARK_IS_RESERVED};
-use crate::stats::{Options, Value};
+use crate::stats::{StatsOptions, Value};
 
 const MAX_DEPTH: usize = 32;
 const TOO_DEEP: &str = "a key has at most 32 parts";
@@ -13,49 +13,60 @@ pub(super) const THROUGHPUT_SUFFIX: &str = "_throughput";
 pub(super) type KeyPath = Vec<String>;
 
 /// A nested key: a string is one part, whatever it contains; an array, a slice or a vector of
-/// strings is several; `()` is none, which names the top level.
-pub trait Key {
+/// strings is several; `()` is none, which names the top level. This trait is sealed.
+pub trait Key: Parts {}
+
+impl Key for () {}
+impl Key for str {}
+impl Key for String {}
+impl<S: AsRef<str>> Key for [S] {}
+impl<S: AsRef<str>, const N: usize> Key for [S; N] {}
+impl<S: AsRef<str>> Key for Vec<S> {}
+impl<K: Key + ?Sized> Key for &K {}
+
+/// Not exported, so that no other crate implements [`Key`].
+pub trait Parts {
     /// The parts, outermost first.
     fn parts(&self) -> impl Iterator<Item = &str>;
 }
 
-impl Key for () {
+impl Parts for () {
     fn parts(&self) -> impl Iterator<Item = &str> {
         iter::empty()
     }
 }
 
-impl Key for str {
+impl Parts for str {
     fn parts(&self) -> impl Iterator<Item = &str> {
         iter::once(self)
     }
 }
 
-impl Key for String {
+impl Parts for String {
     fn parts(&self) -> impl Iterator<Item = &str> {
         self.as_str().parts()
     }
 }
 
-impl<S: AsRef<str>> Key for [S] {
+impl<S: AsRef<str>> Parts for [S] {
     fn parts(&self) -> impl Iterator<Item = &str> {
         self.iter().map(S::as_ref)
     }
 }
 
-impl<S: AsRef<str>, const N: usize> Key for [S; N] {
+impl<S: AsRef<str>, const N: usize> Parts for [S; N] {
     fn parts(&self) -> impl Iterator<Item = &str> {
         self.as_slice().parts()
     }
 }
 
-impl<S: AsRef<str>> Key for Vec<S> {
+impl<S: AsRef<str>> Parts for Vec<S> {
     fn parts(&self) -> impl Iterator<Item = &str> {
         self.as_slice().parts()
     }
 }
 
-impl<K: Key + ?Sized> Key for &K {
+impl<K: Parts + ?Sized> Parts for &K {
     fn parts(&self) -> impl Iterator<Item = &str> {
         K::parts(self)
     }
@@ -96,7 +107,7 @@ pub(super) fn under<'a>(
 pub(super) fn check_new(
     stats: &BTreeMap<KeyPath, Handle>,
     path: &[String],
-    options: &Options,
+    options: &StatsOptions,
 ) -> Result<(), LoggerError> {
     let bad = |reason| Err(LoggerError::BadKey { key: path.to_vec(), reason });
     let Some((name, parents)) = path.split_last() else { return bad("a key needs a part") };

@@ -17,7 +17,7 @@ pub use self::error::LoggerError;
 pub use self::handle::{Handle, Timer};
 pub use self::key::Key;
 use self::{draft::Draft, key::KeyPath, reports::Sender, seen::Seen};
-use super::{Options, Stat, Value, supplies::SharedClock};
+use super::{Stat, StatsOptions, Value, supplies::SharedClock};
 use crate::clock::Clock;
 
 /// Stats under nested keys. Any number of threads can share one.
@@ -56,8 +56,8 @@ impl Logger {
 
     fn new(root: bool) -> Self {
         let clock = SharedClock::system();
-        let (stats, seen) = Default::default();
-        let book = Book { stats, reduced_at: clock.now(), sender: Sender::new(), seen };
+        let (stats, sender, seen) = Default::default();
+        let book = Book { stats, reduced_at: clock.now(), sender, seen };
         Self { root, clock, book: RwLock::new(book) }
     }
 
@@ -83,7 +83,7 @@ impl Logger {
     pub fn log(
         &self,
         key: impl Key,
-        options: impl Into<Options>,
+        options: impl Into<StatsOptions>,
         value: impl Into<Value>,
     ) -> Result<(), LoggerError> {
         let value = value.into();
@@ -98,7 +98,7 @@ impl Logger {
     pub fn log_map(
         &self,
         prefix: impl Key,
-        options: impl Into<Options>,
+        options: impl Into<StatsOptions>,
         values: impl IntoIterator<Item = (impl Into<String>, impl Into<Value>)>,
     ) -> Result<(), LoggerError> {
         let (prefix, options) = (key::path(prefix), options.into());
@@ -119,7 +119,11 @@ impl Logger {
     }
 
     /// Starts a timer that pushes its seconds under a key when it is dropped.
-    pub fn time(&self, key: impl Key, options: impl Into<Options>) -> Result<Timer, LoggerError> {
+    pub fn time(
+        &self,
+        key: impl Key,
+        options: impl Into<StatsOptions>,
+    ) -> Result<Timer, LoggerError> {
         Ok(Timer::start(self.handle(key, options)?, self.clock.clone()))
     }
 
@@ -127,7 +131,7 @@ impl Logger {
     pub fn handle(
         &self,
         key: impl Key,
-        options: impl Into<Options>,
+        options: impl Into<StatsOptions>,
     ) -> Result<Handle, LoggerError> {
         self.use_key(key, options.into(), |handle| Ok(handle.clone()))
     }
@@ -136,7 +140,7 @@ impl Logger {
     fn use_key<T>(
         &self,
         key: impl Key,
-        options: Options,
+        options: StatsOptions,
         action: impl FnOnce(&Handle) -> Result<T, LoggerError>,
     ) -> Result<T, LoggerError> {
         let path = key::path(key);

@@ -1,34 +1,28 @@
 //! Reports from a worker to its parent.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
-use std::{process, time::SystemTime};
+use std::{io, process};
 
 use batchwire_core::stats::{ReportId, ReportWriter, adapter::ReportReader};
 
-use super::{Draft, Handle, Key, Logger, LoggerError, key::KeyPath, seen::Seen};
+use super::key::{KeyPath, Parts};
+use super::{Draft, Handle, Logger, LoggerError, seen::Seen};
 use crate::clock::Clock;
-use crate::stats::Summary;
+use crate::stats::{StatsError, Summary};
 
-/// The id of a logger's next report. It is never saved: a restored logger is a new sender.
-#[derive(Debug)]
-pub(super) struct Sender(ReportId);
+/// The id of a logger's last report. It is never saved: a restored logger is a new sender.
+#[derive(Debug, Default)]
+pub(super) struct Sender(Option<ReportId>);
 
 impl Sender {
-    pub(super) fn new() -> Self {
-        // The hasher's keys are random and differ at each call. Forked processes inherit them,
-        // hence the time.
-        let boot = RandomState::new().hash_one(SystemTime::now());
-        Self(ReportId { source: process::id().into(), boot, sequence: 0 })
-    }
-
-    fn next_id(&mut self) -> ReportId {
+    fn next_id(&mut self) -> io::Result<ReportId> {
+        let source = process::id().into();
         // After a fork, the parent and the child would otherwise send the same ids.
-        if self.0.source != u64::from(process::id()) {
-            *self = Self::new();
-        }
-        self.0.sequence += 1;
-        self.0
+        let id = match self.0.filter(|last| last.source == source) {
+            Some(last) => ReportId::new(source, last.boot, last.sequence + 1),
+            None => ReportId::new(source, getrandom::u64()?, 1),
+        };
+        Ok(*self.0.insert(id))
     }
 }
 
@@ -38,12 +32,16 @@ impl Logger {
     pub fn report(&self) -> Result<Vec<u8>, LoggerError> {
         let book = &mut *self.write();
         let mut stats: Vec<_> = book.stats.values().map(Handle::lock).collect();
-        let mut report = ReportWriter::new(book.sender.next_id()).map_err(LoggerError::at(&[]))?;
+        let id = book.sender.next_id().map_err(LoggerError::NoRandomness)?;
+        let mut report = ReportWriter::new(id).map_err(LoggerError::at(&[]))?;
         for (path, stat) in book.stats.keys().zip(&stats) {
             let key: Vec<&str> = path.parts().collect();
             stat.add_to(&mut report, &key).map_err(LoggerError::at(path))?;
         }
-        let bytes = report.finish().to_vec();
+        let (report, mut bytes) = (report.finish(), Vec::new());
+        let no_room = |_| LoggerError::at(&[])(StatsError::OutOfMemory(report.len()));
+        bytes.try_reserve_exact(report.len()).map_err(no_room)?;
+        bytes.extend_from_slice(report);
         stats.iter_mut().for_each(|stat| stat.clear());
         book.reduced_at = self.clock.now();
         Ok(bytes)
@@ -106,10 +104,10 @@ mod tests {
 
     #[test]
     fn a_sender_inherited_from_another_process_takes_a_new_identity() {
-        let parents = ReportId { source: u64::from(process::id()) + 1, boot: 5, sequence: 9 };
-        let mut inherited = Sender(parents);
-        let (first, second) = (inherited.next_id(), inherited.next_id());
+        let parents = ReportId::new(u64::from(process::id()) + 1, 5, 9);
+        let mut inherited = Sender(Some(parents));
+        let (first, second) = (inherited.next_id().unwrap(), inherited.next_id().unwrap());
         assert!(first.source != parents.source && first.boot != parents.boot);
-        assert_eq!(second, ReportId { sequence: first.sequence + 1, ..first });
+        assert_eq!(second, ReportId::new(first.source, first.boot, first.sequence + 1));
     }
 }

@@ -27,7 +27,7 @@ impl Seen {
 
     /// `id` is not in the set.
     pub(super) fn insert(&mut self, id: ReportId) {
-        let ReportId { source, boot, sequence } = id;
+        let ReportId { source, boot, sequence, .. } = id;
         let before = self.run_up_to(id).filter(|&(_, last)| sequence.checked_sub(1) == Some(last));
         let after = sequence.checked_add(1).and_then(|next| self.0.remove(&(source, boot, next)));
         let first = before.map_or(sequence, |(first, _)| first);
@@ -75,7 +75,7 @@ mod tests {
         let mut ids: Vec<(u64, u64, u64)> =
             senders.flat_map(|(s, b)| sequences().map(move |n| (s, b, n))).collect();
         ids.shuffle(&mut SmallRng::seed_from_u64(1));
-        let id = |&(source, boot, sequence): &_| ReportId { source, boot, sequence };
+        let id = |&(source, boot, sequence): &_| ReportId::new(source, boot, sequence);
 
         let (mut seen, mut model) = (Seen::default(), HashSet::new());
         for arrival in &ids {

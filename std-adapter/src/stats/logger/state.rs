@@ -1,6 +1,6 @@
 //! A whole logger, saved and restored.
 
-use std::io::Write;
+use std::io::BufWriter;
 use std::{fs, path::Path};
 
 use batchwire_core::stats::adapter::Version;
@@ -23,10 +23,9 @@ impl Logger {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), LoggerError> {
         let path = path.as_ref();
         let save = || {
-            let contents = serde_json::to_vec(self)?;
-            let mut file = NewFile::create(path)?;
-            file.write_all(&contents)?;
-            file.commit()
+            let mut file = BufWriter::new(NewFile::create(path)?);
+            serde_json::to_writer(&mut file, self)?;
+            file.into_inner()?.commit()
         };
         save().map_err(|cause| LoggerError::File { path: path.into(), cause })
     }

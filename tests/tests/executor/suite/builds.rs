@@ -4,12 +4,11 @@ use std::sync::{Arc, Mutex};
 use std::thread::sleep;
 use std::time::Duration;
 
-use batchwire::dealloc::{Deallocate, Service};
+use batchwire::dealloc::{Deallocate, Service, ServiceOptions};
 use batchwire::executor::{
-    Call, Component, Device, Executor, ExecutorError, ExecutorOptions, Method, Scope, Space,
-    Variable,
+    Call, Component, Executor, ExecutorError, ExecutorOptions, Method, Scope, Space, Variable,
 };
-use batchwire::{ArrayView, DType, Nested};
+use batchwire::{ArrayView, DType, Device, Nested};
 
 use super::model::{self, Rig, START, assert_says, echo};
 
@@ -147,7 +146,7 @@ pub fn nothing_runs_before_the_build_or_after_terminate<B: Rig>() {
         assert_says(executor.execute(["total"]), words);
         assert_says(executor.variable("counter/total"), words);
         assert_says(executor.set_variables(&Nested::Dict(Vec::new())), words);
-        assert_says(executor.store(&path), words);
+        assert_says(executor.save(&path), words);
         assert_says(executor.load(&path), words);
         assert_says(executor.load_latest(&path), words);
         assert_says(executor.component_devices(), words);
@@ -180,7 +179,7 @@ pub fn terminate_drains_the_frees_that_components_deferred<B: Rig>() {
         }
     }
 
-    let service = Service::builder().start().unwrap();
+    let service = Service::start(ServiceOptions::new()).unwrap();
     let mut executor = Executor::<B>::new(ExecutorOptions::new().with_service(&service)).unwrap();
     let create = |scope: &mut Scope<'_, B>| {
         Ok(scope.options().service().unwrap().track(Slow).map_err(|refusal| refusal.error)?)

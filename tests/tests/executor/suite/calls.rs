@@ -152,4 +152,8 @@ pub fn calls_and_time_go_to_the_logger<B: Rig>() {
     };
     assert_eq!(["nap", "total", "bump"].map(|method| logged(method, "calls")), [2.0, 1.0, 0.0]);
     assert!(logged("nap", "seconds") >= 0.01 && logged("bump", "seconds") == 0.0);
+
+    let mut alone = model::built::<B>(ExecutorOptions::new());
+    alone.execute(["total"]).unwrap();
+    assert_eq!(alone.logger().peek(["executor", "total", "calls"]), Some(Value::Number(1.0)));
 }

@@ -1,4 +1,4 @@
-//! Storing and loading.
+//! Saving and loading.
 
 use std::fs;
 
@@ -14,16 +14,16 @@ fn new<B: Rig>() -> Executor<B> {
 pub fn a_checkpoint_restores_the_variables_and_the_step<B: Rig>() {
     let (folder, mut trainer) = (tempfile::tempdir().unwrap(), new::<B>());
     let path = folder.path().join("new folder/model.safetensors");
-    trainer.store(&path).unwrap();
+    trainer.save(&path).unwrap();
     trainer.execute([bump()]).unwrap();
     trainer.set_step(u64::MAX);
-    trainer.store(&path).unwrap();
+    trainer.save(&path).unwrap();
     assert_eq!(fs::read_dir(path.parent().unwrap()).unwrap().count(), 1);
 
     let mut restored = new::<B>();
     restored.load(&path).unwrap();
     assert_eq!((model::total(&mut restored), restored.step()), (vec![11.0, 22.0, 33.0], u64::MAX));
-    assert_says(trainer.store(folder.path()), "not a regular file");
+    assert_says(trainer.save(folder.path()), "not a regular file");
 }
 
 pub fn the_latest_checkpoint_is_that_of_the_highest_step<B: Rig>() {
@@ -31,23 +31,23 @@ pub fn the_latest_checkpoint_is_that_of_the_highest_step<B: Rig>() {
     let named = |name| folder.path().join("run").join(name);
     let path = named("model-2.safetensors");
     assert!(matches!(executor.load_latest(&path), Err(ExecutorError::NoCheckpoint { .. })));
-    // Neither the order of storing nor that of the names is that of the steps.
+    // Neither the order of saving nor that of the names is that of the steps.
     for step in [9, 100, 20] {
         executor.execute([bump()]).unwrap();
         executor.set_step(step);
-        executor.store_with_step(&path).unwrap();
+        executor.save_with_step(&path).unwrap();
     }
     for other in ["model-999.safetensors", "model-2-999.json", "model-2-best.safetensors"] {
         fs::write(named(other), "").unwrap();
     }
-    executor.store(&path).unwrap();
+    executor.save(&path).unwrap();
     assert_eq!(executor.load_latest(&path).unwrap(), named("model-2-100.safetensors"));
     assert_eq!((model::total(&mut executor), executor.step()), (vec![21.0, 42.0, 63.0], 100));
 
     assert_says(executor.load_latest(folder.path()), "it is a folder");
 
     executor.set_step(101);
-    executor.store(&path).unwrap();
+    executor.save(&path).unwrap();
     assert_eq!(executor.load_latest(&path).unwrap(), path);
     fs::write(named("model-2-102.safetensors"), "").unwrap();
     assert_says(executor.load_latest(&path), r#"model-2-102.safetensors": truncated"#);
@@ -71,7 +71,7 @@ pub fn a_load_that_does_not_fit_names_the_variable_and_changes_nothing<B: Rig>()
         let mut other = Executor::new(ExecutorOptions::new()).unwrap();
         other.build([Component::new("counter", create, [])], model::spaces()).unwrap();
         other.set_step(5);
-        other.store(&path).unwrap();
+        other.save(&path).unwrap();
         assert_says(executor.load(&path), words);
         assert_eq!((model::total(&mut executor), executor.step()), (START.to_vec(), 0));
     }
@@ -81,7 +81,7 @@ pub fn a_file_cut_anywhere_is_refused_and_changes_nothing<B: Rig>() {
     let (folder, mut executor) = (tempfile::tempdir().unwrap(), new::<B>());
     let path = folder.path().join("model.safetensors");
     assert_says(executor.load(&path), "model.safetensors");
-    executor.store(&path).unwrap();
+    executor.save(&path).unwrap();
     executor.execute([bump()]).unwrap();
     let whole = fs::read(&path).unwrap();
     let cuts = (0..whole.len()).map(|len| whole[..len].to_vec());
@@ -90,4 +90,28 @@ pub fn a_file_cut_anywhere_is_refused_and_changes_nothing<B: Rig>() {
         assert!(matches!(executor.load(&path), Err(ExecutorError::Checkpoint { .. })));
     }
     assert_eq!(model::total(&mut executor), [11.0, 22.0, 33.0]);
+}
+
+pub fn no_flipped_bit_gives_another_value_or_step<B: Rig>() {
+    let (folder, mut executor) = (tempfile::tempdir().unwrap(), new::<B>());
+    let path = folder.path().join("model.safetensors");
+    let state = |executor: &Executor<B>| {
+        let variables = executor.variable_list(executor.variable_names().unwrap()).unwrap();
+        let bytes: Vec<_> = variables.iter().map(|array| array.view().bytes().to_vec()).collect();
+        (bytes, executor.step())
+    };
+    executor.set_step(120);
+    executor.save(&path).unwrap();
+    let (whole, saved) = (fs::read(&path).unwrap(), state(&executor));
+    for at in 0..whole.len() {
+        let mut damaged = whole.clone();
+        damaged[at] ^= 1;
+        fs::write(&path, damaged).unwrap();
+        // Damage to the name of the checksum's key leaves a sound file that has none.
+        let outcome = executor.load(&path);
+        assert_eq!(state(&executor), saved, "byte {at}");
+        if at == whole.len() - 1 {
+            assert_says(outcome, "it is damaged: its checksum is");
+        }
+    }
 }

@@ -37,6 +37,7 @@ macro_rules! suite {
             checkpoints::the_latest_checkpoint_is_that_of_the_highest_step
             checkpoints::a_load_that_does_not_fit_names_the_variable_and_changes_nothing
             checkpoints::a_file_cut_anywhere_is_refused_and_changes_nothing
+            checkpoints::no_flipped_bit_gives_another_value_or_step
         }
     };
     ($backend:ty, $runner:ident: $($file:ident::$test:ident)*) => {$(

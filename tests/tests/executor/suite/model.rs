@@ -1,10 +1,10 @@
 //! Two small components that any backend can run.
 
 use batchwire::executor::{
-    Backend, BoxError, Call, Component, Context, Executor, ExecutorOptions, HostTensor, Method,
-    Output, Scope, Space, Variable,
+    Backend, Call, Component, Context, Executor, ExecutorOptions, HostTensor, Method, Output,
+    Scope, Space, Variable,
 };
-use batchwire::{Array, ArrayView, DType, Nested};
+use batchwire::{Array, ArrayView, BoxError, DType, Nested};
 
 /// The one computation that the tests need of a backend.
 pub trait Rig: Backend {
