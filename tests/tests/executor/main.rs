@@ -13,3 +13,4 @@ macro_rules! directly {
 #[cfg(feature = "candle")]
 mod candle;
 mod host;
+mod interrupted;
