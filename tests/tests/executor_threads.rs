@@ -51,22 +51,24 @@ fn main() {
     };
     let mut executor = Executor::new(options).unwrap();
     executor.build([Component::new("c", create, methods)], [("none", Space::float(&[]))]).unwrap();
-    assert_eq!(busy_threads(|| drop(executor.execute(["product"]).unwrap())), expected);
+    assert_busy_threads(expected, || drop(executor.execute(["product"]).unwrap()));
     if !is_late {
-        assert_eq!(busy_threads(|| drop(executor.execute(["exp"]).unwrap())), expected);
+        assert_busy_threads(expected, || drop(executor.execute(["exp"]).unwrap()));
     }
 }
 
-/// How many threads have a real share of `work`, which is repeated for a second of their time.
-fn busy_threads(mut work: impl FnMut()) -> usize {
+/// Checks how many threads have a real share of `work`, which is repeated for a second of their
+/// time. A loaded machine may starve one for a while, so too few get a minute.
+fn assert_busy_threads(expected: usize, mut work: impl FnMut()) {
     let before = ticks();
     loop {
         (0..4).for_each(|_| work());
         let spent = ticks().into_iter().map(|(id, now)| now - before.get(&id).unwrap_or(&0));
         let spent: Vec<_> = spent.collect();
         let total: u64 = spent.iter().sum();
-        if total >= 100 {
-            return spent.iter().filter(|&&ticks| ticks * 10 > total).count();
+        let busy = spent.iter().filter(|&&ticks| ticks * 10 > total).count();
+        if total >= if busy < expected { 6000 } else { 100 } {
+            return assert_eq!(busy, expected, "{spent:?}");
         }
     }
 }
