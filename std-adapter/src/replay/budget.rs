@@ -1,5 +1,7 @@
 //! How `max_bytes` is shared out.
 
+use batchwire_core::adapter::plane::hint::Hint;
+
 use super::layout::Layout;
 use super::planes::FARTHEST;
 use super::priorities::SMALLEST_PAGE;
@@ -20,8 +22,8 @@ pub(super) struct Budget {
     pub(super) packet_rows: usize,
     /// The most that the buffer takes while it is loaded. The rest is for the packet in hand.
     pub(super) when_loading: usize,
-    /// The most that it takes while rows are added. Loading codes the rows anew, with other key
-    /// frames, so it is left a little more.
+    /// The most that it takes while rows are added. Loading is left a little more, for a release
+    /// that keeps rows in another way than the one that saved them.
     pub(super) when_adding: usize,
 }
 
@@ -35,7 +37,7 @@ impl Budget {
         let reach = (max_bytes / 32).max(rows(32).min(max_bytes / 8));
         let reach = reach.min(rows(64).clamp(16 * MIB, FARTHEST / 2));
 
-        let saved_row = layout.plain_bytes + layout.plane_bytes + size_of::<f32>();
+        let saved_row = layout.plain_bytes + layout.plane_bytes + metadata_bytes(layout);
         let packet_rows = ((max_bytes / 256).min(2 * MIB) / saved_row).max(1);
         // A packet decoded, and a reader's buffer both before and after it grows.
         let transfer = (packet_rows * saved_row).saturating_mul(4).saturating_add(96 * KIB);
@@ -51,4 +53,9 @@ impl Budget {
             when_adding: when_loading.saturating_sub(max_bytes / 64 + keys + 2 * page_bytes),
         }
     }
+}
+
+/// The most that a saved row has besides its fields: its mass, and its hints.
+pub(super) fn metadata_bytes(layout: &Layout) -> usize {
+    size_of::<f32>() + layout.planes * Hint::LONGEST
 }

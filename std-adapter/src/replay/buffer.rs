@@ -50,7 +50,7 @@ impl ReplayBuffer {
 
     /// Adds one row, whose arrays have no axis of rows, and gives its id.
     pub fn add(&self, row: &(impl Packable + ?Sized)) -> Result<u64> {
-        let ids = row.as_batch(&Limits::DEFAULT, |row| Ok(self.insert(row, Given::Row, None)))?;
+        let ids = row.as_batch(&Limits::DEFAULT, |row| Ok(self.insert(row, Given::Row)))?;
         Ok(ids?.start)
     }
 
@@ -59,16 +59,10 @@ impl ReplayBuffer {
     /// The first rows fix the schema. Later ones must have its fields, in any order, or they are
     /// refused and nothing changes. If the system runs out of memory, the rows so far stay.
     pub fn extend(&self, rows: &(impl Packable + ?Sized)) -> Result<Range<u64>> {
-        rows.as_batch(&Limits::DEFAULT, |rows| Ok(self.insert(rows, Given::Rows, None)))?
+        rows.as_batch(&Limits::DEFAULT, |rows| Ok(self.insert(rows, Given::Rows)))?
     }
 
-    /// Adds `batch`. Only rows that are being loaded come with masses, one for each.
-    pub(super) fn insert(
-        &self,
-        batch: BatchView<'_>,
-        given: Given,
-        masses: Option<&dyn Fn(usize) -> f32>,
-    ) -> Result<Range<u64>> {
+    fn insert(&self, batch: BatchView<'_>, given: Given) -> Result<Range<u64>> {
         let state = &mut *self.write();
         let (store, columns) = match (&mut state.store, self.schema()) {
             (Some(store), Some(schema)) => (store, Columns::check(schema, batch, given)?),
@@ -78,16 +72,22 @@ impl ReplayBuffer {
                 if columns.rows == 0 {
                     return Ok(state.first_id..state.first_id);
                 }
-                let store = Store::new(schema.get(), self.max_bytes, state.first_id)?;
-                self.schema.get_or_init(|| schema);
-                (vacant.insert(Box::new(store)), columns)
+                (vacant.insert(self.start(schema, state.first_id)?), columns)
             }
         };
-        let room = Room {
-            bytes: masses.map_or(store.budget.when_adding, |_| store.budget.when_loading),
-            rows: self.options.max_rows.map_or(u64::MAX, |rows| rows as u64),
-        };
-        Ok(store.extend(&columns, |row| masses.map_or(state.top_mass, |mass| mass(row)), room)?)
+        let room = self.room(store.budget.when_adding);
+        Ok(store.extend(&columns, |_| state.top_mass, room, &mut None)?)
+    }
+
+    /// Fixes the schema, and gives a store for its rows.
+    pub(super) fn start(&self, schema: OwnedSchema, first_id: u64) -> Result<Box<Store>> {
+        let store = Store::new(schema.get(), self.max_bytes, first_id)?;
+        self.schema.get_or_init(|| schema);
+        Ok(Box::new(store))
+    }
+
+    pub(super) fn room(&self, bytes: usize) -> Room {
+        Room { bytes, rows: self.options.max_rows.map_or(u64::MAX, |rows| rows as u64) }
     }
 
     /// The schema, once there have been rows.

@@ -1,18 +1,23 @@
 //! Puts a row's planes in the log: each as a link to its equal, a patch, an LZ4 block, or raw.
 
+use batchwire_core::adapter::plane::hint::{Coding, Hint};
 use batchwire_core::adapter::plane::{Codec, channels, patch};
 
 use super::budget::Budget;
 use super::keys::Keys;
 use super::layout::{Class, Form, Layout};
 use super::pages::{footprint, vec_for};
-use super::planes::{Coding, Entry, HEADER, Plane, Planes};
+use super::planes::{Entry, FARTHEST, HEADER, Plane, Planes};
 use crate::{Result, heap};
 
 /// After this many new planes on end that nothing would shrink, the class is taken for noise, and
 /// only one plane in [`NOISE_TRIALS`] is tried.
 const NOISE_AFTER: u32 = 256;
 const NOISE_TRIALS: u32 = 16;
+
+/// The hints for the planes to come. There are none once one has failed, since the places that the
+/// others speak of have then moved.
+pub(super) type Hints<'a> = Option<&'a [u8]>;
 
 /// A plane that was seen lately. Its checksum says only where to look: bytes are always compared.
 #[derive(Clone, Copy)]
@@ -84,9 +89,12 @@ impl Encoder {
         (id, fields): (u64, impl Iterator<Item = &'a [u8]>),
         (planes, horizon): (&mut Planes, u64),
         image: &mut [u8],
+        hints: &mut Hints<'_>,
     ) -> Entry {
         let start = planes.end;
-        let horizon = horizon.max(planes.log.start()).max(start.saturating_sub(self.coder.reach));
+        let within = |reach| horizon.max(planes.log.start()).max(start.saturating_sub(reach));
+        // Hints may come from a buffer with a longer reach.
+        let (horizon, farthest) = (within(self.coder.reach), within(FARTHEST as u64 / 2));
         let mut first_needed = start;
         self.row.clear();
         for (cut, field) in layout.cuts.iter().zip(fields) {
@@ -99,7 +107,15 @@ impl Encoder {
                 }
             };
             for bytes in bytes.chunks_exact(layout.classes[class].len) {
-                let plane = self.coder.place(bytes, class, &layout.classes[class], planes, horizon);
+                let (number, class) = (class, &layout.classes[class]);
+                let hint = hints.as_mut().and_then(Hint::take);
+                let repeated = hint.and_then(|hint| {
+                    self.coder.repeat(hint, bytes, number, class, planes, farthest)
+                });
+                let plane = repeated.unwrap_or_else(|| {
+                    *hints = None;
+                    self.coder.place(bytes, number, class, planes, horizon)
+                });
                 first_needed = first_needed.min(planes.first_needed(plane));
                 self.row.push(plane);
             }
@@ -126,9 +142,7 @@ impl PlaneCoder {
         horizon: u64,
     ) -> Plane {
         let checksum = crc32fast::hash(bytes);
-        // A CRC is linear, so planes that differ in a pattern could crowd into a few slots.
-        let slot = (checksum.wrapping_mul(0x9e37_79b1) >> 16) as usize & (self.seen.len() - 1);
-        if let Some(seen) = self.seen[slot]
+        if let Some(seen) = *self.slot(checksum)
             && (seen.checksum, seen.class) == (checksum, number as u32)
             && seen.plane.at() >= horizon
             && planes.first_needed(seen.plane) >= horizon
@@ -139,16 +153,62 @@ impl PlaneCoder {
         let failures = self.classes[number].failures;
         let is_tried = failures < NOISE_AFTER || failures.is_multiple_of(NOISE_TRIALS);
         let coded = is_tried.then(|| self.push_coded(bytes, number, class, planes, horizon));
-        let state = &mut self.classes[number];
         let plane = coded.flatten().unwrap_or_else(|| planes.push_raw(bytes));
-        if plane.coding() == Coding::Raw {
-            state.keys.add(plane.at(), bytes.len());
-            state.failures = failures.wrapping_add(1);
+        self.note_new(Seen { plane, checksum, class: number as u32 }, bytes.len());
+        plane
+    }
+
+    /// Does with `bytes` as `hint` says. If that would not give them back, or would take other room
+    /// than it says, it does nothing.
+    fn repeat(
+        &mut self,
+        hint: Hint,
+        bytes: &[u8],
+        number: usize,
+        class: &Class,
+        planes: &mut Planes,
+        horizon: u64,
+    ) -> Option<Plane> {
+        let plane = match hint {
+            Hint::Link { back, coding } => {
+                let plane = planes.find(back, coding, bytes.len(), horizon)?;
+                return self.is_equal(plane, bytes, planes).then_some(plane);
+            }
+            Hint::Raw => planes.push_raw(bytes),
+            Hint::Lz4 { len } => {
+                let found = class.codec.compress(bytes, &mut self.block)?;
+                (found == len && len <= longest_block(bytes))
+                    .then(|| planes.push_coded(&self.block[..len], None))?
+            }
+            Hint::Patch { len, back } => {
+                let key = planes.find(back, Coding::Raw, bytes.len(), horizon)?.at();
+                let patch = &mut self.plane[..longest_patch(bytes)];
+                let frame = planes.log.joined(key, bytes.len(), &mut self.block);
+                (patch::encode(frame, bytes, patch)? == len)
+                    .then(|| planes.push_coded(&patch[..len], Some(key)))?
+            }
+        };
+        let checksum = crc32fast::hash(bytes);
+        self.note_new(Seen { plane, checksum, class: number as u32 }, bytes.len());
+        Some(plane)
+    }
+
+    fn slot(&mut self, checksum: u32) -> &mut Option<Seen> {
+        // A CRC is linear, so planes that differ in a pattern could crowd into a few slots.
+        let slot = (checksum.wrapping_mul(0x9e37_79b1) >> 16) as usize & (self.seen.len() - 1);
+        &mut self.seen[slot]
+    }
+
+    /// Lets later planes find one of `len` bytes that has just been appended.
+    fn note_new(&mut self, new: Seen, len: usize) {
+        let state = &mut self.classes[new.class as usize];
+        if new.plane.coding() == Coding::Raw {
+            state.keys.add(new.plane.at(), len);
+            state.failures = state.failures.wrapping_add(1);
         } else {
             state.failures = 0;
         }
-        self.seen[slot] = Some(Seen { plane, checksum, class: number as u32 });
-        plane
+        *self.slot(new.checksum) = Some(new);
     }
 
     fn is_equal(&mut self, plane: Plane, bytes: &[u8], planes: &Planes) -> bool {
@@ -166,12 +226,11 @@ impl PlaneCoder {
         horizon: u64,
     ) -> Option<Plane> {
         let (keys, len) = (&mut self.classes[number].keys, bytes.len());
-        let longest_patch = len / 2;
-        let key = keys.choose(bytes, &planes.log, horizon, longest_patch)?;
-        let patch = &mut self.plane[..longest_patch];
+        let key = keys.choose(bytes, &planes.log, horizon, longest_patch(bytes))?;
+        let patch = &mut self.plane[..longest_patch(bytes)];
         let patched = patch::encode(planes.log.joined(key, len, &mut self.block), bytes, patch);
         // A patch decodes several times as fast, so LZ4 has to be clearly shorter.
-        let longest_block = patched.map_or(len - 2 * HEADER, |patched| patched * 3 / 4);
+        let longest_block = patched.map_or(longest_block(bytes), |patched| patched * 3 / 4);
         let block =
             (longest_block > len / 32).then(|| class.codec.compress(bytes, &mut self.block));
         let (coded, key) = match block.flatten().filter(|&block| block <= longest_block) {
@@ -180,4 +239,12 @@ impl PlaneCoder {
         };
         (!keys.is_worn_out(HEADER + coded.len(), len)).then(|| planes.push_coded(coded, key))
     }
+}
+
+fn longest_patch(plane: &[u8]) -> usize {
+    plane.len() / 2
+}
+
+fn longest_block(plane: &[u8]) -> usize {
+    plane.len() - 2 * HEADER
 }

@@ -1,13 +1,16 @@
-//! A saved buffer: plain rows in ordinary packets, with nothing of how they are coded in memory.
+//! A saved buffer: plain rows in ordinary packets, and hints of how they were kept in memory.
 //!
 //! `docs/replay.md` specifies it.
 
+use std::ops::Range;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::columns::Given;
+use super::budget::metadata_bytes;
+use super::columns::{Columns, Given, schema_of};
 use super::error::{ReplayError, Result};
+use super::hints::Outline;
 use super::output::sealed::Fields;
 use super::pages::vec_for;
 use super::{LoadOptions, ReplayBuffer, ReplayOptions};
@@ -36,6 +39,14 @@ struct Settings {
     rows: u64,
     top_mass: f64,
     random_state: u64,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    hints: Option<Outline>,
+}
+
+/// Read apart from the settings, since a file loads whatever it has here.
+#[derive(Deserialize)]
+struct Hinted {
+    hints: Outline,
 }
 
 impl ReplayBuffer {
@@ -45,6 +56,7 @@ impl ReplayBuffer {
         let mut writer = Writer::create(path)?;
         let state = self.read();
         let held = state.held();
+        let (hints, inherited) = state.store.as_ref().map(|store| store.outline()).unzip();
         let settings = Settings {
             replay_buffer: VERSION,
             max_bytes: self.max_bytes as u64,
@@ -54,19 +66,26 @@ impl ReplayBuffer {
             rows: held.end - held.start,
             top_mass: state.top_mass.into(),
             random_state: self.random.state(),
+            hints,
         };
         let settings = serde_json::to_vec(&settings).map_err(std::io::Error::from)?;
         if let Some((store, schema)) = state.store.as_ref().zip(self.schema()) {
             let (mut batch, step) = (Batch::new(), store.budget.packet_rows);
             batch.fields(schema, 0)?;
             writer.write_with_metadata(&batch, &settings)?;
-            let mut masses = vec_for(step)?;
+            let Range { start, end } = inherited.unwrap_or_default();
+            for piece in store.planes.log.pieces(start, (end - start) as usize) {
+                writer.write_with_metadata(&batch, piece)?;
+            }
+            let mut metadata = vec_for(step * metadata_bytes(&store.layout))?;
             for start in held.clone().step_by(step) {
                 let ids = start..held.end.min(start + step as u64);
-                masses.clear();
-                masses.extend(ids.clone().map(|id| store.priorities.mass(id).to_le_bytes()));
-                store.gather(ids, &mut batch.fields(schema, masses.len())?)?;
-                writer.write_with_metadata(&batch, masses.as_flattened())?;
+                metadata.clear();
+                metadata.extend(ids.clone().flat_map(|id| store.priorities.mass(id).to_le_bytes()));
+                ids.clone().for_each(|id| store.write_hints(id, &mut metadata));
+                let rows = (ids.end - ids.start) as usize;
+                store.gather(ids, &mut batch.fields(schema, rows)?)?;
+                writer.write_with_metadata(&batch, &metadata)?;
             }
         } else {
             writer.write_with_metadata(&BatchView::EMPTY, &settings)?;
@@ -77,15 +96,25 @@ impl ReplayBuffer {
 
     /// Loads a saved buffer, which then draws the rows that the saved one would have.
     ///
-    /// The rows are coded anew. If they do not all fit, that is an error, unless `options` let the
-    /// oldest be evicted.
+    /// All rows fit the budget that they were saved with. If they do not fit another, that is an
+    /// error, unless `options` let the oldest be evicted.
     pub fn load(path: impl AsRef<Path>, options: LoadOptions) -> Result<Self> {
         let mut reader = Reader::open(path)?;
         let first = reader.next_packet()?.ok_or_else(|| bad("the file is empty"))?;
         let (settings, boot) = (Settings::read(&first)?, first.stamp().boot);
         let (buffer, schema) = (settings.empty_buffer(&options)?, first.schema().hash());
 
-        let (mut batch, mut rows) = (Batch::new(), 0);
+        let (mut batch, mut rows, mut store) = (Batch::new(), 0, None);
+        // The room for planes that come before the rows, for as long as the hints hold.
+        let mut log_bytes = None;
+        if settings.rows > 0 {
+            batch.unpack(&first)?;
+            let schema = schema_of(batch.view(), Given::Rows)?;
+            let store = store.insert(buffer.start(schema, settings.first_id)?);
+            if let Some(outline) = settings.hints {
+                log_bytes = store.expect(settings.rows, outline)?;
+            }
+        }
         while let Some(packet) = reader.next_packet()? {
             if (packet.stamp().kind, packet.stamp().boot) != (PacketKind::File, boot) {
                 return Err(bad("another stream is joined to it"));
@@ -93,17 +122,22 @@ impl ReplayBuffer {
             if packet.schema().hash() != schema {
                 return Err(bad("its rows do not have the schema of its first packet"));
             }
-            let (masses, rest) = packet.metadata().unwrap_or_default().as_chunks();
-            let mass = |row: usize| f32::from_le_bytes(masses[row]);
-            let is_valid = |row| (0.0..=settings.top_mass).contains(&mass(row).into());
-            if (masses.len(), rest.len()) != (packet.rows(), 0) || !(0..masses.len()).all(is_valid)
-            {
-                return Err(bad("a packet lacks a valid priority for each of its rows"));
-            }
+            let (masses, hints) = settings.split_metadata(&packet)?;
             rows += packet.rows() as u64;
+            let Some((store, schema)) = store.as_mut().zip(buffer.schema()) else { continue };
             batch.unpack(&packet)?;
-            buffer.insert(batch.view(), Given::Rows, Some(&mass))?;
+            let columns = Columns::check(schema, batch.view(), Given::Rows)?;
+            if rows == 0 {
+                log_bytes = log_bytes.and_then(|room| room.checked_sub(hints.len() as u64));
+                log_bytes.map(|_| store.inherit(hints)).transpose()?;
+            } else {
+                let (mass, mut hints) =
+                    (|row: usize| f32::from_le_bytes(masses[row]), log_bytes.and(Some(hints)));
+                store.extend(&columns, mass, buffer.room(store.budget.when_loading), &mut hints)?;
+                log_bytes = hints.and(log_bytes);
+            }
         }
+        buffer.write().store = store;
         if rows != settings.rows {
             return Err(bad(format!("it has {rows} rows, and says that it has {}", settings.rows)));
         }
@@ -136,9 +170,23 @@ impl Settings {
         } else if !(1.0..=f32::MAX.into()).contains(&settings.top_mass) {
             "its highest priority is out of range"
         } else {
-            return Ok(settings);
+            let hints = serde_json::from_slice(text).ok().map(|Hinted { hints }| hints);
+            return Ok(Self { hints: hints.filter(Outline::is_understood), ..settings });
         };
         Err(bad(fault))
+    }
+
+    /// The masses of a packet's rows, and its hints.
+    fn split_metadata<'a>(&self, packet: &Packet<'a>) -> Result<(&'a [[u8; 4]], &'a [u8])> {
+        let metadata = packet.metadata().unwrap_or_default();
+        let is_valid =
+            |mass: &[u8; 4]| (0.0..=self.top_mass).contains(&f32::from_le_bytes(*mass).into());
+        match metadata.as_chunks().0.get(..packet.rows()) {
+            Some(masses) if masses.iter().all(is_valid) => {
+                Ok((masses, &metadata[size_of_val(masses)..]))
+            }
+            _ => Err(bad("a packet lacks a valid priority for each of its rows")),
+        }
     }
 
     fn empty_buffer(&self, options: &LoadOptions) -> Result<ReplayBuffer> {

@@ -18,6 +18,8 @@ const FETCHED: usize = 384;
 #[derive(Clone, Copy)]
 struct Decoded {
     plane: Plane,
+    /// A file's hints may link to the start of a longer plane.
+    len: usize,
     field: usize,
     start: usize,
 }
@@ -103,9 +105,11 @@ impl Store {
                         let len = self.layout.classes[class].len;
                         for start in place.step_by(len) {
                             let plane = self.planes.follow(&mut entry, len);
-                            let here = Decoded { plane, field, start };
-                            match latest.iter().flatten().find(|other| other.plane == plane) {
-                                Some(earlier) => copy(earlier, &here, len, fields),
+                            let here = Decoded { plane, len, field, start };
+                            let is_same =
+                                |other: &&Decoded| other.plane == plane && other.len == len;
+                            match latest.iter().flatten().find(is_same) {
+                                Some(earlier) => copy(earlier, &here, fields),
                                 None => self.decode(plane, &mut fields[field][start..][..len])?,
                             }
                             (latest[count % REMEMBERED], count) = (Some(here), count + 1);
@@ -152,7 +156,7 @@ impl Store {
         }
     }
 
-    fn entry(&self, id: u64) -> Entry {
+    pub(super) fn entry(&self, id: u64) -> Entry {
         if self.layout.planes == 0 {
             return Entry::Raw(0);
         }
@@ -164,10 +168,10 @@ impl Store {
     }
 }
 
-fn copy(from: &Decoded, to: &Decoded, len: usize, fields: &mut [&mut [u8]]) {
-    let source = from.start..from.start + len;
+fn copy(from: &Decoded, to: &Decoded, fields: &mut [&mut [u8]]) {
+    let source = from.start..from.start + to.len;
     match fields.get_disjoint_mut([from.field, to.field]) {
-        Ok([earlier, later]) => later[to.start..][..len].copy_from_slice(&earlier[source]),
+        Ok([earlier, later]) => later[to.start..][..to.len].copy_from_slice(&earlier[source]),
         Err(_) => fields[to.field].copy_within(source, to.start),
     }
 }

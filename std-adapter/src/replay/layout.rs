@@ -2,6 +2,8 @@
 //!
 //! A wrong guess costs memory and never a bit of data.
 
+use std::iter::repeat_n;
+
 use batchwire_core::adapter::plane::Codec;
 
 use super::pages::{footprint, vec_for};
@@ -99,6 +101,16 @@ impl Layout {
         });
         let size = field.dtype().size();
         channels.map_or(Form::Planes { class }, |count| Form::Channels { class, count, size })
+    }
+
+    /// The length of each of a row's planes.
+    pub(super) fn plane_lens(&self) -> impl Iterator<Item = usize> {
+        self.cuts.iter().flat_map(|cut| match cut.form {
+            Form::Plain { .. } => repeat_n(0, 0),
+            Form::Planes { class } | Form::Channels { class, .. } => {
+                repeat_n(self.classes[class].len, cut.row_bytes / self.classes[class].len)
+            }
+        })
     }
 
     pub(super) fn largest_plane(&self) -> usize {

@@ -24,6 +24,7 @@ mod encoder;
 mod error;
 mod file;
 mod gather;
+mod hints;
 mod keys;
 mod layout;
 mod options;

@@ -103,6 +103,11 @@ impl Log {
         self.first << self.shift
     }
 
+    /// The position just past its last page.
+    pub(super) fn end(&self) -> u64 {
+        (self.first + self.pages.len() as u64) << self.shift
+    }
+
     /// The pages that it lacks to cover `range`, and the room that its list then needs, if more.
     fn lack(&self, range: &Range<u64>) -> (usize, Option<usize>) {
         if range.is_empty() {
@@ -121,13 +126,19 @@ impl Log {
         growth.list_bytes += room.map_or(0, Self::list_bytes_for);
     }
 
-    /// Grows until `range` can be written.
-    pub(super) fn cover(&mut self, range: &Range<u64>, pool: &mut Pool) -> Result<()> {
+    /// Makes its list long enough for `range`, and gives the pages that it lacks.
+    pub(super) fn reserve(&mut self, range: &Range<u64>) -> Result<usize> {
         let (pages, room) = self.lack(range);
         if let Some(room) = room {
             (self.pages.try_reserve_exact(room - self.pages.len()))
                 .map_err(|_| ErrorKind::OutOfMemory(Self::list_bytes_for(room)))?;
         }
+        Ok(pages)
+    }
+
+    /// Grows until `range` can be written.
+    pub(super) fn cover(&mut self, range: &Range<u64>, pool: &mut Pool) -> Result<()> {
+        let pages = self.reserve(range)?;
         if self.pages.is_empty() {
             self.first = range.start >> self.shift;
         }

@@ -4,6 +4,7 @@
 //! are new and raw, as noise is, there are no links. No plane depends on more than one other, which
 //! is raw, so reading a row never decodes another.
 
+use batchwire_core::adapter::plane::hint::{Coding, Hint};
 use batchwire_core::adapter::plane::{Codec, patch};
 
 use super::pages::Log;
@@ -15,13 +16,6 @@ pub(super) const LINK: usize = size_of::<u32>();
 pub(super) const FARTHEST: usize = 1 << 30;
 /// The bytes before a plane that is not raw: its length, and the distance back to its key frame.
 pub(super) const HEADER: usize = 2 * size_of::<u32>();
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Coding {
-    Raw,
-    Lz4,
-    Patch,
-}
 
 /// A plane in the log.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,7 +71,7 @@ pub(super) struct Planes {
 }
 
 impl Planes {
-    fn append(&mut self, bytes: &[u8]) {
+    pub(super) fn append(&mut self, bytes: &[u8]) {
         self.log.write(self.end, bytes);
         self.end += bytes.len() as u64;
     }
@@ -92,14 +86,14 @@ impl Planes {
     pub(super) fn push_coded(&mut self, bytes: &[u8], key: Option<u64>) -> Plane {
         let plane = Plane::new(self.end, key.map_or(Coding::Lz4, |_| Coding::Patch));
         let header = [bytes.len() as u32, key.map_or(0, |key| (self.end - key) as u32)];
-        self.append(bytemuck::bytes_of(&header));
+        self.append(header.map(u32::to_le_bytes).as_flattened());
         self.append(bytes);
         plane
     }
 
     pub(super) fn push_link(&mut self, plane: Plane) {
         let link = ((self.end - plane.at()) as u32) << 2 | plane.coding() as u32;
-        self.append(&link.to_ne_bytes());
+        self.append(&link.to_le_bytes());
     }
 
     /// The plane, of `len` bytes, that `entry` is at. Moves `entry` on to the next.
@@ -111,21 +105,55 @@ impl Planes {
             }
             Entry::Linked(at) => {
                 *entry = Entry::Linked(at + LINK as u64);
-                let link = u64::from(u32::from_ne_bytes(self.log.array(at)));
+                let link = u64::from(u32::from_le_bytes(self.log.array(at)));
                 Plane((at - (link >> 2)) << 2 | link & 3)
             }
         }
     }
 
-    /// The length of a plane that is not raw, and the first byte that it needs.
-    fn header(&self, plane: Plane) -> (usize, u64) {
-        let [len, back]: [u32; 2] = bytemuck::cast(self.log.array::<HEADER>(plane.at()));
-        (len as usize, plane.at() - u64::from(back))
+    /// The length of a plane that is not raw, and the distance back to its key frame.
+    fn header(&self, plane: Plane) -> [usize; 2] {
+        let words: [[u8; 4]; 2] = bytemuck::cast(self.log.array::<HEADER>(plane.at()));
+        words.map(|word| u32::from_le_bytes(word) as usize)
     }
 
     /// The first byte that `plane` needs: its key frame's, or its own.
     pub(super) fn first_needed(&self, plane: Plane) -> u64 {
-        if plane.coding() == Coding::Patch { self.header(plane).1 } else { plane.at() }
+        plane.at() - if plane.coding() == Coding::Patch { self.header(plane)[1] as u64 } else { 0 }
+    }
+
+    /// How `plane`, of `len` bytes, was placed when the log ended at `end`. Moves `end` on.
+    pub(super) fn hint(&self, plane: Plane, len: usize, end: &mut u64) -> Hint {
+        let coding = plane.coding();
+        if plane.at() < *end {
+            return Hint::Link { back: (*end - plane.at()) as usize, coding };
+        } else if coding == Coding::Raw {
+            *end += len as u64;
+            return Hint::Raw;
+        }
+        let [len, back] = self.header(plane);
+        *end += (HEADER + len) as u64;
+        if coding == Coding::Lz4 { Hint::Lz4 { len } } else { Hint::Patch { len, back } }
+    }
+
+    /// What lies `back` bytes from the end, if it can be read as a plane of `len` bytes with this
+    /// coding, and needs nothing before `horizon`. The log may hold any bytes there.
+    pub(super) fn find(
+        &self,
+        back: usize,
+        coding: Coding,
+        len: usize,
+        horizon: u64,
+    ) -> Option<Plane> {
+        let held = usize::try_from(self.end - horizon).ok()?;
+        let plane = Plane::new(self.end - (back <= held).then_some(back)? as u64, coding);
+        if coding == Coding::Raw {
+            return (len <= back).then_some(plane);
+        }
+        let room = back.checked_sub(HEADER)?;
+        let [coded, key] = self.header(plane);
+        let has_key = coding == Coding::Lz4 || (len..=held - back).contains(&key);
+        (has_key && coded <= room.min(len)).then_some(plane)
     }
 
     /// Decodes `plane`. If its coded bytes are on several pages, `spill` is asked for room for them.
@@ -139,12 +167,12 @@ impl Planes {
             self.log.read(plane.at(), output);
             return Ok(());
         }
-        let ((len, key), at) = (self.header(plane), plane.at() + HEADER as u64);
+        let ([len, back], at) = (self.header(plane), plane.at() + HEADER as u64);
         let mut decode = |bytes: &[u8]| {
             if plane.coding() == Coding::Lz4 {
                 return Codec::decompress(bytes, output);
             }
-            self.log.read(key, output);
+            self.log.read(plane.at() - back as u64, output);
             patch::apply(bytes, output)
         };
         // An empty patch may end the log.

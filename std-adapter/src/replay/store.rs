@@ -5,8 +5,9 @@ use std::sync::{Mutex, PoisonError};
 
 use super::budget::Budget;
 use super::columns::{Columns, row_bytes};
-use super::encoder::Encoder;
+use super::encoder::{Encoder, Hints};
 use super::error::{ReplayError, Result};
+use super::hints::Outline;
 use super::layout::{Form, Layout};
 use super::pages::{Growth, Log, Pool, footprint};
 use super::planes::{Entry, FARTHEST, LINK, Planes};
@@ -25,6 +26,8 @@ pub(super) struct Store {
     /// A record for each row: its plain fields, and then the entry of its planes if it has any.
     pub(super) records: Log,
     pub(super) planes: Planes,
+    /// Where the planes ended when the oldest row came.
+    pub(super) oldest_at: u64,
     pub(super) priorities: Priorities,
     /// Room for an image's channels, and for a coded plane. Readers take turns with each.
     pub(super) image: Mutex<Box<[u8]>>,
@@ -80,6 +83,7 @@ impl Store {
             held: first_id..first_id,
             records: Log::new(budget.page_bytes),
             planes: Planes { log: Log::new(budget.page_bytes), end: 0 },
+            oldest_at: 0,
             priorities: Priorities::new(budget.page_bytes),
             image: Mutex::new(heap::zeroed(layout.image_bytes)?),
             spill: Mutex::new(heap::zeroed(layout.largest_plane())?),
@@ -140,6 +144,55 @@ impl Store {
         (id - self.origin) * record_bytes(&self.layout) as u64
     }
 
+    /// Where the planes ended once the row `id` had come.
+    pub(super) fn planes_end(&self, id: u64) -> u64 {
+        match self.entry(id) {
+            Entry::Raw(at) => at + self.layout.plane_bytes as u64,
+            Entry::Linked(at) => at + (self.layout.planes * LINK) as u64,
+        }
+    }
+
+    /// Readies a new store for `rows` saved rows, of which there are some, and for their hints.
+    /// Gives the bytes that their planes may take, or `None` if the budget has no room for that.
+    ///
+    /// Each list of pages gets its whole length now. If it grew, it might outgrow the saved one's.
+    pub(super) fn expect(&mut self, rows: u64, outline: Outline) -> crate::Result<Option<u64>> {
+        let Outline { offset, log_bytes, .. } = outline;
+        let (offset, most) = (offset % self.budget.page_bytes as u64, self.budget.when_loading);
+        let records = rows.saturating_mul(record_bytes(&self.layout) as u64);
+        if records.max(log_bytes) > most as u64 || (self.layout.planes == 0) != (log_bytes == 0) {
+            return Ok(None);
+        }
+        let (first, last) = (self.places(self.origin), self.places(self.origin + rows - 1));
+        let places: [_; LOGS] = std::array::from_fn(|log| match log {
+            1 => offset..offset.saturating_add(log_bytes),
+            _ => first[log].start..last[log].end,
+        });
+        if self.bytes_with(self.growth(&places)) > most {
+            return Ok(None);
+        }
+        for (log, place) in self.logs_mut().0.zip(&places) {
+            log.reserve(place)?;
+        }
+        (self.planes.end, self.oldest_at, self.horizon) = (offset, offset, offset);
+        Ok(Some(log_bytes))
+    }
+
+    /// Appends planes that rows which have left wrote. It has no rows yet, and expects these bytes.
+    pub(super) fn inherit(&mut self, bytes: &[u8]) -> crate::Result<()> {
+        let place = self.planes.end..self.planes.end + bytes.len() as u64;
+        self.planes.log.cover(&place, &mut self.pool)?;
+        self.planes.append(bytes);
+        self.oldest_at = self.planes.end;
+        Ok(())
+    }
+
+    fn growth(&self, places: &[Range<u64>; LOGS]) -> Growth {
+        let mut growth = Growth::default();
+        self.logs().zip(places).for_each(|(log, place)| log.plan(place, &mut growth));
+        growth
+    }
+
     /// The bytes of each log that the row `id` has, or for the planes, that the next row may take.
     fn places(&self, id: u64) -> [Range<u64>; LOGS] {
         std::array::from_fn(|log| match log {
@@ -155,11 +208,12 @@ impl Store {
         columns: &Columns<'_>,
         masses: impl Fn(usize) -> f32,
         room: Room,
+        hints: &mut Hints<'_>,
     ) -> crate::Result<Range<u64>> {
         let before = self.held.clone();
         let added = (0..columns.rows).try_for_each(|row| {
             self.make_room(room)?;
-            self.push(columns, row, masses(row));
+            self.push(columns, row, masses(row), hints);
             if self.held.end - self.held.start > room.rows {
                 self.evict();
             }
@@ -178,8 +232,7 @@ impl Store {
         let places = self.places(self.held.end);
         let mut is_cleared = false;
         loop {
-            let mut growth = Growth::default();
-            self.logs().zip(&places).for_each(|(log, place)| log.plan(place, &mut growth));
+            let growth = self.growth(&places);
             if self.bytes_with(growth) <= room.bytes {
                 break;
             } else if self.pool.shed(growth.pages) {
@@ -198,13 +251,14 @@ impl Store {
     }
 
     fn evict(&mut self) {
+        self.oldest_at = self.planes_end(self.held.start);
         self.held.start += 1;
         let (oldest, places) = (self.held.start, self.places(self.held.start));
         let (logs, pool) = self.logs_mut();
         logs.zip(places).for_each(|(log, place)| log.release(place.start, oldest, pool));
     }
 
-    fn push(&mut self, columns: &Columns<'_>, row: usize, mass: f32) {
+    fn push(&mut self, columns: &Columns<'_>, row: usize, mass: f32, hints: &mut Hints<'_>) {
         let (id, layout) = (self.held.end, &self.layout);
         let record = self.record(id);
         let fields = (layout.cuts.iter().zip(&columns.fields))
@@ -217,7 +271,7 @@ impl Store {
         if layout.planes > 0 {
             let image = self.image.get_mut().unwrap_or_else(PoisonError::into_inner);
             let log = (&mut self.planes, self.horizon);
-            let entry = self.encoder.push_row(layout, (id, fields), log, image);
+            let entry = self.encoder.push_row(layout, (id, fields), log, image, hints);
             self.records.write(record + layout.plain_bytes as u64, &entry.to_bytes());
         }
         self.priorities.set(id, mass);

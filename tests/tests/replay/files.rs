@@ -11,13 +11,13 @@ use tempfile::TempDir;
 
 use crate::rows::{MIB, buffer, counting, noise, transitions};
 
-fn place() -> (TempDir, PathBuf) {
+pub fn place() -> (TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("buffer.bwire");
     (folder, path)
 }
 
-fn load(path: &Path) -> Result<ReplayBuffer, ReplayError> {
+pub fn load(path: &Path) -> Result<ReplayBuffer, ReplayError> {
     ReplayBuffer::load(path, LoadOptions::new())
 }
 
@@ -47,6 +47,7 @@ fn a_saved_buffer_is_an_ordinary_stream_of_its_rows_with_the_rest_as_metadata() 
     let first = reader.next_packet().unwrap().unwrap();
     let mut expected = settings();
     expected["max_bytes"] = json!(64 * MIB);
+    expected["hints"] = json!({"version": 1, "offset": 0, "log_bytes": 0});
     assert_eq!(serde_json::from_slice::<Value>(first.metadata().unwrap()).unwrap(), expected);
     assert_eq!((first.rows(), Some(first.schema())), (0, buffer.schema()));
     let rows = reader.next_packet().unwrap().unwrap();

@@ -2,6 +2,7 @@
 
 mod adding;
 mod files;
+mod hints;
 mod memory;
 mod model;
 mod rows;

@@ -106,7 +106,7 @@ pub fn noise(rows: usize, dtype: DType, row_shape: &[usize]) -> Table {
 pub const SIDE: usize = 40;
 pub const FRAME: usize = SIDE * SIDE;
 
-/// A sprite wanders over a backdrop of noise, which each episode draws anew, and leaves marks.
+/// A sprite wanders over a backdrop, which each episode draws anew, and leaves marks.
 struct Game {
     rng: SmallRng,
     backdrop: Vec<u8>,
@@ -131,6 +131,25 @@ impl Game {
 
 /// Transitions with stacks of four frames, from `environments` games that take turns.
 pub fn transitions(rows: usize, environments: usize, channels_last: bool, seed: u64) -> Table {
+    play(rows, environments, channels_last, seed, |game, _| game.rng.fill_bytes(&mut game.backdrop))
+}
+
+/// The same, where each game has a backdrop of its own for good. It has runs, so a frame that finds
+/// no key frame still shrinks, and does not become one.
+pub fn unalike(rows: usize, environments: usize, channels_last: bool) -> Table {
+    play(rows, environments, channels_last, 1, |game, number| {
+        let shades = random_bytes(FRAME, number as u64);
+        game.backdrop = (0..FRAME).map(|at| shades[at / 20]).collect();
+    })
+}
+
+fn play(
+    rows: usize,
+    environments: usize,
+    channels_last: bool,
+    seed: u64,
+    draw_backdrop: impl Fn(&mut Game, usize),
+) -> Table {
     let new = |number| {
         let rng = SmallRng::seed_from_u64(seed << 16 | number as u64);
         Game { rng, backdrop: vec![0; FRAME], stack: Vec::new() }
@@ -140,7 +159,7 @@ pub fn transitions(rows: usize, environments: usize, channels_last: bool, seed: 
     for row in 0..rows {
         let game = &mut games[row % environments];
         if game.stack.is_empty() || game.rng.random_ratio(1, 100) {
-            game.rng.fill_bytes(&mut game.backdrop);
+            draw_backdrop(game, row % environments);
             game.stack = vec![game.frame(); 4];
         }
         game.observe(channels_last, &mut obs);

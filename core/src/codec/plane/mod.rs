@@ -1,9 +1,10 @@
 //! Codes one plane of a row, such as one frame of a stack, so that it decodes without its neighbours.
 //!
-//! This is for the std adapter's replay buffer alone. Nothing coded here is ever stored or sent, so
-//! the bytes may change from release to release.
+//! This is for the std adapter's replay buffer alone. A saved buffer's rows depend on nothing here.
+//! Its hints do: they fail if a plane comes to be coded to another length.
 
 pub mod channels;
+pub mod hint;
 pub mod patch;
 
 use super::Geometry;

@@ -1,0 +1,148 @@
+//! The hints of a saved buffer: true ones make it fit, and no others change a row.
+
+use std::fs;
+use std::path::Path;
+
+use batchwire::replay::{LoadOptions, ReplayBuffer, ReplayError};
+use batchwire::stream::{Reader, Writer};
+use batchwire::{Batch, DType};
+use rand::{Rng, SeedableRng, rngs::SmallRng};
+use serde_json::{Value, json};
+
+use crate::files::{load, place};
+use crate::rows::{Column, MIB, Table, buffer, random_bytes, unalike};
+
+/// A saved buffer, taken apart.
+#[derive(Clone)]
+struct Saved {
+    settings: Value,
+    /// The rows of each packet after the first, and its masses and hints.
+    packets: Vec<(std::ops::Range<usize>, Vec<u8>, Vec<u8>)>,
+}
+
+impl Saved {
+    fn read(path: &Path) -> Self {
+        let mut reader = Reader::open(path).unwrap();
+        let first = reader.next_packet().unwrap().unwrap();
+        let settings: Value = serde_json::from_slice(first.metadata().unwrap()).unwrap();
+        let (mut start, mut packets) = (settings["first_id"].as_u64().unwrap() as usize, vec![]);
+        while let Some(packet) = reader.next_packet().unwrap() {
+            let (masses, hints) = packet.metadata().unwrap().split_at(4 * packet.rows());
+            packets.push((start..start + packet.rows(), masses.to_vec(), hints.to_vec()));
+            start += packet.rows();
+        }
+        Self { settings, packets }
+    }
+
+    fn write(&self, path: &Path, table: &Table) {
+        let mut writer = Writer::whole(Vec::new()).unwrap();
+        writer
+            .write_with_metadata(&table.rows(0..0), self.settings.to_string().as_bytes())
+            .unwrap();
+        for (rows, masses, hints) in &self.packets {
+            let metadata = [&masses[..], hints].concat();
+            writer.write_with_metadata(&table.rows(rows.clone()), &metadata).unwrap();
+        }
+        fs::write(path, writer.finish().unwrap()).unwrap();
+    }
+}
+
+#[test]
+fn a_full_buffer_with_too_few_key_frames_to_go_round_loads_whole_and_no_larger() {
+    let (_folder, path) = place();
+    for (environments, max_bytes) in [(2, 100_000), (4, 200_000), (8, 400_000)] {
+        let (table, mut buffer) =
+            (unalike(2400, environments, environments == 4), buffer(max_bytes));
+        for start in (0..2400).step_by(400) {
+            buffer.extend(&table.rows(start..start + 400)).unwrap();
+            buffer.save(&path).unwrap();
+            let loaded = load(&path).unwrap();
+            assert_eq!(loaded.ids(), buffer.ids());
+            assert!(loaded.nbytes() <= buffer.nbytes(), "{loaded:?} from {buffer:?}");
+            table.assert_held_by(&loaded);
+            buffer = if start % 1200 == 0 { loaded } else { buffer };
+        }
+        assert!(buffer.ids().start > 1000, "{buffer:?}");
+    }
+}
+
+#[test]
+fn with_no_hints_or_those_of_a_later_release_the_rows_are_coded_anew() {
+    let ((_folder, path), table, full) = (place(), unalike(500, 2, false), buffer(100_000));
+    full.extend(&table.rows(0..500)).unwrap();
+    full.save(&path).unwrap();
+    let saved = Saved::read(&path);
+    let mut later = saved.settings["hints"].clone();
+    later["version"] = json!(2);
+    for hints in [json!(null), later, json!(["of", "another", "shape"])] {
+        let mut saved = saved.clone();
+        saved.settings["hints"] = hints;
+        saved.write(&path, &table);
+        // This is a buffer that needs its hints.
+        assert!(matches!(load(&path), Err(ReplayError::DoesNotFit { .. })));
+        let loaded = ReplayBuffer::load(&path, LoadOptions::new().with_max_bytes(MIB)).unwrap();
+        assert_eq!(loaded.ids(), full.ids());
+        table.assert_held_by(&loaded);
+    }
+    // So is one that was filled to the brim by loading, and its own save has them.
+    let brimful = ReplayBuffer::load(&path, LoadOptions::new().with_evict(true)).unwrap();
+    brimful.save(&path).unwrap();
+    assert_eq!(load(&path).unwrap().ids(), brimful.ids());
+}
+
+#[test]
+fn false_hints_change_no_row_and_break_no_budget() {
+    let ((_folder, path), table, full) = (place(), unalike(230, 2, false), buffer(100_000));
+    full.extend(&table.rows(0..200)).unwrap();
+    full.save(&path).unwrap();
+    let (saved, rng) = (Saved::read(&path), &mut SmallRng::seed_from_u64(1));
+    assert!(saved.packets[0].0.is_empty(), "no planes of rows that have left are needed");
+    for round in 0..300 {
+        let mut saved = saved.clone();
+        // The first packets have the planes of rows that have left, and the links to them.
+        let among = if rng.random() { 30 } else { saved.packets.len() };
+        let hints = &mut saved.packets[rng.random_range(0..among)].2;
+        let (at, number) = (rng.random_range(0..hints.len()), rng.random::<u64>() >> (round % 64));
+        match round % 7 {
+            0 => saved.settings["hints"]["offset"] = json!(number),
+            1 => saved.settings["hints"]["log_bytes"] = json!(number),
+            2 => hints.truncate(at),
+            3 => hints[at..].fill_with(|| rng.random()),
+            4 => hints[at..].fill_with(|| rng.random_range(0..3)),
+            _ => hints[at] ^= 1 << rng.random_range(0..8),
+        }
+        saved.write(&path, &table);
+        let loaded = ReplayBuffer::load(&path, LoadOptions::new().with_evict(true)).unwrap();
+        assert!(loaded.ids().end == 200 && loaded.nbytes() <= 100_000, "{loaded:?}");
+        table.assert_held_by(&loaded);
+        loaded.extend(&table.rows(200..230)).unwrap();
+        table.assert_held_by(&loaded);
+    }
+}
+
+#[test]
+fn a_link_to_anywhere_in_the_log_with_any_coding_changes_no_row() {
+    // Small numbers make headers that could be. The short plane is the start of the long one.
+    let mut long = random_bytes(100, 1);
+    long.iter_mut()
+        .enumerate()
+        .for_each(|(at, byte)| *byte = if at % 4 == 0 { *byte / 2 } else { 0 });
+    let table = Table(vec![
+        Column::new("long", DType::U8, &[100], long.clone()),
+        Column::new("short", DType::U8, &[64], long[..64].to_vec()),
+        Column::new("again", DType::U8, &[100], long.clone()),
+    ]);
+    let ((_folder, path), one, mut batch) = (place(), buffer(MIB), Batch::new());
+    one.extend(&table.rows(0..1)).unwrap();
+    one.save(&path).unwrap();
+    let mut saved = Saved::read(&path);
+    let (rows, masses, _) = saved.packets.pop().unwrap();
+    for link in 128..4 * 210u16 {
+        let link = [link as u8 | 0x80, (link >> 7) as u8];
+        let row = (rows.clone(), masses.clone(), [&[0][..], &link, &link].concat());
+        saved.packets = vec![(0..0, Vec::new(), long.clone()), row];
+        saved.write(&path, &table);
+        load(&path).unwrap().get(&[0], &mut batch).unwrap();
+        table.assert_is(&[0], &batch);
+    }
+}
