@@ -4,12 +4,21 @@
 CACHE=${BATCHWIRE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/batchwire}
 mkdir -p "$CACHE"
 
+# alone LOCK COMMAND...: runs it while nothing else has that lock. CI runs two stages at a time.
+alone() {
+    (flock 9; "${@:2}") 9>"$CACHE/$1.lock"
+}
+
 # need_packages DEBIAN_PACKAGE...
 need_packages() {
     if ! command -v dpkg-query >/dev/null; then
         echo "note: this is not Debian; assuming that you have the likes of: $*" >&2
         return
     fi
+    alone apt install_packages "$@"
+}
+
+install_packages() {
     local package missing=() as_root=()
     for package; do
         [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
@@ -25,14 +34,46 @@ need_packages() {
 
 # need_python NAME REQUIREMENTS_FILE: puts a virtual environment with those packages on PATH.
 need_python() {
-    local venv=$CACHE/$1-venv
-    if ! cmp -s "$2" "$venv/requirements.txt"; then
-        python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
-        python3 -m venv "$venv"
-        "$venv/bin/pip" install --quiet --requirement "$2"
-        cp "$2" "$venv/requirements.txt"
+    alone "$1-venv" make_venv "$CACHE/$1-venv" "$2"
+    export PATH=$CACHE/$1-venv/bin:$PATH
+}
+
+make_venv() {
+    cmp -s "$2" "$1/requirements.txt" && return
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+    python3 -m venv "$1"
+    "$1/bin/pip" install --quiet --no-compile --requirement "$2"
+    cp "$2" "$1/requirements.txt"
+}
+
+# need_conda NAME PACKAGE...: makes $CACHE/NAME-env, with those packages from conda-forge.
+need_conda() {
+    local environment=$CACHE/$1-env
+    shift
+    [[ $(cat "$environment/packages.txt" 2>/dev/null) == "$*" ]] && return
+    rm -rf "$environment"
+    alone conda micromamba create -qy -p "$environment" -c conda-forge "$@"
+    echo "$*" >"$environment/packages.txt"
+}
+
+# need_oldest_rust: puts the toolchain that the manifests name as the oldest on PATH.
+need_oldest_rust() {
+    local version rustup_home=$CACHE/rustup
+    version=$(sed -n 's/^rust-version = "\(.*\)"/\1.0/p' Cargo.toml)
+    if compgen -G "$rustup_home/toolchains/$version-*/bin/cargo" >/dev/null ||
+        RUSTUP_HOME=$rustup_home rustup --quiet toolchain install "$version" --profile minimal \
+            --no-self-update &>/dev/null; then
+        export RUSTUP_HOME=$rustup_home RUSTUP_TOOLCHAIN=$version
+        PATH=$(dirname "$(rustup which cargo)"):$PATH
+    elif command -v micromamba >/dev/null; then
+        need_conda oldest-rust --no-deps "rust=$version" "rust-std-$(rustc --print host-tuple)=$version"
+        PATH=$CACHE/oldest-rust-env/bin:$PATH
+    else
+        echo "SKIPPED Rust $version, and using $(rust_version): installing it needs rustup or micromamba"
+        return
     fi
-    export PATH=$venv/bin:$PATH
+    cargo --version
+    [[ $(rust_version) == "$version" ]]
 }
 
 # need_rust_source: puts a toolchain on PATH that has the standard library's source.
@@ -47,7 +88,8 @@ need_targets() {
     local target
     for target; do
         has_target "$target" && continue
-        [[ ! -d $(private_toolchain) ]] && rustup target add "$target" 2>/dev/null && continue
+        [[ ! -d $(private_toolchain) ]] && rustup target add "$target" 2>/dev/null &&
+            has_target "$target" && continue
         use_private_toolchain
         break
     done
@@ -83,7 +125,7 @@ use_private_toolchain() {
                 echo "error: getting Rust's other targets needs a working rustup, or micromamba" >&2
                 return 1
             fi
-            micromamba create -qy -p "$toolchain.partial/conda" -c conda-forge --no-deps \
+            alone conda micromamba create -qy -p "$toolchain.partial/conda" -c conda-forge --no-deps \
                 "rust-src=$(rust_version)"
             cp -a "$toolchain.partial/conda/lib/rustlib/src" "$toolchain.partial/lib/rustlib/"
             rm -rf "$toolchain.partial/conda"
@@ -116,4 +158,10 @@ need_crate() {
     local root=$CACHE/$1-$2
     [[ -x $root/bin/$1 ]] || cargo install --quiet --locked --debug --root "$root" "$1@$2"
     export PATH=$root/bin:$PATH
+}
+
+# need_programs: builds the workspace's programs into target/debug. It asks as `cargo test` does,
+# since any other choice of packages gives their dependencies other features, and builds them again.
+need_programs() {
+    cargo test --locked --quiet --no-run
 }

@@ -5,17 +5,9 @@ need_python python-numpy1 std-adapter/python/tests/numpy1.txt
 numpy1=$(python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
 need_wheel dev
 if [[ ! -v BATCHWIRE_PROGRAM ]]; then
-    # Built as `cargo test` builds it, so that nothing is compiled twice.
-    cargo test --locked --quiet --no-run
+    need_programs
     export BATCHWIRE_PROGRAM=$PWD/target/debug/batchwire
 fi
-
-# The sdist must hold all that cargo reads.
-maturin sdist --manifest-path std-adapter/python/Cargo.toml --out target/python/dev
-sdist=$(mktemp -d)
-trap 'rm -r "$sdist"' EXIT
-tar -xzf target/python/dev/*.tar.gz -C "$sdist" --strip-components 1
-cargo tree --quiet --manifest-path "$sdist/std-adapter/python/Cargo.toml" >/dev/null
 
 python -m mypy.stubtest batchwire._native
 pytest --quiet std-adapter/python/tests

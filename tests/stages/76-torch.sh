@@ -5,13 +5,9 @@ if ! command -v micromamba >/dev/null; then
     echo "SKIPPED the tests with torch: installing it needs micromamba"
     exit 0
 fi
-packages=(python=3.10 numpy=1.26.4 'pytorch=2.10.0=cpu_generic*' pytest=9.1.1 lz4=4.4.5 ml_dtypes=0.5.4)
+need_conda torch python=3.10 numpy=1.26.4 'pytorch=2.10.0=cpu_generic*' pytest=9.1.1 lz4=4.4.5 \
+    ml_dtypes=0.5.4
 environment=$CACHE/torch-env
-if [[ $(cat "$environment/packages.txt" 2>/dev/null) != "${packages[*]}" ]]; then
-    rm -rf "$environment"
-    micromamba create -qy -p "$environment" -c conda-forge "${packages[@]}"
-    echo "${packages[*]}" >"$environment/packages.txt"
-fi
 
 source std-adapter/python/build.sh
 need_wheel dev
