@@ -3,7 +3,7 @@
 targets=(thumbv7em-none-eabihf thumbv6m-none-eabi riscv32imac-unknown-none-elf)
 need_packages qemu-system-arm qemu-system-misc binutils
 need_crate defmt-print 1.2.0
-cargo build --locked --package batchwire-tests --bin check_uart
+need_programs
 check_uart=$PWD/target/debug/check_uart
 need_targets "${targets[@]}"
 

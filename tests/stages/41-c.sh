@@ -2,7 +2,7 @@
 # The C API: its header against the library, calls from C99 and C++, and C firmware under QEMU.
 need_packages binutils cmake g++ gcc-arm-none-eabi libnewlib-arm-none-eabi make qemu-system-arm
 need_crate cbindgen 0.29.2
-cargo build --locked --package batchwire-tests --bin check_uart
+need_programs
 need_targets thumbv7em-none-eabihf thumbv6m-none-eabi
 header=core/ffi/include/batchwire.h
 build=target/c

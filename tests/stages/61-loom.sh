@@ -1,2 +1,2 @@
 # shellcheck shell=bash
-cargo test --locked --package batchwire-tests --features loom --test dealloc_loom --test pool_loom
+cargo test --locked --features loom --test dealloc_loom --test pool_loom

@@ -1,7 +1,6 @@
 # shellcheck shell=bash
 # The program's files and RLlib's payloads, against both major versions of NumPy.
-# Built as `cargo test` builds it, so that nothing is compiled twice.
-cargo test --locked --quiet --no-run
+need_programs
 program=target/debug/batchwire
 
 need_python tests tests/setup/requirements.txt

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # `batchwire record` on a pseudo-terminal that the firmware feeds. The host checks every row.
 need_packages qemu-system-arm
-cargo test --locked --quiet --no-run
+need_programs
 built=$PWD/target/debug
 target=thumbv7em-none-eabihf
 need_targets $target
