@@ -21,6 +21,7 @@ pub(super) struct Budget {
     /// The rows in each packet of a saved buffer.
     pub(super) packet_rows: usize,
     /// The most that the buffer takes while it is loaded. The rest is for the packet in hand.
+    /// No release may lower it by more than it is over `when_adding`, or old saves would not fit.
     pub(super) when_loading: usize,
     /// The most that it takes while rows are added. Loading is left a little more, for a release
     /// that keeps rows in another way than the one that saved them.
@@ -41,8 +42,7 @@ impl Budget {
         let packet_rows = ((max_bytes / 256).min(2 * MIB) / saved_row).max(1);
         // A packet decoded, and a reader's buffer both before and after it grows.
         let transfer = (packet_rows * saved_row).saturating_mul(4).saturating_add(96 * KIB);
-        let when_loading = max_bytes - transfer.min(max_bytes / 16);
-        let keys = layout.largest_plane().saturating_mul(8).min(max_bytes / 16);
+        let when_loading = max_bytes - transfer.min(max_bytes / 8);
         Self {
             page_bytes,
             spare_pages: (max_bytes / page_bytes / 6).clamp(2, 1024),
@@ -50,7 +50,7 @@ impl Budget {
             slots: power_of_two(max_bytes / (8 * KIB), 64, 16 * KIB),
             packet_rows,
             when_loading,
-            when_adding: when_loading.saturating_sub(max_bytes / 64 + keys + 2 * page_bytes),
+            when_adding: when_loading.saturating_sub(max_bytes / 64 + 2 * page_bytes),
         }
     }
 }

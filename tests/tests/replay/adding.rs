@@ -83,7 +83,7 @@ fn a_row_larger_than_the_budget_is_an_error_that_says_what_would_do() {
         panic!("the row was not refused")
     };
     assert_eq!((row_bytes, max_bytes, small.schema()), (MIB + 1, MIB, None));
-    assert!(needed < MIB * 6 / 5, "{needed}");
+    assert!(needed < MIB * 5 / 4, "{needed}");
     let enough = buffer(needed);
     enough.extend(&table.rows(0..3)).unwrap();
     assert_eq!(enough.ids(), 2..3);

@@ -44,11 +44,11 @@ fn a_full_buffer_of_noise_uses_nearly_all_of_its_budget_for_rows() {
 #[test]
 fn saving_and_loading_a_full_buffer_stay_within_the_budget_and_keep_every_row() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, max_bytes) = (folder.path().join("full.bwire"), 3 * MIB);
+    let (path, max_bytes) = (folder.path().join("full.bwire"), 3 * MIB / 2);
     for (table, rows, times) in [
-        (transitions(5000, 4, false, 1), 5000, 5),
+        (transitions(2500, 4, false, 1), 2500, 5),
         (noise(1000, DType::U8, &[4, 40, 40]), 1000, 1),
-        (noise(500_000, DType::F32, &[]), 500_000, 1),
+        (noise(250_000, DType::F32, &[]), 250_000, 1),
     ] {
         let saved = overfilled(&table, rows, times, max_bytes);
         let saving = measure(|| saved.save(&path).unwrap());
@@ -67,11 +67,12 @@ fn saving_and_loading_pass_a_small_budget_by_no_more_than_the_manual_says() {
     let path = folder.path().join("small.bwire");
     for (max_bytes, len, excess) in [
         (30_000, 100, (100 << 10) + 4 * 100),
-        (MIB, 1000, (100 << 10) + 4 * 1000),
+        (MIB / 2, 1000, (100 << 10) + 4 * 1000),
         (MIB, 300_000, (100 << 10) + 4 * 300_000),
         // The least budgets that are kept to.
-        (2 * MIB + 64 * 100, 100, 0),
-        (2 * MIB + 64 * 200_000, 200_000, 0),
+        (MIB + 32 * 100, 100, 0),
+        (MIB + 32 * 20_000, 20_000, 0),
+        (MIB + 32 * 200_000, 200_000, 0),
     ] {
         let rows = max_bytes / len + 2;
         let saved = overfilled(&noise(rows, DType::U8, &[len]), rows, 1, max_bytes);

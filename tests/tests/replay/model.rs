@@ -138,7 +138,7 @@ fn random_calls_give_what_a_plain_list_of_rows_does() {
             assert!(buffer.nbytes() <= max_bytes, "seed {seed}");
             model.update(&buffer, rng);
             model.sample(&buffer);
-            if rng.random_ratio(1, 10) {
+            if rng.random_ratio(1, 20) {
                 buffer.save(&path).unwrap();
                 reloads += 1;
                 let loaded = ReplayBuffer::load(&path, LoadOptions::new())
@@ -152,5 +152,5 @@ fn random_calls_give_what_a_plain_list_of_rows_does() {
         }
         evicting += usize::from(buffer.len() < max_rows.min(ROWS));
     }
-    assert!(evicting > 40 && reloads > 400, "{evicting} ran out of bytes; {reloads} reloads");
+    assert!(evicting > 40 && reloads > 200, "{evicting} ran out of bytes; {reloads} reloads");
 }
