@@ -71,7 +71,8 @@ impl DirectoryStore {
             // Where files cannot be locked, `remove_abandoned` cannot lock them either, and fails.
             let is_contested = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
             // Until it was locked, the file looked abandoned, and may have been removed.
-            if !is_contested && path.try_exists().map_err(failed("create", &path))? {
+            let is_there = path.try_exists().inspect_err(|_| drop(fs::remove_file(&path)));
+            if is_there.map_err(failed("create", &path))? && !is_contested {
                 return Ok((id, file));
             }
         }
@@ -106,6 +107,7 @@ impl DirectoryStore {
                 let name = entry.file_name();
                 let id: Option<PacketId> =
                     name.to_str().and_then(|name| name.strip_suffix(suffix)?.parse().ok());
+                ids.try_reserve(1)?;
                 ids.extend(id.filter(|_| entry.file_type().is_ok_and(|kind| kind.is_file())));
             }
             ids.sort_unstable();

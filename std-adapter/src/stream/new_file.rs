@@ -25,8 +25,13 @@ impl NewFile {
         Self::start(path).map_err(|error| about("create", path, error))
     }
 
-    fn start(path: &Path) -> io::Result<Self> {
-        let (old, path) = (fs::metadata(path).ok(), target_of(path)?);
+    fn start(given: &Path) -> io::Result<Self> {
+        let path = target_of(given)?;
+        // Any other failure taken for "no file" would cost the old one its permissions.
+        let old = match fs::metadata(given) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            old => Some(old?),
+        };
         let (Some(folder), true) = (path.parent(), old.as_ref().is_none_or(fs::Metadata::is_file))
         else {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file"));
@@ -64,7 +69,11 @@ fn target_of(path: &Path) -> io::Result<PathBuf> {
     const MOST_LINKS: usize = 40;
     let mut path = std::path::absolute(path)?;
     for _ in 0..MOST_LINKS {
-        let Ok(target) = fs::read_link(&path) else { return Ok(path) };
+        let target = match fs::symlink_metadata(&path) {
+            Ok(found) if found.is_symlink() => fs::read_link(&path)?,
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+            _ => return Ok(path),
+        };
         path.pop();
         path.push(target);
     }
