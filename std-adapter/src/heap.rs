@@ -1,8 +1,9 @@
 //! Heap memory whose allocation can fail.
 
 use std::fmt;
+use std::io::{self, Write};
 
-use crate::{ErrorKind, Result, Storage, align::Alignment};
+use crate::{Error, ErrorKind, Result, Storage, align::Alignment};
 
 /// Aligned bytes on the heap.
 #[derive(Default)]
@@ -61,4 +62,23 @@ pub(crate) fn zeroed(len: usize) -> Result<Box<[u8]>> {
 pub(crate) fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
     let bytes = items.len().saturating_add(more).saturating_mul(size_of::<T>());
     items.try_reserve(more).map_err(|_| ErrorKind::OutOfMemory(bytes).into())
+}
+
+/// Bytes in memory, for which running out of it is an error.
+pub(crate) struct Held(pub(crate) Vec<u8>);
+
+impl Write for Held {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        reserve(&mut self.0, bytes.len()).map_err(as_io_error)?;
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A refusal of memory, on its way through `Read` or `Write`.
+pub(crate) fn as_io_error(refusal: Error) -> io::Error {
+    io::Error::new(io::ErrorKind::OutOfMemory, refusal)
 }

@@ -27,10 +27,10 @@ impl From<ErrorKind> for PayloadError {
     }
 }
 
-/// One that was made from a `PayloadError` gives that back.
+/// One that was made from a `PayloadError` or an [`Error`] gives that back.
 impl From<io::Error> for PayloadError {
     fn from(error: io::Error) -> Self {
-        error.downcast().unwrap_or_else(Self::Io)
+        error.downcast().or_else(|error| error.downcast().map(Self::Data)).unwrap_or_else(Self::Io)
     }
 }
 

@@ -26,13 +26,14 @@ mod turn;
 mod write;
 mod writer;
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use batchwire_core::adapter::{FRAME_MAGIC, byte_len};
 pub use error::PayloadError;
 pub use reader::Reader;
 pub use writer::Writer;
 
+use crate::heap::Held;
 use crate::{Array, ArrayView, Batch, ErrorKind, Limits, Nested, text};
 
 /// What the program and the Python package share of NumPy's forms. It may change in any release.
@@ -113,20 +114,5 @@ pub fn unpack_if_needed(value: Value) -> Result<Value, PayloadError> {
     match value {
         Value::Text(text) if is_packed(&text) => unpack(text).map(Value::Array),
         other => Ok(other),
-    }
-}
-
-/// Bytes in memory, for which running out of it is an error.
-struct Held(Vec<u8>);
-
-impl Write for Held {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let refused = ErrorKind::OutOfMemory(self.0.len() + bytes.len());
-        self.0.try_reserve(bytes.len()).map_err(|_| PayloadError::from(refused))?;
-        self.0.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

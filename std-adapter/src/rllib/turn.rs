@@ -64,8 +64,7 @@ impl Turn {
             let tile: Vec<usize> = spans.iter().map(|span| span.len).collect();
             let len: usize = tile.iter().product();
             for bytes in [&mut stored, &mut turned] {
-                let room = heap::reserve(bytes, len.saturating_sub(bytes.len()));
-                room.map_err(|error| io::Error::new(io::ErrorKind::OutOfMemory, error))?;
+                heap::reserve(bytes, len.saturating_sub(bytes.len())).map_err(heap::as_io_error)?;
                 bytes.resize(len, 0);
             }
             for_each_run(&spans, 0, &mut stored, &mut |offset, run| {

@@ -8,6 +8,7 @@ use batchwire_core::stats::adapter::non_finite_name;
 use serde::{Serialize, Serializer, ser};
 
 use super::{LoggerError, Value};
+use crate::heap::Held;
 
 /// Marks a float that JSON lacks. A bare string would not do: an item may be the text "NaN".
 pub(super) const FLOAT_MARK: &str = "$float";
@@ -24,18 +25,18 @@ impl Value {
     }
 
     fn append(&self, path: &Path) -> io::Result<()> {
-        let mut line = serde_json::to_vec(self)?;
-        line.push(b'\n');
+        // The first line end is written only if the file lacks its last.
+        let mut line = Held(vec![b'\n']);
+        serde_json::to_writer(&mut line, self)?;
+        line.write_all(b"\n")?;
         let mut file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
         // Another writer's line shows page by page, and must not be taken for half a line.
         // A file system with no locks still gets its results.
         let is_locked = file.lock().is_ok();
         let written = file.metadata().and_then(|before| {
-            if before.len() > 0 && ends_inside_a_line(&mut file)? {
-                line.insert(0, b'\n');
-            }
+            let is_cut = before.len() > 0 && ends_inside_a_line(&mut file)?;
             // One write, so that lines do not mix even with no lock.
-            let written = file.write_all(&line);
+            let written = file.write_all(&line.0[usize::from(!is_cut)..]);
             // With no lock, what follows the old end may be another writer's.
             if written.is_err() && is_locked {
                 _ = file.set_len(before.len());

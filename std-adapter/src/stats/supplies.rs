@@ -1,10 +1,60 @@
 //! The memory and the time that the core's stats are given here.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{cell::Cell, fmt, sync::Arc, time::Duration};
 
 use batchwire_core::stats::{Buffer, StatsError, adapter::Slots};
+use serde::{Deserialize, Deserializer, de};
 
 use crate::clock::{Clock, SystemClock};
+
+thread_local! {
+    /// The latest refusal of memory, of which serde passes on the text at most.
+    static REFUSAL: Cell<Option<StatsError>> = const { Cell::new(None) };
+}
+
+/// Makes room in `items` for `more`.
+pub(super) fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), StatsError> {
+    items.try_reserve(more).map_err(|_| {
+        let refusal = StatsError::OutOfMemory(items.len().saturating_add(more));
+        REFUSAL.set(Some(refusal));
+        refusal
+    })
+}
+
+/// Does `deserialize`. If that fails for lack of memory, the error is `lack`'s, so that sound input
+/// is not taken for damaged.
+pub(super) fn deserializing<T, E>(
+    deserialize: impl FnOnce() -> Result<T, E>,
+    lack: impl FnOnce(StatsError) -> E,
+) -> Result<T, E> {
+    REFUSAL.set(None);
+    deserialize().map_err(|error| REFUSAL.take().map_or(error, lack))
+}
+
+/// A list that was read, for which running out of memory is an error.
+pub(super) struct Listed<T>(pub(super) Vec<T>);
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Listed<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self(Vec::new()))
+    }
+}
+
+impl<'de, T: Deserialize<'de>> de::Visitor<'de> for Listed<T> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
+        while let Some(item) = list.next_element()? {
+            reserve(&mut self.0, 1).map_err(de::Error::custom)?;
+            self.0.push(item);
+        }
+        Ok(self)
+    }
+}
 
 /// Slots on the heap. Reserved ones are not touched until they are used, so a window that a
 /// report or a state names costs no memory before values fill it.
@@ -20,7 +70,7 @@ impl<T: Default> Slots<T> for Heap<T> {
 
     fn reserve(&mut self, len: usize) -> Result<(), StatsError> {
         let more = len.saturating_sub(self.0.len());
-        self.0.try_reserve(more).map_err(|_| StatsError::OutOfMemory(len))
+        reserve(&mut self.0, more)
     }
 
     #[inline]

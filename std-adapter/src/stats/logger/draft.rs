@@ -4,6 +4,7 @@ use std::sync::RwLockWriteGuard;
 
 use super::key::{KeyPath, check_new};
 use super::{Book, Handle, Logger, LoggerError};
+use crate::stats::supplies::reserve;
 use crate::stats::{Stat, StatsOptions};
 
 pub(super) struct Draft<'a> {
@@ -36,6 +37,7 @@ impl<'a> Draft<'a> {
 
     pub(super) fn insert(&mut self, path: KeyPath, stat: Stat) -> Result<Handle, LoggerError> {
         check_new(&self.book.stats, &path, &stat.options())?;
+        reserve(&mut self.added, 1).map_err(LoggerError::at(&path))?;
         let handle = Handle::new(path.clone(), stat);
         self.book.stats.insert(path.clone(), handle.clone());
         self.added.push(path);

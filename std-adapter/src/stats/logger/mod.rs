@@ -10,14 +10,17 @@ mod seen;
 mod state;
 
 use std::collections::BTreeMap;
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
 
 pub use self::error::LoggerError;
 pub use self::handle::{Handle, Timer};
 pub use self::key::Key;
 use self::{draft::Draft, key::KeyPath, reports::Sender, seen::Seen};
-use super::{Stat, StatsOptions, Value, supplies::SharedClock};
+use super::{
+    Stat, StatsError, StatsOptions, Value,
+    supplies::{SharedClock, reserve},
+};
 use crate::clock::Clock;
 
 /// Stats under nested keys. Any number of threads can share one.
@@ -41,6 +44,18 @@ struct Book {
     reduced_at: Duration,
     sender: Sender,
     seen: Seen,
+}
+
+impl Book {
+    /// Every stat, locked, in the order of the keys.
+    fn lock_all(
+        stats: &BTreeMap<KeyPath, Handle>,
+    ) -> Result<Vec<MutexGuard<'_, Stat>>, StatsError> {
+        let mut locked = Vec::new();
+        reserve(&mut locked, stats.len())?;
+        locked.extend(stats.values().map(Handle::lock));
+        Ok(locked)
+    }
 }
 
 impl Logger {

@@ -6,9 +6,10 @@ use std::{io, process};
 use batchwire_core::stats::{ReportId, ReportWriter, adapter::ReportReader};
 
 use super::key::{KeyPath, Parts};
-use super::{Draft, Handle, Logger, LoggerError, seen::Seen};
+use super::{Book, Draft, Handle, Logger, LoggerError, seen::Seen};
 use crate::clock::Clock;
-use crate::stats::{StatsError, Summary};
+use crate::stats::Summary;
+use crate::stats::supplies::{deserializing, reserve};
 
 /// The id of a logger's last report. It is never saved: a restored logger is a new sender.
 #[derive(Debug, Default)]
@@ -31,7 +32,7 @@ impl Logger {
     /// They can be sent again if it is not known whether they arrived.
     pub fn report(&self) -> Result<Vec<u8>, LoggerError> {
         let book = &mut *self.write();
-        let mut stats: Vec<_> = book.stats.values().map(Handle::lock).collect();
+        let mut stats = Book::lock_all(&book.stats).map_err(LoggerError::at(&[]))?;
         let id = book.sender.next_id().map_err(LoggerError::NoRandomness)?;
         let mut report = ReportWriter::new(id).map_err(LoggerError::at(&[]))?;
         for (path, stat) in book.stats.keys().zip(&stats) {
@@ -39,8 +40,7 @@ impl Logger {
             stat.add_to(&mut report, &key).map_err(LoggerError::at(path))?;
         }
         let (report, mut bytes) = (report.finish(), Vec::new());
-        let no_room = |_| LoggerError::at(&[])(StatsError::OutOfMemory(report.len()));
-        bytes.try_reserve_exact(report.len()).map_err(no_room)?;
+        reserve(&mut bytes, report.len()).map_err(LoggerError::at(&[]))?;
         bytes.extend_from_slice(report);
         stats.iter_mut().for_each(|stat| stat.clear());
         book.reduced_at = self.clock.now();
@@ -60,15 +60,20 @@ impl Logger {
             let refused = |cause| LoggerError::Report { index, cause };
             let (id, mut reader) = ReportReader::open(report.as_ref()).map_err(refused)?;
             let mut entries: Vec<(KeyPath, Summary)> = Vec::new();
-            while let Some(entry) = reader.next_entry().map_err(refused)? {
+            while let Some(entry) =
+                deserializing(|| reader.next_entry(), |lack| lack).map_err(refused)?
+            {
+                reserve(&mut entries, 1).map_err(refused)?;
                 entries.push(entry);
             }
+            reserve(&mut parsed, 1).map_err(refused)?;
             parsed.push((id, entries));
         }
 
         let mut draft = Draft::new(self);
         let mut in_this_call = Seen::default();
         let mut new_ids = Vec::new();
+        reserve(&mut new_ids, parsed.len()).map_err(LoggerError::at(&[]))?;
         let mut merges: BTreeMap<KeyPath, (Handle, Vec<Summary>)> = BTreeMap::new();
         for (id, entries) in parsed {
             if draft.book.seen.contains(id) || in_this_call.contains(id) {
@@ -78,12 +83,15 @@ impl Logger {
             new_ids.push(id);
             for (path, summary) in entries {
                 let handle = draft.handle(path.clone(), &summary.options())?;
-                merges.entry(path).or_insert((handle, Vec::new())).1.push(summary);
+                let (_, parts) = merges.entry(path).or_insert((handle, Vec::new()));
+                reserve(parts, 1).map_err(LoggerError::at(&[]))?;
+                parts.push(summary);
             }
         }
 
         // Each stat stays locked, so that no push can take the room that was reserved in it.
-        let mut prepared = Vec::with_capacity(merges.len());
+        let mut prepared = Vec::new();
+        reserve(&mut prepared, merges.len()).map_err(LoggerError::at(&[]))?;
         for (path, (handle, parts)) in &merges {
             let mut stat = handle.lock();
             stat.prepare_merge(parts).map_err(LoggerError::at(path))?;

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 
 use batchwire_core::stats::ReportId;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::stats::supplies::Listed;
 
 /// Runs of sequence numbers: the last of each, by source, boot and the first.
 ///
 /// Reports may come in any order. A sender takes one entry, and one more for each gap.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(into = "Vec<Run>", try_from = "Vec<Run>")]
+#[derive(Debug, Default, Deserialize)]
+#[serde(try_from = "Listed<Run>")]
 pub(super) struct Seen(BTreeMap<(u64, u64, u64), u64>);
 
 #[derive(Serialize, Deserialize)]
@@ -41,22 +43,25 @@ impl Seen {
     }
 }
 
-impl From<Seen> for Vec<Run> {
-    fn from(seen: Seen) -> Self {
-        let runs = seen.0.into_iter();
-        runs.map(|((source, boot, first), last)| Run { source, boot, first, last }).collect()
+impl Serialize for Seen {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let run = |(&(source, boot, first), &last)| Run { source, boot, first, last };
+        serializer.collect_seq(self.0.iter().map(run))
     }
 }
 
-impl TryFrom<Vec<Run>> for Seen {
+impl TryFrom<Listed<Run>> for Seen {
     type Error = &'static str;
 
-    fn try_from(runs: Vec<Run>) -> Result<Self, Self::Error> {
+    fn try_from(Listed(runs): Listed<Run>) -> Result<Self, Self::Error> {
         let apart = |a: &Run, b: &Run| (a.source, a.boot, a.last) < (b.source, b.boot, b.first);
         if !runs.is_sorted_by(apart) || runs.iter().any(|run| run.first > run.last) {
             return Err("the runs of counted reports overlap or are out of order");
         }
-        Ok(Self(runs.iter().map(|run| ((run.source, run.boot, run.first), run.last)).collect()))
+        // `collect` would first copy them all, and abort if it could not.
+        let mut seen = Self::default();
+        seen.0.extend(runs.iter().map(|run| ((run.source, run.boot, run.first), run.last)));
+        Ok(seen)
     }
 }
 

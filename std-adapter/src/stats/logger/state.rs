@@ -1,13 +1,14 @@
 //! A whole logger, saved and restored.
 
-use std::io::BufWriter;
+use std::io::{self, BufWriter};
 use std::{fs, path::Path};
 
 use batchwire_core::stats::adapter::Version;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
-use super::{Draft, Handle, Logger, LoggerError, key::KeyPath, seen::Seen};
+use super::{Book, Draft, Logger, LoggerError, key::KeyPath, seen::Seen};
 use crate::stats::Stat;
+use crate::stats::supplies::{Listed, deserializing, reserve};
 use crate::stream::NewFile;
 
 #[derive(Serialize, Deserialize)]
@@ -34,15 +35,18 @@ impl Logger {
     pub fn load(path: impl AsRef<Path>) -> Result<Self, LoggerError> {
         let path = path.as_ref();
         let load = || Ok(serde_json::from_slice(&fs::read(path)?)?);
-        load().map_err(|cause| LoggerError::File { path: path.into(), cause })
+        deserializing(load, |lack| io::Error::new(io::ErrorKind::OutOfMemory, lack))
+            .map_err(|cause| LoggerError::File { path: path.into(), cause })
     }
 }
 
 impl Serialize for Logger {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let book = self.write();
-        let locked: Vec<_> = book.stats.values().map(Handle::lock).collect();
-        let stats: Vec<_> = book.stats.keys().zip(locked.iter().map(|stat| &**stat)).collect();
+        let (locked, mut stats) =
+            (Book::lock_all(&book.stats).map_err(ser::Error::custom)?, Vec::new());
+        reserve(&mut stats, locked.len()).map_err(ser::Error::custom)?;
+        stats.extend(book.stats.keys().zip(locked.iter().map(|stat| &**stat)));
         Saved { version: Version, root: self.root, stats, counted: &book.seen }
             .serialize(serializer)
     }
@@ -50,11 +54,11 @@ impl Serialize for Logger {
 
 impl<'de> Deserialize<'de> for Logger {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let saved = Saved::<Vec<(KeyPath, Stat)>, Seen>::deserialize(deserializer)?;
+        let saved = Saved::<Listed<(KeyPath, Stat)>, Seen>::deserialize(deserializer)?;
         let logger = Self::new(saved.root);
         let mut draft = Draft::new(&logger);
         draft.book.seen = saved.counted;
-        for (path, stat) in saved.stats {
+        for (path, stat) in saved.stats.0 {
             draft.insert(path, stat).map_err(de::Error::custom)?;
         }
         draft.keep();
