@@ -398,7 +398,7 @@ fn the_counters_and_the_list_of_live_items_lead_to_a_leak() {
     assert_eq!((counters.pending, counters.peak), (items(0), items(1000)));
     let live = service.live_items();
     assert!(live.iter().map(|item| item.id).eq(held.iter().map(Tracked::id)));
-    assert!(live.is_sorted_by(|a, b| a.id < b.id));
+    assert!(live.is_sorted_by(|a, b| a.id < b.id && a.since <= b.since));
     assert_eq!((live[0].location.file(), live[0].location.line()), (file!(), line));
     assert!(live[0].to_string().contains("Vec<u32>, 100 bytes on the host"), "{}", live[0]);
 }

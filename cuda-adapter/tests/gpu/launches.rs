@@ -94,6 +94,7 @@ fn kernels_and_arrays_of_another_device_are_refused() {
     on_the_double(|_| {
         let [first, second] = [0, 1].map(|ordinal| Gpu::open(ordinal).unwrap());
         let (stream, batch) = (Stream::new(&first).unwrap(), upload(&second, &[1.0f32]));
+        assert_eq!((stream.gpu().ordinal(), batch.ordinal()), (0, 1));
         let array = batch.array(0).unwrap();
         let refusal = |gpu| add((&Kernels::load(gpu, PTX).unwrap(), &stream), array, 1.0, array);
         assert!(matches!(refusal(&first), Err(Error::WrongDevice { batch: 1, stream: 0, .. })));

@@ -88,3 +88,29 @@ fn packets_among_the_arguments_keep_to_the_limits() {
     let packet = pack(&ArrayView::vector(&[0f32; 3])).unwrap();
     assert_says(executor.execute([Call::new("echo").packet(&packet)]), "over the limit of 8");
 }
+
+#[test]
+fn a_component_can_read_its_spaces_variables_options_and_the_fields_of_an_argument() {
+    let create = |scope: &mut Scope<'_, Host>| {
+        let reward = scope.space("steps")?.get("reward").and_then(Nested::leaf).unwrap();
+        assert_eq!((reward.dtype(), reward.shape()), (Some(DType::F64), &[3][..]));
+        let w = scope.floats("w", reward.shape(), || 0.0)?;
+        assert_eq!((w.name(), w.dtype(), w.shape()), ("c/w", DType::F64, &[3][..]));
+        Ok(())
+    };
+    let limits = Limits::DEFAULT.with(Limit::DecodedBytes, 1000);
+    let reward = Method::<Host, _>::new("reward", &["steps"], move |_, context| {
+        let options = context.options();
+        assert_eq!((options.float(), options.threads(), options.limits()), (DType::F64, 2, limits));
+        assert_says(context.field("steps", "rewards"), r#"did you mean "reward"?"#);
+        Ok(Nested::Leaf(context.field("steps", "reward")?.clone()))
+    });
+    let options = ExecutorOptions::new().with_float(DType::F64).with_threads(2).with_limits(limits);
+    let mut executor = Executor::new(options).unwrap();
+    let spaces = [("steps", Nested::<Space>::dict([("reward", Space::float(&[3]))]))];
+    executor.build([Component::new("c", create, [reward])], spaces).unwrap();
+
+    let steps = Nested::<ArrayView>::dict([("reward", ArrayView::vector(&[1.0f64, 2.0, 4.0]))]);
+    let result = executor.execute([Call::new("reward").arg(steps)]).unwrap().into_array().unwrap();
+    assert_eq!(result.as_slice::<f64>().unwrap(), [1.0, 2.0, 4.0]);
+}

@@ -66,3 +66,15 @@ fn a_state_whose_window_does_not_fit_the_array_is_refused() {
     assert!(postcard::from_bytes::<Series<f64, [f64; 8]>>(&state).is_ok());
     assert!(postcard::from_bytes::<Series<f64, [f64; 7]>>(&state).is_err());
 }
+
+#[test]
+fn a_series_over_an_array_keeps_its_latest_merge_through_a_clear() {
+    let options = StatsOptions::new(Kind::Percentiles).with_percentiles(&[50.0]);
+    let [mut worker, mut parent] = [(); 2].map(|()| Series::<f64, [f64; 4]>::new(options).unwrap());
+    worker.push_slice(&[1.0, 4.0]).unwrap();
+    parent.push(9.0).unwrap();
+    parent.merge([&worker.summary().unwrap()]).unwrap();
+    parent.clear();
+    assert_eq!((worker.len(), parent.len(), parent.latest_values()), (2, 0, &[1.0, 4.0][..]));
+    assert!(parent.latest_percentiles().eq([Some(2.5)]));
+}

@@ -1,6 +1,7 @@
 //! Keys, maps, timers and threads.
 
 use std::thread;
+use std::time::Duration;
 
 use batchwire::stats::{Kind, Logger, LoggerError, StatsOptions, Value};
 
@@ -161,4 +162,16 @@ fn a_new_clock_copies_no_window() {
         allocation_counter::measure(|| drop(logger.with_clock(ManualClock::default())));
     assert!(allocations.bytes_total < 4096, "{allocations:?}");
     assert_eq!(handle.peek(), 3.0.into());
+}
+
+#[test]
+fn a_handle_pushes_a_slice_whole_or_not_at_all_and_gives_its_throughput() {
+    let logger = Logger::root().with_clock(|| Duration::from_secs(2));
+    logger.set_reference_time(Duration::ZERO);
+    let options = StatsOptions::new(Kind::Sum).with_throughput();
+    assert!(options.tracks_throughput() && !StatsOptions::new(Kind::Sum).tracks_throughput());
+    let steps = logger.handle("steps", options).unwrap();
+    steps.push_slice(&[1, 5]).unwrap();
+    steps.push_slice(&[Value::from(7), "text".into()]).unwrap_err();
+    assert_eq!((steps.peek(), steps.throughput()), (6.0.into(), Some(3.0)));
 }
