@@ -60,9 +60,11 @@ need_conda() {
 need_oldest_rust() {
     local version rustup_home=$CACHE/rustup
     version=$(sed -n 's/^rust-version = "\(.*\)"/\1.0/p' Cargo.toml)
-    if compgen -G "$rustup_home/toolchains/$version-*/bin/cargo" >/dev/null ||
-        RUSTUP_HOME=$rustup_home rustup --quiet toolchain install "$version" --profile minimal \
-            --no-self-update &>/dev/null; then
+    # Cargo cannot tell two builds of one version apart, so it stays with the first that it got.
+    [[ -d $CACHE/oldest-rust-env ]] || compgen -G "$rustup_home/toolchains/$version-*" >/dev/null ||
+        RUSTUP_HOME=$rustup_home rustup toolchain install "$version" --profile minimal \
+            --no-self-update &>/dev/null || true
+    if compgen -G "$rustup_home/toolchains/$version-*" >/dev/null; then
         export RUSTUP_HOME=$rustup_home RUSTUP_TOOLCHAIN=$version
         PATH=$(dirname "$(rustup which cargo)"):$PATH
     elif command -v micromamba >/dev/null; then
