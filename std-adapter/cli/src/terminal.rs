@@ -35,13 +35,19 @@ pub fn say(message: impl Display) {
 }
 
 /// Writes rows in columns: the first `left` aligned to the left, and the others to the right.
-pub fn table(out: &mut impl Write, left: usize, rows: &[Vec<String>]) -> io::Result<()> {
-    let width = |column: usize| {
-        let widths = rows.iter().map(|row| printable(&row[column]).chars().count());
-        widths.max().unwrap_or(0).min(60)
-    };
-    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
-    for row in rows {
+/// They may be too many to hold, so they are made twice.
+pub fn table<R>(out: &mut impl Write, left: usize, rows: impl Fn() -> R) -> io::Result<()>
+where
+    R: Iterator<Item = Vec<String>>,
+{
+    let mut widths = Vec::new();
+    for row in rows() {
+        widths.resize(row.len(), 0);
+        for (cell, width) in row.iter().zip(&mut widths) {
+            *width = printable(cell).chars().count().clamp(*width, 60);
+        }
+    }
+    for row in rows() {
         for (column, (cell, width)) in row.iter().zip(&widths).enumerate() {
             match (printable(cell), column < left) {
                 (cell, true) => write!(out, "  {cell:<width$}")?,

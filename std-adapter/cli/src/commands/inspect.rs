@@ -70,7 +70,7 @@ fn write_text(survey: &Survey, out: &mut Output) -> Result<()> {
                     ratio(field.decoded, field.encoded),
                 ]
             }));
-            terminal::table(out, 3, &rows)?;
+            terminal::table(out, 3, || rows.iter().cloned())?;
         }
     }
     let mut gap = "\n";

@@ -91,6 +91,15 @@ mod memory {
     }
 
     #[test]
+    fn the_figures_of_many_channels_are_written_as_they_are_made() {
+        let row = ArrayView::new(&[1u8; 1024], &[1, 1024]).unwrap();
+        let fields = Vec::from_iter((0..64).map(|field| (format!("f{field}"), row)));
+        let folder = Folder::with("a.bwire", batchwire::pack(&fields).unwrap());
+        assert_eq!(folder.run_within(20, "stats a.bwire").text().lines().count(), 1 + 64 * 1025);
+        assert_eq!(folder.run_within(20, "stats a.bwire --json").json()["fields"][63]["sum"], 1024);
+    }
+
+    #[test]
     fn what_cannot_be_cut_is_refused_before_it_is_read() {
         let folder = Folder::new();
         let record = npy("[('a', '|u1', (900000000,))]", "(1,)", &[]);

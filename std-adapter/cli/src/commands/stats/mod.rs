@@ -4,6 +4,7 @@ mod plot;
 mod summary;
 
 use std::io::Write;
+use std::iter::once;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -66,17 +67,23 @@ pub fn run(args: &Stats) -> Result<()> {
     }
     let mut out = Output::stdout();
     if args.json {
-        let fields = Value::from_iter(figures.iter().map(Figures::to_json));
-        let all = json!({"fields": fields, "window": args.window, "report": inspect::counts(&survey.report)});
-        writeln!(out, "{}", terminal::json(&all))?;
-    } else {
-        let mut rows = vec![
-            ["field", "count", "NaNs", "sum", "mean", "min", "max"].map(String::from).to_vec(),
-        ];
-        for (name, summary) in figures.iter().flat_map(Figures::named) {
-            rows.push([name].into_iter().chain(summary.to_cells()).collect());
+        // A field at a time, since all their channels may be a million.
+        write!(out, "{{\"fields\":[")?;
+        for (place, field) in figures.iter().enumerate() {
+            write!(
+                out,
+                "{}{}",
+                if place > 0 { "," } else { "" },
+                terminal::json(&field.to_json())
+            )?;
         }
-        terminal::table(&mut out, 1, &rows)?;
+        let rest = json!({"window": args.window, "report": inspect::counts(&survey.report)});
+        writeln!(out, "],{}", &terminal::json(&rest)[1..])?;
+    } else {
+        let headings = ["field", "count", "NaNs", "sum", "mean", "min", "max"];
+        let row = |(name, summary): (_, Summary)| once(name).chain(summary.to_cells()).collect();
+        let rows = || figures.iter().flat_map(Figures::named).map(row);
+        terminal::table(&mut out, 1, || once(headings.map(String::from).to_vec()).chain(rows()))?;
     }
     out.commit()
 }
