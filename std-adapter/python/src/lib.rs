@@ -1,7 +1,7 @@
 //! `batchwire._native`: the compiled part of the Python package.
 //!
-//! [`value`] lends Python's nested arrays to Rust, and [`outputs`] lends Rust the memory of new
-//! arrays or of `out=`. Every raw pointer is in [`memory`].
+//! `value` lends Python's nested arrays to Rust, and `outputs` lends Rust the memory of new
+//! arrays or of `out=`. Every raw pointer is in `memory`.
 
 mod aligned;
 mod collect;

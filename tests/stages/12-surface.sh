@@ -1,0 +1,22 @@
+# shellcheck shell=bash
+# Each library's public items against their snapshot. docs/compatibility.md has the rules.
+lister=(--locked --manifest-path tests/surface/Cargo.toml --target-dir target/surface)
+cargo fmt --check --manifest-path tests/surface/Cargo.toml
+RUSTC_WORKSPACE_WRAPPER=clippy-driver cargo rustc --quiet "${lister[@]}" -- --deny warnings
+
+export RUSTDOC=$PWD/tests/surface/rustdoc.sh RUSTDOCFLAGS='--deny warnings'
+# Cargo would take the pages that are there for this run's output.
+rm -rf target/doc
+cargo doc --quiet --locked --no-deps --lib --workspace --features candle
+cargo doc --quiet --locked --no-deps --package batchwire-core --all-features
+
+for crate in batchwire batchwire-core batchwire-cuda; do
+    snapshot=tests/surface/$crate.txt
+    target/surface/debug/batchwire-surface "target/doc/${crate//-/_}.json" >"target/$crate.txt"
+    [[ -z ${BATCHWIRE_UPDATE:-} ]] || cp "target/$crate.txt" "$snapshot"
+    diff "$snapshot" "target/$crate.txt" || {
+        echo "error: $crate's public items have changed. One that went (<) is a break." >&2
+        echo "For those that came (>), BATCHWIRE_UPDATE=1 writes the snapshot again." >&2
+        exit 1
+    }
+done
