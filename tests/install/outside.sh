@@ -25,19 +25,6 @@ find "$CARGO_TARGET_DIR" -name '*batchwire*' -prune -exec rm -r {} +
 # Installing means the release profile, but nothing here needs its speed.
 export CARGO_PROFILE_RELEASE_OPT_LEVEL=0
 
-# documented PAGE HEADING LANGUAGE: prints the first such block under that heading, for $repository.
-documented() {
-    awk -v heading="$2" -v fence="\`\`\`$3" -v url="file://$repository" '
-        copying && /^```/ { found = 1; exit }
-        copying { gsub(/URL/, url); print; next }
-        /^#+ / { sub(/^#+ /, ""); under = $0 == heading }
-        under && $0 == fence { copying = 1 }
-        END { exit !found }' "$checkout/docs/$1" || {
-        echo "error: docs/$1 has no $3 block under '$2'" >&2
-        return 1
-    }
-}
-
 # run_documented HEADING: runs the commands that docs/install.md gives there.
 run_documented() {
     local commands

@@ -1,5 +1,7 @@
 # shellcheck shell=bash
-# Checks that several stages make. Sourced.
+# Checks that several stages make. Sourced, from the repository root.
+
+DOCS=$PWD/docs
 
 # refuse_allocator ELF
 refuse_allocator() {
@@ -9,4 +11,25 @@ refuse_allocator() {
         echo "error: $1 has an allocator" >&2
         return 1
     fi
+}
+
+# documented PAGE HEADING LANGUAGE: prints the first such block under that heading. URL becomes
+# $repository.
+documented() {
+    awk -v heading="$2" -v fence="\`\`\`$3" -v url="file://${repository:-}" '
+        copying && /^```/ { found = 1; exit }
+        copying { gsub(/URL/, url); print; next }
+        /^#+ / { sub(/^#+ /, ""); under = $0 == heading }
+        under && $0 == fence { copying = 1 }
+        END { exit !found }' "$DOCS/$1" || {
+        echo "error: docs/$1 has no $3 block under '$2'" >&2
+        return 1
+    }
+}
+
+# run_example PAGE HEADING: runs the `cargo run` that the page gives, in the profile of the tests.
+run_example() {
+    local command
+    command=$(documented "$1" "$2" sh | grep '^cargo run --release ')
+    bash -euxc "${command/--release/--locked}"
 }

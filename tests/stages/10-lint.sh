@@ -11,3 +11,9 @@ git ls-files -z '*.sh' '*/run' | xargs -0 shellcheck --external-sources
 ruff check .
 ruff format --check .
 git ls-files -z '*.py' ':!tests' ':!*/tests/*' | xargs -0 mypy
+
+python tests/manual/pages.py
+python benches/chart.py | cmp - docs/codec.svg || {
+    echo "error: the chart is not the table's: python benches/chart.py >docs/codec.svg" >&2
+    exit 1
+}

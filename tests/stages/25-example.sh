@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # The README's main command, on its own game and on a file.
 need_python tests tests/setup/requirements.txt
-cargo run --locked --example pipeline | tee target/pipeline.txt
+run_example ../README.md batchwire | tee target/pipeline.txt
 grep -q 'checked every byte of 512000 rows' target/pipeline.txt
 grep -qE 'reward +[1-9]' target/pipeline.txt
 

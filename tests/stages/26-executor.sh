@@ -2,7 +2,7 @@
 # What `cargo test` leaves out of the executor: candle, the trainer, and Python's safetensors.
 cargo test --locked --features candle --test executor --test executor_threads
 cargo test --locked --features candle --doc executor
-cargo run --locked --features candle --example cartpole -- --seed 1
+run_example executor.md 'The executor'
 
 # The tests' build has made the program.
 need_python executor tests/executor/requirements.txt

@@ -33,3 +33,12 @@ for board in mps2:thumbv7em-none-eabihf microbit:thumbv6m-none-eabi; do
     tests/firmware/run "${board#*:}" "$elf" "file:$elf.uart"
     target/debug/check_uart "$elf.uart"
 done
+
+# The manual's lines, in place of those of the same firmware. Cargo's build is shared.
+lines=$(documented embedded.md 'In C' cmake)
+echo "${lines/path\/to\/batchwire/$PWD}" >$build/manual.cmake
+mkdir -p $build/manual
+ln -sfn ../mps2/batchwire-cargo $build/manual/batchwire-cargo
+cmake --log-level=WARNING -S tests/c/manual -B $build/manual -DLINES="$PWD/$build/manual.cmake"
+cmake --build $build/manual
+refuse_allocator $build/manual/firmware

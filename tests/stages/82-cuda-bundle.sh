@@ -3,11 +3,13 @@
 need_packages g++
 bundle=$(mktemp -d)
 trap 'rm -rf "$bundle"' EXIT
-cuda-adapter/tests/bundle.sh "$bundle" dev
 cuda-adapter/tests/double/build.sh target/tmp/cuda-double
 export LD_LIBRARY_PATH=$PWD/target/tmp/cuda-double
 
-CUDA_VISIBLE_DEVICES=0 "$bundle/run" --small | tee "$bundle/log"
+# The manual's commands, with the tests' profile and a small benchmark.
+commands=$(documented cuda.md 'On a real GPU' sh |
+    sed "s|\.sh bundle |.sh $bundle dev |; s|^bundle/run |$bundle/run --small |")
+CUDA_VISIBLE_DEVICES=0 bash -euxc "$commands" | tee "$bundle/log"
 grep -q '^| f64 ' "$bundle/log"
 
 echo "With no device:"

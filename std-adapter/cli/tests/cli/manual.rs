@@ -18,8 +18,6 @@ fn the_manuals_commands_run_one_after_another() {
     let page = std::fs::read_to_string(page).unwrap();
     let snippets = page.split("```").skip(1).step_by(2);
     let lines = snippets.flat_map(|snippet| snippet.strip_prefix("sh\n").expect(snippet).lines());
-    // Installing has a stage of its own.
-    let lines = lines.filter(|line| !line.is_empty() && !line.starts_with("cargo install "));
     let folder = Folder::with("log.csv", "time,speed\n0,1.5\n1,2.5\n");
     for line in lines {
         if line.contains(PORT) {
