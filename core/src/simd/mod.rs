@@ -6,6 +6,8 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(all(test, unix))]
+mod guard_pages;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]
 mod neon;
 mod portable;
@@ -81,6 +83,10 @@ impl Level {
     /// The fastest set that this processor has.
     #[inline]
     pub(crate) fn best() -> Self {
+        #[cfg(all(test, unix))]
+        if let Some(level) = guard_pages::FORCED.get() {
+            return level;
+        }
         Self::available().next().unwrap_or(Self::Portable)
     }
 
