@@ -140,6 +140,8 @@ impl<S: Storage> Scanner<S> {
         let header = match Header::parse(self.unread(), limits) {
             Ok(header) => header,
             Err(cut @ ErrorKind::Truncated(_)) => return self.wait_for(WIDE_LEN, cut, None),
+            // Only a whole magic number shows what the bytes are instead.
+            Err(cause) if self.unread().len() < WORD => return self.wait_for(WORD, cause, None),
             Err(cause) => return Ok(Verdict::Bad(cause, None)),
         };
         let len = header.packet_len() as usize;

@@ -303,3 +303,12 @@ fn a_reused_boot_id_is_found_out_by_a_count_of_dropped_rows_that_goes_back() {
     let report = salvage(&link).report;
     assert_eq!((report.rows_dropped, report.reboots, report.missing), (3, 1, 0));
 }
+
+#[test]
+fn plain_lz4_is_named_as_such_however_it_is_cut_into_pieces() {
+    for piece in 1..=5 {
+        let reader = Reader::<HeapBlock>::new(Buffers::default());
+        let error = read_with(reader, b"\x04\x22\x4d\x18\x60\x40\x82", || piece).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::BadMagic("a packet but plain LZ4"), "{piece}");
+    }
+}
