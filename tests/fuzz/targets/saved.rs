@@ -1,0 +1,132 @@
+//! A saved replay buffer or a checkpoint. An input's first byte says which.
+
+#![no_main]
+
+use std::fs;
+
+use batchwire::executor::{Component, Executor, Host, Scope, Space};
+use batchwire::packet::Packet;
+use batchwire::replay::{LoadOptions, ReplayBuffer, ReplayOptions};
+use batchwire::stream::Reader;
+use batchwire::{Array, ArrayView, Batch, DType, Nested};
+use batchwire_fuzz::packet::repair_all;
+use batchwire_fuzz::samples::{drifting, values};
+use batchwire_fuzz::scratch;
+use batchwire_fuzz::target::LIMITS;
+
+batchwire_fuzz::target!(seeds, check);
+
+const CHECKPOINT: u8 = 0;
+const REPLAY: u8 = 1;
+const BUDGET: usize = 1 << 20;
+
+fn seeds() -> Vec<Vec<u8>> {
+    let (file, mut seeds) = (scratch::file(&[]), Vec::new());
+    for (number, value) in values().iter().enumerate() {
+        let options = ReplayOptions::new().with_seed(1).with_max_rows(4 + number);
+        let buffer = ReplayBuffer::new(BUDGET, options).unwrap();
+        for _ in 0..3 * number {
+            buffer.add(value).unwrap();
+        }
+        buffer.save(file.path()).unwrap();
+        seeds.push([vec![REPLAY], fs::read(file.path()).unwrap()].concat());
+    }
+    // Stacks of frames, some of which came with rows that have left.
+    let frames = drifting(256 * 9, 256);
+    let buffer =
+        ReplayBuffer::new(BUDGET, ReplayOptions::new().with_seed(1).with_max_rows(4)).unwrap();
+    for start in (0..8).map(|frame| 256 * frame) {
+        buffer.add(&ArrayView::new(&frames[start..][..512], &[2, 16, 16]).unwrap()).unwrap();
+    }
+    buffer.save(file.path()).unwrap();
+    seeds.push([vec![REPLAY], fs::read(file.path()).unwrap()].concat());
+    executor().save(file.path()).unwrap();
+    let mut checkpoint = [vec![CHECKPOINT], fs::read(file.path()).unwrap()].concat();
+    seeds.push(checkpoint.clone());
+    // Under another key, the checksum is not compared.
+    let key = checkpoint.windows(5).position(|word| word == b"crc32").unwrap();
+    checkpoint[key] = b'x';
+    seeds.push(checkpoint);
+    seeds
+}
+
+fn check(input: &[u8]) -> Option<()> {
+    match input.split_first()? {
+        (&CHECKPOINT, bytes) => check_checkpoint(bytes.to_vec()),
+        (&setting, bytes) => check_replay(bytes.to_vec(), setting),
+    }
+}
+
+/// A buffer that loads holds the file's last rows, draws only those, and loads again once saved.
+fn check_replay(mut bytes: Vec<u8>, setting: u8) -> Option<()> {
+    repair_all(&mut bytes);
+    // Loading takes no limits, so what is over the small ones stops here.
+    let (mut reader, mut packets) = (Reader::new(&bytes[..]).with_limits(LIMITS), Vec::new());
+    while let Some(packet) = reader.next_packet().ok()? {
+        packets.push((packet.bytes().to_vec(), packet.schema().bytes().to_vec(), packet.rows()));
+    }
+    let options = LoadOptions::new().with_evict(setting & 2 != 0);
+    let options =
+        if setting & 4 == 0 { options } else { options.with_max_bytes(usize::from(setting) << 10) };
+    let file = scratch::file(&bytes);
+    let buffer =
+        ReplayBuffer::load(file.path(), options).map_err(|error| error.to_string()).ok()?;
+    assert!(buffer.nbytes() <= buffer.max_bytes());
+
+    let (mut held, mut expected) = (Batch::new(), Batch::new());
+    if let Some((packet, schema, rows)) = packets.iter().rfind(|(_, _, rows)| *rows > 0) {
+        let schema = batchwire::schema::Schema::parse(schema, &LIMITS).unwrap();
+        expected.unpack(Packet::parse_with_schema(packet, schema, &LIMITS).unwrap()).unwrap();
+        buffer.get(&[buffer.ids().end - 1], &mut held).unwrap();
+        let last = expected.nested().try_map(|array| array.slice_rows(rows - 1..*rows));
+        assert_eq!(held.nested(), last.unwrap());
+    }
+    buffer.save(file.path()).unwrap();
+    let again = ReplayBuffer::load(file.path(), LoadOptions::new().with_evict(true)).unwrap();
+    let drawn = buffer.sample_prioritized(3, 0.5, &mut held).ok();
+    if again.ids() == buffer.ids() {
+        assert_eq!(again.sample_prioritized(3, 0.5, &mut expected).ok(), drawn);
+    }
+    if let Some((ids, weights)) = drawn {
+        assert!(ids.iter().all(|id| buffer.ids().contains(id)));
+        assert!(weights.iter().all(|weight| (0.0..=1.0).contains(weight)));
+    }
+    Some(())
+}
+
+fn executor() -> Executor<Host> {
+    let create = |scope: &mut Scope<'_, Host>| {
+        scope.variable("n", Array::zeros(DType::I16, &[2, 1])?.view())?;
+        scope.floats("w", &[], || 0.5)?;
+        scope.floats("e", &[0, 2], || 0.0)?;
+        Ok(())
+    };
+    let mut executor = Executor::new(Default::default()).unwrap();
+    executor.build([Component::new("m", create, [])], [("none", Nested::<Space>::None)]).unwrap();
+    executor.set_step(12);
+    executor
+}
+
+/// A checkpoint that loads gives the safetensors crate's values. One that does not changes nothing.
+fn check_checkpoint(mut bytes: Vec<u8>) -> Option<()> {
+    // The header is all but the variables' eight bytes, unless its length is far out.
+    if let Some(len) = bytes.len().checked_sub(16).filter(|_| bytes[1] == 0) {
+        bytes[..2].copy_from_slice(&(len as u16).to_le_bytes());
+    }
+    let state = |executor: &Executor<Host>| {
+        let names = executor.variable_names().unwrap();
+        let value = |name| executor.variable(name).unwrap().view().bytes().to_vec();
+        Vec::from_iter(names.iter().map(|name| (name.to_string(), value(name))))
+    };
+    let mut executor = executor();
+    let before = (state(&executor), executor.step());
+    if executor.load(scratch::file(&bytes).path()).map_err(|error| error.to_string()).is_err() {
+        assert_eq!((state(&executor), executor.step()), before);
+        return None;
+    }
+    let tensors = safetensors::SafeTensors::deserialize(&bytes).unwrap();
+    for (name, value) in state(&executor) {
+        assert_eq!(tensors.tensor(&name).unwrap().data(), value);
+    }
+    Some(())
+}

@@ -1,0 +1,108 @@
+//! The reader that finds packets in a damaged stream. An input is two settings and the stream.
+
+#![no_main]
+
+use batchwire::packet::{Draft, Packet, PacketKind, Stamp};
+use batchwire::{Batch, BatchView, HeapBlock, Result, Storage, pack, unpack};
+use batchwire_core::stream::{Buffers, Mode, Notice, Reader, Report, Step};
+use batchwire_fuzz::packet::repair_all;
+use batchwire_fuzz::samples::values;
+use batchwire_fuzz::target::LIMITS;
+
+batchwire_fuzz::target!(seeds, check);
+
+fn seeds() -> Vec<Vec<u8>> {
+    use PacketKind::*;
+    let batches: Vec<Batch> = values().iter().map(|v| unpack(&pack(v).unwrap()).unwrap()).collect();
+    let packet = |kind, source, sequence, batch: usize, carries_schema| {
+        let mut stamp = Stamp::default();
+        (stamp.kind, stamp.source, stamp.sequence) = (kind, source, sequence);
+        let batch = if kind == End { BatchView::EMPTY } else { batches[batch].view() };
+        let draft = Draft::new(batch).with_stamp(stamp).with_schema_carried(carries_schema);
+        let mut bytes = vec![0; draft.bound().unwrap()];
+        let len = draft.write(&mut bytes).unwrap();
+        bytes[..len].to_vec()
+    };
+    let lone = packet(Standalone, 0, 0, 0, true);
+    let outer = pack(&batchwire::ArrayView::vector(&lone)).unwrap();
+    let streams = [
+        vec![
+            packet(File, 0, 0, 0, true),
+            packet(File, 0, 1, 0, false),
+            packet(End, 0, 2, 0, false),
+        ],
+        (0..4).map(|at| packet(Recording, 1, 2 * at + 1, 0, at == 2)).collect(),
+        (0..6).map(|at| packet(Recording, at, 0, at as usize % 3, true)).collect(),
+        vec![packet(Recording, 1 << 20, 1 << 30, 3, true), packet(Recording, 1 << 20, 0, 0, true)],
+        vec![b"noise".to_vec(), lone[..50].to_vec(), outer, lone],
+    ];
+    streams.iter().map(|packets| [vec![6, 40], packets.concat()].concat()).collect()
+}
+
+#[derive(Debug, PartialEq)]
+enum Event {
+    Packet { offset: u64, len: usize, rows: usize },
+    Notice(Notice),
+}
+
+#[derive(Debug, PartialEq)]
+struct Reading {
+    events: Vec<Event>,
+    end: Result<()>,
+    report: Report,
+    sources: Vec<(u32, Report)>,
+}
+
+fn check(input: &[u8]) -> Option<()> {
+    let (&[piece, room], stream) = input.split_first_chunk()?;
+    let (mut stream, piece, room) = (stream.to_vec(), usize::from(piece) + 1, usize::from(room));
+    repair_all(&mut stream);
+    let [strict, salvaged] = [Mode::Strict, Mode::Salvage].map(|mode| {
+        let growing = |piece| read(Buffers::<HeapBlock>::default(), mode, &stream, piece);
+        let fixed = |piece| {
+            let mut memory = vec![0; Buffers::size(2 * room, 2, 32) + room];
+            read(Buffers::split(&mut memory, 2 * room, 2, 32).unwrap(), mode, &stream, piece)
+        };
+        assert_eq!(fixed(piece), fixed(usize::MAX));
+        let whole = growing(usize::MAX);
+        assert_eq!(growing(piece), whole);
+        whole
+    });
+    assert_eq!(salvaged.end, Ok(()));
+    assert!(salvaged.events.starts_with(&strict.events));
+    assert!(strict.end.is_err() || strict == salvaged);
+    (salvaged.report.packets > 0).then_some(())
+}
+
+/// Reads `stream` in pieces, and checks that each packet is one of the stream's and is counted.
+fn read(buffers: Buffers<impl Storage>, mode: Mode, stream: &[u8], piece: usize) -> Reading {
+    let mut reader = Reader::new(buffers).with_mode(mode).with_limits(LIMITS);
+    let (mut events, mut rest) = (Vec::new(), stream);
+    let (mut packets, mut rows, mut bytes) = (0, 0u64, 0);
+    let end = loop {
+        match reader.advance() {
+            Ok(Step::NeedInput) if rest.is_empty() => reader.end_input(),
+            Ok(Step::NeedInput) => {
+                let len = reader.space().len().min(piece).min(rest.len());
+                assert!(len > 0, "the reader wants input and has no room for it");
+                reader.space()[..len].copy_from_slice(rest.split_off(..len).unwrap());
+                reader.filled(len);
+            }
+            Ok(Step::Packet) => {
+                let (packet, offset) = (reader.packet().unwrap(), reader.offset());
+                let len = packet.bytes().len();
+                assert!(stream[offset as usize..].starts_with(packet.bytes()));
+                Packet::parse_with_schema(packet.bytes(), packet.schema(), &LIMITS).unwrap();
+                events.push(Event::Packet { offset, len, rows: packet.rows() });
+                (packets, bytes) = (packets + 1, bytes + len as u64);
+                rows = rows.saturating_add(packet.rows() as u64);
+            }
+            Ok(Step::Notice(notice)) => events.push(Event::Notice(notice)),
+            other => break other.map(drop),
+        }
+    };
+    let report = reader.report();
+    assert_eq!((report.packets, report.rows), (packets, rows));
+    assert!(bytes + report.bytes_skipped <= stream.len() as u64);
+    Reading { events, end, report, sources: reader.sources().collect() }
+}
