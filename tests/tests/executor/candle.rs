@@ -26,6 +26,7 @@ suite!(Candle, directly);
 #[test]
 fn a_gradient_step_on_a_var_is_seen_by_the_executor_and_a_set_by_the_var() {
     let create = |scope: &mut Scope<'_, Candle>| {
+        assert!(scope.backend().device().is_cpu());
         Ok(Var::from_tensor(&scope.floats("w", &[3], || 1.0)?.get())?)
     };
     let learn = Method::<Candle, _>::new("learn", &["row"], |w: &mut Var, context| {
