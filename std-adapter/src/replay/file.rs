@@ -96,8 +96,8 @@ impl ReplayBuffer {
 
     /// Loads a saved buffer, which then draws the rows that the saved one would have.
     ///
-    /// All rows fit the budget that they were saved with. If they do not fit another, that is an
-    /// error, unless `options` let the oldest be evicted.
+    /// A buffer's own save fits the budget that it had. If the rows do not all fit, as in a smaller
+    /// one, that is an error, unless `options` let the oldest be evicted.
     pub fn load(path: impl AsRef<Path>, options: LoadOptions) -> Result<Self> {
         let mut reader = Reader::open(path)?;
         let first = reader.next_packet()?.ok_or_else(|| bad("the file is empty"))?;
@@ -131,8 +131,8 @@ impl ReplayBuffer {
                 log_bytes = log_bytes.and_then(|room| room.checked_sub(hints.len() as u64));
                 log_bytes.map(|_| store.inherit(hints)).transpose()?;
             } else {
-                let (mass, mut hints) =
-                    (|row: usize| f32::from_le_bytes(masses[row]), log_bytes.and(Some(hints)));
+                let mass = |row: usize| f32::from_le_bytes(masses[row]);
+                let mut hints = log_bytes.and(Some(hints));
                 store.extend(&columns, mass, buffer.room(store.budget.when_loading), &mut hints)?;
                 log_bytes = hints.and(log_bytes);
             }
