@@ -1,0 +1,194 @@
+"""The reader that was made from docs/format.md reads the stored files and the program's output.
+
+Usage: check.py PROGRAM
+"""
+
+import base64
+import io
+import json
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+import numpy as np
+from reader import DTYPES, EPOCHS, MAGIC, NUMPY, UNITS, Refused, read_stream
+
+PROGRAM = sys.argv.pop(1)
+ROOT = Path(__file__).parents[2]
+STORED = ROOT / "tests/data/stored/v1"
+
+
+def stored(name):
+    return read_stream((STORED / name).read_bytes())
+
+
+def pack(arrays, *flags):
+    file = io.BytesIO()
+    np.savez(file, **arrays)
+    command = [PROGRAM, "pack", *flags, "-", "-o", "-"]
+    return subprocess.run(command, input=file.getvalue(), stdout=subprocess.PIPE, check=True).stdout
+
+
+def from_bits(bits, dtype):
+    code = np.dtype(NUMPY[dtype])
+    return (bits & 1 if dtype == "bool" else bits).astype(f"u{code.itemsize}").view(code)
+
+
+def signal(dtype):
+    def row(r):
+        wide = r * r * 0x9E3779B97F4A7C15 % 2**64 >> 24
+        return [3 * r, 4 * (r * r % 23), r * r % 7, wide, 4, 5, 6, 7]
+
+    return from_bits(np.array([row(r) for r in range(40)], "u8"), dtype)
+
+
+def exact(value):
+    """A form that is equal only for the same nesting, order, types, shapes and bits."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    if isinstance(value, dict):
+        return [(key, exact(item)) for key, item in value.items()]
+    return tuple(map(exact, value)) if isinstance(value, tuple) else repr(value)
+
+
+def joined(stream, key):
+    return np.concatenate([packet.value[key] for packet in stream.packets])
+
+
+def codings(stream, dtype):
+    entries = [entry for packet in stream.packets for entry in packet.entries]
+    return {coding for entry in entries if entry.leaf.dtype == dtype for coding in entry.codings}
+
+
+class Reading(unittest.TestCase):
+    def assert_same(self, found, expected):
+        # Not `assertEqual`, which would spend minutes on the difference of megabytes.
+        self.assertTrue(exact(found) == exact(expected), f"{found}\nis not\n{expected}")
+
+    def test_the_example_in_the_document_is_read(self):
+        example = (ROOT / "docs/format.md").read_text().rsplit("```text", 1)[1].strip("`\n")
+        data = bytes.fromhex("".join(line[:41] for line in example.splitlines()))
+        [packet] = read_stream(data).packets
+        self.assert_same(packet.value, {"x": np.array([[1, 2], [3, 4]], "u1")})
+
+    def test_every_dtype_is_read_under_every_filter(self):
+        for name, coding in [("none", "lz4"), ("delta", "delta"), ("sensor", "sensor")]:
+            stream = stored(f"filter-{name}.bwire")
+            self.assertEqual([packet.kind for packet in stream.packets], ["file"] * 2)
+            for dtype in DTYPES.values():
+                self.assert_same(joined(stream, dtype), signal(dtype))
+                self.assertIn(coding, codings(stream, dtype), dtype)
+
+    def test_fields_that_are_cut_into_blocks_are_read(self):
+        [packet] = stored("blocks.bwire").packets
+        at = np.arange(2 * 4_194_312)
+        pixel = at[: 50 * 90_000]
+        expected = {
+            "long": (at // 100_000).astype("u1").reshape(2, -1),
+            "frames": (pixel % 90_000 // 1000 ^ (pixel % 90_001 == 0))
+            .astype("u1")
+            .reshape(50, 300, 300),
+            "ramp": at[:600_000].astype("u2"),
+        }
+        self.assert_same(packet.value, expected)
+        for entry, coding in zip(packet.entries, ["lz4", "delta", "sensor"], strict=True):
+            self.assertGreater(entry.codings.count(coding), 1)
+
+    def test_a_nested_value_is_read_with_its_time_marks(self):
+        [packet] = stored("nested.bwire").packets
+        floats = np.array([0x7FC00123, 0x80000000, 0x3FC00000], "u4").view("f4")
+        expected = {
+            "step": -7,
+            "obs": (np.array([[1, 2], [3, 4]], "u1"), {"a/é": floats}),
+            "gamma": np.array(0.5),
+            "done": True,
+            "no rows": np.zeros((0, 3), "i2"),
+            "": (None, {}, ()),
+            "times": (np.array([-1, 1], "i8"),) * 7,
+        }
+        self.assert_same(packet.value, expected)
+        marks = [leaf.time for leaf in packet.leaves if leaf.time]
+        self.assertEqual(marks, list(zip(UNITS, EPOCHS * 3, strict=False)))
+
+    def test_a_lone_array_is_read_from_the_text_form(self):
+        [packet] = read_stream(base64.b64decode((STORED / "lone.txt").read_bytes())).packets
+        self.assert_same(packet.value, signal("i16"))
+
+    def test_wide_headers_are_read_and_go_on_from_a_narrow_one(self):
+        stream = stored("wide.bwire")
+        self.assertEqual(
+            [(p.wide, p.source, p.boot, p.sequence, p.time, p.dropped) for p in stream.packets],
+            [
+                (False, 1, 2, 2**24 - 1, 3, 4),
+                (True, 1, 2, 2**24, 2**40, 2**33),
+                (True, 70_000, 2**50, 0, 5, 0),
+            ],
+        )
+        self.assert_same(joined(stream, "n"), np.array([0, 1] + [2] * 70_000, "u4"))
+        self.assertEqual([fact[0] for fact in stream.facts], ["joined", "dropped", "dropped"])
+
+    def test_a_recording_is_read_with_all_that_befell_it(self):
+        stream = stored("recording.bwire")
+        expected = tuple({key: np.array([n], "u4")} for n, key in enumerate("nnnnnnm"))
+        self.assert_same(tuple(packet.value for packet in stream.packets), expected)
+        facts = [("repeat", 1, 1), ("missing", 1, 2), ("dropped", 1, 9), ("reboot", 1, 1)]
+        self.assertEqual(stream.facts, [("joined", 2, 2**24 - 1), *facts])
+
+    def test_what_firmware_sent_is_read_after_its_boot_message(self):
+        for name in ["firmware-rust.uart", "firmware-c.uart"]:
+            data = (STORED / name).read_bytes()
+            stream = read_stream(data[data.index(MAGIC) :])
+            n, axis = joined(stream, "time").astype("i8")[:, None] // 1000, np.arange(6)
+            noise = (n + 977 * axis) * 2_654_435_761 % 2**32 >> 29
+            imu = abs(n * (axis + 1) % 1024 - 512) * 3 - 700 + noise
+            self.assert_same(joined(stream, "imu"), imu.astype("i2"))
+            self.assert_same(joined(stream, "temperature"), (20 + n[:, 0] // 64 / 8).astype("f4"))
+            self.assertEqual({fact[:2] for fact in stream.facts}, {("dropped", 1)})
+            self.assertEqual(sum(fact[2] for fact in stream.facts), 3000 - len(n))
+
+    def test_a_saved_replay_buffer_is_read_as_its_document_says(self):
+        stream = stored("replay.bwire")
+        first, *rest = stream.packets
+        settings = {"replay_buffer": 1, "first_id": 10, "rows": 30, "alpha": 0.5, "top_mass": 39}
+        self.assertLessEqual(settings.items(), json.loads(first.metadata).items())
+        masses = np.frombuffer(
+            b"".join(packet.metadata[: 4 * packet.rows] for packet in rest), "<f4"
+        )
+        self.assert_same(masses, np.arange(10, 40, dtype="f4"))
+        self.assert_same(joined(stream, "id"), np.arange(10, 40, dtype="u8"))
+
+    def test_the_programs_conventions_are_as_described(self):
+        marks = [packet.metadata for packet in stored("program-repeated.bwire").packets]
+        self.assertEqual(marks, [None, b"0-d values repeat 1", b"0-d values repeat 2"])
+        parts = [packet.value["image"] for packet in stored("program-flattened.bwire").packets]
+        rows = sum(len(part["flattened rows of shape [1100, 1000]"]) for part in parts)
+        elements = np.concatenate([part["flattened elements"] for part in parts])
+        self.assert_same((rows, elements), (2, (np.arange(2_200_000) // 10_000).astype("u1")))
+
+    def test_what_the_program_writes_today_is_read(self):
+        random = np.random.default_rng(11)
+        widths = np.array([0, 1, 3, 7, 8, 14, 15, 16, 20, 33, 50, 62], "u8")
+        for rows in [1, 2, 9, 10, 17, 300]:
+            walks = random.integers(1 << widths, size=(rows, len(widths)), dtype="u8").cumsum(0)
+            bits = np.hstack([walks, walks << 2, np.zeros_like(walks)])
+            arrays = {dtype: from_bits(bits, dtype) for dtype in DTYPES.values() if dtype != "bf16"}
+            for name in ["auto", "none", "delta", "sensor"]:
+                stream = read_stream(pack(arrays, "--filter", name, "--rows", "200"))
+                self.assert_same({key: joined(stream, key) for key in arrays}, arrays)
+
+    def test_a_file_may_follow_itself_but_no_cut_gap_or_flipped_bit_is_read(self):
+        data = pack({"n": np.arange(3)}, "--rows", "1")
+        self.assert_same(joined(read_stream(data * 2), "n"), np.tile(np.arange(3), 2))
+        _, first, _, *rest = data.split(MAGIC)
+        damaged = [MAGIC.join([b"", first, *rest])]
+        for at in range(len(data)):
+            damaged += [
+                data[: at or 1],
+                data[:at] + bytes([data[at] ^ 1 << at % 8]) + data[at + 1 :],
+            ]
+        for bad in damaged:
+            self.assertRaises(Refused, read_stream, bad)
+
+
+unittest.main()

@@ -1,0 +1,381 @@
+"""A reader of streams, written from docs/format.md and not from the library's source.
+
+It is here to show that the document is enough. It is strict, and makes no attempt at speed.
+"""
+
+import math
+import zlib
+from collections import deque
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import lz4.block
+import numpy as np
+
+MAGIC = bytes.fromhex("5b2a4d18")
+KINDS = ["standalone", "recording", "file", "end"]
+# The bytes of the source, boot id, sequence number, time, rows, dropped rows and body length.
+NARROW, WIDE = [2, 4, 3, 4, 2, 4, 2], [4, 8, 8, 8, 8, 8, 8]
+BLOCK_LIMITS = {
+    b"\x40\x82": 1 << 16,
+    b"\x50\xfb": 1 << 18,
+    b"\x60\x51": 1 << 20,
+    b"\x70\x73": 1 << 22,
+}
+FILTERS = ["none", "delta", "sensor"]
+DTYPES = dict(enumerate("bool u8 u16 u32 u64 i8 i16 i32 i64 f16 bf16 f32 f64".split(), 1))
+# NumPy has no bf16, so that comes as its bits.
+NUMPY = dict(zip(DTYPES.values(), "? u1 u2 u4 u8 i1 i2 i4 i8 f2 u2 f4 f8".split(), strict=True))
+UNITS, EPOCHS = "ns us ms s m h D".split(), ["unknown", "utc", "local"]
+ARRAY, ZERO_D, NUMBER, NONE, EMPTY_DICT, EMPTY_TUPLE = range(6)
+END_SCHEMA = bytes.fromhex("020004")
+
+
+class Refused(Exception):
+    pass
+
+
+def need(condition, what):
+    if not condition:
+        raise Refused(what)
+
+
+class Cursor:
+    def __init__(self, data):
+        self.data, self.at = data, 0
+
+    def __bool__(self):
+        return self.at < len(self.data)
+
+    def take(self, count):
+        need(self.at + count <= len(self.data), "cut short")
+        self.at += count
+        return self.data[self.at - count : self.at]
+
+    def number(self, size):
+        return int.from_bytes(self.take(size), "little")
+
+    def varint(self):
+        value = 0
+        for shift in range(0, 64, 7):
+            byte = self.number(1)
+            value |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                need((byte or not shift) and value < 1 << 64, "a bad varint")
+                return value
+        raise Refused("a bad varint")
+
+    def sized(self):
+        return self.take(self.varint())
+
+
+@dataclass
+class Leaf:
+    path: tuple
+    kind: int
+    dtype: str | None = None
+    shape: tuple = ()
+    time: tuple | None = None
+
+
+def read_schema(data):
+    leaves, entries = [], Cursor(data)
+    while entries:
+        entry = Cursor(entries.sized())
+        segments, path = Cursor(entry.sized()), []
+        while segments:
+            n, k = divmod(segments.varint(), 4)
+            need(k < 2, "an unknown segment")
+            path.append(n if k else segments.take(n).decode())
+        leaf = Leaf(tuple(path), entry.number(1))
+        need(leaf.kind <= EMPTY_TUPLE, "an unknown kind of leaf")
+        if leaf.kind <= NUMBER:
+            leaf.dtype = DTYPES.get(entry.number(1))
+            need(leaf.dtype, "an unknown dtype")
+        if leaf.kind == ARRAY:
+            dimensions = Cursor(entry.sized())
+            while dimensions:
+                leaf.shape += (dimensions.varint(),)
+        while entry:
+            tag, content = entry.varint(), entry.sized()
+            need(tag % 2 == 0, f"attribute {tag}")
+            if tag == 2 and len(content) == 2 and content[0] < 7 and content[1] < 3:
+                need(leaf.dtype and leaf.dtype[0] in "ui", "time that is no integer")
+                leaf.time = UNITS[content[0]], EPOCHS[content[1]]
+        leaves.append(leaf)
+    need(leaves, "an empty schema")
+    return leaves
+
+
+def nest(pairs):
+    """The tree that (path, value) pairs spell."""
+    if not all(path for path, _ in pairs):
+        need(len(pairs) == 1, "paths that are no tree")
+        return pairs[0][1]
+    groups = groupby(pairs, lambda pair: pair[0][0])
+    children = [(key, nest([(path[1:], value) for path, value in group])) for key, group in groups]
+    keys = [key for key, _ in children]
+    if keys == list(range(len(keys))):
+        return tuple(child for _, child in children)
+    unique = len(set(keys)) == len(keys)
+    need(unique and all(isinstance(key, str) for key in keys), "paths that are no tree")
+    return dict(children)
+
+
+def undo_delta(data, length, distance):
+    sequences, out = Cursor(data), bytearray()
+
+    def run(nibble):
+        return nibble + sequences.varint() if nibble == 15 else nibble
+
+    while True:
+        token = sequences.number(1)
+        out += sequences.take(run(token >> 4))
+        if not sequences:
+            break
+        offset, count = sequences.number(2), run(token & 15) + 4
+        need(0 < offset <= len(out) and len(out) + count <= length, "a bad match")
+        out += (out[-offset:] * (count // offset + 1))[:count]
+    plain = np.frombuffer(out, np.uint8)
+    for at in range(distance, len(plain), distance):
+        piece = plain[at : at + distance]
+        piece ^= plain[at - distance :][: len(piece)]
+    return bytes(out)
+
+
+def read_group(data, width):
+    if width > 32:
+        low, high = read_group(data, 32), read_group(data, width - 32)
+        return [a | b << 32 for a, b in zip(low, high, strict=True)]
+    packed = data.number(width)
+    return [packed >> (width * i) & (1 << width) - 1 for i in range(8)]
+
+
+def read_steps(data, count, size):
+    mode = data.number(1)
+    first = data.number(size)
+    if mode in (0x40, 0x80):
+        return first, [data.number(size) if mode == 0x80 else 0] * count
+    need(mode < 8 * size, "an unknown mode")
+    codes = []
+    while len(codes) < count:
+        widths = [data.number(1)]
+        if size <= 2:
+            widths = [16 if nibble == 15 else nibble for nibble in (widths[0] & 15, widths[0] >> 4)]
+        for width in widths:
+            need(width <= 8 * size, "a group that is too wide")
+            codes += read_group(data, width)
+    return first, [(code >> 1 ^ -(code & 1)) << mode for code in codes[:count]]
+
+
+def undo_sensor(data, length, row, size):
+    data, rows = Cursor(data), length // row
+    channels = []
+    for _ in range(row // size):
+        first, steps = read_steps(data, rows - 1, size)
+        channels.append([first])
+        for step in steps:
+            channels[-1].append((channels[-1][-1] + step) % (1 << 8 * size))
+    need(not data, "bytes after the last channel")
+    return np.array(channels, f"<u{size}").T.tobytes()
+
+
+@dataclass
+class Entry:
+    leaf: Leaf
+    rows: int
+    filter: str
+    distance: int | None
+    # The decoded length of each block, and then how each was found to be coded.
+    lengths: list
+    codings: list = field(default_factory=list)
+
+
+def sizes(leaf):
+    """The bytes of an element, and of a row."""
+    size = np.dtype(NUMPY[leaf.dtype]).itemsize
+    return size, size * math.prod(leaf.shape)
+
+
+def cut(total, length):
+    return [min(length, total - at) for at in range(0, total, length)]
+
+
+def read_entry(directory, leaf, header_rows):
+    byte = directory.number(1)
+    need(byte & 63 < len(FILTERS), f"filter {byte & 63}")
+    need(leaf.kind == ARRAY or not byte & 64, "a 0-d value with rows")
+    rows = directory.varint() if byte & 64 else header_rows if leaf.kind == ARRAY else 1
+    length = directory.varint() if byte & 128 else None
+    distance = directory.varint() if byte & 63 == 1 else None
+    need(distance != 0, "a distance of 0")
+    name, (size, row) = FILTERS[byte & 63], sizes(leaf)
+    if rows * row == 0:
+        return Entry(leaf, rows, name, distance, [])
+    length = rows * row if length is None else length
+    need(0 < length <= 1 << 22, "a bad block length")
+    if length < row:
+        need(length % size == 0 and name != "sensor", "a bad block length")
+        lengths = cut(row, length) * rows
+    else:
+        need(length % row == 0, "a bad block length")
+        lengths = cut(rows * row, length)
+    return Entry(leaf, rows, name, distance, lengths)
+
+
+def read_block(body, limit, entry, length):
+    stored, n = divmod(body.number(4), 1 << 31)
+    need(0 < n <= limit and length <= limit, "a block's size")
+    data = body.take(n)
+    if not stored:
+        coding, data = "lz4", lz4.block.decompress(data, uncompressed_size=length)
+    elif n >= length or entry.filter == "none":
+        coding = "plain"
+    elif entry.filter == "delta":
+        coding, data = "delta", undo_delta(data, length, entry.distance)
+    else:
+        size, row = sizes(entry.leaf)
+        coding, data = "sensor", undo_sensor(data, length, row, size)
+    need(len(data) == length, "a block's decoded length")
+    entry.codings.append(coding)
+    return data
+
+
+def read_body(data, entries):
+    """The bytes of each entry."""
+    if not any(entry.lengths for entry in entries):
+        need(not data, "a body with no blocks")
+        return [b""] * len(entries)
+    body = Cursor(data)
+    need(body.take(5) == bytes.fromhex("04224d1860"), "no LZ4 frame")
+    limit = BLOCK_LIMITS.get(body.take(2))
+    need(limit, "an unknown descriptor")
+    fields = [b"".join(read_block(body, limit, e, n) for n in e.lengths) for e in entries]
+    need(body.number(4) == 0 and not body, "bytes after the last block")
+    return fields
+
+
+@dataclass
+class Packet:
+    kind: str
+    wide: bool
+    source: int
+    boot: int
+    sequence: int
+    time: int
+    rows: int
+    dropped: int
+    checksum: int
+    has_schema: bool = False
+    metadata: bytes | None = None
+    leaves: list = field(default_factory=list)
+    entries: list = field(default_factory=list)
+    value: object = None
+
+
+def read_items(directory):
+    items = {}
+    while tag := directory.varint():
+        need(tag % 2 == 0, f"item {tag}")
+        items[tag] = directory.sized()
+    return items
+
+
+def read_packet(stream, schemas):
+    """`schemas` holds those that the stream has given so far, by source and hash."""
+    start = stream.at
+    need(stream.take(4) == MAGIC, "no packet")
+    frame, flags = stream.number(4), stream.number(1)
+    need(flags >> 4 == 1, f"version {flags >> 4}")
+    schema_hash = stream.number(4)
+    *numbers, body_length = [stream.number(size) for size in (WIDE if flags & 4 else NARROW)]
+    summed = stream.data[start : stream.at]
+    checksum = stream.number(4)
+    expected = zlib.crc32(stream.data[start : stream.at]) & 0xFFFF
+    need(stream.number(2) == expected, "the header check")
+    need(start + 8 + frame >= stream.at, "a frame shorter than its header")
+    directory, body = Cursor(stream.take(start + 8 + frame - stream.at)), stream.take(body_length)
+    need(zlib.crc32(directory.data + body + summed) == checksum, "the packet checksum")
+
+    packet = Packet(KINDS[flags & 3], bool(flags & 4), *numbers, checksum)
+    items = read_items(directory) if flags & 8 else {}
+    packet.has_schema, packet.metadata = 2 in items, items.get(4)
+    if packet.has_schema:
+        need(zlib.crc32(items[2]) == schema_hash, "the schema's hash")
+        schemas[packet.source, schema_hash] = items[2]
+    if packet.kind == "end":
+        need(schema_hash == zlib.crc32(END_SCHEMA), "an end mark's hash")
+        packet.leaves = read_schema(END_SCHEMA)
+    else:
+        need((packet.source, schema_hash) in schemas, "no schema")
+        packet.leaves = read_schema(schemas[packet.source, schema_hash])
+
+    with_data = [leaf for leaf in packet.leaves if leaf.kind <= NUMBER]
+    packet.entries = [read_entry(directory, leaf, packet.rows) for leaf in with_data]
+    need(not directory, "bytes after the last entry")
+    counts = [entry.rows for entry in packet.entries if entry.leaf.kind == ARRAY]
+    need(packet.rows == (counts[0] if counts else min(len(with_data), 1)), "the header's rows")
+
+    fields = zip(packet.entries, read_body(body, packet.entries), strict=True)
+
+    def value(leaf):
+        if leaf.kind > NUMBER:
+            return {NONE: None, EMPTY_DICT: {}, EMPTY_TUPLE: ()}[leaf.kind]
+        entry, data = next(fields)
+        array = np.frombuffer(data, "<" + NUMPY[leaf.dtype])
+        if leaf.kind == ARRAY:
+            return array.reshape(entry.rows, *leaf.shape)
+        return array.reshape(()) if leaf.kind == ZERO_D else array.item()
+
+    packet.value = nest([(leaf.path, value(leaf)) for leaf in packet.leaves])
+    return packet
+
+
+@dataclass
+class Stream:
+    """The packets, less repeats and end marks, and each (what, source, count) between them."""
+
+    packets: list = field(default_factory=list)
+    facts: list = field(default_factory=list)
+
+
+def follow(last, packet):
+    """What happened to a source between `last`, which may be None, and `packet`."""
+    sequences, drops = (1 << 64, 1 << 64) if packet.wide else (1 << 24, 1 << 32)
+    facts, recorded = [], packet.kind == "recording"
+    if last and last.kind == ("recording" if recorded else "file") and last.boot == packet.boot:
+        missing = (packet.sequence - last.sequence - 1) % sequences
+        dropped = (packet.dropped - last.dropped) % drops
+        if missing < sequences // 2 and dropped < drops // 2:
+            need(recorded or not missing, "a gap in a file")
+            facts = [("missing", missing), ("dropped", dropped)]
+    if not facts:
+        need(not last or last.kind != "file", "a file with no end")
+        need(recorded or not packet.sequence, "a gap in a file")
+        rebooted = recorded and last is not None and last.kind == "recording"
+        facts = [("reboot", rebooted), ("joined", packet.sequence), ("dropped", packet.dropped)]
+    return [(name, packet.source, int(count)) for name, count in facts if count]
+
+
+def read_stream(data):
+    stream, out, schemas, lasts, recent = Cursor(data), Stream(), {}, {}, {}
+    while stream:
+        packet = read_packet(stream, schemas)
+        if packet.kind != "standalone":
+            last, seen = (
+                lasts.get(packet.source),
+                recent.setdefault(packet.source, deque(maxlen=32)),
+            )
+            identity = packet.boot, packet.sequence, packet.checksum
+            if identity in seen:
+                out.facts.append(("repeat", packet.source, 1))
+                continue
+            if packet.kind == "end" or last and last.kind == "end":
+                seen.clear()
+            seen.append(identity)
+            out.facts += follow(last, packet)
+            lasts[packet.source] = packet
+        if packet.kind != "end":
+            out.packets.append(packet)
+    need(all(last.kind != "file" for last in lasts.values()), "a file with no end")
+    return out

@@ -1,0 +1,57 @@
+//! The files that release 0.1.0 wrote, which every later release must read.
+
+#[path = "../../firmware/src/sensor.rs"]
+mod sensor;
+mod signal;
+mod state;
+mod stats;
+mod streams;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// Each file's CRC-32. These never change.
+const FILES: &[(&str, u32)] = &[
+    ("blocks.bwire", 0x5679_72e6),
+    ("filter-delta.bwire", 0x6d3b_98d6),
+    ("filter-none.bwire", 0x36a3_58d6),
+    ("filter-sensor.bwire", 0xf581_1bb0),
+    ("firmware-c.uart", 0x135d_b703),
+    ("firmware-rust.uart", 0x2213_c941),
+    ("logger.json", 0xf72d_773b),
+    ("lone.txt", 0x5bd6_1406),
+    ("model-120.safetensors", 0xa842_abc4),
+    ("nested.bwire", 0xe621_a469),
+    ("objects.pickle", 0xb698_085e),
+    ("payload.b64", 0xd632_1a5a),
+    ("program-flattened.bwire", 0x6912_0d20),
+    ("program-repeated.bwire", 0x608a_f1ac),
+    ("recording.bwire", 0x1e06_48e5),
+    ("replay-empty.bwire", 0xd479_6ab9),
+    ("replay-full.bwire", 0xde8d_f7c9),
+    ("replay.bwire", 0x75dc_3d6b),
+    ("report.bin", 0xe43d_6ab5),
+    ("stats.json", 0x154b_cee0),
+    ("stats.postcard", 0x5771_b9f6),
+    ("store/18f4877d97bfc6cb85c63db303e4b22c.bwire", 0x6fa0_3496),
+    ("store/18f4877d97c0be54c723ab61c3111b40.bwire", 0x48f8_2edb),
+    ("wide.bwire", 0x2ae8_2cc9),
+];
+
+fn path(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("data/stored/v1").join(name)
+}
+
+fn read(name: &str) -> Vec<u8> {
+    fs::read(path(name)).unwrap()
+}
+
+#[test]
+fn no_file_has_been_changed_added_or_removed() {
+    for (name, checksum) in FILES {
+        assert_eq!(crc32fast::hash(&read(name)), *checksum, "{name} must never change");
+    }
+    let count = |folder| fs::read_dir(path(folder)).unwrap().count();
+    let others = ["README.md", ".gitattributes", "store"];
+    assert_eq!(count("") + count("store"), FILES.len() + others.len());
+}
