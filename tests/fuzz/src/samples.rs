@@ -1,5 +1,7 @@
 //! Data for seeds.
 
+use std::sync::LazyLock;
+
 use batchwire::schema::{Time, TimeUnit};
 use batchwire::{ArrayView, DType, Nested};
 
@@ -13,7 +15,9 @@ pub fn drifting(len: usize, period: usize) -> Vec<u8> {
 }
 
 /// Values with every kind of leaf and of nesting.
-pub fn values() -> Vec<Nested<ArrayView<'static>>> {
+pub static VALUES: LazyLock<Vec<Nested<ArrayView<'static>>>> = LazyLock::new(values);
+
+fn values() -> Vec<Nested<ArrayView<'static>>> {
     let array = |dtype: DType, shape: &[usize]| {
         let row = dtype.size() * shape.iter().skip(1).product::<usize>();
         let bytes = drifting(row * shape.first().unwrap_or(&1), row.max(1));

@@ -8,7 +8,7 @@ use batchwire::packet::{Draft, Packet, Stamp};
 use batchwire::schema::Schema;
 use batchwire::{ArrayView, Axis, Batch, Filter, Nested, Packer, pack, text, unpack};
 use batchwire_fuzz::packet::{repair_all, repair_whole};
-use batchwire_fuzz::samples::{drifting, values};
+use batchwire_fuzz::samples::{VALUES, drifting};
 use batchwire_fuzz::target::LIMITS;
 
 batchwire_fuzz::target!(seeds, check);
@@ -19,13 +19,12 @@ const PACKET: u8 = 2;
 
 fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = Vec::new();
-    for value in values() {
+    for value in VALUES.iter() {
         for filter in [Filter::None, Filter::Delta, Filter::Sensor] {
-            seeds.push(
-                [&[PACKET], Packer::new().with_filter(filter).pack(&value).unwrap()].concat(),
-            );
+            seeds
+                .push([&[PACKET], Packer::new().with_filter(filter).pack(value).unwrap()].concat());
         }
-        let (packet, mut stamp) = (pack(&value).unwrap(), Stamp::default());
+        let (packet, mut stamp) = (pack(value).unwrap(), Stamp::default());
         let batch = unpack(&packet).unwrap();
         stamp.boot = u64::MAX;
         let wide = Draft::new(batch.view()).with_stamp(stamp).with_metadata(b"note");
@@ -106,7 +105,7 @@ fn check_packet(bytes: &[u8]) -> Option<()> {
 
     // It is joined to itself, and to a packet whose schema it may still nearly have.
     static OTHERS: LazyLock<Vec<Vec<u8>>> =
-        LazyLock::new(|| values().iter().map(|value| pack(value).unwrap()).collect());
+        LazyLock::new(|| VALUES.iter().map(|value| pack(value).unwrap()).collect());
     let other = &OTHERS[packet.schema().field_count().min(OTHERS.len() - 1)];
     let _ = Batch::new().with_limits(LIMITS).concat([&other[..], bytes]);
     for axis in [Axis::Rows, Axis::TimeMajor] {

@@ -6,7 +6,7 @@ use std::io::Read;
 
 use batchwire::{rllib, text};
 use batchwire_fuzz::lz4::{STORED, frame, model};
-use batchwire_fuzz::samples::values;
+use batchwire_fuzz::samples::VALUES;
 use batchwire_fuzz::target::LIMITS;
 
 batchwire_fuzz::target!(seeds, check);
@@ -16,7 +16,7 @@ const PICKLE: u8 = 1;
 
 fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = Vec::new();
-    for array in values().iter().filter_map(|value| value.leaf()) {
+    for array in VALUES.iter().filter_map(|value| value.leaf()) {
         let payload = rllib::pack(*array).unwrap();
         seeds.push([&[TEXT], payload.as_bytes()].concat());
         seeds.push(

@@ -10,7 +10,7 @@ use batchwire::replay::{LoadOptions, ReplayBuffer, ReplayOptions};
 use batchwire::stream::Reader;
 use batchwire::{Array, ArrayView, Batch, DType, Nested};
 use batchwire_fuzz::packet::repair_all;
-use batchwire_fuzz::samples::{drifting, values};
+use batchwire_fuzz::samples::{VALUES, drifting};
 use batchwire_fuzz::scratch;
 use batchwire_fuzz::target::LIMITS;
 
@@ -22,7 +22,7 @@ const BUDGET: usize = 1 << 20;
 
 fn seeds() -> Vec<Vec<u8>> {
     let (file, mut seeds) = (scratch::file(&[]), Vec::new());
-    for (number, value) in values().iter().enumerate() {
+    for (number, value) in VALUES.iter().enumerate() {
         let options = ReplayOptions::new().with_seed(1).with_max_rows(4 + number);
         let buffer = ReplayBuffer::new(BUDGET, options).unwrap();
         for _ in 0..3 * number {

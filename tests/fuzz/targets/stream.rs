@@ -6,14 +6,14 @@ use batchwire::packet::{Draft, Packet, PacketKind, Stamp};
 use batchwire::{Batch, BatchView, HeapBlock, Result, Storage, pack, unpack};
 use batchwire_core::stream::{Buffers, Mode, Notice, Reader, Report, Step};
 use batchwire_fuzz::packet::repair_all;
-use batchwire_fuzz::samples::values;
+use batchwire_fuzz::samples::VALUES;
 use batchwire_fuzz::target::LIMITS;
 
 batchwire_fuzz::target!(seeds, check);
 
 fn seeds() -> Vec<Vec<u8>> {
     use PacketKind::*;
-    let batches: Vec<Batch> = values().iter().map(|v| unpack(&pack(v).unwrap()).unwrap()).collect();
+    let batches: Vec<Batch> = VALUES.iter().map(|v| unpack(&pack(v).unwrap()).unwrap()).collect();
     let packet = |kind, source, sequence, batch: usize, carries_schema| {
         let mut stamp = Stamp::default();
         (stamp.kind, stamp.source, stamp.sequence) = (kind, source, sequence);
