@@ -189,3 +189,45 @@ def test_memory_that_runs_out_is_a_memory_error_that_leaves_the_old_file(tmp_pat
     refused = [f"{name} is refused" for name in ["many dimensions", "long key", "many keys"]]
     assert run(NO_MEMORY, tmp_path) == [*refused, "kept 100"]
     assert os.listdir(tmp_path) == ["run.bwire"] and (tmp_path / "run.bwire").read_bytes() == b"old"
+
+
+MEMORY_COMES_BACK = """
+import io, resource
+import batchwire as b, numpy as np
+
+file, noise = io.BytesIO(), np.random.default_rng(0).integers(256, size=(1, 1 << 20), dtype="u1")
+with b.Writer(file, whole=True) as writer:
+    for row in range(60):
+        writer.write({"row": np.array([row]), "noise": noise})
+gathering, iterating = (b.open(io.BytesIO(file.getvalue())) for _ in "12")
+held = []
+
+
+def gather():
+    gathering.read_all()
+
+
+def iterate():
+    for batch in iterating:
+        held.append(batch)
+
+
+for call in [gather, iterate]:
+    with open("/proc/self/statm") as sizes:
+        used = int(sizes.read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + (24 << 20), resource.RLIM_INFINITY))
+    try:
+        call()
+        print("had memory")
+    except MemoryError:
+        pass
+    resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
+iterate()
+print(gathering.read_all()["row"].tolist())
+print([batch["row"].item() for batch in held])
+"""
+
+
+@on_linux
+def test_a_reader_that_was_refused_memory_for_a_packet_gives_that_packet_next(tmp_path):
+    assert run(MEMORY_COMES_BACK, tmp_path) == [str(list(range(60)))] * 2

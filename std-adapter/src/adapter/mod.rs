@@ -10,10 +10,11 @@ use batchwire_core::adapter;
 pub use batchwire_core::adapter::{Purpose, SCALARS_REPEAT, byte_len};
 
 use self::flattened::Runs;
+use crate::heap::reserve;
 use crate::packet::Packet;
 use crate::schema::Schema;
 use crate::threads::SharedDecoder;
-use crate::{Axis, ErrorKind, HeapBlock, Input, Limit, Limits, Result};
+use crate::{Axis, HeapBlock, Input, Limit, Limits, Result};
 
 /// What the Python package and the program call each limit.
 pub const LIMIT_NAMES: [(&str, Limit); 8] = [
@@ -107,11 +108,14 @@ impl Gathered {
         Some((self.entries.get(self.taken)?.source, self.entries.last()?.source))
     }
 
-    /// Removes the first packet, and lends it.
-    pub fn take_first(&mut self, limits: &Limits) -> Result<Option<Packet<'_>>> {
-        let Some(entry) = self.entries.get(self.taken) else { return Ok(None) };
-        self.taken += 1;
-        self.parse(entry, limits).map(Some)
+    /// Lends the first packet.
+    pub fn first(&self, limits: &Limits) -> Result<Option<Packet<'_>>> {
+        self.entries.get(self.taken).map(|entry| self.parse(entry, limits)).transpose()
+    }
+
+    /// Removes the first packet, if there is one.
+    pub fn remove_first(&mut self) {
+        self.taken = self.entries.len().min(self.taken + 1);
     }
 
     /// The packets, in order, and how many are left out for having only part of a flattened row.
@@ -140,11 +144,6 @@ impl Gathered {
         let schema = Schema::parse(&self.bytes[entry.schema.clone()], limits)?;
         Packet::parse_with_schema(&self.bytes[entry.packet.clone()], schema, limits)
     }
-}
-
-fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), ErrorKind> {
-    let bytes = (items.len() + more).saturating_mul(size_of::<T>());
-    items.try_reserve(more).map_err(|_| ErrorKind::OutOfMemory(bytes))
 }
 
 /// Whether `bytes` start as a packet does. The rest is not looked at.

@@ -94,6 +94,12 @@ impl<R: Read> Reader<R> {
         })
     }
 
+    /// The packet that the latest call gave, for a binding that had no memory to take it.
+    #[doc(hidden)]
+    pub fn latest_packet(&self) -> Option<Packet<'_>> {
+        self.inner.packet()
+    }
+
     fn advance(&mut self) -> Result<Step, StreamError> {
         loop {
             match self.inner.advance()? {

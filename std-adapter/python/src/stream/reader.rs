@@ -9,7 +9,7 @@ use batchwire::adapter::{Gathered, Plan, Purpose, flattened};
 use batchwire::packet::Packet;
 use batchwire::stream::{Event, Incident, Mode, Notice, Reader};
 use batchwire::{Axis, ErrorKind};
-use pyo3::exceptions::{PyRuntimeWarning, PyValueError};
+use pyo3::exceptions::{PyMemoryError, PyRuntimeWarning, PyValueError};
 use pyo3::prelude::*;
 
 use super::flattened::restore;
@@ -58,6 +58,8 @@ struct Packets {
     reader: Reader<Input>,
     source: Option<u32>,
     has_met_a_limit: bool,
+    /// Whether the reader's latest packet is still to be taken.
+    is_pending: bool,
 }
 
 #[pymethods]
@@ -73,7 +75,7 @@ impl PacketReader {
         let limits = settings::limits(limits);
         let reader = Reader::new(Input(read)).with_mode(mode).with_limits(limits);
         let source = source.map(source_id).transpose()?;
-        let packets = Packets { reader, source, has_met_a_limit: false };
+        let packets = Packets { reader, source, has_met_a_limit: false, is_pending: false };
         Ok(Self { packets, gathered: Gathered::default(), mode, limits })
     }
 
@@ -84,8 +86,12 @@ impl PacketReader {
             let stamp = Stamp(packet.stamp());
             Ok((unpack_input(py, packet.into(), limits)?, stamp))
         };
-        if let Some(packet) = self.gathered.take_first(&limits).or_raise()? {
-            return unpack(packet).map(Some);
+        if let Some(packet) = self.gathered.first(&limits).or_raise()? {
+            let taken = unpack(packet);
+            if !lacked_memory(py, &taken) {
+                self.gathered.remove_first();
+            }
+            return taken.map(Some);
         }
         self.gathered = Gathered::default();
         self.packets.next(py, unpack)
@@ -133,18 +139,31 @@ impl PacketReader {
 }
 
 impl Packets {
-    /// Lends the next to `take`, or gives `None` at the end.
+    /// Lends the next to `take`, or gives `None` at the end. If `take` lacks memory, the same packet
+    /// comes again.
     fn next<T>(
         &mut self,
         py: Python<'_>,
         take: impl FnOnce(Packet<'_>) -> PyResult<T>,
     ) -> PyResult<Option<T>> {
+        let take = |packet: Packet<'_>| {
+            let taken = take(packet);
+            (lacked_memory(py, &taken), taken.map(Some))
+        };
+        let taken;
+        if self.is_pending
+            && let Some(packet) = self.reader.latest_packet()
+        {
+            (self.is_pending, taken) = take(packet);
+            return taken;
+        }
         while let Some(event) = self.reader.next_event().or_raise()? {
             match event {
                 Event::Packet { packet, .. }
                     if self.source.is_none_or(|id| id == packet.stamp().source) =>
                 {
-                    return take(packet).map(Some);
+                    (self.is_pending, taken) = take(packet);
+                    return taken;
                 }
                 Event::Notice(notice) => self.warn_of_a_limit(py, notice)?,
                 _ => {}
@@ -179,6 +198,10 @@ impl Packets {
             _ => Ok(()),
         }
     }
+}
+
+fn lacked_memory<T>(py: Python<'_>, result: &PyResult<T>) -> bool {
+    result.as_ref().is_err_and(|error| error.is_instance_of::<PyMemoryError>(py))
 }
 
 fn warn(py: Python<'_>, message: String) -> PyResult<()> {
