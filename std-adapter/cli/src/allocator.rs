@@ -19,10 +19,10 @@ struct ExitsWhenFull;
 
 fn or_exit(block: *mut u8, bytes: usize) -> *mut u8 {
     if block.is_null() {
-        // Unlike `terminal::say`, this allocates nothing.
-        let _ = writeln!(io::stderr(), "batchwire: error: {}", ErrorKind::OutOfMemory(bytes));
-        output::try_abandon();
-        std::process::exit(exit::FAILED.into());
+        output::abandon_and_exit(exit::FAILED, || {
+            // Unlike `terminal::say`, this allocates nothing.
+            let _ = writeln!(io::stderr(), "batchwire: error: {}", ErrorKind::OutOfMemory(bytes));
+        });
     }
     block
 }

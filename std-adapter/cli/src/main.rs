@@ -35,7 +35,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<()> {
     if !matches!(command, Command::Record(_)) {
-        ctrlc::set_handler(|| output::abandon_and_exit(exit::INTERRUPTED))?;
+        ctrlc::set_handler(|| output::abandon_and_exit(exit::INTERRUPTED, || ()))?;
     }
     match command {
         Command::Pack(args) => commands::pack::run(&args),

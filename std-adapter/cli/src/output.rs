@@ -1,9 +1,10 @@
 //! Where results go: standard output, or a file that appears only when it is whole.
 
+use std::cell::Cell;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
 use batchwire::stream::NewFile;
@@ -12,22 +13,25 @@ use batchwire::stream::NewFile;
 static UNFINISHED: Mutex<Option<NewFile>> = Mutex::new(None);
 static READER_HAS_LEFT: AtomicBool = AtomicBool::new(false);
 
-fn unfinished() -> MutexGuard<'static, Option<NewFile>> {
-    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+thread_local!(static HOLDS_UNFINISHED: Cell<bool> = const { Cell::new(false) });
+
+fn with_unfinished<T>(work: impl FnOnce(&mut Option<NewFile>) -> T) -> T {
+    let mut file = UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner);
+    HOLDS_UNFINISHED.set(true);
+    let result = work(&mut file);
+    HOLDS_UNFINISHED.set(false);
+    result
 }
 
-/// Removes the unfinished file, and ends the program.
-pub fn abandon_and_exit(code: u8) -> ! {
-    let mut file = unfinished();
-    *file = None;
-    std::process::exit(code.into())
-}
-
-/// Removes the unfinished file, unless it is in use, perhaps by the caller.
-pub fn try_abandon() {
-    if let Ok(mut file) = UNFINISHED.try_lock() {
+/// Removes the unfinished file, calls `last`, and ends the program. Of threads that call this at
+/// once, one does so. The allocator may call it in the midst of work on the file, which then stays.
+pub fn abandon_and_exit(code: u8, last: impl FnOnce()) -> ! {
+    let exit = |file: &mut Option<NewFile>| {
         *file = None;
-    }
+        last();
+        std::process::exit(code.into())
+    };
+    if HOLDS_UNFINISHED.get() { exit(&mut None) } else { with_unfinished(exit) }
 }
 
 /// Whether standard output is a pipe that has been closed at the other end.
@@ -56,8 +60,7 @@ impl Output {
         }
         let protected = (!force).then(|| path.to_owned());
         protected.as_deref().map_or(Ok(()), check_absent)?;
-        let mut file = unfinished();
-        *file = Some(NewFile::create(path)?);
+        with_unfinished(|file| NewFile::create(path).map(|new| *file = Some(new)))?;
         Ok(Self { writer: BufWriter::with_capacity(1 << 16, Box::new(Unfinished)), protected })
     }
 
@@ -70,8 +73,7 @@ impl Output {
         self.writer.flush()?;
         // Long work leaves time for a file to appear.
         self.protected.as_deref().map_or(Ok(()), check_absent)?;
-        let mut file = unfinished();
-        Ok(file.take().map_or(Ok(()), NewFile::commit)?)
+        Ok(with_unfinished(|file| file.take().map_or(Ok(()), NewFile::commit))?)
     }
 }
 
@@ -94,7 +96,7 @@ struct Unfinished;
 
 impl Write for Unfinished {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        unfinished().as_mut().ok_or(io::ErrorKind::NotFound)?.write(bytes)
+        with_unfinished(|file| file.as_mut().ok_or(io::ErrorKind::NotFound)?.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -104,7 +106,7 @@ impl Write for Unfinished {
 
 impl Drop for Unfinished {
     fn drop(&mut self) {
-        *unfinished() = None;
+        with_unfinished(|file| *file = None);
     }
 }
 
