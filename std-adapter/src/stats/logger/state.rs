@@ -1,12 +1,13 @@
 //! A whole logger, saved and restored.
 
-use std::io::{self, BufWriter};
+use std::io::{self, Write};
 use std::{fs, path::Path};
 
 use batchwire_core::stats::adapter::Version;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::{Book, Draft, Logger, LoggerError, key::KeyPath, seen::Seen};
+use crate::heap::Held;
 use crate::stats::Stat;
 use crate::stats::supplies::{Listed, deserializing, reserve};
 use crate::stream::NewFile;
@@ -24,9 +25,12 @@ impl Logger {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), LoggerError> {
         let path = path.as_ref();
         let save = || {
-            let mut file = BufWriter::new(NewFile::create(path)?);
-            serde_json::to_writer(&mut file, self)?;
-            file.into_inner()?.commit()
+            // Every stat is locked while it is serialized, so the disk is left until after.
+            let mut json = Held(Vec::new());
+            serde_json::to_writer(&mut json, self)?;
+            let mut file = NewFile::create(path)?;
+            file.write_all(&json.0)?;
+            file.commit()
         };
         save().map_err(|cause| LoggerError::File { path: path.into(), cause })
     }
