@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-sensors=${BATCHWIRE_REFERENCE_DATA:-../shared/data}/sensors
-if [[ ! -d $sensors ]]; then
+sensors=${BATCHWIRE_REFERENCE_DATA:-}/sensors
+if [[ -z ${BATCHWIRE_REFERENCE_DATA:-} || ! -d $sensors ]]; then
     echo "SKIPPED: set BATCHWIRE_REFERENCE_DATA to a folder with sensors/{imu-walk,imu-hand,ecg}.npy"
     exit
 fi

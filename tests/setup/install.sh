@@ -81,7 +81,7 @@ need_oldest_rust() {
 # need_rust_source: puts a toolchain on PATH that has the standard library's source.
 need_rust_source() {
     [[ -d $(rustc --print sysroot)/lib/rustlib/src ]] && return
-    [[ ! -d $(private_toolchain) ]] && rustup component add rust-src 2>/dev/null && return
+    [[ ! -d $(private_toolchain) ]] && alone rustup rustup component add rust-src 2>/dev/null && return
     use_private_toolchain
 }
 
@@ -90,7 +90,7 @@ need_targets() {
     local target
     for target; do
         has_target "$target" && continue
-        [[ ! -d $(private_toolchain) ]] && rustup target add "$target" 2>/dev/null &&
+        [[ ! -d $(private_toolchain) ]] && alone rustup rustup target add "$target" 2>/dev/null &&
             has_target "$target" && continue
         use_private_toolchain
         break
