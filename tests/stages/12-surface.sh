@@ -10,9 +10,11 @@ rm -rf target/doc
 cargo doc --quiet --locked --no-deps --lib --workspace --features candle
 cargo doc --quiet --locked --no-deps --package batchwire-core --all-features
 
-for crate in batchwire batchwire-core batchwire-cuda; do
+for folder in core std-adapter cuda-adapter; do
+    crate=$(sed -n '0,/^name = /s/^name = "\(.*\)"/\1/p' $folder/Cargo.toml)
     snapshot=tests/surface/$crate.txt
     target/surface/debug/batchwire-surface "target/doc/${crate//-/_}.json" >"target/$crate.txt"
+    sed -n '/^\[features]/,/^\[dep/s/^\([a-z_-]*\) = .*/feature \1/p' $folder/Cargo.toml >>"target/$crate.txt"
     [[ -z ${BATCHWIRE_UPDATE:-} ]] || cp "target/$crate.txt" "$snapshot"
     diff "$snapshot" "target/$crate.txt" || {
         echo "error: $crate's public items have changed. One that went (<) is a break." >&2

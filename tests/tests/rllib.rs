@@ -141,7 +141,7 @@ fn only_what_is_packed_is_unpacked_and_only_arrays_are_packed() {
     }
     let array = ArrayView::vector(&[1u32, 2]);
     let packed = rllib::pack_if_needed(Value::Array(Array::copy_of(array).unwrap())).unwrap();
-    assert!(matches!(&packed, Value::Text(text) if rllib::is_packed(text)));
+    assert!(matches!(&packed, Value::Text(text) if rllib::is_compressed(text)));
     assert!(
         matches!(rllib::unpack_if_needed(packed), Ok(Value::Array(back)) if back.view() == array)
     );
@@ -159,7 +159,7 @@ fn the_text_form_is_base64_and_survives_wrapped_lines() {
     let lone = text::encode(&batchwire::pack(&array).unwrap()).unwrap();
     assert_eq!(rllib::unpack(lone).unwrap().view(), array);
     let named = text::encode(&batchwire::pack(&[("x", array)]).unwrap()).unwrap();
-    assert!(rllib::is_packed(&named) && refusal(&named).contains("dicts"));
+    assert!(rllib::is_compressed(&named) && refusal(&named).contains("dicts"));
 }
 
 fn noise(len: usize) -> Vec<u8> {

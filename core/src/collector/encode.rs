@@ -12,7 +12,7 @@ use crate::packet::header::{Header, NARROW_LEN};
 use crate::packet::{Stamp, body_header};
 use crate::wire::Sink;
 
-/// Writes `count` rows and gives the packet's length. `output` has the options's `packet_bytes`,
+/// Writes `count` rows and gives the packet's length. `output` has the options' `packet_bytes`,
 /// which is room for any rows, so this is never `None`.
 pub(super) fn write_packet(
     options: &CollectorOptions<'_>,

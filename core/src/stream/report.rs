@@ -24,8 +24,10 @@ pub struct Notice {
 #[allow(missing_docs, reason = "each variant's doc names its fields")]
 pub enum Incident {
     /// A run of `bytes` that starts with no sound header, for this `cause`.
+    #[non_exhaustive]
     Skipped { bytes: u64, cause: ErrorKind },
     /// A run of `bytes` that starts with a sound header, but is not its packet, for this `cause`.
+    #[non_exhaustive]
     Damaged { bytes: u64, cause: ErrorKind },
     /// The sequence numbers jump over this many packets.
     Missing(u64),

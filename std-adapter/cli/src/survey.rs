@@ -190,7 +190,9 @@ fn check_limits(error: &batchwire::Error, limits: &Limits) -> Result<()> {
 
 fn check_skipped(notice: Notice, limits: &Limits) -> Result<()> {
     let (bytes, cause) = match notice.incident {
-        Incident::Skipped { bytes, cause } | Incident::Damaged { bytes, cause } => (bytes, cause),
+        Incident::Skipped { bytes, cause, .. } | Incident::Damaged { bytes, cause, .. } => {
+            (bytes, cause)
+        }
         Incident::Unreadable(cause) => (0, cause),
         _ => return Ok(()),
     };
@@ -226,7 +228,6 @@ fn walk(
             Ok(None) => return Ok(reader),
             Err(StreamError::Data(error)) if mode == Mode::Strict => {
                 check_limits(&error, limits)?;
-                ensure!(!matches!(error.kind(), ErrorKind::OutOfMemory(_)), error);
                 bail!(Damage(error))
             }
             Err(other) => bail!(other),

@@ -64,10 +64,10 @@ def _packed(leaf: Any, bulk: bool) -> Any:
 
 
 def _unpacked(leaf: Any) -> Any:
-    if _native.is_packed(leaf):
+    if _native.is_compressed(leaf):
         return _native.unpack_any(leaf, None)
     is_column = isinstance(leaf, np.ndarray) and leaf.ndim == 1 and len(leaf) > 0
-    return _stacked(leaf) if is_column and _native.is_packed(leaf[0]) else leaf
+    return _stacked(leaf) if is_column and _native.is_compressed(leaf[0]) else leaf
 
 
 def _stacked(rows: NDArray[Any]) -> NDArray[Any]:

@@ -43,7 +43,7 @@ def unpack(data: str | bytes, *, limits: Limits | None = None) -> Any:
 
 def is_compressed(data: object) -> bool:
     """Whether `data` starts as something that `unpack` reads. Other text does not."""
-    return _native.is_packed(data)
+    return _native.is_compressed(data)
 
 
 def pack_if_needed(data: Any) -> Any:

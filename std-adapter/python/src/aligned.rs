@@ -2,10 +2,10 @@
 
 use batchwire::align::Alignment;
 use batchwire::{ArrayView, DType, concat};
-use numpy::PyArrayDescr;
+use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList, PyTuple};
+use pyo3::types::{PyDict, PyList, PyRange, PyTuple};
 
 use crate::collect::collect;
 use crate::dtype::Elements;
@@ -26,9 +26,15 @@ pub fn aligned_array<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     /// NumPy refuses a shape that is this long.
     const TOO_MANY: usize = 65;
+    let is_shape = size.is_instance_of::<PyTuple>()
+        || size.is_instance_of::<PyList>()
+        || size.is_instance_of::<PyRange>()
+        || size.is_instance_of::<PyUntypedArray>();
     let shape = match size.try_iter() {
-        Ok(dims) => collect(dims.take(TOO_MANY).map(|dim| settings::count("size", &dim?)))?,
-        Err(_) => vec![settings::count("size", size)?],
+        Ok(dims) if is_shape => {
+            collect(dims.take(TOO_MANY).map(|dim| settings::count("size", &dim?)))?
+        }
+        _ => vec![settings::count("size", size)?],
     };
     let align = usize::try_from(align).map_err(|_| PyValueError::new_err("align is negative"))?;
     // NumPy's converter gives neither a dtype nor an exception for None.

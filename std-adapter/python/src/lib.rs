@@ -33,7 +33,7 @@ mod _native {
     #[pymodule_export]
     use crate::replay::ReplayBuffer;
     #[pymodule_export]
-    use crate::rllib::{is_packed, is_packet, pack_payload, pack_text, unpack_any};
+    use crate::rllib::{is_compressed, is_packet, pack_payload, pack_text, unpack_any};
     #[pymodule_export]
     use crate::settings::{Limits, set_num_threads};
     #[pymodule_export]

@@ -86,10 +86,10 @@ pub fn unpack_any<'py>(
 
 /// Whether `data` is str or bytes, and starts as something that `unpack_any` reads.
 #[pyfunction]
-pub fn is_packed(data: &Bound<'_, PyAny>) -> bool {
+pub fn is_compressed(data: &Bound<'_, PyAny>) -> bool {
     match (data.cast::<PyString>(), data.cast::<PyBytes>()) {
-        (Ok(text), _) => text.to_str().is_ok_and(rllib::is_packed),
-        (_, Ok(bytes)) => is_packet(bytes) || rllib::is_packed(bytes.as_bytes()),
+        (Ok(text), _) => text.to_str().is_ok_and(rllib::is_compressed),
+        (_, Ok(bytes)) => is_packet(bytes) || rllib::is_compressed(bytes.as_bytes()),
         _ => false,
     }
 }

@@ -162,6 +162,8 @@ def test_aligned_array_is_an_aligned_empty(size, dtype, align):
     [
         ((4, "f4", 3), ValueError, "alignment 3 is not a power of two"),
         ((4, "f4", 0), ValueError, "alignment 0 is not a power of two"),
+        (({3: 1}, "f4"), TypeError, "size"),
+        ((b"ab", "f4"), TypeError, "size"),
         ((-1, "f4"), ValueError, "size: -1 is negative"),
         ((1.5, "f4"), TypeError, "size: expected an int, not float"),
         ((4, object), TypeError, "the dtype object is not supported"),

@@ -8,7 +8,7 @@
 //!
 //! let array = ArrayView::new(&[1.0f32, 2.0, 3.0, 4.0], &[2, 2])?;
 //! let payload: String = rllib::pack(array)?;
-//! assert!(rllib::is_packed(&payload) && !rllib::is_packed("left"));
+//! assert!(rllib::is_compressed(&payload) && !rllib::is_compressed("left"));
 //! assert_eq!(rllib::unpack(&payload)?.view(), array);
 //! # Ok::<(), rllib::PayloadError>(())
 //! ```
@@ -87,7 +87,7 @@ pub fn unpack_with_limits(
         };
         return Ok(Array::copy_of(array)?);
     }
-    if !is_packed(payload) {
+    if !is_compressed(payload) {
         return Err(ErrorKind::BadMagic("an RLlib payload").into());
     }
     // This grows with the content that really comes, whatever size the pickle states.
@@ -97,7 +97,7 @@ pub fn unpack_with_limits(
 }
 
 /// Whether `text` starts as something that [`unpack`] reads. Other text, such as `left`, does not.
-pub fn is_packed(text: impl AsRef<[u8]>) -> bool {
+pub fn is_compressed(text: impl AsRef<[u8]>) -> bool {
     text::starts_with(text.as_ref(), FRAME_MAGIC) || text::is_packet(text)
 }
 
@@ -109,10 +109,10 @@ pub fn pack_if_needed(value: Value) -> Result<Value, PayloadError> {
     }
 }
 
-/// Unpacks text that [is packed](is_packed), and passes all else through.
+/// Unpacks text that [is packed](is_compressed), and passes all else through.
 pub fn unpack_if_needed(value: Value) -> Result<Value, PayloadError> {
     match value {
-        Value::Text(text) if is_packed(&text) => unpack(text).map(Value::Array),
+        Value::Text(text) if is_compressed(&text) => unpack(text).map(Value::Array),
         other => Ok(other),
     }
 }

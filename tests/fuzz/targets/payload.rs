@@ -54,7 +54,10 @@ fn check(input: &[u8]) -> Option<()> {
         return whole.ok().map(drop);
     }
     let reader = rllib::Reader::new_with_limits(&payload[..], &LIMITS);
-    assert!(!rllib::is_packed(&payload) || whole.is_ok() == reader.is_ok(), "{whole:?} {reader:?}");
+    assert!(
+        !rllib::is_compressed(&payload) || whole.is_ok() == reader.is_ok(),
+        "{whole:?} {reader:?}"
+    );
     let (array, mut reader, mut elements) = (whole.ok()?, reader.unwrap(), Vec::new());
     let array = array.view();
     reader.read_to_end(&mut elements).unwrap();

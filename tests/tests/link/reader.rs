@@ -235,7 +235,7 @@ fn a_packet_too_large_for_a_fixed_buffer_is_skipped_and_named() {
     let outcome =
         read_fixed(&[large.clone(), packets(&OPTIONS, 2, 0, 2).concat()].concat(), 1, 0, 50);
     assert_eq!(outcome.sequences(), [0, 1]);
-    let Incident::Damaged { bytes, cause: ErrorKind::OutputTooSmall { needed, .. } } =
+    let Incident::Damaged { bytes, cause: ErrorKind::OutputTooSmall { needed, .. }, .. } =
         incidents(&outcome)[0]
     else {
         panic!("{:?}", outcome.notices);

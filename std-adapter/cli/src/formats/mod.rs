@@ -39,7 +39,7 @@ impl Content {
             [_, _, _, _, 0, 0, 0, 0, b'{', b'"' | b'}' | b' ' | b'\n', ..] => Self::Safetensors,
             _ => match payload::without_bom(start) {
                 start if text::is_packet(&start) => Self::TextStream,
-                start if rllib::is_packed(&start) => Self::Payload,
+                start if rllib::is_compressed(&start) => Self::Payload,
                 _ => Self::Other,
             },
         }

@@ -32,6 +32,7 @@ macro_rules! numbers {
                 (py.get_type::<Self>().getattr("_of")?, (numbers,)).into_pyobject(py)
             }
 
+            /// Stored pickles call this, so its name is kept for good.
             #[classmethod]
             fn _of(_kind: &Bound<'_, PyType>, numbers: &Bound<'_, PyDict>) -> PyResult<Self> {
                 let mut all = $module::$name::default();
