@@ -12,6 +12,7 @@ import unittest
 from pathlib import Path
 
 import numpy as np
+from hints import follow_hints
 from reader import DTYPES, EPOCHS, MAGIC, NUMPY, UNITS, Refused, read_stream
 
 PROGRAM = sys.argv.pop(1)
@@ -157,6 +158,10 @@ class Reading(unittest.TestCase):
         )
         self.assert_same(masses, np.arange(10, 40, dtype="f4"))
         self.assert_same(joined(stream, "id"), np.arange(10, 40, dtype="u8"))
+
+    def test_the_hints_of_a_full_replay_buffer_give_its_planes_as_its_document_says(self):
+        kinds = follow_hints(stored("replay-full.bwire"), plane_bytes=40 * 40)
+        self.assertEqual(kinds, {"inherited", "raw", "block", "patch", "link"})
 
     def test_the_programs_conventions_are_as_described(self):
         marks = [packet.metadata for packet in stored("program-repeated.bwire").packets]

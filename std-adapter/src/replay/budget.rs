@@ -3,8 +3,8 @@
 use batchwire_core::adapter::plane::hint::Hint;
 
 use super::layout::Layout;
+use super::pages::PAGE_BYTES;
 use super::planes::FARTHEST;
-use super::priorities::SMALLEST_PAGE;
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -18,44 +18,57 @@ pub(super) struct Budget {
     pub(super) reach: u64,
     /// The slots of the table of recent planes: a power of two.
     pub(super) slots: usize,
-    /// The rows in each packet of a saved buffer.
-    pub(super) packet_rows: usize,
-    /// The most that the buffer takes while it is loaded. The rest is for the packet in hand.
-    /// No release may lower it by more than it is over `when_adding`, or old saves would not fit.
+    /// The most that a packet of a saved buffer holds: rows, masses, hints and LZ4 blocks.
+    pub(super) packet_bytes: usize,
+    /// The most that a save may take, by its hints, in the budget that it had or a larger one. The
+    /// rest is for the packet in hand.
     pub(super) when_loading: usize,
-    /// The most that it takes while rows are added. Loading is left a little more, for a release
-    /// that keeps rows in another way than the one that saved them.
+    /// The most that rows take when they are added, or loaded in any other way. So a save needs no
+    /// more than this, and the margin up to `when_loading` is all that a later release may spend,
+    /// on a larger store or a lower `when_loading`, if old saves are still to fit.
     pub(super) when_adding: usize,
 }
 
 impl Budget {
     pub(super) fn new(max_bytes: usize, layout: &Layout) -> Self {
-        let power_of_two = |share: usize, least, most| 1 << share.clamp(least, most).ilog2();
-        // The system allocator rounds larger blocks up to whole pages of its own.
-        let page_bytes: usize = power_of_two(max_bytes / 512, SMALLEST_PAGE, 64 * KIB);
+        let page_bytes = power_of_two(max_bytes / 512, *PAGE_BYTES.start(), *PAGE_BYTES.end());
+        Self::with_pages(max_bytes, layout, page_bytes)
+    }
 
+    pub(super) fn with_pages(max_bytes: usize, layout: &Layout, page_bytes: usize) -> Self {
         let rows = |count: usize| layout.plane_bytes.saturating_mul(count);
         let reach = (max_bytes / 32).max(rows(32).min(max_bytes / 8));
         let reach = reach.min(rows(64).clamp(16 * MIB, FARTHEST / 2));
 
-        let saved_row = layout.plain_bytes + layout.plane_bytes + metadata_bytes(layout);
-        let packet_rows = ((max_bytes / 256).min(2 * MIB) / saved_row).max(1);
+        let saved_row = saved_row_bytes(layout);
+        let whole_rows = (max_bytes / 256).min(2 * MIB) / saved_row * saved_row;
+        // A row's blocks are shorter than its planes.
+        let packet_bytes = whole_rows.max(saved_row + layout.plane_bytes);
         // A packet decoded, and a reader's buffer both before and after it grows.
-        let transfer = (packet_rows * saved_row).saturating_mul(4).saturating_add(96 * KIB);
+        let transfer = packet_bytes.saturating_mul(4).saturating_add(96 * KIB);
         let when_loading = max_bytes - transfer.min(max_bytes / 8);
         Self {
             page_bytes,
             spare_pages: (max_bytes / page_bytes / 6).clamp(2, 1024),
             reach: reach as u64,
             slots: power_of_two(max_bytes / (8 * KIB), 64, 16 * KIB),
-            packet_rows,
+            packet_bytes,
             when_loading,
             when_adding: when_loading.saturating_sub(max_bytes / 64 + 2 * page_bytes),
         }
     }
 }
 
-/// The most that a saved row has besides its fields: its mass, and its hints.
+fn power_of_two(share: usize, least: usize, most: usize) -> usize {
+    1 << share.clamp(least, most).ilog2()
+}
+
+/// The most that a saved row has besides its LZ4 blocks.
+pub(super) fn saved_row_bytes(layout: &Layout) -> usize {
+    layout.plain_bytes + layout.plane_bytes + metadata_bytes(layout)
+}
+
+/// The most that a saved row has besides its fields and LZ4 blocks: its mass, and its hints.
 pub(super) fn metadata_bytes(layout: &Layout) -> usize {
     size_of::<f32>() + layout.planes * Hint::LONGEST
 }

@@ -72,18 +72,18 @@ impl ReplayBuffer {
                 if columns.rows == 0 {
                     return Ok(state.first_id..state.first_id);
                 }
-                (vacant.insert(self.start(schema, state.first_id)?), columns)
+                let store = Store::new(schema.get(), self.max_bytes, state.first_id)?;
+                self.fix(schema);
+                (vacant.insert(Box::new(store)), columns)
             }
         };
         let room = self.room(store.budget.when_adding);
         Ok(store.extend(&columns, |_| state.top_mass, room, &mut None)?)
     }
 
-    /// Fixes the schema, and gives a store for its rows.
-    pub(super) fn start(&self, schema: OwnedSchema, first_id: u64) -> Result<Box<Store>> {
-        let store = Store::new(schema.get(), self.max_bytes, first_id)?;
+    /// Fixes the schema, once there is a store for its rows.
+    pub(super) fn fix(&self, schema: OwnedSchema) {
         self.schema.get_or_init(|| schema);
-        Ok(Box::new(store))
     }
 
     pub(super) fn room(&self, bytes: usize) -> Room {

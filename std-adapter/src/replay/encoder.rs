@@ -108,10 +108,9 @@ impl Encoder {
             };
             for bytes in bytes.chunks_exact(layout.classes[class].len) {
                 let (number, class) = (class, &layout.classes[class]);
-                let hint = hints.as_mut().and_then(Hint::take);
-                let repeated = hint.and_then(|hint| {
-                    self.coder.repeat(hint, bytes, number, class, planes, farthest)
-                });
+                let repeated = hints
+                    .as_mut()
+                    .and_then(|hints| self.coder.repeat(hints, bytes, number, planes, farthest));
                 let plane = repeated.unwrap_or_else(|| {
                     *hints = None;
                     self.coder.place(bytes, number, class, planes, horizon)
@@ -158,27 +157,27 @@ impl PlaneCoder {
         plane
     }
 
-    /// Does with `bytes` as `hint` says. If that would not give them back, or would take other room
-    /// than it says, it does nothing.
+    /// Takes a hint off `hints`, and does with `bytes` as it says. If that would not give them back,
+    /// or would take other room than it says, the log stays as it is.
     fn repeat(
         &mut self,
-        hint: Hint,
+        hints: &mut &[u8],
         bytes: &[u8],
         number: usize,
-        class: &Class,
         planes: &mut Planes,
         horizon: u64,
     ) -> Option<Plane> {
-        let plane = match hint {
+        let plane = match Hint::take(hints)? {
             Hint::Link { back, coding } => {
                 let plane = planes.find(back, coding, bytes.len(), horizon)?;
                 return self.is_equal(plane, bytes, planes).then_some(plane);
             }
             Hint::Raw => planes.push_raw(bytes),
             Hint::Lz4 { len } => {
-                let found = class.codec.compress(bytes, &mut self.block)?;
-                (found == len && len <= longest_block(bytes))
-                    .then(|| planes.push_coded(&self.block[..len], None))?
+                let block = hints.split_off(..len).filter(|_| len <= longest_block(bytes))?;
+                let decoded = &mut self.plane[..bytes.len()];
+                (Codec::decompress(block, decoded).is_ok() && decoded == bytes)
+                    .then(|| planes.push_coded(block, None))?
             }
             Hint::Patch { len, back } => {
                 let key = planes.find(back, Coding::Raw, bytes.len(), horizon)?.at();
@@ -241,6 +240,7 @@ impl PlaneCoder {
     }
 }
 
+// Hints are held to these two bounds, so neither may fall.
 fn longest_patch(plane: &[u8]) -> usize {
     plane.len() / 2
 }

@@ -10,11 +10,13 @@ use serde::{Deserialize, Serialize};
 use super::budget::metadata_bytes;
 use super::columns::{Columns, Given, schema_of};
 use super::error::{ReplayError, Result};
-use super::hints::Outline;
+use super::hints::{Loading, Outline};
 use super::output::sealed::Fields;
 use super::pages::vec_for;
+use super::store::Store;
 use super::{LoadOptions, ReplayBuffer, ReplayOptions};
 use crate::packet::{Packet, PacketKind};
+use crate::schema::Schema;
 use crate::stream::{Reader, Writer};
 use crate::{Batch, BatchView};
 
@@ -70,20 +72,21 @@ impl ReplayBuffer {
         };
         let settings = serde_json::to_vec(&settings).map_err(std::io::Error::from)?;
         if let Some((store, schema)) = state.store.as_ref().zip(self.schema()) {
-            let (mut batch, step) = (Batch::new(), store.budget.packet_rows);
+            let mut batch = Batch::new();
             batch.fields(schema, 0)?;
             writer.write_with_metadata(&batch, &settings)?;
             let Range { start, end } = inherited.unwrap_or_default();
             for piece in store.planes.log.pieces(start, (end - start) as usize) {
                 writer.write_with_metadata(&batch, piece)?;
             }
-            let mut metadata = vec_for(step * metadata_bytes(&store.layout))?;
-            for start in held.clone().step_by(step) {
-                let ids = start..held.end.min(start + step as u64);
-                metadata.clear();
+            let mut start = held.start;
+            while start < held.end {
+                let (ids, blocks) = store.packet(start);
+                let rows = (ids.end - ids.start) as usize;
+                start = ids.end;
+                let mut metadata = vec_for(rows * metadata_bytes(&store.layout) + blocks)?;
                 metadata.extend(ids.clone().flat_map(|id| store.priorities.mass(id).to_le_bytes()));
                 ids.clone().for_each(|id| store.write_hints(id, &mut metadata));
-                let rows = (ids.end - ids.start) as usize;
                 store.gather(ids, &mut batch.fields(schema, rows)?)?;
                 writer.write_with_metadata(&batch, &metadata)?;
             }
@@ -96,7 +99,7 @@ impl ReplayBuffer {
 
     /// Loads a saved buffer, which then draws the rows that the saved one would have.
     ///
-    /// A buffer's own save fits the budget that it had. If the rows do not all fit, as in a smaller
+    /// A buffer's own save fits the budget that it had, or any larger. If the rows do not all fit, as in a smaller
     /// one, that is an error, unless `options` let the oldest be evicted.
     pub fn load(path: impl AsRef<Path>, options: LoadOptions) -> Result<Self> {
         let mut reader = Reader::open(path)?;
@@ -104,16 +107,12 @@ impl ReplayBuffer {
         let (settings, boot) = (Settings::read(&first)?, first.stamp().boot);
         let (buffer, schema) = (settings.empty_buffer(&options)?, first.schema().hash());
 
-        let (mut batch, mut rows, mut store) = (Batch::new(), 0, None);
-        // The room for planes that come before the rows, for as long as the hints hold.
-        let mut log_bytes = None;
-        if settings.rows > 0 {
+        let (mut batch, mut rows, mut loading) = (Batch::new(), 0, None);
+        if settings.rows > 0 || first.schema().field_count() > 0 {
             batch.unpack(&first)?;
             let schema = schema_of(batch.view(), Given::Rows)?;
-            let store = store.insert(buffer.start(schema, settings.first_id)?);
-            if let Some(outline) = settings.hints {
-                log_bytes = store.expect(settings.rows, outline)?;
-            }
+            loading = Some(settings.store(schema.get(), buffer.max_bytes)?);
+            buffer.fix(schema);
         }
         while let Some(packet) = reader.next_packet()? {
             if (packet.stamp().kind, packet.stamp().boot) != (PacketKind::File, boot) {
@@ -124,20 +123,24 @@ impl ReplayBuffer {
             }
             let (masses, hints) = settings.split_metadata(&packet)?;
             rows += packet.rows() as u64;
-            let Some((store, schema)) = store.as_mut().zip(buffer.schema()) else { continue };
+            let Some((loading, schema)) = loading.as_mut().zip(buffer.schema()) else { continue };
+            let Loading { store, room, log_bytes } = loading;
             batch.unpack(&packet)?;
             let columns = Columns::check(schema, batch.view(), Given::Rows)?;
             if rows == 0 {
-                log_bytes = log_bytes.and_then(|room| room.checked_sub(hints.len() as u64));
+                *log_bytes = log_bytes.and_then(|room| room.checked_sub(hints.len() as u64));
                 log_bytes.map(|_| store.inherit(hints)).transpose()?;
             } else {
                 let mass = |row: usize| f32::from_le_bytes(masses[row]);
                 let mut hints = log_bytes.and(Some(hints));
-                store.extend(&columns, mass, buffer.room(store.budget.when_loading), &mut hints)?;
-                log_bytes = hints.and(log_bytes);
+                store.extend(&columns, mass, buffer.room(*room), &mut hints)?;
+                *log_bytes = hints.and(*log_bytes);
+                if store.held.start > settings.first_id {
+                    *room = store.budget.when_adding;
+                }
             }
         }
-        buffer.write().store = store;
+        buffer.write().store = loading.map(|loading| Box::new(loading.store));
         if rows != settings.rows {
             return Err(bad(format!("it has {rows} rows, and says that it has {}", settings.rows)));
         }
@@ -189,9 +192,17 @@ impl Settings {
         }
     }
 
+    fn store(&self, schema: Schema<'_>, max_bytes: usize) -> Result<Loading> {
+        let ids = self.first_id..self.first_id + self.rows;
+        if let Some(outline) = self.hints.filter(|_| self.rows > 0)
+            && let Some(loading) = outline.store(schema, ids, max_bytes, size(self.max_bytes))?
+        {
+            return Ok(loading);
+        }
+        Store::new(schema, max_bytes, self.first_id).map(Loading::without_hints)
+    }
+
     fn empty_buffer(&self, options: &LoadOptions) -> Result<ReplayBuffer> {
-        // A bound that this machine cannot count to is no bound.
-        let size = |bound: u64| usize::try_from(bound).unwrap_or(usize::MAX);
         let (max_rows, seed) = (self.max_rows.map(size), Some(self.random_state));
         let max_bytes = options.max_bytes.unwrap_or(size(self.max_bytes));
         let buffer =
@@ -201,6 +212,11 @@ impl Settings {
         drop(state);
         Ok(buffer)
     }
+}
+
+/// A bound that this machine cannot count to is no bound.
+fn size(bound: u64) -> usize {
+    usize::try_from(bound).unwrap_or(usize::MAX)
 }
 
 fn bad(reason: impl Into<String>) -> ReplayError {

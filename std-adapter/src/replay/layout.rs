@@ -1,6 +1,10 @@
 //! How each field of a row is cut into planes, judged from its shape alone.
 //!
 //! A wrong guess costs memory and never a bit of data.
+//!
+//! The cut is frozen, with its three constants and the order of the planes: a saved buffer has a hint
+//! for each plane, and `docs/replay.md` specifies them. Another cut needs a new version of the hints,
+//! and this one must stay for old files. Classes and their codecs are free to change.
 
 use std::iter::repeat_n;
 

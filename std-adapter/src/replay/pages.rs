@@ -2,13 +2,20 @@
 //!
 //! All that grows with the rows is in such pages, and a page that one log gives up is the next that
 //! any log takes. So the heap does not fragment, whichever threads add rows.
+//!
+//! A saved buffer records the size of its pages, so a budget may come to choose another. What is
+//! frozen is that every size in [`PAGE_BYTES`] works, and that a log has no gaps between its pages.
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use batchwire_core::adapter::plane;
 
 use crate::{ErrorKind, Result, heap};
+
+/// A page's size is a power of two in this range. The system allocator rounds larger blocks up to
+/// whole pages of its own.
+pub(super) const PAGE_BYTES: RangeInclusive<usize> = 512..=64 << 10;
 
 /// What an allocation of `len` bytes takes from the system, with the allocator's own header.
 pub(super) const fn footprint(len: usize) -> usize {

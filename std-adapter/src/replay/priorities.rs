@@ -5,14 +5,13 @@
 
 use std::ops::Range;
 
-use super::pages::Log;
+use super::pages::{Log, PAGE_BYTES};
 
 /// A node has 2 to this power of children, which are on one page.
 const FAN_BITS: usize = 5;
 /// The rows, and the levels above them. The last has a node for every million rows.
 pub(super) const LEVELS: usize = 5;
-/// The smallest page that holds all of a node's children.
-pub(super) const SMALLEST_PAGE: usize = NODE << FAN_BITS;
+const _: () = assert!(NODE << FAN_BITS <= *PAGE_BYTES.start());
 
 const MASS: usize = size_of::<f32>();
 const NODE: usize = size_of::<Node>();

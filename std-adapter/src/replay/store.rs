@@ -7,7 +7,6 @@ use super::budget::Budget;
 use super::columns::{Columns, row_bytes};
 use super::encoder::{Encoder, Hints};
 use super::error::{ReplayError, Result};
-use super::hints::Outline;
 use super::layout::{Form, Layout};
 use super::pages::{Growth, Log, Pool, footprint};
 use super::planes::{Entry, FARTHEST, LINK, Planes};
@@ -17,6 +16,8 @@ use crate::schema::Schema;
 
 /// The records, the planes, and each level of the priorities.
 const LOGS: usize = 2 + LEVELS;
+/// Links could not span the planes of a larger row.
+const MOST_PLANE_BYTES: usize = FARTHEST / 4;
 
 pub(super) struct Store {
     pub(super) layout: Layout,
@@ -57,7 +58,7 @@ impl Store {
             let fixed_bytes = Self::fixed_bytes(schema, layout, &budget);
             let needed = fixed_bytes.saturating_add(Self::one_row(layout, &budget));
             // Planes need scratch, which must not crowd out the rows that they are to make room for.
-            let pays = fixed_bytes <= max_bytes / 2 && layout.plane_bytes < FARTHEST / 4;
+            let pays = fixed_bytes <= max_bytes / 2 && layout.plane_bytes < MOST_PLANE_BYTES;
             (needed <= budget.when_adding && (pays || !with_planes))
                 .then_some((budget, fixed_bytes))
         };
@@ -79,6 +80,32 @@ impl Store {
                 max_bytes,
             });
         };
+        Ok(Self::planned(layout, budget, fixed_bytes, first_id)?)
+    }
+
+    /// The same with the layout and the pages that a saved one had, if they can hold a row.
+    pub(super) fn shaped(
+        schema: Schema<'_>,
+        max_bytes: usize,
+        first_id: u64,
+        (with_planes, page_bytes): (bool, usize),
+    ) -> crate::Result<Option<Self>> {
+        let layout = Layout::new(schema, with_planes)?;
+        let mut budget = Budget::with_pages(max_bytes, &layout, page_bytes);
+        let fixed_bytes = Self::fixed_bytes(schema, &layout, &budget);
+        let needed = fixed_bytes.saturating_add(Self::one_row(&layout, &budget));
+        budget.when_adding = budget.when_adding.max(needed);
+        (needed <= budget.when_loading && layout.plane_bytes < MOST_PLANE_BYTES)
+            .then(|| Self::planned(layout, budget, fixed_bytes, first_id))
+            .transpose()
+    }
+
+    fn planned(
+        layout: Layout,
+        budget: Budget,
+        fixed_bytes: usize,
+        first_id: u64,
+    ) -> crate::Result<Self> {
         Ok(Self {
             held: first_id..first_id,
             records: Log::new(budget.page_bytes),
@@ -152,30 +179,35 @@ impl Store {
         }
     }
 
-    /// Readies a new store for `rows` saved rows, of which there are some, and for their hints.
-    /// Gives the bytes that their planes may take, or `None` if the budget has no room for that.
+    /// Readies a new store for `rows` saved rows, of which there are some. Their planes take the
+    /// bytes `hinted` of the log, or else the most that they could. Gives the memory that it will
+    /// then have taken, or `None` if that is over `most` or refused. It is of no use after that.
     ///
     /// Each list of pages gets its whole length now. If it grew, it might outgrow the saved one's.
-    pub(super) fn expect(&mut self, rows: u64, outline: Outline) -> crate::Result<Option<u64>> {
-        let Outline { offset, log_bytes, .. } = outline;
-        let (offset, most) = (offset % self.budget.page_bytes as u64, self.budget.when_loading);
-        let records = rows.saturating_mul(record_bytes(&self.layout) as u64);
-        if records.max(log_bytes) > most as u64 || (self.layout.planes == 0) != (log_bytes == 0) {
-            return Ok(None);
+    pub(super) fn expect(
+        &mut self,
+        rows: u64,
+        hinted: Option<Range<u64>>,
+        most: usize,
+    ) -> Option<usize> {
+        let bytes = |each: usize| rows.saturating_mul(each as u64);
+        let planes = hinted.unwrap_or(0..bytes(most_appended(&self.layout)));
+        if bytes(record_bytes(&self.layout)).max(planes.end) > most as u64 {
+            return None;
         }
         let (first, last) = (self.places(self.origin), self.places(self.origin + rows - 1));
         let places: [_; LOGS] = std::array::from_fn(|log| match log {
-            1 => offset..offset.saturating_add(log_bytes),
+            1 => planes.clone(),
             _ => first[log].start..last[log].end,
         });
-        if self.bytes_with(self.growth(&places)) > most {
-            return Ok(None);
-        }
+        let needed = Some(self.bytes_with(self.growth(&places))).filter(|&bytes| bytes <= most)?;
         for (log, place) in self.logs_mut().0.zip(&places) {
-            log.reserve(place)?;
+            // False hints can ask for any length, and the rows may well fit without them.
+            log.reserve(place).ok()?;
         }
-        (self.planes.end, self.oldest_at, self.horizon) = (offset, offset, offset);
-        Ok(Some(log_bytes))
+        (self.planes.end, self.oldest_at, self.horizon) =
+            (planes.start, planes.start, planes.start);
+        Some(needed)
     }
 
     /// Appends planes that rows which have left wrote. It has no rows yet, and expects these bytes.
@@ -243,7 +275,7 @@ impl Store {
                 let (logs, pool) = self.logs_mut();
                 logs.for_each(|log| log.clear(pool));
             } else {
-                unreachable!("`new` has checked that a lone row fits");
+                unreachable!("a store is made only if a lone row fits");
             }
         }
         let (logs, pool) = self.logs_mut();

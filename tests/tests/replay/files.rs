@@ -47,7 +47,7 @@ fn a_saved_buffer_is_an_ordinary_stream_of_its_rows_with_the_rest_as_metadata() 
     let first = reader.next_packet().unwrap().unwrap();
     let mut expected = settings();
     expected["max_bytes"] = json!(64 * MIB);
-    expected["hints"] = json!({"version": 1, "offset": 0, "log_bytes": 0});
+    expected["hints"] = json!({"version": 1, "page_bytes": 65_536, "offset": 0, "log_bytes": 0});
     assert_eq!(serde_json::from_slice::<Value>(first.metadata().unwrap()).unwrap(), expected);
     assert_eq!((first.rows(), Some(first.schema())), (0, buffer.schema()));
     let rows = reader.next_packet().unwrap().unwrap();
@@ -76,6 +76,52 @@ fn a_buffer_with_no_rows_is_saved_with_no_schema() {
     buffer(MIB).save(&path).unwrap();
     let loaded = load(&path).unwrap();
     assert_eq!((loaded.ids(), loaded.schema(), loaded.max_bytes()), (0..0, None, MIB));
+}
+
+#[test]
+fn a_file_with_a_schema_and_no_rows_keeps_the_schema() {
+    let ((_folder, path), mut settings, table) = (place(), settings(), noise(5, DType::U8, &[100]));
+    settings["rows"] = json!(0);
+    let mut writer = Writer::create(&path).unwrap();
+    writer.write_with_metadata(&table.rows(0..0), settings.to_string().as_bytes()).unwrap();
+    writer.commit().unwrap();
+    load(&path).unwrap().save(&path).unwrap();
+    let (loaded, mut batch) = (load(&path).unwrap(), Batch::new());
+    assert_eq!((loaded.ids(), loaded.schema().unwrap().field_count()), (2..2, 1));
+    assert!(matches!(loaded.sample(1, &mut batch), Err(ReplayError::TooFewRows { .. })));
+    loaded.update_priorities(&[1], &[1.0]).unwrap();
+    assert!(loaded.add(&ArrayView::number(&5u64)).is_err());
+    assert_eq!(loaded.extend(&table.rows(2..5)).unwrap(), 2..5);
+    table.assert_held_by(&loaded);
+}
+
+#[test]
+fn a_larger_budget_loses_no_rows_and_nor_does_the_save_that_follows() {
+    let ((_folder, path), (_other, again)) = (place(), place());
+    // Just over each budget, fields come to be cut into planes, or pages to be twice the size.
+    for (shape, max_bytes) in [
+        (&[200_000][..], 1_250_000),
+        (&[84, 84], 49_000),
+        (&[84, 84, 4], 100_000),
+        (&[1000], MIB / 2 - 1),
+        (&[8], MIB / 2 - 1),
+    ] {
+        let rows = max_bytes / shape.iter().product::<usize>() + 3;
+        let (table, full) = (noise(rows, DType::U8, shape), buffer(max_bytes));
+        full.extend(&table.rows(0..rows)).unwrap();
+        full.save(&path).unwrap();
+        for percent in [0, 1, 3, 10, 25, 50, 300] {
+            let larger = max_bytes + 1 + max_bytes * percent / 100;
+            let loaded = ReplayBuffer::load(&path, LoadOptions::new().with_max_bytes(larger));
+            let loaded = loaded.unwrap();
+            loaded.save(&again).unwrap();
+            let twice = load(&again).unwrap();
+            assert_eq!((loaded.ids(), twice.ids()), (full.ids(), full.ids()));
+            assert!(twice.nbytes() <= loaded.nbytes() && loaded.nbytes() <= larger, "{twice:?}");
+            table.assert_held_by(&twice);
+            twice.extend(&table.rows(0..3)).unwrap();
+        }
+    }
 }
 
 #[test]

@@ -6,11 +6,12 @@ use std::path::Path;
 use batchwire::replay::{LoadOptions, ReplayBuffer, ReplayError};
 use batchwire::stream::{Reader, Writer};
 use batchwire::{Batch, DType};
+use batchwire_core::adapter::plane::patch;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use serde_json::{Value, json};
 
 use crate::files::{load, place};
-use crate::rows::{Column, MIB, Table, buffer, random_bytes, unalike};
+use crate::rows::{Column, MIB, Table, buffer, noise, random_bytes, squeezable, unalike};
 
 /// A saved buffer, taken apart.
 #[derive(Clone)]
@@ -91,6 +92,90 @@ fn with_no_hints_or_those_of_a_later_release_the_rows_are_coded_anew() {
 }
 
 #[test]
+fn a_buffer_that_loading_has_filled_leaves_a_margin_for_later_releases() {
+    let ((_folder, path), table, large) = (place(), noise(5000, DType::U8, &[100]), buffer(MIB));
+    large.extend(&table.rows(0..5000)).unwrap();
+    large.save(&path).unwrap();
+    let options = LoadOptions::new().with_max_bytes(400_000).with_evict(true);
+    let brimful = ReplayBuffer::load(&path, options).unwrap();
+    assert!(brimful.ids().start > 0);
+    brimful.save(&path).unwrap();
+    // This is as if the rows had come to need a hundredth more.
+    let mut saved = Saved::read(&path);
+    saved.settings["max_bytes"] = json!(396_000);
+    saved.write(&path, &table);
+    assert_eq!(load(&path).unwrap().ids(), brimful.ids());
+}
+
+#[test]
+fn any_compressors_block_is_kept_as_it_is_if_it_decodes_to_its_plane() {
+    let bytes = [[1; 200], [2; 200]].concat();
+    let ((_folder, path), table) =
+        (place(), Table(vec![Column::new("x", DType::U8, &[200], bytes)]));
+    let two = buffer(MIB);
+    two.extend(&table.rows(0..2)).unwrap();
+    two.save(&path).unwrap();
+    let mut saved = Saved::read(&path);
+    // Three literals where one would do, a match of 192 bytes, and five literals.
+    let hint = |x: u8| [1, 13, 0x3f, x, x, x, 1, 0, 173, 0x50, x, x, x, x, x];
+    for (second, is_kept) in [(2, true), (3, false)] {
+        saved.packets[0].2 = [hint(1), hint(second)].concat();
+        saved.write(&path, &table);
+        let loaded = load(&path).unwrap();
+        table.assert_held_by(&loaded);
+        loaded.save(&path).unwrap();
+        let hints = &Saved::read(&path).packets[0].2;
+        assert_eq!((&hints[..15], *hints == saved.packets[0].2), (&hint(1)[..], is_kept));
+    }
+}
+
+#[test]
+fn rows_that_are_all_lz4_blocks_are_saved_no_more_than_twice() {
+    let ((_folder, path), table, all) = (place(), squeezable(100, 10_000), buffer(16 * MIB));
+    all.extend(&table.rows(0..100)).unwrap();
+    all.save(&path).unwrap();
+    let blocks: usize = Saved::read(&path).packets.iter().map(|packet| packet.2.len()).sum();
+    assert!((650_000..800_000).contains(&blocks), "{blocks}");
+    assert!(fs::metadata(&path).unwrap().len() < 2 * 800_000);
+}
+
+#[test]
+fn a_patch_has_exactly_the_runs_that_the_manual_gives_it() {
+    let (key, mut plane, mut output) = (vec![0; 9000], vec![0; 9000], [0; 100]);
+    for at in [1, 4, 8].into_iter().chain(60..80).chain([4175, 8272]) {
+        plane[at] = 7;
+    }
+    let run = |skip: u16, bytes: &[u8]| {
+        [&(16 * skip + bytes.len() as u16 - 1).to_le_bytes(), bytes].concat()
+    };
+    let expected = [
+        run(1, &[7, 0, 0, 7]),
+        run(3, &[7]),
+        run(51, &[7; 16]),
+        run(0, &[7; 4]),
+        run(4095, &[7]),
+        run(4095, &[0]),
+        run(0, &[7]),
+    ];
+    let len = patch::encode(&key, &plane, &mut output).unwrap();
+    assert_eq!(output[..len], expected.concat());
+}
+
+#[test]
+fn hints_that_ask_for_more_memory_than_there_is_are_ignored() {
+    let ((_folder, path), table) = (place(), noise(3, DType::U8, &[100]));
+    let boundless = buffer(usize::MAX / 2 + 1);
+    boundless.extend(&table.rows(0..3)).unwrap();
+    boundless.save(&path).unwrap();
+    let mut saved = Saved::read(&path);
+    saved.settings["hints"]["log_bytes"] = json!(1u64 << 62);
+    saved.write(&path, &table);
+    let loaded = load(&path).unwrap();
+    assert_eq!((loaded.ids(), loaded.nbytes()), (0..3, boundless.nbytes()));
+    table.assert_held_by(&loaded);
+}
+
+#[test]
 fn false_hints_change_no_row_and_break_no_budget() {
     let ((_folder, path), table, full) = (place(), unalike(230, 2, false), buffer(100_000));
     full.extend(&table.rows(0..200)).unwrap();
@@ -103,9 +188,10 @@ fn false_hints_change_no_row_and_break_no_budget() {
         let among = if rng.random() { 30 } else { saved.packets.len() };
         let hints = &mut saved.packets[rng.random_range(0..among)].2;
         let (at, number) = (rng.random_range(0..hints.len()), rng.random::<u64>() >> (round % 64));
-        match round % 7 {
+        match round % 8 {
             0 => saved.settings["hints"]["offset"] = json!(number),
             1 => saved.settings["hints"]["log_bytes"] = json!(number),
+            5 => saved.settings["hints"]["page_bytes"] = json!(1 << (number % 20)),
             2 => hints.truncate(at),
             3 => hints[at..].fill_with(|| rng.random()),
             4 => hints[at..].fill_with(|| rng.random_range(0..3)),

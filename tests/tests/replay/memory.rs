@@ -4,7 +4,7 @@ use allocation_counter::measure;
 use batchwire::replay::{LoadOptions, ReplayBuffer, ReplayOptions};
 use batchwire::{Batch, DType};
 
-use crate::rows::{Column, MIB, Table, buffer, noise, random_bytes, transitions};
+use crate::rows::{Column, MIB, Table, buffer, noise, random_bytes, squeezable, transitions};
 
 /// Rows of `len` bytes that are noise and zeros by turns, so that the room they need swings.
 fn swinging(rows: usize, len: usize) -> Table {
@@ -49,6 +49,7 @@ fn saving_and_loading_a_full_buffer_stay_within_the_budget_and_keep_every_row() 
         (transitions(2500, 4, false, 1), 2500, 5),
         (noise(1000, DType::U8, &[4, 40, 40]), 1000, 1),
         (noise(250_000, DType::F32, &[]), 250_000, 1),
+        (squeezable(2500, 1000), 2500, 1),
     ] {
         let saved = overfilled(&table, rows, times, max_bytes);
         let saving = measure(|| saved.save(&path).unwrap());
@@ -66,20 +67,24 @@ fn saving_and_loading_pass_a_small_budget_by_no_more_than_the_manual_says() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("small.bwire");
     for (max_bytes, len, excess) in [
-        (30_000, 100, (100 << 10) + 4 * 100),
-        (MIB / 2, 1000, (100 << 10) + 4 * 1000),
-        (MIB, 300_000, (100 << 10) + 4 * 300_000),
+        (30_000, 100, (100 << 10) + 8 * 100),
+        (MIB / 2, 1000, (100 << 10) + 8 * 1000),
+        (MIB, 300_000, (100 << 10) + 8 * 300_000),
+        (2 * MIB, 300_000, (100 << 10) + 8 * 300_000),
         // The least budgets that are kept to.
-        (MIB + 32 * 100, 100, 0),
-        (MIB + 32 * 20_000, 20_000, 0),
-        (MIB + 32 * 200_000, 200_000, 0),
+        (MIB + 64 * 100, 100, 0),
+        (MIB + 64 * 20_000, 20_000, 0),
+        (MIB + 64 * 200_000, 200_000, 0),
     ] {
-        let rows = max_bytes / len + 2;
-        let saved = overfilled(&noise(rows, DType::U8, &[len]), rows, 1, max_bytes);
-        let saving = measure(|| saved.save(&path).unwrap()).bytes_max as usize + saved.nbytes();
-        let loading = measure(|| drop(ReplayBuffer::load(&path, LoadOptions::new()).unwrap()));
-        let peak = saving.max(loading.bytes_max as usize);
-        assert!(peak <= max_bytes + excess, "{saving} and {loading:?} for {saved:?}");
+        let rows = max_bytes / len * 3 / 2 + 2;
+        // LZ4 blocks are saved beside their rows.
+        for table in [noise(rows, DType::U8, &[len]), squeezable(rows, len)] {
+            let saved = overfilled(&table, rows, 1, max_bytes);
+            let saving = measure(|| saved.save(&path).unwrap()).bytes_max as usize + saved.nbytes();
+            let loading = measure(|| drop(ReplayBuffer::load(&path, LoadOptions::new()).unwrap()));
+            let peak = saving.max(loading.bytes_max as usize);
+            assert!(peak <= max_bytes + excess, "{saving} and {loading:?} for {saved:?}");
+        }
     }
 }
 

@@ -103,6 +103,13 @@ pub fn noise(rows: usize, dtype: DType, row_shape: &[usize]) -> Table {
     Table(vec![column])
 }
 
+/// Rows of `len` bytes that are nothing like each other, and that LZ4 shrinks by about a quarter.
+pub fn squeezable(rows: usize, len: usize) -> Table {
+    let mut table = noise(rows, DType::U8, &[len]);
+    table.0[0].bytes.chunks_exact_mut(64).for_each(|part| part[..20].fill(0));
+    table
+}
+
 pub const SIDE: usize = 40;
 pub const FRAME: usize = SIDE * SIDE;
 

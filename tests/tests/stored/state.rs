@@ -84,7 +84,7 @@ fn a_full_replay_buffer_loads_whole_within_its_own_budget() {
     };
     let stack = |id| (0..4 * 1600).map(move |at| pixel(id % 4, id / 4 + at / 1600, at % 1600));
     let (buffer, mut batch) = (load("replay-full.bwire"), Batch::new());
-    assert_eq!((buffer.ids(), buffer.max_bytes()), (657..750, 100_000));
+    assert_eq!((buffer.ids(), buffer.max_bytes()), (716..810, 100_000));
     buffer.get(&Vec::from_iter(buffer.ids()), &mut batch).unwrap();
     assert_eq!(batch.array(0).unwrap().shape()[1..], [4, 40, 40]);
     assert!(batch.slice::<u8>(0).unwrap().iter().copied().eq(buffer.ids().flat_map(stack)));

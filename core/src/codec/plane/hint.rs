@@ -21,7 +21,7 @@ pub enum Hint {
     Link { back: usize, coding: Coding },
     /// It was appended as it is.
     Raw,
-    /// It was appended as an LZ4 block of `len` bytes.
+    /// It was appended as an LZ4 block of `len` bytes, which follow the hint.
     Lz4 { len: usize },
     /// It was appended as a patch of `len` bytes to the key frame that is `back` bytes back.
     Patch { len: usize, back: usize },

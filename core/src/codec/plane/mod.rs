@@ -1,7 +1,7 @@
 //! Codes one plane of a row, such as one frame of a stack, so that it decodes without its neighbours.
 //!
 //! This is for the std adapter's replay buffer alone. A saved buffer's rows depend on nothing here.
-//! Its hints do: they fail if a plane comes to be coded to another length.
+//! Its hints depend on the decoders, the order of channels, and the exact output of [`patch::encode`].
 
 pub mod channels;
 pub mod hint;
