@@ -3,12 +3,13 @@
 #![no_main]
 
 use std::fs;
+use std::sync::LazyLock;
 
 use batchwire::executor::{Component, Executor, Host, Scope, Space};
 use batchwire::packet::Packet;
 use batchwire::replay::{LoadOptions, ReplayBuffer, ReplayOptions};
-use batchwire::stream::Reader;
-use batchwire::{Array, ArrayView, Batch, DType, Nested};
+use batchwire::stream::{Reader, Writer};
+use batchwire::{Array, ArrayView, Batch, DType, Filter, Nested, Packer};
 use batchwire_fuzz::packet::repair_all;
 use batchwire_fuzz::samples::{VALUES, drifting};
 use batchwire_fuzz::scratch;
@@ -18,6 +19,9 @@ batchwire_fuzz::target!(seeds, check);
 
 const CHECKPOINT: u8 = 0;
 const REPLAY: u8 = 1;
+/// From here on, the input is only what a buffer adds to its packets, which are made around it.
+const METADATA: u8 = 0x40;
+const BETWEEN: &[u8; 2] = b"\xfe\xfd";
 const BUDGET: usize = 1 << 20;
 
 fn seeds() -> Vec<Vec<u8>> {
@@ -31,15 +35,21 @@ fn seeds() -> Vec<Vec<u8>> {
         buffer.save(file.path()).unwrap();
         seeds.push([vec![REPLAY], fs::read(file.path()).unwrap()].concat());
     }
-    // Stacks of frames, some of which came with rows that have left.
-    let frames = drifting(256 * 9, 256);
-    let buffer =
-        ReplayBuffer::new(BUDGET, ReplayOptions::new().with_seed(1).with_max_rows(4)).unwrap();
-    for start in (0..8).map(|frame| 256 * frame) {
-        buffer.add(&ArrayView::new(&frames[start..][..512], &[2, 16, 16]).unwrap()).unwrap();
+    for (budget, max_rows, added) in
+        [(BUDGET, 4, 8), (BUDGET, 9, 14), (1 << 17, 3, 5), (BUDGET, 2, 2)]
+    {
+        let options = ReplayOptions::new().with_seed(1).with_max_rows(max_rows);
+        let buffer = ReplayBuffer::new(budget, options).unwrap();
+        buffer.extend(&ArrayView::new(&stacks(0, added), &[added, 2, 16, 16]).unwrap()).unwrap();
+        buffer.save(file.path()).unwrap();
+        let (mut reader, mut parts) = (Reader::open(file.path()).unwrap(), Vec::new());
+        let mut first = buffer.ids().start as u8;
+        while let Some(packet) = reader.next_packet().unwrap() {
+            parts.push([&[first, packet.rows() as u8], packet.metadata().unwrap()].concat());
+            first += packet.rows() as u8;
+        }
+        seeds.push([vec![METADATA], parts.join(&BETWEEN[..])].concat());
     }
-    buffer.save(file.path()).unwrap();
-    seeds.push([vec![REPLAY], fs::read(file.path()).unwrap()].concat());
     executor().save(file.path()).unwrap();
     let mut checkpoint = [vec![CHECKPOINT], fs::read(file.path()).unwrap()].concat();
     seeds.push(checkpoint.clone());
@@ -53,8 +63,35 @@ fn seeds() -> Vec<Vec<u8>> {
 fn check(input: &[u8]) -> Option<()> {
     match input.split_first()? {
         (&CHECKPOINT, bytes) => check_checkpoint(bytes.to_vec()),
+        (&setting @ METADATA.., parts) => check_replay(file_of(parts)?, setting),
         (&setting, bytes) => check_replay(bytes.to_vec(), setting),
     }
+}
+
+/// Rows of two frames, each sharing one with the last. Frames are kept raw, as LZ4 or as patches.
+fn stacks(first: usize, rows: usize) -> Vec<u8> {
+    static FRAMES: LazyLock<Vec<u8>> =
+        LazyLock::new(|| [drifting(6 * 256, 256), vec![9; 256], drifting(256, 256)].concat());
+    Vec::from_iter((first..first + rows).map(|row| &FRAMES[row % 7 * 256..][..512])).concat()
+}
+
+/// A packet for each part, which is its first row's number, its count of rows and its metadata.
+fn file_of(mut parts: &[u8]) -> Option<Vec<u8>> {
+    let packer = Packer::new().with_filter(Filter::None);
+    let mut writer = Writer::whole(Vec::new()).unwrap().with_packer(packer);
+    for _ in 0..12 {
+        let len = parts.windows(2).position(|pair| pair == BETWEEN).unwrap_or(parts.len());
+        let (&[first, rows], metadata) = parts.split_off(..len)?.split_first_chunk()?;
+        let rows = usize::from(rows % 16);
+        let bytes = stacks(first.into(), rows);
+        writer
+            .write_with_metadata(&ArrayView::new(&bytes, &[rows, 2, 16, 16]).unwrap(), metadata)
+            .unwrap();
+        if parts.split_off(..2).is_none() {
+            break;
+        }
+    }
+    Some(writer.finish().unwrap())
 }
 
 /// A buffer that loads holds the file's last rows, draws only those, and loads again once saved.
