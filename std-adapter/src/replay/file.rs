@@ -99,8 +99,8 @@ impl ReplayBuffer {
 
     /// Loads a saved buffer, which then draws the rows that the saved one would have.
     ///
-    /// A buffer's own save fits the budget that it had, or any larger. If the rows do not all fit, as in a smaller
-    /// one, that is an error, unless `options` let the oldest be evicted.
+    /// A buffer's own save fits the budget that it had, or any larger. If the rows do not all fit,
+    /// as in a smaller one, that is an error, unless `options` let the oldest be evicted.
     pub fn load(path: impl AsRef<Path>, options: LoadOptions) -> Result<Self> {
         let mut reader = Reader::open(path)?;
         let first = reader.next_packet()?.ok_or_else(|| bad("the file is empty"))?;
