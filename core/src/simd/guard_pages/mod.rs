@@ -92,6 +92,8 @@ fn each_case(mut case: impl FnMut(&mut Rig, usize)) {
     let mut rig = Rig { rng, place, input: Guarded::new(), output: Guarded::new() };
     for level in Level::available() {
         FORCED.set(Some(level));
+        // The same cases for each set, and so on each machine.
+        rig.rng = SmallRng::seed_from_u64(1);
         for len in (1..400).chain((400..5000).step_by(191)) {
             let gap = rig.rng.random_range(1..64);
             for place in
