@@ -2,11 +2,10 @@
 //!
 //! They depend on its exact version, so this and the hidden methods may change in any release.
 
-pub use crate::batch::{Decoder, Plan, Purpose};
+pub use crate::batch::{Decoder, Plan, Purpose, without_0_d_values};
 pub use crate::codec::plane;
 pub use crate::packet::block::Block;
 pub use crate::packet::encode::BlockJob;
-pub use crate::packet::read::SCALARS_REPEAT;
 pub use crate::shape::{byte_len, check_same as check_same_shape};
 
 /// The first bytes of a packet.

@@ -28,6 +28,7 @@ pub mod dealloc;
 mod device;
 pub mod executor;
 mod heap;
+mod join;
 mod nested;
 mod packable;
 mod packer;

@@ -10,7 +10,7 @@ use super::joining::{self, Axis};
 use super::view::Slot;
 use super::{Contents, Purpose, Settings};
 use crate::align::{Alignment, Layout};
-use crate::packet::{Block, Packet};
+use crate::packet::Block;
 use crate::schema::{Field, FieldKind, Schema, SchemaBuilder};
 use crate::storage::reserve;
 use crate::{Error, ErrorKind, Limits, Result, Storage};
@@ -100,28 +100,15 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         mut each: impl FnMut((usize, Input<'a>, bool), &Opened<'a>) -> Result<()>,
     ) -> Result<()> {
         let mut known = self.first;
-        let mut earlier = self.loaded(&self.head.1).map(Packet::stamp);
         each((0, self.head.0, false), &self.head.1).map_err(|error| self.blame(error, 0))?;
         (1..).zip(self.rest.clone()).try_for_each(|(number, input)| {
             let result = input.open(Some(known), &self.settings.limits).and_then(|opened| {
                 known = opened.schema();
                 joining::check_schemas(self.first, known, self.settings.axis)?;
-                let packet = self.loaded(&opened);
-                let repeats =
-                    packet.zip(earlier).is_some_and(|(it, at)| it.repeats_0_d_values(&at));
-                earlier = packet.map(Packet::stamp);
-                each((number, input, repeats), &opened)
+                each((number, input, !input.has_0_d_values), &opened)
             });
             result.map_err(|error| self.blame(error, number))
         })
-    }
-
-    /// The input as a packet of a stream that is being loaded, if it is one.
-    fn loaded<'o>(&self, opened: &'o Opened<'a>) -> Option<&'o Packet<'a>> {
-        match opened {
-            Opened::Packet(packet) if self.purpose == Purpose::Load => Some(packet),
-            _ => None,
-        }
     }
 
     /// Calls `each` for every field that one input adds to, with that field's position in the first.

@@ -10,7 +10,15 @@ use crate::{Limits, Result};
 ///
 /// Each converts with `From`, so there is seldom a need to name this type.
 #[derive(Clone, Copy, Debug)]
-pub struct Input<'a>(Kind<'a>);
+pub struct Input<'a> {
+    kind: Kind<'a>,
+    pub(super) has_0_d_values: bool,
+}
+
+/// The same input, but a join leaves its 0-d values out unless it comes first.
+pub fn without_0_d_values(input: Input<'_>) -> Input<'_> {
+    Input { has_0_d_values: false, ..input }
+}
 
 #[derive(Clone, Copy, Debug)]
 enum Kind<'a> {
@@ -21,13 +29,13 @@ enum Kind<'a> {
 
 impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Input<'a> {
     fn from(bytes: &'a T) -> Self {
-        Self(Kind::Bytes(bytes.as_ref()))
+        Self { kind: Kind::Bytes(bytes.as_ref()), has_0_d_values: true }
     }
 }
 
 impl<'a> From<&Packet<'a>> for Input<'a> {
     fn from(packet: &Packet<'a>) -> Self {
-        Self(Kind::Checked(packet.framed, packet.schema()))
+        Self { kind: Kind::Checked(packet.framed, packet.schema()), has_0_d_values: true }
     }
 }
 
@@ -39,7 +47,7 @@ impl<'a> From<Packet<'a>> for Input<'a> {
 
 impl<'a> From<BatchView<'a>> for Input<'a> {
     fn from(batch: BatchView<'a>) -> Self {
-        Self(Kind::Batch(batch))
+        Self { kind: Kind::Batch(batch), has_0_d_values: true }
     }
 }
 
@@ -53,7 +61,7 @@ impl<'a> Input<'a> {
     /// Checks its structure, but leaves its checksum to [`verify`](Self::verify): that is best done
     /// just before decoding, which then finds the packet in the cache.
     pub(super) fn open(self, known: Option<Schema<'a>>, limits: &Limits) -> Result<Opened<'a>> {
-        match self.0 {
+        match self.kind {
             Kind::Bytes(bytes) => {
                 let framed = Framed::exactly(bytes, limits)?;
                 framed.open(framed.schema(known, limits)?, limits).map(Opened::Packet)
@@ -65,14 +73,14 @@ impl<'a> Input<'a> {
 
     /// [`verify`](Self::verify), for an input that opened as `opened`.
     pub(super) fn verify_opened(self, opened: &Opened<'_>) -> Result<()> {
-        match (self.0, opened) {
+        match (self.kind, opened) {
             (Kind::Bytes(_), Opened::Packet(packet)) => Ok(packet.framed.verify()?),
             _ => Ok(()),
         }
     }
 
     pub(super) fn verify(self, limits: &Limits) -> Result<()> {
-        match self.0 {
+        match self.kind {
             Kind::Bytes(bytes) => Ok(Framed::exactly(bytes, limits)?.verify()?),
             Kind::Checked(..) | Kind::Batch(_) => Ok(()),
         }

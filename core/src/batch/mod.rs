@@ -10,7 +10,7 @@ mod view;
 use core::fmt;
 use core::ops::Range;
 
-pub use input::Input;
+pub use input::{Input, without_0_d_values};
 pub use joining::Axis;
 pub use plan::Plan;
 pub use view::BatchView;
@@ -47,8 +47,7 @@ pub enum Purpose {
     Unpack,
     /// To join them, and stack their 0-d values.
     Concat,
-    /// To join the packets of a stream. 0-d values that only repeat are left out, and the others
-    /// are stacked if more than one packet has them.
+    /// To join the packets of a stream. 0-d values are stacked if more than one input has them.
     Load,
 }
 

@@ -12,10 +12,6 @@ use crate::schema::{Field, FieldKind, Fields, Schema};
 use crate::wire::{Cursor, Sink};
 use crate::{Error, ErrorKind, Filter, Limit, Limits, Result};
 
-/// Starts the program's metadata for a packet whose 0-d values are those of the packets before it.
-/// The count of those packets follows, in decimal.
-pub const SCALARS_REPEAT: &str = "0-d values repeat ";
-
 /// The start of a packet's LZ4 frame: independent blocks, and no checksums of LZ4's own.
 pub(crate) const fn body_header(block_size: BlockSize) -> [u8; SHORT_HEADER] {
     let mut bytes = [0; SHORT_HEADER];
@@ -237,17 +233,6 @@ impl<'a> Packet<'a> {
     /// The bytes that the writer attached, if any.
     pub fn metadata(&self) -> Option<&'a [u8]> {
         self.metadata
-    }
-
-    /// Whether its 0-d values are only those of the packet with the stamp `earlier`, carried along
-    /// because every packet has every field.
-    #[doc(hidden)]
-    pub fn repeats_0_d_values(&self, earlier: &Stamp) -> bool {
-        let digits = self.metadata.and_then(|text| text.strip_prefix(SCALARS_REPEAT.as_bytes()));
-        let count = digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
-        let stamp = self.stamp();
-        (stamp.source, stamp.boot) == (earlier.source, earlier.boot)
-            && (1..=count.unwrap_or(0)).contains(&stamp.sequence.wrapping_sub(earlier.sequence))
     }
 
     /// Its fields' data, in the schema's order.

@@ -62,7 +62,7 @@ impl Place {
 
 /// Whether the 0-d values of `packet` came already, with the one that was used last.
 pub fn is_repeat(packet: &Packet<'_>, latest: Option<Stamp>) -> bool {
-    latest.is_some_and(|latest| packet.repeats_0_d_values(&latest))
+    latest.is_some_and(|latest| batchwire::adapter::repeats_0_d_values(packet, &latest))
 }
 
 impl Group {

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use batchwire::adapter::{Plan, Purpose};
+use batchwire::adapter::{Join, Purpose};
 use batchwire::{Axis, Input, Packer};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyString};
@@ -95,7 +95,7 @@ pub fn unpack_input<'py>(
     input: Input<'_>,
     limits: batchwire::Limits,
 ) -> PyResult<Bound<'py, PyAny>> {
-    decode(py, Plan::new(&[input], Purpose::Unpack, Axis::Rows, limits).or_raise()?, None)
+    decode(py, Join::new(&[input], Purpose::Unpack, Axis::Rows, limits).or_raise()?, None)
 }
 
 /// Decodes packets straight into one batch: new aligned arrays, or `out`, which is returned.
@@ -113,13 +113,13 @@ pub fn unpack_concat<'py>(
     let (py, packets) = (packets.py(), each_as_bytes(packets)?);
     let inputs = collect(packets.iter().map(|packet| Ok(Input::from(packet.as_bytes()))))?;
     let (axis, limits) = (settings::axis(time_major), settings::limits(limits));
-    decode(py, Plan::new(&inputs, Purpose::Concat, axis, limits).or_raise()?, out)
+    decode(py, Join::new(&inputs, Purpose::Concat, axis, limits).or_raise()?, out)
 }
 
 /// Carries out `plan`, into `out` or new arrays.
 pub fn decode<'py>(
     py: Python<'py>,
-    plan: Plan<'_>,
+    plan: Join<'_>,
     out: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (schema, rows) = plan.outline();

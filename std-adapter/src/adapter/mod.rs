@@ -7,14 +7,14 @@ pub mod flattened;
 use std::ops::Range;
 
 use batchwire_core::adapter;
-pub use batchwire_core::adapter::{Purpose, SCALARS_REPEAT, byte_len};
+pub use batchwire_core::adapter::{Purpose, byte_len};
 
 use self::flattened::Runs;
 use crate::heap::reserve;
-use crate::packet::Packet;
+pub use crate::join::Join;
+use crate::packet::{Packet, Stamp};
 use crate::schema::Schema;
-use crate::threads::SharedDecoder;
-use crate::{Axis, HeapBlock, Input, Limit, Limits, Result};
+use crate::{Input, Limit, Limits, Result};
 
 /// What the Python package and the program call each limit.
 pub const LIMIT_NAMES: [(&str, Limit); 8] = [
@@ -28,38 +28,17 @@ pub const LIMIT_NAMES: [(&str, Limit); 8] = [
     ("held_bytes", Limit::HeldBytes),
 ];
 
-/// Inputs that fit together, to be decoded into memory that the caller finds for each field.
-#[derive(Debug)]
-pub struct Plan<'a>(adapter::Plan<'a, HeapBlock>);
+/// Starts the CLI's metadata for a packet whose 0-d values are those of the packets before it.
+/// The count of those packets follows, in decimal.
+pub const SCALARS_REPEAT: &str = "0-d values repeat ";
 
-impl<'a> Plan<'a> {
-    /// Checks `inputs` against each other, and decodes nothing.
-    pub fn new(
-        inputs: &'a [Input<'a>],
-        purpose: Purpose,
-        axis: Axis,
-        limits: Limits,
-    ) -> Result<Self> {
-        adapter::Plan::new(inputs, purpose, axis, limits, HeapBlock::default()).map(Self)
-    }
-
-    /// The batch's schema, and the rows of each of its fields.
-    pub fn outline(&self) -> (Schema<'_>, impl Iterator<Item = usize>) {
-        self.0.outline()
-    }
-
-    /// Refuses damaged inputs, whose outline may be nonsense. Decoding does so too.
-    pub fn verify(&self) -> Result<()> {
-        self.0.verify()
-    }
-
-    /// Fills `fields`, which have the outline's sizes, on up to `threads` threads.
-    pub fn decode(self, fields: &mut [&mut [u8]], threads: usize) -> Result<()> {
-        let total = fields.iter().map(|field| field.len()).sum();
-        let mut decoder = SharedDecoder::new(threads);
-        self.0.decode(fields, |block, place, output| decoder.take(block, place, output, total))?;
-        decoder.finish_in(fields)
-    }
+/// Whether the 0-d values of `packet` are only those of the packet with the stamp `earlier`.
+pub fn repeats_0_d_values(packet: &Packet<'_>, earlier: &Stamp) -> bool {
+    let digits = packet.metadata().and_then(|text| text.strip_prefix(SCALARS_REPEAT.as_bytes()));
+    let count = digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
+    let stamp = packet.stamp();
+    (stamp.source, stamp.boot) == (earlier.source, earlier.boot)
+        && (1..=count.unwrap_or(0)).contains(&stamp.sequence.wrapping_sub(earlier.sequence))
 }
 
 /// Copies of packets that a reader lent, each with its schema, to be joined at the end.
@@ -123,6 +102,7 @@ impl Gathered {
         let (mut inputs, entries) = (Vec::new(), &self.entries[self.taken..]);
         reserve(&mut inputs, entries.len())?;
         let (mut runs, mut whole) = (None, 0);
+        let (mut latest, mut latest_whole) = (None, None);
         for entry in entries {
             let packet = self.parse(entry, limits)?;
             runs.take_if(|(schema, _)| *schema != &entry.schema);
@@ -130,10 +110,15 @@ impl Gathered {
             let turn = runs.follow(&packet);
             if turn.starts {
                 inputs.truncate(whole);
+                latest = latest_whole;
             }
-            inputs.push(packet.into());
+            let earlier = latest.replace(packet.stamp());
+            inputs.push(match earlier.is_some_and(|at| repeats_0_d_values(&packet, &at)) {
+                true => adapter::without_0_d_values(packet.into()),
+                false => packet.into(),
+            });
             if turn.ends {
-                whole = inputs.len();
+                (whole, latest_whole) = (inputs.len(), latest);
             }
         }
         inputs.truncate(whole);

@@ -1,12 +1,12 @@
 //! Joining into memory that a binding owns.
 
-use batchwire::adapter::{Gathered, Plan, Purpose};
+use batchwire::adapter::{Gathered, Join, Purpose};
 use batchwire::schema::FieldKind;
 use batchwire::stream::{Reader, Writer};
 use batchwire::{ArrayView, Axis, ErrorKind, Input, Limits, pack};
 
-fn plan<'a>(inputs: &'a [Input<'a>], purpose: Purpose) -> Plan<'a> {
-    Plan::new(inputs, purpose, Axis::Rows, Limits::DEFAULT).unwrap()
+fn plan<'a>(inputs: &'a [Input<'a>], purpose: Purpose) -> Join<'a> {
+    Join::new(inputs, purpose, Axis::Rows, Limits::DEFAULT).unwrap()
 }
 
 /// Loads a stream whose packet `n` holds `n` as a row and as a number, and says whether it repeats.

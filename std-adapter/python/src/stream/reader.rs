@@ -5,7 +5,7 @@ use std::ffi::CString;
 use std::io::{self, Read};
 use std::mem;
 
-use batchwire::adapter::{Gathered, Plan, Purpose, flattened};
+use batchwire::adapter::{Gathered, Join, Purpose, flattened};
 use batchwire::packet::Packet;
 use batchwire::stream::{Event, Incident, Mode, Notice, Reader};
 use batchwire::{Axis, ErrorKind};
@@ -110,7 +110,7 @@ impl PacketReader {
             (_, Mode::Strict) => return Err(flattened::NOT_WHOLE.raise()),
             _ => warn(py, flattened::left_out(left_out))?,
         }
-        let plan = gil::run(py, bytes, || Plan::new(&inputs, Purpose::Load, Axis::Rows, limits))?;
+        let plan = gil::run(py, bytes, || Join::new(&inputs, Purpose::Load, Axis::Rows, limits))?;
         let pairs: Vec<_> = flattened::pairs(plan.outline().0).collect();
         let batch = decode(py, plan, None)?;
         self.gathered = Gathered::default();
