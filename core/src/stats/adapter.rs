@@ -4,7 +4,7 @@ pub use super::buffer::Slots;
 pub use super::compensated::Compensated;
 pub use super::float::non_finite_name;
 pub use super::report::{Entry, ReportReader};
-pub use super::state::{Shipped, Version};
+pub use super::state::{Checksum, Shipped, Version, Versioned};
 use super::throughput::Meter;
 use super::{Buffer, Kind, Sample, Series, Stat, StatsError, StatsOptions};
 use crate::clock::Clock;

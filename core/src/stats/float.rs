@@ -4,6 +4,8 @@ use core::fmt;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+const QUIET_NAN: f64 = f64::from_bits(0x7ff8 << 48);
+
 /// An `f64` that is serialized by this module.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -33,6 +35,8 @@ pub fn non_finite_name(value: f64) -> Option<&'static str> {
 pub(super) fn serialize<S: Serializer>(value: &f64, serializer: S) -> Result<S::Ok, S::Error> {
     match non_finite_name(*value) {
         Some(name) if serializer.is_human_readable() => serializer.serialize_str(name),
+        // A name keeps no NaN's sign or payload, and a checksum must hold in every format.
+        _ if value.is_nan() => serializer.serialize_f64(QUIET_NAN),
         _ => serializer.serialize_f64(*value),
     }
 }

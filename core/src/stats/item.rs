@@ -40,6 +40,10 @@ pub trait Sealed: Clone + Default {
     #[cfg(feature = "serde")]
     type Stored: From<Self> + Into<Self>;
 
+    /// The same form with any text as a `&str`, which can be serialized whatever its own type.
+    #[cfg(feature = "serde")]
+    fn plain(&self) -> impl serde::Serialize;
+
     /// Whether a series of this type can have that kind.
     fn serves(kind: Kind) -> bool;
 
@@ -53,6 +57,11 @@ pub trait Sealed: Clone + Default {
 impl Sealed for f64 {
     #[cfg(feature = "serde")]
     type Stored = super::float::Float;
+
+    #[cfg(feature = "serde")]
+    fn plain(&self) -> impl serde::Serialize {
+        Self::Stored::from(*self)
+    }
 
     fn serves(kind: Kind) -> bool {
         kind == Kind::Percentiles
@@ -70,6 +79,16 @@ impl Sealed for f64 {
 impl<S: AsRef<str> + Clone> Sealed for Item<S> {
     #[cfg(feature = "serde")]
     type Stored = Self;
+
+    #[cfg(feature = "serde")]
+    fn plain(&self) -> impl serde::Serialize {
+        match self {
+            Self::Number(number) => Item::Number(*number),
+            Self::Integer(integer) => Item::Integer(*integer),
+            Self::Bool(flag) => Item::Bool(*flag),
+            Self::Text(text) => Item::Text(text.as_ref()),
+        }
+    }
 
     fn serves(kind: Kind) -> bool {
         matches!(kind, Kind::Item | Kind::ItemSeries)

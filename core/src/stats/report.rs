@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh32::xxh32;
 
-use super::state::{Shipped, Version};
+use super::state::InReport;
 use super::{Buffer, Item, Series, StatsError, Summary};
 
 const MAGIC: [u8; 4] = *b"BWst";
+const VERSION: u8 = 1;
 const CHECKSUM_LEN: usize = size_of::<u32>();
 
 /// What tells a report from every other, so that a parent counts it once.
@@ -69,13 +70,13 @@ impl<B: Buffer<u8>> ReportWriter<B> {
     /// A report with no entries. `B` is `[u8; N]`, for a report of up to `N` bytes.
     pub fn new(id: ReportId) -> Result<Self, StatsError> {
         let mut writer = Self { buffer: B::empty(), len: 0 };
-        writer.append(&(MAGIC, Version, id))?;
+        writer.append(&(MAGIC, VERSION, id))?;
         Ok(writer)
     }
 
     /// Adds a summary under a nested key.
     pub fn add(&mut self, key: &[&str], summary: &Summary) -> Result<(), StatsError> {
-        self.append(&(key, Entry::<_, (), ()>::Scalar(summary)))
+        self.append(&(key, Entry::<_, (), ()>::Scalar(InReport(summary))))
     }
 
     /// Adds the values of a percentiles stat. Clear it afterwards, or they are sent again.
@@ -84,7 +85,7 @@ impl<B: Buffer<u8>> ReportWriter<B> {
         key: &[&str],
         series: &Series<f64, impl Buffer<f64>>,
     ) -> Result<(), StatsError> {
-        self.append(&(key, Entry::<(), _, ()>::Percentiles(Shipped(series))))
+        self.append(&(key, Entry::<(), _, ()>::Percentiles(InReport(series))))
     }
 
     /// Adds a latest item or an item series. Clear it afterwards, or its items are sent again.
@@ -93,7 +94,7 @@ impl<B: Buffer<u8>> ReportWriter<B> {
         key: &[&str],
         series: &Series<Item<S>, impl Buffer<Item<S>>>,
     ) -> Result<(), StatsError> {
-        self.append(&(key, Entry::<(), (), _>::Items(Shipped(series))))
+        self.append(&(key, Entry::<(), (), _>::Items(InReport(series))))
     }
 
     /// The report, with its checksum.
@@ -138,8 +139,11 @@ impl<'a> ReportReader<'a> {
             return Err(StatsError::BadReport("it does not start with a report's magic number"));
         }
         let (&version, rest) = rest.split_first().ok_or(SHORT)?;
-        Version::try_from(version)?;
-        if xxh32(body, 0).to_le_bytes() != *checksum {
+        // A later version may be checked in another way, and none will be one bit away from this.
+        if (version ^ VERSION).count_ones() > 1 {
+            return Err(StatsError::UnknownVersion(version));
+        }
+        if version != VERSION || xxh32(body, 0).to_le_bytes() != *checksum {
             return Err(StatsError::BadReport("the checksum is wrong, so it is damaged or cut"));
         }
         let (id, entries) = postcard::take_from_bytes(rest).map_err(|_| SHORT)?;

@@ -21,10 +21,12 @@ use super::{Buffer, Item, Kind, Sample, StatsError, StatsOptions, item::Sealed, 
 #[derive(Clone)]
 pub struct Series<T, B> {
     pub(super) options: StatsOptions,
-    /// The merged values in order, then the ring of pushed ones.
+    /// The merged values in order, `gap` free slots, and then the ring of pushed values.
     pub(super) buffer: B,
     pub(super) ring: Ring,
     pub(super) merged: usize,
+    /// Room for merges, so that the ring need not move at each one.
+    gap: usize,
     /// How many of the merged values, at their end, came with the latest merge.
     pub(super) latest: usize,
     /// Whether the merged values are out of the result, and kept only as the latest merge.
@@ -54,6 +56,7 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
             buffer,
             ring,
             merged: 0,
+            gap: 0,
             latest: 0,
             retired: false,
             sample: PhantomData,
@@ -79,14 +82,46 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
     pub fn push_slice(&mut self, values: &[T]) -> Result<(), StatsError> {
         self.check_values(values)?;
         let pushed = self.ring.len().saturating_add(values.len()).min(self.ring.window());
-        let end = self.merged.saturating_add(pushed);
-        self.buffer.reserve(end)?;
-        let slots = &mut self.buffer.slots_mut(end)[self.merged..];
+        if let Err(refusal) = self.buffer.reserve(self.ring_start().saturating_add(pushed)) {
+            if self.gap == 0 {
+                return Err(refusal);
+            }
+            let needed = self.merged.saturating_add(pushed);
+            self.buffer.reserve(needed)?;
+            self.move_ring(needed, 0);
+        }
+        let start = self.ring_start();
+        let slots = &mut self.buffer.slots_mut(start + pushed)[start..];
         for value in values {
             self.ring.push(slots, value.clone());
         }
         self.retired |= self.options.kind() == Kind::Item && !values.is_empty();
         Ok(())
+    }
+
+    fn ring_start(&self) -> usize {
+        self.merged + self.gap
+    }
+
+    /// Moves the ring to leave a gap of `min_gap` or more. The `needed` slots, which include those
+    /// and the ring's, have been reserved.
+    ///
+    /// The gap also gets half of the spare slots, counting no more of those than the ring has
+    /// values. So the pushes and merges before the next move pay for this one.
+    fn move_ring(&mut self, needed: usize, min_gap: usize) {
+        let mut spare = self.ring.len();
+        while spare > 0 && self.buffer.reserve(needed.saturating_add(spare)).is_err() {
+            spare /= 2;
+        }
+        let (old, new) = (self.gap, min_gap + spare / 2);
+        let end = self.merged + old.max(new) + self.ring.len();
+        let slots = &mut self.buffer.slots_mut(end)[self.merged + old.min(new)..end];
+        if new > old {
+            slots.rotate_right(new - old)
+        } else {
+            slots.rotate_left(old - new)
+        }
+        self.gap = new;
     }
 
     pub(super) fn check_values(&self, values: &[T]) -> Result<(), StatsError> {
@@ -109,7 +144,11 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
     /// The merged values in the order of their senders, then the pushed ones, oldest first.
     /// A latest item has at most one.
     pub fn values(&self) -> impl Iterator<Item = &T> + Clone {
-        self.live_merged().iter().chain(self.ring.values(&self.buffer.slots()[self.merged..]))
+        self.live_merged().iter().chain(self.pushed())
+    }
+
+    pub(super) fn pushed(&self) -> impl Iterator<Item = &T> + Clone {
+        self.ring.values(&self.buffer.slots()[self.ring_start()..])
     }
 
     /// The values of the latest [`merge`](Self::merge) alone, which outlast a clear.
@@ -123,12 +162,12 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
 
     /// Empties the series. To reduce one, read it and then clear it.
     pub fn clear(&mut self) {
-        let end = self.merged + self.ring.len();
+        let end = self.ring_start() + self.ring.len();
         let slots = &mut self.buffer.slots_mut(end)[..end];
         slots[..self.merged].rotate_right(self.latest);
         slots[self.latest..].fill_with(T::default);
         self.ring.clear();
-        (self.merged, self.retired) = (self.latest, true);
+        (self.merged, self.gap, self.retired) = (self.latest, 0, true);
     }
 
     /// What [`ship`](Self::ship) would give, with nothing cleared.
@@ -175,18 +214,19 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
             self.clear();
         }
         if self.retired {
-            let end = self.merged + self.ring.len();
-            self.buffer.slots_mut(end)[..end].rotate_left(self.merged);
-            (self.merged, self.retired) = (0, false);
+            self.buffer.slots_mut(self.merged)[..self.merged].fill_with(T::default);
+            (self.merged, self.gap, self.retired) = (0, self.ring_start(), false);
         }
-        let end = self.merged + count + self.ring.len();
+        if count > self.gap {
+            self.move_ring(self.merged + count + self.ring.len(), count);
+        }
+        let end = self.merged + count;
         let slots = &mut self.buffer.slots_mut(end)[self.merged..end];
-        slots.rotate_right(count);
         for (slot, value) in slots.iter_mut().zip(parts.flat_map(Series::values).skip(passed_over))
         {
             slot.clone_from(value);
         }
-        (self.merged, self.latest) = (self.merged + count, count);
+        (self.merged, self.gap, self.latest) = (end, self.gap - count, count);
         Ok(())
     }
 }

@@ -18,9 +18,16 @@ const JSON: u8 = 4;
 const MAGIC: &[u8] = b"BWst";
 
 fn seeds() -> Vec<Vec<u8>> {
-    fn both(what: u8, value: &impl Serialize) -> [Vec<u8>; 2] {
-        let (binary, json) = (postcard::to_allocvec(value), serde_json::to_vec(value));
-        [[vec![what], binary.unwrap()].concat(), [vec![what | JSON], json.unwrap()].concat()]
+    fn both(what: u8, value: &impl Serialize) -> [Vec<u8>; 4] {
+        let binary = [vec![what], postcard::to_allocvec(value).unwrap()].concat();
+        let json = serde_json::to_string(value).unwrap();
+        // Version 1 has no checksum, so its mutants reach the checks behind that.
+        let mut old_binary = binary.clone();
+        old_binary[if what == LOGGER { 1 } else { 2 }] = 1;
+        let old_json = json.replace("\"version\":2", "\"version\":1").replace("checksum", "_");
+        let [json, old_json] =
+            [json, old_json].map(|text| [vec![what | JSON], text.into_bytes()].concat());
+        [binary, json, old_binary, old_json]
     }
     use Kind::*;
     let windowed = [Sum, Mean, Min, Max, Percentiles, ItemSeries]

@@ -120,7 +120,9 @@ fn a_report_cut_at_any_length_or_flipped_at_any_bit_is_refused() {
     });
     let trainer = Logger::root();
     for damaged in cuts.chain(flips) {
-        assert!(matches!(trainer.aggregate([damaged]), Err(LoggerError::Report { index: 0, .. })));
+        let error = trainer.aggregate([damaged]).unwrap_err();
+        let LoggerError::Report { index, cause, .. } = error else { panic!("{error}") };
+        assert!(matches!((index, cause), (0, StatsError::BadReport(_))), "{cause}");
     }
     assert_eq!(trainer.peek(()), None);
 }

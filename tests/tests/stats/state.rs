@@ -1,12 +1,134 @@
 //! Saving and restoring.
 
 use batchwire::stats::{Kind, Logger, Stat, StatsOptions, Summary, Value};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value as Json, json};
 
 use crate::kinds::{KINDS, holding, shipped};
 
 pub fn through_json(stat: &Stat) -> Stat {
     serde_json::from_str(&serde_json::to_string(stat).unwrap()).unwrap()
+}
+
+/// The state in version 1, which has no checksum to stop an edit.
+fn unchecked(value: &impl Serialize) -> Json {
+    let mut state = serde_json::to_value(value).unwrap();
+    let mut unvisited = vec![&mut state];
+    while let Some(part) = unvisited.pop() {
+        match part {
+            Json::Array(parts) => unvisited.extend(parts),
+            Json::Object(fields) => {
+                if fields.remove("checksum").is_some() {
+                    fields["version"] = json!(1);
+                }
+                unvisited.extend(fields.values_mut());
+            }
+            _ => {}
+        }
+    }
+    state
+}
+
+/// The same in postcard, where the version follows the form, and trailing bytes are ignored.
+fn unchecked_bytes(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = postcard::to_allocvec(value).unwrap();
+    bytes[1] = 1;
+    bytes
+}
+
+fn flips(bytes: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+    (0..8 * bytes.len()).map(|bit| {
+        let mut damaged = bytes.to_vec();
+        damaged[bit / 8] ^= 1 << (bit % 8);
+        damaged
+    })
+}
+
+/// A stat of each kind, with pushed and merged values.
+fn of_each_kind() -> impl Iterator<Item = Stat> {
+    KINDS.into_iter().map(|kind| {
+        let windowed = StatsOptions::new(kind).with_window(3);
+        let options = if Stat::new(windowed).is_ok() { windowed } else { kind.into() };
+        let mut stat = holding(options, &[1.0, 2.0, 3.0, 4.0]);
+        stat.merge(&shipped(options, &[vec![5.0]])).unwrap();
+        stat
+    })
+}
+
+/// Some flips change nothing, such as one in the name of an option that is null.
+fn assert_no_flip_changes<T: Serialize + DeserializeOwned>(value: &T) {
+    let binary = postcard::to_allocvec(value).unwrap();
+    let json = serde_json::to_vec(value).unwrap();
+    let from_json = |bytes: &[u8]| serde_json::from_slice::<T>(bytes).ok();
+    let from_binary = |bytes: &[u8]| postcard::from_bytes::<T>(bytes).ok();
+    let sound = [from_json(&json).unwrap(), from_binary(&binary).unwrap()];
+    let accepted = (flips(&json).filter_map(|bytes| from_json(&bytes)))
+        .chain(flips(&binary).filter_map(|bytes| from_binary(&bytes)));
+    for restored in accepted.chain(sound) {
+        assert_eq!(postcard::to_allocvec(&restored).unwrap(), binary);
+    }
+}
+
+#[test]
+fn no_flipped_bit_gives_another_stat_or_summary() {
+    for stat in of_each_kind() {
+        assert_no_flip_changes(&stat);
+        assert_no_flip_changes(&stat.summary().unwrap());
+    }
+}
+
+#[test]
+fn no_flipped_bit_gives_another_logger() {
+    let (worker, root) = (Logger::worker(), Logger::root());
+    worker.log("steps", Kind::LifetimeSum, 923456).unwrap();
+    worker.log(["run", "phase"], Kind::ItemSeries, "warm-up").unwrap();
+    root.aggregate([worker.report().unwrap()]).unwrap();
+    assert_no_flip_changes(&root);
+}
+
+#[test]
+fn a_saved_logger_with_a_changed_digit_key_or_version_is_called_damaged() {
+    let (folder, logger) = (tempfile::tempdir().unwrap(), Logger::root());
+    let path = folder.path().join("stats.json");
+    logger.log("steps", Kind::LifetimeSum, 923456).unwrap();
+    logger.save(&path).unwrap();
+    let text = std::fs::read_to_string(&path).unwrap();
+    for (sound, damaged) in [
+        ("923456", "123456"),
+        ("steps", "stepr"),
+        ("checksum", "checksul"),
+        (r#""version":2"#, r#""version":1"#),
+    ] {
+        std::fs::write(&path, text.replacen(sound, damaged, 1)).unwrap();
+        let error = Logger::load(&path).unwrap_err().to_string();
+        assert!(error.contains("stats.json: invalid state: the checksum is wrong"), "{error}");
+    }
+}
+
+#[test]
+fn a_checksum_is_the_crc_of_the_postcard_bytes_before_it() {
+    fn check(value: &impl Serialize) {
+        let json = serde_json::to_value(value).unwrap();
+        let stated = json.as_object().unwrap().values().next().unwrap()["checksum"].as_u64();
+        let bytes = postcard::to_allocvec(value).unwrap();
+        let covered =
+            bytes[1..].strip_suffix(&postcard::to_allocvec(&stated.unwrap()).unwrap()[..]);
+        assert_eq!(stated, Some(crc32fast::hash(covered.unwrap()).into()));
+    }
+    for stat in of_each_kind() {
+        check(&stat);
+        check(&stat.summary().unwrap());
+    }
+}
+
+#[test]
+fn a_nan_with_a_sign_or_a_payload_is_not_taken_for_damage() {
+    for bits in [0xfff8 << 48, 0x7ff8 << 48 | 1954] {
+        for options in [Kind::Item.into(), StatsOptions::new(Kind::Sum).with_window(2)] {
+            let stat = holding(options, &[f64::from_bits(bits)]);
+            assert_eq!(through_json(&stat).to_string(), stat.to_string());
+        }
+    }
 }
 
 #[test]
@@ -35,7 +157,7 @@ fn a_summary_of_a_series_holds_its_options_and_values_alone() {
     let options = serde_json::to_value(stat.options()).unwrap();
     let values = json!([{"number": 0.5}, {"integer": 2}]);
     assert_eq!(
-        serde_json::to_value(stat.ship().unwrap()).unwrap(),
+        unchecked(&stat.ship().unwrap()),
         json!({"items": {"version": 1, "options": options, "values": values}})
     );
 }
@@ -46,7 +168,7 @@ fn a_summary_with_values_that_its_kind_cannot_hold_is_refused() {
         (Kind::Percentiles, "/percentiles/values", json!(["NaN"]), "cannot take NaN"),
         (Kind::Item, "/items/values", json!([{"bool": true}, {"bool": true}]), "more than one"),
     ] {
-        let mut summary = serde_json::to_value(&shipped(kind, &[vec![]])[0]).unwrap();
+        let mut summary = unchecked(&shipped(kind, &[vec![]])[0]);
         *summary.pointer_mut(place).unwrap() = values;
         let error = serde_json::from_value::<Summary>(summary).unwrap_err().to_string();
         assert!(error.contains(cause), "{place}: {error}");
@@ -90,7 +212,7 @@ fn a_state_that_is_unsound_is_refused_with_its_cause() {
     let (sum, ranks) = (windowed(Kind::Sum), windowed(Kind::Percentiles));
     let item = holding(Kind::Item, &[1]);
     for (stat, place, value, cause) in [
-        (&sum, "/scalar/version", json!(2), "cannot read stats of version 2"),
+        (&sum, "/scalar/version", json!(4), "cannot read stats of version 4"),
         (&sum, "/scalar/options/window", json!(0), "at least one value"),
         (&sum, "/scalar/options/window", json!(1), "more values than the window"),
         (&sum, "/scalar/options/window", json!(u64::MAX), "no memory"),
@@ -104,7 +226,7 @@ fn a_state_that_is_unsound_is_refused_with_its_cause() {
         (&ranks, "/percentiles/pushed", json!([1, 2, 3]), "more values than the window"),
         (&item, "/items/options/kind", json!("sum"), "held by a Stat"),
     ] {
-        let mut state = serde_json::to_value(stat).unwrap();
+        let mut state = unchecked(stat);
         *state.pointer_mut(place).unwrap() = value;
         let error = serde_json::from_value::<Stat>(state).unwrap_err().to_string();
         assert!(error.contains(cause), "{place}: {error}");
@@ -121,30 +243,23 @@ fn a_total_that_the_next_push_would_lose_or_misread_is_refused() {
         (&steps, "/scalar/banked/count", json!(1), "of a root"),
         (&average, "/scalar/running/count", json!(2), "counts as one"),
     ] {
-        let mut state = serde_json::to_value(stat).unwrap();
+        let mut state = unchecked(stat);
         *state.pointer_mut(place).unwrap() = value;
         let error = serde_json::from_value::<Stat>(state).unwrap_err().to_string();
         assert!(error.contains(cause), "{place}: {error}");
     }
 
-    let mut summary = serde_json::to_value(&shipped(Kind::Sum, &[vec![5.0]])[0]).unwrap();
+    let mut summary = unchecked(&shipped(Kind::Sum, &[vec![5.0]])[0]);
     summary["scalar"]["tally"]["count"] = json!(0);
     let error = serde_json::from_value::<Summary>(summary).unwrap_err().to_string();
     assert!(error.contains("a total of no values"), "{error}");
 }
 
 #[test]
-fn a_state_with_any_bit_flipped_is_refused_or_gives_a_stat_that_works() {
+fn a_state_of_version_1_with_any_bit_flipped_is_refused_or_gives_a_stat_that_works() {
     let (mut refused, mut accepted) = (0, 0);
-    for kind in KINDS {
-        let windowed = StatsOptions::new(kind).with_window(3);
-        let options = if Stat::new(windowed).is_ok() { windowed } else { kind.into() };
-        let mut stat = holding(options, &[1.0, 2.0, 3.0, 4.0]);
-        stat.merge(&shipped(options, &[vec![5.0]])).unwrap();
-        let state = postcard::to_allocvec(&stat).unwrap();
-        for bit in 0..8 * state.len() {
-            let mut damaged = state.clone();
-            damaged[bit / 8] ^= 1 << (bit % 8);
+    for stat in of_each_kind() {
+        for damaged in flips(&unchecked_bytes(&stat)) {
             let Ok(mut stat) = postcard::from_bytes::<Stat>(&damaged) else {
                 refused += 1;
                 continue;
@@ -163,13 +278,10 @@ fn a_state_with_any_bit_flipped_is_refused_or_gives_a_stat_that_works() {
 
 /// A report's checksum stops such damage, but not the same bytes from a faulty writer.
 #[test]
-fn a_summary_with_any_bit_flipped_is_refused_or_merges_whole() {
+fn a_summary_of_version_1_with_any_bit_flipped_is_refused_or_merges_whole() {
     let (mut refused, mut accepted) = (0, 0);
     for kind in KINDS {
-        let bytes = postcard::to_allocvec(&shipped(kind, &[vec![1.5, 2.0]])[0]).unwrap();
-        for bit in 0..8 * bytes.len() {
-            let mut damaged = bytes.clone();
-            damaged[bit / 8] ^= 1 << (bit % 8);
+        for damaged in flips(&unchecked_bytes(&shipped(kind, &[vec![1.5, 2.0]])[0])) {
             let Ok(summary) = postcard::from_bytes::<Summary>(&damaged) else {
                 refused += 1;
                 continue;
@@ -227,7 +339,7 @@ fn a_loggers_state_with_clashing_keys_or_runs_is_refused() {
         ("/counted", json!([run, run]), "overlap"),
         ("/version", json!(9), "version 9"),
     ] {
-        let mut state: Json = serde_json::to_value(&logger).unwrap();
+        let mut state = unchecked(&logger);
         *state.pointer_mut(place).unwrap() = value;
         let error = serde_json::from_value::<Logger>(state).unwrap_err().to_string();
         assert!(error.contains(cause), "{place}: {error}");

@@ -6,27 +6,12 @@ mod options;
 mod series;
 mod stat;
 mod values;
-
-use serde::{Deserialize, Serialize};
+mod version;
+mod versioned;
 
 pub use self::series::Shipped;
-use super::StatsError;
+pub use self::version::{Checksum, Version};
+pub use self::versioned::Versioned;
 
-/// The version of states and reports. It comes first, so that it is checked first.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-#[serde(into = "u8", try_from = "u8")]
-pub struct Version;
-
-impl From<Version> for u8 {
-    fn from(_: Version) -> Self {
-        1
-    }
-}
-
-impl TryFrom<u8> for Version {
-    type Error = StatsError;
-
-    fn try_from(version: u8) -> Result<Self, StatsError> {
-        if version == u8::from(Self) { Ok(Self) } else { Err(StatsError::UnknownVersion(version)) }
-    }
-}
+/// A summary as a report holds it: with no checksum, since the report's own covers it.
+pub(super) struct InReport<S>(pub(super) S);

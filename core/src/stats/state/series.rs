@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::Version;
-use super::values::{Borrowed, Owned};
+use super::values::{Borrowed, Owned, Plain};
+use super::{Checksum, InReport, Version, Versioned};
 use crate::stats::{Buffer, Kind, Sample, Series, StatsError, StatsOptions};
 
 #[derive(Serialize, Deserialize)]
@@ -14,34 +14,50 @@ struct Saved<M, P> {
     latest: usize,
     retired: bool,
     pushed: P,
+    #[serde(default, skip_serializing_if = "Checksum::is_absent")]
+    checksum: Checksum,
+}
+
+impl<M, P> Saved<M, P> {
+    /// What the checksum covers.
+    fn fields<'a, T: Sample + 'a>(
+        &self,
+        merged: &'a [T],
+        pushed: impl Iterator<Item = &'a T> + Clone,
+    ) -> impl Serialize {
+        (self.options, Plain(merged.iter()), self.latest, self.retired, Plain(pushed))
+    }
 }
 
 impl<T: Sample<Stored: Serialize>, B: Buffer<T>> Serialize for Series<T, B> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (merged, pushed) = self.buffer.slots().split_at(self.merged);
-        Saved {
-            version: Version,
+        let merged = &self.buffer.slots()[..self.merged];
+        let saved = Saved {
+            version: Version::Checked,
             options: self.options,
             merged: Borrowed(merged.iter()),
             latest: self.latest,
             retired: self.retired,
-            pushed: Borrowed(self.ring.values(pushed)),
-        }
-        .serialize(serializer)
+            pushed: Borrowed(self.pushed()),
+            checksum: Checksum::default(),
+        };
+        let checksum = saved.version.checksum(&saved.fields(merged, self.pushed()));
+        Saved { checksum, ..saved }.serialize(serializer)
     }
 }
 
 impl<'de, T: Sample<Stored: Deserialize<'de>>, B: Buffer<T>> Deserialize<'de> for Series<T, B> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        restore(Saved::deserialize(deserializer)?).map_err(de::Error::custom)
+        restore(Saved::deserialize(Versioned(deserializer))?).map_err(de::Error::custom)
     }
 }
 
 fn restore<T: Sample, B: Buffer<T>>(
     saved: Saved<Owned<T, B>, Owned<T, B>>,
 ) -> Result<Series<T, B>, StatsError> {
-    let mut series = holding(saved.options, saved.merged)?;
     let pushed = saved.pushed.values();
+    saved.version.verify(&saved.fields(saved.merged.values(), pushed.iter()), saved.checksum)?;
+    let mut series = holding(saved.options, saved.merged)?;
     if saved.latest > series.merged {
         return Err(StatsError::BadState("the latest merge is longer than all merges"));
     }
@@ -78,18 +94,29 @@ struct SavedShipped<V> {
     version: Version,
     options: StatsOptions,
     values: V,
+    #[serde(default, skip_serializing_if = "Checksum::is_absent")]
+    checksum: Checksum,
 }
 
-impl<T: Sample<Stored: Serialize>, B: Buffer<T>> Serialize for Shipped<&Series<T, B>> {
+#[inline]
+fn shipped<T: Sample<Stored: Serialize>, B: Buffer<T>>(
+    version: Version,
+    series: &Series<T, B>,
+) -> impl Serialize {
+    let (options, values) = (series.options, series.values());
+    let checksum = version.checksum(&(&options, Plain(values.clone())));
+    SavedShipped { version, options, values: Borrowed(values), checksum }
+}
+
+impl<T: Sample<Stored: Serialize>, B: Buffer<T>> Serialize for InReport<&Series<T, B>> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let values = Borrowed(self.0.values());
-        SavedShipped { version: Version, options: self.0.options, values }.serialize(serializer)
+        shipped(Version::Unchecked, self.0).serialize(serializer)
     }
 }
 
 impl<T: Sample<Stored: Serialize>, B: Buffer<T>> Serialize for Shipped<Series<T, B>> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Shipped(&self.0).serialize(serializer)
+        shipped(Version::Checked, &self.0).serialize(serializer)
     }
 }
 
@@ -97,7 +124,10 @@ impl<'de, T: Sample<Stored: Deserialize<'de>>, B: Buffer<T>> Deserialize<'de>
     for Shipped<Series<T, B>>
 {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let SavedShipped { options, values, .. } = SavedShipped::deserialize(deserializer)?;
+        let SavedShipped::<Owned<T, B>> { version, options, values, checksum } =
+            SavedShipped::deserialize(Versioned(deserializer))?;
+        let fields = (&options, Plain(values.values().iter()));
+        version.verify(&fields, checksum).map_err(de::Error::custom)?;
         holding(options, values).map(Self).map_err(de::Error::custom)
     }
 }

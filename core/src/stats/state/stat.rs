@@ -4,8 +4,8 @@ use core::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use super::Version;
-use super::values::{Borrowed, Owned};
+use super::values::{Borrowed, Owned, Plain};
+use super::{Checksum, InReport, Version, Versioned};
 use crate::clock::Clock;
 use crate::stats::{Buffer, Kind, Stat, StatsError, StatsOptions, Summary};
 use crate::stats::{pushed::Pushed, ring::Ring, tally::Tally, throughput::Meter};
@@ -22,6 +22,16 @@ struct Saved<V> {
     latest: Tally,
     banked: Tally,
     since_reduce: Duration,
+    #[serde(default, skip_serializing_if = "Checksum::is_absent")]
+    checksum: Checksum,
+}
+
+impl<V> Saved<V> {
+    /// What the checksum covers.
+    fn fields<'a>(&self, slots: impl Iterator<Item = &'a f64> + Clone) -> impl Serialize {
+        let tallies = [self.running, self.merged, self.latest, self.banked];
+        (self.options, self.root, Plain(slots), tallies, self.since_reduce)
+    }
 }
 
 impl<B: Buffer<f64>, C: Clock> Serialize for Stat<B, C> {
@@ -31,28 +41,32 @@ impl<B: Buffer<f64>, C: Clock> Serialize for Stat<B, C> {
             Pushed::SumOfWindow(ring, _) | Pushed::ExtremeOfWindow(ring, _) => (ring, Tally::EMPTY),
         };
         let timed = self.settings.throughput.then(|| self.meter.since_reduce(self.clock.now()));
-        Saved {
-            version: Version,
+        let slots = ring.values(self.buffer.slots());
+        let saved = Saved {
+            version: Version::Checked,
             options: self.options(),
             root: self.root,
-            slots: Borrowed(ring.values(self.buffer.slots())),
+            slots: Borrowed(slots.clone()),
             running,
             merged: self.merged,
             latest: self.latest,
             banked: self.banked,
             since_reduce: timed.unwrap_or_default(),
-        }
-        .serialize(serializer)
+            checksum: Checksum::default(),
+        };
+        let checksum = saved.version.checksum(&saved.fields(slots));
+        Saved { checksum, ..saved }.serialize(serializer)
     }
 }
 
 impl<'de, B: Buffer<f64>> Deserialize<'de> for Stat<B> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        restore(Saved::deserialize(deserializer)?).map_err(de::Error::custom)
+        restore(Saved::deserialize(Versioned(deserializer))?).map_err(de::Error::custom)
     }
 }
 
 fn restore<B: Buffer<f64>>(saved: Saved<Owned<f64, B>>) -> Result<Stat<B>, StatsError> {
+    saved.version.verify(&saved.fields(saved.slots.values().iter()), saved.checksum)?;
     let mut stat = Stat::new(saved.options)?;
     if saved.slots.values().len() > saved.options.window().unwrap_or(0) {
         return Err(StatsError::BadState("there are more values than the window holds"));
@@ -82,18 +96,35 @@ struct SavedSummary {
     version: Version,
     options: StatsOptions,
     tally: Tally,
+    #[serde(default, skip_serializing_if = "Checksum::is_absent")]
+    checksum: Checksum,
+}
+
+impl SavedSummary {
+    #[inline]
+    fn new(version: Version, summary: &Summary) -> Self {
+        let (options, tally) = (summary.options(), summary.tally);
+        Self { version, options, tally, checksum: version.checksum(&(&options, tally)) }
+    }
+}
+
+impl Serialize for InReport<&Summary> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        SavedSummary::new(Version::Unchecked, self.0).serialize(serializer)
+    }
 }
 
 impl Serialize for Summary {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        SavedSummary { version: Version, options: self.options(), tally: self.tally }
-            .serialize(serializer)
+        SavedSummary::new(Version::Checked, self).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Summary {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let SavedSummary { options, tally, .. } = SavedSummary::deserialize(deserializer)?;
+        let SavedSummary { version, options, tally, checksum } =
+            SavedSummary::deserialize(Versioned(deserializer))?;
+        version.verify(&(&options, tally), checksum).map_err(de::Error::custom)?;
         if !options.kind().is_scalar() {
             return Err(de::Error::custom(StatsError::WrongType(options.kind())));
         }

@@ -23,6 +23,15 @@ where
     }
 }
 
+/// Values as a checksum covers them, whatever type holds their text.
+pub(super) struct Plain<I>(pub(super) I);
+
+impl<'a, T: Sample + 'a, I: Iterator<Item = &'a T> + Clone> Serialize for Plain<I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.clone().map(T::plain))
+    }
+}
+
 /// Values that were read. The buffer grows as they arrive, whatever length the input claims.
 pub(super) struct Owned<T, B> {
     pub(super) buffer: B,

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::{fs, path::Path};
 
-use batchwire_core::stats::adapter::Version;
+use batchwire_core::stats::adapter::{Checksum, Version, Versioned};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::{Book, Draft, Logger, LoggerError, key::KeyPath, seen::Seen};
@@ -18,6 +18,17 @@ struct Saved<Stats, Counted> {
     root: bool,
     stats: Stats,
     counted: Counted,
+    #[serde(default, skip_serializing_if = "Checksum::is_absent")]
+    checksum: Checksum,
+}
+
+/// The keys alone, for the logger's checksum. Each stat has a checksum of its own.
+struct Keys<'a, K, S>(&'a [(K, S)]);
+
+impl<K: Serialize, V> Serialize for Keys<'_, K, V> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.iter().map(|(key, _)| key))
+    }
 }
 
 impl Logger {
@@ -35,7 +46,7 @@ impl Logger {
         save().map_err(|cause| LoggerError::File { path: path.into(), cause })
     }
 
-    /// The logger that [`save`](Self::save) wrote, on the system clock.
+    /// The logger that [`save`](Self::save) wrote, on the system clock. A damaged file is refused.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, LoggerError> {
         let path = path.as_ref();
         let load = || Ok(serde_json::from_slice(&fs::read(path)?)?);
@@ -51,14 +62,17 @@ impl Serialize for Logger {
             (Book::lock_all(&book.stats).map_err(ser::Error::custom)?, Vec::new());
         reserve(&mut stats, locked.len()).map_err(ser::Error::custom)?;
         stats.extend(book.stats.keys().zip(locked.iter().map(|stat| &**stat)));
-        Saved { version: Version, root: self.root, stats, counted: &book.seen }
-            .serialize(serializer)
+        let (version, root, counted) = (Version::Checked, self.root, &book.seen);
+        let checksum = version.checksum(&(root, Keys(&stats), counted));
+        Saved { version, root, stats, counted, checksum }.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Logger {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let saved = Saved::<Listed<(KeyPath, Stat)>, Seen>::deserialize(deserializer)?;
+        let saved = Saved::<Listed<(KeyPath, Stat)>, Seen>::deserialize(Versioned(deserializer))?;
+        let fields = (saved.root, Keys(&saved.stats.0), &saved.counted);
+        saved.version.verify(&fields, saved.checksum).map_err(de::Error::custom)?;
         let logger = Self::new(saved.root);
         let mut draft = Draft::new(&logger);
         draft.book.seen = saved.counted;
