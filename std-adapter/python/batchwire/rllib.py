@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from batchwire import _native
-from batchwire._native import Limits
+from batchwire._native import DamageError, Limits
 from batchwire._sample_batch import patch, unpatch
 
 __all__ = [
@@ -38,7 +38,25 @@ def pack(data: object, *, rllib_form: bool = False, limits: Limits | None = None
 
 def unpack(data: str | bytes, *, limits: Limits | None = None) -> Any:
     """Reads our packets, raw or in base64, and RLlib's payloads of one numeric array."""
-    return _native.unpack_any(data, limits)
+    try:
+        return _native.unpack_any(data, limits)
+    except DamageError:
+        if refusal := _never_packed(data):
+            raise refusal from None
+        raise
+
+
+def _never_packed(data: Any) -> Exception | None:
+    """The error for `data` if it is not a payload at all, as opposed to a damaged one."""
+    if isinstance(data, str | bytes | bytearray):
+        return None if data.strip() else DamageError("the payload is empty")
+    if isinstance(data, np.ndarray) and data.size > 0 and is_compressed(data.flat[0]):
+        return TypeError("expected one payload, not an array of them: unpack each")
+    # Any buffer may hold a packet, so an array is taken for one if it starts as one.
+    content = memoryview(data).tobytes()
+    if isinstance(data, np.ndarray | np.generic) and not is_compressed(content):
+        return TypeError("the array is not packed: unpack_if_needed passes such values through")
+    return _never_packed(content)
 
 
 def is_compressed(data: object) -> bool:

@@ -2,6 +2,7 @@
 
 import base64
 import inspect
+import json
 import pickle
 import warnings
 
@@ -14,6 +15,9 @@ from samples import DTYPES, assert_same, frames, is_aligned, noise
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     theirs = pytest.importorskip("ray.rllib.utils.compression")
+    from ray.air._internal.json import SafeFallbackEncoder
+    from ray.rllib.offline import json_reader, json_writer
+    from ray.rllib.policy import rnn_sequencing
     from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch, concat_samples
 
 ARRAYS = [noise((5, 3), dtype) for dtype in DTYPES] + [
@@ -79,6 +83,14 @@ def test_a_pickle_that_would_call_something_is_refused_and_not_run(tmp_path):
         (lambda: rllib.unpack("left"), DamageError, "not an RLlib payload"),
         (lambda: rllib.unpack(theirs.pack(frames(2))[:-40]), DamageError, "truncated"),
         (lambda: rllib.unpack(rllib.pack(frames(2))[:-40]), DamageError, "truncated"),
+        (lambda: rllib.unpack(""), DamageError, "the payload is empty"),
+        (lambda: rllib.unpack(b"\n"), DamageError, "the payload is empty"),
+        (lambda: rllib.unpack(memoryview(b"")), DamageError, "the payload is empty"),
+        (lambda: rllib.unpack(frames(2)), TypeError, "the array is not packed"),
+        (lambda: rllib.unpack(np.zeros(0)), TypeError, "the array is not packed"),
+        (lambda: rllib.unpack(np.float32(1)), TypeError, "the array is not packed"),
+        (lambda: rllib.unpack(np.array([rllib.pack(1)])), TypeError, "an array of them"),
+        (lambda: rllib.unpack(np.frombuffer(batchwire.pack(1)[:-1], "u1")), DamageError, "trunc"),
         (lambda: rllib.unpack(1), TypeError, "expected str or bytes, not int"),
         (lambda: rllib.unpack(theirs.pack({"a": 1})), TypeError, "one numeric NumPy array"),
         (lambda: rllib.pack({"a": 1}, rllib_form=True), TypeError, "one array .* not dict"),
@@ -169,14 +181,112 @@ def test_empty_and_text_columns_come_back_as_they_were(patched, column, bulk):
     assert_same(SampleBatch({"obs": column}).compress(bulk).decompress_if_needed()["obs"], column)
 
 
+def through_json(batch, compress_columns):
+    line = json_writer._to_json(batch, compress_columns)
+    return json_reader.from_json_data(json.loads(line), None)
+
+
+@pytest.mark.parametrize("bulk", [False, True])
+@pytest.mark.parametrize("compress_columns", [[], ["obs", "new_obs"]])
+def test_compressed_columns_come_back_from_rllibs_json(patched, bulk, compress_columns):
+    batch = SampleBatch(columns()).compress(bulk)
+    assert_holds(through_json(batch, compress_columns).decompress_if_needed(), columns())
+    several = through_json(MultiAgentBatch({"policy": batch}, 6), compress_columns)
+    assert_holds(several.decompress_if_needed()["policy"], columns())
+    assert_holds(batch.decompress_if_needed(), columns())
+
+
+@pytest.mark.parametrize("bulk", [False, True])
+@pytest.mark.parametrize("compress_columns", [[], ["obs", "new_obs"]])
+def test_that_json_is_read_without_the_patch(patched, bulk, compress_columns):
+    plain = {"obs": frames(3), "new_obs": np.arange(3.0)}
+    read = through_json(SampleBatch(plain).compress(bulk), compress_columns)
+    rllib.unpatch()
+    assert_holds(read.decompress_if_needed(), plain)
+
+
+def test_rows_that_rllibs_encoder_has_quoted_are_read(patched):
+    obs = noise((40, 9))
+    line = json.dumps(SampleBatch({"obs": obs}).compress()["obs"], cls=SafeFallbackEncoder)
+    assert_same(SampleBatch({"obs": json.loads(line)}).decompress_if_needed()["obs"], obs)
+
+
+def recurrent(obs):
+    states = {"state_in_0": np.zeros((3, 2)), "state_out_0": np.zeros((8, 2))}
+    episodes = np.array([0] * 5 + [1] * 3)
+    return SampleBatch(obs=obs, eps_id=episodes, seq_lens=np.array([4, 1, 3]), **states)
+
+
+def in_sequences(batch, length=6):
+    return rnn_sequencing.timeslice_along_seq_lens_with_overlap(
+        batch, zero_pad_max_seq_len=length, pre_overlap=2
+    )
+
+
+def for_training(batch):
+    rnn_sequencing.pad_batch_to_sequences_of_same_size(batch, 4, feature_keys=["obs"])
+    return batch
+
+
+PADDINGS = {
+    "before": lambda batch: in_sequences(batch, 0)[2],
+    "before and after": lambda batch: in_sequences(batch)[2],
+    "after": lambda batch: batch.right_zero_pad(5),
+    "after, and then sliced": lambda batch: batch.right_zero_pad(5)[4:8],
+    "joined, as a replay buffer does": lambda batch: concat_samples(in_sequences(batch)),
+    "for training": for_training,
+    "for training, with none needed": lambda batch: for_training(batch[0:4]),
+    "and then written": lambda batch: through_json(in_sequences(batch, 0)[0], ["obs"]),
+}
+
+
+@pytest.mark.parametrize("pad", PADDINGS.values(), ids=PADDINGS)
+@pytest.mark.parametrize("obs", [noise((8, 3, 2)), np.arange(1.0, 9)], ids=["arrays", "numbers"])
+@pytest.mark.parametrize("by_rllib", [False, True])
+def test_padding_among_compressed_rows_comes_back_as_zeros(patched, pad, obs, by_rllib):
+    rllib.unpatch()
+    expected, batch = pad(recurrent(obs))["obs"], recurrent(obs)
+    if by_rllib:
+        batch.compress()
+    rllib.patch()
+    assert_same(pad(batch.compress()).decompress_if_needed()["obs"], expected)
+
+
+def test_nested_columns_are_padded_too(patched):
+    def padded(compress):
+        batch = SampleBatch(obs={"a": frames(3), "b": np.ones(3)}, seq_lens=np.array([2, 1]))
+        return (batch.compress() if compress else batch).right_zero_pad(4)
+
+    assert_same(padded(True).decompress_if_needed()["obs"], padded(False)["obs"])
+
+
+@pytest.mark.parametrize("bulk", [False, True])
+def test_a_list_of_columns_is_not_taken_for_rows(patched, bulk):
+    obs = {"cameras": [frames(3), frames(3, 1)]}
+    assert_same(SampleBatch({"obs": obs}).compress(bulk).decompress_if_needed()["obs"], obs)
+
+
+def test_a_piece_that_cannot_be_decompressed_is_refused(patched):
+    with pytest.raises(ValueError, match="in bulk cannot be cut"):
+        SampleBatch({"obs": frames(3)}).compress(bulk=True)[1:2].decompress_if_needed()
+    burn_in = in_sequences(recurrent(frames(8)).compress(), 0)[0]["obs"][:2]
+    with pytest.raises(ValueError, match="only padding"):
+        SampleBatch({"obs": burn_in}).decompress_if_needed()
+
+
+def replaced():
+    methods = (SampleBatch.compress, SampleBatch.decompress_if_needed, SampleBatch.right_zero_pad)
+    return (*methods, json_writer._to_jsonable)
+
+
 def test_the_patch_has_rllibs_signatures_and_can_be_undone():
-    originals = (SampleBatch.compress, SampleBatch.decompress_if_needed)
+    originals = replaced()
     rllib.patch()
     rllib.patch()
-    ours = (SampleBatch.compress, SampleBatch.decompress_if_needed)
+    ours = replaced()
     rllib.unpatch()
     rllib.unpatch()
-    assert (SampleBatch.compress, SampleBatch.decompress_if_needed) == originals != ours
+    assert replaced() == originals and not set(originals) & set(ours)
     for pair in zip(ours, originals, strict=True):
         found, expected = (inspect.signature(it).parameters.values() for it in pair)
         assert [(it.name, it.default) for it in found] == [(it.name, it.default) for it in expected]
