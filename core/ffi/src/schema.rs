@@ -37,7 +37,7 @@ pub const BW_F32: bw_dtype = 12;
 /// `double`.
 pub const BW_F64: bw_dtype = 13;
 
-const DTYPES: [(bw_dtype, DType); 13] = {
+const DTYPES: [(bw_dtype, DType); DType::ALL.len()] = {
     use DType::*;
     [
         (BW_BOOL, Bool),

@@ -1,7 +1,7 @@
 //! NumPy's dtypes as ours, and back.
 
 use batchwire::DType;
-use batchwire::rllib::adapter::{TIME_UNITS, dtype_with};
+use batchwire::rllib::adapter::{match_dtype, numpy as type_codes};
 use batchwire::schema::{Epoch, Field, Time};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, dtype};
 use pyo3::exceptions::PyTypeError;
@@ -39,51 +39,35 @@ impl Elements {
                 false => Err(unsupported()),
             };
         }
-        let dtype = match (descr.kind(), descr.itemsize()) {
-            (kind @ (b'M' | b'm'), 8) => {
-                let spelling: String = descr.getattr("str")?.extract()?;
-                let unit = TIME_UNITS.iter().find(|(_, name)| spelling.ends_with(name));
-                let epoch = if kind == b'M' { Epoch::Local } else { Epoch::Elapsed };
-                let time = Time::new(unit.ok_or_else(unsupported)?.0, epoch);
-                return Ok(Self { dtype: DType::I64, time: Some(time) });
-            }
-            (kind, size) => dtype_with(kind, size).ok_or_else(unsupported)?,
+        let found = match descr.kind() {
+            // Only the spelling has the unit, after the byte order.
+            b'M' | b'm' => type_codes::parse(&descr.getattr("str")?.extract::<String>()?[1..]),
+            kind => type_codes::dtype_with(kind.into(), descr.itemsize()).zip(Some(None)),
         };
-        Ok(Self { dtype, time: None })
+        found.map(|(dtype, time)| Self { dtype, time }).ok_or_else(unsupported)
     }
 
     /// NumPy's dtype for them.
     pub fn to_numpy(self, py: Python<'_>) -> PyResult<Bound<'_, PyArrayDescr>> {
-        Ok(match self.dtype {
-            _ if self.time.is_some() => PyArrayDescr::new(py, self.name())?,
-            DType::Bool => dtype::<bool>(py),
-            DType::U8 => dtype::<u8>(py),
-            DType::U16 => dtype::<u16>(py),
-            DType::U32 => dtype::<u32>(py),
-            DType::U64 => dtype::<u64>(py),
-            DType::I8 => dtype::<i8>(py),
-            DType::I16 => dtype::<i16>(py),
-            DType::I32 => dtype::<i32>(py),
-            DType::I64 => dtype::<i64>(py),
-            DType::F32 => dtype::<f32>(py),
-            DType::F64 => dtype::<f64>(py),
-            DType::BF16 => {
+        if self.time.is_some() {
+            return PyArrayDescr::new(py, self.name());
+        }
+        match_dtype!(self.dtype, T, {
+            Bool | U8 | U16 | U32 | U64 | I8 | I16 | I32 | I64 | F32 | F64 => Ok(dtype::<T>(py)),
+            F16 => PyArrayDescr::new(py, "float16"),
+            BF16 => {
                 let advice = "NumPy has no bf16: install ml_dtypes, or give a tensor as out=";
                 let package = py.import("ml_dtypes").map_err(|_| PyTypeError::new_err(advice))?;
-                PyArrayDescr::new(py, package.getattr("bfloat16")?)?
-            }
-            DType::F16 => PyArrayDescr::new(py, "float16")?,
-            other => return Err(PyTypeError::new_err(format!("NumPy has no {other}"))),
+                PyArrayDescr::new(py, package.getattr("bfloat16")?)
+            },
         })
     }
 
     /// Our name for them, or NumPy's if they are times.
     pub fn name(self) -> String {
-        let as_time = self.time.and_then(|time| {
-            let (_, unit) = TIME_UNITS.iter().find(|(unit, _)| *unit == time.unit())?;
-            let kind = if time.epoch() == Epoch::Elapsed { "timedelta64" } else { "datetime64" };
-            Some(format!("{kind}{unit}"))
-        });
-        as_time.unwrap_or_else(|| self.dtype.to_string())
+        match self.time.and_then(|_| type_codes::descr(DType::I64, self.time)) {
+            Some(descr) => descr.replace("<M8", "datetime64").replace("<m8", "timedelta64"),
+            None => self.dtype.to_string(),
+        }
     }
 }

@@ -34,7 +34,6 @@ mod lifecycle;
 mod number;
 mod options;
 mod results;
-mod safetensors;
 mod scope;
 mod space;
 mod variable;
@@ -59,8 +58,10 @@ pub use scope::Scope;
 pub use space::Space;
 pub use variable::Variable;
 
+use crate::formats::safetensors;
+
 /// What the program shares with checkpoints. It may change in any release.
 #[doc(hidden)]
 pub mod adapter {
-    pub use super::safetensors::{Header, Outline};
+    pub use crate::formats::safetensors::{Header, Outline};
 }

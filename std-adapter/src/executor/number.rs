@@ -1,72 +1,50 @@
 //! Plain numbers, which take the dtype that is wanted of them. Arrays never do.
 
-use bytemuck::pod_read_unaligned as read;
-use half::{bf16, f16};
+use batchwire_core::match_dtype;
+use bytemuck::{Pod, bytes_of, pod_read_unaligned as read};
 
 use crate::{Array, ArrayView, BoxError, DType};
 
 /// `number` as a 0-d array of `dtype`. A float may be rounded to a narrower float, short of
 /// overflow. An integer must keep its value. Nothing else is converted.
 pub(super) fn cast(number: ArrayView<'_>, dtype: DType) -> Result<Array, BoxError> {
-    let (found, mut array) = (number.dtype(), Array::zeros(dtype, &[])?);
+    let (found, bytes, mut array) = (number.dtype(), number.bytes(), Array::zeros(dtype, &[])?);
     let out = array.bytes_mut();
-    let misfit = |value: String| format!("the number {value} does not fit {dtype}").into();
-    if found.is_float() && dtype.is_float() {
-        let value = read_float(found, number.bytes());
-        write_float(value, dtype, out);
-        if value.is_finite() && !read_float(dtype, out).is_finite() {
-            return Err(misfit(format!("{value:?}")));
-        }
-    } else if found.is_integer() && dtype != DType::Bool {
-        let value = read_integer(found, number.bytes());
-        let kept = if dtype.is_float() {
-            write_float(value as f64, dtype, out);
-            read_float(dtype, out) as i128
-        } else {
-            out.copy_from_slice(&value.to_le_bytes()[..dtype.size()]);
-            swap_unless_little_endian(out, dtype);
-            read_integer(dtype, out)
-        };
-        if kept != value {
-            return Err(misfit(value.to_string()));
-        }
+    let (integer, float): (Option<i128>, Option<f64>) = match_dtype!(found, T, {
+        bool => (None, None),
+        integer => (Some(read::<T>(bytes).into()), None),
+        float => (None, Some(read::<T>(bytes).into())),
+    });
+    let misfit = if let Some(value) = float.filter(|_| dtype.is_float()) {
+        (!write_float(value, dtype, out).is_finite() && value.is_finite())
+            .then(|| format!("{value:?}"))
+    } else if let Some(value) = integer.filter(|_| dtype != DType::Bool) {
+        let kept: i128 = match_dtype!(dtype, T, {
+            bool => unreachable!("an integer does not become a bool"),
+            integer => write(value as T, out).into(),
+            float => write_float(value as f64, dtype, out) as i128,
+        });
+        (value != kept).then(|| value.to_string())
     } else {
         super::space::check_dtype(dtype, found)?;
-        out.copy_from_slice(number.bytes());
-    }
-    Ok(array)
+        out.copy_from_slice(bytes);
+        None
+    };
+    misfit.map_or(Ok(array), |value| Err(format!("the number {value} does not fit {dtype}").into()))
 }
 
-/// Rounds `value` to `dtype`, which is a float type.
-pub(super) fn write_float(value: f64, dtype: DType, out: &mut [u8]) {
-    match dtype {
-        DType::F16 => out.copy_from_slice(&f16::from_f64(value).to_ne_bytes()),
-        DType::BF16 => out.copy_from_slice(&bf16::from_f64(value).to_ne_bytes()),
-        DType::F32 => out.copy_from_slice(&(value as f32).to_ne_bytes()),
-        _ => out.copy_from_slice(&value.to_ne_bytes()),
-    }
+/// Rounds `value` to `dtype`, which is a float type, and returns what it wrote.
+pub(super) fn write_float(value: f64, dtype: DType, out: &mut [u8]) -> f64 {
+    match_dtype!(dtype, T, {
+        F16 | BF16 => write(T::from_f64(value), out).into(),
+        F32 | F64 => write(value as T, out).into(),
+        Bool | U8 | U16 | U32 | U64 | I8 | I16 | I32 | I64 => unreachable!("{dtype} is no float"),
+    })
 }
 
-fn read_float(dtype: DType, bytes: &[u8]) -> f64 {
-    match dtype {
-        DType::F16 => read::<f16>(bytes).into(),
-        DType::BF16 => read::<bf16>(bytes).into(),
-        DType::F32 => read::<f32>(bytes).into(),
-        _ => read(bytes),
-    }
-}
-
-fn read_integer(dtype: DType, bytes: &[u8]) -> i128 {
-    match dtype {
-        DType::U8 => read::<u8>(bytes).into(),
-        DType::U16 => read::<u16>(bytes).into(),
-        DType::U32 => read::<u32>(bytes).into(),
-        DType::U64 => read::<u64>(bytes).into(),
-        DType::I8 => read::<i8>(bytes).into(),
-        DType::I16 => read::<i16>(bytes).into(),
-        DType::I32 => read::<i32>(bytes).into(),
-        _ => read::<i64>(bytes).into(),
-    }
+fn write<T: Pod>(value: T, out: &mut [u8]) -> T {
+    out.copy_from_slice(bytes_of(&value));
+    value
 }
 
 /// Turns little-endian elements into this machine's, or back.

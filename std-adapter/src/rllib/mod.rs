@@ -17,13 +17,10 @@
 
 mod content;
 mod error;
-mod layout;
-mod numpy;
+mod object;
 mod opcode;
-mod read;
 mod reader;
-mod turn;
-mod write;
+mod unpickle;
 mod writer;
 
 use std::io::Write;
@@ -39,8 +36,8 @@ use crate::{Array, ArrayView, Batch, ErrorKind, Limits, Nested, text};
 /// What the program and the Python package share of NumPy's forms. It may change in any release.
 #[doc(hidden)]
 pub mod adapter {
-    pub use super::numpy::{TIME_UNITS, dtype_of, dtype_with, kind_of, type_code};
-    pub use super::turn::Turn;
+    pub use crate::formats::{numpy, transpose::Transpose};
+    pub use batchwire_core::match_dtype;
 }
 
 /// What a column of samples holds: an array, or text that may be a packed one.
@@ -92,7 +89,7 @@ pub fn unpack_with_limits(
     }
     // This grows with the content that really comes, whatever size the pickle states.
     let mut aside = Held(Vec::new());
-    let stored = read::array(payload, limits, &mut |bytes| Ok(aside.write_all(bytes)?))?;
+    let stored = unpickle::array(payload, limits, &mut |bytes| Ok(aside.write_all(bytes)?))?;
     Ok(stored.to_array(&aside.0)?)
 }
 

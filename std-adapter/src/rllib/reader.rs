@@ -4,8 +4,8 @@ use std::io::{self, Cursor, Read, Seek, SeekFrom, Take, Write};
 
 use tempfile::SpooledTempFile;
 
-use super::layout::{Element, Stored};
-use super::{PayloadError, read};
+use super::object::{Element, Stored};
+use super::{PayloadError, unpickle};
 use crate::{DType, Limit, Limits};
 
 /// Less than this needs no file. It is a whole number of elements of any dtype.
@@ -14,7 +14,7 @@ const HELD_BYTES: usize = 64 << 10;
 /// Gives a payload's elements, row-major and little-endian, in memory that does not grow with them.
 ///
 /// A pickle may give its array's dtype and shape last, so the data waits in a temporary file, in
-/// [`std::env::temp_dir`]. An array that is not row-major needs a second one while it is turned.
+/// [`std::env::temp_dir`]. An array that is not row-major needs a second one to transpose it.
 ///
 /// ```
 /// use std::io::{Read, Write};
@@ -50,7 +50,7 @@ impl Reader {
     pub fn new_with_limits(payload: impl Read, limits: &Limits) -> Result<Self, PayloadError> {
         let mut file = SpooledTempFile::new(HELD_BYTES);
         let stored =
-            read::array(payload, limits, &mut |bytes| file.write_all(bytes).map_err(in_file))?;
+            unpickle::array(payload, limits, &mut |bytes| file.write_all(bytes).map_err(in_file))?;
         let data = row_major(file, &stored).map_err(in_file)?;
         let (element, shape) = (stored.element, stored.array_shape());
         Ok(Self { element, shape, data, swapped: Cursor::default() })
@@ -84,10 +84,10 @@ impl Read for Reader {
 
 fn row_major(mut file: SpooledTempFile, stored: &Stored) -> io::Result<Take<SpooledTempFile>> {
     file.seek(SeekFrom::Start(stored.data.start))?;
-    if let Some(turn) = stored.turn() {
-        let mut turned = SpooledTempFile::new(HELD_BYTES);
-        turn.in_files(&mut file, &mut turned)?;
-        file = turned;
+    if let Some(transpose) = stored.transpose() {
+        let mut transposed = SpooledTempFile::new(HELD_BYTES);
+        transpose.in_files(&mut file, &mut transposed)?;
+        file = transposed;
     }
     Ok(file.take(stored.data.end - stored.data.start))
 }

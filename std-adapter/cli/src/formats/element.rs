@@ -3,7 +3,7 @@
 use std::fmt;
 
 use batchwire::DType;
-use half::{bf16, f16};
+use batchwire_core::match_dtype;
 
 #[derive(Clone, Copy)]
 pub enum Element {
@@ -18,19 +18,16 @@ impl Element {
     /// `bytes` are one element of `dtype`.
     #[inline]
     pub fn read(dtype: DType, bytes: &[u8]) -> Self {
-        let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
-        match dtype {
-            DType::Bool => Self::Int((bits != 0).into()),
-            DType::I8 => Self::Int((bits as i8).into()),
-            DType::I16 => Self::Int((bits as i16).into()),
-            DType::I32 => Self::Int((bits as i32).into()),
-            DType::I64 => Self::Int((bits as i64).into()),
-            DType::F16 => Self::F32(f16::from_bits(bits as u16).into()),
-            DType::BF16 => Self::F32(bf16::from_bits(bits as u16).into()),
-            DType::F32 => Self::F32(f32::from_bits(bits as u32)),
-            DType::F64 => Self::F64(f64::from_bits(bits)),
-            _ => Self::Int(bits.into()),
-        }
+        match_dtype!(dtype, T, {
+            bool => Self::Int((bytes[0] != 0).into()),
+            integer => Self::Int(T::from_le_bytes(bytes.as_chunks().0[0]).into()),
+            float => Self::float(dtype, T::from_le_bytes(bytes.as_chunks().0[0]).into()),
+        })
+    }
+
+    /// `value` is one that `dtype` can hold.
+    pub fn float(dtype: DType, value: f64) -> Self {
+        if dtype.size() > size_of::<f32>() { Self::F64(value) } else { Self::F32(value as f32) }
     }
 
     pub fn to_f64(self) -> f64 {

@@ -9,34 +9,14 @@ use self::threads::Threads;
 use super::{Backend, ExecutorError, ExecutorOptions, HostTensor};
 use crate::{Array, ArrayView, BoxError, DType, Device, Element, ErrorKind, Nested};
 
-/// candle has no `u16`, `u64` or `i8`, and uses `u8` for bools.
-const DTYPES: [(DType, candle_core::DType); 10] = [
-    (DType::F32, candle_core::DType::F32),
-    (DType::U8, candle_core::DType::U8),
-    (DType::Bool, candle_core::DType::U8),
-    (DType::U32, candle_core::DType::U32),
-    (DType::I16, candle_core::DType::I16),
-    (DType::I32, candle_core::DType::I32),
-    (DType::I64, candle_core::DType::I64),
-    (DType::F16, candle_core::DType::F16),
-    (DType::BF16, candle_core::DType::BF16),
-    (DType::F64, candle_core::DType::F64),
-];
-
-/// Calls a generic function for the Rust type of one of candle's dtypes.
-macro_rules! by_dtype {
-    ($dtype:expr, $function:ident($($argument:expr),*)) => {
-        match $dtype {
-            DType::U8 => $function::<u8>($($argument),*),
-            DType::U32 => $function::<u32>($($argument),*),
-            DType::I16 => $function::<i16>($($argument),*),
-            DType::I32 => $function::<i32>($($argument),*),
-            DType::I64 => $function::<i64>($($argument),*),
-            DType::F16 => $function::<half::f16>($($argument),*),
-            DType::BF16 => $function::<half::bf16>($($argument),*),
-            DType::F32 => $function::<f32>($($argument),*),
-            _ => $function::<f64>($($argument),*),
-        }
+/// Evaluates `$work` with `$T` as the type in which candle holds `$dtype`, if it has one.
+macro_rules! with_element {
+    ($dtype:expr, $T:ident => $work:expr) => {
+        batchwire_core::match_dtype!($dtype, $T, {
+            U8 | U32 | I16 | I32 | I64 | F16 | BF16 | F32 | F64 => Some($work),
+            Bool => { type $T = u8; Some($work) },
+            U16 | U64 | I8 => None,
+        })
     };
 }
 
@@ -74,12 +54,9 @@ impl Candle {
     }
 }
 
-fn theirs(dtype: DType) -> Option<candle_core::DType> {
-    DTYPES.iter().find(|pair| pair.0 == dtype).map(|pair| pair.1)
-}
-
 fn ours(dtype: candle_core::DType) -> Result<DType, BoxError> {
-    let found = DTYPES.iter().find(|pair| pair.1 == dtype).map(|pair| pair.0);
+    let is_it = |&ours: &DType| with_element!(ours, T => <T as WithDType>::DTYPE) == Some(dtype);
+    let found = DType::ALL.iter().copied().find(is_it).and_then(Candle::tensor_dtype);
     found.ok_or_else(|| format!("no array can be {}", dtype.as_str()).into())
 }
 
@@ -118,10 +95,8 @@ impl Backend for Candle {
         value: Nested<HostTensor<'a>>,
     ) -> Result<Nested<Self::Tensor<'a>>, BoxError> {
         value.try_map(|array| {
-            let dtype = array.dtype();
-            let dtype =
-                Self::tensor_dtype(dtype).ok_or_else(|| format!("the backend has no {dtype}"))?;
-            by_dtype!(dtype, from_host(&array, &self.device))
+            with_element!(array.dtype(), T => from_host::<T>(&array, &self.device))
+                .ok_or_else(|| format!("the backend has no {}", array.dtype()))?
         })
     }
 
@@ -134,7 +109,7 @@ impl Backend for Candle {
             true => tensor,
             false => tensor.detach().contiguous()?.to_device(&candle_core::Device::Cpu)?,
         };
-        by_dtype!(ours(tensor.dtype())?, to_host(&tensor))
+        with_element!(ours(tensor.dtype())?, T => to_host::<T>(&tensor)).expect("candle has it")
     }
 
     fn keep(&self, value: Tensor, old: Option<&Tensor>) -> Result<Tensor, BoxError> {
@@ -147,7 +122,7 @@ impl Backend for Candle {
     }
 
     fn tensor_dtype(dtype: DType) -> Option<DType> {
-        ours(theirs(dtype)?).ok()
+        with_element!(dtype, T => <T as Element>::DTYPE)
     }
 
     fn run<R: Send>(&self, work: impl FnOnce() -> R + Send) -> R {

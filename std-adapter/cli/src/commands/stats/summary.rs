@@ -1,8 +1,8 @@
 //! The figures of one channel. Those of integers are exact.
 
 use batchwire::DType;
+use batchwire_core::match_dtype;
 use batchwire_core::stats::adapter::{Compensated, non_finite_name};
-use half::{bf16, f16};
 use serde_json::{Value, json};
 
 use crate::formats::{Column, Element};
@@ -10,8 +10,8 @@ use crate::formats::{Column, Element};
 #[derive(Clone, Copy)]
 pub struct Summary {
     dtype: DType,
-    /// The value that stands for a time that is missing, if these are times.
-    no_time: Option<i64>,
+    /// Whether these are 64-bit times, of which `i64::MIN` stands for one that is missing.
+    is_time: bool,
     /// NaNs are not among them.
     count: u64,
     nans: u64,
@@ -25,7 +25,7 @@ impl Summary {
     pub fn new(column: &Column) -> Self {
         Self {
             dtype: column.dtype,
-            no_time: column.time.map(|_| i64::MIN),
+            is_time: column.time.is_some() && column.dtype == DType::I64,
             count: 0,
             nans: 0,
             whole: (0, i128::MAX, i128::MIN),
@@ -36,30 +36,21 @@ impl Summary {
 
     /// Adds every `step`th element of `bytes`, which are few enough to be in the cache.
     pub fn add(&mut self, bytes: &[u8], step: usize) {
-        let no_time = self.no_time;
-        match self.dtype {
-            DType::Bool => self.add_narrow(bytes, step, |[byte]| byte.min(1)),
-            DType::I8 => self.add_narrow(bytes, step, i8::from_le_bytes),
-            DType::U8 => self.add_narrow(bytes, step, u8::from_le_bytes),
-            DType::I16 => self.add_narrow(bytes, step, i16::from_le_bytes),
-            DType::U16 => self.add_narrow(bytes, step, u16::from_le_bytes),
-            DType::I32 => self.add_integers(every(bytes, step).map(i32::from_le_bytes)),
-            DType::U32 => self.add_integers(every(bytes, step).map(u32::from_le_bytes)),
-            DType::I64 => {
-                let (values, before) = (every(bytes, step).map(i64::from_le_bytes), self.count);
-                let all = values.len() as u64;
-                self.add_integers(values.filter(|&value| Some(value) != no_time));
-                self.nans += all - (self.count - before);
-            }
-            DType::F16 => self.add_floats(every(bytes, step).map(f16::from_le_bytes)),
-            DType::BF16 => self.add_floats(every(bytes, step).map(bf16::from_le_bytes)),
-            DType::F32 => self.add_floats(every(bytes, step).map(f32::from_le_bytes)),
-            DType::F64 => self.add_floats(every(bytes, step).map(f64::from_le_bytes)),
-            _ => self.add_integers(every(bytes, step).map(u64::from_le_bytes)),
+        if self.is_time {
+            let (values, before) = (every(bytes, step).map(i64::from_le_bytes), self.count);
+            let all = values.len() as u64;
+            self.add_each(values.filter(|&value| value != i64::MIN));
+            self.nans += all - (self.count - before);
+            return;
         }
+        match_dtype!(self.dtype, T, {
+            bool => self.add_integers(bytes, step, |[byte]| byte.min(1)),
+            integer => self.add_integers(bytes, step, T::from_le_bytes),
+            float => self.add_floats(every(bytes, step).map(T::from_le_bytes)),
+        })
     }
 
-    fn add_integers<T: Copy + Ord + Into<i128>>(&mut self, mut values: impl Iterator<Item = T>) {
+    fn add_each<T: Copy + Ord + Into<i128>>(&mut self, mut values: impl Iterator<Item = T>) {
         let Some(first) = values.next() else { return };
         let (mut count, mut sum, mut min, mut max) = (1, first.into(), first, first);
         for value in values {
@@ -91,22 +82,20 @@ impl Summary {
         (self.count, self.nans) = (self.count + all - nans, self.nans + nans);
     }
 
-    /// Integers of up to 16 bits, in loops that the compiler can vectorise.
-    fn add_narrow<T, const N: usize>(
+    /// Adjacent integers of up to 16 bits get loops that the compiler can vectorise.
+    fn add_integers<T: Copy + Ord + Into<i128>, const N: usize>(
         &mut self,
         bytes: &[u8],
         step: usize,
         read: impl Fn([u8; N]) -> T,
-    ) where
-        T: Copy + Ord + Into<i32> + Into<i128>,
-    {
-        if step > 1 {
-            return self.add_integers(every(bytes, step).map(read));
+    ) {
+        if step > 1 || N > 2 {
+            return self.add_each(every(bytes, step).map(read));
         }
         // So few that their sum fits an `i32`.
         for run in bytes.as_chunks().0.chunks(1 << 14) {
             let (values, first) = (|| run.iter().map(|&bytes| read(bytes)), read(run[0]));
-            let sum: i32 = values().map(Into::<i32>::into).sum();
+            let sum: i32 = values().map(|value| value.into() as i32).sum();
             let (min, max) = (values().fold(first, T::min), values().fold(first, T::max));
             self.add_whole((sum.into(), min.into(), max.into()));
             self.count += run.len() as u64;
@@ -126,9 +115,7 @@ impl Summary {
 
     /// The sum, the mean, the least and the greatest.
     fn figures(&self) -> [Option<Element>; 4] {
-        let own = |value| {
-            if self.dtype == DType::F64 { Element::F64(value) } else { Element::F32(value as f32) }
-        };
+        let own = |value| Element::float(self.dtype, value);
         let [sum, min, max] = match self.dtype.is_float() {
             true => [Element::F64(self.sum.get()), own(self.range.0), own(self.range.1)],
             false => <[i128; 3]>::from(self.whole).map(Element::Int),

@@ -3,19 +3,17 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
-use batchwire::DType;
-use batchwire::rllib::adapter::{TIME_UNITS, dtype_of, kind_of, type_code};
-use batchwire::schema::{Epoch, Time};
+use batchwire::rllib::adapter::numpy;
 use py_literal::Value;
 
 use crate::formats::{Column, Exclusions};
 
-const MOST_RECORD_BYTES: usize = 1 << 30;
-const MOST_RUNS: usize = 1 << 20;
+const MAX_RECORD_BYTES: usize = 1 << 30;
+const MAX_RUNS: usize = 1 << 20;
 const MALFORMED: &str = "its header's dtype is not valid";
 
 /// The members of a record that become columns, and the record's size.
-pub struct Layout {
+pub struct Record {
     pub members: Vec<Member>,
     pub size: usize,
 }
@@ -34,7 +32,7 @@ impl Member {
     }
 }
 
-impl Layout {
+impl Record {
     pub fn of(descr: &Value, path: Vec<String>, exclusions: &Exclusions<'_>) -> Result<Self> {
         Self::within(descr, path, exclusions, false)
     }
@@ -50,7 +48,7 @@ impl Layout {
             Value::String(text) => return Self::plain(text, path),
             other => other.as_list().context(MALFORMED)?,
         };
-        let mut layout = Self { members: Vec::new(), size: 0 };
+        let mut record = Self { members: Vec::new(), size: 0 };
         for item in items {
             let [name, descr, rest @ ..] = &item.as_tuple().context(MALFORMED)?[..] else {
                 bail!(MALFORMED)
@@ -62,9 +60,9 @@ impl Layout {
             let is_padding = name.is_empty() && descr.as_string().is_some_and(|d| d.contains('V'));
             let is_left_out = is_left_out || is_padding || exclusions.has(&path.join("/"));
             let inner = Self::within(descr, path, exclusions, is_left_out)?;
-            layout.append(inner, &rest.first().map_or(Ok(Vec::new()), shape)?)?;
+            record.append(inner, &rest.first().map_or(Ok(Vec::new()), shape)?)?;
         }
-        Ok(layout)
+        Ok(record)
     }
 
     /// Adds an array of `inner` to the end of the record.
@@ -72,14 +70,14 @@ impl Layout {
         let count = shape.iter().fold(1usize, |count, &dim| count.saturating_mul(dim));
         let (start, len) = (self.size, count.saturating_mul(inner.size));
         self.size = start.saturating_add(len);
-        ensure!(self.size <= MOST_RECORD_BYTES, "a record is over {MOST_RECORD_BYTES} bytes");
+        ensure!(self.size <= MAX_RECORD_BYTES, "a record is over {MAX_RECORD_BYTES} bytes");
         for mut member in inner.members {
             member.runs = if member.is_all_of(inner.size) {
                 std::iter::once(start..start + len).collect()
             } else {
                 let held: usize = self.members.iter().map(|member| member.runs.len()).sum();
                 let runs = count.saturating_mul(member.runs.len()).saturating_add(held);
-                ensure!(runs <= MOST_RUNS, "a record has more than {MOST_RUNS} parts");
+                ensure!(runs <= MAX_RUNS, "a record has more than {MAX_RUNS} parts");
                 let starts = (0..count).map(|index| start + index * inner.size);
                 let moved = |by| member.runs.iter().map(move |run| by + run.start..by + run.end);
                 starts.flat_map(moved).collect()
@@ -92,17 +90,7 @@ impl Layout {
 
     fn plain(text: &str, path: Vec<String>) -> Result<Self> {
         let code = text.trim_start_matches(['<', '>', '|', '=']);
-        let time = |prefix, epoch| {
-            let unit = code.strip_prefix(prefix)?;
-            TIME_UNITS
-                .iter()
-                .find(|(_, name)| *name == unit)
-                .map(|&(unit, _)| Time::new(unit, epoch))
-        };
-        let time = time("M8", Epoch::Local).or(time("m8", Epoch::Elapsed));
-        let Some(dtype) = dtype_of(code).or(time.map(|_| DType::I64)) else {
-            bail!(refusal(text, code, &path))
-        };
+        let (dtype, time) = numpy::parse(code).with_context(|| refusal(text, code, &path))?;
         let member = Member {
             column: Column { time, ..Column::new(path, dtype, Vec::new()) },
             is_big_endian: text.starts_with('>'),
@@ -128,7 +116,7 @@ impl Layout {
 }
 
 fn refusal(text: &str, code: &str, path: &[String]) -> String {
-    let kind = kind_of(code).map_or(String::new(), |kind| format!("{kind} "));
+    let kind = numpy::kind_of(code).map_or(String::new(), |kind| format!("{kind} "));
     let problem = format!("the {kind}dtype {text:?} cannot be packed");
     match path {
         [] => problem,
@@ -140,14 +128,4 @@ pub fn shape(value: &Value) -> Result<Vec<usize>> {
     let dims = value.as_tuple().map_or(std::slice::from_ref(value), Vec::as_slice);
     let dims = dims.iter().map(|dim| dim.as_integer()?.try_into().ok());
     dims.collect::<Option<_>>().context("its header's shape is not valid")
-}
-
-/// An `i64` that is marked as time is a `datetime64` or a `timedelta64`.
-pub fn of(column: &Column) -> Option<String> {
-    let as_time = column.time.filter(|_| column.dtype == DType::I64).and_then(|time| {
-        let (_, unit) = TIME_UNITS.iter().find(|(unit, _)| *unit == time.unit())?;
-        Some(format!("<{}8{unit}", if time.epoch() == Epoch::Elapsed { 'm' } else { 'M' }))
-    });
-    let code = type_code(column.dtype)?;
-    as_time.or(Some(format!("{}{code}", if column.dtype.size() == 1 { '|' } else { '<' })))
 }

@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
+use batchwire::rllib::adapter::numpy;
 use py_literal::Value;
 
 use super::descr;
@@ -78,7 +79,7 @@ fn tidy(text: &str) -> Result<String> {
 
 /// A version 1 header, which pads the data out to a 64-byte boundary.
 pub fn header_of(field: &Chosen) -> Result<Vec<u8>> {
-    let Some(descr) = descr::of(&field.column) else {
+    let Some(descr) = numpy::descr(field.column.dtype, field.column.time) else {
         let (name, dtype) = (field.column.name(), field.column.dtype);
         bail!("{name:?} has the dtype {dtype}, which NumPy lacks; .safetensors can hold it")
     };

@@ -6,7 +6,7 @@ mod header;
 use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
-use batchwire::rllib::adapter::Turn;
+use batchwire::rllib::adapter::Transpose;
 
 pub use header::{MAGIC, header_of};
 
@@ -15,12 +15,12 @@ use super::{Column, Exclusions, RowSource, Table, resize};
 use crate::input::{self, Region, Sequence};
 use crate::selection::Selection;
 use crate::terminal::Progress;
-use descr::{Layout, Member};
+use descr::{Member, Record};
 
 /// Reads an array as a column at `path`, or a structured one as columns under it.
 pub fn read(mut file: Sequence, path: Vec<String>, exclusions: &Exclusions<'_>) -> Result<Table> {
     let header = header::read(&mut file)?;
-    let Layout { members, size } = Layout::of(&header.descr, path, exclusions)?;
+    let Record { members, size } = Record::of(&header.descr, path, exclusions)?;
     let bytes = match header.shape.contains(&0) {
         true => Some(0),
         false => header.shape.iter().try_fold(size, |bytes, &dim| bytes.checked_mul(dim)),
@@ -28,16 +28,16 @@ pub fn read(mut file: Sequence, path: Vec<String>, exclusions: &Exclusions<'_>) 
     let bytes = bytes.context("its shape is too large")? as u64;
     let (axes, stored): (Vec<usize>, Vec<usize>) =
         header.shape.iter().copied().enumerate().rev().unzip();
-    let turn = header.is_fortran.then(|| Turn::new(&stored, &axes, size)).flatten();
-    if turn.is_some() {
+    let transpose = header.is_fortran.then(|| Transpose::new(&stored, &axes, size)).flatten();
+    if transpose.is_some() {
         file = Sequence::Region(file.into_region()?);
     }
     if let Sequence::Region(region) = &file {
         let found = region.rest().len();
         ensure!(found >= bytes, "it is cut short: it has {found} bytes of data and needs {bytes}");
     }
-    if let Some(turn) = turn {
-        file = Sequence::Region(row_major(file.into_region()?, bytes, &turn)?);
+    if let Some(transpose) = transpose {
+        file = Sequence::Region(row_major(file.into_region()?, bytes, &transpose)?);
     }
 
     let rows = header.shape.first().copied();
@@ -53,10 +53,10 @@ pub fn read(mut file: Sequence, path: Vec<String>, exclusions: &Exclusions<'_>) 
 }
 
 /// Copies a column-major array of `bytes` to a scratch file.
-fn row_major(file: Region, bytes: u64, turn: &Turn) -> Result<Region> {
+fn row_major(file: Region, bytes: u64, transpose: &Transpose) -> Result<Region> {
     ensure!(file.len() == bytes, "more bytes follow the array; were several saved to one file?");
     let mut scratch = input::scratch_file()?;
-    (turn.in_files(&mut Progress::new("reordering", bytes).watch(file), &mut scratch))
+    (transpose.in_files(&mut Progress::new("reordering", bytes).watch(file), &mut scratch))
         .context("cannot copy it to a scratch file; set TMPDIR to a folder with more room")?;
     Ok(Region::whole(scratch)?)
 }

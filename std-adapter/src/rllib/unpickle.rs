@@ -8,13 +8,12 @@ use std::io::Read;
 
 use super::PayloadError;
 use super::content::Content;
-use super::layout::Stored;
-use super::numpy::{self, Object};
+use super::object::{self, Object, Stored};
 use super::opcode::{self, *};
 use crate::{ErrorKind, Limit, Limits, heap};
 
 /// Several times what an array of the highest rank needs. It bounds the stack and the memo.
-const MOST_OPCODES: usize = 1024;
+const MAX_OPCODES: usize = 1024;
 /// More than any name that is known.
 const NAME_BYTES: usize = 256;
 /// How far past a fault in the pickle a checksum is looked for.
@@ -71,7 +70,7 @@ impl<R: Read> Machine<'_, R> {
         if let other @ (..2 | 6..) = self.number(1)? {
             return Err(PayloadError::Unsupported(format!("a pickle of protocol {other}")));
         }
-        for _ in 0..MOST_OPCODES {
+        for _ in 0..MAX_OPCODES {
             match self.number(1)? as u8 {
                 STOP if self.input.next(1)?.is_empty() => return self.pop()?.into_array(),
                 STOP => return Err(ErrorKind::Corrupt("more bytes follow the pickle").into()),
@@ -116,9 +115,9 @@ impl<R: Read> Machine<'_, R> {
                 let key = self.number(if opcode == BINGET { 1 } else { 4 })?;
                 self.memo.get(&key).ok_or(MISPLACED)?.clone()
             }
-            GLOBAL => numpy::global(&self.line()?, &self.line()?)?,
+            GLOBAL => object::global(&self.line()?, &self.line()?)?,
             STACK_GLOBAL => match (self.pop()?, self.pop()?) {
-                (Object::Text(name, _), Object::Text(module, _)) => numpy::global(&module, &name)?,
+                (Object::Text(name, _), Object::Text(module, _)) => object::global(&module, &name)?,
                 _ => return Err(MISPLACED.into()),
             },
             REDUCE | BUILD => {

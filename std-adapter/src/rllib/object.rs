@@ -1,23 +1,11 @@
-//! What the few names and calls in NumPy's pickles stand for.
+//! The objects in NumPy's pickles: what their few names and calls stand for, and the array itself.
 
 use std::ops::Range;
 use std::rc::Rc;
 
 use super::PayloadError;
-use super::layout::{Element, Stored};
-use crate::schema::TimeUnit;
-use crate::{DType, ErrorKind, Shape};
-
-/// How NumPy's type codes end for each unit of time.
-pub const TIME_UNITS: [(TimeUnit, &str); 7] = [
-    (TimeUnit::Nanoseconds, "[ns]"),
-    (TimeUnit::Microseconds, "[us]"),
-    (TimeUnit::Milliseconds, "[ms]"),
-    (TimeUnit::Seconds, "[s]"),
-    (TimeUnit::Minutes, "[m]"),
-    (TimeUnit::Hours, "[h]"),
-    (TimeUnit::Days, "[D]"),
-];
+use crate::formats::{numpy, transpose::Transpose};
+use crate::{Array, DType, ErrorKind, Limit, Limits, Shape};
 
 /// Something on a pickle's stack.
 #[derive(Clone)]
@@ -49,39 +37,6 @@ pub(super) enum Global {
     DType,
     Encode,
     Bytes,
-}
-
-/// The letter by which NumPy tells `dtype` from the others of its size.
-fn letter(dtype: DType) -> Option<u8> {
-    (dtype != DType::BF16).then(|| dtype.name().as_bytes()[0])
-}
-
-/// NumPy's name for `dtype`, without a byte order.
-pub fn type_code(dtype: DType) -> Option<String> {
-    Some(format!("{}{}", char::from(letter(dtype)?), dtype.size()))
-}
-
-/// The dtype whose [`type_code`] has these parts.
-pub fn dtype_with(kind: u8, size: usize) -> Option<DType> {
-    DType::ALL.iter().copied().find(|&dtype| dtype.size() == size && letter(dtype) == Some(kind))
-}
-
-/// The dtype that has this [`type_code`].
-pub fn dtype_of(code: &str) -> Option<DType> {
-    DType::ALL.iter().copied().find(|&dtype| type_code(dtype).as_deref() == Some(code))
-}
-
-/// What a code that is no dtype of ours stands for.
-pub fn kind_of(code: &str) -> Option<&'static str> {
-    Some(match code.chars().next()? {
-        'O' => "object",
-        'U' | 'S' => "string",
-        'c' => "complex",
-        'V' => "structured",
-        'M' => "datetime",
-        'm' => "timedelta",
-        _ => return None,
-    })
 }
 
 pub(super) fn global(module: &str, name: &str) -> Result<Object, PayloadError> {
@@ -175,8 +130,8 @@ impl Object {
 }
 
 fn dtype(code: &str) -> Result<DType, PayloadError> {
-    dtype_of(code).ok_or_else(|| {
-        let kind = kind_of(code).unwrap_or("unknown");
+    numpy::parse(code).and_then(|(dtype, time)| time.is_none().then_some(dtype)).ok_or_else(|| {
+        let kind = numpy::kind_of(code).unwrap_or("unknown");
         unsupported(format!("the {kind} dtype {:?}", format!("{code:.80}")))
     })
 }
@@ -193,4 +148,79 @@ fn sizes(items: &[Object]) -> Result<Vec<usize>, ErrorKind> {
 
 fn unsupported(what: impl Into<String>) -> PayloadError {
     PayloadError::Unsupported(what.into())
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Element {
+    pub(super) dtype: DType,
+    pub(super) is_big_endian: bool,
+}
+
+impl Element {
+    pub(super) fn make_little_endian(self, elements: &mut [u8]) {
+        if self.is_big_endian {
+            elements.chunks_exact_mut(self.dtype.size()).for_each(<[u8]>::reverse);
+        }
+    }
+}
+
+/// An array as it lies in a pickle.
+#[derive(Clone)]
+pub(super) struct Stored {
+    pub(super) element: Element,
+    /// The shape in which `data` is row-major.
+    shape: Vec<usize>,
+    /// For each axis of the array, its place in `shape`.
+    axes: Vec<usize>,
+    /// Its place among the bytes that were set aside.
+    pub(super) data: Range<u64>,
+}
+
+impl Stored {
+    fn in_order(
+        element: Element,
+        mut shape: Vec<usize>,
+        is_fortran: bool,
+        data: Range<u64>,
+    ) -> Self {
+        let mut axes: Vec<usize> = (0..shape.len()).collect();
+        if is_fortran {
+            shape.reverse();
+            axes.reverse();
+        }
+        Self { element, shape, axes, data }
+    }
+
+    /// The methods below rely on this.
+    pub(super) fn check(&self, limits: &Limits) -> Result<(), ErrorKind> {
+        let (rank, found) = (self.shape.len(), self.data.end - self.data.start);
+        limits.check(Limit::Rank, rank as u64)?;
+        if self.axes.len() != rank || !(0..rank).all(|axis| self.axes.contains(&axis)) {
+            return Err(ErrorKind::Corrupt("an array's order does not name each axis once"));
+        }
+        limits.check(Limit::DecodedBytes, found)?;
+        match (super::byte_len(self.element.dtype, &self.shape)?, found as usize) {
+            (expected, found) if expected == found => Ok(()),
+            (expected, found) => Err(ErrorKind::LengthMismatch { expected, found }),
+        }
+    }
+
+    pub(super) fn array_shape(&self) -> Vec<usize> {
+        self.axes.iter().map(|&axis| self.shape[axis]).collect()
+    }
+
+    pub(super) fn transpose(&self) -> Option<Transpose> {
+        Transpose::new(&self.shape, &self.axes, self.element.dtype.size())
+    }
+
+    pub(super) fn to_array(&self, aside: &[u8]) -> crate::Result<Array> {
+        let (dtype, shape) = (self.element.dtype, self.array_shape());
+        let bytes = &aside[self.data.start as usize..self.data.end as usize];
+        let mut array = Array::copy_of(crate::ArrayView::from_bytes(dtype, &shape, bytes)?)?;
+        if let Some(transpose) = self.transpose() {
+            transpose.in_memory(bytes, array.bytes_mut());
+        }
+        self.element.make_little_endian(array.bytes_mut());
+        Ok(array)
+    }
 }

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::io::{self, Read};
 use std::ops::Range;
 
+use batchwire_core::match_dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
 use crate::DType;
 
 /// The format's own bound.
-const MOST_HEADER: u64 = 100_000_000;
+const MAX_HEADER: u64 = 100_000_000;
 const LENGTH_BYTES: u64 = 8;
 
 /// What a header says of one tensor.
@@ -92,14 +93,17 @@ impl Header {
 }
 
 fn their_name(dtype: DType) -> String {
-    dtype.name().to_uppercase()
+    match_dtype!(dtype, {
+        Bool | U8 | U16 | U32 | U64 | I8 | I16 | I32 | I64 | F16 | BF16 | F32 | F64 =>
+            dtype.name().to_uppercase(),
+    })
 }
 
 fn check_len(len: u64) -> io::Result<()> {
-    if len <= MOST_HEADER {
+    if len <= MAX_HEADER {
         return Ok(());
     }
-    Err(invalid(format!("a header of {len} bytes is over safetensors' limit of {MOST_HEADER}")))
+    Err(invalid(format!("a header of {len} bytes is over safetensors' limit of {MAX_HEADER}")))
 }
 
 fn invalid(reason: String) -> io::Error {

@@ -10,7 +10,7 @@ const RUN_BYTES: usize = 4000;
 
 /// A change in the order of an array's axes.
 #[derive(Debug)]
-pub struct Turn {
+pub struct Transpose {
     /// The input's, with no axis of length 1, and then the bytes of an element as a last axis.
     shape: Vec<usize>,
     /// For each axis of the output, its place in `shape`.
@@ -26,7 +26,7 @@ struct Span {
     of: usize,
 }
 
-impl Turn {
+impl Transpose {
     /// The input is row-major in `shape`, and axis `i` of the output is its axis `axes[i]`.
     /// `None` if no byte would move.
     pub fn new(shape: &[usize], axes: &[usize], element_bytes: usize) -> Option<Self> {
@@ -40,8 +40,8 @@ impl Turn {
         (!axes.is_sorted()).then_some(Self { shape, axes })
     }
 
-    pub(super) fn in_memory(&self, input: &[u8], output: &mut [u8]) {
-        self.turn_tile(&self.shape, input, output);
+    pub(crate) fn in_memory(&self, input: &[u8], output: &mut [u8]) {
+        self.transpose_tile(&self.shape, input, output);
     }
 
     /// Reads the array from where `input` stands, and writes it from the start of `output`.
@@ -52,7 +52,7 @@ impl Turn {
     ) -> io::Result<()> {
         let (origin, full) = (input.stream_position()?, self.tile_shape());
         let counts = || self.shape.iter().zip(&full).map(|(dim, len)| dim.div_ceil(*len));
-        let (mut stored, mut turned) = (Vec::new(), Vec::new());
+        let (mut stored, mut transposed) = (Vec::new(), Vec::new());
         for mut number in 0..counts().product() {
             let mut spans: Vec<_> =
                 self.shape.iter().map(|&of| Span { start: 0, len: 0, of }).collect();
@@ -63,7 +63,7 @@ impl Turn {
             }
             let tile: Vec<usize> = spans.iter().map(|span| span.len).collect();
             let len: usize = tile.iter().product();
-            for bytes in [&mut stored, &mut turned] {
+            for bytes in [&mut stored, &mut transposed] {
                 heap::reserve(bytes, len.saturating_sub(bytes.len())).map_err(heap::as_io_error)?;
                 bytes.resize(len, 0);
             }
@@ -71,9 +71,9 @@ impl Turn {
                 input.seek(SeekFrom::Start(origin + offset))?;
                 input.read_exact(run)
             })?;
-            self.turn_tile(&tile, &stored, &mut turned);
+            self.transpose_tile(&tile, &stored, &mut transposed);
             let spans: Vec<Span> = self.axes.iter().map(|&axis| spans[axis]).collect();
-            for_each_run(&spans, 0, &mut turned, &mut |offset, run| {
+            for_each_run(&spans, 0, &mut transposed, &mut |offset, run| {
                 output.seek(SeekFrom::Start(offset))?;
                 output.write_all(run)
             })?;
@@ -95,14 +95,14 @@ impl Turn {
         tile
     }
 
-    fn turn_tile(&self, tile: &[usize], input: &[u8], output: &mut [u8]) {
+    fn transpose_tile(&self, tile: &[usize], input: &[u8], output: &mut [u8]) {
         let step = |&axis: &usize| (tile[axis], tile[axis + 1..].iter().product());
         let steps: Vec<_> = self.axes[..self.axes.len() - 1].iter().map(step).collect();
         gather(input, &steps, output);
     }
 }
 
-/// Gives each part of `tile` that is contiguous in the whole array, with its offset there.
+/// Visits each part of `tile` that is contiguous in the whole array, with its offset there.
 fn for_each_run(
     spans: &[Span],
     outer: u64,
