@@ -266,6 +266,8 @@ impl<T: Sample, B: Buffer<T>> defmt::Format for Series<T, B> {
 
 #[cfg(test)]
 mod tests {
+    use std::{collections::VecDeque, vec::Vec};
+
     use super::*;
 
     #[test]
@@ -276,6 +278,42 @@ mod tests {
         assert_eq!(series.push_slice(&[3.0, 4.0]), full);
         assert_eq!(series.merge([&series.clone()]), full);
         assert!(series.values().eq(&[1.0, 2.0]));
+    }
+
+    /// Pushes and merges in turn until the array is full, and returns how many values were moved.
+    fn moves_to_fill<const N: usize>(window: Option<usize>, merges_a_push: usize) -> usize {
+        let options = StatsOptions::new(Kind::Percentiles);
+        let options = window.map_or(options, |window| options.with_window(window));
+        let (mut series, mut part) = (Series::<f64, [f64; N]>::new(options).unwrap(), None);
+        let (mut merged, mut pushed, mut moved) = (Vec::new(), VecDeque::new(), 0);
+        for turn in 0.. {
+            let (start, len, value) = (series.ring_start(), series.ring.len(), turn as f64);
+            if series.len() == N {
+                break;
+            } else if turn % (merges_a_push + 1) == 0 {
+                series.push(value).unwrap();
+                pushed.push_back(value);
+                pushed.drain(..window.map_or(0, |window| pushed.len().saturating_sub(window)));
+            } else {
+                let part = part.get_or_insert_with(|| series.empty_copy().unwrap());
+                part.clear();
+                part.push(value).unwrap();
+                series.merge([&*part]).unwrap();
+                merged.push(value);
+            }
+            moved += if series.ring_start() == start { 0 } else { len };
+        }
+        assert!(series.values().eq(merged.iter().chain(&pushed)));
+        moved
+    }
+
+    #[test]
+    fn pushes_and_merges_in_turn_fill_every_slot_and_seldom_move_a_value() {
+        for (window, merges_a_push) in [(None, 1), (None, 7), (Some(4000), 1), (Some(3), 2)] {
+            // Moving the ring at each merge would take over 500 moves a slot with no window.
+            let moved = moves_to_fill::<10_000>(window, merges_a_push);
+            assert!(moved < 25 * 10_000, "{moved} moves with a window of {window:?}");
+        }
     }
 
     #[test]
