@@ -30,7 +30,7 @@
 
 // Bytes that are enough for a reader. Any more hold packets that come before their schema.
 #define BW_READER_BYTES(packet_bytes, sources, schema_bytes) \
-    (80 + (packet_bytes) + (sources) * (448 + (schema_bytes)))
+    (80 + (packet_bytes) + (sources) * (472 + (schema_bytes)))
 
 // For `schema_interval`: only the first packet carries the schema.
 #define BW_SCHEMA_ONCE 65535

@@ -22,6 +22,7 @@
 //! ```
 
 mod buffers;
+mod index;
 mod reader;
 mod report;
 mod scanner;

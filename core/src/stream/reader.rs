@@ -1,8 +1,9 @@
 //! The reader: pairs each good packet with its schema, and accounts for everything else.
 
+use super::index::Key;
 use super::scanner::{Found, Scanner};
 use super::sequence::Incidents;
-use super::shelf::{Item, Key, Refusal, Shelf};
+use super::shelf::{self, Item, Refusal, Shelf};
 use super::sources::Sources;
 use super::{Buffers, Incident, Notice, Report};
 use crate::packet::header::Header;
@@ -10,8 +11,8 @@ use crate::packet::{Framed, Packet, PacketKind};
 use crate::schema::Schema;
 use crate::{Error, ErrorKind, Limit, Limits, Result, Storage};
 
-/// How many schemas of the largest size allowed a reader that can grow keeps.
-const LARGEST_SCHEMAS: usize = 16;
+/// The room that a reader which can grow has for superseded schemas, in schemas of the largest size.
+const SPARE_SCHEMAS: usize = 16;
 
 /// What a reader does about damage. In neither mode does it give a wrong row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,6 +48,8 @@ pub struct Reader<S> {
     scanner: Scanner<S>,
     sources: Sources<S>,
     schemas: Shelf<S>,
+    /// The bytes of the schemas that sources still used, when the others were last cleared out.
+    schemas_in_use: usize,
     held: Shelf<S>,
     mode: Mode,
     limits: Limits,
@@ -79,6 +82,7 @@ impl<S: Storage> Reader<S> {
             scanner: Scanner::new(buffers.input),
             sources: Sources::new(buffers.sources),
             schemas: Shelf::new(buffers.schemas),
+            schemas_in_use: 0,
             held: Shelf::new(buffers.held),
             mode: Mode::Strict,
             limits: Limits::DEFAULT,
@@ -171,7 +175,7 @@ impl<S: Storage> Reader<S> {
 
     /// Each source's id and totals, in order of id.
     pub fn sources(&self) -> impl Iterator<Item = (u32, Report)> {
-        self.sources.all().iter().map(|source| (source.id as u32, source.report()))
+        self.sources.starting_at(0).map(|source| (source.id(), source.report()))
     }
 
     /// Does one thing, which may or may not be something for the caller.
@@ -258,16 +262,21 @@ impl<S: Storage> Reader<S> {
         }
         let bytes = &self.scanner.unread()[..framed.bytes.len()];
         let schema = Framed { header, bytes }.schema(None, &self.limits)?;
-        let most = self.limits.get(Limit::SchemaBytes).saturating_mul(LARGEST_SCHEMAS);
+        let largest = shelf::room_for(self.limits.get(Limit::SchemaBytes));
         known.inspect(|item| self.schemas.remove(item));
         loop {
+            // Twice what is in use, so that a clearing is paid for by the schemas since the last.
+            let in_use = self.schemas_in_use.saturating_mul(2);
+            let most = largest.saturating_mul(SPARE_SCHEMAS).saturating_add(in_use);
             match self.schemas.push(key, schema.field_count() as u64, schema.bytes(), most) {
                 Ok(()) => return Ok(Stage::Releasing(0)),
                 Err(Refusal::TooLarge) => return Ok(Stage::Due),
                 Err(Refusal::Failed(error)) => return Err(error),
-                // Schemas that have been superseded go before any that a source still uses.
+                // Superseded schemas go first. One that is in use goes only from a fixed buffer.
                 Err(Refusal::Full) => {
-                    if !self.schemas.retain(|key| self.sources.uses(key)) {
+                    let won_room = self.schemas.retain(|key| self.sources.uses(key));
+                    let before = core::mem::replace(&mut self.schemas_in_use, self.schemas.kept());
+                    if !won_room && self.schemas_in_use <= before {
                         let oldest = self.schemas.items(0).next();
                         oldest.inspect(|item| self.schemas.remove(item));
                     }
@@ -315,12 +324,7 @@ impl<S: Storage> Reader<S> {
         if let Some(step) = self.give_up_oldest()? {
             return Ok(Some(step));
         }
-        let mut sources = self.sources.all_mut().iter_mut();
-        let Some(source) = sources.find(|source| source.sequence.is_in_file()) else {
-            return Ok(Some(Step::End));
-        };
-        source.sequence.leave_file();
-        let id = source.id as u32;
+        let Some(id) = self.sources.leave_open_file() else { return Ok(Some(Step::End)) };
         self.notify(self.offset(), id, Incident::Unfinished)
     }
 

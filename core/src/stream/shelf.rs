@@ -4,21 +4,14 @@ use core::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::index::{Index, Key, Node};
 use crate::storage::ensure;
 use crate::{Error, ErrorKind, Storage};
-
-/// Whose schema something is, or needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct Key {
-    pub(super) source: u32,
-    pub(super) hash: u32,
-}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Label {
-    key: Key,
+    node: Node,
     note: u64,
     len: u32,
     /// 0 once it has been taken off. It is then a hole, until all before it have gone or are moved.
@@ -54,18 +47,20 @@ pub(super) enum Refusal {
 pub(super) struct Shelf<S> {
     buffer: S,
     used: Range<usize>,
-    /// The labels in `used`, those of holes included.
-    count: usize,
+    /// Has every item, and no hole.
+    index: Index,
     /// The bytes of the holes in `used`.
     holes: usize,
 }
 
 impl<S: Storage> Shelf<S> {
-    /// Bounds the time of a search.
-    const MOST_ITEMS: usize = 16 << 10;
-
     pub(super) const fn new(buffer: S) -> Self {
-        Self { buffer, used: 0..0, count: 0, holes: 0 }
+        Self { buffer, used: 0..0, index: Index::EMPTY, holes: 0 }
+    }
+
+    /// The bytes that its items take.
+    pub(super) fn kept(&self) -> usize {
+        self.used.len() - self.holes
     }
 
     pub(super) fn bytes(&self, item: &Item) -> &[u8] {
@@ -81,7 +76,7 @@ impl<S: Storage> Shelf<S> {
         let mut at = from.max(self.used.start);
         core::iter::from_fn(move || {
             while at < self.used.end {
-                let Label { key, note, len, present } = self.label(at);
+                let Label { node: Node { key, .. }, note, len, present } = self.label(at);
                 let place = at + LABEL..at + room_for(len as usize);
                 at = place.end;
                 if present != 0 {
@@ -92,37 +87,41 @@ impl<S: Storage> Shelf<S> {
         })
     }
 
+    /// The first of [`items`](Self::items) that has `key`.
     pub(super) fn find(&self, key: Key, from: usize) -> Option<Item> {
-        self.items(from).find(|item| item.key == key)
+        let first = self.index.first_from(self.buffer.bytes(), key, from);
+        first.filter(|first| first.0 == key).and_then(|(_, at)| self.items(at).next())
     }
 
     /// Takes an item off. Its bytes stay readable until the next `push`.
     pub(super) fn remove(&mut self, item: &Item) {
         self.buffer.bytes_mut()[item.place.start - size_of::<u32>()..item.place.start].fill(0);
+        self.index.remove(self.buffer.bytes_mut(), item.place.start - LABEL);
         self.holes += room_for(item.place.len());
         while !self.used.is_empty() && self.label(self.used.start).present == 0 {
             let room = room_for(self.label(self.used.start).len as usize);
             self.used.start += room;
             self.holes -= room;
-            self.count -= 1;
         }
     }
 
     /// Moves the items to `keep` together at the front. Says whether that won any room.
     pub(super) fn retain(&mut self, keep: impl Fn(Key) -> bool) -> bool {
-        let (mut from, mut end, mut count) = (0, 0, 0);
+        let (mut from, mut end) = (0, 0);
+        self.index = Index::EMPTY;
         while let Some(Item { key, place, .. }) = { self.items(from).next() } {
             if keep(key) {
                 let start = place.start - LABEL;
                 if start != end {
                     self.buffer.bytes_mut().copy_within(start..place.end, end);
                 }
-                (end, count) = (end + room_for(place.len()), count + 1);
+                self.index.insert(self.buffer.bytes_mut(), key, end);
+                end += room_for(place.len());
             }
             from = place.end;
         }
         let won = end < self.used.end;
-        (self.used, self.count, self.holes) = (0..end, count, 0);
+        (self.used, self.holes) = (0..end, 0);
         won
     }
 
@@ -136,7 +135,7 @@ impl<S: Storage> Shelf<S> {
     ) -> Result<(), Refusal> {
         let (room, len) =
             (room_for(bytes.len()), bytes.len().try_into().or(Err(Refusal::TooLarge))?);
-        let kept = self.used.len() - self.holes;
+        let kept = self.kept();
         let wanted = kept.saturating_add(room);
         if self.used.end.saturating_add(room) > self.buffer.bytes().len() {
             // Where it is fixed, the size that it has is judged below.
@@ -150,9 +149,8 @@ impl<S: Storage> Shelf<S> {
         if room > size {
             return Err(Refusal::TooLarge);
         }
-        let is_crowded = self.count == Self::MOST_ITEMS;
-        if is_crowded || self.used.end + room > size {
-            let freed = if is_crowded { self.holes } else { self.used.end - kept };
+        if self.used.end + room > size {
+            let freed = self.used.end - kept;
             // Moving is only worth it if a good share comes free, or else every push would move all.
             if wanted > size || freed < kept / 16 {
                 return Err(Refusal::Full);
@@ -160,10 +158,11 @@ impl<S: Storage> Shelf<S> {
             self.retain(|_| true);
         }
         let (label, string) = self.buffer.bytes_mut()[self.used.end..][..room].split_at_mut(LABEL);
-        label.copy_from_slice(bytemuck::bytes_of(&Label { key, note, len, present: 1 }));
+        let node = Node::zeroed();
+        label.copy_from_slice(bytemuck::bytes_of(&Label { node, note, len, present: 1 }));
         string.copy_from_slice(bytes);
+        self.index.insert(self.buffer.bytes_mut(), key, self.used.end);
         self.used.end += room;
-        self.count += 1;
         Ok(())
     }
 }

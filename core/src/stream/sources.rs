@@ -2,9 +2,9 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use super::index::{Index, Key, Node};
 use super::report::Counts;
 use super::sequence::Sequence;
-use super::shelf::Key;
 use super::{Incident, Notice, Report};
 use crate::storage::ensure;
 use crate::{ErrorKind, Limit, Limits, Storage};
@@ -12,12 +12,17 @@ use crate::{ErrorKind, Limit, Limits, Storage};
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Source {
-    pub(super) id: u64,
+    /// Its key is the source's id, with a hash of 0.
+    node: Node,
     counts: Counts,
     pub(super) sequence: Sequence,
 }
 
 impl Source {
+    pub(super) fn id(&self) -> u32 {
+        self.node.key.source
+    }
+
     pub(super) fn report(&self) -> Report {
         Report::from_counts(self.counts)
     }
@@ -40,9 +45,12 @@ pub(super) const fn room_for(count: usize) -> usize {
 
 #[derive(Debug)]
 pub(super) struct Sources<S> {
-    /// In order of id.
+    /// In order of arrival.
     table: S,
     count: usize,
+    index: Index,
+    /// At the end of the input, the sources below this id have no file open.
+    closed_below: u32,
     pub(super) total: Report,
     /// The source of the latest good packet.
     latest: Option<u32>,
@@ -58,6 +66,8 @@ impl<S: Storage> Sources<S> {
         Self {
             table,
             count: 0,
+            index: Index::EMPTY,
+            closed_below: 0,
             total: Report::default(),
             latest: None,
             unclaimed: 0,
@@ -65,44 +75,55 @@ impl<S: Storage> Sources<S> {
         }
     }
 
-    fn place(&self) -> core::ops::Range<usize> {
-        let start = self.table.bytes().as_ptr().addr().wrapping_neg() % align_of::<Source>();
-        start..start + self.count * SOURCE
+    fn at(&self, at: usize) -> &Source {
+        bytemuck::from_bytes(&self.table.bytes()[at..][..SOURCE])
     }
 
-    pub(super) fn all(&self) -> &[Source] {
-        if self.count == 0 { &[] } else { bytemuck::cast_slice(&self.table.bytes()[self.place()]) }
+    fn at_mut(&mut self, at: usize) -> &mut Source {
+        bytemuck::from_bytes_mut(&mut self.table.bytes_mut()[at..][..SOURCE])
     }
 
-    pub(super) fn all_mut(&mut self) -> &mut [Source] {
-        let place = self.place();
-        if self.count == 0 {
-            &mut []
-        } else {
-            bytemuck::cast_slice_mut(&mut self.table.bytes_mut()[place])
-        }
+    /// The id and the offset of the first source whose id is `id` or higher.
+    fn first_from(&self, id: u32) -> Option<(u32, usize)> {
+        let first = self.index.first_from(self.table.bytes(), Key { source: id, hash: 0 }, 0);
+        first.map(|(key, at)| (key.source, at))
     }
 
-    fn position(&self, id: u32) -> Result<usize, usize> {
-        self.all().binary_search_by_key(&id.into(), |source| source.id)
+    fn position(&self, id: u32) -> Option<usize> {
+        self.first_from(id).filter(|first| first.0 == id).map(|(_, at)| at)
+    }
+
+    /// The sources whose id is `id` or higher, in order of id.
+    pub(super) fn starting_at(&self, id: u32) -> impl Iterator<Item = &Source> {
+        let next = |&(id, _): &(u32, usize)| self.first_from(id.checked_add(1)?);
+        core::iter::successors(self.first_from(id), next).map(|(_, at)| self.at(at))
     }
 
     fn get(&mut self, id: u32) -> Option<&mut Source> {
-        self.position(id).ok().map(|position| &mut self.all_mut()[position])
+        self.position(id).map(|at| self.at_mut(at))
     }
 
     /// Whether `key` names the schema of its source's latest packet.
     pub(super) fn uses(&self, key: Key) -> bool {
-        self.position(key.source).is_ok_and(|at| self.all()[at].sequence.schema() == Some(key.hash))
+        self.position(key.source).is_some_and(|at| self.at(at).sequence.schema() == Some(key.hash))
+    }
+
+    /// At the end of the input, leaves the next file that is still open, and returns its source.
+    pub(super) fn leave_open_file(&mut self) -> Option<u32> {
+        let is_open = |source: &&Source| source.sequence.is_in_file();
+        let id = self.starting_at(self.closed_below).find(is_open).map(Source::id);
+        self.closed_below = id.unwrap_or(u32::MAX);
+        self.get(id?)?.sequence.leave_file();
+        id
     }
 
     /// The source of a good packet, added if it is new.
     pub(super) fn meet(&mut self, id: u32, limits: &Limits) -> Result<&mut Source, ErrorKind> {
-        let position = self.position(id).or_else(|position| self.insert(position, id, limits))?;
+        let position = self.position(id).map_or_else(|| self.insert(id, limits), Ok)?;
         let damaged = self.take_stranger(id);
         let skipped = core::mem::take(&mut self.unclaimed);
         self.latest = Some(id);
-        let source = &mut self.all_mut()[position];
+        let source = self.at_mut(position);
         source.update(|report| {
             report.damaged += u64::from(damaged);
             report.bytes_skipped += skipped;
@@ -116,7 +137,7 @@ impl<S: Storage> Sources<S> {
         position.map_or(0, |position| self.strangers.remove(position).1)
     }
 
-    fn insert(&mut self, position: usize, id: u32, limits: &Limits) -> Result<usize, ErrorKind> {
+    fn insert(&mut self, id: u32, limits: &Limits) -> Result<usize, ErrorKind> {
         let (found, max) = (self.count as u64 + 1, self.count as u64);
         limits.check(Limit::Sources, found)?;
         if self.table.bytes().len() < room_for(self.count + 1) {
@@ -129,11 +150,12 @@ impl<S: Storage> Sources<S> {
                 }
             })?;
         }
+        let padding = self.table.bytes().as_ptr().addr().wrapping_neg() % align_of::<Source>();
+        let at = padding + self.count * SOURCE;
         self.count += 1;
-        let later = &mut self.all_mut()[position..];
-        later.rotate_right(1);
-        later[0] = Source { id: id.into(), ..Source::zeroed() };
-        Ok(position)
+        *self.at_mut(at) = Source::zeroed();
+        self.index.insert(self.table.bytes_mut(), Key { source: id, hash: 0 }, at);
+        Ok(at)
     }
 
     pub(super) fn count_packet(&mut self, id: u32, rows: u64) {

@@ -6,7 +6,7 @@ use batchwire::stream::{Event, Incident, Mode, Writer};
 use batchwire::{ArrayView, DType, ErrorKind, Filter, HeapBlock, Limit, Limits, Packer, schema};
 use batchwire_core::stream::{Buffers, Reader};
 
-use crate::rig::{Outcome, SCHEMA, packets, read, read_with, row, salvage};
+use crate::rig::{LABEL, Outcome, SCHEMA, packets, read, read_with, row, salvage};
 
 const OPTIONS: CollectorOptions = CollectorOptions::new(SCHEMA, 10).with_schema_interval(4);
 const BANNER: &[u8] = b"\r\n[boot] bootloader 1.2 [*M\r\n";
@@ -211,14 +211,14 @@ fn packets_that_cannot_be_held_until_their_schema_are_given_up_oldest_first() {
     let sent = packets(&OPTIONS.with_schema_interval(20).with_filter(Filter::None), 1, 0, 22);
     let link = sent[1..].concat();
     for held in [0, 1, 5, 19] {
-        let outcome = read_fixed(&link, 1, held * (sent[1].len() + 24), 64);
+        let outcome = read_fixed(&link, 1, held * (sent[1].len() + LABEL), 64);
         assert_eq!(outcome.sequences(), (20 - held as u64..22).collect::<Vec<_>>());
         assert_eq!(
             (outcome.report.before_schema, outcome.report.unreadable),
             (19, 19 - held as u64)
         );
     }
-    let limits = Limits::DEFAULT.with(Limit::HeldBytes, 3 * (sent[1].len() + 24));
+    let limits = Limits::DEFAULT.with(Limit::HeldBytes, 3 * (sent[1].len() + LABEL));
     let reader =
         Reader::<HeapBlock>::new(Buffers::default()).with_mode(Mode::Salvage).with_limits(limits);
     assert_eq!(read_with(reader, &link, || 999).unwrap().sequences(), [17, 18, 19, 20, 21]);

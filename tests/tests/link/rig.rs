@@ -12,6 +12,9 @@ use batchwire_core::stream::{Buffers, Notice, Reader, Step};
 pub const SCHEMA: Schema =
     schema![FieldSpec::new("number", DType::U32, &[]), FieldSpec::new("wave", DType::I16, &[2])];
 
+/// What a held packet takes beyond its own bytes.
+pub const LABEL: usize = 24 + 2 * size_of::<usize>();
+
 /// Row `number`. Now and then its second field is the packets' magic number.
 pub fn row(number: u32) -> [u32; 2] {
     let wave = [(number % 700) as i16, (number.wrapping_mul(2_654_435_761) >> 29) as i16];
