@@ -58,13 +58,7 @@ impl<B: Backend> Executor<B> {
             swap_unless_little_endian(array.bytes_mut(), dtype);
             values.push((name.as_str(), array));
         }
-        let found = checksum.finish(header.text.get(STEP).map_or("", String::as_str));
-        if let Some(expected) = header.text.get(CHECKSUM).filter(|&expected| *expected != found) {
-            Err(format!(
-                "it is damaged: its checksum is {found:?} where its header says {expected:?}; \
-                 if you have edited it, take {CHECKSUM} out of its metadata"
-            ))?;
-        }
+        checksum.verify(&header)?;
         self.set_variables(&Nested::<Array>::dict(values).map(Array::view))?;
         self.step = step.unwrap_or(self.step);
         Ok(())
@@ -72,7 +66,7 @@ impl<B: Backend> Executor<B> {
 
     /// Loads the checkpoint of the highest step among those saved as `path`, with or without a
     /// step in the name, and gives its name. If that one is damaged, no older one is tried; nor
-    /// is any, if `path` itself is there and its step cannot be read.
+    /// is any if `path` itself is there and is damaged, since its step is then unknown.
     pub fn load_latest(&mut self, path: impl AsRef<Path>) -> Result<PathBuf, ExecutorError> {
         let path = path.as_ref();
         self.stage.model()?;
@@ -102,6 +96,23 @@ impl<'a> Checksum<'a> {
         whole.update(step.as_bytes());
         self.0.values().for_each(|tensor| whole.combine(tensor));
         format!("{:08x}", whole.finalize())
+    }
+
+    /// Refuses a file whose header has another checksum. One that has none passes.
+    fn verify(&self, header: &Header) -> Result<(), String> {
+        let found = self.finish(header.text.get(STEP).map_or("", String::as_str));
+        // Damage to the key must not pass for another program's file, which has no checksum.
+        let is_misspelt = |key: &&String| strsim::levenshtein(key, CHECKSUM) <= 2;
+        match header.text.get(CHECKSUM) {
+            Some(expected) if *expected != found => Err(format!(
+                "it is damaged: its checksum is {found:?} where its header says {expected:?}; \
+                 if you have edited it, take {CHECKSUM} out of its metadata"
+            )),
+            Some(_) => Ok(()),
+            None => header.text.keys().find(is_misspelt).map_or(Ok(()), |key| {
+                Err(format!("it is damaged: its metadata has the key {key:?} for {CHECKSUM}"))
+            }),
+        }
     }
 }
 
@@ -152,6 +163,20 @@ fn step_of(header: &Header) -> Result<Option<u64>, String> {
     header.text.get(STEP).map(parse).transpose()
 }
 
+/// Checks a file against its checksum, and keeps none of it.
+fn verify(path: &Path) -> Result<(), BoxError> {
+    let ((header, mut file), mut checksum) = (open(path)?, Checksum::default());
+    let mut buffer = [0; 1 << 14];
+    for Outline { name, bytes, .. } in &header.tensors {
+        for start in bytes.clone().step_by(buffer.len()) {
+            let len = (bytes.end - start).min(buffer.len() as u64) as usize;
+            file.read_exact(&mut buffer[..len])?;
+            checksum.add(name, &buffer[..len]);
+        }
+    }
+    Ok(checksum.verify(&header)?)
+}
+
 fn with_step(path: &Path, step: u64) -> PathBuf {
     let mut name = path.file_stem().unwrap_or_default().to_owned();
     name.push(format!("-{step}"));
@@ -181,5 +206,10 @@ fn latest(path: &Path) -> Result<Option<PathBuf>, BoxError> {
             found.push((step_of(&open(path)?.0)?, other));
         }
     }
-    Ok(found.into_iter().max().map(|(_, path)| path))
+    let latest = found.iter().max().map(|(_, latest)| latest.clone());
+    // If `path` is the latest, loading it checks it. If it seems not to be, that may be damage.
+    if latest.as_deref() != Some(path) && found.iter().any(|(_, other)| other == path) {
+        verify(path)?;
+    }
+    Ok(latest)
 }

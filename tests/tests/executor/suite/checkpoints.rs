@@ -1,6 +1,7 @@
 //! Saving and loading.
 
 use std::fs;
+use std::io::{Seek, Write};
 
 use batchwire::ArrayView;
 use batchwire::executor::{Component, Executor, ExecutorError, ExecutorOptions, Scope};
@@ -107,11 +108,29 @@ pub fn no_flipped_bit_gives_another_value_or_step<B: Rig>() {
         let mut damaged = whole.clone();
         damaged[at] ^= 1;
         fs::write(&path, damaged).unwrap();
-        // Damage to the name of the checksum's key leaves a sound file that has none.
         let outcome = executor.load(&path);
         assert_eq!(state(&executor), saved, "byte {at}");
+        assert!(outcome.is_err(), "byte {at}");
         if at == whole.len() - 1 {
             assert_says(outcome, "it is damaged: its checksum is");
         }
     }
+}
+
+pub fn no_flipped_bit_makes_an_older_checkpoint_the_latest<B: Rig>() {
+    let (folder, mut executor) = (tempfile::tempdir().unwrap(), new::<B>());
+    let path = folder.path().join("model.safetensors");
+    executor.set_step(500);
+    executor.save_with_step(&path).unwrap();
+    executor.set_step(900);
+    executor.save(&path).unwrap();
+    let whole = fs::read(&path).unwrap();
+    let mut file = fs::File::options().write(true).open(&path).unwrap();
+    for bit in 0..8 * whole.len() {
+        let mut damaged = whole.clone();
+        damaged[bit / 8] ^= 1 << (bit % 8);
+        file.rewind().and_then(|()| file.write_all(&damaged)).unwrap();
+        assert_says(executor.load_latest(&path), "model.safetensors");
+    }
+    assert_eq!(executor.step(), 900);
 }

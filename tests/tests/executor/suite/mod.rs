@@ -38,6 +38,7 @@ macro_rules! suite {
             checkpoints::a_load_that_does_not_fit_names_the_variable_and_changes_nothing
             checkpoints::a_file_cut_anywhere_is_refused_and_changes_nothing
             checkpoints::no_flipped_bit_gives_another_value_or_step
+            checkpoints::no_flipped_bit_makes_an_older_checkpoint_the_latest
         }
     };
     ($backend:ty, $runner:ident: $($file:ident::$test:ident)*) => {$(
