@@ -38,6 +38,10 @@ const FILES: &[(&str, u32)] = &[
     ("wide.bwire", 0x2ae8_2cc9),
 ];
 
+/// The same for the folder `v2`.
+const V2_FILES: &[(&str, u32)] =
+    &[("logger.json", 0xddb2_bac6), ("stats.json", 0x38a7_b7d6), ("stats.postcard", 0xfe6f_2ca4)];
+
 fn path(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("data/stored/v1").join(name)
 }
@@ -50,6 +54,10 @@ fn read(name: &str) -> Vec<u8> {
 fn no_file_has_been_changed_added_or_removed() {
     for (name, checksum) in FILES {
         assert_eq!(crc32fast::hash(&read(name)), *checksum, "{name} must never change");
+    }
+    for (name, checksum) in V2_FILES {
+        let bytes = read(&format!("../v2/{name}"));
+        assert_eq!(crc32fast::hash(&bytes), *checksum, "v2/{name} must never change");
     }
     let count = |folder| fs::read_dir(path(folder)).unwrap().count();
     let others = ["README.md", ".gitattributes", "store"];

@@ -6,6 +6,8 @@ use batchwire::stats::{Logger, Stat, Summary, Value};
 
 use crate::{path, read};
 
+/// The folders of the states without a checksum and with one, from that of the first.
+const VERSIONS: [&str; 2] = [".", "../v2"];
 const WORKER: &[f64] = &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0];
 const ROOT: &[f64] = &[10.0, 11.0, 12.0, 13.0, 14.0, 15.0];
 /// Each is a kind, and then its window if it has one.
@@ -52,6 +54,11 @@ fn expected(name: &str, parts: &[&[f64]]) -> Value {
 
 #[test]
 fn a_stat_and_a_summary_of_every_kind_are_restored_from_json_and_from_postcard() {
+    VERSIONS.into_iter().for_each(restore_every_kind);
+}
+
+fn restore_every_kind(version: &str) {
+    let read = |name| read(&format!("{version}/{name}"));
     type Saved = (Vec<(String, Stat)>, Vec<(String, Summary)>);
     let json: Saved = serde_json::from_slice(&read("stats.json")).unwrap();
     for (stats, summaries) in [json, postcard::from_bytes(&read("stats.postcard")).unwrap()] {
@@ -91,7 +98,11 @@ fn a_workers_report_is_merged() {
 
 #[test]
 fn a_logger_is_loaded_as_a_root_that_has_counted_that_report() {
-    let root = Logger::load(path("logger.json")).unwrap();
+    VERSIONS.into_iter().for_each(load_logger);
+}
+
+fn load_logger(version: &str) {
+    let root = Logger::load(path(&format!("{version}/logger.json"))).unwrap();
     assert_eq!(root.aggregate([read("report.bin")]).unwrap(), 0);
     assert_holds(&root, &[WORKER, ROOT]);
     root.compile();
