@@ -94,3 +94,30 @@ fn idle_threads_sleep_and_are_never_woken() {
         }
     }
 }
+
+#[test]
+fn a_hundred_starts_and_shutdowns_leave_no_thread_behind() {
+    let name = "a_hundred_starts_and_shutdowns_leave_no_thread_behind";
+    if !cfg!(target_os = "linux") {
+        return batchwire_tests::skip(name, "it reads Linux's /proc");
+    }
+    if let Some(child) = own_process(name) {
+        return expect_pass(child);
+    }
+    let threads = || fs::read_dir("/proc/self/task").unwrap().count();
+    // A sanitizer starts a thread of its own along with the first.
+    let (_keep, parked) = std::sync::mpsc::channel::<()>();
+    thread::spawn(move || parked.recv());
+    let before = threads();
+    for _ in 0..100 {
+        let service = Service::start(ServiceOptions::new()).unwrap();
+        assert_eq!(threads(), before + 2);
+        service.track(vec![0u8; 64]).unwrap();
+        service.shutdown(LONG).unwrap();
+        assert_eq!(service.counters(Device::Host).unwrap().freed.items, 1);
+        // Linux lists a thread for a moment after its end. One that stays gets this process killed.
+        while threads() > before {
+            thread::sleep(Duration::from_micros(200));
+        }
+    }
+}

@@ -1,12 +1,12 @@
 //! Packets in a directory, shared by real processes.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::{env, fs, thread};
 
-use batchwire::store::{DirectoryStore, FreeingOptions, FreeingStore, PacketId, Store};
+use batchwire::store::{DirectoryStore, FreeingOptions, FreeingStore, GetError, PacketId, Store};
 use batchwire::{ArrayView, ErrorKind, Limit, Limits, pack, unpack};
 
 const PACKETS: u32 = 150;
@@ -36,7 +36,7 @@ fn file_names(directory: &Path) -> Vec<String> {
     names
 }
 
-/// Starts a copy of this program in which `test` runs [`collect`] and nothing else.
+/// Starts a copy of this program that runs only `test`, in the part of the other process.
 fn collector(test: &str, directory: &Path, source: u32) -> Child {
     let mut command = Command::new(env::current_exe().unwrap());
     command.args([test, "--exact", "--nocapture"]).stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -104,6 +104,37 @@ fn a_trainer_gets_each_whole_packet_once_though_a_collector_is_killed_in_mid_wri
     // A listing that races with renames may see a later packet before an earlier one.
     steps.values_mut().for_each(|steps| steps.sort_unstable());
     assert_eq!(steps, BTreeMap::from([0, 1, 2].map(|n| (n, Vec::from_iter(0..PACKETS)))));
+}
+
+#[test]
+fn a_second_process_that_asks_for_a_freed_id_is_told_that_it_is_gone() {
+    let name = "a_second_process_that_asks_for_a_freed_id_is_told_that_it_is_gone";
+    let open = |directory: &Path| {
+        FreeingStore::new(DirectoryStore::open(directory).unwrap(), FreeingOptions::new()).unwrap()
+    };
+    if let Some(directory) = env::var_os("BATCHWIRE_TEST_STORE") {
+        let store = open(directory.as_ref());
+        let ids = io::stdin().lines().map(|line| line.unwrap().parse().unwrap());
+        let [freed, kept]: [PacketId; 2] = Vec::from_iter(ids).try_into().unwrap();
+        let error = store.store().get(&freed).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::NotFound);
+        assert!(error.to_string().contains(&freed.to_string()), "{error}");
+        let refusal = store.get_and_free_many(&[kept, freed]).unwrap_err();
+        assert!(matches!(refusal, GetError::Get { index: 1, .. }), "{refusal}");
+        store.flush().unwrap();
+        return assert_eq!(source_and_step(&store.store().get(&kept).unwrap()), (1, 1));
+    }
+    let directory = tempfile::tempdir().unwrap();
+    let store = open(directory.path());
+    let [freed, kept] = [0, 1].map(|step| store.store().put(&packet(1, step)).unwrap());
+    assert_eq!(source_and_step(&store.get_and_free(&freed).unwrap()), (1, 0));
+    store.flush().unwrap();
+
+    let mut second = collector(name, directory.path(), 0);
+    writeln!(second.stdin.take().unwrap(), "{freed}\n{kept}").unwrap();
+    let output = second.wait_with_output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+    assert_eq!(store.unread().unwrap(), [kept]);
 }
 
 #[test]
