@@ -1,7 +1,7 @@
 //! Packets in a directory that several processes share.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::{fmt, path};
 
@@ -50,16 +50,31 @@ impl DirectoryStore {
         &self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<PacketId, DirectoryError> {
-        let (id, mut file) = self.create_partial()?;
-        let partial = self.path(id, PARTIAL);
-        let result = write(&mut file).map_err(failed("write", &partial)).and_then(|()| {
-            fs::rename(&partial, self.path(id, WHOLE)).map_err(failed("rename", &partial))
-        });
-        if result.is_err() {
-            // If this fails too, the file is abandoned, and there is a call for that.
-            drop(fs::remove_file(&partial));
+        let (mut id, mut file) = self.write_partial(write)?;
+        loop {
+            // On Windows and SMB a lock bars reads, and it would follow the file to its new name.
+            drop(file.unlock());
+            let partial = self.path(id, PARTIAL);
+            match fs::rename(&partial, self.path(id, WHOLE)) {
+                Ok(()) => return Ok(id),
+                // Once unlocked it looked abandoned, and was removed. It is still open here.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    (id, file) = self.write_partial(|copy| {
+                        file.rewind().and_then(|()| io::copy(&mut file, copy)).map(drop)
+                    })?;
+                }
+                Err(error) => return Err(discard("rename", &partial, error)),
+            }
         }
-        result.map(|()| id)
+    }
+
+    fn write_partial(
+        &self,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(PacketId, File), DirectoryError> {
+        let (id, mut file) = self.create_partial()?;
+        write(&mut file).map_err(|error| discard("write", &self.path(id, PARTIAL), error))?;
+        Ok((id, file))
     }
 
     /// The lock on the file says that its writer is alive. The system lifts it when that dies.
@@ -71,8 +86,8 @@ impl DirectoryStore {
             // Where files cannot be locked, `remove_abandoned` cannot lock them either, and fails.
             let is_contested = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
             // Until it was locked, the file looked abandoned, and may have been removed.
-            let is_there = path.try_exists().inspect_err(|_| drop(fs::remove_file(&path)));
-            if is_there.map_err(failed("create", &path))? && !is_contested {
+            let is_there = path.try_exists().map_err(|error| discard("create", &path, error))?;
+            if is_there && !is_contested {
                 return Ok((id, file));
             }
         }
@@ -89,7 +104,8 @@ impl DirectoryStore {
         let mut removed = 0;
         for id in self.ids(PARTIAL)? {
             let path = self.path(id, PARTIAL);
-            let remove = |file: File| match file.try_lock() {
+            // NFS gives an exclusive lock only to a file that is open for writing.
+            let remove = |file: File| match file.try_lock_shared() {
                 Ok(()) => fs::remove_file(&path).map(|()| removed += 1),
                 Err(TryLockError::WouldBlock) => Ok(()),
                 Err(TryLockError::Error(error)) => Err(error),
@@ -187,6 +203,13 @@ fn unless_gone(result: io::Result<()>) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         result => result,
     }
+}
+
+/// Removes a partial file after an error.
+fn discard(action: &'static str, partial: &Path, cause: io::Error) -> DirectoryError {
+    // If this fails too, the file is abandoned, and there is a call for that.
+    drop(fs::remove_file(partial));
+    failed(action, partial)(cause)
 }
 
 fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> DirectoryError {

@@ -20,10 +20,13 @@
 mod error;
 mod new_file;
 mod reader;
+mod sync;
 mod writer;
 
 pub use batchwire_core::stream::{Incident, Mode, Notice, Report};
 pub use error::StreamError;
 pub use new_file::NewFile;
 pub use reader::{Event, Reader};
+#[doc(hidden)]
+pub use sync::sync_file;
 pub use writer::Writer;

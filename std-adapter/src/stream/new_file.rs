@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 use super::error::about;
+use super::sync_file;
 
 /// A file that is written under a temporary name, and takes its own on [`commit`](Self::commit).
 ///
@@ -53,13 +54,15 @@ impl NewFile {
         self.file.as_file().rewind().map_err(|error| about("write", &self.path, error))
     }
 
-    /// Writes the file through to the disk, and gives it its name.
+    /// Writes the file through to the disk, where its file system can, and gives it its name.
     pub fn commit(self) -> io::Result<()> {
-        let Self { file, path } = self;
-        let saved = file.as_file().sync_all().and_then(|()| Ok(file.persist(&path)?));
+        let Self { mut file, path } = self;
+        // Not tempfile's `persist`: on Windows only std's rename can replace a file that is open.
+        let saved = sync_file(file.as_file()).and_then(|()| fs::rename(file.path(), &path));
         saved.map_err(|error| about("save", &path, error))?;
+        file.disable_cleanup(true);
         // The new name should outlast a power cut too, but not every system can sync a folder.
-        drop(path.parent().map(|folder| fs::File::open(folder)?.sync_all()));
+        drop(path.parent().map(|folder| sync_file(&fs::File::open(folder)?)));
         Ok(())
     }
 }

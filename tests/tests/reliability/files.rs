@@ -12,7 +12,7 @@ use batchwire::stream::{Mode, NewFile, Reader, StreamError, Writer};
 use batchwire::{Batch, pack};
 use tempfile::TempDir;
 
-use crate::fault::{Fault, READING, Trial, WRITING, sweep};
+use crate::fault::{Fault, READING, Trial, WRITING, before_next, sweep};
 use crate::samples::{assert_level, logger, model, rows};
 
 /// In memory where that can be had, since a sweep syncs hundreds of files.
@@ -42,7 +42,7 @@ fn sweep_saving(
             None => assert_eq!(fs::read(&file).unwrap(), b"old"),
         }
     });
-    let calls = ["statx", "readlink", "open64", "fchmod", "write", "fsync"];
+    let calls = ["statx", "readlink", "open64", "fchmod", "write", "fsync", "rename"];
     assert!(refused.is_superset(&calls.into()), "{refused:?}");
 }
 
@@ -66,7 +66,50 @@ fn a_stream_that_cannot_be_saved_leaves_the_old_file() {
     sweep_saving(WRITING, |trial, path| trial.run(|| save(path)), check);
 }
 
-// A sweep cannot fail this rename, which does not go through the C library.
+#[test]
+fn a_file_system_that_cannot_sync_still_gets_the_finished_file() {
+    let folder = folder();
+    let path = folder.path().join("on a share");
+    for number in [libc::ENOTSUP, libc::ENOTTY, libc::EINVAL, libc::ENOSYS, libc::ENOSPC] {
+        let mut file = NewFile::create(&path).unwrap();
+        write!(file, "{number}").unwrap();
+        before_next("fsync", move || Some(number));
+        // A full disk means that the bytes are not there, so the last file stays.
+        assert_eq!(file.commit().is_ok(), number != libc::ENOSPC);
+        let expected = if number == libc::ENOSPC { libc::ENOSYS } else { number };
+        assert_eq!(fs::read_to_string(&path).unwrap(), expected.to_string());
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    }
+}
+
+#[test]
+fn under_nfs_rules_for_locks_an_abandoned_file_is_removed_and_a_slow_write_is_not() {
+    let folder = folder();
+    let store = DirectoryStore::open(&folder).unwrap();
+    fs::write(folder.path().join(format!("{}.partial", "0".repeat(32))), "half").unwrap();
+    let id = store.put_with(|file| {
+        assert_eq!(store.remove_abandoned().unwrap(), 1);
+        file.write_all(b"whole")
+    });
+    assert_eq!(store.get(&id.unwrap()).unwrap(), b"whole");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
+#[test]
+fn a_packet_is_unlocked_before_its_rename_and_survives_a_sweep_in_between() {
+    let folder = folder();
+    let (store, packet) = (DirectoryStore::open(&folder).unwrap(), pack(&rows(0)).unwrap());
+    let (sweeper, (sender, removed)) = (store.clone(), std::sync::mpsc::channel());
+    before_next("rename", move || {
+        sender.send(sweeper.remove_abandoned().ok()).unwrap();
+        None
+    });
+    let id = store.put(&packet).unwrap();
+    assert_eq!(removed.try_recv(), Ok(Some(1)));
+    assert!(store.list().unwrap() == [id] && store.get(&id).unwrap() == packet);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
 #[test]
 fn a_new_file_that_cannot_take_its_name_leaves_nothing() {
     let folder = folder();

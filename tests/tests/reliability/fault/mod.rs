@@ -12,6 +12,7 @@ use std::io;
 
 pub use allocator::sparing;
 pub use flaky::Flaky;
+pub use system::before_next;
 
 /// What befalls the chosen call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
