@@ -10,9 +10,9 @@ use batchwire::dealloc::{Deallocate, Service, ServiceOptions, Tracked};
 use batchwire::pool::adapter::{Loan, Memory, PoolOf};
 use batchwire::pool::{PoolCounters, PoolOptions};
 
-use crate::driver::{Context, Module};
+use crate::driver::Context;
 use crate::memory::{FIELD_ALIGNMENT, OnDevice, Pinned, ran_out};
-use crate::{Error, Result, devices, kernels};
+use crate::{Error, Kernels, Result, devices, kernels};
 
 /// How long an allocation that failed waits for pending frees before its second try.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -55,7 +55,7 @@ struct Open {
     context: Context,
     device_pool: PoolOf<OnDevice>,
     pinned_pool: PoolOf<Pinned>,
-    kernels: OnceLock<Tracked<Module>>,
+    kernels: OnceLock<Kernels>,
     service: Service,
 }
 
@@ -108,12 +108,12 @@ impl Gpu {
     }
 
     /// Loaded at the first sum, so that those who only upload never wait for the compiler.
-    pub(crate) fn kernels(&self) -> Result<&Module> {
-        if let Some(module) = self.0.kernels.get() {
-            return Ok(module);
+    pub(crate) fn kernels(&self) -> Result<&Kernels> {
+        if let Some(loaded) = self.0.kernels.get() {
+            return Ok(loaded);
         }
-        let module = self.track(Module::load(self.context(), kernels::PTX)?)?;
-        Ok(self.0.kernels.get_or_init(|| module))
+        let loaded = Kernels::load(self, kernels::PTX)?;
+        Ok(self.0.kernels.get_or_init(|| loaded))
     }
 
     #[track_caller]

@@ -43,14 +43,14 @@ impl Cells {
         let blocks =
             (array.len() * array.dtype().size()).div_ceil(BYTES_PER_BLOCK).clamp(1, MOST_BLOCKS);
         let partials = Self::new(&self.stream, blocks)?;
-        let (kernels, stream) = (self.stream.gpu().kernels()?, self.stream.raw());
+        let (kernels, stream) = (self.stream.gpu().kernels()?, &self.stream);
         let first = [array.address(), array.len() as u64, partials.buffer.address()];
         let second = [partials.buffer.address(), blocks as u64, result];
         // SAFETY: the first reads the array and writes a cell for each block. The second reads
         // those and writes the result. All three buffers are lent to the stream.
         unsafe {
-            kernels.launch(stream, &name, Grid::line(blocks as u32, THREADS), &first)?;
-            kernels.launch(stream, "total", Grid::line(1, THREADS), &second)?;
+            kernels.launch_raw(stream, &name, Grid::line(blocks as u32, THREADS), &first)?;
+            kernels.launch_raw(stream, "total", Grid::line(1, THREADS), &second)?;
         }
         Ok(())
     }
@@ -69,7 +69,7 @@ impl Cells {
         // SAFETY: it reads the end of the array. Neither `first` nor `count` is more than the
         // cells, so one turn round keeps its writes in them. Both buffers are lent to the stream.
         unsafe {
-            kernels.launch(self.stream.raw(), &name, Grid::line(blocks, THREADS), &arguments)
+            kernels.launch_raw(&self.stream, &name, Grid::line(blocks, THREADS), &arguments)
         }?;
         Ok(count)
     }

@@ -8,12 +8,14 @@ use batchwire::dealloc::Tracked;
 use cust::sys::CUresult;
 
 use crate::driver::Module;
+use crate::users::Users;
 use crate::{DeviceArray, DeviceTensor, Error, Gpu, Result, Stream};
 
 /// The kernels of some PTX, loaded on one device. Its drop does not wait for them.
 pub struct Kernels {
     module: Tracked<Module>,
     ordinal: u32,
+    users: Users,
 }
 
 impl Kernels {
@@ -23,7 +25,8 @@ impl Kernels {
         if ptx.contains('\0') {
             return Err(Error::invalid("PTX is text, and this has a NUL in it"));
         }
-        Ok(Self { module: gpu.track(Module::load(gpu.context(), ptx)?)?, ordinal: gpu.ordinal() })
+        let module = gpu.track(Module::load(gpu.context(), ptx)?)?;
+        Ok(Self { module, ordinal: gpu.ordinal(), users: Users::default() })
     }
 
     /// Queues the kernel `name` on `stream`, after the uploads of the arrays among `arguments`.
@@ -53,12 +56,35 @@ impl Kernels {
         }
         let slots: Vec<_> = arguments.iter().map(|argument| argument.slot).collect();
         // SAFETY: the caller's promise. Each array has just been lent to the stream.
-        match unsafe { self.module.launch(stream.raw(), name, grid, &slots) } {
+        unsafe { self.launch_raw(stream, name, grid, &slots) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Module::launch`].
+    pub(crate) unsafe fn launch_raw(
+        &self,
+        stream: &Stream,
+        name: &str,
+        grid: Grid,
+        arguments: &[u64],
+    ) -> Result<()> {
+        self.users.add(stream.timeline(), || Ok(()))?;
+        // SAFETY: the caller's promise. The module now outlasts the stream's work.
+        match unsafe { self.module.launch(stream.raw(), name, grid, arguments) } {
             Err(error) if error.is(CUresult::CUDA_ERROR_NOT_FOUND) => {
                 Err(Error::NoKernel(name.into()))
             }
             launched => Ok(launched?),
         }
+    }
+}
+
+/// The driver does not say that an unload waits for the module's kernels, and waiting for the whole
+/// device would spoil a graph capture.
+impl Drop for Kernels {
+    fn drop(&mut self) {
+        self.users.fence(&self.module);
     }
 }
 

@@ -40,6 +40,7 @@ mod tensor;
 mod timeline;
 mod transfer;
 mod uploader;
+mod users;
 mod windowed_sum;
 
 pub use array::{DeviceArray, DeviceSlice};

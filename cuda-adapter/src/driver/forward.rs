@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use cust::sys::{
     self, CUcontext, CUdevice, CUdeviceptr, CUevent, CUfunction, CUjit_option, CUmodule, CUresult,
-    CUstream, CUstreamCaptureMode,
+    CUstream, CUstreamCaptureMode, CUstreamCaptureStatus,
 };
 
 use super::{codes, failure, library};
@@ -76,6 +76,7 @@ forward! {
     cuStreamCreateWithPriority(stream: *mut CUstream, flags: c_uint, priority: c_int);
     cuStreamDestroy_v2(stream: CUstream);
     cuStreamGetCtx(stream: CUstream, context: *mut CUcontext);
+    cuStreamIsCapturing(stream: CUstream, status: *mut CUstreamCaptureStatus);
     cuStreamSynchronize(stream: CUstream);
     cuStreamWaitEvent(stream: CUstream, event: CUevent, flags: c_uint);
 

@@ -28,6 +28,7 @@ impl Module {
     ///
     /// Each of the kernel's parameters is the first bytes of one of `arguments`. With these it
     /// touches only memory that it may, until `stream` has passed it. That holds after an error too.
+    /// The module is not dropped until then.
     pub(crate) unsafe fn launch(
         &self,
         stream: &RawStream,
@@ -76,9 +77,6 @@ impl Deallocate for Module {
 
 impl Drop for Module {
     fn drop(&mut self) {
-        // The driver does not say that an unload waits for the module's kernels.
-        let synchronize = cust::context::CurrentContext::synchronize;
-        self.context.release(synchronize).unwrap_or_else(report);
         self.context.release(|| drop(self.module.take())).unwrap_or_else(report);
     }
 }

@@ -3,10 +3,13 @@
 use std::ptr;
 
 use cust::stream::StreamFlags;
-use cust::sys::{self, CUstream};
+use cust::sys::{self, CUresult, CUstream, CUstreamCaptureStatus};
 
 use super::failure::{DriverError, report};
 use super::{Context, Event};
+
+/// The address of `CU_STREAM_LEGACY`, which is another name for the null stream.
+const LEGACY: usize = 1;
 
 /// A stream that is alive for as long as this is.
 pub(crate) struct RawStream {
@@ -51,6 +54,30 @@ impl RawStream {
 
     pub(crate) fn context(&self) -> &Context {
         &self.context
+    }
+
+    /// Whether another library decides when the handle stops being valid.
+    pub(crate) fn may_be_destroyed(&self) -> bool {
+        !self.is_ours && self.handle.addr() > LEGACY
+    }
+
+    /// Whether it is being captured into a graph, or is the null stream while a blocking stream is.
+    /// Asking spoils no capture.
+    pub(crate) fn is_in_capture(&self) -> bool {
+        const NONE: u32 = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as u32;
+        // Not the enum, since the driver may leave any value here when the call fails.
+        let mut status = NONE;
+        // SAFETY: the stream is alive, and the pointer is to a local of the enum's size.
+        let ask = || unsafe { sys::cuStreamIsCapturing(self.handle, (&raw mut status).cast()) };
+        match self.context.run(ask) {
+            Ok(_) => status != NONE,
+            Err(error) if error.is(CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) => true,
+            // A stream that stayed "in a capture" would keep its batches' memory for good.
+            Err(error) => {
+                report(error);
+                false
+            }
+        }
     }
 
     pub(crate) fn wait_for(&self, event: &Event) -> Result<(), DriverError> {

@@ -18,6 +18,7 @@ enum Code {
     NOT_FOUND = 500,
     NOT_READY = 600,
     CAPTURE_UNSUPPORTED = 900,
+    CAPTURE_IMPLICIT = 906,
 };
 
 // State is never destroyed, since the adapter's threads may still call while the process exits.

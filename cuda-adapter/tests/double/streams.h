@@ -16,6 +16,7 @@ using Clock = std::map<Stream*, uint64_t>;
 
 struct Stream {
     Context* context = nullptr;
+    bool is_default = false, is_blocking = false;
     std::deque<std::function<void()>> steps;
     uint64_t queued = 0, done = 0;
     // The steps of other streams that its next step is ordered after.
@@ -68,11 +69,23 @@ int find_stream(Stream*& stream) {
     if (stream) return live_streams.count(stream) ? SUCCESS : fault("no such stream", INVALID_HANDLE);
     Stream*& found = defaults[current()->ordinal];
     stream = found = found ? found : new_stream();
+    stream->is_default = true;
     return SUCCESS;
+}
+
+// "captured" is the handle of the stream that is being captured, if a test names it.
+Stream* captured() { return numbers["capturing"] ? (Stream*)numbers["captured"] : nullptr; }
+
+// The default stream is ordered with every blocking stream, so it is unusable during their capture.
+bool is_barred(const Stream* stream) {
+    const Stream* other = captured();
+    return stream->is_default && other && other->is_blocking && other->context == stream->context;
 }
 
 int need_stream(Stream*& stream) {
     TRY(find_stream(stream));
+    if (is_barred(stream)) return fault("the default stream spoils a capture", CAPTURE_IMPLICIT);
+    if (stream == captured()) return fault("a call becomes part of a capture", CAPTURE_UNSUPPORTED);
     return need_context(stream->context);
 }
 
@@ -92,7 +105,7 @@ int cuStreamCreateWithPriority(Stream** stream, unsigned flags, int) {
     CALL;
     TRY(need_context());
     live_streams.insert(*stream = new_stream());
-    numbers["blocking_streams"] += !(flags & 1);
+    numbers["blocking_streams"] += (*stream)->is_blocking = !(flags & 1);
     count_object("streams", 1);
     return SUCCESS;
 }
@@ -111,6 +124,14 @@ int cuStreamGetCtx(Stream* stream, Context** context) {
     TRY(find_stream(stream));
     *context = stream->context;
     return SUCCESS;
+}
+
+int cuStreamIsCapturing(Stream* stream, int* status) {
+    CALL;
+    TRY(find_stream(stream));
+    // The status is unspecified after an error.
+    *status = is_barred(stream) ? -1 : stream == captured();
+    return is_barred(stream) ? CAPTURE_IMPLICIT : SUCCESS;
 }
 
 int cuStreamSynchronize(Stream* stream) {

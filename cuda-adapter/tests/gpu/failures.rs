@@ -60,10 +60,10 @@ fn use_everything(double: &Double) -> Vec<Error> {
 
 /// What a drop, the service or the end of a call does, where there may be no caller to tell.
 fn may_have_no_caller(function: &str) -> bool {
-    let parts = ["Destroy", "Free", "Unload", "Release", "Push", "Pop", "cuCtxSynchronize"];
+    let parts = ["Destroy", "Free", "Unload", "Release", "Push", "Pop"];
     parts
         .iter()
-        .chain(&["cuEventCreate", "cuEventRecord", "cuEventQuery", "CaptureMode"])
+        .chain(&["cuEventCreate", "cuEventRecord", "cuEventQuery", "Captur"])
         .any(|part| function.contains(part))
 }
 

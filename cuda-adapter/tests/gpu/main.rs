@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, reason = "tests stand in for other users of the driver")]
 
+mod captures;
 mod double;
 mod double_catches;
 mod executor;

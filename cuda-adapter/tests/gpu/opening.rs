@@ -1,16 +1,20 @@
 //! Finding and opening devices, and what is said when that fails.
 
+use std::ptr;
+
 use batchwire::dealloc::{Service, ServiceError, ServiceOptions};
 use batchwire_cuda::{Error, Gpu, GpuOptions, Stream, devices};
-use cust::context::Context;
+use cust::context::{Context, CurrentContext};
 use cust::device::Device;
+use cust::memory::{DeviceBuffer, LockedBuffer};
 use cust::sys;
 
+use crate::double::PATIENCE;
 use crate::isolation::{on_a_device, on_the_double, with_no_driver, with_visible_devices};
 use crate::samples::upload;
 
 pub fn current_context() -> sys::CUcontext {
-    let mut context = std::ptr::null_mut();
+    let mut context = ptr::null_mut();
     // SAFETY: the pointer is to a local.
     assert_eq!(unsafe { sys::cuCtxGetCurrent(&mut context) }, sys::CUresult::CUDA_SUCCESS);
     context
@@ -140,5 +144,29 @@ fn another_librarys_context_stays_current_while_another_device_is_used() {
         assert_eq!(Stream::new(&gpu).unwrap().nansum(&batch.array(0).unwrap()).unwrap(), 1.5);
         drop((batch, gpu));
         assert_eq!(current_context(), theirs.as_raw());
+    });
+}
+
+#[test]
+fn another_librarys_device_buffer_keeps_its_values_after_our_gpu_is_dropped() {
+    // The device is opened in here, so that ours is the only `Gpu` that holds the context.
+    on_the_double(|_| {
+        let (_context, values) = (primary_context(0), [1.5f32, -2.0, 4.0]);
+        let ours = Gpu::open(0).unwrap();
+        let theirs = DeviceBuffer::from_slice(&values).unwrap();
+        let batch = upload(&ours, &[8.0f32]);
+        assert_eq!(Stream::new(&ours).unwrap().nansum(&batch.array(0).unwrap()).unwrap(), 8.0);
+        let service = ours.service().clone();
+        drop((batch, ours));
+        service.shutdown(PATIENCE).unwrap();
+
+        let mut read = LockedBuffer::new(&0f32, values.len()).unwrap();
+        let (to, from) = (read.as_mut_ptr().cast(), theirs.as_device_ptr().as_raw());
+        // SAFETY: both ends hold that many bytes, and outlive the wait below.
+        let queued =
+            unsafe { sys::cuMemcpyDtoHAsync_v2(to, from, size_of_val(&values), ptr::null_mut()) };
+        assert_eq!(queued, sys::CUresult::CUDA_SUCCESS);
+        CurrentContext::synchronize().unwrap();
+        assert_eq!(read.as_slice(), values);
     });
 }

@@ -7,7 +7,6 @@ use cust::memory::LockedBuffer;
 use cust::stream::StreamFlags;
 use cust::sys::{self, CUresult};
 
-use crate::double::PATIENCE;
 use crate::isolation::{on_a_device, on_the_double};
 use crate::opening::primary_context;
 use crate::samples::{packet, rewards, upload};
@@ -93,31 +92,6 @@ fn a_stream_of_another_device_and_the_per_thread_stream_are_refused() {
         let refusal = |handle| unsafe { Stream::from_raw(&first, handle) }.unwrap_err().to_string();
         assert!(refusal(stream.as_raw()).contains("primary context"));
         assert!(refusal(ptr::without_provenance_mut(2)).contains("per-thread"));
-    });
-}
-
-#[test]
-fn uploads_and_drops_spare_a_graph_that_another_thread_is_capturing() {
-    on_the_double(|double| {
-        let gpu = Gpu::open(0).unwrap();
-        let (mut uploader, stream) = (Uploader::new(&gpu).unwrap(), Stream::new(&gpu).unwrap());
-        let earlier = uploader.unpack(&packet(0, 2)).unwrap();
-        double.set("capturing", 1);
-        drop(earlier);
-        gpu.service().flush(PATIENCE).unwrap();
-        assert_eq!(double.take_faults(), "");
-        for seed in 1..4 {
-            stream.wait_for(&uploader.unpack(&packet(seed, 100 * seed)).unwrap()).unwrap();
-        }
-        gpu.service().flush(PATIENCE).unwrap();
-
-        // The thread's own calls are as strictly checked as before.
-        let _context = primary_context(0);
-        // SAFETY: the stream is alive.
-        let refused = unsafe { sys::cuStreamSynchronize(stream.as_raw().cast()) };
-        assert_eq!(refused, CUresult::CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
-        assert_eq!(double.take_faults().lines().count(), 1);
-        double.set("capturing", 0);
     });
 }
 

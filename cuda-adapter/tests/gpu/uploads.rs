@@ -67,6 +67,26 @@ fn nesting_numbers_times_none_and_empty_arrays_come_back() {
 }
 
 #[test]
+fn a_field_with_a_zero_inner_dimension_keeps_its_shape_alone_or_between_others() {
+    on_a_device(|gpu| {
+        let (stream, mut uploader) = (Stream::new(gpu).unwrap(), Uploader::new(gpu).unwrap());
+        let hollow = ("hollow", ArrayView::new::<f32>(&[], &[3, 0, 5]).unwrap());
+        let full = |name| (name, ArrayView::vector(&[1.0f32, 2.0, 4.0]));
+        for fields in [vec![hollow], vec![full("a"), hollow, full("b")], vec![full("a"), hollow]] {
+            let packets = [(); 2].map(|()| pack(&fields).unwrap());
+            let batch = uploader.concat(&packets).unwrap();
+            let array = batch.array("hollow").unwrap();
+            assert_eq!((batch.rows(), array.len()), (6, 0));
+            assert_eq!(array.shape(), [6, 0, 5]);
+            assert_eq!(array.download(&stream).unwrap().view().shape(), [6, 0, 5]);
+            assert_eq!(stream.nansum(&array).unwrap(), 0.0);
+            let host = unpack_concat(&packets).unwrap();
+            assert_eq!(batch.download(&stream).unwrap().view(), host.view());
+        }
+    });
+}
+
+#[test]
 fn batches_of_changing_sizes_all_arrive_through_rings_of_any_length() {
     on_a_device(|gpu| {
         let stream = Stream::new(gpu).unwrap();
