@@ -59,9 +59,17 @@ pub(crate) fn zeroed(len: usize) -> Result<Box<[u8]>> {
 }
 
 /// Makes room in `items` for `more`.
-pub(crate) fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
+pub fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
     let bytes = items.len().saturating_add(more).saturating_mul(size_of::<T>());
     items.try_reserve(more).map_err(|_| ErrorKind::OutOfMemory(bytes).into())
+}
+
+/// Sets the length of `bytes`, and takes no spare memory.
+pub(crate) fn resize(bytes: &mut Vec<u8>, len: usize) -> Result<()> {
+    let more = len.saturating_sub(bytes.len());
+    bytes.try_reserve_exact(more).map_err(|_| ErrorKind::OutOfMemory(len))?;
+    bytes.resize(len, 0);
+    Ok(())
 }
 
 /// Bytes in memory, for which running out of it is an error.

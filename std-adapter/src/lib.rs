@@ -27,6 +27,7 @@ pub mod clock;
 pub mod dealloc;
 mod device;
 pub mod executor;
+mod file;
 mod formats;
 mod heap;
 mod join;

@@ -13,14 +13,9 @@ const START_BYTES: u64 = 256;
 
 /// A file or a pipe, whose start has been looked at.
 pub struct Input {
-    start: Vec<u8>,
-    body: Body,
-}
-
-enum Body {
-    File(Region),
-    /// What follows the start.
-    Pipe(Box<dyn Read>),
+    pub start: Vec<u8>,
+    /// All of it, from the start.
+    pub bytes: Sequence,
 }
 
 /// How messages name an input.
@@ -30,41 +25,22 @@ pub fn name(path: &Path) -> String {
 
 impl Input {
     pub fn open(path: &Path) -> Result<Self> {
-        let mut body = if path == Path::new("-") {
-            Body::Pipe(Box::new(io::stdin()))
+        let mut start = Vec::new();
+        let mut pipe: Box<dyn Read> = if path == Path::new("-") {
+            Box::new(io::stdin())
         } else {
             let file = File::open(path).context("cannot open it")?;
             let kind = file.metadata()?.file_type();
             ensure!(!kind.is_dir(), "it is a folder; name the files in it");
             if kind.is_file() {
-                Body::File(Region::whole(file)?)
-            } else {
-                Body::Pipe(Box::new(file))
+                let region = Region::whole(file)?;
+                region.clone().take(START_BYTES).read_to_end(&mut start)?;
+                return Ok(Self { start, bytes: Sequence::Region(region) });
             }
+            Box::new(file)
         };
-        let mut start = Vec::new();
-        match &mut body {
-            Body::File(region) => region.clone().take(START_BYTES).read_to_end(&mut start)?,
-            Body::Pipe(pipe) => pipe.take(START_BYTES).read_to_end(&mut start)?,
-        };
-        Ok(Self { start, body })
-    }
-
-    pub fn start(&self) -> &[u8] {
-        &self.start
-    }
-
-    /// For one pass from the start.
-    pub fn into_sequence(self) -> Sequence {
-        match self.body {
-            Body::File(region) => Sequence::Region(region),
-            Body::Pipe(pipe) => Sequence::Once(Box::new(Cursor::new(self.start).chain(pipe))),
-        }
-    }
-
-    /// For any number of passes.
-    pub fn into_region(self) -> Result<Region> {
-        self.into_sequence().into_region()
+        pipe.by_ref().take(START_BYTES).read_to_end(&mut start)?;
+        Ok(Self { bytes: Sequence::Once(Box::new(Cursor::new(start.clone()).chain(pipe))), start })
     }
 }
 

@@ -1,5 +1,6 @@
 //! The flags that bound what input may ask for, and how a refusal points to them.
 
+use anyhow::ensure;
 use batchwire::adapter::LIMIT_NAMES;
 use batchwire::rllib::PayloadError;
 use batchwire::stream::StreamError;
@@ -72,6 +73,21 @@ impl Limits {
     pub fn refusal(&self, bytes: u64) -> String {
         format!("has {bytes} bytes, over {}; {}", self.on_a_packet(), allow_packet(bytes))
     }
+
+    /// A packet that is only over a limit is not damaged, and is not to be salvaged around.
+    pub fn check_not_to_blame(&self, error: &batchwire::Error) -> anyhow::Result<()> {
+        match error.kind() {
+            ErrorKind::LimitExceeded { limit: Limit::PacketBytes, found, .. } => {
+                // Noise can pass a header's check, and then states any length. The damage that is
+                // reported for a larger one names the limit too.
+                let is_likely = found <= batchwire::Limits::DEFAULT.get(Limit::PacketBytes) as u64;
+                let offset = error.offset().unwrap_or(0);
+                ensure!(!is_likely, "the packet at byte {offset} {}", self.refusal(found));
+            }
+            cause => ensure!(!can_allow(cause), error.clone()),
+        }
+        Ok(())
+    }
 }
 
 fn allow_packet(bytes: u64) -> String {
@@ -79,7 +95,7 @@ fn allow_packet(bytes: u64) -> String {
 }
 
 /// Whether `cause` is a limit that a flag can raise far enough.
-pub fn can_allow(cause: ErrorKind) -> bool {
+fn can_allow(cause: ErrorKind) -> bool {
     matches!(cause, ErrorKind::LimitExceeded { limit, found, .. } if found <= ceiling(limit) as u64)
 }
 

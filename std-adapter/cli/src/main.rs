@@ -1,16 +1,16 @@
-//! The `batchwire` program. `docs/cli.md` is its manual.
+//! The `batchwire` CLI. `docs/cli.md` is its manual.
 
 mod allocator;
 mod args;
 mod commands;
 mod exit;
 mod formats;
-mod group;
 mod input;
 mod limits;
 mod output;
 mod packing;
 mod selection;
+mod stream;
 mod survey;
 mod terminal;
 

@@ -23,7 +23,7 @@ fn with_unfinished<T>(work: impl FnOnce(&mut Option<NewFile>) -> T) -> T {
     result
 }
 
-/// Removes the unfinished file, calls `last`, and ends the program. Of threads that call this at
+/// Removes the unfinished file, calls `last`, and ends the process. Of threads that call this at
 /// once, one does so. The allocator may call it in the midst of work on the file, which then stays.
 pub fn abandon_and_exit(code: u8, last: impl FnOnce()) -> ! {
     let exit = |file: &mut Option<NewFile>| {

@@ -1,22 +1,24 @@
 //! What `batchwire pack` reads: tables of text and `.npy` files. An input is two settings and a file.
 
 #![no_main]
-#![allow(dead_code, unused_imports, reason = "the program's modules come without its commands")]
+#![allow(dead_code, unused_imports, reason = "the CLI's modules come without its commands")]
 
 #[path = "../../../std-adapter/cli/src/args.rs"]
 mod args;
+#[path = "../../../std-adapter/cli/src/exit.rs"]
+mod exit;
 #[path = "../../../std-adapter/cli/src/formats/mod.rs"]
 mod formats;
-#[path = "../../../std-adapter/cli/src/group.rs"]
-mod group;
 #[path = "../../../std-adapter/cli/src/input.rs"]
 mod input;
 #[path = "../../../std-adapter/cli/src/limits.rs"]
 mod limits;
 #[path = "../../../std-adapter/cli/src/packing.rs"]
 mod packing;
-#[path = "../../../std-adapter/cli/src/selection/mod.rs"]
+#[path = "../../../std-adapter/cli/src/selection.rs"]
 mod selection;
+#[path = "../../../std-adapter/cli/src/stream.rs"]
+mod stream;
 #[path = "../../../std-adapter/cli/src/survey.rs"]
 mod survey;
 #[path = "../../../std-adapter/cli/src/terminal.rs"]
@@ -38,7 +40,7 @@ batchwire_fuzz::target!(seeds, check);
 
 /// In the second setting: also pack the file, and write it out again in its own format.
 const ROUND_TRIP: u8 = 0xf0;
-const MOST_BYTES: usize = 1 << 16;
+const MAX_BYTES: usize = 1 << 16;
 
 fn seeds() -> Vec<Vec<u8>> {
     let tables = [
@@ -124,7 +126,7 @@ type Contents = Vec<(Column, Vec<u8>)>;
 fn contents(mut table: Table) -> Result<Option<Contents>> {
     let rows = table.rows.unwrap_or(1);
     let records = rows.saturating_mul(table.records_in_row);
-    if records.saturating_mul(table.record_bytes.max(1)) > MOST_BYTES {
+    if records.saturating_mul(table.record_bytes.max(1)) > MAX_BYTES {
         return Ok(None);
     }
     let columns = table.columns.iter();
@@ -141,13 +143,13 @@ fn round_trip(table: Table, is_npy: bool, expected: &Contents) {
     };
     let (stream, mut written) = (scratch::file(&[]), Vec::new());
     let mut writer = Writer::whole(File::create(stream.path()).unwrap()).unwrap();
-    let parts = vec![packing::Part::new("it".into(), table)];
+    let parts = vec![packing::part("it".into(), table)];
     if packing::write(parts, None, &args.limits, &mut writer).is_err() {
         return;
     }
     writer.finish().unwrap();
     let survey = survey::Survey::of(stream.path(), Mode::Strict, &args.limits).unwrap();
-    let selection = selection::Selection::new(&survey, &args.choice, false).unwrap();
+    let selection = selection::Selection::new(&survey.stream, &survey.index, &args.choice).unwrap();
     let outcome = match is_npy {
         true if expected.len() > 1 => return,
         true => npy::write(&selection, &mut written),

@@ -3,6 +3,7 @@
 mod choice;
 mod files;
 mod frames;
+mod index;
 mod memory;
 mod peers;
 mod plans;

@@ -2,7 +2,7 @@
 
 use batchwire::adapter::{Gathered, Join, Purpose};
 use batchwire::schema::FieldKind;
-use batchwire::stream::{Reader, Writer};
+use batchwire::stream::{Mode, Reader, Writer};
 use batchwire::{ArrayView, Axis, ErrorKind, Input, Limits, pack};
 
 fn plan<'a>(inputs: &'a [Input<'a>], purpose: Purpose) -> Join<'a> {
@@ -24,7 +24,7 @@ fn load(repeats: &[bool]) -> (FieldKind, Vec<u8>, Vec<u8>) {
     while let Some(packet) = reader.next_packet().unwrap() {
         gathered.push(&packet).unwrap();
     }
-    let (inputs, _) = gathered.inputs(&Limits::DEFAULT).unwrap();
+    let (inputs, _) = gathered.inputs(Mode::Strict, &Limits::DEFAULT).unwrap();
     let plan = plan(&inputs, Purpose::Load);
     let (schema, rows) = plan.outline();
     let (kind, rows) = (schema.find("number").unwrap().1.kind(), rows.collect::<Vec<_>>());

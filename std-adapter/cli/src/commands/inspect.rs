@@ -3,11 +3,11 @@
 use std::io::Write;
 
 use anyhow::Result;
+use batchwire::adapter::{Group, IndexedField};
 use batchwire::stream::{Event, Incident, Mode, Notice, Report};
 use serde_json::{Value, json};
 
 use crate::args::Inspect;
-use crate::group::{FieldTotals, Group};
 use crate::output::Output;
 use crate::survey::Survey;
 use crate::terminal;
@@ -24,10 +24,11 @@ fn for_each_notice(
     survey: &Survey,
     mut each: impl FnMut(Notice) -> std::io::Result<()>,
 ) -> Result<()> {
-    survey.walk("listing", |event| match event {
+    let each = |event: Event<'_>| match event {
         Event::Notice(notice) => Ok(each(notice)?),
         _ => Ok(()),
-    })
+    };
+    survey.stream.read("listing", |reader| survey.index.reread(reader, each))
 }
 
 fn ratio(decoded: u64, encoded: u64) -> Option<f64> {
@@ -35,19 +36,19 @@ fn ratio(decoded: u64, encoded: u64) -> Option<f64> {
 }
 
 fn decoded(survey: &Survey) -> u64 {
-    survey.groups.iter().flat_map(|group| &group.fields).map(|field| field.decoded).sum()
+    survey.index.groups.iter().flat_map(|group| &group.fields).map(|field| field.decoded).sum()
 }
 
 fn groups_of(survey: &Survey, source: u32) -> impl Iterator<Item = &Group> {
-    survey.groups.iter().filter(move |group| group.source == source)
+    survey.index.groups.iter().filter(move |group| group.source == source)
 }
 
 fn write_text(survey: &Survey, out: &mut Output) -> Result<()> {
     let ratio = |a, b| ratio(a, b).map_or("-".into(), |ratio| format!("{ratio:.2}"));
-    let (bytes, decoded) = (survey.bytes(), decoded(survey));
+    let (bytes, decoded) = (survey.stream.file.len(), decoded(survey));
     writeln!(out, "bytes: {bytes}, decoded: {decoded}, ratio: {}", ratio(decoded, bytes))?;
-    writeln!(out, "{}", survey.report)?;
-    for (source, report) in &survey.sources {
+    writeln!(out, "{}", survey.index.report)?;
+    for (source, report) in &survey.index.sources {
         writeln!(out, "\nsource {source}: {report}")?;
         for group in groups_of(survey, *source) {
             writeln!(
@@ -62,7 +63,7 @@ fn write_text(survey: &Survey, out: &mut Output) -> Result<()> {
                     field.column.name(),
                     field.column.type_in_words()
                         + if field.has_rows { "" } else { " (0-d)" }
-                        + if field.place.is_flattened() { " (flattened)" } else { "" },
+                        + if field.is_flattened { " (flattened)" } else { "" },
                     field.filters.iter().cloned().collect::<Vec<_>>().join(", "),
                     field.rows.to_string(),
                     field.decoded.to_string(),
@@ -75,21 +76,21 @@ fn write_text(survey: &Survey, out: &mut Output) -> Result<()> {
     }
     let mut gap = "\n";
     for_each_notice(survey, |notice| writeln!(out, "{}{notice}", std::mem::take(&mut gap)))?;
-    if let Some(left_out) = survey.left_out() {
+    if let Some(left_out) = &survey.index.left_out {
         writeln!(out, "{left_out}")?;
-    } else if survey.report.is_lossless() {
+    } else if survey.index.report.is_lossless() {
         writeln!(out, "\nnothing is lost or damaged")?;
     }
     Ok(())
 }
 
 fn write_json(survey: &Survey, out: &mut Output) -> Result<()> {
-    let field = |field: &FieldTotals| {
+    let field = |field: &IndexedField| {
         json!({
             "name": field.column.name(),
             "dtype": field.column.dtype.name(),
             "row_shape": field.has_rows.then_some(&field.column.row_shape),
-            "flattened": field.place.is_flattened(),
+            "flattened": field.is_flattened,
             "time": field.column.time_in_words(),
             "rows": field.rows,
             "filters": field.filters,
@@ -107,11 +108,11 @@ fn write_json(survey: &Survey, out: &mut Output) -> Result<()> {
         json!({"id": id, "report": counts(report), "schemas": schemas})
     };
     let summary = json!({
-        "bytes": survey.bytes(),
+        "bytes": survey.stream.file.len(),
         "decoded_bytes": decoded(survey),
-        "ratio": ratio(decoded(survey), survey.bytes()),
-        "report": counts(&survey.report),
-        "sources": Value::from_iter(survey.sources.iter().map(source)),
+        "ratio": ratio(decoded(survey), survey.stream.file.len()),
+        "report": counts(&survey.index.report),
+        "sources": Value::from_iter(survey.index.sources.iter().map(source)),
     });
     let summary = terminal::json(&summary);
     write!(out, "{},\"incidents\":[", &summary[..summary.len() - 1])?;

@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use batchwire::adapter::flatten;
 use batchwire::stream::Writer;
 use batchwire::{Filter, Limit, Packer};
 
 use crate::args::{self, Pack};
-use crate::exit::Misuse;
+use crate::exit::Failure::Misuse;
 use crate::formats::{Column, Content, Exclusions, csv, npy, npz, payload, safetensors};
 use crate::input::{self, Input};
 use crate::output::{self, Output};
@@ -31,8 +32,8 @@ pub fn run(args: &Pack) -> Result<()> {
     let mut is_first = true;
     let mut write = |mut parts: Vec<Part>| {
         // An array with no rows must still have the schema of those that follow it.
-        let counts = |part: &&mut Part| args.concat || part.table.rows != Some(0);
-        packing::flatten(parts.iter_mut().filter(counts), &args.limits);
+        let counts = |part: &&mut Part| args.concat || part.rows != Some(0);
+        flatten(parts.iter_mut().filter(counts), args.limits.packet_bytes());
         if std::mem::take(&mut is_first) {
             note_flattened(&parts, args);
         }
@@ -47,8 +48,7 @@ pub fn run(args: &Pack) -> Result<()> {
 }
 
 fn note_flattened(parts: &[Part], args: &Pack) {
-    let columns =
-        parts.iter().filter(|part| part.is_flattened).flat_map(|part| &part.table.columns);
+    let columns = parts.iter().filter(|part| part.is_flattened).flat_map(|part| &part.columns);
     let names: Vec<String> = columns.map(Column::name).collect();
     if !names.is_empty() {
         terminal::say(format_args!(
@@ -63,17 +63,17 @@ fn side_by_side(args: &Pack, exclusions: &Exclusions<'_>) -> Result<Vec<Part>> {
     let mut parts: Vec<Part> = Vec::new();
     for path in &args.inputs {
         for mut part in load(path, open(path)?, args, exclusions)? {
-            if let ([column], 2..) = (&mut part.table.columns[..], args.inputs.len())
+            if let ([column], 2..) = (&mut part.columns[..], args.inputs.len())
                 && column.path.is_empty()
             {
                 let stem = path.file_stem().filter(|stem| *stem != "-");
                 column.path.push(stem.map_or(column.name(), |stem| stem.to_string_lossy().into()));
             }
-            for key in part.table.columns.iter().filter_map(|column| column.path.first()) {
+            for key in part.columns.iter().filter_map(|column| column.path.first()) {
                 let has_key =
-                    |other: &&Part| other.table.columns.iter().any(|c| c.path.first() == Some(key));
+                    |other: &&Part| other.columns.iter().any(|c| c.path.first() == Some(key));
                 if let Some(other) = parts.iter().find(has_key) {
-                    let (first, second) = (&other.origin, &part.origin);
+                    let (first, second) = (&other.source.name, &part.source.name);
                     bail!(
                         "{first} and {second} both give a field {key:?}; --concat puts one file's rows after another's"
                     );
@@ -97,23 +97,23 @@ fn concat(
     let mut tables_of_text = Vec::new();
     for path in &args.inputs {
         let input = open(path)?;
-        let is_text = Content::of(input.start()) == Content::Other;
+        let is_text = Content::of(&input.start) == Content::Other;
         let is_mixed = if is_text { first.is_some() } else { !tables_of_text.is_empty() };
         ensure!(!is_mixed, "--concat cannot mix tables of text with files of arrays");
         if is_text {
-            tables_of_text.push((input::name(path), input.into_region()?));
+            tables_of_text.push((input::name(path), input.bytes.into_region()?));
             continue;
         }
         let mut parts = load(path, input, args, exclusions)?;
         exclusions.check_all_met()?;
-        let key = |part: &Part| part.table.columns.first().map(|column| column.path.clone());
+        let key = |part: &Part| part.columns.first().map(|column| column.path.clone());
         if let Some(first) = &first {
             parts.sort_by_key(|part| {
                 first.iter().position(|(c, _)| Some(&c.path) == key(part).as_ref())
             });
         }
         let columns = parts.iter().flat_map(|part| {
-            part.table.columns.iter().map(|column| (column.clone(), part.table.rows.is_some()))
+            part.columns.iter().map(|column| (column.clone(), part.rows.is_some()))
         });
         let columns: Vec<_> = columns.collect();
         let first = first.get_or_insert_with(|| columns.clone());
@@ -141,7 +141,7 @@ fn concat(
         // Read as one, so that a column has one type in them all.
         let table = csv::read(tables_of_text, &args.csv, exclusions, &args.limits.all())?;
         exclusions.check_all_met()?;
-        write(vec![Part::new("the input".into(), table)])?;
+        write(vec![packing::part("the input".into(), table)])?;
     }
     Ok(())
 }
@@ -152,21 +152,21 @@ fn open(path: &Path) -> Result<Input> {
 
 fn load(path: &Path, input: Input, args: &Pack, exclusions: &Exclusions<'_>) -> Result<Vec<Part>> {
     let name = input::name(path);
-    let tables = || match Content::of(input.start()) {
-        Content::Npy => Ok(vec![npy::read(input.into_sequence(), Vec::new(), exclusions)?]),
-        Content::Npz => npz::read(input.into_region()?, exclusions, &args.limits.all()),
-        Content::Safetensors => safetensors::read(input.into_region()?, exclusions),
-        Content::Payload => Ok(vec![payload::read(input)?]),
+    let tables = || match Content::of(&input.start) {
+        Content::Npy => Ok(vec![npy::read(input.bytes, Vec::new(), exclusions)?]),
+        Content::Npz => npz::read(input.bytes.into_region()?, exclusions, &args.limits.all()),
+        Content::Safetensors => safetensors::read(input.bytes.into_region()?, exclusions),
+        Content::Payload => Ok(vec![payload::read(input.bytes)?]),
         Content::Stream | Content::TextStream => {
             bail!("it is a stream already; `batchwire unpack` reads it")
         }
         Content::Other => Ok(vec![csv::read(
-            vec![(name.clone(), input.into_region()?)],
+            vec![(name.clone(), input.bytes.into_region()?)],
             &args.csv,
             exclusions,
             &args.limits.all(),
         )?]),
     };
     let tables = tables().context(name.clone())?;
-    Ok(tables.into_iter().map(|table| Part::new(name.clone(), table)).collect())
+    Ok(tables.into_iter().map(|table| packing::part(name.clone(), table)).collect())
 }

@@ -5,7 +5,7 @@ use batchwire::stream::Mode;
 use clap::ValueEnum;
 
 use crate::args::{Format, Unpack};
-use crate::exit::Misuse;
+use crate::exit::Failure::Misuse;
 use crate::formats::{csv, npy, npz, payload, safetensors};
 use crate::output::{self, Output};
 use crate::selection::Selection;
@@ -24,7 +24,10 @@ pub fn run(args: &Unpack) -> Result<()> {
     let mode = if args.salvage { Mode::Salvage } else { Mode::Strict };
     let survey = Survey::of(&args.input, mode, &args.limits)?;
     survey.report_losses();
-    let selection = Selection::new(&survey, &args.choice, args.stamps)?;
+    let mut selection = Selection::new(&survey.stream, &survey.index, &args.choice)?;
+    if args.stamps {
+        selection.add_stamps()?;
+    }
     if matches!(format, Format::Npy | Format::B64) {
         let names: Vec<String> = selection.fields.iter().map(|field| field.column.name()).collect();
         ensure!(

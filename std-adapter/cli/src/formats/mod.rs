@@ -1,6 +1,5 @@
 //! The files that are converted to and from streams.
 
-mod column;
 pub mod csv;
 mod element;
 pub mod npy;
@@ -9,11 +8,12 @@ pub mod payload;
 pub mod safetensors;
 mod table;
 
-use std::fmt;
+use std::collections::HashSet;
 
+use anyhow::{Result, ensure};
 use batchwire::{adapter, rllib, text};
 
-pub use column::{Column, check_distinct};
+pub use adapter::Column;
 pub use element::Element;
 pub use table::{Exclusions, RowSource, Table, resize};
 
@@ -46,15 +46,11 @@ impl Content {
     }
 }
 
-impl fmt::Display for Content {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Npy => "an .npy file",
-            Self::Npz => "a zip file",
-            Self::Safetensors => "a .safetensors file",
-            Self::Payload => "an RLlib payload",
-            Self::Stream | Self::TextStream => "a stream",
-            Self::Other => "of no known format",
-        })
+/// Refuses names of which one would hide another in a file.
+fn check_distinct(names: impl IntoIterator<Item = String>) -> Result<()> {
+    let mut seen = HashSet::new();
+    for name in names {
+        ensure!(seen.insert(name.clone()), "two fields would both be written as {name:?}");
     }
+    Ok(())
 }

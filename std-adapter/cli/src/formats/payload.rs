@@ -8,7 +8,7 @@ use batchwire::{rllib, text};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::{Column, Table};
-use crate::input::{Input, NO_ROOM, Sequence};
+use crate::input::{NO_ROOM, Sequence};
 use crate::selection::Selection;
 use crate::terminal::Progress;
 
@@ -26,17 +26,16 @@ fn as_utf8(text: impl Read) -> impl Read {
 }
 
 /// Writes the bytes of packets that are in base64, each padded, one after another.
-pub fn decode_packets(input: Input, out: &mut impl Write) -> Result<()> {
+pub fn decode_packets(text: Sequence, out: &mut impl Write) -> Result<()> {
     /// A whole number of groups of four.
     const AT_ONCE: usize = 1 << 16;
-    let input = as_utf8(input.into_sequence());
     let (mut symbols, mut line) = (Vec::new(), 1u64);
     let mut decode = |symbols: &mut Vec<u8>, line| -> Result<()> {
         let bytes = text::decode(symbols.drain(..)).ok();
         let bytes = bytes.with_context(|| format!("line {line}: the base64 ends wrongly"))?;
         out.write_all(&bytes).context(NO_ROOM)
     };
-    for byte in BufReader::new(input).bytes() {
+    for byte in BufReader::new(as_utf8(text)).bytes() {
         let byte = byte?;
         line += u64::from(byte == b'\n');
         if byte.is_ascii_whitespace() {
@@ -54,8 +53,7 @@ pub fn decode_packets(input: Input, out: &mut impl Write) -> Result<()> {
     decode(&mut symbols, line)
 }
 
-pub fn read(input: Input) -> Result<Table> {
-    let text = input.into_sequence();
+pub fn read(text: Sequence) -> Result<Table> {
     let len = if let Sequence::Region(file) = &text { Some(file.len()) } else { None };
     let array = match len {
         Some(len) => rllib::Reader::new(as_utf8(Progress::new("reading", len).watch(text))),

@@ -1,6 +1,5 @@
 //! Streams. The package's `Reader` and `Writer` open files, and give these a function to call.
 
-mod flattened;
 mod reader;
 mod report;
 mod writer;

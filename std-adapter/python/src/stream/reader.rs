@@ -5,16 +5,15 @@ use std::ffi::CString;
 use std::io::{self, Read};
 use std::mem;
 
-use batchwire::adapter::{Gathered, Join, Purpose, flattened};
+use batchwire::adapter::{Gathered, Join, Purpose, reshapes};
 use batchwire::packet::Packet;
 use batchwire::stream::{Event, Incident, Mode, Notice, Reader};
 use batchwire::{Axis, ErrorKind};
 use pyo3::exceptions::{PyMemoryError, PyRuntimeWarning, PyValueError};
 use pyo3::prelude::*;
 
-use super::flattened::restore;
 use super::{Report, Stamp, source_id};
-use crate::errors::{OrRaise, Raise};
+use crate::errors::OrRaise;
 use crate::gil;
 use crate::packets::{as_bytes, decode, unpack_input};
 use crate::settings::{self, Limits};
@@ -26,9 +25,9 @@ struct Input(Py<PyAny>);
 impl Read for Input {
     fn read(&mut self, space: &mut [u8]) -> io::Result<usize> {
         // Each piece is a new object, which is quickest to copy from while it is in the cache.
-        const MOST: usize = 256 << 10;
+        const MAX: usize = 256 << 10;
         let read = |py: Python<'_>| -> PyResult<usize> {
-            let most = space.len().min(MOST);
+            let most = space.len().min(MAX);
             let piece = as_bytes(&self.0.bind(py).call1((most,))?)?;
             let piece = piece.as_bytes();
             let Some(place) = space.get_mut(..piece.len()) else {
@@ -104,17 +103,13 @@ impl PacketReader {
             self.check_one_source()?;
         }
         let (limits, gathered, bytes) = (self.limits, &self.gathered, self.gathered.byte_len());
-        let (inputs, left_out) = gil::run(py, bytes, || gathered.inputs(&limits))?;
-        match (left_out, self.mode) {
-            (0, _) => {}
-            (_, Mode::Strict) => return Err(flattened::NOT_WHOLE.raise()),
-            _ => warn(py, flattened::left_out(left_out))?,
-        }
-        let plan = gil::run(py, bytes, || Join::new(&inputs, Purpose::Load, Axis::Rows, limits))?;
-        let pairs: Vec<_> = flattened::pairs(plan.outline().0).collect();
-        let batch = decode(py, plan, None)?;
+        let (inputs, left_out) = gil::run(py, bytes, || gathered.inputs(self.mode, &limits))?;
+        left_out.map_or(Ok(()), |warning| warn(py, warning))?;
+        let join = gil::run(py, bytes, || Join::new(&inputs, Purpose::Load, Axis::Rows, limits))?;
+        let reshapes = reshapes(&join);
+        let batch = decode(py, join, None)?;
         self.gathered = Gathered::default();
-        pairs.iter().try_fold(batch, |batch, pair| restore(batch, &pair.path, pair))
+        reshapes.iter().try_fold(batch, |batch, (path, shape)| reshape(batch, path, shape))
     }
 
     fn report(&self) -> Report {
@@ -198,6 +193,19 @@ impl Packets {
             _ => Ok(()),
         }
     }
+}
+
+/// `dict`, with the array at `path` reshaped and in the place of its own dict. Nothing is copied.
+fn reshape<'py>(
+    dict: Bound<'py, PyAny>,
+    path: &[String],
+    shape: &[usize],
+) -> PyResult<Bound<'py, PyAny>> {
+    let (key, rest) = (&path[0], &path[1..]);
+    if rest.is_empty() {
+        return dict.get_item(key)?.call_method1("reshape", (shape,));
+    }
+    dict.set_item(key, reshape(dict.get_item(key)?, rest, shape)?).map(|()| dict)
 }
 
 fn lacked_memory<T>(py: Python<'_>, result: &PyResult<T>) -> bool {

@@ -8,28 +8,31 @@ use std::iter::once;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use batchwire::adapter::{IndexedField, Step};
 use batchwire::stream::Mode;
 use serde_json::{Value, json};
 
 use super::inspect;
 use crate::args::Stats;
-use crate::exit::Misuse;
+use crate::exit::Failure::Misuse;
 use crate::output::Output;
-use crate::selection::{Block, Chosen, Selection, Step};
-use crate::survey::{self, Survey};
+use crate::selection::Selection;
+use crate::survey::Survey;
 use crate::terminal;
 use plot::Plot;
 use summary::Summary;
 
 /// A field with more channels than this, such as an image, is summed up only as a whole.
-const MOST_CHANNELS: usize = 1024;
+const MAX_CHANNELS: usize = 1024;
 const CACHED_BYTES: usize = 128 << 10;
 
 /// One field's figures.
 struct Figures<'a> {
-    field: &'a Chosen,
-    /// The rows before the window.
+    field: &'a IndexedField,
+    /// The bytes before the window.
     skipped: u64,
+    /// The bytes that have come so far.
+    seen: u64,
     /// For each channel, or one for them all.
     parts: Vec<Summary>,
 }
@@ -40,21 +43,23 @@ pub fn run(args: &Stats) -> Result<()> {
     let picture = args.plot.as_ref().map(|path| Output::create(path, args.force)).transpose()?;
     let survey = Survey::of(&args.input, Mode::Salvage, &args.limits)?;
     survey.report_losses();
-    let selection = Selection::new(&survey, &args.choice, false)?;
+    let selection = Selection::new(&survey.stream, &survey.index, &args.choice)?;
     let window = args.window.map_or(u64::MAX, Into::into);
     let mut figures: Vec<_> =
         selection.fields.iter().map(|field| Figures::new(field, window)).collect();
     let mut plot = picture.as_ref().map(|_| Plot::new(&selection.fields, window));
-    selection.blocks(|step| {
-        match (step, &mut plot) {
-            (Step::Data(block), plot) => {
-                figures[block.field].add(block);
-                plot.iter_mut().for_each(|plot| plot.add(block));
+    selection.read(|step| {
+        match step {
+            Step::Notice(notice) => plot.iter_mut().for_each(|plot| plot.mark(notice)),
+            Step::Packet(mut packet) => {
+                for (place, figures) in figures.iter_mut().enumerate() {
+                    packet.blocks(figures.field, |block| {
+                        let (before, bytes) = figures.add(block);
+                        plot.iter_mut().for_each(|plot| plot.add(place, before, bytes));
+                        anyhow::Ok(())
+                    })?;
+                }
             }
-            (Step::Notice(notice), Some(plot)) if survey::is_loss(notice.incident) => {
-                plot.mark(notice)
-            }
-            (Step::Notice(_), _) => {}
         }
         Ok(())
     })?;
@@ -77,7 +82,7 @@ pub fn run(args: &Stats) -> Result<()> {
                 terminal::json(&field.to_json())
             )?;
         }
-        let rest = json!({"window": args.window, "report": inspect::counts(&survey.report)});
+        let rest = json!({"window": args.window, "report": inspect::counts(&survey.index.report)});
         writeln!(out, "],{}", &terminal::json(&rest)[1..])?;
     } else {
         let headings = ["field", "count", "NaNs", "sum", "mean", "min", "max"];
@@ -89,23 +94,33 @@ pub fn run(args: &Stats) -> Result<()> {
 }
 
 impl<'a> Figures<'a> {
-    fn new(field: &'a Chosen, window: u64) -> Self {
+    fn new(field: &'a IndexedField, window: u64) -> Self {
         let parts =
-            Some(field.column.channels()).filter(|count| (1..=MOST_CHANNELS).contains(count));
+            Some(field.column.channels()).filter(|count| (1..=MAX_CHANNELS).contains(count));
         let parts = vec![Summary::new(&field.column); parts.unwrap_or(1)];
-        Self { field, skipped: field.rows.saturating_sub(window), parts }
+        let skipped = field.rows.saturating_sub(window);
+        Self {
+            field,
+            skipped: skipped.saturating_mul(field.column.row_bytes() as u64),
+            seen: 0,
+            parts,
+        }
     }
 
-    fn add(&mut self, block: Block<'_>) {
-        let block = block.without_rows_before(self.skipped, &self.field.column);
+    /// Returns what the next `block` has of the window, and how many bytes came before that.
+    fn add<'b>(&mut self, block: &'b [u8]) -> (u64, &'b [u8]) {
+        let early = self.skipped.saturating_sub(self.seen).min(block.len() as u64);
+        let (before, bytes) = (self.seen + early, &block[early as usize..]);
+        self.seen += block.len() as u64;
         let (size, channels) = (self.field.column.dtype.size(), self.parts.len());
-        let first = (block.before / size as u64 % channels as u64) as usize;
+        let first = (before / size as u64 % channels as u64) as usize;
         // Each channel makes a pass over these rows, so they are few enough to stay in the cache.
-        for rows in block.bytes.chunks(CACHED_BYTES.next_multiple_of(channels * size)) {
+        for rows in bytes.chunks(CACHED_BYTES.next_multiple_of(channels * size)) {
             for place in 0..channels.min(rows.len() / size) {
                 self.parts[(first + place) % channels].add(&rows[place * size..], channels);
             }
         }
+        (before, bytes)
     }
 
     /// The whole field, and then each channel if there are several.

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use batchwire::stream::Notice;
+use batchwire::adapter::IndexedField;
+use batchwire::stream::{Incident, Notice};
 
 use crate::formats::Element;
-use crate::selection::{Block, Chosen};
 use crate::terminal::{self, printable};
 
 /// Rows are gathered into at most this many slots, one for each pixel across.
@@ -14,7 +14,7 @@ const SLOTS: u64 = 800;
 const LEFT: u64 = 90;
 const HEIGHT: f64 = 140.0;
 const PANEL: usize = 200;
-const MOST_PANELS: usize = 64;
+const MAX_PANELS: usize = 64;
 /// One for each channel. A field with more is drawn as the range of them all.
 const COLOURS: [&str; 8] =
     ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#8c564b", "#555555", "#999933"];
@@ -25,7 +25,7 @@ type Span = Option<(f64, f64)>;
 pub struct Plot<'a>(Vec<Panel<'a>>);
 
 struct Panel<'a> {
-    field: &'a Chosen,
+    field: &'a IndexedField,
     first_row: u64,
     rows_seen: u64,
     lines: Vec<Vec<Span>>,
@@ -34,28 +34,35 @@ struct Panel<'a> {
 }
 
 impl<'a> Plot<'a> {
-    pub fn new(fields: &'a [Chosen], window: u64) -> Self {
-        if fields.len() > MOST_PANELS {
+    pub fn new(fields: &'a [IndexedField], window: u64) -> Self {
+        if fields.len() > MAX_PANELS {
             terminal::say(format_args!(
-                "note: only {MOST_PANELS} fields are drawn; choose with --fields"
+                "note: only {MAX_PANELS} fields are drawn; choose with --fields"
             ));
         }
-        let panel = |field: &'a Chosen| {
+        let panel = |field: &'a IndexedField| {
             let lines = Some(field.column.channels()).filter(|&count| count <= COLOURS.len());
             let lines = vec![vec![None; SLOTS as usize + 1]; lines.unwrap_or(1)];
             let first_row = field.rows.saturating_sub(window);
             Panel { field, first_row, rows_seen: 0, lines, losses: BTreeMap::new() }
         };
-        Self(fields.iter().take(MOST_PANELS).map(panel).collect())
+        Self(fields.iter().take(MAX_PANELS).map(panel).collect())
     }
 
-    pub fn add(&mut self, block: Block<'_>) {
-        if let Some(panel) = self.0.get_mut(block.field) {
-            panel.add(block);
+    /// Takes elements within the window, which come after `before` bytes of their field.
+    pub fn add(&mut self, field: usize, before: u64, bytes: &[u8]) {
+        if let Some(panel) = self.0.get_mut(field) {
+            panel.add(before, bytes);
         }
     }
 
+    /// Marks `notice` if rows are, or may be, absent because of it.
     pub fn mark(&mut self, notice: Notice) {
+        if let Incident::Repeated | Incident::SchemaChange | Incident::BeforeSchema =
+            notice.incident
+        {
+            return;
+        }
         for panel in self.0.iter_mut().filter(|panel| panel.rows_seen >= panel.first_row) {
             panel.losses.entry(panel.slot(panel.rows_seen)).or_insert((notice, 0)).1 += 1;
         }
@@ -85,11 +92,10 @@ impl Panel<'_> {
             .min(SLOTS)
     }
 
-    fn add(&mut self, block: Block<'_>) {
+    fn add(&mut self, before: u64, mut bytes: &[u8]) {
         let column = &self.field.column;
         let (size, row_bytes) = (column.dtype.size(), column.row_bytes() as u64);
-        self.rows_seen = (block.before + block.bytes.len() as u64) / row_bytes;
-        let Block { before, mut bytes, .. } = block.without_rows_before(self.first_row, column);
+        self.rows_seen = (before + bytes.len() as u64) / row_bytes;
         let mut start = before % row_bytes;
         for row in before / row_bytes.. {
             let len = (row_bytes - start).min(bytes.len() as u64) as usize;

@@ -1,9 +1,11 @@
 //! Writes each channel as a column.
 
 use std::io::{self, Write};
+use std::iter::zip;
 
 use anyhow::{Result, anyhow, ensure};
 use batchwire::DType;
+use batchwire::adapter::Step;
 use batchwire::schema::{Epoch, Time, TimeUnit};
 use chrono::DateTime;
 
@@ -13,17 +15,14 @@ use crate::formats::{Column, Element, check_distinct};
 use crate::selection::Selection;
 use crate::terminal::printable;
 
-const MOST_COLUMNS: usize = 1 << 18;
+const MAX_COLUMNS: usize = 1 << 18;
 
 pub fn write(selection: &Selection<'_>, delimiter: u8, out: &mut impl Write) -> Result<()> {
     let fields = &selection.fields;
     let width =
         fields.iter().fold(0usize, |sum, field| sum.saturating_add(field.column.channels()));
     ensure!(width > 0, "the fields have no elements, so a table of them has no columns");
-    ensure!(
-        width <= MOST_COLUMNS,
-        "{width} columns are over the limit of {MOST_COLUMNS}; use .npz"
-    );
+    ensure!(width <= MAX_COLUMNS, "{width} columns are over the limit of {MAX_COLUMNS}; use .npz");
     selection.check_rows_fit()?;
     let names = || {
         let columns = fields.iter().map(|field| &field.column);
@@ -31,20 +30,21 @@ pub fn write(selection: &Selection<'_>, delimiter: u8, out: &mut impl Write) -> 
             .flat_map(|column| (0..column.channels()).map(|at| heading(&column.channel_name(at))))
     };
     check_distinct(names())?;
-    selection
-        .check_same_rows(|_, field| Ok(field.rows))
-        .map_err(|why| anyhow!("{why}, or use .npz"))?;
-    let leader = fields.iter().position(|field| field.has_rows).unwrap_or(0);
+    selection.check_same_rows(|field| field.rows).map_err(|why| anyhow!("{why}, or use .npz"))?;
     writeln!(out, "{}", names().collect::<Vec<_>>().join(&char::from(delimiter).to_string()))?;
 
-    let mut line = Vec::new();
-    selection.rows(|pieces| {
-        selection.check_same_rows(|place, _| Ok(pieces[place].rows as u64))?;
-        for row in 0..pieces[leader].rows {
+    let (mut line, mut decoded) = (Vec::new(), vec![Vec::new(); fields.len()]);
+    selection.read(|step| {
+        let Step::Packet(packet) = step else { return Ok(()) };
+        zip(fields, &mut decoded).try_for_each(|(field, values)| packet.decode(field, values))?;
+        selection.check_same_rows(|field| packet.rows(field) as u64)?;
+        for row in 0..selection.leader().map_or(0, |leader| packet.rows(leader)) {
             line.clear();
-            for (field, piece) in fields.iter().zip(pieces) {
+            for (field, values) in zip(fields, &decoded) {
                 let (column, len) = (&field.column, field.column.row_bytes());
-                for bytes in piece.row(row, len).chunks_exact(column.dtype.size()) {
+                // A 0-d value or a stamp stands beside every row.
+                let start = if values.len() == len { 0 } else { row * len };
+                for bytes in values[start..][..len].chunks_exact(column.dtype.size()) {
                     write_cell(column, Element::read(column.dtype, bytes), &mut line)?;
                     line.push(delimiter);
                 }

@@ -3,11 +3,11 @@
 use std::io::Read;
 
 use anyhow::{Context, Result, bail, ensure};
+use batchwire::adapter::IndexedField;
 use batchwire::rllib::adapter::numpy;
 use py_literal::Value;
 
 use super::descr;
-use crate::selection::Chosen;
 
 pub const MAGIC: &[u8; 6] = b"\x93NUMPY";
 const MOST_BYTES: u32 = 1 << 20;
@@ -78,7 +78,7 @@ fn tidy(text: &str) -> Result<String> {
 }
 
 /// A version 1 header, which pads the data out to a 64-byte boundary.
-pub fn header_of(field: &Chosen) -> Result<Vec<u8>> {
+pub fn header_of(field: &IndexedField) -> Result<Vec<u8>> {
     let Some(descr) = numpy::descr(field.column.dtype, field.column.time) else {
         let (name, dtype) = (field.column.name(), field.column.dtype);
         bail!("{name:?} has the dtype {dtype}, which NumPy lacks; .safetensors can hold it")

@@ -1,12 +1,9 @@
 //! A field as files know it: a name, a dtype and the shape of a row.
 
-use std::collections::HashSet;
+use crate::schema::{Epoch, Field, Time};
+use crate::{ArrayView, DType, Result};
 
-use anyhow::{Result, ensure};
-use batchwire::schema::{Epoch, Field, Time};
-use batchwire::{ArrayView, DType};
-
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Column {
     /// Empty for a lone array.
     pub path: Vec<String>,
@@ -20,7 +17,7 @@ impl Column {
         Self { path, dtype, time: None, row_shape }
     }
 
-    pub fn of(field: &Field<'_>) -> Self {
+    pub(super) fn of(field: &Field<'_>) -> Self {
         let path = field.path().segments().map(|segment| segment.to_string());
         let column = Self::new(path.collect(), field.dtype(), field.row_shape().to_vec());
         Self { time: field.time(), ..column }
@@ -40,7 +37,7 @@ impl Column {
     }
 
     /// `bytes` as an array of this column's elements.
-    pub fn view<'a>(&self, shape: &[usize], bytes: &'a [u8]) -> batchwire::Result<ArrayView<'a>> {
+    pub(super) fn view<'a>(&self, shape: &[usize], bytes: &'a [u8]) -> Result<ArrayView<'a>> {
         let array = ArrayView::from_bytes(self.dtype, shape, bytes)?;
         self.time.map_or(Ok(array), |time| array.with_time(time))
     }
@@ -72,13 +69,4 @@ impl Column {
         let time = self.time_in_words().map_or(String::new(), |time| format!(" ({time})"));
         format!("{}{shape}{time}", self.dtype)
     }
-}
-
-/// Refuses names of which one would hide another in a file.
-pub fn check_distinct(names: impl IntoIterator<Item = String>) -> Result<()> {
-    let mut seen = HashSet::new();
-    for name in names {
-        ensure!(seen.insert(name.clone()), "two fields would both be written as {name:?}");
-    }
-    Ok(())
 }

@@ -1,0 +1,28 @@
+//! What the Python package, the CLI and the CUDA adapter need besides the public API.
+//!
+//! They depend on this crate's exact version, so it may change in any release.
+
+use batchwire_core::adapter;
+pub use batchwire_core::adapter::{Purpose, byte_len};
+
+use crate::Limit;
+pub use crate::file::*;
+pub use crate::heap::reserve;
+pub use crate::join::Join;
+
+/// What the Python package and the CLI call each limit.
+pub const LIMIT_NAMES: [(&str, Limit); 8] = [
+    ("decoded_bytes", Limit::DecodedBytes),
+    ("packet_bytes", Limit::PacketBytes),
+    ("schema_bytes", Limit::SchemaBytes),
+    ("fields", Limit::Fields),
+    ("rank", Limit::Rank),
+    ("depth", Limit::Depth),
+    ("sources", Limit::Sources),
+    ("held_bytes", Limit::HeldBytes),
+];
+
+/// Whether `bytes` start as a packet does. The rest is not looked at.
+pub fn is_packet(bytes: &[u8]) -> bool {
+    bytes.starts_with(&adapter::PACKET_MAGIC)
+}

@@ -1,0 +1,94 @@
+//! Joins the packets of a stream that can be read only once.
+
+use std::ops::Range;
+
+use batchwire_core::adapter::without_0_d_values;
+
+use super::conventions::{self, Runs};
+use crate::heap::reserve;
+use crate::packet::Packet;
+use crate::schema::Schema;
+use crate::stream::Mode;
+use crate::{Input, Limits, Result};
+
+/// Copies of packets that a reader lent, each with its schema, to be joined at the end.
+#[derive(Debug, Default)]
+pub struct Gathered {
+    bytes: Vec<u8>,
+    packets: Vec<PacketCopy>,
+    /// How many of the packets have been taken.
+    taken: usize,
+}
+
+/// A packet's source, and the places in the gathered bytes of itself and its schema.
+#[derive(Debug)]
+struct PacketCopy {
+    source: u32,
+    packet: Range<usize>,
+    schema: Range<usize>,
+}
+
+impl Gathered {
+    /// Keeps a copy of `packet`.
+    pub fn push(&mut self, packet: &Packet<'_>) -> Result<()> {
+        reserve(&mut self.packets, 1)?;
+        let schema = match self.packets.last().map(|last| last.schema.clone()) {
+            Some(last) if self.bytes[last.clone()] == *packet.schema().bytes() => last,
+            _ => self.keep(packet.schema().bytes())?,
+        };
+        let (source, packet) = (packet.stamp().source, self.keep(packet.bytes())?);
+        self.packets.push(PacketCopy { source, packet, schema });
+        Ok(())
+    }
+
+    fn keep(&mut self, bytes: &[u8]) -> Result<Range<usize>> {
+        reserve(&mut self.bytes, bytes.len())?;
+        self.bytes.extend_from_slice(bytes);
+        Ok(self.bytes.len() - bytes.len()..self.bytes.len())
+    }
+
+    pub fn byte_len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// The sources of the first packet and of the last.
+    pub fn end_sources(&self) -> Option<(u32, u32)> {
+        Some((self.packets.get(self.taken)?.source, self.packets.last()?.source))
+    }
+
+    pub fn first(&self, limits: &Limits) -> Result<Option<Packet<'_>>> {
+        self.packets.get(self.taken).map(|copy| self.parse(copy, limits)).transpose()
+    }
+
+    pub fn remove_first(&mut self) {
+        self.taken = self.packets.len().min(self.taken + 1);
+    }
+
+    /// The packets of whole runs, for a `Purpose::Load` join, and a warning of any others.
+    pub fn inputs(&self, mode: Mode, limits: &Limits) -> Result<(Vec<Input<'_>>, Option<String>)> {
+        let (mut inputs, copies) = (Vec::new(), &self.packets[self.taken..]);
+        reserve(&mut inputs, copies.len())?;
+        let (mut runs, mut schema, mut whole) = (Runs::default(), None, 0);
+        for copy in copies {
+            let packet = self.parse(copy, limits)?;
+            if schema.replace(&copy.schema) != Some(&copy.schema) {
+                runs.expect(packet.schema());
+            }
+            let (run, input) = (runs.follow(&packet), packet.into());
+            if run.starts {
+                inputs.truncate(whole);
+            }
+            inputs.push(if run.repeats { without_0_d_values(input) } else { input });
+            if run.ends {
+                whole = inputs.len();
+            }
+        }
+        inputs.truncate(whole);
+        Ok((inputs, conventions::left_out(copies.len() - whole, mode)?))
+    }
+
+    fn parse(&self, copy: &PacketCopy, limits: &Limits) -> Result<Packet<'_>> {
+        let schema = Schema::parse(&self.bytes[copy.schema.clone()], limits)?;
+        Packet::parse_with_schema(&self.bytes[copy.packet.clone()], schema, limits)
+    }
+}

@@ -1,0 +1,22 @@
+//! A file as a whole: its index, selections from it, and writing tables to it.
+//!
+//! [`Index`] counts a file's rows in one pass, and a [`Selection`] decodes some in another.
+//! [`Gathered`] is for input that can be read only once. No other module knows the [`conventions`].
+
+#![allow(missing_docs, reason = "not public yet, and some names say it all")]
+
+mod column;
+mod conventions;
+mod error;
+mod gathered;
+mod index;
+mod selection;
+mod write;
+
+pub use column::Column;
+pub use conventions::reshapes;
+pub use error::FileError;
+pub use gathered::Gathered;
+pub use index::{Group, Index, IndexedField};
+pub use selection::{SelectedPacket, Selection, Step};
+pub use write::{Part, flatten, write_parts};

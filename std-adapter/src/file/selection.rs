@@ -1,0 +1,161 @@
+//! Some packets and fields of a file that has been indexed, and their rows.
+
+use std::io::Read;
+
+use super::{FileError, Group, Index, IndexedField, conventions};
+use crate::packet::{EncodedField, Stamp};
+use crate::stream::{Event, Notice, Reader, StreamError};
+use crate::{Error, heap};
+
+/// The packets of one schema, from one source or several.
+#[derive(Debug)]
+pub struct Selection<'a> {
+    index: &'a Index,
+    pub groups: Vec<&'a Group>,
+}
+
+#[derive(Debug)]
+pub enum Step<'a> {
+    Packet(SelectedPacket<'a>),
+    Notice(Notice),
+}
+
+/// A packet of a whole run. Its methods take the fields of its own selection.
+#[derive(Debug)]
+pub struct SelectedPacket<'a> {
+    stamp: Stamp,
+    offset: u64,
+    stored: Vec<EncodedField<'a>>,
+    /// Whether its 0-d values came with an earlier one.
+    repeats: bool,
+    buffer: &'a mut Vec<u8>,
+}
+
+impl<'a> Selection<'a> {
+    /// The packets of `sources` and of the schema with `hash`. Either may be left open if the file
+    /// has only one.
+    pub fn new(index: &'a Index, sources: &[u32], hash: Option<u32>) -> Result<Self, FileError> {
+        let is_wanted = |(_, group): &(usize, &Group)| {
+            (sources.is_empty() || sources.contains(&group.source))
+                && hash.is_none_or(|hash| hash == group.hash)
+        };
+        let (places, groups): (_, Vec<_>) =
+            index.groups.iter().enumerate().filter(is_wanted).unzip();
+        let is_found = |id: &u32| groups.iter().any(|group| group.source == *id);
+        if index.groups.is_empty() {
+            Err(FileError::NoPacket)
+        } else if groups.is_empty() || !sources.iter().all(is_found) {
+            Err(FileError::NoSuchGroup)
+        } else if groups.iter().any(|group| group.schema != groups[0].schema) {
+            Err(FileError::Ambiguous { several: "schemas", groups: places })
+        } else if groups.len() > 1 && sources.is_empty() {
+            Err(FileError::Ambiguous { several: "sources", groups: places })
+        } else {
+            Ok(Self { index, groups })
+        }
+    }
+
+    /// The fields that have the `wanted` names or lie under them, in that order. With no names, all.
+    pub fn fields(&self, wanted: &[&str]) -> Result<Vec<IndexedField>, FileError> {
+        let all = &self.groups[0].fields;
+        let names: Vec<String> = all.iter().map(|field| field.column.name()).collect();
+        let mut places = Vec::from_iter((0..all.len()).filter(|_| wanted.is_empty()));
+        for &name in wanted {
+            let is_under =
+                |path: &[String]| (1..path.len()).any(|end| path[..end].join("/") == name);
+            let matches = |&at: &usize| names[at] == name || is_under(&all[at].column.path);
+            let mut found: Vec<usize> = (0..all.len()).filter(matches).collect();
+            if found.is_empty() {
+                return Err(FileError::NoSuchField { name: name.into(), names });
+            }
+            found.retain(|at| !places.contains(at));
+            places.extend(found);
+        }
+        let total = |at: usize| {
+            let mut field = all[at].clone();
+            for more in self.groups[1..].iter().map(|group| &group.fields[at]) {
+                field.rows = field.rows.saturating_add(more.rows);
+                field.decoded += more.decoded;
+                field.encoded += more.encoded;
+                field.filters.extend(more.filters.iter().cloned());
+            }
+            field
+        };
+        Ok(places.into_iter().map(total).collect())
+    }
+
+    /// Goes through its packets with a new reader. Other sources' notices are left out.
+    pub fn read<E: From<StreamError> + From<FileError>>(
+        &self,
+        reader: Reader<impl Read>,
+        mut each: impl FnMut(Step<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let position = |source| self.groups.iter().position(|group| group.source == source);
+        let (mut last, mut buffer) = (vec![None; self.groups.len()], Vec::new());
+        self.index.reread(reader, |event| match event {
+            Event::Notice(notice) if notice.source.is_some_and(|id| position(id).is_none()) => {
+                Ok(())
+            }
+            Event::Notice(notice) => each(Step::Notice(notice)),
+            Event::Packet { packet, offset } => {
+                let (stamp, schema) = (packet.stamp(), packet.schema());
+                let is_chosen = |&at: &usize| {
+                    let group = self.groups[at];
+                    group.hash == schema.hash() && group.left_out.binary_search(&offset).is_err()
+                };
+                let Some(at) = position(stamp.source).filter(is_chosen) else { return Ok(()) };
+                if schema.bytes() != self.groups[at].schema {
+                    return Err(FileError::Changed.into());
+                }
+                let repeats = conventions::repeats(&packet, last[at].replace(stamp));
+                let (stored, buffer) = (packet.fields().collect(), &mut buffer);
+                each(Step::Packet(SelectedPacket { stamp, offset, stored, repeats, buffer }))
+            }
+        })
+    }
+}
+
+impl SelectedPacket<'_> {
+    /// The rows of `field` that start here. A 0-d value that only repeats has none.
+    pub fn rows(&self, field: &IndexedField) -> usize {
+        field.rows_in(&self.stored, self.repeats)
+    }
+
+    /// Decodes what it adds to `field` a block at a time, however large it is. A block has whole
+    /// elements, but may start and end within a row.
+    pub fn blocks<E: From<FileError>>(
+        &mut self,
+        field: &IndexedField,
+        mut each: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let rows = self.rows(field);
+        if let Some(part) = field.stamp {
+            let stamps = [part(&self.stamp).to_le_bytes(); 256];
+            let mut counts = (0..rows).step_by(256).map(|first| (rows - first).min(256));
+            return counts.try_for_each(|count| each(stamps[..count].as_flattened()));
+        }
+        for block in field.elements(&self.stored).blocks().filter(|_| field.has_rows || rows > 0) {
+            let len = block.decoded_len();
+            self.buffer.resize(self.buffer.len().max(len), 0);
+            block.decode_into(&mut self.buffer[..len]).map_err(|error| self.blame(error))?;
+            each(&self.buffer[..len])?;
+        }
+        Ok(())
+    }
+
+    /// Makes `output` all that it has of `field`: the rows, or one value that stands beside each.
+    pub fn decode(&self, field: &IndexedField, output: &mut Vec<u8>) -> Result<(), FileError> {
+        if let Some(part) = field.stamp {
+            *output = part(&self.stamp).to_le_bytes().into();
+            return Ok(());
+        }
+        let elements = field.elements(&self.stored);
+        heap::resize(output, elements.decoded_len()).map_err(|error| self.blame(error))?;
+        output.shrink_to_fit();
+        elements.decode_into(output).map_err(|error| self.blame(error))
+    }
+
+    fn blame(&self, error: Error) -> FileError {
+        FileError::Decode { offset: self.offset, error: error.into() }
+    }
+}
