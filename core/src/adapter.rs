@@ -2,11 +2,16 @@
 //!
 //! They depend on its exact version, so this and the hidden methods may change in any release.
 
-pub use crate::batch::{Decoder, Plan, Purpose, without_0_d_values};
-pub use crate::codec::plane;
-pub use crate::packet::block::Block;
+pub use crate::array::Concatenation;
+pub use crate::batch::{Join, Purpose, blank, fill, without_0_d_values};
+pub use crate::codec::{FILTER_NAMES, Filtered};
 pub use crate::packet::encode::BlockJob;
+pub use crate::packet::read::operations;
+pub use crate::packet::write::write_with;
+pub use crate::plan::*;
+pub use crate::replay::*;
 pub use crate::shape::{byte_len, check_same as check_same_shape};
+pub use crate::write_only::{Byte, WriteOnly};
 
 /// The first bytes of a packet.
 pub const PACKET_MAGIC: [u8; 4] = crate::packet::header::MAGIC;

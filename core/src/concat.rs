@@ -13,9 +13,10 @@
 //! ```
 
 use crate::align::Alignment;
-use crate::batch::joining::interleave;
+use crate::array::Concatenation;
 use crate::storage::reserve;
-use crate::{ArrayView, Axis, Batch, BatchView, Error, ErrorKind, Result, Storage};
+use crate::write_only::Byte;
+use crate::{ArrayView, Axis, Batch, BatchView, Result, Storage};
 
 /// Joins arrays into one in `storage`, or gives the only input if that is aligned already.
 ///
@@ -26,41 +27,17 @@ pub fn arrays<'a>(
     align: Alignment,
     storage: &'a mut (impl Storage + ?Sized),
 ) -> Result<ArrayView<'a>> {
-    let Some(first) = inputs.first() else { return Ok(ArrayView::vector::<u8>(&[])) };
-    let is_0_d = first.shape().is_empty();
-    let along = if is_0_d { 0 } else { axis as usize };
-    let (mut len, mut joined_len) = (0usize, 0usize);
-    for (number, input) in inputs.iter().enumerate() {
-        let mut add = || -> Result<(), ErrorKind> {
-            axis.check(first, input)?;
-            let length = input.shape().get(along).copied().unwrap_or(1);
-            joined_len = joined_len.checked_add(length).ok_or(ErrorKind::Overflow)?;
-            len = len.checked_add(input.bytes().len()).ok_or(ErrorKind::Overflow)?;
-            Ok(())
-        };
-        add().map_err(|kind| Error::from(kind).in_input(number))?;
+    let joined = Concatenation::new(inputs, axis)?;
+    let align = align.at_least(joined.outline.dtype().size());
+    match inputs {
+        [] => return Ok(joined.outline),
+        [only] if align.is_aligned(only.bytes()) => return Ok(joined.outline),
+        _ => {}
     }
-    let mut joined = ArrayView { is_number: false, ..*first };
-    if is_0_d {
-        joined.shape.push(joined_len)
-    } else {
-        joined.shape.set(along, joined_len)
-    }
-
-    let align = align.at_least(first.dtype().size());
-    if inputs.len() == 1 && align.is_aligned(first.bytes()) {
-        return Ok(joined);
-    }
-    let start = reserve(storage, len, align)?;
-    let output = &mut storage.bytes_mut()[start..][..len];
-    // Joining on axis 0 is interleaving one long row.
-    let rows = if along == 0 { 1 } else { first.rows() };
-    let mut column = 0;
-    for input in inputs.iter().filter(|input| !input.bytes().is_empty()) {
-        interleave(input.bytes(), rows, column, output);
-        column += input.bytes().len() / rows;
-    }
-    Ok(ArrayView { bytes: output, ..joined })
+    let start = reserve(storage, joined.len, align)?;
+    let output = &mut storage.bytes_mut()[start..][..joined.len];
+    joined.write(u8::write_only(output));
+    Ok(ArrayView { bytes: output, ..joined.outline })
 }
 
 /// Joins batches as [`Batch::concat`] does, and gives a view of `output`. If there is one input, all

@@ -27,6 +27,8 @@ pub mod free_queue;
 mod limits;
 pub mod lz4;
 pub mod packet;
+mod plan;
+mod replay;
 pub mod schema;
 mod shape;
 mod simd;
@@ -34,6 +36,7 @@ pub mod stats;
 mod storage;
 pub mod stream;
 mod wire;
+mod write_only;
 
 pub use array::{Array, ArrayView};
 pub use batch::{Axis, Batch, BatchView, Input};

@@ -3,12 +3,18 @@
 //! They depend on this crate's exact version, so it may change in any release.
 
 use batchwire_core::adapter;
-pub use batchwire_core::adapter::{Purpose, byte_len};
+pub use batchwire_core::adapter::{
+    Byte, Concatenation, FILTER_NAMES, Purpose, WriteOnly, byte_len,
+};
 
 use crate::Limit;
 pub use crate::file::*;
 pub use crate::heap::reserve;
-pub use crate::join::Join;
+pub use crate::replay::output::Uninit;
+pub use crate::threads::Threads;
+
+/// Inputs that fit together, to be decoded into memory that the caller finds for each field.
+pub type Join<'a> = adapter::Join<'a, crate::HeapBlock>;
 
 /// What the Python package and the CLI call each limit.
 pub const LIMIT_NAMES: [(&str, Limit); 8] = [
@@ -21,6 +27,11 @@ pub const LIMIT_NAMES: [(&str, Limit); 8] = [
     ("sources", Limit::Sources),
     ("held_bytes", Limit::HeldBytes),
 ];
+
+/// The filter that the Python package and the CLI call `name`.
+pub fn filter_named(name: &str) -> Option<crate::Filter> {
+    FILTER_NAMES.iter().find(|(known, _)| *known == name).map(|&(_, filter)| filter)
+}
 
 /// Whether `bytes` start as a packet does. The rest is not looked at.
 pub fn is_packet(bytes: &[u8]) -> bool {

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use batchwire_core::adapter::{Purpose, fill};
+
 use crate::align::Alignment;
 use crate::schema::{FieldKey, Schema};
-use crate::threads::SharedDecoder;
+use crate::threads::Threads;
 use crate::{
     ArrayView, Axis, BatchView, Element, HeapBlock, Input, Limit, Limits, Nested, Packable, Result,
     Storage,
@@ -90,7 +92,7 @@ impl<S: Storage> Batch<S> {
 
     /// Becomes exactly what one packet holds, or a copy of another batch.
     pub fn unpack<'a>(&mut self, input: impl Into<Input<'a>>) -> Result<()> {
-        self.inner.unpack_with(input, SharedDecoder::new(self.threads))
+        fill(&mut self.inner, [input.into()].into_iter(), Purpose::Unpack, Threads(self.threads))
     }
 
     /// Becomes a copy of arrays, named or nested, as if they had been packed and unpacked.
@@ -112,7 +114,8 @@ impl<S: Storage> Batch<S> {
         &mut self,
         inputs: impl IntoIterator<Item: Into<Input<'a>>, IntoIter: Clone>,
     ) -> Result<()> {
-        self.inner.concat_with(inputs, SharedDecoder::new(self.threads))
+        let inputs = inputs.into_iter().map(Into::into);
+        fill(&mut self.inner, inputs, Purpose::Concat, Threads(self.threads))
     }
 
     /// Its schema and its fields.

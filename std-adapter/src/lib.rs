@@ -30,7 +30,6 @@ pub mod executor;
 mod file;
 mod formats;
 mod heap;
-mod join;
 mod nested;
 mod packable;
 mod packer;

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fmt;
 
-use batchwire_core::adapter::BlockJob;
+use batchwire_core::adapter::{BlockJob, write_with};
 use batchwire_core::packet::Draft;
 
 use crate::schema::{Field, Segment};
@@ -117,8 +117,9 @@ impl Packer {
         }
         match threads::worth_using(self.threads, batch.byte_len()) {
             1 => draft.write(&mut self.buffer),
-            count => draft
-                .write_with(&mut self.buffer, |jobs| threads::share(count, jobs, BlockJob::run)),
+            count => write_with(&draft, &mut self.buffer, |jobs| {
+                threads::share(count, jobs, BlockJob::run)
+            }),
         }
     }
 }

@@ -3,12 +3,12 @@
 //! The threads start and end within each call. That costs some tens of microseconds, and in return
 //! nothing is left running that a `fork` could break.
 
-use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
-use batchwire_core::adapter::{Block, Decoder};
+use batchwire_core::adapter::{Executor, Lend, Memory, OneThread, Op, Plan, Scratch, Spread};
 
+use crate::schema::Schema;
 use crate::{Result, heap};
 
 /// A thread is worth starting for this many bytes of work.
@@ -43,73 +43,87 @@ pub(crate) fn share<J>(
     });
 }
 
-/// Gathers the blocks of a large batch and decodes them together. A small one's go as they come.
-pub(crate) struct SharedDecoder<'a> {
-    setting: usize,
-    /// Each with its turn among them, and its place.
-    blocks: Vec<(usize, Block<'a>, Range<usize>)>,
-}
+/// Runs a plan on at most this many threads, or with 0 on one per core.
+#[derive(Clone, Copy, Debug)]
+pub struct Threads(pub usize);
 
-impl<'a> Decoder<'a> for SharedDecoder<'a> {
-    fn block(&mut self, block: Block<'a>, place: Range<usize>, fields: &mut [u8]) -> Result<()> {
-        let total = fields.len();
-        self.take(block, place.clone(), &mut fields[place], total)
-    }
-
-    fn finish(self, fields: &mut [u8]) -> Result<()> {
-        self.finish_in(&mut [fields])
-    }
-}
-
-impl<'a> SharedDecoder<'a> {
-    pub(crate) fn new(setting: usize) -> Self {
-        Self { setting, blocks: Vec::new() }
-    }
-
-    /// Decodes `block` to `output` now, or puts it off. `output` is at `place` among `total` bytes.
-    pub(crate) fn take(
-        &mut self,
-        block: Block<'a>,
-        place: Range<usize>,
-        output: &mut [u8],
-        total: usize,
+impl Executor for Threads {
+    fn execute<'a>(
+        self,
+        plan: impl Plan<'a>,
+        memory: &mut (impl Memory + ?Sized),
+        scratch: &Scratch<impl Lend>,
     ) -> Result<()> {
-        // Handing over a tiny block costs more than decoding it.
-        if self.setting == 1 || total < 2 * BYTES_PER_THREAD || place.len() < 4096 {
-            return block.decode_into(output);
-        }
-        heap::reserve(&mut self.blocks, 1)?;
-        self.blocks.push((self.blocks.len(), block, place));
-        Ok(())
-    }
-
-    /// Decodes the blocks that were put off. Their places count through `memories`, end to end.
-    pub(crate) fn finish_in(mut self, memories: &mut [&mut [u8]]) -> Result<()> {
-        if self.blocks.is_empty() {
+        let threads = match self.0 {
+            1 => 1,
+            most => worth_using(most, memory.fields().map(|field| field.len()).sum()),
+        };
+        let (log, schema, mut deferred) = (plan.log(), plan.schema(), Vec::new());
+        OneThread.execute(
+            Small { plan, deferred: (threads > 1).then_some(&mut deferred) },
+            memory,
+            scratch,
+        )?;
+        if deferred.is_empty() {
             return Ok(());
         }
-        self.blocks.sort_unstable_by_key(|(.., place)| place.start);
-        let threads = worth_using(self.setting, memories.iter().map(|memory| memory.len()).sum());
-        let (mut memories, mut left, mut taken) = (memories.iter_mut(), &mut [][..], 0);
-        let jobs = self.blocks.iter().map_while(|(turn, block, place)| {
-            while taken + left.len() < place.end {
-                (taken, left) = (taken + left.len(), memories.next()?);
+
+        deferred.sort_unstable_by_key(|(_, op)| (op.place.field, op.place.start));
+        let (mut jobs, mut ops) = (Vec::new(), deferred.iter().peekable());
+        heap::reserve(&mut jobs, deferred.len())?;
+        for (field, mut rest) in memory.fields().enumerate() {
+            let mut passed = 0;
+            while let Some((turn, op)) = ops.next_if(|(_, op)| op.place.field == field) {
+                let output;
+                (output, rest) = rest.split_at(op.place.start - passed).1.split_at(op.place.len);
+                passed = op.place.start + op.place.len;
+                jobs.push((*turn, op, output));
             }
-            let (front, rest) = std::mem::take(&mut left).split_at_mut(place.end - taken);
-            let output = &mut front[place.start - taken..];
-            (left, taken) = (rest, place.end);
-            Some((*turn, block, output))
-        });
-        // The error of the earliest block, so that it does not depend on which thread ran first.
+        }
+        // The error of the earliest operation, so that it does not depend on which thread ran first.
         let earliest = Mutex::new((usize::MAX, Ok(())));
-        share(threads, jobs, |(turn, block, output)| {
-            if let Err(error) = block.decode_into(output) {
+        share(threads, jobs.into_iter(), |(turn, op, output)| {
+            if let Err(kind) = op.decode(log, output) {
                 let mut earliest = earliest.lock().unwrap_or_else(PoisonError::into_inner);
                 if turn < earliest.0 {
-                    *earliest = (turn, Err(error));
+                    *earliest = (turn, Err(op.error(schema, kind)));
                 }
             }
         });
         earliest.into_inner().unwrap_or_else(PoisonError::into_inner).1
+    }
+}
+
+/// A plan less the operations that are worth handing to other threads, which it sets aside, each
+/// with its turn among them.
+struct Small<'d, 'a, P> {
+    plan: P,
+    deferred: Option<&'d mut Vec<(usize, Op<'a>)>>,
+}
+
+impl<'a, P: Plan<'a>> Plan<'a> for Small<'_, 'a, P> {
+    type Log = P::Log;
+
+    fn log(&self) -> &'a P::Log {
+        self.plan.log()
+    }
+
+    fn schema(&self) -> Schema<'a> {
+        self.plan.schema()
+    }
+
+    fn for_each(mut self, mut each: impl FnMut(Op<'a>) -> Result<()>) -> Result<()> {
+        let log = self.log();
+        self.plan.for_each(|op| match &mut self.deferred {
+            // Handing over a tiny one costs more than running it, and the scratch has one borrower.
+            Some(deferred)
+                if op.place.len >= 4096
+                    && op.place.spread == Spread::Contiguous
+                    && op.bytes(log).is_some() =>
+            {
+                heap::reserve(deferred, 1).map(|()| deferred.push((deferred.len(), op)))
+            }
+            _ => each(op),
+        })
     }
 }

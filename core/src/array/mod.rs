@@ -1,10 +1,12 @@
 //! Arrays: a dtype, a shape and elements.
 
+mod concatenation;
 mod view;
 
 use core::fmt;
 use core::ops::Range;
 
+pub use concatenation::Concatenation;
 pub use view::ArrayView;
 pub(crate) use view::elements_mut;
 

@@ -1,8 +1,9 @@
 //! What a batch can be filled from.
 
 use super::BatchView;
-use crate::packet::block::Form;
-use crate::packet::{Block, EncodedField, Framed, Packet};
+use crate::packet::read::operations;
+use crate::packet::{EncodedField, Framed, Packet};
+use crate::plan::{Coding, Op, Place, Source};
 use crate::schema::{Field, Schema};
 use crate::{Limits, Result};
 
@@ -128,24 +129,24 @@ pub(super) enum Content<'a> {
 }
 
 impl<'a> Part<'a> {
-    /// Calls `each` for every block, in order.
-    pub(super) fn for_each_block(
+    /// Lists its operations, as if it were a batch's only field. Plain bytes go in pieces of `piece`.
+    #[inline]
+    pub(super) fn for_each_op(
         &self,
-        mut each: impl FnMut(Block<'a>) -> Result<()>,
+        piece: usize,
+        mut each: impl FnMut(Op<'a>) -> Result<()>,
     ) -> Result<()> {
-        // Plain bytes are cut up so that threads can share them.
-        const PIECE: usize = 1 << 20;
         match &self.content {
-            Content::Encoded(encoded) => encoded.blocks().try_for_each(each),
-            Content::Plain(bytes) => bytes.chunks(PIECE).try_for_each(|data| {
-                each(Block {
-                    field: self.field,
-                    form: Form::Native,
-                    data,
-                    len: data.len(),
-                    input: None,
+            Content::Encoded(encoded) => operations(encoded).try_for_each(each),
+            Content::Plain(bytes) => {
+                bytes.chunks(piece).enumerate().try_for_each(|(number, bytes)| {
+                    each(Op::new(
+                        Source::Bytes(bytes),
+                        Coding::RAW,
+                        Place::new(0, number * piece, bytes.len()),
+                    ))
                 })
-            }),
+            }
         }
     }
 }

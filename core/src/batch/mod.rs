@@ -1,27 +1,27 @@
 //! Batches: rows of named fields, each aligned, in one block of memory.
 
-mod blank;
-mod fill;
+mod axis;
+mod contents;
 mod input;
-pub(crate) mod joining;
-mod plan;
+mod join;
+mod select;
 mod view;
 
 use core::fmt;
-use core::ops::Range;
 
+pub use axis::Axis;
 pub use input::{Input, without_0_d_values};
-pub use joining::Axis;
-pub use plan::Plan;
+pub use join::Join;
 pub use view::BatchView;
 pub(crate) use view::Columns;
 
-use self::fill::Inputs;
-use self::view::{Data, Slot};
-use crate::align::Alignment;
-use crate::packet::Block;
+use self::contents::Contents;
+use self::select::{Inputs, Joining};
+use self::view::Data;
+use crate::align::{Alignment, Layout};
+use crate::plan::{Executor, Memory, OneThread};
 use crate::schema::{FieldKey, Schema};
-use crate::{Element, Limits, Result, Storage, array};
+use crate::{Element, ErrorKind, Limits, Result, Storage, array};
 
 /// A batch in storage of your choosing, to be filled again and again.
 ///
@@ -58,52 +58,44 @@ impl Purpose {
     }
 }
 
-/// Where the parts of a batch are, counted from `start`, the first aligned byte of its storage.
-#[derive(Clone, Debug)]
-struct Contents {
-    start: usize,
-    data_len: usize,
-    slots: Range<usize>,
-    schema: Range<usize>,
-    scratch: Range<usize>,
-    hash: u32,
+/// Joins `inputs` in `batch`, and has `executor` decode them.
+pub fn fill<'a>(
+    batch: &mut Batch<impl Storage>,
+    inputs: impl Iterator<Item = Input<'a>> + Clone,
+    purpose: Purpose,
+    executor: impl Executor,
+) -> Result<()> {
+    batch.contents = None;
+    let Some(inputs) = Inputs::check(inputs, batch.settings, purpose)? else { return Ok(()) };
+    let contents = inputs.lay_out(&mut batch.storage, true)?;
+    let (mut block, scratch) = contents.split(batch.storage.bytes_mut());
+    executor.execute(Joining { inputs: &inputs, slots: block.slots }, &mut block, &scratch)?;
+    batch.contents = Some(contents);
+    Ok(())
 }
 
-impl Contents {
-    /// The fields' bytes, the slots and the scratch.
-    fn split<'s>(&self, storage: &'s mut [u8]) -> (&'s mut [u8], &'s mut [Slot], &'s mut [u8]) {
-        let (front, scratch) = storage[self.start..].split_at_mut(self.scratch.start);
-        let (data, rest) = front.split_at_mut(self.slots.start);
-        (data, bytemuck::cast_slice_mut(&mut rest[..self.slots.len()]), scratch)
+/// Makes `batch` `rows` rows of `schema`, which has no 0-d values, and lends its fields for a plan
+/// to fill. They hold whatever the storage held.
+pub fn blank<'s, S: Storage>(
+    batch: &'s mut Batch<S>,
+    schema: Schema<'_>,
+    rows: usize,
+) -> Result<impl Memory + use<'s, S>> {
+    batch.contents = None;
+    let align = batch.settings.align.at_least(8);
+    let mut layout = Layout::new(align);
+    for field in schema.fields() {
+        layout.push(field.row_bytes().checked_mul(rows).ok_or(ErrorKind::Overflow)?)?;
     }
-
-    fn describe<'s>(&self, storage: &'s [u8]) -> (Schema<'s>, &'s [Slot]) {
-        let bytes = &storage[self.start..];
-        let slots: &[Slot] = bytemuck::cast_slice(&bytes[self.slots.clone()]);
-        (Schema::from_parts(&bytes[self.schema.clone()], self.hash, slots.len()), slots)
+    let sizes = [layout.size(), schema.field_count(), schema.bytes().len(), 0];
+    let mut contents = Contents::reserve(&mut batch.storage, align, sizes)?;
+    let (table, text) = contents.table_and_schema(batch.storage.bytes_mut());
+    text.copy_from_slice(schema.bytes());
+    for (slot, field) in table.iter_mut().zip(schema.fields()) {
+        (slot.rows, slot.len) = (rows, rows * field.row_bytes());
     }
-}
-
-/// Decides when and where the blocks of a batch are decoded, such as on several threads.
-pub trait Decoder<'a> {
-    /// Takes a block that belongs at `place` in `fields`. No two places overlap.
-    fn block(&mut self, block: Block<'a>, place: Range<usize>, fields: &mut [u8]) -> Result<()>;
-
-    /// Decodes the blocks that were put off.
-    fn finish(self, fields: &mut [u8]) -> Result<()>;
-}
-
-/// Decodes each block as it comes.
-struct AtOnce;
-
-impl Decoder<'_> for AtOnce {
-    fn block(&mut self, block: Block<'_>, place: Range<usize>, fields: &mut [u8]) -> Result<()> {
-        block.decode_into(&mut fields[place])
-    }
-
-    fn finish(self, _: &mut [u8]) -> Result<()> {
-        Ok(())
-    }
+    contents.place_fields(table, text.len(), schema.hash())?;
+    Ok(batch.contents.insert(contents).split(batch.storage.bytes_mut()).0)
 }
 
 impl<S: Storage> Batch<S> {
@@ -139,7 +131,7 @@ impl<S: Storage> Batch<S> {
 
     /// Becomes exactly what one packet holds, or a copy of another batch.
     pub fn unpack<'a>(&mut self, input: impl Into<Input<'a>>) -> Result<()> {
-        self.unpack_with(input, AtOnce)
+        fill(self, [input.into()].into_iter(), Purpose::Unpack, OneThread)
     }
 
     /// Becomes the concatenation of packets or batches.
@@ -152,46 +144,7 @@ impl<S: Storage> Batch<S> {
     where
         I: IntoIterator<Item: Into<Input<'a>>, IntoIter: Clone>,
     {
-        self.concat_with(inputs, AtOnce)
-    }
-
-    /// [`unpack`](Self::unpack), with the blocks handed to `decoder`.
-    #[doc(hidden)]
-    pub fn unpack_with<'a>(
-        &mut self,
-        input: impl Into<Input<'a>>,
-        decoder: impl Decoder<'a>,
-    ) -> Result<()> {
-        let settings = Settings { axis: Axis::Rows, ..self.settings };
-        self.fill([input.into()].into_iter(), settings, Purpose::Unpack, decoder)
-    }
-
-    /// [`concat`](Self::concat), with the blocks handed to `decoder`. Time-major fields are not.
-    #[doc(hidden)]
-    pub fn concat_with<'a, I>(&mut self, inputs: I, decoder: impl Decoder<'a>) -> Result<()>
-    where
-        I: IntoIterator<Item: Into<Input<'a>>, IntoIter: Clone>,
-    {
-        self.fill(inputs.into_iter().map(Into::into), self.settings, Purpose::Concat, decoder)
-    }
-
-    fn fill<'a>(
-        &mut self,
-        inputs: impl Iterator<Item = Input<'a>> + Clone,
-        settings: Settings,
-        purpose: Purpose,
-        mut decoder: impl Decoder<'a>,
-    ) -> Result<()> {
-        self.contents = None;
-        let Some(inputs) = Inputs::check(inputs, settings, purpose)? else { return Ok(()) };
-        let contents = inputs.lay_out(&mut self.storage, true)?;
-        let bytes = self.storage.bytes_mut();
-        inputs.decode(contents.split(bytes), |block, _, place, fields| {
-            decoder.block(block, place, fields)
-        })?;
-        decoder.finish(&mut bytes[contents.start..][..contents.data_len])?;
-        self.contents = Some(contents);
-        Ok(())
+        fill(self, inputs.into_iter().map(Into::into), Purpose::Concat, OneThread)
     }
 
     /// Its schema and its fields.
@@ -215,9 +168,7 @@ impl<S: Storage> Batch<S> {
 
     /// Every field and the padding between them, as one run of bytes.
     pub fn bytes(&self) -> &[u8] {
-        let contents = self.contents.as_ref();
-        contents
-            .map_or(&[], |contents| &self.storage.bytes()[contents.start..][..contents.data_len])
+        self.contents.as_ref().map_or(&[], |contents| contents.data(self.storage.bytes()))
     }
 
     /// The storage.
@@ -225,7 +176,7 @@ impl<S: Storage> Batch<S> {
         &self.storage
     }
 
-    /// Gives the storage back.
+    /// Returns the storage.
     pub fn into_storage(self) -> S {
         self.storage
     }

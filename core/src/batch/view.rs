@@ -1,30 +1,10 @@
 //! A borrowed batch.
 
 use core::fmt;
-use core::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
-
+use super::contents::Slot;
 use crate::schema::{Field, FieldKey, FieldKind, Fields, Schema};
 use crate::{ArrayView, Element, ErrorKind, Result, shape};
-
-/// Where one field lies in a batch's block.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-#[repr(C)]
-pub(super) struct Slot {
-    pub(super) rows: usize,
-    pub(super) start: usize,
-    pub(super) len: usize,
-    /// While the batch is being filled: the bytes of the field so far, or of each of its rows if it
-    /// is time-major.
-    pub(super) filled: usize,
-}
-
-impl Slot {
-    pub(super) fn range(&self) -> Range<usize> {
-        self.start..self.start + self.len
-    }
-}
 
 /// A schema, and an array for each of its fields.
 ///

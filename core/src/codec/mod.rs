@@ -1,28 +1,74 @@
 //! Turns one block of a field into LZ4, and back: the filters, and the choice of encoder.
 
-mod choice;
 mod delta;
+mod filter;
 mod geometry;
 mod matcher;
-pub mod plane;
+pub(crate) mod plane;
 mod probe;
 pub(crate) mod sensor;
 mod source;
 #[cfg(test)]
 mod tests;
 
-pub use choice::Filter;
-pub(crate) use choice::{Coding, choose};
+pub(crate) use filter::Choice;
+pub use filter::{FILTER_NAMES, Filter, Filtered};
 pub(crate) use geometry::Geometry;
 
 use self::probe::{Share, WHOLE};
-use self::source::{Delta, Source, WINDOW};
+use self::source::{Source, WINDOW};
 use crate::ErrorKind;
-use crate::lz4::block;
+use crate::lz4::{BlockSize, block};
+use crate::schema::Field;
 use crate::simd::Level;
+use crate::write_only::WriteOnly;
 
+const LARGEST_BLOCK: usize = BlockSize::MiB4.bytes();
 /// Below this share, the shape-aware encoder is used without a look at the general one.
 const WELL_SHAPED: Share = WHOLE / 4;
+
+/// Bytes of one field that are to be encoded, in this machine's byte order.
+#[derive(Clone, Copy)]
+pub(crate) struct Block<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) geometry: Geometry,
+    pub(crate) element_size: usize,
+    pub(crate) row_bytes: usize,
+}
+
+impl<'a> Block<'a> {
+    /// `bytes` are not empty.
+    pub(crate) fn of(field: &Field<'_>, bytes: &'a [u8]) -> Self {
+        let geometry = Geometry::of(field.dtype(), &field.row_shape());
+        Self { bytes, geometry, element_size: field.dtype().size(), row_bytes: field.row_bytes() }
+    }
+
+    /// As much of a whole field as an estimate looks at.
+    fn sample(&self) -> &'a [u8] {
+        &self.bytes[..self.bytes.len().min(LARGEST_BLOCK)]
+    }
+
+    /// Its bytes as LZ4 must see them, and what is left of `output` if they had to be swapped there.
+    pub(crate) fn little_endian<'o>(
+        &'o self,
+        output: &'o mut [u8],
+    ) -> Option<(&'o [u8], &'o mut [u8])> {
+        if cfg!(target_endian = "little") || self.element_size == 1 {
+            return Some((self.bytes, output));
+        }
+        let (output, swapped) = output.split_at_mut(output.len().checked_sub(self.bytes.len())?);
+        swapped.copy_from_slice(self.bytes);
+        swap_if_big_endian(swapped, self.element_size);
+        Some((swapped, output))
+    }
+}
+
+/// Turns elements of `size` bytes from this machine's order to little-endian, or back.
+pub(crate) fn swap_if_big_endian(elements: &mut [u8], size: usize) {
+    if cfg!(target_endian = "big") && size > 1 {
+        elements.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+    }
+}
 
 /// The bytes beyond a block's own length that [`compress`] needs in its output.
 pub(crate) const fn slack(len: usize) -> usize {
@@ -30,7 +76,7 @@ pub(crate) const fn slack(len: usize) -> usize {
     len / 10 + 20
 }
 
-/// Encodes `block` as LZ4 and gives the length, or `None` if it is better stored.
+/// Encodes `block` as LZ4 and returns the length, or `None` if it is better stored.
 pub(crate) fn compress(block: &[u8], geometry: &Geometry, output: &mut [u8]) -> Option<usize> {
     let worth = geometry.worthwhile;
     let general = |output: &mut [u8]| {
@@ -54,19 +100,6 @@ pub(crate) fn compress(block: &[u8], geometry: &Geometry, output: &mut [u8]) -> 
     }
 }
 
-/// Encodes `bytes` with the delta filter. `None` if that is no shorter.
-///
-/// Its result is mostly zeros, of which LZ4 would spend a byte on every 255. So its sequences have
-/// varints for lengths.
-pub(crate) fn compress_delta(
-    bytes: &[u8],
-    distance: usize,
-    geometry: &Geometry,
-    output: &mut [u8],
-) -> Option<usize> {
-    compress_shaped::<true>(Delta { bytes, distance }, geometry, output)
-}
-
 /// Runs the shape-aware encoder. `None` if the result is no shorter, or does not fit.
 fn compress_shaped<const VARINTS: bool>(
     source: impl Source,
@@ -88,27 +121,17 @@ fn shaped_share(source: impl Source, geometry: &Geometry, from: usize) -> Share 
     Level::best().run(probe::Shaped { source, offsets: geometry.offsets, from, windows })
 }
 
-/// Decodes a block that must fill `output` exactly: LZ4, or the delta filter's if there is a
-/// `distance`.
-pub(crate) fn decompress(
+/// Decodes sequences that must fill `output` exactly: LZ4's, or with `VARINTS` the delta filter's.
+pub(crate) fn decompress<'o, const VARINTS: bool>(
     input: &[u8],
-    distance: Option<usize>,
-    output: &mut [u8],
-) -> Result<(), ErrorKind> {
-    let level = Level::best();
-    let decoded = match distance {
-        Some(_) => block::decode_with_varints(level, input, output),
-        None => block::decode(level, input, output, 0),
-    };
-    match decoded {
-        Ok(len) if len == output.len() => {}
-        Ok(_) | Err(ErrorKind::OutputTooSmall { .. }) => return Err(WRONG_LENGTH),
-        Err(other) => return Err(other),
+    output: &'o mut WriteOnly,
+) -> Result<&'o mut [u8], ErrorKind> {
+    let len = output.len();
+    match block::decode_new::<VARINTS>(Level::best(), input, output) {
+        Ok(bytes) if bytes.len() == len => Ok(bytes),
+        Ok(_) | Err(ErrorKind::OutputTooSmall { .. }) => Err(WRONG_LENGTH),
+        Err(other) => Err(other),
     }
-    if let Some(distance) = distance {
-        level.run(delta::Undo { bytes: output, distance });
-    }
-    Ok(())
 }
 
 pub(crate) const WRONG_LENGTH: ErrorKind =

@@ -4,9 +4,11 @@ use std::{vec, vec::Vec};
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
+use super::delta::Delta;
 use super::*;
 use crate::DType;
 use crate::lz4::MIN_MATCH;
+use crate::write_only::Byte;
 
 /// Bytes made of noise and of repeats at `offsets` and elsewhere, of very mixed lengths.
 fn repeats(rng: &mut SmallRng, offsets: &[u16]) -> Vec<u8> {
@@ -125,7 +127,8 @@ fn filtering_on_the_way_in_equals_filtering_first() {
                 .unwrap();
             let mut undone = vec![0; bytes.len()];
             assert_eq!(
-                block::decode_with_varints(level, &coded[..len], &mut undone),
+                block::decode_new::<true>(level, &coded[..len], u8::write_only(&mut undone))
+                    .map(|all| all.len()),
                 Ok(bytes.len())
             );
             level.run(delta::Undo { bytes: &mut undone, distance });

@@ -4,10 +4,10 @@ use super::CollectorOptions;
 use crate::Filter;
 use crate::checksum::crc32;
 use crate::codec::sensor::{self, Rows};
+use crate::codec::swap_if_big_endian;
 use crate::lz4::BlockSize;
 use crate::lz4::descriptor::{STORED, WORD};
-use crate::packet::block::swap_if_big_endian;
-use crate::packet::directory::{Items, PLAIN, SENSOR};
+use crate::packet::directory::Items;
 use crate::packet::header::{Header, NARROW_LEN};
 use crate::packet::{Stamp, body_header};
 use crate::wire::Sink;
@@ -26,8 +26,9 @@ pub(super) fn write_packet(
     let mut sink = Sink::new(rest);
     Items { schema: with_schema.then_some(options.schema.bytes()), metadata: None }
         .write(&mut sink);
-    (0..options.schema.field_count())
-        .for_each(|_| sink.byte(if filtered { SENSOR } else { PLAIN }));
+    let code =
+        if filtered { const { Filter::Sensor.code() } } else { const { Filter::None.code() } };
+    (0..options.schema.field_count()).for_each(|_| sink.byte(code));
     let (directory_len, mut len) = (sink.len(), sink.len());
 
     if count > 0 {

@@ -6,6 +6,8 @@
 //!
 //! Each sequence is bounds-checked once, here. [`copy_in_vectors`] then needs no check of its own.
 
+#![allow(unsafe_code)]
+
 use core::hint::select_unpredictable;
 
 use super::MIN_MATCH;
@@ -13,11 +15,12 @@ use super::wide_copy::{SLACK, copy_in_vectors};
 use crate::ErrorKind;
 use crate::simd::{Isa, Kernel, Level};
 use crate::wire::Cursor;
+use crate::write_only::{Byte, Unset, WriteOnly};
 
 const CUT: ErrorKind = ErrorKind::Corrupt("an LZ4 block ends inside a sequence");
 const BAD_OFFSET: ErrorKind = ErrorKind::Corrupt("an LZ4 match points outside the data before it");
 
-/// Decodes a block to `output[start..]`, and gives the position of its end. Matches may reach the
+/// Decodes a block to `output[start..]`, and returns the position of its end. Matches may reach the
 /// bytes before `start`. The bytes after the end may be overwritten.
 pub(crate) fn decode(
     level: Level,
@@ -25,21 +28,25 @@ pub(crate) fn decode(
     output: &mut [u8],
     start: usize,
 ) -> Result<usize, ErrorKind> {
-    level.run(Decode::<false> { input, output, start })
+    level.run(Decode::<false> { input, output: u8::write_only(output), start })
 }
 
-/// The same for sequences whose long lengths are varints, as the delta filter writes them.
-pub(crate) fn decode_with_varints(
+/// The same from the start of `output`, and lends what it decoded. With `VARINTS`, long lengths are
+/// varints, as the delta filter writes them.
+pub(crate) fn decode_new<'o, const VARINTS: bool>(
     level: Level,
     input: &[u8],
-    output: &mut [u8],
-) -> Result<usize, ErrorKind> {
-    level.run(Decode::<true> { input, output, start: 0 })
+    output: &'o mut WriteOnly,
+) -> Result<&'o mut [u8], ErrorKind> {
+    let end = level.run(Decode::<VARINTS> { input, output, start: 0 })?;
+    // SAFETY: the sequences write every byte up to their end.
+    Ok(unsafe { output.part(0, end).assume_init() })
 }
 
 struct Decode<'a, const VARINTS: bool> {
     input: &'a [u8],
-    output: &'a mut [u8],
+    output: &'a mut WriteOnly,
+    /// The bytes before this are initialised.
     start: usize,
 }
 
@@ -49,23 +56,29 @@ impl<const VARINTS: bool> Kernel for Decode<'_, VARINTS> {
     #[inline(always)]
     fn run<I: Isa>(self, _: I) -> Self::Output {
         let Self { mut input, output, start: mut at } = self;
-        loop {
-            while !VARINTS
-                && let Some(head) = input.first_chunk()
-                && let Some(room) = output.get_mut(at..).and_then(<[u8]>::first_chunk_mut)
-                && let Some(short) = short_sequence(head, room)
-                && copy_in_vectors(output, at + short.literals, short.offset, short.match_len)
-            {
-                at += short.literals + short.match_len;
-                input = &input[short.encoded..];
+        // SAFETY: each match follows its literals, which follow the match before, so every byte
+        // before a match has been written.
+        unsafe {
+            loop {
+                while !VARINTS
+                    && let Some(head) = input.first_chunk()
+                    && at <= output.len()
+                    && let Some(room) = output.split_at(at).1.elements().first_mut()
+                    && let Some(short) = short_sequence(head, room)
+                    && copy_in_vectors(output, at + short.literals, short.offset, short.match_len)
+                {
+                    at += short.literals + short.match_len;
+                    input = &input[short.encoded..];
+                }
+                let Some((offset, len)) = any_sequence::<VARINTS>(&mut input, output, &mut at)?
+                else {
+                    return Ok(at);
+                };
+                if !copy_in_vectors(output, at, offset, len) {
+                    copy_exactly(output, at, offset, len)?;
+                }
+                at += len;
             }
-            let Some((offset, len)) = any_sequence::<VARINTS>(&mut input, output, &mut at)? else {
-                return Ok(at);
-            };
-            if !copy_in_vectors(output, at, offset, len) {
-                copy_exactly(output, at, offset, len)?;
-            }
-            at += len;
         }
     }
 }
@@ -80,7 +93,7 @@ struct Sequence {
 /// Reads a sequence of under 15 literals and a match of about 2 KiB at most, and copies its literals.
 /// Match lengths are hard to predict, so they are read without a branch.
 #[inline(always)]
-fn short_sequence(head: &[u8; 32], room: &mut [u8; 16]) -> Option<Sequence> {
+fn short_sequence(head: &[u8; 32], room: &mut Unset<16>) -> Option<Sequence> {
     let (literals, nibble) = (usize::from(head[0] >> 4), usize::from(head[0] & 15));
     let after = head[1 + literals..].first_chunk::<10>()?;
     let (offset, extra) = (after.first_chunk()?, after.last_chunk()?);
@@ -88,7 +101,7 @@ fn short_sequence(head: &[u8; 32], room: &mut [u8; 16]) -> Option<Sequence> {
     if literals == 15 || extra == u64::MAX {
         return None;
     }
-    room.copy_from_slice(&head[1..17]);
+    room.set(*head[1..].first_chunk()?);
     let full_bytes = extra.trailing_ones() as usize / 8;
     let last_byte = (extra >> (8 * full_bytes)) as u8;
     Some(Sequence {
@@ -99,18 +112,18 @@ fn short_sequence(head: &[u8; 32], room: &mut [u8; 16]) -> Option<Sequence> {
     })
 }
 
-/// Reads a sequence and copies its literals. Gives its match's offset and length, if it has one.
+/// Reads a sequence and copies its literals. Returns its match's offset and length, if it has one.
 #[inline(always)]
 fn any_sequence<const VARINTS: bool>(
     input: &mut &[u8],
-    output: &mut [u8],
+    output: &mut WriteOnly,
     at: &mut usize,
 ) -> Result<Option<(usize, usize)>, ErrorKind> {
     let token = *input.split_off_first().ok_or(CUT)?;
     let count = read_length::<VARINTS>(token >> 4, input)?;
     let literals = input.split_off(..count).ok_or(CUT)?;
     check_room(output, *at, count)?;
-    output[*at..*at + count].copy_from_slice(literals);
+    output.part(*at, count).copy_from(literals);
     *at += count;
     if input.is_empty() {
         return Ok(None);
@@ -147,15 +160,19 @@ fn read_length<const VARINTS: bool>(nibble: u8, input: &mut &[u8]) -> Result<usi
 }
 
 #[inline(always)]
-fn check_room(output: &[u8], at: usize, len: usize) -> Result<(), ErrorKind> {
+fn check_room(output: &WriteOnly, at: usize, len: usize) -> Result<(), ErrorKind> {
     let (needed, available) = (at.saturating_add(len), output.len());
     if needed > available { Err(ErrorKind::OutputTooSmall { needed, available }) } else { Ok(()) }
 }
 
 /// Copies a match that ends near the end of the output, and nothing more.
+///
+/// # Safety
+///
+/// The bytes before `at` are initialised.
 #[inline(always)]
-fn copy_exactly(
-    output: &mut [u8],
+unsafe fn copy_exactly(
+    output: &mut WriteOnly,
     mut at: usize,
     offset: usize,
     len: usize,
@@ -166,7 +183,8 @@ fn copy_exactly(
     check_room(output, at, len)?;
     let end = at + len;
     if let Some(most) = len.checked_sub(SLACK)
-        && copy_in_vectors(output, at, offset, most)
+        // SAFETY: as promised.
+        && unsafe { copy_in_vectors(output, at, offset, most) }
     {
         at += most;
     }
@@ -174,7 +192,8 @@ fn copy_exactly(
     let from = at - offset;
     while at < end {
         let count = (at - from).min(end - at);
-        output.copy_within(from..from + count, at);
+        // SAFETY: these are its own bytes.
+        unsafe { output.raw() }.copy_within(from..from + count, at);
         at += count;
     }
     Ok(())

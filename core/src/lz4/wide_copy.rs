@@ -1,6 +1,14 @@
 //! Copies an LZ4 match in whole vectors: one bounds check, and then raw loads and stores.
+//!
+//! A vector may reach past the bytes that have been written, so it is held as `MaybeUninit`.
 
 #![allow(unsafe_code)]
+
+use core::mem::MaybeUninit;
+
+use crate::write_only::WriteOnly;
+
+type Vector<const N: usize> = MaybeUninit<[u8; N]>;
 
 const VECTOR: usize = 64;
 /// The bytes of a far match that are copied in one step.
@@ -9,18 +17,27 @@ const STEP: usize = 2 * VECTOR;
 pub(super) const SLACK: usize = STEP;
 
 /// Copies `len` bytes to `at` from `offset` before, and up to [`SLACK`] bytes more. Does nothing
-/// and gives `false` unless all of that lies within `output`.
+/// and returns `false` unless all of that lies within `output`.
+///
+/// # Safety
+///
+/// The bytes before `at` are initialised.
 #[inline(always)]
-pub(super) fn copy_in_vectors(output: &mut [u8], at: usize, offset: usize, len: usize) -> bool {
+pub(super) unsafe fn copy_in_vectors(
+    output: &mut WriteOnly,
+    at: usize,
+    offset: usize,
+    len: usize,
+) -> bool {
     let room = output.len().checked_sub(at).and_then(|room| room.checked_sub(SLACK));
     if offset.wrapping_sub(1) >= at || room.is_none_or(|room| len > room) {
         return false;
     }
     // SAFETY: as checked, the bytes from `offset` before `to` until `SLACK` after `end` are in
     // `output`. Every access below starts between `offset` before `to` and `end`, and is no longer
-    // than `SLACK`.
+    // than `SLACK`. Every store is of the output's own bytes.
     unsafe {
-        let mut to = output.as_mut_ptr().add(at);
+        let mut to = output.raw().as_mut_ptr().cast::<u8>().add(at);
         let end = to.add(len);
         if offset >= STEP {
             store::<STEP>(to, load(to.sub(offset)));
@@ -54,16 +71,22 @@ pub(super) fn copy_in_vectors(output: &mut [u8], at: usize, offset: usize, len: 
 /// # Safety
 ///
 /// `offset` is from 1 to 32, and the bytes from that far before `to` until `SLACK` after `end`,
-/// which is not before `to`, can be written.
+/// which is not before `to`, can be written. Those before `to` are initialised.
 #[inline(always)]
-unsafe fn short_pattern(to: *mut u8, offset: usize, end: *mut u8) -> ([u8; VECTOR], usize) {
+unsafe fn short_pattern(to: *mut u8, offset: usize, end: *mut u8) -> (Vector<VECTOR>, usize) {
     // SAFETY: every access starts between `offset` before `to` and `end`, and is at most a vector.
     unsafe {
         if offset <= 8 && offset.is_power_of_two() {
-            const SPREAD: [u64; 4] = [0x0101_0101_0101_0101, 0x0001_0001_0001_0001, 1 << 32 | 1, 1];
-            let period = u64::from_le_bytes(load(to.sub(offset))) & u64::MAX >> (64 - 8 * offset);
-            let word = period.wrapping_mul(SPREAD[offset.trailing_zeros() as usize % 4]);
-            return (bytemuck::cast([word.to_le(); VECTOR / 8]), VECTOR);
+            // Arithmetic needs initialised bytes, so these loads stay within the period.
+            let word = if offset == 1 {
+                u64::from_ne_bytes([to.sub(1).read(); 8])
+            } else {
+                let pair =
+                    |at: usize| to.sub(offset).add(at & (offset - 1)).cast::<[u8; 2]>().read();
+                let pair = |at| u64::from(u16::from_le_bytes(pair(at))) << (8 * at);
+                (pair(0) | pair(2) | pair(4) | pair(6)).to_le()
+            };
+            return (MaybeUninit::new(bytemuck::cast([word; VECTOR / 8])), VECTOR);
         }
         let (period, mut place) = (load::<{ VECTOR / 2 }>(to.sub(offset)), to);
         while place < end.min(to.add(VECTOR)) {
@@ -78,16 +101,16 @@ unsafe fn short_pattern(to: *mut u8, offset: usize, end: *mut u8) -> ([u8; VECTO
 ///
 /// `N` bytes from `from` can be read.
 #[inline(always)]
-unsafe fn load<const N: usize>(from: *const u8) -> [u8; N] {
+unsafe fn load<const N: usize>(from: *const u8) -> Vector<N> {
     // SAFETY: as promised; bytes need no alignment.
-    unsafe { from.cast::<[u8; N]>().read() }
+    unsafe { from.cast::<Vector<N>>().read() }
 }
 
 /// # Safety
 ///
 /// `N` bytes from `to` can be written.
 #[inline(always)]
-unsafe fn store<const N: usize>(to: *mut u8, bytes: [u8; N]) {
+unsafe fn store<const N: usize>(to: *mut u8, bytes: Vector<N>) {
     // SAFETY: as promised; bytes need no alignment.
-    unsafe { to.cast::<[u8; N]>().write(bytes) }
+    unsafe { to.cast::<Vector<N>>().write(bytes) }
 }

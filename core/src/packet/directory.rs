@@ -1,10 +1,11 @@
 //! What follows a packet's header in its skippable frame: optional items, then one entry a field.
 
-use crate::ErrorKind;
-use crate::codec::Coding;
+use crate::codec::{Choice, Filtered, WRONG_LENGTH};
 use crate::lz4::BlockSize;
+use crate::plan::Coding;
 use crate::schema::{Field, FieldKind};
 use crate::wire::{Cursor, MAX_VARINT, Sink};
+use crate::{ErrorKind, Filter};
 
 // The tags of items. A reader skips an even tag that it does not know, and refuses an odd one.
 const END: usize = 0;
@@ -60,9 +61,6 @@ impl<'a> Items<'a> {
 }
 
 // An entry's first byte: a filter's code in the low six bits, and flags for the numbers after it.
-pub(crate) const PLAIN: u8 = 0;
-const DELTA: u8 = 1;
-pub(crate) const SENSOR: u8 = 2;
 const OWN_ROWS: u8 = 0x40;
 const SPLIT: u8 = 0x80;
 
@@ -71,7 +69,7 @@ pub(crate) const MAX_ENTRY: usize = 1 + 3 * MAX_VARINT;
 /// How one field of one packet is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
-    pub(crate) coding: Coding,
+    pub(crate) choice: Choice,
     pub(crate) rows: usize,
     /// The field's bytes, decoded.
     pub(crate) len: usize,
@@ -81,21 +79,19 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub(crate) fn new(field: &Field<'_>, rows: usize, coding: Coding) -> Self {
+    pub(crate) fn new(field: &Field<'_>, rows: usize, choice: Choice) -> Self {
         let row_bytes = field.row_bytes();
         let len = rows * row_bytes;
-        Self { coding, rows, len, row_bytes, block_bytes: coding.block_bytes(row_bytes).min(len) }
+        let block_bytes = choice.filter.rules().block_bytes(row_bytes).min(len);
+        Self { choice, rows, len, row_bytes, block_bytes }
     }
 
     pub(crate) fn write(&self, field: &Field<'_>, packet_rows: usize, sink: &mut Sink<'_>) {
         let own_rows = field.kind() == FieldKind::Rows && self.rows != packet_rows;
         let split = self.block_bytes < self.len;
-        let (code, distance) = match self.coding {
-            Coding::Plain => (PLAIN, None),
-            Coding::Delta { distance } => (DELTA, Some(distance)),
-            Coding::Sensor => (SENSOR, None),
-        };
-        sink.byte(code | (u8::from(own_rows) * OWN_ROWS) | (u8::from(split) * SPLIT));
+        let Choice { filter, distance } = self.choice;
+        let distance = filter.rules().has_distance.then_some(distance);
+        sink.byte(filter.code() | (u8::from(own_rows) * OWN_ROWS) | (u8::from(split) * SPLIT));
         let numbers = [own_rows.then_some(self.rows), split.then_some(self.block_bytes), distance];
         numbers.into_iter().flatten().for_each(|number| sink.varint(number));
     }
@@ -115,25 +111,45 @@ impl Entry {
         let row_bytes = field.row_bytes();
         let len = rows.checked_mul(row_bytes).ok_or(ErrorKind::Overflow)?;
         let block_bytes = if first & SPLIT != 0 { cursor.varint()? } else { len };
-        let coding = match first & !(OWN_ROWS | SPLIT) {
-            PLAIN => Coding::Plain,
-            DELTA => Coding::Delta { distance: cursor.varint()? },
-            SENSOR => Coding::Sensor,
-            code => return Err(ErrorKind::Unknown { what: "filter", code: code.into() }),
-        };
-        let unit = match coding {
-            Coding::Delta { distance: 0 } => {
-                return Err(ErrorKind::Corrupt("a delta's distance is 0"));
-            }
-            _ if len == 0 => return Ok(Self { coding, rows, len, row_bytes, block_bytes: 0 }),
-            Coding::Sensor => row_bytes,
-            _ if block_bytes >= row_bytes => row_bytes,
-            _ => field.dtype().size(),
-        };
+        let code = first & !(OWN_ROWS | SPLIT);
+        let unknown = ErrorKind::Unknown { what: "filter", code: code.into() };
+        let filter = Filter::from_code(code).ok_or(unknown)?;
+        let rules = filter.rules();
+        let distance = if rules.has_distance { cursor.varint()? } else { 0 };
+        let choice = Choice { filter, distance };
+        if rules.has_distance && distance == 0 {
+            return Err(ErrorKind::Corrupt("a delta's distance is 0"));
+        } else if len == 0 {
+            return Ok(Self { choice, rows, len, row_bytes, block_bytes: 0 });
+        }
+        let is_part = rules.splits_rows && block_bytes < row_bytes;
+        let unit = if is_part { field.dtype().size() } else { row_bytes };
         if !(1..=BlockSize::MiB4.bytes()).contains(&block_bytes) || block_bytes % unit != 0 {
             return Err(ErrorKind::Corrupt("a field's blocks have a size that cannot be"));
         }
-        Ok(Self { coding, rows, len, row_bytes, block_bytes })
+        Ok(Self { choice, rows, len, row_bytes, block_bytes })
+    }
+
+    /// How a block of `field` is coded, if it has `size` bytes and decodes to `len`.
+    #[inline]
+    pub(crate) fn coding(
+        &self,
+        field: &Field<'_>,
+        stored: bool,
+        size: usize,
+        len: usize,
+    ) -> Result<Coding, ErrorKind> {
+        let (Choice { filter, distance }, row_bytes) = (self.choice, self.row_bytes);
+        let element_size = field.dtype().size() as u8;
+        match stored {
+            true if size == len => Ok(Coding::Stored { element_size }),
+            true if size < len && filter != Filter::None => {
+                Ok(Coding::Filtered(Filtered { filter, element_size, row_bytes, distance }))
+            }
+            // A byte of LZ4 gives no more than 255, so this refuses a lie before it takes memory.
+            false if len / 255 <= size => Ok(Coding::Lz4 { element_size }),
+            _ => Err(WRONG_LENGTH),
+        }
     }
 
     /// The length of the block at `start`, which is less than `len`. No block holds parts of two rows.

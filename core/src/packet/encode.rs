@@ -2,19 +2,15 @@
 
 use core::fmt;
 
-use super::block::swap_if_big_endian;
 use crate::checksum::crc32;
-use crate::codec::{self, Coding, Geometry, sensor};
+use crate::codec::{self, Block, Choice, swap_if_big_endian};
 use crate::lz4::descriptor::{STORED, WORD};
 
-/// The bytes of a block, and how to encode them.
+/// A block, and the filter to encode it with.
 #[derive(Clone, Copy)]
 pub(super) struct Plain<'a> {
-    pub(super) bytes: &'a [u8],
-    pub(super) coding: Coding,
-    pub(super) geometry: Geometry,
-    pub(super) element_size: usize,
-    pub(super) row_bytes: usize,
+    pub(super) block: Block<'a>,
+    pub(super) choice: Choice,
 }
 
 /// The room that encoding blocks of `len` bytes in all needs, beyond `len`.
@@ -27,49 +23,29 @@ pub(super) const fn extra_room(len: usize, blocks: usize) -> usize {
 impl Plain<'_> {
     /// The bytes of output that [`encode`](Self::encode) needs.
     pub(super) fn room(&self) -> usize {
-        self.bytes.len() + extra_room(self.bytes.len(), 1)
+        self.block.bytes.len() + extra_room(self.block.bytes.len(), 1)
     }
 
     /// Writes the block's size and its data. The data of a plain stored block is left to
     /// [`settle`](Self::settle), which then need not move it.
     pub(super) fn encode(&self, output: &mut [u8]) {
         let (word, data) = output[..self.room()].split_at_mut(WORD);
-        let len = self.bytes.len();
-        let size = if self.coding == Coding::Sensor {
-            let rows = sensor::Rows::contiguous(self.bytes, self.row_bytes);
-            let size =
-                sensor::encode(rows, 0..self.row_bytes, self.element_size, &mut data[..len - 1]);
-            size.map(|size| size as u32 | STORED).or_else(|| self.compress(data))
-        } else {
-            self.compress(data)
-        };
-        word.copy_from_slice(&size.unwrap_or(len as u32 | STORED).to_le_bytes());
-    }
-
-    fn compress(&self, mut output: &mut [u8]) -> Option<u32> {
-        let mut bytes = self.bytes;
-        if cfg!(target_endian = "big") {
-            let swapped = output.split_off_mut(output.len() - bytes.len()..)?;
-            swapped.copy_from_slice(bytes);
-            swap_if_big_endian(swapped, self.element_size);
-            bytes = swapped;
-        }
-        if let Coding::Delta { distance } = self.coding
-            && let Some(size) = codec::compress_delta(bytes, distance, &self.geometry, output)
-        {
-            return Some(size as u32 | STORED);
-        }
-        codec::compress(bytes, &self.geometry, output).map(|size| size as u32)
+        let filtered = self.choice.encode(&self.block, data).map(|size| size as u32 | STORED);
+        let size = filtered.or_else(|| {
+            let (bytes, output) = self.block.little_endian(data)?;
+            codec::compress(bytes, &self.block.geometry, output).map(|size| size as u32)
+        });
+        word.copy_from_slice(&size.unwrap_or(self.block.bytes.len() as u32 | STORED).to_le_bytes());
     }
 
     /// Puts the block that was encoded at `from` in its final place at `to`, adds it to `crc`, and
-    /// gives its end.
+    /// returns its end.
     pub(super) fn settle(&self, output: &mut [u8], from: usize, to: usize, crc: &mut u32) -> usize {
         // Small enough that the second pass finds each piece in the cache.
         const PIECE: usize = 64 << 10;
         let word = u32::from_le_bytes(core::array::from_fn(|byte| output[from + byte]));
         let size = (word & !STORED) as usize;
-        let is_plain = size == self.bytes.len();
+        let is_plain = size == self.block.bytes.len();
         let written = if is_plain { WORD } else { WORD + size };
         if from != to {
             output.copy_within(from..from + written, to);
@@ -77,10 +53,10 @@ impl Plain<'_> {
         *crc = crc32(*crc, &output[to..to + written]);
         if is_plain {
             let pieces = output[to + WORD..][..size].chunks_mut(PIECE);
-            for (place, piece) in pieces.zip(self.bytes.chunks(PIECE)) {
+            for (place, piece) in pieces.zip(self.block.bytes.chunks(PIECE)) {
                 if cfg!(target_endian = "big") {
                     place.copy_from_slice(piece);
-                    swap_if_big_endian(place, self.element_size);
+                    swap_if_big_endian(place, self.block.element_size);
                     *crc = crc32(*crc, place);
                 } else {
                     // In this order the wait for memory is hidden behind the checksum's arithmetic.
@@ -107,7 +83,7 @@ impl BlockJob<'_> {
 
     /// Marks the block as stored, so that the packet is sound even if the job is never run.
     pub(super) fn prepared(self) -> Self {
-        let word = self.plain.bytes.len() as u32 | STORED;
+        let word = self.plain.block.bytes.len() as u32 | STORED;
         self.output[..WORD].copy_from_slice(&word.to_le_bytes());
         self
     }
@@ -115,6 +91,6 @@ impl BlockJob<'_> {
 
 impl fmt::Debug for BlockJob<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} bytes to encode as {:?}", self.plain.bytes.len(), self.plain.coding)
+        write!(f, "{} bytes to encode as {:?}", self.plain.block.bytes.len(), self.plain.choice)
     }
 }

@@ -17,14 +17,12 @@
 //! # Ok::<(), batchwire_core::Error>(())
 //! ```
 
-pub(crate) mod block;
 pub(crate) mod directory;
 pub(crate) mod encode;
 pub(crate) mod header;
 pub(crate) mod read;
-mod write;
+pub(crate) mod write;
 
-pub(crate) use block::Block;
 pub use header::{PacketKind, Stamp};
 pub use read::{EncodedField, Packet};
 pub(crate) use read::{Framed, body_header};

@@ -1,15 +1,15 @@
 //! Reads a packet: checks it once, then lends its fields.
 
 use core::fmt;
-use core::ops::Range;
 
-use super::block::{Block, Form, check_output};
 use super::directory::{Entry, Items};
 use super::header::{Header, PacketKind, Stamp};
 use crate::lz4::descriptor::{SHORT_HEADER, STORED, WORD};
 use crate::lz4::{BlockSize, FrameOptions};
+use crate::plan::{Coding, Op, Place, Source};
 use crate::schema::{Field, FieldKind, Fields, Schema};
 use crate::wire::{Cursor, Sink};
+use crate::write_only::Byte;
 use crate::{Error, ErrorKind, Filter, Limit, Limits, Result};
 
 /// The start of a packet's LZ4 frame: independent blocks, and no checksums of LZ4's own.
@@ -153,8 +153,8 @@ impl<'a> Walk<'a> {
     fn take_blocks(&mut self, field: Field<'a>, entry: Entry) -> Result<EncodedField<'a>> {
         let all = self.blocks.0;
         for place in entry.blocks() {
-            let block = take_block(&mut self.blocks, field, &entry, &place);
-            if block.map_err(|kind| field.error(kind))?.data.len().max(place.len())
+            let block = take_block(&mut self.blocks, &field, &entry, place.len());
+            if block.map_err(|kind| field.error(kind))?.0.len().max(place.len())
                 > self.largest_block
             {
                 return Err(
@@ -166,16 +166,17 @@ impl<'a> Walk<'a> {
     }
 }
 
+/// The data and the coding of the next block, which decodes to `len` bytes.
+#[inline]
 fn take_block<'a>(
     blocks: &mut Cursor<'a>,
-    field: Field<'a>,
+    field: &Field<'_>,
     entry: &Entry,
-    place: &Range<usize>,
-) -> Result<Block<'a>, ErrorKind> {
+    len: usize,
+) -> Result<(&'a [u8], Coding), ErrorKind> {
     let word = u32::from_le_bytes(blocks.array()?);
     let data = blocks.take((word & !STORED) as usize)?;
-    let form = Form::of(entry.coding, word & STORED != 0, data.len(), place.len())?;
-    Ok(Block { field, form, data, len: place.len(), input: None })
+    Ok((data, entry.coding(field, word & STORED != 0, data.len(), len)?))
 }
 
 /// A packet whose checksums and structure have been checked, with its schema.
@@ -282,7 +283,7 @@ impl<'a> EncodedField<'a> {
 
     /// The filter that it was written with, which is never `Auto`.
     pub fn filter(&self) -> Filter {
-        self.entry.coding.filter()
+        self.entry.choice.filter
     }
 
     /// The bytes that its blocks take in the packet.
@@ -295,19 +296,31 @@ impl<'a> EncodedField<'a> {
         self.entry.len
     }
 
-    /// Its blocks, in order.
-    #[doc(hidden)]
-    pub fn blocks(&self) -> impl Iterator<Item = Block<'a>> + use<'a> {
-        let (Self { field, entry, .. }, mut blocks) = (*self, Cursor(self.blocks));
-        entry.blocks().map_while(move |place| take_block(&mut blocks, field, &entry, &place).ok())
-    }
-
     /// Decodes to `output`, which has exactly [`decoded_len`](Self::decoded_len) bytes.
     pub fn decode_into(&self, output: &mut [u8]) -> Result<()> {
-        check_output(self.entry.len, output).map_err(|kind| self.field.error(kind))?;
-        (self.blocks().zip(self.entry.blocks()))
-            .try_for_each(|(block, place)| block.decode_into(&mut output[place]))
+        let decoded = match (self.entry.len, output.len()) {
+            (needed, available) if available < needed => {
+                Err(ErrorKind::OutputTooSmall { needed, available })
+            }
+            (expected, found) if found > expected => {
+                Err(ErrorKind::LengthMismatch { expected, found })
+            }
+            _ => operations(self).try_for_each(|op| {
+                op.decode(&(), u8::write_only(output).part(op.place.start, op.place.len))
+            }),
+        };
+        decoded.map_err(|kind| self.field.error(kind))
     }
+}
+
+/// An operation for each block of `encoded`, in order, as if it were a batch's only field.
+#[inline]
+pub fn operations<'a>(encoded: &EncodedField<'a>) -> impl Iterator<Item = Op<'a>> + use<'a> {
+    let (EncodedField { field, entry, .. }, mut blocks) = (*encoded, Cursor(encoded.blocks));
+    entry.blocks().map_while(move |range| {
+        let (data, coding) = take_block(&mut blocks, &field, &entry, range.len()).ok()?;
+        Some(Op::new(Source::Bytes(data), coding, Place::new(0, range.start, range.len())))
+    })
 }
 
 impl fmt::Debug for EncodedField<'_> {

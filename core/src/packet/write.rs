@@ -7,7 +7,7 @@ use super::directory::{Entry, Items, MAX_ENTRY};
 use super::encode::{BlockJob, Plain, extra_room};
 use super::header::{Header, NARROW_LEN, Stamp, WIDE_LEN};
 use crate::checksum::crc32;
-use crate::codec::{self, Coding, Geometry};
+use crate::codec::{Block, Choice, FILTER_NAMES};
 use crate::lz4::BlockSize;
 use crate::lz4::descriptor::{SHORT_HEADER, WORD};
 use crate::schema::Field;
@@ -71,9 +71,11 @@ impl<'a> Draft<'a> {
         for (field, rows, bytes) in self.batch.columns() {
             decoded = decoded.saturating_add(bytes.len() as u64);
             self.limits.check(Limit::DecodedBytes, decoded).map_err(|kind| field.error(kind))?;
-            // The delta filter cuts blocks as no filter does.
-            let count = |coding| Entry::new(&field, rows, coding).blocks().count();
-            blocks += count(Coding::Plain).max(count(Coding::Sensor));
+            // Any filter may be chosen, and those that cut the shortest blocks cut the most.
+            let entry = |filter| Entry::new(&field, rows, Choice { filter, distance: 0 });
+            let entries = FILTER_NAMES.iter().map(|&(_, filter)| entry(filter));
+            blocks +=
+                entries.min_by_key(|entry| entry.block_bytes).map_or(0, |it| it.blocks().count());
         }
         let decoded = decoded as usize;
         let framing = WIDE_LEN + self.directory_bound() + SHORT_HEADER + WORD;
@@ -93,28 +95,6 @@ impl<'a> Draft<'a> {
                 block.encode(&mut body[at..]);
                 block.settle(body, at, at, crc)
             })
-        })
-    }
-
-    /// The same, but the blocks are handed to `run` as jobs, to be shared among threads. The packet
-    /// is the same too, unless a job is left undone: that block is stored as it is.
-    #[doc(hidden)]
-    pub fn write_with(
-        &self,
-        output: &mut [u8],
-        run: impl for<'j> FnOnce(&mut (dyn Iterator<Item = BlockJob<'j>> + Send)),
-    ) -> Result<usize> {
-        self.assemble(output, |blocks, body, crc| {
-            let mut room = &mut *body;
-            let mut jobs = blocks.clone().map_while(|plain| {
-                Some(BlockJob { plain, output: room.split_off_mut(..plain.room())? }.prepared())
-            });
-            run(&mut jobs);
-            jobs.for_each(drop);
-            let settle = |(from, to), block: Plain<'_>| {
-                (from + block.room(), block.settle(body, from, to, crc))
-            };
-            blocks.fold((0, 0), settle).1
         })
     }
 
@@ -170,13 +150,33 @@ impl<'a> Draft<'a> {
         let (mut sink, mut largest_block) = (Sink::new(directory), 0);
         self.items.write(&mut sink);
         for (field, rows, bytes) in self.batch.columns() {
-            let coding = codec::choose((self.filters)(&field), &field, bytes, scratch);
-            let entry = Entry::new(&field, rows, coding);
+            let choice = Choice::new((self.filters)(&field), &field, bytes, scratch);
+            let entry = Entry::new(&field, rows, choice);
             entry.write(&field, packet_rows, &mut sink);
             largest_block = largest_block.max(entry.block_bytes);
         }
         (sink.len(), largest_block)
     }
+}
+
+/// [`Draft::write`], but the blocks are handed to `run` as jobs, to be shared among threads. The packet
+/// is the same too, unless a job is left undone: that block is stored as it is.
+pub fn write_with(
+    draft: &Draft<'_>,
+    output: &mut [u8],
+    run: impl for<'j> FnOnce(&mut (dyn Iterator<Item = BlockJob<'j>> + Send)),
+) -> Result<usize> {
+    draft.assemble(output, |blocks, body, crc| {
+        let mut room = &mut *body;
+        let mut jobs = blocks.clone().map_while(|plain| {
+            Some(BlockJob { plain, output: room.split_off_mut(..plain.room())? }.prepared())
+        });
+        run(&mut jobs);
+        jobs.for_each(drop);
+        let settle =
+            |(from, to), block: Plain<'_>| (from + block.room(), block.settle(body, from, to, crc));
+        blocks.fold((0, 0), settle).1
+    })
 }
 
 impl fmt::Debug for Draft<'_> {
@@ -193,7 +193,7 @@ struct Blocks<'a> {
     entries: Cursor<'a>,
     rows: usize,
     /// The current field: its entry, and its bytes that are left.
-    field: Option<(Entry, Plain<'a>)>,
+    field: Option<(Entry, Block<'a>)>,
 }
 
 impl<'a> Iterator for Blocks<'a> {
@@ -205,15 +205,12 @@ impl<'a> Iterator for Blocks<'a> {
                 && !rest.bytes.is_empty()
             {
                 let len = entry.block_at(entry.len - rest.bytes.len());
-                return Some(Plain { bytes: rest.bytes.split_off(..len)?, ..*rest });
+                let block = Block { bytes: rest.bytes.split_off(..len)?, ..*rest };
+                return Some(Plain { block, choice: entry.choice });
             }
             let (field, _, bytes) = self.columns.next()?;
             let entry = Entry::read(&mut self.entries, &field, self.rows).ok()?;
-            self.field = (!bytes.is_empty()).then(|| {
-                let geometry = Geometry::of(field.dtype(), &field.row_shape());
-                let (element_size, row_bytes) = (field.dtype().size(), field.row_bytes());
-                (entry, Plain { bytes, coding: entry.coding, geometry, element_size, row_bytes })
-            });
+            self.field = (!bytes.is_empty()).then(|| (entry, Block::of(&field, bytes)));
         }
     }
 }

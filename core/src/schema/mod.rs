@@ -100,26 +100,6 @@ impl<'a> Schema<'a> {
         let found = self.fields().enumerate().find(|(at, field)| key.selects(*at, field.path()));
         found.ok_or_else(|| key.name(ErrorKind::NoSuchField.into()))
     }
-
-    /// Refuses `outputs` unless there is one for each field, exactly as long as its `rows`.
-    #[doc(hidden)]
-    pub fn check_outputs(
-        &self,
-        rows: impl Iterator<Item = usize>,
-        outputs: &[&mut [u8]],
-    ) -> Result<()> {
-        if outputs.len() != self.fields {
-            return Err(ErrorKind::InvalidArgument("each field needs memory of its own").into());
-        }
-        self.fields().zip(rows).zip(outputs).try_for_each(|((field, rows), output)| {
-            match (rows.saturating_mul(field.row_bytes()), output.len()) {
-                (expected, found) if expected == found => Ok(()),
-                (expected, found) => {
-                    Err(field.error(ErrorKind::LengthMismatch { expected, found }))
-                }
-            }
-        })
-    }
 }
 
 /// The iterator of [`Schema::fields`].

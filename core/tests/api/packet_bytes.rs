@@ -190,11 +190,14 @@ fn jobs_give_the_same_packet_in_any_order_and_a_sound_one_if_left_undone() {
     with_batch(&fields.map(|(name, bytes)| (name, ArrayView::vector(bytes))), |batch| {
         let draft = Draft::new(batch);
         let mut output = vec![0xaa; draft.bound().unwrap()];
-        let len = draft.write_with(&mut output, |jobs| {
+        let len = batchwire_core::adapter::write_with(&draft, &mut output, |jobs| {
             jobs.collect::<Vec<_>>().into_iter().rev().for_each(|job| job.run());
         });
         assert_eq!(output[..len.unwrap()], write(draft));
-        let len = draft.write_with(&mut output, |jobs| jobs.next().unwrap().run()).unwrap();
+        let len = batchwire_core::adapter::write_with(&draft, &mut output, |jobs| {
+            jobs.next().unwrap().run()
+        })
+        .unwrap();
         assert_eq!(unpack(&output[..len]).unwrap(), fields.map(|(_, bytes)| bytes));
     });
 }

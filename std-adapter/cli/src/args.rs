@@ -3,6 +3,9 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
+use batchwire::Filter;
+use batchwire::adapter::{FILTER_NAMES, filter_named};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint::FilePath};
 
 use crate::limits::Limits;
@@ -82,7 +85,7 @@ pub struct Pack {
     #[arg(long, value_name = "N")]
     pub rows: Option<NonZeroUsize>,
     /// The filter of every field
-    #[arg(long, default_value = "auto")]
+    #[arg(long, default_value = "auto", value_parser = filter_names())]
     pub filter: Filter,
     /// Put the files' rows one after another, instead of their fields side by side
     #[arg(long)]
@@ -216,12 +219,9 @@ pub struct Choice {
     pub schema: Option<u32>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Filter {
-    Auto,
-    None,
-    Delta,
-    Sensor,
+fn filter_names() -> impl TypedValueParser<Value = Filter> {
+    PossibleValuesParser::new(FILTER_NAMES.iter().map(|&(name, _)| name))
+        .try_map(|name| filter_named(&name).ok_or("no filter has that name"))
 }
 
 #[derive(Clone, Copy, ValueEnum)]

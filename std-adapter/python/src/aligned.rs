@@ -1,7 +1,8 @@
 //! `aligned_array` and `concat_aligned`.
 
+use batchwire::ArrayView;
+use batchwire::adapter::Concatenation;
 use batchwire::align::Alignment;
-use batchwire::{ArrayView, DType, concat};
 use numpy::{PyArrayDescr, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -61,24 +62,26 @@ pub fn concat_aligned<'py>(
     });
     let leaves = collect(leaves)?;
     let views = collect(leaves.iter().map(|leaf| leaf.view().or_raise()))?;
-    let (dtype, time) = views.first().map_or((DType::U8, None), |it| (it.dtype(), it.time()));
-    let bytes = views.iter().fold(0, |sum: usize, view| sum.saturating_add(view.bytes().len()));
-
-    let descr = Elements { dtype, time }.to_numpy(py)?;
-    let mut flat = Contiguous::empty(descr.clone(), &[bytes / dtype.size()], Alignment::DEFAULT)?;
-    let storage = memory::new_bytes_mut(&mut flat)?;
-    let (axis, lent) = (settings::axis(time_major), storage.as_ptr_range());
-    let joined = gil::run(py, bytes, || concat::arrays(&views, axis, Alignment::DEFAULT, storage))?;
-    let is_written = joined.bytes().is_empty() || joined.bytes().as_ptr_range() == lent;
-    let shape = joined.shape().to_vec();
-    let whole = match &leaves[..] {
-        _ if is_written => flat.array().clone().into_any(),
-        [Leaf::Array(only, _)] if only.is_writable() => {
-            only.array().call_method1("view", (descr,))?
-        }
-        _ => copy_of(py, views[0])?,
-    };
-    whole.call_method1("reshape", (shape,))
+    let joined = Concatenation::new(&views, settings::axis(time_major)).or_raise()?;
+    let (outline, align) = (joined.outline, Alignment::DEFAULT);
+    let descr = Elements { dtype: outline.dtype(), time: outline.time() }.to_numpy(py)?;
+    if let [Leaf::Array(only, _)] = &leaves[..]
+        && only.is_writable()
+        && only.byte_len() > 0
+        && align.is_aligned(only.bytes())
+    {
+        return only
+            .array()
+            .call_method1("view", (descr,))?
+            .call_method1("reshape", (outline.shape(),));
+    }
+    let mut whole = Contiguous::empty(descr, outline.shape(), align)?;
+    let output = memory::new_bytes_mut(&mut whole)?;
+    gil::run(py, output.len(), || {
+        joined.write(output);
+        batchwire::Result::<()>::Ok(())
+    })?;
+    Ok(whole.array().clone().into_any())
 }
 
 /// Refuses what only `pack` takes, which `Leaf::of` would list among the things expected.
@@ -95,7 +98,7 @@ pub fn copy_of<'py>(py: Python<'py>, view: ArrayView<'_>) -> PyResult<Bound<'py,
     let mut copy = Contiguous::empty(descr, view.shape(), Alignment::DEFAULT)?;
     let place = memory::new_bytes_mut(&mut copy)?;
     gil::run(py, place.len(), || {
-        place.copy_from_slice(view.bytes());
+        place.copy_from(view.bytes());
         batchwire::Result::<()>::Ok(())
     })?;
     Ok(copy.array().clone().into_any())

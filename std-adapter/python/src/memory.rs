@@ -6,9 +6,11 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
+use std::mem::MaybeUninit;
 use std::{ptr, slice};
 
 use batchwire::ErrorKind;
+use batchwire::adapter::{Byte, WriteOnly};
 use batchwire::align::Alignment;
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, npy_intp};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
@@ -111,6 +113,11 @@ impl<'py> Contiguous<'py> {
         self.is_writable
     }
 
+    pub fn byte_len(&self) -> usize {
+        self.len
+    }
+
+    /// The bytes of an array that the caller gave as input, and so has set.
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: the array has these bytes, and lives as long as `self`. This crate writes only
         // to new arrays and to `out=`, and reads no array in a call that has an `out=`.
@@ -118,9 +125,11 @@ impl<'py> Contiguous<'py> {
     }
 }
 
-/// The bytes of each array, to write. Refuses the position of one that is read-only, or that
-/// shares memory with another.
-pub fn bytes_mut<'a>(arrays: &'a mut [Contiguous<'_>]) -> Result<Vec<&'a mut [u8]>, usize> {
+/// The bytes of each array, to write. They may be uninitialised, as those of `numpy.empty` are.
+/// Refuses the position of one that is read-only, or that shares memory with another.
+pub fn bytes_mut<'a>(
+    arrays: &'a mut [Contiguous<'_>],
+) -> Result<Vec<&'a mut [MaybeUninit<u8>]>, usize> {
     if let Some(position) = arrays.iter().position(|array| !array.is_writable) {
         return Err(position);
     }
@@ -135,13 +144,13 @@ pub fn bytes_mut<'a>(arrays: &'a mut [Contiguous<'_>]) -> Result<Vec<&'a mut [u8
     let lend = |array: &'a mut Contiguous<'_>| {
         // SAFETY: the array has these bytes, is writable, and is borrowed for as long as they
         // are. No two of the arrays overlap.
-        unsafe { slice::from_raw_parts_mut(array.start, array.len) }
+        unsafe { slice::from_raw_parts_mut(array.start.cast(), array.len) }
     };
     Ok(arrays.iter_mut().map(lend).collect())
 }
 
 /// The bytes of one array that is new, to write.
-pub fn new_bytes_mut<'a>(array: &'a mut Contiguous<'_>) -> PyResult<&'a mut [u8]> {
+pub fn new_bytes_mut<'a>(array: &'a mut Contiguous<'_>) -> PyResult<&'a mut WriteOnly> {
     let bytes = bytes_mut(slice::from_mut(array)).ok().and_then(|mut all| all.pop());
-    bytes.ok_or_else(|| PyValueError::new_err("a new array is read-only"))
+    bytes.map(Byte::write_only).ok_or_else(|| PyValueError::new_err("a new array is read-only"))
 }

@@ -1,5 +1,7 @@
 //! Lends Rust the memory of a batch's arrays: new ones, or those of `out=`.
 
+use std::mem::MaybeUninit;
+
 use batchwire::Nested;
 use batchwire::align::Alignment;
 use batchwire::schema::{Field, FieldKind, Schema, Segment};
@@ -55,11 +57,11 @@ impl<'py> Outputs<'py> {
 
     /// The bytes of all the arrays.
     pub fn byte_len(&self) -> usize {
-        self.arrays.iter().map(|array| array.bytes().len()).sum()
+        self.arrays.iter().map(Contiguous::byte_len).sum()
     }
 
     /// The bytes of each field, in the schema's order. Every one must be written.
-    pub fn bytes_mut(&mut self) -> PyResult<Vec<&mut [u8]>> {
+    pub fn bytes_mut(&mut self) -> PyResult<Vec<&mut [MaybeUninit<u8>]>> {
         memory::bytes_mut(&mut self.arrays).map_err(|_| PyValueError::new_err(SHARED))
     }
 

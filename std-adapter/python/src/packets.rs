@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use batchwire::adapter::{Join, Purpose};
+use batchwire::adapter::{Join, Purpose, Threads};
 use batchwire::{Axis, Input, Packer};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyString};
@@ -116,16 +116,16 @@ pub fn unpack_concat<'py>(
     decode(py, Join::new(&inputs, Purpose::Concat, axis, limits).or_raise()?, out)
 }
 
-/// Carries out `plan`, into `out` or new arrays.
+/// Decodes `join` into `out` or new arrays.
 pub fn decode<'py>(
     py: Python<'py>,
-    plan: Join<'_>,
+    join: Join<'_>,
     out: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (schema, rows) = plan.outline();
+    let (schema, rows) = join.outline();
     let outputs = Outputs::new(py, schema, rows, out);
-    let mut outputs = outputs.or_else(|error| plan.verify().or_raise().and(Err(error)))?;
+    let mut outputs = outputs.or_else(|error| join.verify().or_raise().and(Err(error)))?;
     let (bytes, mut fields) = (outputs.byte_len(), outputs.bytes_mut()?);
-    gil::run(py, bytes, || plan.decode(&mut fields, settings::threads()))?;
+    gil::run(py, bytes, || join.decode(&mut fields, Threads(settings::threads())))?;
     outputs.finish(py)
 }

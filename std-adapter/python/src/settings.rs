@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use batchwire::adapter::LIMIT_NAMES;
+use batchwire::adapter::{FILTER_NAMES, LIMIT_NAMES};
 use batchwire::{Axis, Filter, Limit, Packer};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -158,10 +158,9 @@ pub fn packer(filter: Option<&Bound<'_, PyAny>>) -> PyResult<Packer> {
 }
 
 fn filter_named(name: &Bound<'_, PyAny>) -> PyResult<Filter> {
-    let all = [Filter::Auto, Filter::None, Filter::Delta, Filter::Sensor];
     let text: &str = name.extract().map_err(|_| wrong_type("the name of a filter", name))?;
-    all.into_iter().find(|filter| filter.to_string() == text).ok_or_else(|| {
-        let names = all.map(|filter| filter.to_string()).join(", ");
+    batchwire::adapter::filter_named(text).ok_or_else(|| {
+        let names = Vec::from_iter(FILTER_NAMES.iter().map(|&(name, _)| name)).join(", ");
         PyValueError::new_err(format!("no filter is called {text:?}; there are: {names}"))
     })
 }

@@ -2,6 +2,8 @@
 
 use std::io::Read;
 
+use batchwire_core::adapter::{Byte, operations};
+
 use super::{FileError, Group, Index, IndexedField, conventions};
 use crate::packet::{EncodedField, Stamp};
 use crate::stream::{Event, Notice, Reader, StreamError};
@@ -134,11 +136,12 @@ impl SelectedPacket<'_> {
             let mut counts = (0..rows).step_by(256).map(|first| (rows - first).min(256));
             return counts.try_for_each(|count| each(stamps[..count].as_flattened()));
         }
-        for block in field.elements(&self.stored).blocks().filter(|_| field.has_rows || rows > 0) {
-            let len = block.decoded_len();
-            self.buffer.resize(self.buffer.len().max(len), 0);
-            block.decode_into(&mut self.buffer[..len]).map_err(|error| self.blame(error))?;
-            each(&self.buffer[..len])?;
+        let elements = field.elements(&self.stored);
+        for op in operations(&elements).filter(|_| field.has_rows || rows > 0) {
+            self.buffer.resize(self.buffer.len().max(op.place.len), 0);
+            (op.decode(&(), u8::write_only(&mut self.buffer[..op.place.len])))
+                .map_err(|kind| self.blame(Error::from(kind).in_field(elements.field().path())))?;
+            each(&self.buffer[..op.place.len])?;
         }
         Ok(())
     }

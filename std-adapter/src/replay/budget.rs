@@ -1,10 +1,8 @@
 //! How `max_bytes` is shared out.
 
-use batchwire_core::adapter::plane::hint::Hint;
+use batchwire_core::adapter::{FARTHEST, Hint};
 
-use super::layout::Layout;
-use super::pages::PAGE_BYTES;
-use super::planes::FARTHEST;
+use super::pages::{PAGE_BYTES, RowLayout};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
@@ -14,11 +12,11 @@ pub(super) struct Budget {
     pub(super) page_bytes: usize,
     pub(super) spare_pages: usize,
     /// How far back in the log a row may find a plane or a key frame. What it finds stays as long
-    /// as the row does, so this bounds the memory that rows which have left can tie up.
+    /// as the row does, so this bounds the memory that evicted rows can tie up.
     pub(super) reach: u64,
     /// The slots of the table of recent planes: a power of two.
     pub(super) slots: usize,
-    /// The most that a packet of a saved buffer holds: rows, masses, hints and LZ4 blocks.
+    /// The most that a packet of a saved buffer holds: rows, priorities, hints and LZ4 blocks.
     pub(super) packet_bytes: usize,
     /// The most that a save may take, by its hints, in the budget that it had or a larger one. The
     /// rest is for the packet in hand.
@@ -30,12 +28,12 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    pub(super) fn new(max_bytes: usize, layout: &Layout) -> Self {
+    pub(super) fn new(max_bytes: usize, layout: &RowLayout) -> Self {
         let page_bytes = power_of_two(max_bytes / 512, *PAGE_BYTES.start(), *PAGE_BYTES.end());
         Self::with_pages(max_bytes, layout, page_bytes)
     }
 
-    pub(super) fn with_pages(max_bytes: usize, layout: &Layout, page_bytes: usize) -> Self {
+    pub(super) fn with_pages(max_bytes: usize, layout: &RowLayout, page_bytes: usize) -> Self {
         let rows = |count: usize| layout.plane_bytes.saturating_mul(count);
         let reach = (max_bytes / 32).max(rows(32).min(max_bytes / 8));
         let reach = reach.min(rows(64).clamp(16 * MIB, FARTHEST / 2));
@@ -64,11 +62,11 @@ fn power_of_two(share: usize, least: usize, most: usize) -> usize {
 }
 
 /// The most that a saved row has besides its LZ4 blocks.
-pub(super) fn saved_row_bytes(layout: &Layout) -> usize {
+pub(super) fn saved_row_bytes(layout: &RowLayout) -> usize {
     layout.plain_bytes + layout.plane_bytes + metadata_bytes(layout)
 }
 
-/// The most that a saved row has besides its fields and LZ4 blocks: its mass, and its hints.
-pub(super) fn metadata_bytes(layout: &Layout) -> usize {
+/// The most that a saved row has besides its fields and LZ4 blocks: its priority, and its hints.
+pub(super) fn metadata_bytes(layout: &RowLayout) -> usize {
     size_of::<f32>() + layout.planes * Hint::LONGEST
 }

@@ -29,8 +29,8 @@ pub(super) struct State {
     /// `None` until the first rows come.
     pub(super) store: Option<Box<Store>>,
     pub(super) first_id: u64,
-    /// The largest mass that any row has had, which each new row gets.
-    pub(super) top_mass: f32,
+    /// The largest scaled priority that any row has had, which each new row gets.
+    pub(super) top_priority: f32,
 }
 
 impl State {
@@ -44,17 +44,17 @@ impl ReplayBuffer {
     pub fn new(max_bytes: usize, options: ReplayOptions) -> Result<Self> {
         options.check()?;
         let seed = options.seed.map_or_else(getrandom::u64, Ok).map_err(std::io::Error::from)?;
-        let state = RwLock::new(State { store: None, first_id: 0, top_mass: 1.0 });
+        let state = RwLock::new(State { store: None, first_id: 0, top_priority: 1.0 });
         Ok(Self { max_bytes, options, random: Random::new(seed), schema: OnceLock::new(), state })
     }
 
-    /// Adds one row, whose arrays have no axis of rows, and gives its id.
+    /// Adds one row, whose arrays have no axis of rows, and returns its id.
     pub fn add(&self, row: &(impl Packable + ?Sized)) -> Result<u64> {
         let ids = row.as_batch(&Limits::DEFAULT, |row| Ok(self.insert(row, Given::Row)))?;
         Ok(ids?.start)
     }
 
-    /// Adds rows, and gives their ids. For a packet's rows, [`unpack`](crate::unpack) it first.
+    /// Adds rows, and returns their ids. For a packet's rows, [`unpack`](crate::unpack) it first.
     ///
     /// The first rows fix the schema. Later ones must have its fields, in any order, or they are
     /// refused and nothing changes. If the system runs out of memory, the rows so far stay.
@@ -78,7 +78,7 @@ impl ReplayBuffer {
             }
         };
         let room = self.room(store.budget.when_adding);
-        Ok(store.extend(&columns, |_| state.top_mass, room, &mut None)?)
+        Ok(store.extend(&columns, |_| state.top_priority, room, &mut None)?)
     }
 
     /// Fixes the schema, once there is a store for its rows.

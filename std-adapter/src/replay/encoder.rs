@@ -1,13 +1,11 @@
 //! Puts a row's planes in the log: each as a link to its equal, a patch, an LZ4 block, or raw.
 
-use batchwire_core::adapter::plane::hint::{Coding, Hint};
-use batchwire_core::adapter::plane::{Codec, channels, patch};
+use batchwire_core::adapter::{
+    Class, Codec, FARTHEST, Form, HEADER, Hint, Log as _, Plane, PlaneKind, patch, split_channels,
+};
 
 use super::budget::Budget;
-use super::keys::Keys;
-use super::layout::{Class, Form, Layout};
-use super::pages::{footprint, vec_for};
-use super::planes::{Entry, FARTHEST, HEADER, Plane, Planes};
+use super::pages::{Log, Planes, RowLayout, footprint, vec_for};
 use crate::{Result, heap};
 
 /// After this many new planes on end that nothing would shrink, the class is taken for noise, and
@@ -50,7 +48,7 @@ struct PlaneCoder {
 
 impl Encoder {
     /// The slots of the table, and the bytes of the two buffers.
-    fn sizes(layout: &Layout, budget: &Budget) -> [usize; 3] {
+    fn sizes(layout: &RowLayout, budget: &Budget) -> [usize; 3] {
         match layout.largest_plane() {
             0 => [0; 3],
             len => [budget.slots, len, Codec::bound(len)],
@@ -58,7 +56,7 @@ impl Encoder {
     }
 
     /// The memory that [`new`](Self::new) takes.
-    pub(super) fn heap_bytes(layout: &Layout, budget: &Budget) -> usize {
+    pub(super) fn heap_bytes(layout: &RowLayout, budget: &Budget) -> usize {
         let [slots, plane, block] = Self::sizes(layout, budget);
         let lists = [
             slots * size_of::<Option<Seen>>(),
@@ -69,7 +67,7 @@ impl Encoder {
         lists.into_iter().chain([plane, block]).map(footprint).chain(keys).sum()
     }
 
-    pub(super) fn new(layout: &Layout, budget: &Budget) -> Result<Self> {
+    pub(super) fn new(layout: &RowLayout, budget: &Budget) -> Result<Self> {
         let [slots, plane, block] = Self::sizes(layout, budget);
         let (mut seen, mut classes) = (vec_for(slots)?, vec_for(layout.classes.len())?);
         seen.resize(slots, None);
@@ -81,28 +79,29 @@ impl Encoder {
         Ok(Self { coder, row: vec_for(layout.planes)? })
     }
 
-    /// Appends the planes of the row `id`, whose fields are `fields`. The log has room for all of
-    /// them raw, and their links. Nothing before `horizon` is used. `image` is scratch.
-    pub(super) fn push_row<'a>(
+    /// Places the planes of the row `id`, which is number `row` of `columns`, and returns them. The log has
+    /// room for all of them raw. Nothing before `horizon` is used. `image` is scratch.
+    pub(super) fn push_row(
         &mut self,
-        layout: &Layout,
-        (id, fields): (u64, impl Iterator<Item = &'a [u8]>),
+        layout: &RowLayout,
+        (id, columns, row): (u64, &[&[u8]], usize),
         (planes, horizon): (&mut Planes, u64),
         image: &mut [u8],
         hints: &mut Hints<'_>,
-    ) -> Entry {
+    ) -> &[Plane] {
         let start = planes.end;
         let within = |reach| horizon.max(planes.log.start()).max(start.saturating_sub(reach));
         // Hints may come from a buffer with a longer reach.
         let (horizon, farthest) = (within(self.coder.reach), within(FARTHEST as u64 / 2));
         let mut first_needed = start;
         self.row.clear();
-        for (cut, field) in layout.cuts.iter().zip(fields) {
-            let (class, bytes) = match cut.form {
+        for (&(len, form), column) in layout.fields.iter().zip(columns) {
+            let field = &column[row * len..][..len];
+            let (class, bytes) = match form {
                 Form::Plain { .. } => continue,
                 Form::Planes { class } => (class, field),
                 Form::Channels { class, count, size } => {
-                    channels::split(field, count, size, &mut image[..field.len()]);
+                    split_channels(field, count, size, &mut image[..field.len()]);
                     (class, &image[..field.len()])
                 }
             };
@@ -119,14 +118,10 @@ impl Encoder {
                 self.row.push(plane);
             }
         }
-        planes.log.pin(first_needed, id);
-        // A plane that is shared or coded adds fewer bytes than it has.
-        if planes.end - start == layout.plane_bytes as u64 {
-            return Entry::Raw(start);
+        if layout.planes > 0 {
+            planes.log.pin(first_needed, id);
         }
-        let entry = Entry::Linked(planes.end);
-        self.row.iter().for_each(|&plane| planes.push_link(plane));
-        entry
+        &self.row
     }
 }
 
@@ -168,8 +163,8 @@ impl PlaneCoder {
         horizon: u64,
     ) -> Option<Plane> {
         let plane = match Hint::take(hints)? {
-            Hint::Link { back, coding } => {
-                let plane = planes.find(back, coding, bytes.len(), horizon)?;
+            Hint::Link { back, kind } => {
+                let plane = planes.find(back, kind, bytes.len(), horizon)?;
                 return self.is_equal(plane, bytes, planes).then_some(plane);
             }
             Hint::Raw => planes.push_raw(bytes),
@@ -180,7 +175,7 @@ impl PlaneCoder {
                     .then(|| planes.push_coded(block, None))?
             }
             Hint::Patch { len, back } => {
-                let key = planes.find(back, Coding::Raw, bytes.len(), horizon)?.at();
+                let key = planes.find(back, PlaneKind::Raw, bytes.len(), horizon)?.at();
                 let patch = &mut self.plane[..longest_patch(bytes)];
                 let frame = planes.log.joined(key, bytes.len(), &mut self.block);
                 (patch::encode(frame, bytes, patch)? == len)
@@ -201,7 +196,7 @@ impl PlaneCoder {
     /// Lets later planes find one of `len` bytes that has just been appended.
     fn note_new(&mut self, new: Seen, len: usize) {
         let state = &mut self.classes[new.class as usize];
-        if new.plane.coding() == Coding::Raw {
+        if new.plane.kind() == PlaneKind::Raw {
             state.keys.add(new.plane.at(), len);
             state.failures = state.failures.wrapping_add(1);
         } else {
@@ -212,7 +207,7 @@ impl PlaneCoder {
 
     fn is_equal(&mut self, plane: Plane, bytes: &[u8], planes: &Planes) -> bool {
         let decoded = &mut self.plane[..bytes.len()];
-        planes.read(plane, decoded, || &mut self.block[..]).is_ok() && decoded == bytes
+        planes.read(plane, decoded, &mut self.block).is_ok() && decoded == bytes
     }
 
     /// Appends `bytes` in their shorter coding, unless they are better raw, if only as a key frame.
@@ -247,4 +242,88 @@ fn longest_patch(plane: &[u8]) -> usize {
 
 fn longest_block(plane: &[u8]) -> usize {
     plane.len() - 2 * HEADER
+}
+
+/// A search compares a plane with at most this many key frames, and about this many bytes of them.
+const MAX_KEYS: usize = 64;
+const MAX_BYTES: usize = 1 << 20;
+/// It stops after this many if one of them does as well as it has of late.
+const LIKELY_KEYS: usize = 8;
+/// A key frame is replaced once its planes have cost this many times what it did. That bounds the
+/// waste, both of a key frame that was never any good and of trying another.
+const PATIENCE: f32 = 24.0;
+/// The weight of the latest plane in a key frame's recent cost.
+const SMOOTHING: f32 = 1.0 / 8.0;
+
+struct Key {
+    at: u64,
+    /// The planes that it has been nearest to, itself included, and the bytes that they took.
+    planes: f32,
+    spent: f32,
+    /// The bytes that such a plane has taken of late.
+    recent: f32,
+}
+
+/// The key frames of one class: raw planes that new ones may be patched from, the latest to be used first.
+struct Keys(Vec<Key>);
+
+impl Keys {
+    fn count(len: usize, reach: u64) -> usize {
+        (MAX_BYTES / len).max(8).min(reach as usize / len).clamp(1, MAX_KEYS)
+    }
+
+    /// The memory that [`new`](Self::new) takes.
+    fn heap_bytes(len: usize, reach: u64) -> usize {
+        footprint(Self::count(len, reach) * size_of::<Key>())
+    }
+
+    /// For planes of `len` bytes.
+    fn new(len: usize, reach: u64) -> Result<Self> {
+        vec_for(Self::count(len, reach)).map(Self)
+    }
+
+    /// Adds the raw plane of `len` bytes at `at`, in place of the one that is longest unused.
+    fn add(&mut self, at: u64, len: usize) {
+        self.0.truncate(self.0.capacity() - 1);
+        self.0.insert(0, Key { at, planes: 1.0, spent: len as f32, recent: 0.0 });
+    }
+
+    /// Chooses, of the key frames from `horizon` on, the one with the shortest patch to `plane`.
+    /// If none has one of under `limit` bytes, the choice stays as it was. Returns its place.
+    fn choose(&mut self, plane: &[u8], log: &Log, horizon: u64, mut limit: usize) -> Option<u64> {
+        self.0.retain(|key| key.at >= horizon);
+        let mut best = 0;
+        for (number, key) in self.0.iter().enumerate() {
+            if number == LIKELY_KEYS && limit as f32 <= self.0[best].recent {
+                break;
+            }
+            let mut rest = plane;
+            let len = log.pieces(key.at, plane.len()).try_fold(0, |len, piece| {
+                let own = rest.split_off(..piece.len())?;
+                Some(len + patch::estimate(piece, own, limit - len)).filter(|&len| len < limit)
+            });
+            if let Some(len) = len {
+                (best, limit) = (number, len);
+            }
+        }
+        self.0.get_mut(..=best)?.rotate_right(1);
+        Some(self.0[0].at)
+    }
+
+    /// Charges the chosen key frame for a plane of `len` bytes that codes to `cost`, and says
+    /// whether that plane should be a new key frame instead.
+    ///
+    /// The mean cost of a key frame's planes, with its own, falls until they cost more than that
+    /// mean. Then is the time to start again.
+    fn is_worn_out(&mut self, cost: usize, len: usize) -> bool {
+        let Some(key) = self.0.first_mut() else { return true };
+        key.recent += (cost as f32 - key.recent) * SMOOTHING;
+        if key.recent * key.planes > key.spent || key.spent > PATIENCE * len as f32 {
+            // It may yet suit other planes, such as those of the next episode.
+            (key.planes, key.spent, key.recent) = (1.0, len as f32, 0.0);
+            return true;
+        }
+        (key.planes, key.spent) = (key.planes + 1.0, key.spent + cost as f32);
+        false
+    }
 }

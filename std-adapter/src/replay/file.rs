@@ -5,6 +5,7 @@
 use std::ops::Range;
 use std::path::Path;
 
+use batchwire_core::adapter::{Log as _, blank};
 use serde::{Deserialize, Serialize};
 
 use super::budget::metadata_bytes;
@@ -66,17 +67,17 @@ impl ReplayBuffer {
             alpha: self.options.alpha,
             first_id: held.start,
             rows: held.end - held.start,
-            top_mass: state.top_mass.into(),
+            top_mass: state.top_priority.into(),
             random_state: self.random.state(),
             hints,
         };
         let settings = serde_json::to_vec(&settings).map_err(std::io::Error::from)?;
         if let Some((store, schema)) = state.store.as_ref().zip(self.schema()) {
             let mut batch = Batch::new();
-            batch.fields(schema, 0)?;
+            blank(batch.as_mut(), schema, 0)?;
             writer.write_with_metadata(&batch, &settings)?;
             let Range { start, end } = inherited.unwrap_or_default();
-            for piece in store.planes.log.pieces(start, (end - start) as usize) {
+            for piece in store.rows.planes.log.pieces(start, (end - start) as usize) {
                 writer.write_with_metadata(&batch, piece)?;
             }
             let mut start = held.start;
@@ -84,10 +85,12 @@ impl ReplayBuffer {
                 let (ids, blocks) = store.packet(start);
                 let rows = (ids.end - ids.start) as usize;
                 start = ids.end;
-                let mut metadata = vec_for(rows * metadata_bytes(&store.layout) + blocks)?;
-                metadata.extend(ids.clone().flat_map(|id| store.priorities.mass(id).to_le_bytes()));
+                let mut metadata = vec_for(rows * metadata_bytes(&store.rows.layout) + blocks)?;
+                metadata.extend(ids.clone().flat_map(|id| store.priorities.get(id).to_le_bytes()));
                 ids.clone().for_each(|id| store.write_hints(id, &mut metadata));
-                store.gather(ids, &mut batch.fields(schema, rows)?)?;
+                batch.fill((schema, rows), &store.scratch, || {
+                    store.rows.plan(schema, ids, |_| true)
+                })?;
                 writer.write_with_metadata(&batch, &metadata)?;
             }
         } else {
@@ -121,7 +124,7 @@ impl ReplayBuffer {
             if packet.schema().hash() != schema {
                 return Err(bad("its rows do not have the schema of its first packet"));
             }
-            let (masses, hints) = settings.split_metadata(&packet)?;
+            let (priorities, hints) = settings.split_metadata(&packet)?;
             rows += packet.rows() as u64;
             let Some((loading, schema)) = loading.as_mut().zip(buffer.schema()) else { continue };
             let Loading { store, room, log_bytes } = loading;
@@ -131,9 +134,9 @@ impl ReplayBuffer {
                 *log_bytes = log_bytes.and_then(|room| room.checked_sub(hints.len() as u64));
                 log_bytes.map(|_| store.inherit(hints)).transpose()?;
             } else {
-                let mass = |row: usize| f32::from_le_bytes(masses[row]);
+                let scaled = |row: usize| f32::from_le_bytes(priorities[row]);
                 let mut hints = log_bytes.and(Some(hints));
-                store.extend(&columns, mass, buffer.room(*room), &mut hints)?;
+                store.extend(&columns, scaled, buffer.room(*room), &mut hints)?;
                 *log_bytes = hints.and(*log_bytes);
                 if store.held.start > settings.first_id {
                     *room = store.budget.when_adding;
@@ -179,14 +182,14 @@ impl Settings {
         Err(bad(fault))
     }
 
-    /// The masses of a packet's rows, and its hints.
+    /// The priorities of a packet's rows, and its hints.
     fn split_metadata<'a>(&self, packet: &Packet<'a>) -> Result<(&'a [[u8; 4]], &'a [u8])> {
         let metadata = packet.metadata().unwrap_or_default();
         let is_valid =
-            |mass: &[u8; 4]| (0.0..=self.top_mass).contains(&f32::from_le_bytes(*mass).into());
+            |scaled: &[u8; 4]| (0.0..=self.top_mass).contains(&f32::from_le_bytes(*scaled).into());
         match metadata.as_chunks().0.get(..packet.rows()) {
-            Some(masses) if masses.iter().all(is_valid) => {
-                Ok((masses, &metadata[size_of_val(masses)..]))
+            Some(priorities) if priorities.iter().all(is_valid) => {
+                Ok((priorities, &metadata[size_of_val(priorities)..]))
             }
             _ => Err(bad("a packet lacks a valid priority for each of its rows")),
         }
@@ -208,7 +211,7 @@ impl Settings {
         let buffer =
             ReplayBuffer::new(max_bytes, ReplayOptions { max_rows, seed, alpha: self.alpha })?;
         let mut state = buffer.write();
-        (state.first_id, state.top_mass) = (self.first_id, self.top_mass as f32);
+        (state.first_id, state.top_priority) = (self.first_id, self.top_mass as f32);
         drop(state);
         Ok(buffer)
     }

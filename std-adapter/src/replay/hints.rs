@@ -5,13 +5,12 @@
 
 use std::ops::Range;
 
-use batchwire_core::adapter::plane::hint::Hint;
+use batchwire_core::adapter::{HEADER, Hint, Log as _, Plane};
 use serde::{Deserialize, Serialize};
 
 use super::budget::saved_row_bytes;
 use super::error::{ReplayError, Result};
 use super::pages::PAGE_BYTES;
-use super::planes::{HEADER, Plane};
 use super::store::Store;
 use crate::schema::Schema;
 
@@ -68,7 +67,8 @@ impl Outline {
     }
 
     fn ready(self, mut store: Store, ids: &Range<u64>, most: usize) -> Option<Loading> {
-        let log_bytes = (store.layout.planes > 0 && self.log_bytes > 0).then_some(self.log_bytes);
+        let log_bytes =
+            (store.rows.layout.planes > 0 && self.log_bytes > 0).then_some(self.log_bytes);
         let offset = self.offset % store.budget.page_bytes as u64;
         let hinted = log_bytes.map(|len| offset..offset.saturating_add(len));
         let needed = store.expect(ids.end - ids.start, hinted, most)?;
@@ -93,14 +93,14 @@ impl Loading {
 }
 
 impl Store {
-    /// Its outline, and the part of the log that rows which have left wrote and others still need.
+    /// Its outline, and the part of the log that evicted rows wrote and others still need.
     pub(super) fn outline(&self) -> (Outline, Range<u64>) {
-        let planes = self.held.clone().flat_map(|id| self.planes_of(id));
-        let needed = planes.map(|(plane, _)| self.planes.first_needed(plane));
+        let planes = self.held.clone().flat_map(|id| self.hints_of(id));
+        let needed = planes.map(|(plane, _)| self.rows.planes.first_needed(plane));
         let start = needed.fold(self.oldest_at, u64::min);
         let page_bytes = self.budget.page_bytes;
         let offset = start % page_bytes as u64;
-        let log_bytes = self.planes.log.end().saturating_sub(start);
+        let log_bytes = self.rows.planes.log.end().saturating_sub(start);
         (Outline { version: VERSION, page_bytes, offset, log_bytes }, start..self.oldest_at)
     }
 
@@ -110,7 +110,9 @@ impl Store {
         while end < self.held.end {
             let block = |(_, hint)| if let Hint::Lz4 { len } = hint { len } else { 0 };
             let more: usize = self.hints_of(end).map(block).sum();
-            let Some(left) = room.checked_sub(saved_row_bytes(&self.layout) + more) else { break };
+            let Some(left) = room.checked_sub(saved_row_bytes(&self.rows.layout) + more) else {
+                break;
+            };
             (end, blocks, room) = (end + 1, blocks + more, left);
         }
         (start..end, blocks)
@@ -122,20 +124,14 @@ impl Store {
             output.extend_from_slice(hint.write(&mut [0; Hint::LONGEST]));
             // Another release or machine may compress the plane to another length.
             if let Hint::Lz4 { len } = hint {
-                let block = self.planes.log.pieces(plane.at() + HEADER as u64, len);
+                let block = self.rows.planes.log.pieces(plane.at() + HEADER as u64, len);
                 block.for_each(|piece| output.extend_from_slice(piece));
             }
         }
     }
 
     fn hints_of(&self, id: u64) -> impl Iterator<Item = (Plane, Hint)> {
-        let mut end = if id == self.held.start { self.oldest_at } else { self.planes_end(id - 1) };
-        self.planes_of(id).map(move |(plane, len)| (plane, self.planes.hint(plane, len, &mut end)))
-    }
-
-    /// The planes of the row `id`, and their lengths.
-    fn planes_of(&self, id: u64) -> impl Iterator<Item = (Plane, usize)> {
-        let mut entry = self.entry(id);
-        self.layout.plane_lens().map(move |len| (self.planes.follow(&mut entry, len), len))
+        let end = if id == self.held.start { self.oldest_at } else { self.rows.planes_end(id - 1) };
+        self.rows.hints(id, end)
     }
 }

@@ -1,6 +1,9 @@
 //! What rows can be sampled into.
 
-use super::pages::vec_for;
+use std::mem::MaybeUninit;
+
+use batchwire_core::adapter::{Executor, Lend, OneThread, Plan, Scratch, blank, check_lengths};
+
 use crate::schema::Schema;
 use crate::{Batch, Result, Storage};
 
@@ -12,28 +15,58 @@ pub trait Output: sealed::Fields {}
 
 impl<T: sealed::Fields + ?Sized> Output for T {}
 
+/// An [`Output`] like a slice of `&mut [u8]`, for memory that may be uninitialised.
+#[derive(Debug)]
+pub struct Uninit<'s, 'm>(pub &'s mut [&'m mut [MaybeUninit<u8>]]);
+
 pub(super) mod sealed {
     use super::*;
 
+    /// An output knows its memory, and so which executor fills it.
     pub trait Fields {
-        /// The bytes for `rows` rows of each field of `schema`.
-        fn fields(&mut self, schema: Schema<'_>, rows: usize) -> Result<Vec<&mut [u8]>>;
+        /// Finds room for `rows` rows of `schema`, and then executes the plan that `select` makes.
+        /// So a refusal costs no random numbers.
+        fn fill<'a, P: Plan<'a>>(
+            &mut self,
+            outline: (Schema<'_>, usize),
+            scratch: &Scratch<impl Lend>,
+            select: impl FnOnce() -> P,
+        ) -> Result<()>;
     }
 }
 
 impl<S: Storage> sealed::Fields for Batch<S> {
-    fn fields(&mut self, schema: Schema<'_>, rows: usize) -> Result<Vec<&mut [u8]>> {
-        let mut fields = vec_for(schema.field_count())?;
-        fields.extend(self.as_mut().blank(schema, rows)?);
-        Ok(fields)
+    fn fill<'a, P: Plan<'a>>(
+        &mut self,
+        (schema, rows): (Schema<'_>, usize),
+        scratch: &Scratch<impl Lend>,
+        select: impl FnOnce() -> P,
+    ) -> Result<()> {
+        let mut memory = blank(self.as_mut(), schema, rows)?;
+        OneThread.execute(select(), &mut memory, scratch)
     }
 }
 
 impl sealed::Fields for [&mut [u8]] {
-    fn fields(&mut self, schema: Schema<'_>, rows: usize) -> Result<Vec<&mut [u8]>> {
-        schema.check_outputs(std::iter::repeat(rows), self)?;
-        let mut fields = vec_for(self.len())?;
-        fields.extend(self.iter_mut().map(|bytes| &mut **bytes));
-        Ok(fields)
+    fn fill<'a, P: Plan<'a>>(
+        &mut self,
+        (schema, rows): (Schema<'_>, usize),
+        scratch: &Scratch<impl Lend>,
+        select: impl FnOnce() -> P,
+    ) -> Result<()> {
+        check_lengths(schema, std::iter::repeat(rows), self)?;
+        OneThread.execute(select(), self, scratch)
+    }
+}
+
+impl sealed::Fields for Uninit<'_, '_> {
+    fn fill<'a, P: Plan<'a>>(
+        &mut self,
+        (schema, rows): (Schema<'_>, usize),
+        scratch: &Scratch<impl Lend>,
+        select: impl FnOnce() -> P,
+    ) -> Result<()> {
+        check_lengths(schema, std::iter::repeat(rows), self.0)?;
+        OneThread.execute(select(), self.0, scratch)
     }
 }

@@ -9,7 +9,7 @@
 use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
 
-use batchwire_core::adapter::plane;
+use batchwire_core::adapter::{self, Heap};
 
 use crate::{ErrorKind, Result, heap};
 
@@ -133,7 +133,7 @@ impl Log {
         growth.list_bytes += room.map_or(0, Self::list_bytes_for);
     }
 
-    /// Makes its list long enough for `range`, and gives the pages that it lacks.
+    /// Makes its list long enough for `range`, and returns the pages that it lacks.
     pub(super) fn reserve(&mut self, range: &Range<u64>) -> Result<usize> {
         let (pages, room) = self.lack(range);
         if let Some(room) = room {
@@ -155,13 +155,13 @@ impl Log {
         Ok(())
     }
 
-    /// Keeps the bytes from `at` on until the row `id`, which is the newest, has left.
+    /// Keeps the bytes from `at` on until the row `id`, which is the newest, is evicted.
     pub(super) fn pin(&mut self, at: u64, id: u64) {
         let (page, _) = self.locate(at);
         self.pages[page].needed_before = id + 1;
     }
 
-    /// Gives up the pages that end by `end`, as far as no row from `oldest` on has pinned one.
+    /// Returns up the pages that end by `end`, as far as no row from `oldest` on has pinned one.
     pub(super) fn release(&mut self, end: u64, oldest: u64, pool: &mut Pool) {
         while self.first < end >> self.shift
             && self.pages.front().is_some_and(|page| page.needed_before <= oldest)
@@ -172,67 +172,38 @@ impl Log {
         }
     }
 
-    /// Gives up every page, and the list.
+    /// Returns up every page, and the list.
     pub(super) fn clear(&mut self, pool: &mut Pool) {
         std::mem::take(&mut self.pages).into_iter().for_each(|page| pool.give(page.bytes));
     }
 
+    #[inline]
     fn locate(&self, at: u64) -> (usize, usize) {
         (((at >> self.shift) - self.first) as usize, (at & ((1 << self.shift) - 1)) as usize)
     }
+}
 
-    /// The bytes from `at` to the end of their page.
-    pub(super) fn tail(&self, at: u64) -> &[u8] {
+impl adapter::Log for Log {
+    #[inline]
+    fn tail(&self, at: u64) -> &[u8] {
         let (page, offset) = self.locate(at);
         &self.pages[page].bytes[offset..]
     }
 
-    /// The `len` bytes from `at`, page by page.
-    pub(super) fn pieces(&self, mut at: u64, mut len: usize) -> impl Iterator<Item = &[u8]> {
-        std::iter::from_fn(move || {
-            let tail = (len > 0).then(|| self.tail(at))?;
-            let piece = &tail[..len.min(tail.len())];
-            (at, len) = (at + piece.len() as u64, len - piece.len());
-            Some(piece)
-        })
-    }
-
-    /// Hints that up to `len` bytes from `at` will soon be read.
-    pub(super) fn prefetch(&self, at: u64, len: usize) {
-        let tail = self.tail(at);
-        plane::prefetch(&tail[..len.min(tail.len())]);
-    }
-
-    pub(super) fn read(&self, at: u64, output: &mut [u8]) {
-        self.pieces(at, output.len()).fold(0, |done, piece| {
-            output[done..][..piece.len()].copy_from_slice(piece);
-            done + piece.len()
-        });
-    }
-
-    pub(super) fn array<const N: usize>(&self, at: u64) -> [u8; N] {
-        self.tail(at).first_chunk().copied().unwrap_or_else(|| {
-            let mut bytes = [0; N];
-            self.read(at, &mut bytes);
-            bytes
-        })
-    }
-
-    /// The `len` bytes from `at`, which are copied to `spill` if they are on several pages.
-    pub(super) fn joined<'a>(&'a self, at: u64, len: usize, spill: &'a mut [u8]) -> &'a [u8] {
-        self.tail(at).get(..len).unwrap_or_else(|| {
-            self.read(at, &mut spill[..len]);
-            &spill[..len]
-        })
-    }
-
-    pub(super) fn write(&mut self, mut at: u64, mut bytes: &[u8]) {
-        while !bytes.is_empty() {
-            let (page, offset) = self.locate(at);
-            let place = &mut self.pages[page].bytes[offset..];
-            let (piece, rest) = bytes.split_at(bytes.len().min(place.len()));
-            place[..piece.len()].copy_from_slice(piece);
-            (at, bytes) = (at + piece.len() as u64, rest);
-        }
+    #[inline]
+    fn tail_mut(&mut self, at: u64) -> &mut [u8] {
+        let (page, offset) = self.locate(at);
+        &mut self.pages[page].bytes[offset..]
     }
 }
+
+/// Returns the core this module's logs.
+pub(super) struct Paged;
+
+impl Heap for Paged {
+    type Log = Log;
+    type List<T> = Vec<T>;
+}
+
+pub(super) type RowLayout = adapter::RowLayout<Paged>;
+pub(super) type Planes = adapter::Planes<Log>;

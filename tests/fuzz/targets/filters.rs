@@ -5,7 +5,7 @@
 
 use batchwire::packet::Packet;
 use batchwire::{ArrayView, DType, Filter, Packer, unpack};
-use batchwire_core::adapter::plane::{Codec, patch};
+use batchwire_core::adapter::{Codec, patch};
 use batchwire_fuzz::lz4::{STORED, model};
 use batchwire_fuzz::packet::{repair_whole, varint};
 use batchwire_fuzz::samples::drifting;

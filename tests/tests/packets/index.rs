@@ -4,8 +4,8 @@ use std::error::Error;
 use std::path::Path;
 
 use batchwire::adapter::{
-    Column, FileError, Gathered, Index, Join, Part, Purpose, Selection, Step, flatten, reshapes,
-    write_parts,
+    Column, FileError, Gathered, Index, Join, Part, Purpose, Selection, Step, Threads, flatten,
+    reshapes, write_parts,
 };
 use batchwire::stream::{Mode, Reader, Writer};
 use batchwire::{ArrayView, Axis, DType, Limits, Nested, pack};
@@ -57,7 +57,7 @@ fn load(file: &[u8], mode: Mode) -> Result<Arrays> {
         (field.path().to_string(), wide(&field.shape(rows)), vec![0; rows * field.row_bytes()])
     }));
     let reshapes = reshapes(&join);
-    join.decode(&mut Vec::from_iter(arrays.iter_mut().map(|array| &mut array.2[..])), 1)?;
+    join.decode(&mut Vec::from_iter(arrays.iter_mut().map(|array| &mut array.2[..])), Threads(1))?;
     for (path, shape) in reshapes {
         let at = arrays.iter().position(|array| array.0 == path.join("/")).unwrap();
         arrays[at - 1] = (path[..path.len() - 1].join("/"), wide(&shape), arrays.remove(at).2);

@@ -1,6 +1,6 @@
 //! Joining into memory that a binding owns.
 
-use batchwire::adapter::{Gathered, Join, Purpose};
+use batchwire::adapter::{Gathered, Join, Purpose, Threads};
 use batchwire::schema::FieldKind;
 use batchwire::stream::{Mode, Reader, Writer};
 use batchwire::{ArrayView, Axis, ErrorKind, Input, Limits, pack};
@@ -29,7 +29,7 @@ fn load(repeats: &[bool]) -> (FieldKind, Vec<u8>, Vec<u8>) {
     let (schema, rows) = plan.outline();
     let (kind, rows) = (schema.find("number").unwrap().1.kind(), rows.collect::<Vec<_>>());
     let (mut row, mut number) = (vec![9; rows[0]], vec![9; rows[1]]);
-    plan.decode(&mut [&mut row, &mut number], 1).unwrap();
+    plan.decode(&mut [&mut row, &mut number], Threads(1)).unwrap();
     (kind, row, number)
 }
 
@@ -45,8 +45,10 @@ fn loading_counts_0_d_values_that_repeat_once_and_stacks_the_others() {
 fn memory_of_the_wrong_size_is_refused_and_left_alone() {
     let packet = pack(&[("x", ArrayView::vector(&[1u8, 2]))]).unwrap();
     let (inputs, mut short) = ([Input::from(&packet); 2], [0; 3]);
-    let error = plan(&inputs, Purpose::Concat).decode(&mut [&mut short], 1).unwrap_err();
+    let error = plan(&inputs, Purpose::Concat).decode(&mut [&mut short], Threads(1)).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::LengthMismatch { expected: 4, found: 3 });
     assert_eq!((error.field(), short), (Some("x"), [0; 3]));
-    assert!(plan(&inputs, Purpose::Concat).decode(&mut [], 1).is_err());
+    assert!(
+        plan(&inputs, Purpose::Concat).decode(&mut [] as &mut [&mut [u8]], Threads(1)).is_err()
+    );
 }

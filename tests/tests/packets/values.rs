@@ -109,7 +109,7 @@ fn rows_near_and_over_the_largest_block_come_back() {
         assert_comes_back(&array.into());
         let packet = pack(&array).unwrap();
         let field = Packet::parse(&packet, &Limits::DEFAULT).unwrap().fields().next().unwrap();
-        assert_eq!(field.blocks().count(), blocks);
+        assert_eq!(batchwire_core::adapter::operations(&field).count(), blocks);
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use batchwire::replay::{LoadOptions, ReplayBuffer, ReplayError};
 use batchwire::stream::{Reader, Writer};
 use batchwire::{Batch, DType};
-use batchwire_core::adapter::plane::patch;
+use batchwire_core::adapter::patch;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use serde_json::{Value, json};
 

@@ -2,7 +2,18 @@
 //!
 //! An image is pixels with one element of `size` bytes for each channel.
 
+use crate::DType;
 use crate::simd::{Isa, Kernel, Level};
+use crate::write_only::WriteOnly;
+
+// The kernels here and in the sensor filter have a loop for each of these sizes, and no other.
+const _: () = {
+    let mut rest = DType::ALL;
+    while let [dtype, others @ ..] = rest {
+        assert!(matches!(dtype.size(), 1 | 2 | 4 | 8));
+        rest = others;
+    }
+};
 
 /// Fills `planes`, which are back to back and as long as `image`.
 pub fn split(image: &[u8], channels: usize, size: usize, planes: &mut [u8]) {
@@ -10,7 +21,7 @@ pub fn split(image: &[u8], channels: usize, size: usize, planes: &mut [u8]) {
 }
 
 /// Fills `image` from a plane for each channel.
-pub fn join(planes: &[&[u8]], size: usize, image: &mut [u8]) {
+pub(crate) fn join(planes: &[&[u8]], size: usize, image: &mut WriteOnly) {
     Level::best().run(Join { planes, size, image });
 }
 
@@ -66,7 +77,7 @@ impl Split<'_> {
 struct Join<'a> {
     planes: &'a [&'a [u8]],
     size: usize,
-    image: &'a mut [u8],
+    image: &'a mut WriteOnly,
 }
 
 impl Kernel for Join<'_> {
@@ -76,15 +87,15 @@ impl Kernel for Join<'_> {
     fn run<I: Isa>(self, _: I) {
         match (self.size, self.planes) {
             (1, &[a, b, c]) => {
-                let pixels = self.image.as_chunks_mut().0.iter_mut();
+                let pixels = self.image.elements().iter_mut();
                 for (((pixel, a), b), c) in pixels.zip(a).zip(b).zip(c) {
-                    *pixel = [*a, *b, *c];
+                    pixel.set([*a, *b, *c]);
                 }
             }
             (1, &[a, b, c, d]) => {
-                let pixels = self.image.as_chunks_mut().0.iter_mut();
+                let pixels = self.image.elements().iter_mut();
                 for ((((pixel, a), b), c), d) in pixels.zip(a).zip(b).zip(c).zip(d) {
-                    *pixel = [*a, *b, *c, *d];
+                    pixel.set([*a, *b, *c, *d]);
                 }
             }
             (1, _) => self.any::<1>(),
@@ -99,9 +110,9 @@ impl Join<'_> {
     #[inline(always)]
     fn any<const SIZE: usize>(self) {
         for (channel, plane) in self.planes.iter().enumerate() {
-            let pixels = self.image.as_chunks_mut::<SIZE>().0.chunks_exact_mut(self.planes.len());
+            let pixels = self.image.elements::<SIZE>().chunks_exact_mut(self.planes.len());
             for (element, pixel) in plane.as_chunks().0.iter().zip(pixels) {
-                pixel[channel] = *element;
+                pixel[channel].set(*element);
             }
         }
     }
@@ -128,7 +139,7 @@ mod tests {
                 level.run(Split { image: &image, channels, size, planes: to });
                 assert_eq!(to, planes);
                 let planes = &Vec::from_iter(planes.chunks(pixels * size));
-                level.run(Join { planes, size, image: to });
+                level.run(Join { planes, size, image: crate::write_only::Byte::write_only(to) });
                 assert_eq!(to, image);
             }
         }

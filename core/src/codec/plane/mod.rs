@@ -1,14 +1,14 @@
 //! Codes one plane of a row, such as one frame of a stack, so that it decodes without its neighbours.
 //!
-//! This is for the std adapter's replay buffer alone. A saved buffer's rows depend on nothing here.
+//! This is for the replay buffer alone. A saved buffer's rows depend on nothing here.
 //! Its hints depend on the decoders, the order of channels, and the exact output of [`patch::encode`].
 
-pub mod channels;
-pub mod hint;
+pub(crate) mod channels;
 pub mod patch;
 
 use super::Geometry;
 use crate::simd::{Isa, Kernel, Level};
+use crate::write_only::Byte;
 use crate::{DType, ErrorKind};
 
 /// The LZ4 codec of packets, for planes of one shape.
@@ -36,12 +36,12 @@ impl Codec {
 
     /// Decodes a block that must fill `plane` exactly.
     pub fn decompress(block: &[u8], plane: &mut [u8]) -> Result<(), ErrorKind> {
-        super::decompress(block, None, plane)
+        super::decompress::<false>(block, u8::write_only(plane)).map(drop)
     }
 }
 
 /// Hints that `bytes` will soon be read.
-pub fn prefetch(bytes: &[u8]) {
+pub(crate) fn prefetch(bytes: &[u8]) {
     struct Prefetch<'a>(&'a [u8]);
 
     impl Kernel for Prefetch<'_> {

@@ -5,6 +5,7 @@ use crate::ErrorKind;
 use crate::codec::WRONG_LENGTH;
 use crate::simd::{Isa, Kernel, Level, WIDEST};
 use crate::wire::Cursor;
+use crate::write_only::{Unset, WriteOnly};
 
 const BAD_WIDTH: ErrorKind = ErrorKind::Corrupt("a sensor block has a width that its dtype cannot");
 
@@ -14,29 +15,30 @@ pub(crate) fn decode(
     input: &[u8],
     size: usize,
     row_bytes: usize,
-    output: &mut [u8],
+    output: &mut WriteOnly,
 ) -> Result<(), ErrorKind> {
     fn run<const SIZE: usize>(
         level: Level,
         input: &[u8],
         row_bytes: usize,
-        output: &mut [u8],
+        output: &mut WriteOnly,
     ) -> Result<(), ErrorKind> {
-        let (elements, channels) = (output.as_chunks_mut::<SIZE>().0, row_bytes / SIZE);
+        let (elements, channels) = (output.elements::<SIZE>(), row_bytes / SIZE);
         level.run(Decode { input: Cursor(input), channels, elements })
     }
     match size {
         1 => run::<1>(level, input, row_bytes, output),
         2 => run::<2>(level, input, row_bytes, output),
         4 => run::<4>(level, input, row_bytes, output),
-        _ => run::<8>(level, input, row_bytes, output),
+        8 => run::<8>(level, input, row_bytes, output),
+        _ => Err(BAD_WIDTH),
     }
 }
 
 struct Decode<'a, const SIZE: usize> {
     input: Cursor<'a>,
     channels: usize,
-    elements: &'a mut [[u8; SIZE]],
+    elements: &'a mut [Unset<SIZE>],
 }
 
 impl<const SIZE: usize> Kernel for Decode<'_, SIZE> {
@@ -57,7 +59,7 @@ impl<const SIZE: usize> Kernel for Decode<'_, SIZE> {
 fn decode_channel<const SIZE: usize>(
     isa: impl Isa,
     input: &mut Cursor<'_>,
-    elements: &mut [[u8; SIZE]],
+    elements: &mut [Unset<SIZE>],
     stride: usize,
 ) -> Result<(), ErrorKind> {
     let mode = input.byte()?;
@@ -65,14 +67,15 @@ fn decode_channel<const SIZE: usize>(
     if let CONSTANT | RAMP = mode {
         let step = if mode == RAMP { widen::<SIZE>(input.array()?) } else { 0 };
         for element in elements.iter_mut().step_by(stride) {
-            (*element, last) = (narrow(last), last.wrapping_add(step));
+            element.set(narrow(last));
+            last = last.wrapping_add(step);
         }
         return Ok(());
     }
     if usize::from(mode) >= 8 * SIZE {
         return Err(BAD_WIDTH);
     }
-    elements[0] = narrow(last);
+    elements[0].set(narrow(last));
     let mut unpaired = None;
     for group in elements.get_mut(stride..).unwrap_or_default().chunks_mut(GROUP * stride) {
         let width = match unpaired.take() {
@@ -93,16 +96,16 @@ fn decode_channel<const SIZE: usize>(
         }
         last = values[GROUP - 1];
         if stride == 1
-            && let Some(group) = group.first_chunk_mut()
+            && let Some(group) = group.first_chunk_mut::<GROUP>()
         {
-            *group = values.map(narrow);
+            group.iter_mut().zip(values).for_each(|(element, value)| element.set(narrow(value)));
         } else if group.len() > (GROUP - 1) * stride {
             for (row, value) in values.into_iter().enumerate() {
-                group[row * stride] = narrow(value);
+                group[row * stride].set(narrow(value));
             }
         } else {
             for (element, value) in group.iter_mut().step_by(stride).zip(values) {
-                *element = narrow(value);
+                element.set(narrow(value));
             }
         }
     }

@@ -34,7 +34,7 @@ pub(crate) fn encode(
 
 /// The encoded and the plain length of a sample from the middle of `bytes`, which are two rows or
 /// more.
-pub(crate) fn estimate(bytes: &[u8], size: usize, row_bytes: usize) -> (usize, usize) {
+pub(super) fn estimate(bytes: &[u8], size: usize, row_bytes: usize) -> (usize, usize) {
     const CHANNELS: usize = 12;
     const VALUES: usize = 384;
     let (all_rows, all_channels) = (bytes.len() / row_bytes, row_bytes / size);

@@ -5,6 +5,16 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 use super::*;
 use crate::simd::Level;
 
+fn decode(
+    level: Level,
+    block: &[u8],
+    size: usize,
+    stride: usize,
+    output: &mut [u8],
+) -> Result<(), ErrorKind> {
+    super::decode(level, block, size, stride, crate::write_only::Byte::write_only(output))
+}
+
 fn native(values: &[u64], size: usize) -> Vec<u8> {
     let from = if cfg!(target_endian = "big") { 8 - size } else { 0 };
     values.iter().flat_map(|value| value.to_ne_bytes()[from..][..size].to_vec()).collect()

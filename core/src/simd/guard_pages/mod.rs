@@ -11,11 +11,12 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use self::memory::{Guarded, Place};
 use super::Level;
-use crate::DType;
 use crate::codec::plane::{self, channels, patch};
-use crate::codec::{self, Geometry, sensor};
+use crate::codec::{self, Block, Choice, Filtered, Geometry, sensor};
 use crate::lz4::block;
 use crate::stats::nansum;
+use crate::write_only::Byte;
+use crate::{DType, Filter};
 
 std::thread_local! {
     /// What [`Level::best`] gives on this thread.
@@ -118,7 +119,7 @@ fn the_lz4_encoder_and_decoder_stay_within_their_buffers() {
             coded += 1;
             rig.run(&bytes, end, encoder);
             rig.decode(&block[..end], &bytes, |block, to| {
-                codec::decompress(block, None, to).is_ok()
+                codec::decompress::<false>(block, u8::write_only(to)).is_ok()
             });
         }
     });
@@ -149,12 +150,16 @@ fn the_delta_filter_stays_within_its_buffers() {
     each_case(|rig, len| {
         let distance = rig.rng.random_range(1..=len.div_ceil(2));
         let (bytes, geometry) = (rig.repeats(len, distance), Geometry::of(DType::U8, &[distance]));
-        let encoder =
-            |from: &[u8], to: &mut [u8]| codec::compress_delta(from, distance, &geometry, to);
+        let (filter, row_bytes) = (Filter::Delta, distance);
+        let encoder = |bytes: &[u8], to: &mut [u8]| {
+            let block = Block { bytes, geometry, element_size: 1, row_bytes };
+            Choice { filter, distance }.encode(&block, to)
+        };
         if let Some(block) = rig.encode(&bytes, len, encoder) {
             coded += 1;
             rig.decode(&block, &bytes, |block, to| {
-                codec::decompress(block, Some(distance), to).is_ok()
+                let how = Filtered { filter, element_size: 1, row_bytes, distance };
+                how.decode(block, u8::write_only(to)).is_ok()
             });
         }
     });
@@ -173,7 +178,7 @@ fn the_sensor_filter_stays_within_its_buffers() {
         };
         let block = rig.encode(&bytes, 2 * bytes.len() + 300, encoder).unwrap();
         rig.decode(&block, &bytes, |block, output| {
-            sensor::decode(Level::best(), block, size, row, output).is_ok()
+            sensor::decode(Level::best(), block, size, row, u8::write_only(output)).is_ok()
         });
     });
 }
@@ -209,7 +214,11 @@ fn channels_are_split_and_joined_within_their_buffers() {
                 |image: &[u8], planes: &mut [u8]| channels::split(image, count, size, planes);
             let planes = rig.run(&image, image.len(), split).1;
             let join = |planes: &[u8], image: &mut [u8]| {
-                channels::join(&Vec::from_iter(planes.chunks(planes.len() / count)), size, image);
+                channels::join(
+                    &Vec::from_iter(planes.chunks(planes.len() / count)),
+                    size,
+                    u8::write_only(image),
+                );
             };
             assert!(rig.run(&planes, image.len(), join).1 == image);
         }

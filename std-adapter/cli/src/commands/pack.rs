@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use batchwire::adapter::flatten;
 use batchwire::stream::Writer;
-use batchwire::{Filter, Limit, Packer};
+use batchwire::{Limit, Packer};
 
-use crate::args::{self, Pack};
+use crate::args::Pack;
 use crate::exit::Failure::Misuse;
 use crate::formats::{Column, Content, Exclusions, csv, npy, npz, payload, safetensors};
 use crate::input::{self, Input};
@@ -19,14 +19,8 @@ pub fn run(args: &Pack) -> Result<()> {
     let from_stdin = args.inputs.iter().filter(|path| *path == Path::new("-")).count();
     ensure!(from_stdin <= 1, Misuse("standard input can be read only once"));
     output::check_binary(&args.output.path)?;
-    let filter = match args.filter {
-        args::Filter::Auto => Filter::Auto,
-        args::Filter::None => Filter::None,
-        args::Filter::Delta => Filter::Delta,
-        args::Filter::Sensor => Filter::Sensor,
-    };
     let output = Output::create(&args.output.path, args.output.force)?;
-    let packer = Packer::new().with_filter(filter).with_limits(args.limits.all());
+    let packer = Packer::new().with_filter(args.filter).with_limits(args.limits.all());
     let mut writer = Writer::whole(output)?.with_packer(packer);
     let exclusions = Exclusions::new(&args.exclude);
     let mut is_first = true;

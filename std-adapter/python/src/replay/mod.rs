@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use batchwire::adapter::Uninit;
 use batchwire::replay::{self, LoadOptions, ReplayError, ReplayOptions};
 use numpy::PyUntypedArray;
 use pyo3::exceptions::{PyIndexError, PyValueError};
@@ -248,21 +249,21 @@ impl ReplayBuffer {
         py: Python<'py>,
         rows: usize,
         out: Option<&Object<'py>>,
-        draw: impl Fn(&replay::ReplayBuffer, &mut [&mut [u8]]) -> Result<T, ReplayError> + Sync,
+        draw: impl Fn(&replay::ReplayBuffer, &mut Uninit<'_, '_>) -> Result<T, ReplayError> + Sync,
     ) -> PyResult<(Object<'py>, T)> {
         let schema = loop {
             if let Some(schema) = self.buffer.schema() {
                 break schema;
             }
-            // The buffer words the refusal. It stands unless the first rows have come meanwhile.
-            let refusal = self.run(py, 0, |buffer| draw(buffer, &mut []));
+            // Drawing from an empty buffer raises its own error, unless rows have just been added.
+            let refusal = self.run(py, 0, |buffer| draw(buffer, &mut Uninit(&mut [])));
             if self.buffer.schema().is_none() {
                 refusal?;
             }
         };
         let mut outputs = Outputs::new(py, schema, std::iter::repeat(rows), out)?;
         let (bytes, mut fields) = (outputs.byte_len(), outputs.bytes_mut()?);
-        let drawn = self.run(py, bytes, |buffer| draw(buffer, &mut fields))?;
+        let drawn = self.run(py, bytes, |buffer| draw(buffer, &mut Uninit(&mut fields)))?;
         Ok((outputs.finish(py)?, drawn))
     }
 }

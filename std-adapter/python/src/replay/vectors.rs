@@ -56,6 +56,6 @@ pub fn write<'py, T: numpy::Element>(
     let shape = [elements.len()];
     let mut array = Contiguous::empty(numpy::dtype::<T>(py), &shape, Alignment::DEFAULT)?;
     let bytes = batchwire::ArrayView::vector(elements).bytes();
-    memory::new_bytes_mut(&mut array)?.copy_from_slice(bytes);
+    memory::new_bytes_mut(&mut array)?.copy_from(bytes);
     Ok(array.array().clone())
 }

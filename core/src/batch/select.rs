@@ -1,18 +1,13 @@
-//! Fills storage from inputs, in three passes over them: size it, lay it out, decode.
-//!
-//! The storage holds the fields, then a slot for each, then the schema, then any scratch. So a batch
-//! needs no other memory, whatever its schema.
+//! Selects all the rows of some inputs, in three passes over them: size, lay out, plan.
 
-use core::ops::Range;
+use core::cell::Cell;
 
+use super::axis::{self, Axis};
+use super::contents::{Contents, Slot};
 use super::input::{Content, Input, Opened, Part};
-use super::joining::{self, Axis};
-use super::view::Slot;
-use super::{Contents, Purpose, Settings};
-use crate::align::{Alignment, Layout};
-use crate::packet::Block;
+use super::{Purpose, Settings};
+use crate::plan::{Op, Place, Plan, Spread};
 use crate::schema::{Field, FieldKind, Schema, SchemaBuilder};
-use crate::storage::reserve;
 use crate::{Error, ErrorKind, Limits, Result, Storage};
 
 /// A clone of an iterator may give other items, as one that draws at random does. So no pass takes
@@ -20,26 +15,6 @@ use crate::{Error, ErrorKind, Limits, Result, Storage};
 const CHANGED: ErrorKind = ErrorKind::InvalidArgument(
     "the inputs differ each time that they are gone through: collect them first",
 );
-
-/// Where the bytes of a batch's fields are.
-pub(super) trait Places {
-    /// The bytes of the field at `position`, which `slot` describes.
-    fn field(&mut self, position: usize, slot: &Slot) -> &mut [u8];
-}
-
-/// All in one block.
-impl Places for [u8] {
-    fn field(&mut self, _: usize, slot: &Slot) -> &mut [u8] {
-        &mut self[slot.range()]
-    }
-}
-
-/// Each in memory of its own.
-impl Places for [&mut [u8]] {
-    fn field(&mut self, position: usize, _: &Slot) -> &mut [u8] {
-        self[position]
-    }
-}
 
 /// Inputs that have been checked against each other.
 pub(super) struct Inputs<'a, I> {
@@ -61,9 +36,12 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
     /// `None` if there are no inputs.
     pub(super) fn check(
         mut inputs: I,
-        settings: Settings,
+        mut settings: Settings,
         purpose: Purpose,
     ) -> Result<Option<Self>> {
+        if purpose != Purpose::Concat {
+            settings.axis = Axis::Rows;
+        }
         let Some(input) = inputs.next() else { return Ok(None) };
         let opened = input.open(None, &settings.limits).map_err(|error| {
             let error = input.verify(&settings.limits).err().unwrap_or(error);
@@ -104,7 +82,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         (1..).zip(self.rest.clone()).try_for_each(|(number, input)| {
             let result = input.open(Some(known), &self.settings.limits).and_then(|opened| {
                 known = opened.schema();
-                joining::check_schemas(self.first, known, self.settings.axis)?;
+                axis::check_schemas(self.first, known, self.settings.axis)?;
                 each((number, input, !input.has_0_d_values), &opened)
             });
             result.map_err(|error| self.blame(error, number))
@@ -147,58 +125,49 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
     }
 
     /// Makes room in `storage`, and writes the slots and the schema there. Unless it `holds_fields`,
-    /// they get no room, and the slots place them as if their memories were laid end to end.
+    /// they get no room.
     pub(super) fn lay_out(
         &self,
         storage: &mut (impl Storage + ?Sized),
         holds_fields: bool,
     ) -> Result<Contents> {
-        let (fields, align) = (self.first.field_count(), self.settings.align.at_least(8));
         let changes_schema = self.changes_schema();
         let mut schema_len = self.first.bytes().len();
         if changes_schema {
             let mut dry = SchemaBuilder::new(&mut []);
             let interleaves = |field: &Field<'_>| self.settings.axis.interleaves(field);
-            joining::write_schema(
+            axis::write_schema(
                 self.first,
                 |_, field| interleaves(field).then_some(usize::MAX),
                 &mut dry,
             );
             schema_len = dry.size();
         }
+        let (fields, align) = (self.first.field_count(), self.settings.align.at_least(8));
         let padding = fields.saturating_sub(1).saturating_mul(align.get() - 1);
-        let mut layout = Layout::new(Alignment::new(8)?);
-        layout.push(if holds_fields { self.bytes.saturating_add(padding) } else { 0 })?;
-        let slots = layout.push(fields * size_of::<Slot>())?;
-        let schema = layout.push(schema_len)?;
-        let scratch = layout.push(self.scratch)?;
-        let start = reserve(storage, layout.size(), align)
-            .map_err(|error| self.damage().unwrap_or(error))?;
-
-        let (front, back) = storage.bytes_mut()[start..].split_at_mut(schema.start);
-        let table: &mut [Slot] = bytemuck::cast_slice_mut(&mut front[slots.clone()]);
+        let data_room = if holds_fields { self.bytes.saturating_add(padding) } else { 0 };
+        let mut contents =
+            Contents::reserve(storage, align, [data_room, fields, schema_len, self.scratch])
+                .map_err(|error| self.damage().unwrap_or(error))?;
+        let (table, schema) = contents.table_and_schema(storage.bytes_mut());
         self.measure(table)?;
         if table.iter().try_fold(self.bytes, |left, slot| left.checked_sub(slot.len)) != Some(0) {
             return Err(CHANGED.into());
         }
         let (schema_len, hash) = if changes_schema {
-            let mut builder = SchemaBuilder::new(&mut back[..schema_len]);
+            let mut builder = SchemaBuilder::new(schema);
             let axis_1 = |position: usize, field: &Field<'_>| {
                 self.settings.axis.interleaves(field).then(|| table[position].filled)
             };
-            joining::write_schema(self.first, axis_1, &mut builder);
+            axis::write_schema(self.first, axis_1, &mut builder);
             let joined = builder.finish(&Limits::NONE)?;
             (joined.bytes().len(), joined.hash())
         } else {
-            back[..schema_len].copy_from_slice(self.first.bytes());
+            schema.copy_from_slice(self.first.bytes());
             (schema_len, self.first.hash())
         };
-        let mut layout = Layout::new(if holds_fields { align } else { Alignment::new(1)? });
-        for slot in table {
-            (slot.start, slot.filled) = (layout.push(slot.len)?.start, 0);
-        }
-        let schema = schema.start..schema.start + schema_len;
-        Ok(Contents { start, data_len: layout.size(), slots, schema, scratch, hash })
+        contents.place_fields(table, schema_len, hash)?;
+        Ok(contents)
     }
 
     /// The error of the first input that is damaged.
@@ -230,55 +199,59 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
             })
         })
     }
+}
 
-    /// Verifies each input and hands its blocks to `decode`, each with its field's position and
-    /// its place among the fields' bytes.
-    pub(super) fn decode<P: Places + ?Sized>(
-        &self,
-        (places, slots, scratch): (&mut P, &mut [Slot], &mut [u8]),
-        mut decode: impl FnMut(Block<'a>, (usize, &Slot), Range<usize>, &mut P) -> Result<()>,
-    ) -> Result<()> {
-        let mut left = self.bytes;
-        self.for_each(|(number, input, repeats), opened| {
+/// The plan that joins inputs, into fields that their `slots` describe.
+pub(super) struct Joining<'j, 'a, I> {
+    pub(super) inputs: &'j Inputs<'a, I>,
+    pub(super) slots: &'j [Cell<Slot>],
+}
+
+impl<'a, I: Iterator<Item = Input<'a>> + Clone> Plan<'a> for Joining<'_, 'a, I> {
+    type Log = ();
+
+    fn log(&self) -> &'a () {
+        &()
+    }
+
+    fn schema(&self) -> Schema<'a> {
+        self.inputs.first
+    }
+
+    fn for_each(self, mut each: impl FnMut(Op<'a>) -> Result<()>) -> Result<()> {
+        /// Plain bytes are cut up so that threads can share them.
+        const PIECE: usize = 1 << 20;
+        let (inputs, slots, mut left) = (self.inputs, self.slots, self.inputs.bytes);
+        inputs.for_each(|(number, input, repeats), opened| {
             input.verify_opened(opened)?;
-            self.for_each_part(repeats, opened, |position, part| {
-                let slot = &mut slots[position];
-                let interleaves = self.settings.axis.interleaves(&part.field);
-                if !has_room(slot, &part, interleaves) {
+            let input = inputs.purpose.numbered(number);
+            inputs.for_each_part(repeats, opened, |field, part| {
+                let (slot, run) = (slots[field].get(), part.field.row_bytes());
+                let interleaves = inputs.settings.axis.interleaves(&part.field);
+                let filled = slot.filled.saturating_add(if interleaves { run } else { part.len });
+                let is_staged = interleaves && matches!(part.content, Content::Encoded(_));
+                let fits = match interleaves {
+                    true => part.rows == slot.rows && filled.saturating_mul(slot.rows) <= slot.len,
+                    false => filled <= slot.len,
+                };
+                if !fits || is_staged && part.len > inputs.scratch {
                     return Err(CHANGED.into());
                 }
+                slots[field].set(Slot { filled, ..slot });
                 left -= part.len;
-                if !interleaves {
-                    return part.for_each_block(|block| {
-                        let start = slot.start + slot.filled;
-                        slot.filled += block.len;
-                        let input = self.purpose.numbered(number);
-                        let place = start..start + block.len;
-                        decode(Block { input, ..block }, (position, slot), place, places)
-                    });
-                }
-                let bytes = match part.content {
-                    Content::Plain(bytes) => bytes,
-                    Content::Encoded(encoded) => {
-                        let scratch = scratch.get_mut(..part.len).ok_or(CHANGED)?;
-                        encoded.decode_into(scratch)?;
-                        scratch
+                part.for_each_op(if interleaves { usize::MAX } else { PIECE }, |op| {
+                    let mut place =
+                        Place { field, start: slot.filled + op.place.start, ..op.place };
+                    if interleaves {
+                        // A block is whole rows or part of one, so its runs start where rows do.
+                        let stride = slot.len / slot.rows;
+                        place.start += op.place.start / run * (stride - run);
+                        place.spread = Spread::Strided { run, stride };
                     }
-                };
-                joining::interleave(bytes, part.rows, slot.filled, places.field(position, slot));
-                slot.filled = slot.filled.saturating_add(part.field.row_bytes());
-                Ok(())
+                    each(Op { place, input, ..op })
+                })
             })
         })?;
         if left == 0 { Ok(()) } else { Err(CHANGED.into()) }
     }
-}
-
-/// Whether `part` fits what is yet to be filled of `slot`.
-fn has_room(slot: &Slot, part: &Part<'_>, interleaves: bool) -> bool {
-    if !interleaves {
-        return part.len <= slot.len - slot.filled;
-    }
-    let row_bytes = slot.filled.saturating_add(part.field.row_bytes());
-    part.rows == slot.rows && row_bytes.saturating_mul(slot.rows) <= slot.len
 }

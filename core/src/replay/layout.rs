@@ -6,62 +6,64 @@
 //! for each plane, and `docs/replay.md` specifies them. Another cut needs a new version of the hints,
 //! and this one must stay for old files. Classes and their codecs are free to change.
 
-use std::iter::repeat_n;
+use core::iter::repeat_n;
 
-use batchwire_core::adapter::plane::Codec;
-
-use super::pages::{footprint, vec_for};
-use crate::Result;
+use super::planes::{LINK, Links};
+use super::{Codec, Heap};
+use crate::plan::MAX_CHANNELS;
 use crate::schema::{Field, Schema};
 
 /// A smaller plane would save little more than it costs to refer to.
 const SMALLEST_PLANE: usize = 64;
 /// An axis this short is more likely a stack of frames than a side of an image.
 pub(super) const LONGEST_STACK: usize = 16;
+const _: () = assert!(LONGEST_STACK <= MAX_CHANNELS);
 /// An axis of any length is a sequence of frames if each is an image of this many bytes.
 const SMALLEST_IMAGE: usize = 4096;
 
 /// How one field is kept.
 #[derive(Clone, Copy)]
-pub(super) struct Cut {
-    pub(super) row_bytes: usize,
-    pub(super) form: Form,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Form {
-    /// As it is, at this offset in the row's record.
+#[allow(missing_docs, reason = "each variant's doc names its fields")]
+pub enum Form {
+    /// As it is, at this `offset` in the row's record.
     Plain { offset: usize },
-    /// As planes of a class, which lie back to back in the row.
+    /// As planes of a `class`, which lie back to back in the row.
     Planes { class: usize },
-    /// As planes of a class, which are the `count` channels of pixels with elements of `size` bytes.
+    /// As planes of a `class`, which are the `count` channels of pixels with elements of `size` bytes.
     Channels { class: usize, count: usize, size: usize },
 }
 
 /// Planes that are alike, and so may share bytes and key frames, whichever field they are in.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Class {
-    pub(super) len: usize,
-    pub(super) codec: Codec,
+pub struct Class {
+    /// The bytes of each.
+    pub len: usize,
+    /// Their LZ4 codec.
+    pub codec: Codec,
 }
 
-#[derive(Default)]
-pub(super) struct Layout {
-    pub(super) cuts: Vec<Cut>,
-    pub(super) classes: Vec<Class>,
+/// How the rows of one schema are kept.
+pub struct RowLayout<H: Heap> {
+    /// The bytes of each field in one row, and its form.
+    pub fields: H::List<(usize, Form)>,
+    /// The classes that the forms name.
+    pub classes: H::List<Class>,
     /// The bytes of a row's plain fields.
-    pub(super) plain_bytes: usize,
-    /// The number of a row's planes, and their bytes.
-    pub(super) planes: usize,
-    pub(super) plane_bytes: usize,
+    pub plain_bytes: usize,
+    /// The number of a row's planes.
+    pub planes: usize,
+    /// Their bytes.
+    pub plane_bytes: usize,
     /// The bytes of the largest field whose channels are taken apart.
-    pub(super) image_bytes: usize,
+    pub image_bytes: usize,
 }
 
-impl Layout {
-    /// Every field is plain unless `with_planes`.
-    pub(super) fn new(schema: Schema<'_>, with_planes: bool) -> Result<Self> {
-        let mut layout = Self { cuts: vec_for(schema.field_count())?, ..Self::default() };
+impl<H: Heap> RowLayout<H> {
+    /// Every field is plain unless `with_planes`. `fields` is empty, with room for the schema's.
+    pub fn new(schema: Schema<'_>, with_planes: bool, fields: H::List<(usize, Form)>) -> Self {
+        let classes = H::List::default();
+        let mut layout =
+            Self { fields, classes, plain_bytes: 0, planes: 0, plane_bytes: 0, image_bytes: 0 };
         for field in schema.fields() {
             let row_bytes = field.row_bytes();
             let form = if with_planes && row_bytes >= SMALLEST_PLANE {
@@ -70,9 +72,9 @@ impl Layout {
                 layout.plain_bytes += row_bytes;
                 Form::Plain { offset: layout.plain_bytes - row_bytes }
             };
-            layout.cuts.push(Cut { row_bytes, form });
+            layout.fields.extend([(row_bytes, form)]);
         }
-        Ok(layout)
+        layout
     }
 
     fn cut(&mut self, field: &Field<'_>) -> Form {
@@ -100,7 +102,7 @@ impl Layout {
 
         let new = Class { len, codec: Codec::new(field.dtype(), shape) };
         let class = self.classes.iter().position(|class| *class == new).unwrap_or_else(|| {
-            self.classes.push(new);
+            self.classes.extend([new]);
             self.classes.len() - 1
         });
         let size = field.dtype().size();
@@ -109,21 +111,26 @@ impl Layout {
 
     /// The length of each of a row's planes.
     pub(super) fn plane_lens(&self) -> impl Iterator<Item = usize> {
-        self.cuts.iter().flat_map(|cut| match cut.form {
+        self.fields.iter().flat_map(|&(row_bytes, form)| match form {
             Form::Plain { .. } => repeat_n(0, 0),
             Form::Planes { class } | Form::Channels { class, .. } => {
-                repeat_n(self.classes[class].len, cut.row_bytes / self.classes[class].len)
+                repeat_n(self.classes[class].len, row_bytes / self.classes[class].len)
             }
         })
     }
 
-    pub(super) fn largest_plane(&self) -> usize {
+    /// The bytes of the largest plane.
+    pub fn largest_plane(&self) -> usize {
         self.classes.iter().map(|class| class.len).max().unwrap_or(0)
     }
 
-    /// Its own memory.
-    pub(super) fn heap_bytes(&self) -> usize {
-        footprint(self.cuts.capacity() * size_of::<Cut>())
-            + footprint(self.classes.capacity() * size_of::<Class>())
+    /// The bytes of a row's record: its plain fields, and then where its planes are if it has any.
+    pub fn record_bytes(&self) -> usize {
+        self.plain_bytes + if self.planes > 0 { Links::BYTES } else { 0 }
+    }
+
+    /// The most that a row adds to the log of planes.
+    pub fn max_appended(&self) -> usize {
+        self.plane_bytes + self.planes * LINK
     }
 }

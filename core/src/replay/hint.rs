@@ -4,7 +4,7 @@ use crate::wire::{Cursor, Sink};
 
 /// How a plane's bytes are coded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Coding {
+pub enum PlaneKind {
     /// As they are.
     Raw = 0,
     /// As an LZ4 block.
@@ -17,8 +17,8 @@ pub enum Coding {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each variant's doc names its fields")]
 pub enum Hint {
-    /// It was found `back` bytes back, with this `coding`.
-    Link { back: usize, coding: Coding },
+    /// It was found `back` bytes back, with this `kind`.
+    Link { back: usize, kind: PlaneKind },
     /// It was appended as it is.
     Raw,
     /// It was appended as an LZ4 block of `len` bytes, which follow the hint.
@@ -34,10 +34,10 @@ impl Hint {
     /// Its bytes, which are written to `output`.
     pub fn write(self, output: &mut [u8; Self::LONGEST]) -> &[u8] {
         let numbers: &[usize] = match self {
-            Self::Link { back, coding } => &[back << 2 | coding as usize],
-            Self::Raw => &[Coding::Raw as usize],
-            Self::Lz4 { len } => &[Coding::Lz4 as usize, len],
-            Self::Patch { len, back } => &[Coding::Patch as usize, len, back],
+            Self::Link { back, kind } => &[back << 2 | kind as usize],
+            Self::Raw => &[PlaneKind::Raw as usize],
+            Self::Lz4 { len } => &[PlaneKind::Lz4 as usize, len],
+            Self::Patch { len, back } => &[PlaneKind::Patch as usize, len, back],
         };
         let mut sink = Sink::new(output);
         numbers.iter().for_each(|&number| sink.varint(number));
@@ -49,12 +49,12 @@ impl Hint {
         let mut cursor = Cursor(bytes);
         let mut number = || cursor.varint().ok();
         let first = number()?;
-        let coding = *[Coding::Raw, Coding::Lz4, Coding::Patch].get(first & 3)?;
-        let hint = match (first >> 2, coding) {
-            (0, Coding::Raw) => Self::Raw,
-            (0, Coding::Lz4) => Self::Lz4 { len: number()? },
-            (0, Coding::Patch) => Self::Patch { len: number()?, back: number()? },
-            (back, coding) => Self::Link { back, coding },
+        let kind = *[PlaneKind::Raw, PlaneKind::Lz4, PlaneKind::Patch].get(first & 3)?;
+        let hint = match (first >> 2, kind) {
+            (0, PlaneKind::Raw) => Self::Raw,
+            (0, PlaneKind::Lz4) => Self::Lz4 { len: number()? },
+            (0, PlaneKind::Patch) => Self::Patch { len: number()?, back: number()? },
+            (back, kind) => Self::Link { back, kind },
         };
         *bytes = cursor.0;
         Some(hint)
@@ -72,7 +72,7 @@ mod tests {
             (Hint::Raw, &[0]),
             (Hint::Lz4 { len: 300 }, &[1, 0xac, 2]),
             (Hint::Patch { len: 0, back: 64 }, &[2, 0, 64]),
-            (Hint::Link { back: 33, coding: Coding::Patch }, &[0x86, 1]),
+            (Hint::Link { back: 33, kind: PlaneKind::Patch }, &[0x86, 1]),
             (
                 Hint::Patch { len: most, back: most },
                 &[2, 0xff, 0xff, 0xff, 0xff, 3, 0xff, 0xff, 0xff, 0xff, 3],

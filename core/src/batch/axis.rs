@@ -94,13 +94,3 @@ pub(super) fn write_schema(
         builder.push(spec.at(path));
     }
 }
-
-/// Copies the `rows` rows of `part` into those of `whole`, at `column` bytes into each.
-pub(crate) fn interleave(part: &[u8], rows: usize, column: usize, whole: &mut [u8]) {
-    if part.is_empty() {
-        return;
-    }
-    for (row, place) in part.chunks(part.len() / rows).zip(whole.chunks_mut(whole.len() / rows)) {
-        place[column..][..row.len()].copy_from_slice(row);
-    }
-}

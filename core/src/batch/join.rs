@@ -1,34 +1,34 @@
 //! Joins inputs into memory that the caller finds for each field, once it knows their shapes.
 
 use core::iter::Copied;
-use core::ops::Range;
 use core::{fmt, slice};
 
-use super::fill::Inputs;
-use super::{Axis, Contents, Input, Purpose, Settings};
+use super::contents::Contents;
+use super::select::{Inputs, Joining};
+use super::{Axis, Input, Purpose, Settings};
 use crate::align::Alignment;
-use crate::packet::Block;
+use crate::plan::{Executor, check_lengths};
 use crate::schema::Schema;
+use crate::write_only::Byte;
 use crate::{Limits, Result, Storage};
 
 /// Inputs that fit together, and the batch that they would make.
-pub struct Plan<'a, S> {
+pub struct Join<'a, S> {
     /// Holds the schema, the slots and the scratch.
     storage: S,
     checked: Option<(Inputs<'a, Copied<slice::Iter<'a, Input<'a>>>>, Contents)>,
 }
 
-impl<'a, S: Storage> Plan<'a, S> {
+impl<'a, S: Storage + Default> Join<'a, S> {
     /// Checks `inputs` against each other, and decodes nothing. `axis` is for [`Purpose::Concat`].
     pub fn new(
         inputs: &'a [Input<'a>],
         purpose: Purpose,
         axis: Axis,
         limits: Limits,
-        mut storage: S,
     ) -> Result<Self> {
-        let axis = if purpose == Purpose::Concat { axis } else { Axis::Rows };
-        let settings = Settings { align: Alignment::DEFAULT, axis, limits };
+        let (settings, mut storage) =
+            (Settings { align: Alignment::DEFAULT, axis, limits }, S::default());
         let Some(inputs) = Inputs::check(inputs.iter().copied(), settings, purpose)? else {
             return Ok(Self { storage, checked: None });
         };
@@ -52,26 +52,21 @@ impl<'a, S: Storage> Plan<'a, S> {
     }
 
     /// Fills `fields`, one for each of the schema's and of exactly its size.
-    ///
-    /// `decode` gets each block, its place if the fields were laid end to end, and its output.
     pub fn decode(
         mut self,
-        fields: &mut [&mut [u8]],
-        mut decode: impl FnMut(Block<'a>, Range<usize>, &mut [u8]) -> Result<()>,
+        fields: &mut [&mut [impl Byte]],
+        executor: impl Executor,
     ) -> Result<()> {
         let (schema, rows) = self.outline();
-        schema.check_outputs(rows, fields)?;
+        check_lengths(schema, rows, fields)?;
         let Some((inputs, contents)) = &self.checked else { return Ok(()) };
-        let (_, slots, scratch) = contents.split(self.storage.bytes_mut());
-        inputs.decode((fields, slots, scratch), |block, (position, slot), place, fields| {
-            let output = &mut fields[position][place.start - slot.start..][..place.len()];
-            decode(block, place, output)
-        })
+        let (block, scratch) = contents.split(self.storage.bytes_mut());
+        executor.execute(Joining { inputs, slots: block.slots }, fields, &scratch)
     }
 }
 
-impl<S: Storage> fmt::Debug for Plan<'_, S> {
+impl<S: Storage + Default> fmt::Debug for Join<'_, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Plan").field(&self.outline().0).finish()
+        f.debug_tuple("Join").field(&self.outline().0).finish()
     }
 }

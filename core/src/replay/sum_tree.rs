@@ -1,74 +1,75 @@
-//! Each row's mass, which is its priority to the power alpha, and a tree of their sums and minima.
+//! A sum tree of scaled priorities: each row's priority to the power alpha.
 //!
 //! A node's place follows from the ids under it, and it is always summed afresh from its children.
 //! So no error builds up, and a buffer that is loaded draws exactly as the one that was saved.
 
-use std::ops::Range;
+use core::ops::Range;
 
-use super::pages::{Log, PAGE_BYTES};
+use crate::plan::{Log, LogExt};
 
 /// A node has 2 to this power of children, which are on one page.
 const FAN_BITS: usize = 5;
 /// The rows, and the levels above them. The last has a node for every million rows.
-pub(super) const LEVELS: usize = 5;
-const _: () = assert!(NODE << FAN_BITS <= *PAGE_BYTES.start());
+pub const LEVELS: usize = 5;
+const _: () = assert!(NODE << FAN_BITS <= 512);
 
-const MASS: usize = size_of::<f32>();
+const LEAF: usize = size_of::<f32>();
 const NODE: usize = size_of::<Node>();
 
-/// The sum of some masses, and the least of them that is not 0.
+/// The sum of some priorities, and the least of them that is not 0.
 #[derive(Clone, Copy)]
-pub(super) struct Node {
-    pub(super) sum: f64,
-    pub(super) least: f64,
+struct Node {
+    sum: f64,
+    least: f64,
 }
 
 impl Node {
     const NOTHING: Self = Self { sum: 0.0, least: f64::INFINITY };
 
-    fn of_mass(bytes: &[u8; MASS]) -> Self {
+    #[inline]
+    fn of_leaf(bytes: &[u8; LEAF]) -> Self {
         let sum = f32::from_ne_bytes(*bytes).into();
         Self { sum, least: if sum > 0.0 { sum } else { f64::INFINITY } }
     }
 
+    #[inline]
     fn from_bytes(bytes: &[u8; NODE]) -> Self {
         let [sum, least] = bytemuck::cast(*bytes);
         Self { sum, least }
     }
 
+    #[inline]
     fn join(self, other: Self) -> Self {
         Self { sum: self.sum + other.sum, least: self.least.min(other.least) }
     }
 }
 
 /// `held`, in each method, is the ids of the rows in the buffer.
-pub(super) struct Priorities {
-    pub(super) levels: [Log; LEVELS],
+pub struct SumTree<L> {
+    /// The rows' priorities, and each level of nodes above them.
+    pub levels: [L; LEVELS],
 }
 
-impl Priorities {
-    pub(super) fn new(page_bytes: usize) -> Self {
-        Self { levels: std::array::from_fn(|_| Log::new(page_bytes)) }
-    }
-
+impl<L: Log> SumTree<L> {
     /// The bytes of the node at `level` that is above the row `id`.
-    pub(super) fn place(level: usize, id: u64) -> Range<u64> {
-        let size = if level == 0 { MASS } else { NODE } as u64;
+    pub fn place(level: usize, id: u64) -> Range<u64> {
+        let size = if level == 0 { LEAF } else { NODE } as u64;
         let start = (id >> (FAN_BITS * level)) * size;
         start..start + size
     }
 
-    pub(super) fn mass(&self, id: u64) -> f32 {
+    /// The scaled priority of the row `id`.
+    pub fn get(&self, id: u64) -> f32 {
         f32::from_ne_bytes(self.levels[0].array(Self::place(0, id).start))
     }
 
     /// The tree is out of date until [`refresh`](Self::refresh).
-    pub(super) fn set(&mut self, id: u64, mass: f32) {
-        self.levels[0].write(Self::place(0, id).start, &mass.to_ne_bytes());
+    pub fn set(&mut self, id: u64, scaled: f32) {
+        self.levels[0].write(Self::place(0, id).start, &scaled.to_ne_bytes());
     }
 
     /// Sums the nodes above the rows `changed`, which are held.
-    pub(super) fn refresh(&mut self, changed: Range<u64>, held: &Range<u64>) {
+    pub fn refresh(&mut self, changed: Range<u64>, held: &Range<u64>) {
         for level in (1..LEVELS).filter(|_| !changed.is_empty()) {
             for parent in above(&changed, level) {
                 let mut node = Node::NOTHING;
@@ -80,16 +81,16 @@ impl Priorities {
         }
     }
 
-    /// The node above all rows, of which there are some.
-    pub(super) fn root(&self, held: &Range<u64>) -> Node {
+    /// The sum over all rows, of which there are some, and the least priority that is not 0.
+    pub fn sum_and_least(&self, held: &Range<u64>) -> (f64, f64) {
         let mut root = Node::NOTHING;
         self.visit(LEVELS - 1, above(held, LEVELS - 1), |_, node| root = root.join(node));
-        root
+        (root.sum, root.least)
     }
 
-    /// The row at which the running sum of masses passes `target`. Some row has mass, and so does
+    /// The row at which the running sum of priorities passes `target`. Some row has a priority over 0, and so does
     /// the one that is found, however the sums were rounded.
-    pub(super) fn find(&self, mut target: f64, held: &Range<u64>) -> u64 {
+    pub fn find(&self, mut target: f64, held: &Range<u64>) -> u64 {
         let (mut nodes, mut found) = (above(held, LEVELS - 1), 0);
         for level in (0..LEVELS).rev() {
             let mut left = target;
@@ -105,7 +106,7 @@ impl Priorities {
     }
 
     fn visit(&self, level: usize, nodes: Range<u64>, mut each: impl FnMut(u64, Node)) {
-        let size = if level == 0 { MASS } else { NODE };
+        let size = if level == 0 { LEAF } else { NODE };
         let (mut index, count) = (nodes.start, (nodes.end - nodes.start) as usize);
         let mut next = |node| {
             each(index, node);
@@ -113,7 +114,7 @@ impl Priorities {
         };
         for piece in self.levels[level].pieces(nodes.start * size as u64, count * size) {
             match level {
-                0 => piece.as_chunks().0.iter().map(Node::of_mass).for_each(&mut next),
+                0 => piece.as_chunks().0.iter().map(Node::of_leaf).for_each(&mut next),
                 _ => piece.as_chunks().0.iter().map(Node::from_bytes).for_each(&mut next),
             }
         }
@@ -121,11 +122,13 @@ impl Priorities {
 }
 
 /// The nodes at `level` that are above some of `ids`, which are not empty.
+#[inline]
 fn above(ids: &Range<u64>, level: usize) -> Range<u64> {
     ids.start >> (FAN_BITS * level)..((ids.end - 1) >> (FAN_BITS * level)) + 1
 }
 
 /// The nodes at `level` that are children of `parent`, and above rows that are held.
+#[inline]
 fn children(parent: u64, level: usize, held: &Range<u64>) -> Range<u64> {
     let live = above(held, level);
     live.start.max(parent << FAN_BITS)..live.end.min((parent + 1) << FAN_BITS)

@@ -1,0 +1,71 @@
+//! Bytes at positions that keep counting up, kept in pages.
+
+use crate::codec::plane;
+use crate::write_only::Byte;
+
+/// A run of bytes in pages, with no gap between them. Only positions that it holds are asked for.
+pub trait Log {
+    /// The bytes from `at` to the end of their page.
+    fn tail(&self, at: u64) -> &[u8];
+
+    /// The same, to write.
+    fn tail_mut(&mut self, at: u64) -> &mut [u8];
+
+    /// The `len` bytes from `at`, page by page.
+    #[inline]
+    fn pieces(&self, mut at: u64, mut len: usize) -> impl Iterator<Item = &[u8]> {
+        core::iter::from_fn(move || {
+            let tail = (len > 0).then(|| self.tail(at)).filter(|tail| !tail.is_empty())?;
+            let piece = &tail[..len.min(tail.len())];
+            (at, len) = (at + piece.len() as u64, len - piece.len());
+            Some(piece)
+        })
+    }
+
+    /// The `len` bytes from `at`, which are copied to `spill` if they are on several pages.
+    #[inline]
+    fn joined<'a>(&'a self, at: u64, len: usize, spill: &'a mut [u8]) -> &'a [u8] {
+        (self.tail(at).get(..len))
+            .unwrap_or_else(|| u8::write_only(&mut spill[..len]).gather(self.pieces(at, len)))
+    }
+}
+
+/// The log of a plan that has none.
+impl Log for () {
+    fn tail(&self, _: u64) -> &[u8] {
+        &[]
+    }
+
+    fn tail_mut(&mut self, _: u64) -> &mut [u8] {
+        &mut []
+    }
+}
+
+/// What the core alone does with a log.
+pub(crate) trait LogExt: Log {
+    #[inline]
+    fn array<const N: usize>(&self, at: u64) -> [u8; N] {
+        self.tail(at).first_chunk().copied().unwrap_or_else(|| {
+            let mut bytes = [0; N];
+            self.joined(at, N, &mut bytes);
+            bytes
+        })
+    }
+
+    fn write(&mut self, mut at: u64, mut bytes: &[u8]) {
+        while !bytes.is_empty() {
+            let place = self.tail_mut(at);
+            let (piece, rest) = bytes.split_at(bytes.len().min(place.len()));
+            place[..piece.len()].copy_from_slice(piece);
+            (at, bytes) = (at + piece.len() as u64, rest);
+        }
+    }
+
+    /// Hints that up to `len` bytes from `at` will soon be read.
+    fn prefetch(&self, at: u64, len: usize) {
+        let tail = self.tail(at);
+        plane::prefetch(&tail[..len.min(tail.len())]);
+    }
+}
+
+impl<L: Log> LogExt for L {}

@@ -1,0 +1,183 @@
+//! The log of planes: what is in it, and how a plane is read back.
+//!
+//! Each row appends those of its planes that are new, and then a link to each of its planes. If all
+//! are new and raw, as noise is, there are no links. No plane depends on more than one other, which
+//! is raw, so reading a row never decodes another.
+
+use core::cell::RefCell;
+
+use super::{Hint, PlaneKind};
+use crate::ErrorKind;
+use crate::plan::{Coded, Coding, Log, LogExt, Op, Place, Source};
+use crate::write_only::Byte;
+
+/// The bytes of a link: the distance back to a plane, and below that its kind.
+pub(super) const LINK: usize = size_of::<u32>();
+/// No link reaches this far.
+pub const FARTHEST: usize = 1 << 30;
+/// The bytes before a plane that is not raw: its length, and the distance back to its key frame.
+pub const HEADER: usize = 2 * size_of::<u32>();
+
+/// A plane in the log.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Plane(u64);
+
+impl Plane {
+    fn new(at: u64, kind: PlaneKind) -> Self {
+        Self(at << 2 | kind as u64)
+    }
+
+    /// Where it starts.
+    #[inline]
+    pub fn at(self) -> u64 {
+        self.0 >> 2
+    }
+
+    /// How it is coded.
+    #[inline]
+    pub fn kind(self) -> PlaneKind {
+        match self.0 & 3 {
+            0 => PlaneKind::Raw,
+            1 => PlaneKind::Lz4,
+            _ => PlaneKind::Patch,
+        }
+    }
+}
+
+/// Where a row's planes are to be found.
+#[derive(Clone, Copy)]
+pub(super) enum Links {
+    /// They are raw, back to back from here.
+    Raw(u64),
+    /// Their links start here.
+    Linked(u64),
+}
+
+impl Links {
+    pub(super) const BYTES: usize = size_of::<u64>();
+
+    pub(super) fn to_bytes(self) -> [u8; Self::BYTES] {
+        match self {
+            Self::Raw(at) => (at << 1).to_ne_bytes(),
+            Self::Linked(at) => (at << 1 | 1).to_ne_bytes(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn from_bytes(bytes: [u8; Self::BYTES]) -> Self {
+        let word = u64::from_ne_bytes(bytes);
+        if word & 1 == 0 { Self::Raw(word >> 1) } else { Self::Linked(word >> 1) }
+    }
+}
+
+/// The log of planes.
+pub struct Planes<L> {
+    /// Whoever appends has made room.
+    pub log: L,
+    /// Where the next bytes go.
+    pub end: u64,
+}
+
+impl<L: Log> Planes<L> {
+    /// Appends bytes as they are.
+    pub fn append(&mut self, bytes: &[u8]) {
+        self.log.write(self.end, bytes);
+        self.end += bytes.len() as u64;
+    }
+
+    /// Appends a raw plane.
+    pub fn push_raw(&mut self, bytes: &[u8]) -> Plane {
+        let plane = Plane::new(self.end, PlaneKind::Raw);
+        self.append(bytes);
+        plane
+    }
+
+    /// Appends a patch to the key frame at `key`, or with none, an LZ4 block.
+    pub fn push_coded(&mut self, bytes: &[u8], key: Option<u64>) -> Plane {
+        let plane = Plane::new(self.end, key.map_or(PlaneKind::Lz4, |_| PlaneKind::Patch));
+        let header = [bytes.len() as u32, key.map_or(0, |key| (self.end - key) as u32)];
+        self.append(header.map(u32::to_le_bytes).as_flattened());
+        self.append(bytes);
+        plane
+    }
+
+    pub(super) fn push_link(&mut self, plane: Plane) {
+        let link = ((self.end - plane.at()) as u32) << 2 | plane.kind() as u32;
+        self.append(&link.to_le_bytes());
+    }
+
+    /// The plane, of `len` bytes, that `links` are at. Moves them on to the next.
+    #[inline]
+    pub(super) fn follow(&self, links: &mut Links, len: usize) -> Plane {
+        match *links {
+            Links::Raw(at) => {
+                *links = Links::Raw(at + len as u64);
+                Plane::new(at, PlaneKind::Raw)
+            }
+            Links::Linked(at) => {
+                *links = Links::Linked(at + LINK as u64);
+                let link = u64::from(u32::from_le_bytes(self.log.array(at)));
+                Plane((at - (link >> 2)) << 2 | link & 3)
+            }
+        }
+    }
+
+    /// The length of a plane that is not raw, and the distance back to its key frame.
+    fn header(&self, plane: Plane) -> [usize; 2] {
+        let words: [[u8; 4]; 2] = bytemuck::cast(self.log.array::<HEADER>(plane.at()));
+        words.map(|word| u32::from_le_bytes(word) as usize)
+    }
+
+    /// The first byte that `plane` needs: its key frame's, or its own.
+    pub fn first_needed(&self, plane: Plane) -> u64 {
+        plane.at() - if plane.kind() == PlaneKind::Patch { self.header(plane)[1] as u64 } else { 0 }
+    }
+
+    /// How `plane`, of `len` bytes, was placed when the log ended at `end`. Moves `end` on.
+    pub(super) fn hint(&self, plane: Plane, len: usize, end: &mut u64) -> Hint {
+        let kind = plane.kind();
+        if plane.at() < *end {
+            return Hint::Link { back: (*end - plane.at()) as usize, kind };
+        } else if kind == PlaneKind::Raw {
+            *end += len as u64;
+            return Hint::Raw;
+        }
+        let [len, back] = self.header(plane);
+        *end += (HEADER + len) as u64;
+        if kind == PlaneKind::Lz4 { Hint::Lz4 { len } } else { Hint::Patch { len, back } }
+    }
+
+    /// What lies `back` bytes from the end, if it can be read as a plane of `len` bytes with this
+    /// kind, and needs nothing before `horizon`. The log may hold any bytes there.
+    pub fn find(&self, back: usize, kind: PlaneKind, len: usize, horizon: u64) -> Option<Plane> {
+        let held = usize::try_from(self.end - horizon).ok()?;
+        let plane = Plane::new(self.end - (back <= held).then_some(back)? as u64, kind);
+        if kind == PlaneKind::Raw {
+            return (len <= back).then_some(plane);
+        }
+        let room = back.checked_sub(HEADER)?;
+        let [coded, key] = self.header(plane);
+        let has_key = kind == PlaneKind::Lz4 || (len..=held - back).contains(&key);
+        (has_key && coded <= room.min(len)).then_some(plane)
+    }
+
+    /// The operation that decodes `plane` to `place`.
+    #[inline(always)]
+    pub(super) fn op(&self, plane: Plane, place: Place) -> Op<'static> {
+        if plane.kind() == PlaneKind::Raw {
+            return Op::new(Source::Log { at: plane.at(), len: place.len }, Coding::RAW, place);
+        }
+        let [len, back] = self.header(plane);
+        let coding = match plane.kind() {
+            PlaneKind::Lz4 => Coding::Lz4 { element_size: 1 },
+            _ => Coding::Patch { key: plane.at() - back as u64 },
+        };
+        Op::new(Source::Log { at: plane.at() + HEADER as u64, len }, coding, place)
+    }
+
+    /// Decodes `plane`. `spill` has room for its coded bytes.
+    pub fn read(&self, plane: Plane, output: &mut [u8], spill: &mut [u8]) -> Result<(), ErrorKind> {
+        let op = self.op(plane, Place::new(0, 0, output.len()));
+        Coded::of(&op).decode(&self.log, &RefCell::new(spill), u8::write_only(output))
+    }
+}
