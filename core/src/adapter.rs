@@ -10,6 +10,7 @@ pub use crate::packet::read::operations;
 pub use crate::packet::write::write_with;
 pub use crate::plan::*;
 pub use crate::replay::*;
+pub use crate::schema::finder::Finder;
 pub use crate::shape::{byte_len, check_same as check_same_shape};
 pub use crate::write_only::{Byte, WriteOnly};
 

@@ -1,5 +1,6 @@
 //! The rules of concatenation: which inputs fit together, and what schema they give.
 
+use crate::schema::finder::Finder;
 use crate::schema::{Field, FieldKind, FieldSpec, Leaf, Schema, SchemaBuilder};
 use crate::{ArrayView, Error, ErrorKind, Result, Shape, shape};
 
@@ -46,11 +47,13 @@ pub(super) fn check_schemas(first: Schema<'_>, other: Schema<'_>, axis: Axis) ->
         return Ok(());
     }
     let mismatch = |how, path| Error::from(ErrorKind::SchemaMismatch(how)).in_field(path);
-    let mut in_step = first.leaves();
+    let (mut finder, mut count) = (Finder::new(first), 0);
     for (path, leaf) in other.leaves() {
-        let same_path = |(candidate, _): &(_, Leaf<'_>)| *candidate == path;
-        let found = in_step.next().filter(same_path).or_else(|| first.leaves().find(same_path));
-        match (found.ok_or_else(|| mismatch("the first input lacks this field", path))?.1, leaf) {
+        count += 1;
+        match (
+            finder.find(path).ok_or_else(|| mismatch("the first input lacks this field", path))?.1,
+            leaf,
+        ) {
             (Leaf::Field(expected), Leaf::Field(field)) => {
                 axis.check(&expected.view(0, &[]), &field.view(0, &[]))
                     .map_err(|kind| field.error(kind))?;
@@ -60,8 +63,9 @@ pub(super) fn check_schemas(first: Schema<'_>, other: Schema<'_>, axis: Axis) ->
         }
     }
     // Paths are unique, so only a longer first schema can have one that the other lacks.
-    let lacking = |(path, _): &(_, _)| other.leaves().all(|(candidate, _)| candidate != *path);
-    match in_step.next().and_then(|_| first.leaves().find(lacking)) {
+    let mut finder = Finder::new(other);
+    let lacking = |&(path, _): &(_, _)| finder.find(path).is_none();
+    match first.leaves().nth(count).and_then(|_| first.leaves().find(lacking)) {
         Some((path, _)) => Err(mismatch("this input lacks the field", path)),
         None => Ok(()),
     }

@@ -7,6 +7,7 @@ use super::contents::{Contents, Slot};
 use super::input::{Content, Input, Opened, Part};
 use super::{Purpose, Settings};
 use crate::plan::{Op, Place, Plan, Spread};
+use crate::schema::finder::Finder;
 use crate::schema::{Field, FieldKind, Schema, SchemaBuilder};
 use crate::{Error, ErrorKind, Limits, Result, Storage};
 
@@ -96,13 +97,12 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         opened: &Opened<'a>,
         mut each: impl FnMut(usize, Part<'a>) -> Result<()>,
     ) -> Result<()> {
-        let mut in_step = self.first.fields().enumerate();
+        let (is_same, mut finder, mut count) =
+            (opened.schema() == self.first, Finder::new(self.first), 0);
         opened.for_each(|part| {
-            let path = part.field.path();
-            let position = match in_step.next() {
-                Some((position, field)) if field.path() == path => position,
-                _ => self.first.find(path)?.0,
-            };
+            let position =
+                if is_same { count } else { finder.find(part.field.path()).ok_or(CHANGED)?.0 };
+            count += 1;
             match skips_0_d && part.field.kind() != FieldKind::Rows {
                 true => Ok(()),
                 false => each(position, part),

@@ -18,6 +18,7 @@
 
 mod build;
 mod field;
+pub(crate) mod finder;
 mod path;
 mod sizes;
 mod time;

@@ -2,6 +2,7 @@
 
 use super::field::{parse_leaf, split_entry};
 use super::{Leaf, Path, Segment};
+use crate::checksum::const_crc32;
 use crate::wire::{Cursor, check};
 use crate::{ErrorKind, Limit, Limits};
 
@@ -13,14 +14,30 @@ pub(super) const fn count_fields<'a>(
     bytes: &'a [u8],
     limits: &Limits,
 ) -> Result<usize, Refusal<'a>> {
-    if let Err(kind) = check_size(bytes, limits) {
-        return Err((kind, None));
+    match check_size(bytes, limits) {
+        Err(kind) => Err((kind, None)),
+        // A chip has no stack for the filter, and few fields.
+        Ok(leaves) if leaves > 32 && !cfg!(target_os = "none") => check_many_entries(bytes, limits),
+        Ok(_) => check_entries(bytes, limits, &mut []),
     }
+}
+
+#[inline(never)]
+const fn check_many_entries<'a>(bytes: &'a [u8], limits: &Limits) -> Result<usize, Refusal<'a>> {
+    check_entries(bytes, limits, &mut [0; 1024])
+}
+
+/// `seen` is a Bloom filter for [`may_repeat`], of zeros or of no words.
+const fn check_entries<'a>(
+    bytes: &'a [u8],
+    limits: &Limits,
+    seen: &mut [u64],
+) -> Result<usize, Refusal<'a>> {
     let (mut cursor, mut previous, mut fields) = (Cursor(bytes), None, 0);
     loop {
         let (earlier, _) = bytes.split_at(bytes.len() - cursor.0.len());
         let Ok((path, entry)) = split_entry(&mut cursor) else { return Ok(fields) };
-        if let Err(kind) = check_path(path, previous, earlier, limits) {
+        if let Err(kind) = check_path(path, previous, (earlier, seen), limits) {
             return Err((kind, Some(path)));
         }
         match check_leaf(path, entry, limits) {
@@ -31,18 +48,20 @@ pub(super) const fn count_fields<'a>(
     }
 }
 
-/// Comes first, because the search for a repeated key is quadratic in the number of leaves.
-const fn check_size(bytes: &[u8], limits: &Limits) -> Result<(), ErrorKind> {
+/// Counts the leaves. It comes first, because the search for a repeated key is linear only up to
+/// some thousands of them.
+const fn check_size(bytes: &[u8], limits: &Limits) -> Result<u64, ErrorKind> {
     check!(limits.check(Limit::SchemaBytes, bytes.len() as u64));
     let (mut cursor, mut leaves) = (Cursor(bytes), 0);
     while !cursor.is_empty() {
         check!(split_entry(&mut cursor));
         leaves += 1;
     }
-    match leaves {
-        0 => Err(ErrorKind::InvalidSchema("it has no fields")),
-        _ => limits.check(Limit::Fields, leaves),
+    if leaves == 0 {
+        return Err(ErrorKind::InvalidSchema("it has no fields"));
     }
+    check!(limits.check(Limit::Fields, leaves));
+    Ok(leaves)
 }
 
 const fn check_leaf(path: Path<'_>, entry: Cursor<'_>, limits: &Limits) -> Result<bool, ErrorKind> {
@@ -55,7 +74,7 @@ const fn check_leaf(path: Path<'_>, entry: Cursor<'_>, limits: &Limits) -> Resul
 const fn check_path(
     path: Path<'_>,
     previous: Option<Path<'_>>,
-    earlier: &[u8],
+    (earlier, seen): (&[u8], &mut [u64]),
     limits: &Limits,
 ) -> Result<(), ErrorKind> {
     const REPEATED: ErrorKind = ErrorKind::InvalidSchema("the name is used twice");
@@ -75,6 +94,7 @@ const fn check_path(
             if let Segment::Index(1..) = segment {
                 return Err(ORDER);
             }
+            may_repeat(seen, so_far);
             continue;
         };
         let Ok(sibling) = Segment::read(rest) else { return Err(REPEATED) };
@@ -85,12 +105,29 @@ const fn check_path(
         match (sibling, segment) {
             (Segment::Index(last), Segment::Index(index)) if index == last + 1 => {}
             (Segment::Index(_), Segment::Index(_)) => return Err(ORDER),
-            (Segment::Key(_), Segment::Key(_)) if !any_starts_with(earlier, so_far) => {}
+            (Segment::Key(_), Segment::Key(_))
+                if !(may_repeat(seen, so_far) && any_starts_with(earlier, so_far)) => {}
             (Segment::Key(_), Segment::Key(_)) => return Err(REPEATED),
             _ => return Err(ErrorKind::InvalidSchema("a value is both a dict and a tuple")),
         }
     }
     if shared.is_some() { Err(REPEATED) } else { limits.check(Limit::Depth, depth) }
+}
+
+/// Adds `prefix` to the Bloom filter `seen`, and says whether it may have been there.
+const fn may_repeat(seen: &mut [u64], prefix: &[u8]) -> bool {
+    if cfg!(target_os = "none") || seen.is_empty() {
+        return true;
+    }
+    let hash = (const_crc32(prefix) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let bits = 1 << (hash >> 58)
+        | 1 << (hash >> 52 & 63)
+        | 1 << (hash >> 46 & 63)
+        | 1 << (hash >> 40 & 63);
+    let word = &mut seen[(hash >> 24) as usize % seen.len()];
+    let was_there = *word & bits == bits;
+    *word |= bits;
+    was_there
 }
 
 const fn any_starts_with(entries: &[u8], prefix: &[u8]) -> bool {

@@ -1,6 +1,6 @@
 //! The schema that the first rows fix, and the check of later rows against it.
 
-use batchwire_core::adapter::check_same_shape;
+use batchwire_core::adapter::{Finder, check_same_shape};
 
 use super::pages::vec_for;
 use crate::schema::{FieldKind, FieldSpec, Leaf, Path, Schema, SchemaBuilder, Segment};
@@ -94,11 +94,11 @@ impl<'a> Columns<'a> {
             check_leaves(batch.schema(), schema, "the rows lack this field")?;
         }
         let rows = if given == Given::Row { 1 } else { batch.rows() };
-        let (mut fields, mut in_step) = (vec_for(schema.field_count())?, batch.arrays());
-        for field in schema.fields() {
-            let array = match in_step.next() {
-                Some((other, array)) if other.path() == field.path() => array,
-                _ => batch.array(field.path())?,
+        let (mut fields, mut finder) = (vec_for(schema.field_count())?, Finder::new(schema));
+        fields.resize(schema.field_count(), &[][..]);
+        for (own, array) in batch.arrays() {
+            let Some((position, Leaf::Field(field))) = finder.find(own.path()) else {
+                return Err(at(own.path(), ErrorKind::NoSuchField));
             };
             let fault = |kind| Err(at(field.path(), kind));
             if array.dtype() != field.dtype() {
@@ -111,7 +111,7 @@ impl<'a> Columns<'a> {
             given.row_shape(&array).map_err(|kind| at(field.path(), kind))?;
             let shape = if given == Given::Row { field.row_shape() } else { field.shape(rows) };
             check_same_shape(&shape, array.shape(), None).map_err(|kind| at(field.path(), kind))?;
-            fields.push(array.bytes());
+            fields[position] = array.bytes();
         }
         Ok(Self { rows, fields })
     }
@@ -119,11 +119,9 @@ impl<'a> Columns<'a> {
 
 /// Refuses a leaf of `other` that `schema` lacks, or has as another kind of leaf.
 fn check_leaves(schema: Schema<'_>, other: Schema<'_>, lacking: &'static str) -> Result<()> {
-    let mut in_step = schema.leaves();
+    let mut finder = Finder::new(schema);
     for (path, leaf) in other.leaves() {
-        let same_path = |(candidate, _): &(_, Leaf<'_>)| *candidate == path;
-        let how = match in_step.next().filter(same_path).or_else(|| schema.leaves().find(same_path))
-        {
+        let how = match finder.find(path) {
             None => lacking,
             Some((_, own)) if std::mem::discriminant(&own) == std::mem::discriminant(&leaf) => {
                 continue;

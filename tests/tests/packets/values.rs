@@ -169,3 +169,38 @@ fn a_batch_copies_arrays_past_the_limits_on_packets_and_is_empty_after_a_refusal
     batch.copy_from(&[("twice", deep), ("twice", deep)]).unwrap_err();
     assert_eq!(batch.schema().field_count(), 0);
 }
+
+#[test]
+fn many_fields_in_any_order_are_matched_by_name_and_a_repeated_name_is_found() {
+    use batchwire::{Batch, ErrorKind, Limit, Limits, Packer};
+    use rand::seq::SliceRandom;
+    use rand::{SeedableRng, rngs::SmallRng};
+
+    let (limits, mut rng) = (Limits::DEFAULT.with(Limit::Fields, 2000), SmallRng::seed_from_u64(1));
+    // Few enough to be scanned, enough to be indexed, and more than the index holds.
+    for count in [10u16, 300, 1700] {
+        let values = Vec::from_iter((0..count).map(|n| (format!("sensor_{n:05}"), [n])));
+        let mut fields =
+            Vec::from_iter(values.iter().map(|(name, n)| (&name[..], ArrayView::vector(n))));
+        let pack =
+            |fields: &[_]| Packer::new().with_limits(limits).pack(fields).map(<[u8]>::to_vec);
+        let first = pack(&fields).unwrap();
+        fields.shuffle(&mut rng);
+        let mut batch = Batch::new().with_limits(limits);
+        batch.concat([&first, &pack(&fields).unwrap()]).unwrap();
+        for ((field, array), (name, [n])) in batch.view().arrays().zip(&values) {
+            assert_eq!(
+                (&field.path().to_string(), array.as_slice().unwrap()),
+                (name, &[*n; 2][..])
+            );
+        }
+
+        let missing = fields.pop().unwrap().0;
+        let error = batch.concat([&first, &pack(&fields).unwrap()]).unwrap_err();
+        assert_eq!((error.field(), error.input()), (Some(missing), Some(1)));
+        for repeated in [0, 1, fields.len() / 2, fields.len() - 2] {
+            let error = pack(&[&fields[..], &[fields[repeated]]].concat()).unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::InvalidSchema("the name is used twice"));
+        }
+    }
+}
