@@ -8,6 +8,7 @@ use crate::wire::Cursor;
 use crate::write_only::{Unset, WriteOnly};
 
 const BAD_WIDTH: ErrorKind = ErrorKind::Corrupt("a sensor block has a width that its dtype cannot");
+const SPARE_WIDTH: ErrorKind = ErrorKind::Corrupt("a sensor block has a width for no group");
 
 /// Decodes to `output`, which is one row or more, each of `row_bytes` in elements of `size`.
 pub(crate) fn decode(
@@ -109,7 +110,8 @@ fn decode_channel<const SIZE: usize>(
             }
         }
     }
-    Ok(())
+    // The second width of a pair is 0 if the channel has no group for it.
+    if unpaired.is_none_or(|width| width == 0) { Ok(()) } else { Err(SPARE_WIDTH) }
 }
 
 /// Takes a group off the input, and gives the running sums of its steps.
