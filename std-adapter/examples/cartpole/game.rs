@@ -8,9 +8,9 @@ const TOTAL_MASS: f64 = 1.0 + POLE_MASS;
 const HALF_POLE: f64 = 0.5;
 const FORCE: f64 = 10.0;
 const SECONDS_PER_STEP: f64 = 0.02;
-const MOST_POSITION: f64 = 2.4;
-const MOST_ANGLE: f64 = 12f64.to_radians();
-const MOST_STEPS: u32 = 500;
+const MAX_POSITION: f64 = 2.4;
+const MAX_ANGLE: f64 = 12f64.to_radians();
+pub const MAX_STEPS: u32 = 500;
 
 /// One episode. Each step earns 1, so its return is its steps.
 pub struct CartPole {
@@ -44,10 +44,10 @@ impl CartPole {
     }
 
     pub fn has_fallen(&self) -> bool {
-        self.state[0].abs() > MOST_POSITION || self.state[2].abs() > MOST_ANGLE
+        self.state[0].abs() > MAX_POSITION || self.state[2].abs() > MAX_ANGLE
     }
 
     pub fn is_over(&self) -> bool {
-        self.has_fallen() || self.steps == MOST_STEPS
+        self.has_fallen() || self.steps == MAX_STEPS
     }
 }

@@ -8,7 +8,6 @@ mod agent;
 mod collector;
 mod game;
 
-use std::path::Path;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 use std::time::Duration;
@@ -21,15 +20,17 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 use crate::collector::Harvest;
-use crate::game::CartPole;
+use crate::game::{CartPole, MAX_STEPS};
 
 const COLLECTORS: usize = 2;
 /// The updates on each batch.
 const EPOCHS: usize = 8;
 const ROUNDS_PER_LINE: usize = 8;
-const MOST_ROUNDS: usize = 800;
-/// Training stops at this return, which is with random actions among the good ones.
-const GOOD_ENOUGH: f64 = 495.0;
+const MAX_ROUNDS: usize = 800;
+/// Training stops when the greedy policy lasts to the end of this many episodes. The return of
+/// training is no guide, since its random actions can hide a drift that the greedy policy has.
+const VALIDATION_EPISODES: usize = 300;
+const TEST_EPISODES: usize = 100;
 const PASS_MARK: f64 = 475.0;
 
 /// The trainer's ends of its channels to one collector.
@@ -52,7 +53,7 @@ fn main() -> Result<(), BoxError> {
         collectors.push(thread::spawn(move || collector::run(seed, weights_in, harvests_out)));
         links.push((weights_out, harvests_in));
     }
-    let trained = train(&mut trainer, links);
+    let trained = train(&mut trainer, links, &mut seeds);
     // A collector's own error says more than the trainer's closed channel.
     for collector in collectors {
         collector.join().map_err(|_| "a collector panicked")??;
@@ -63,14 +64,22 @@ fn main() -> Result<(), BoxError> {
     let checkpoint = folder.path().join("cartpole.safetensors");
     trainer.save_with_step(&checkpoint)?;
     trainer.terminate(Duration::from_secs(60))?;
-    let average = evaluate(&checkpoint, &mut seeds)?;
-    println!("the reloaded greedy policy averages {average:.1} over 100 fresh episodes");
+    let mut reloaded = agent::build(seeds.random())?;
+    reloaded.load_latest(&checkpoint)?;
+    let average = greedy_return(&mut reloaded, TEST_EPISODES, &mut seeds)?;
+    println!(
+        "the reloaded greedy policy averages {average:.1} over {TEST_EPISODES} fresh episodes"
+    );
     if average >= PASS_MARK { Ok(()) } else { Err(format!("that is under {PASS_MARK}").into()) }
 }
 
-fn train(trainer: &mut Executor<Candle>, links: Vec<Link>) -> Result<(), BoxError> {
+fn train(
+    trainer: &mut Executor<Candle>,
+    links: Vec<Link>,
+    rng: &mut SmallRng,
+) -> Result<(), BoxError> {
     let (pool, logger) = (Pool::default(), Logger::root());
-    for round in 1..=MOST_ROUNDS {
+    for round in 1..=MAX_ROUNDS {
         let weights = trainer.variable_map(trainer.variable_names()?)?;
         let weights = pack(&weights.map(Array::view))?;
         links.iter().try_for_each(|(to_collector, _)| to_collector.send(weights.clone()))?;
@@ -87,8 +96,11 @@ fn train(trainer: &mut Executor<Candle>, links: Vec<Link>) -> Result<(), BoxErro
             let results = logger.compile();
             let number = |key| results.get(key).and_then(Value::as_f64).unwrap_or(f64::NAN);
             let (step, mean, rate) = (trainer.step(), number("return"), number("steps_throughput"));
-            println!("step {step:7}: return {mean:5.1}, {rate:.0} steps a second");
-            if mean >= GOOD_ENOUGH {
+            let greedy = greedy_return(trainer, VALIDATION_EPISODES, rng)?;
+            println!(
+                "step {step:7}: return {mean:5.1}, greedy {greedy:5.1}, {rate:.0} steps a second"
+            );
+            if greedy == f64::from(MAX_STEPS) {
                 break;
             }
         }
@@ -96,13 +108,15 @@ fn train(trainer: &mut Executor<Candle>, links: Vec<Link>) -> Result<(), BoxErro
     Ok(())
 }
 
-/// The mean return of a new executor that loads the checkpoint and always takes its best action.
-fn evaluate(checkpoint: &Path, rng: &mut SmallRng) -> Result<f64, BoxError> {
-    let mut agent = agent::build(rng.random())?;
-    agent.load_latest(checkpoint)?;
-    let mut games: Vec<_> = (0..100).map(|_| CartPole::new(rng)).collect();
+/// The mean return over new episodes in which `agent` always takes its best action.
+fn greedy_return(
+    agent: &mut Executor<Candle>,
+    episodes: usize,
+    rng: &mut SmallRng,
+) -> Result<f64, BoxError> {
+    let mut games: Vec<_> = (0..episodes).map(|_| CartPole::new(rng)).collect();
     while !games.iter().all(CartPole::is_over) {
-        let predictions = collector::predict(&mut agent, &games)?;
+        let predictions = collector::predict(agent, &games)?;
         for (game, ([left, right], _)) in games.iter_mut().zip(predictions) {
             if !game.is_over() {
                 game.step(u32::from(right > left));
