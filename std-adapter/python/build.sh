@@ -7,7 +7,9 @@ need_wheel() {
     local folder=$PWD/target/python/$1
     need_python python std-adapter/python/tests/requirements.txt
     rm -rf "$folder"
+    # The package's tests spend little of their time in the std adapter.
     maturin build --quiet --locked --profile "$1" --compatibility linux --compression-method stored \
+        --config profile.dev.package.batchwire.opt-level=0 \
         --manifest-path std-adapter/python/Cargo.toml --out "$folder/wheel"
     pip install --quiet --disable-pip-version-check --root-user-action ignore --no-deps --no-index \
         --target "$folder/site" "$folder"/wheel/*-abi3-*.whl

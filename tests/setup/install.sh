@@ -27,9 +27,12 @@ install_packages() {
     ((${#missing[@]})) || return 0
     ((EUID == 0)) || as_root=(sudo)
     echo "installing ${missing[*]}" >&2
+    local install=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive
+        apt-get install -qq --no-install-recommends "${missing[@]}")
+    # Reading the lists anew takes longer than most installs, so it waits until one fails.
+    "${install[@]}" &>/dev/null && return
     "${as_root[@]}" apt-get update -qq
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-        apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+    "${install[@]}" >/dev/null
 }
 
 # need_python NAME REQUIREMENTS_FILE: puts a virtual environment with those packages on PATH.
@@ -52,7 +55,7 @@ need_conda() {
     shift
     [[ $(cat "$environment/packages.txt" 2>/dev/null) == "$*" ]] && return
     rm -rf "$environment"
-    alone conda micromamba create -qy -p "$environment" -c conda-forge "$@"
+    alone conda micromamba create -qy --no-pyc -p "$environment" -c conda-forge "$@"
     echo "$*" >"$environment/packages.txt"
 }
 
@@ -160,6 +163,12 @@ need_crate() {
     local root=$CACHE/$1-$2
     [[ -x $root/bin/$1 ]] || cargo install --quiet --locked --debug --root "$root" "$1@$2"
     export PATH=$root/bin:$PATH
+}
+
+# unoptimised: builds our libraries unoptimised for the rest of the stage. That pays where other
+# features or targets mean that cargo compiles them again, and the tests do little work in them.
+unoptimised() {
+    export CARGO_PROFILE_DEV_OPT_LEVEL=0
 }
 
 # need_programs: builds the workspace's programs into target/debug. It asks as `cargo test` does,

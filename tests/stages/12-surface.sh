@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Each library's public items against their snapshot. docs/compatibility.md has the rules.
+# rustdoc's lints, and each library's public items against their snapshot. docs/compatibility.md has
+# the rules.
 lister=(--locked --manifest-path tests/surface/Cargo.toml --target-dir target/surface)
 cargo fmt --check --manifest-path tests/surface/Cargo.toml
 RUSTC_WORKSPACE_WRAPPER=clippy-driver cargo rustc --quiet "${lister[@]}" -- --deny warnings
@@ -7,8 +8,10 @@ RUSTC_WORKSPACE_WRAPPER=clippy-driver cargo rustc --quiet "${lister[@]}" -- --de
 export RUSTDOC=$PWD/tests/surface/rustdoc.sh RUSTDOCFLAGS='--deny warnings'
 # Cargo would take the pages that are there for this run's output.
 rm -rf target/doc
-cargo doc --quiet --locked --no-deps --lib --workspace --features candle
-cargo doc --quiet --locked --no-deps --package batchwire-core --all-features
+# With an example, the dependencies get the features that they had for clippy. With the same Python,
+# pyo3 is as it was then too. So none is compiled again.
+need_python tests tests/setup/requirements.txt
+cargo doc --quiet --locked --no-deps --workspace --all-features --lib --example pipeline
 
 for folder in core std-adapter cuda-adapter; do
     crate=$(sed -n '0,/^name = /s/^name = "\(.*\)"/\1/p' $folder/Cargo.toml)

@@ -1,7 +1,11 @@
 # shellcheck shell=bash
 # The C API: its header against the library, calls from C99 and C++, and C firmware under QEMU.
 need_packages binutils cmake g++ gcc-arm-none-eabi libnewlib-arm-none-eabi make qemu-system-arm
-need_crate cbindgen 0.29.2
+# Debian builds a recent cbindgen for its browsers.
+if ! command -v cbindgen && [[ $(apt-cache policy cbindgen-web 2>&1) == *'Candidate: 0.29.'* ]]; then
+    need_packages cbindgen-web
+fi
+[[ $(cbindgen --version 2>&1) == 'cbindgen 0.29.'* ]] || need_crate cbindgen 0.29.2
 need_programs
 need_targets thumbv7em-none-eabihf thumbv6m-none-eabi
 header=core/ffi/include/batchwire.h
@@ -15,7 +19,8 @@ diff $header $build/batchwire.h || {
     exit 1
 }
 cargo fmt --check --manifest-path core/ffi/Cargo.toml
-cargo clippy --locked --manifest-path core/ffi/Cargo.toml --target thumbv6m-none-eabi -- --deny warnings
+cargo clippy --locked --manifest-path core/ffi/Cargo.toml --target-dir target \
+    --target thumbv6m-none-eabi -- --deny warnings
 
 cmake --log-level=WARNING -S tests/c/host -B $build/host
 cmake --build $build/host

@@ -11,16 +11,22 @@ export BATCHWIRE_EXCHANGE=$PWD/target/exchange
 rm -rf "$BATCHWIRE_EXCHANGE"
 mkdir -p "$BATCHWIRE_EXCHANGE"
 
-# test_core TARGET ARGUMENT...
-test_core() {
-    cargo test --quiet --locked --package batchwire-core --features serde --target "$@"
-}
-machines=("$(rustc --print host-tuple)" {aarch64,s390x}-unknown-linux-gnu)
-test_core "${machines[0]}" --test exchange
-for machine in "${machines[@]:1}"; do
-    test_core "$machine" --tests
+test_core=(cargo test --quiet --locked --package batchwire-core --features serde)
+emulated=({aarch64,s390x}-unknown-linux-gnu)
+
+exchange_on_host() (
+    unoptimised
+    "${test_core[@]}" --test exchange -- --nocapture
+)
+
+exchange_on_host
+for target in "${emulated[@]}"; do
+    "${test_core[@]}" --target "$target" --tests
 done
-for machine in "${machines[@]}"; do
-    test_core "$machine" --test exchange -- --nocapture
-done | tee target/exchange.log
+{
+    exchange_on_host
+    for target in "${emulated[@]}"; do
+        "${test_core[@]}" --target "$target" --test exchange -- --nocapture
+    done
+} | tee target/exchange.log
 (($(grep -c 'read the packets of' target/exchange.log) == 9))

@@ -5,7 +5,6 @@ host=$(rustc --print host-tuple)
 export RUSTC_BOOTSTRAP=1 RUSTFLAGS=-Zsanitizer=thread
 # One test asks for more memory than there is, and expects an error.
 export TSAN_OPTIONS='halt_on_error=1 allocator_may_return_null=1'
-# Optimising the dependencies would take longer than it saves.
-cargo test --locked -Zbuild-std --target "$host" --target-dir target/tsan \
-    --config 'profile.dev.package."*".opt-level=0' --package batchwire-tests \
-    --test dealloc --test dealloc_stress --test pool --test store
+# These tests spend their time in the std adapter, and hardly any in the core.
+cargo test --locked -Zbuild-std --target "$host" --target-dir target/tsan --package batchwire-tsan \
+    --config profile.dev.opt-level=1 --config profile.dev.package.batchwire-core.opt-level=0

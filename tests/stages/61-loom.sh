@@ -1,2 +1,3 @@
 # shellcheck shell=bash
+unoptimised
 cargo test --locked --features loom --test dealloc_loom --test pool_loom

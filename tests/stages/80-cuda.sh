@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+unoptimised
 need_packages g++
 cargo test --locked --package batchwire-cuda
 

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # The command that is meant for a real GPU, run over the test double to show that it works.
+unoptimised
 need_packages g++
 bundle=$(mktemp -d)
 trap 'rm -rf "$bundle"' EXIT

@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+unoptimised
 need_packages g++ python3
 cargo build --locked --package batchwire-cuda --example plugin
 cuda-adapter/tests/double/build.sh target/tmp/cuda-double
