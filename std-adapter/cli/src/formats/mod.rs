@@ -2,6 +2,7 @@
 
 pub mod csv;
 mod element;
+pub mod foreign;
 pub mod npy;
 pub mod npz;
 pub mod payload;

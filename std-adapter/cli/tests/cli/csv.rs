@@ -4,7 +4,7 @@ use batchwire_tests::reference_data;
 
 use crate::folder::{Folder, Outcome};
 
-fn pack(file: impl AsRef<[u8]>, flags: &str) -> (Folder, Outcome) {
+pub fn pack(file: impl AsRef<[u8]>, flags: &str) -> (Folder, Outcome) {
     let folder = Folder::with("in.csv", file);
     let outcome = folder.run(&format!("pack in.csv -o a.bwire {flags}"));
     (folder, outcome)
@@ -12,14 +12,14 @@ fn pack(file: impl AsRef<[u8]>, flags: &str) -> (Folder, Outcome) {
 
 /// The table as it is written again, after `pack` has said each of `notes`.
 #[track_caller]
-fn tidy(file: impl AsRef<[u8]>, flags: &str, notes: &[&str]) -> String {
+pub fn tidy(file: impl AsRef<[u8]>, flags: &str, notes: &[&str]) -> String {
     let (folder, outcome) = pack(file, flags);
     outcome.exits(0, notes);
     folder.run("unpack a.bwire --format csv -o -").text()
 }
 
 #[track_caller]
-fn refuses(file: &str, words: &[&str]) {
+pub fn refuses(file: &str, words: &[&str]) {
     pack(file, "").1.fails(words);
 }
 
@@ -158,6 +158,25 @@ fn a_date_may_be_spelled_in_many_ways() {
 }
 
 #[test]
+fn times_at_the_edges_of_their_ranges_keep_their_values() {
+    for (given, flags, value) in [
+        ("1/2/69", "--date-order dmy", "1969-02-01"),
+        ("1/2/68", "--date-order dmy", "2068-02-01"),
+        ("2024-03-14 24:00", "", "2024-03-15T00:00:00"),
+        ("2024-03-14 12:30 AM", "", "2024-03-14T00:30:00"),
+        ("2024-03-14 12:00 GMT+1", "", "2024-03-14T11:00:00Z"),
+        ("2024-03-14 12:00-5:30", "", "2024-03-14T17:30:00Z"),
+        ("2024-03-14T12:00:00.123456789+0100", "", "2024-03-14T11:00:00.123456789Z"),
+        ("-100:00:01,5", "--decimal comma", "-100:00:01.500"),
+    ] {
+        assert_eq!(tidy(format!("t\n{given}\n"), flags, &[]), format!("t\n{value}\n"));
+    }
+    for text in ["16:9", "12:30.5", "23:59:60", "1:00:00.1234567891", "10:00:00:12", "13:00 PM"] {
+        refuses(&format!("n;t\n1;{text}\n"), &["has text"]);
+    }
+}
+
+#[test]
 fn an_ambiguous_file_names_the_line_and_the_flag_that_settles_it() {
     for (file, line, flag, settled) in [
         ("t\n01/02/2024\n", "line 2", "--date-order dmy", "t\n2024-02-01\n"),
@@ -218,20 +237,29 @@ fn log(cells: &[&str]) -> (String, String) {
 }
 
 #[test]
-fn a_log_that_is_cut_anywhere_in_its_last_line_is_reported_and_never_misread() {
+fn a_log_that_is_cut_anywhere_in_its_last_line_is_reported_and_can_be_read_without_it() {
     for cells in LAST_COLUMNS {
         let ((whole, last), line) = (log(cells), format!("line {}", cells.len() + 1));
-        // `Na` is as missing as `NaN`.
-        for cut in (1..last.len()).map(|len| &last[..len]).filter(|cut| !cut.ends_with("Na")) {
+        for cut in (1..last.len()).map(|len| &last[..len]) {
             let (folder, outcome) = pack(format!("{whole}{cut}"), "");
-            assert!(outcome.stderr.contains(&line), "{cut}: {}", outcome.stderr);
-            if outcome.code == Some(0) {
+            let said = &outcome.stderr;
+            assert!(said.contains(&line), "{cut}: {said}");
+            if said.contains("is left out") {
                 assert_eq!(folder.load("a.bwire").rows(), cells.len() - 1, "{cut}");
             } else {
-                outcome.fails(&["--last-line"]);
+                assert!(said.contains("--last-line"), "{cut}: {said}");
             }
         }
     }
+}
+
+#[test]
+fn a_last_line_that_lacks_cells_or_ends_in_a_stub_or_inside_quotes_is_left_out() {
+    for cut in ["3", "3,1e", "3,1e-", "3,-", "3,.", "3,fal", "3,ov", "3,\"4", "3,4\0\0", "3,10:0"] {
+        let table = tidy(format!("a,b\n1,2\n{cut}"), "", &["line 3 is cut short"]);
+        assert_eq!(table, "a,b\n1,2\n", "{cut}");
+    }
+    refuses("a,b\n1,2\n3,ERR", &["\"ERR\" on line 3"]);
 }
 
 #[test]
@@ -260,24 +288,15 @@ fn a_last_date_with_a_short_year_first_is_not_taken_for_a_stub() {
 }
 
 #[test]
-fn a_last_cell_is_not_doubted_for_one_that_it_could_not_start() {
-    for cells in [["NaN", "12"], ["#N/A", "12"], ["-inf", "1"], ["255", "0"]] {
+fn a_last_line_with_all_its_cells_is_kept_with_a_note_whatever_stands_above_it() {
+    for cells in [["NaN", "12"], ["255", "0"], ["200", "87"], ["0.25", "12.5"], ["true", ""]] {
         let (whole, last) = log(&cells);
-        let file = whole + &last;
-        assert_eq!(tidy(&file, "", &["is kept"]), tidy(file + "\n", "", &[]));
+        let (file, notes) = (format!("{whole}{last}"), ["line 3", "is kept", "--last-line drop"]);
+        let table = tidy(format!("{file}\n"), "", &[]);
+        assert_eq!(tidy(&file, "", &notes), table);
+        assert_eq!(tidy(&file, "--last-line keep", &[]), table);
+        assert_eq!(tidy(&file, "--last-line drop", &[]), tidy(whole, "", &[]));
     }
-    for cells in [["true", ""], ["12.5", "0"], ["07", "0"]] {
-        let (whole, last) = log(&cells);
-        refuses(&(whole + &last), &["line 3", "--last-line"]);
-    }
-}
-
-#[test]
-fn a_last_cell_that_may_have_gone_on_names_its_line_and_the_flag() {
-    let (whole, file) = ("t,x\n1,5\n2,40\n", "t,x\n1,5\n2,40\n3,5");
-    refuses(file, &["line 4", "\"40\" on line 3", "--last-line keep", "--last-line drop"]);
-    assert_eq!(tidy(file, "--last-line drop", &[]), whole);
-    assert_eq!(tidy(file, "--last-line keep", &[]), format!("{file}\n"));
 }
 
 #[test]

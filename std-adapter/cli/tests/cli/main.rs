@@ -9,6 +9,7 @@ mod limits;
 
 mod arrays;
 mod csv;
+mod device_logs;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod failures;
 mod folder;

@@ -33,6 +33,8 @@ pub enum Cell {
     Text,
 }
 
+/// What Arduino prints for a float that is too large for it.
+pub const OVERFLOW: &str = "ovf";
 const MISSING: [&str; 10] = ["", "nan", "-nan", "+nan", "na", "n/a", "#n/a", "<na>", "null", "nat"];
 
 impl Cell {
@@ -40,6 +42,7 @@ impl Cell {
         let is = |word: &str| text.eq_ignore_ascii_case(word);
         let readings = match number::read(text) {
             [None, None] if MISSING.into_iter().any(is) || text == "None" => return Self::Missing,
+            [None, None] if is(OVERFLOW) => return Self::Missing,
             [None, None] if is("true") || is("false") => [Some(Value::Bool(is("true"))); 2],
             [None, None] => date::read(text, order),
             numbers => numbers,

@@ -1,7 +1,10 @@
 //! Dates, times of day, and both together.
 
+use std::mem::take;
+
 use batchwire::schema::{Epoch, TimeUnit};
-use chrono::{Datelike, Month, NaiveDate};
+use chrono::format::{Parsed, StrftimeItems};
+use chrono::{Datelike, Month, NaiveDate, Timelike};
 
 use super::cell::{Readings, Value};
 use crate::args::DateOrder;
@@ -53,35 +56,32 @@ fn days(text: &str, order: Option<DateOrder>) -> [Option<NaiveDate>; 2] {
     else {
         return [None; 2];
     };
-    let name = |text: &str| Some(text.parse::<Month>().ok()?.number_from_month());
-    if [a, b].into_iter().all(|part| name(part).is_none()) && !has_one_mark(text) {
+    let has_name = [a, b].into_iter().any(|part| part.parse::<Month>().is_ok());
+    if !has_name && !has_one_mark(text) {
         return [None; 2];
     }
     let date = |year: &str, month: &str, day: &str| {
-        let year = match (digits(year, 4)? as i32, year.len()) {
-            (year, 4) => year,
+        let century = match year.len() {
+            4 => "",
             // A short year could as well be the day, so the order must be stated.
-            (year, 2) if order.is_some() => year + if year < 69 { 2000 } else { 1900 },
+            2 if order.is_some() => ["20", "19"][usize::from(year >= "69")],
             _ => return None,
         };
-        let date =
-            NaiveDate::from_ymd_opt(year, digits(month, 2).or(name(month))?, digits(day, 2)?);
-        date.filter(|date| date.year() > 0)
+        let text = [century, year, "-", month, "-", day].concat();
+        let date = NaiveDate::parse_from_str(&text, if has_name { "%Y-%B-%d" } else { "%F" });
+        date.ok().filter(|date| date.year() > 0)
     };
-    if a.len() == 4 && name(a).is_none() || order == Some(DateOrder::Ymd) {
+    if a.len() == 4 && a.starts_with(char::is_numeric) || order == Some(DateOrder::Ymd) {
         return [date(a, b, c); 2];
     }
     let (day_first, month_first) = (date(c, b, a), date(c, a, b));
-    if name(a).or(name(b)).is_some() {
-        return [day_first.or(month_first); 2];
-    }
-    [day_first, month_first]
+    if has_name { [day_first.or(month_first); 2] } else { [day_first, month_first] }
 }
 
 /// Whether one kind of mark parts the digits, as in `14/3/2024` or `2024. 3. 14.`. With spaces or
 /// commas, or with two kinds, as in `1000 1.5`, they are numbers side by side.
 fn has_one_mark(text: &str) -> bool {
-    let is_digits = |part: &str| digits(part, 4).is_some();
+    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     let text = text.trim_end_matches(['-', '/', '.']);
     ['-', '/'].into_iter().any(|mark| text.split(mark).all(is_digits))
         || text.split('.').map(str::trim_start).all(is_digits)
@@ -92,9 +92,9 @@ pub fn is_dotted(text: &str) -> bool {
     text.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('.')
 }
 
-fn digits(text: &str, most: usize) -> Option<u32> {
-    let is_digits = text.len() <= most && text.bytes().all(|byte| byte.is_ascii_digit());
-    text.parse().ok().filter(|_| is_digits)
+fn parse(text: &str, format: &str) -> Option<Parsed> {
+    let mut parsed = Parsed::new();
+    chrono::format::parse(&mut parsed, text, StrftimeItems::new(format)).ok().map(|()| parsed)
 }
 
 #[derive(Clone, Copy)]
@@ -109,54 +109,46 @@ impl Clock {
     fn read(text: &str) -> Option<Self> {
         let end = text.find(|c: char| !(c.is_ascii_digit() || matches!(c, ':' | '.' | ',')));
         let (numbers, rest) = text.split_at(end.unwrap_or(text.len()));
-        let (whole, fraction) =
-            numbers.split_once(['.', ',']).map_or((numbers, None), |(a, b)| (a, Some(b)));
-        let mut parts = whole.split(':');
-        let mut hours = digits(parts.next()?, 9)?;
-        let minutes = sixtieths(parts.next()?)?;
+        // An elapsed time may have more hours than chrono reads.
+        let (hours, numbers) = numbers.split_once(':')?;
+        let (mut hours, numbers) = (hours.parse::<u32>().ok()?, numbers.replace(',', "."));
         // `12:30.5` is minutes and seconds, and is not taken for hours and minutes.
-        let seconds = parts.next().map_or(fraction.is_none().then_some(0), sixtieths)?;
-        let (nanoseconds, unit) = match fraction {
-            None => (0, TimeUnit::Seconds),
-            Some(fraction) => (
-                digits(fraction, 9)? * 10u32.pow(9 - fraction.len() as u32),
-                match fraction.len() {
-                    ..=3 => TimeUnit::Milliseconds,
-                    4..=6 => TimeUnit::Microseconds,
-                    _ => TimeUnit::Nanoseconds,
-                },
-            ),
+        let mut parsed =
+            ["%M:%S%.f", "%M", "%M:%S:%3f"].iter().find_map(|it| parse(&numbers, it))?;
+        let mut lengths = numbers.split([':', '.']).map(str::len);
+        // chrono takes one digit too, but `16:9` is a ratio or has been cut short.
+        let is_padded = lengths.by_ref().take(2).filter(|&len| len != 2).count() == 0;
+        let unit = match lengths.next() {
+            None => TimeUnit::Seconds,
+            Some(..=3) => TimeUnit::Milliseconds,
+            Some(4..=6) => TimeUnit::Microseconds,
+            Some(7..=9) => TimeUnit::Nanoseconds,
+            _ => return None,
         };
         let rest = rest.trim_start().to_ascii_uppercase();
         let mut zone = &rest[..];
         if let Some((half @ ("AM" | "PM"), after)) = rest.split_at_checked(2) {
-            hours = Some(hours).filter(|hours| (1..=12).contains(hours))? % 12;
-            hours += if half == "PM" { 12 } else { 0 };
+            parsed.set_hour12(take(&mut hours).into()).and(parsed.set_ampm(half == "PM")).ok()?;
             zone = after.trim_start();
+        } else {
+            parsed.set_hour(0).ok()?;
         }
         let offset = if zone.is_empty() { None } else { Some(offset(zone)?) };
-        let seconds = i128::from(hours) * 3600 + i128::from(minutes * 60 + seconds);
-        let since_midnight = seconds * SECOND + i128::from(nanoseconds);
-        parts.next().is_none().then_some(Self { since_midnight, unit, offset })
+        // A count since 1970 has no place for a leap second.
+        let time = parsed.to_naive_time().ok().filter(|_| parsed.second() != Some(60))?;
+        let seconds = i128::from(hours) * 3600 + i128::from(time.num_seconds_from_midnight());
+        let since_midnight = seconds * SECOND + i128::from(time.nanosecond());
+        is_padded.then_some(Self { since_midnight, unit, offset })
     }
-}
-
-fn sixtieths(text: &str) -> Option<u32> {
-    digits(text, 2).filter(|&count| count < 60 && text.len() == 2)
 }
 
 fn offset(zone: &str) -> Option<i128> {
     let zone = ["Z", "UTC", "GMT"].iter().find_map(|name| zone.strip_prefix(name)).unwrap_or(zone);
-    let (sign, amount) = match zone.split_at_checked(1) {
-        Some(("+", amount)) => (1, amount),
-        Some(("-", amount)) => (-1, amount),
-        _ => return zone.is_empty().then_some(0),
+    let Some((sign, amount)) = zone.split_at_checked(1) else {
+        return zone.is_empty().then_some(0);
     };
-    let (hours, minutes) = match amount.split_once(':') {
-        Some(parts) => parts,
-        None if amount.len() == 4 => amount.split_at_checked(2)?,
-        None => (amount, "00"),
-    };
-    let minutes = digits(hours, 2).filter(|&hours| hours < 24)? * 60 + sixtieths(minutes)?;
-    Some(sign * i128::from(minutes) * 60 * SECOND)
+    // chrono wants two digits of hours, which `GMT+1` lacks.
+    let zero = if amount.split(':').next()?.len() == 1 { "0" } else { "" };
+    let offset = parse(&[sign, zero, amount].concat(), "%#z")?.to_fixed_offset().ok()?;
+    Some(i128::from(offset.local_minus_utc()) * SECOND)
 }

@@ -3,18 +3,21 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::lines::Record;
-use super::needs_apostrophe;
 use super::sample::{Row, Sample};
+use super::{labels, needs_apostrophe};
 use crate::args::{Csv, Delimiter};
 use crate::input::Region;
 
+#[derive(Clone)]
 pub struct Layout {
     pub delimiter: Delimiter,
     /// Empty where the header gives none.
     pub names: Vec<String>,
+    /// The first column is the time from a serial monitor.
+    pub is_stamped: bool,
+    /// Each row has the names as [`labels`].
+    pub is_labelled: bool,
     pub first_line: u64,
-    /// What was decided for the user, and should be said.
-    pub notes: Vec<String>,
 }
 
 impl Sample {
@@ -30,6 +33,10 @@ impl Sample {
 
     fn is_wordy(&self, row: &Row) -> bool {
         !row.record.is_marked && self.has_words(row) && self.values(row) == 0
+    }
+
+    pub fn is_names(&self, row: &Row) -> bool {
+        self.is_wordy(row) && self.spans(row)
     }
 
     /// Refuses to leave out the lines `above` the table if they look like rows of data.
@@ -68,8 +75,7 @@ impl Sample {
             let place = place.context("it has no header and no rows")?;
             return Ok((Some(rows[place].record.clone()), place + 1));
         };
-        let is_names = |row: &Row| self.is_wordy(row) && self.spans(row);
-        if let Some(mut place) = rows[..data].iter().rposition(is_names) {
+        if let Some(mut place) = rows[..data].iter().rposition(|row| self.is_names(row)) {
             let doubt = |upper: &Row, lower: &Row| {
                 let (first, second) = (upper.record.line, lower.record.line);
                 anyhow!(
@@ -80,11 +86,12 @@ impl Sample {
             let sparse = rows[..place]
                 .iter()
                 .rposition(|row| self.could_be_data(row) && self.values(row) > 0);
-            if let Some(upper) = rows[..sparse.unwrap_or(0)].iter().rfind(|row| is_names(row)) {
+            if let Some(upper) = rows[..sparse.unwrap_or(0)].iter().rfind(|row| self.is_names(row))
+            {
                 return Err(doubt(upper, &rows[place]));
             }
             while let [.., upper, lower] = &rows[..=place]
-                && is_names(upper)
+                && self.is_names(upper)
                 && upper.record.line + 1 == lower.record.line
                 && upper.filled() >= lower.filled()
             {
@@ -105,9 +112,8 @@ impl Sample {
         let (above, line) = (&rows[place], rows[place].record.line);
         if above.record.is_marked {
             let has_own_mark = self.delimiter == Delimiter::Space && above.record.cell(0) == "#";
-            let names =
-                if has_own_mark { above.record.without_first() } else { above.record.unmarked() };
-            let names = Row::new(names);
+            let rest = above.record.with_cells(above.record.cells().skip(1));
+            let names = Row::new(if has_own_mark { rest } else { above.record.unmarked() });
             let fits = names.record.used() == self.used && self.is_wordy(&names);
             return Ok((fits.then_some(names.record), place + 1));
         }
@@ -130,11 +136,14 @@ impl Sample {
 }
 
 impl Layout {
-    pub fn find(file: &Region, options: &Csv) -> Result<Self> {
+    /// Passes to `note` what was decided for the user.
+    pub fn find(file: &Region, options: &Csv, note: impl Fn(&str)) -> Result<Self> {
         let sample = Sample::best(file, options)?;
         let rows = &sample.rows;
         ensure!(!rows.is_empty(), "it has no header and no rows");
+        let labels = labels::find(&sample).filter(|_| options.header_line.unwrap_or(0) == 0);
         let (header, mut next) = match options.header_line {
+            _ if labels.is_some() => (None, labels.as_ref().map_or(0, |(_, first)| *first)),
             None => sample.find_header()?,
             Some(0) => {
                 let is_title = |row: &&Row| sample.values(row) == 0 && sample.has_words(row);
@@ -149,46 +158,46 @@ impl Layout {
         if options.header_line.is_none() {
             sample.check_title(&rows[..next], header.is_some())?;
         }
-        let mut notes = Vec::new();
-        let mut note_skipped = |rows: &[Row], what: &str| {
-            let mut lines =
-                rows.iter().filter(|row| !row.record.is_marked).map(|row| row.record.line);
-            match (lines.next(), lines.next_back()) {
-                (Some(first), Some(last)) => {
-                    notes.push(format!("lines {first} to {last} are left out, {what}"))
-                }
-                (Some(line), None) => notes.push(format!("line {line} is left out, {what}")),
-                _ => {}
+        let note_skipped = |rows: &[Row], what: &str| {
+            let lines = rows.iter().filter(|row| !row.record.is_marked).map(|row| row.record.line);
+            match Vec::from_iter(lines)[..] {
+                [] => {}
+                [line] => note(&format!("line {line} is left out, {what}")),
+                [first, .., last] => note(&format!("lines {first} to {last} are left out, {what}")),
             }
         };
         note_skipped(&rows[..next - usize::from(header.is_some())], "above the table");
-        // Units, or the header's second row. Where the user has named the header, any words are.
-        let is_subheading = |row: &&Row| {
-            sample.is_wordy(row) && (row.looks_like_units() || options.header_line.is_some())
-        };
+        // Units, or more rows of the header.
+        let is_subheading = |row: &&Row| header.is_some() && sample.is_wordy(row);
         let subheadings = rows[next..].iter().take_while(is_subheading).count();
         note_skipped(&rows[next..][..subheadings], "as part of the header");
         next += subheadings;
         let first_line = next.checked_sub(1).map_or(1, |last| rows[last].record.line + 1);
 
-        let names = match header {
-            Some(header) => {
+        let is_labelled = labels.is_some();
+        let mut names = match (header, labels) {
+            (_, Some((labels, _))) => labels,
+            (Some(header), _) => {
                 if options.header_line.is_none() && sample.values(&Row::new(header.clone())) > 0 {
                     let line = header.line;
-                    notes
-                        .push(format!("line {line} is taken for the header, though it has values"));
+                    note(&format!("line {line} is taken for the header, though it has values"));
                 }
                 let width = header.used().max(sample.used.min(header.len()));
                 (0..width).map(|place| name(header.cell(place))).collect()
             }
-            None => {
+            (None, _) => {
                 if options.header_line.is_none() {
-                    notes.push("no line is taken for a header; --header-line names one".into());
+                    note("no line is taken for a header; --header-line names one");
                 }
                 vec![String::new(); sample.width]
             }
         };
-        Ok(Self { delimiter: sample.delimiter, names, first_line, notes })
+        let is_stamped = rows[next..].iter().any(|row| row.record.stamp.is_some());
+        if is_stamped {
+            let is_taken = names.iter().any(|name| name == "time");
+            names.insert(0, if is_taken { "monitor_time" } else { "time" }.into());
+        }
+        Ok(Self { delimiter: sample.delimiter, names, is_stamped, is_labelled, first_line })
     }
 }
 

@@ -1,16 +1,17 @@
 //! Turns bytes into numbered records of trimmed cells, whatever the encoding and the line ends.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Cursor, Read};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
 use csv_core::ReadRecordResult;
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::date;
 use crate::args::Delimiter;
-use crate::input::Region;
 
-const MOST_RECORD_BYTES: usize = 1 << 20;
+const MAX_RECORD_BYTES: usize = 1 << 20;
 /// The last comes with a table that was pasted from Markdown.
 const COMMENT_MARKS: [&str; 3] = ["#", "//", "```"];
 
@@ -18,6 +19,8 @@ const COMMENT_MARKS: [&str; 3] = ["#", "//", "```"];
 pub struct Record {
     /// Where it starts, counted from 1.
     pub line: u64,
+    /// The time that a serial monitor put before the line. It is not among the cells.
+    pub stamp: Option<String>,
     /// The cells, back to back, and where each ends.
     text: String,
     ends: Vec<usize>,
@@ -27,7 +30,7 @@ pub struct Record {
     pub is_bare: bool,
     /// A line end follows it.
     pub is_ended: bool,
-    /// It ends in a quote, or in a space where spaces part the cells.
+    /// Something shows where its last cell ends: a quote, a `;`, or a space that parts cells.
     pub is_closed: bool,
     /// The file ends inside its quotes.
     pub is_open: bool,
@@ -58,17 +61,15 @@ impl Record {
 
     /// The record without its comment mark.
     pub fn unmarked(&self) -> Self {
-        let mut record = Self { text: String::new(), ends: Vec::new(), is_marked: false, ..*self };
-        for (place, cell) in self.cells().enumerate() {
-            let bare = if place == 0 { cell.trim_start_matches(['#', '/']) } else { cell };
-            record.push(if bare.is_empty() { cell } else { bare });
-        }
-        record
+        let bare = self.cell(0).trim_start_matches(['#', '/', ';']);
+        let first = if bare.is_empty() { self.cell(0) } else { bare };
+        self.with_cells([first].into_iter().chain(self.cells().skip(1)))
     }
 
-    pub fn without_first(&self) -> Self {
-        let mut record = Self { text: String::new(), ends: Vec::new(), is_marked: false, ..*self };
-        self.cells().skip(1).for_each(|cell| record.push(cell));
+    pub fn with_cells<'a>(&self, cells: impl IntoIterator<Item = &'a str>) -> Self {
+        let (text, ends, stamp) = (String::new(), Vec::new(), self.stamp.clone());
+        let mut record = Self { text, ends, stamp, is_marked: false, ..*self };
+        cells.into_iter().for_each(|cell| record.push(cell));
         record
     }
 
@@ -85,44 +86,46 @@ pub struct Lines {
     delimiter: Delimiter,
     parser: csv_core::Reader,
     lines_read: u64,
-    /// In the file's own bytes, roughly.
     pub bytes_read: u64,
-    unit: u64,
-    line: Vec<u8>,
+    pub line: Vec<u8>,
     unquoted: Vec<u8>,
     ends: Vec<usize>,
 }
 
 impl Lines {
-    pub fn new(file: &Region, delimiter: Delimiter) -> Result<Self> {
+    pub fn new(mut file: impl Read + 'static, delimiter: Delimiter) -> Result<Self> {
         let mut start = Vec::new();
-        file.part(0, 256).read_to_end(&mut start)?;
-        let (encoding, bom) = Encoding::for_bom(&start).unwrap_or((unmarked_encoding(&start), 0));
-        let text = file.part(bom as u64, u64::MAX);
-        let (input, unit): (Box<dyn Read>, _) = match encoding == UTF_8 {
-            true => (Box::new(text), 1),
-            false => {
-                (Box::new(DecodeReaderBytesBuilder::new().encoding(Some(encoding)).build(text)), 2)
-            }
-        };
+        file.by_ref().take(256).read_to_end(&mut start)?;
+        // UTF-16 may come with no byte-order mark. Digits and delimiters make every other byte 0.
+        let zeros = |first| start.iter().skip(first).step_by(2).filter(|&&byte| byte == 0).count();
+        let [even, odd] = [0, 1].map(|first| zeros(first) * 4 > start.len());
+        let utf16 = (even != odd).then_some(if even { UTF_16BE } else { UTF_16LE });
+        let mut decoder = DecodeReaderBytesBuilder::new();
+        decoder.encoding(utf16).bom_override(true).strip_bom(true).utf8_passthru(true);
+        let text = decoder.build(Cursor::new(start).chain(file));
         Ok(Self {
-            input: BufReader::with_capacity(1 << 16, input),
+            input: BufReader::with_capacity(1 << 16, Box::new(text)),
             delimiter,
             parser: csv_core::ReaderBuilder::new().delimiter(delimiter as u8).build(),
             lines_read: 0,
             bytes_read: 0,
-            unit,
             line: Vec::new(),
             unquoted: Vec::new(),
             ends: Vec::new(),
         })
     }
 
-    /// Reads the next record, or gives `false` at the end.
+    /// Reads the next record, or returns `false` at the end.
     pub fn read(&mut self, record: &mut Record) -> Result<bool> {
         let Some(is_ended) = self.next_line()? else { return Ok(false) };
+        if self.lines_read == 1 && self.declared_delimiter().is_some() {
+            self.line.clear();
+        }
+        record.stamp = self.take_stamp();
+        let is_terminated = self.drop_terminator();
         let start = self.line.trim_ascii_start();
-        record.is_marked = COMMENT_MARKS.iter().any(|mark| start.starts_with(mark.as_bytes()));
+        record.is_marked = COMMENT_MARKS.iter().any(|mark| start.starts_with(mark.as_bytes()))
+            || self.delimiter != Delimiter::Semicolon && start.starts_with(b";");
         (record.line, record.is_bare) = (self.lines_read, start.is_empty());
         (record.is_ended, record.is_open) = (is_ended, false);
         record.text.clear();
@@ -130,32 +133,36 @@ impl Lines {
         if record.is_bare {
             return Ok(true);
         }
-        let (mut len, mut cells) = (0, 0);
+        let (mut len, mut cells, mut quotes) = (0, 0, 0);
+        let unclosed = || format!("line {}: a quote is never closed", record.line);
         loop {
             self.drop_spaces_before_quotes(len == 0);
-            record.is_closed = self.line.ends_with(b"\"")
+            record.is_closed = is_terminated
+                || self.line.ends_with(b"\"")
                 || self.delimiter == Delimiter::Space && self.line.ends_with(b" ");
             self.line.push(b'\n');
             self.unquoted.resize(len + self.line.len(), 0);
             self.ends.resize(cells + self.line.len() + 1, 0);
-            let (result, _, written, ended) = (self.parser).read_record(
-                &self.line,
-                &mut self.unquoted[len..],
-                &mut self.ends[cells..],
-            );
+            let (text, ends) = (&mut self.unquoted[len..], &mut self.ends[cells..]);
+            let (result, _, written, ended) = self.parser.read_record(&self.line, text, ends);
             (len, cells) = (len + written, cells + ended);
+            if result != ReadRecordResult::Record || quotes > 0 {
+                quotes += self.line.iter().filter(|&&byte| byte == b'"').count();
+            }
             if result == ReadRecordResult::Record {
+                // The parser lets a later cell's opening quote close a stray one.
+                ensure!(quotes % 2 == 0, unclosed());
                 break;
             }
-            ensure!(len < MOST_RECORD_BYTES, "line {}: a quote is never closed", record.line);
-            // A quote in a comment means nothing.
-            let Some(is_ended) = (if record.is_marked { None } else { self.next_line()? }) else {
+            // A quote in a comment means nothing, and a last line may have been cut inside one.
+            if record.is_marked || !is_ended {
                 (self.ends[cells], record.is_open) = (len, !record.is_marked);
                 cells += 1;
                 self.parser.reset();
                 break;
-            };
-            record.is_ended = is_ended;
+            }
+            let next = self.next_line()?.filter(|_| len < MAX_RECORD_BYTES);
+            record.is_ended = next.with_context(unclosed)?;
         }
         let mut start = 0;
         for &end in &self.ends[..cells] {
@@ -167,6 +174,31 @@ impl Lines {
             }
         }
         Ok(true)
+    }
+
+    /// Spreadsheets take a first line such as `sep=;` for the delimiter.
+    pub fn declared_delimiter(&self) -> Option<Delimiter> {
+        let line = str::from_utf8(&self.line).ok()?.trim_matches(['"', ' ']);
+        Delimiter::from_str(line.strip_prefix("sep=")?, false).ok()
+    }
+
+    /// Removes the `14:02:11.120 ->` of Arduino's monitor, or the `14:02:11.120 >` of PlatformIO's.
+    fn take_stamp(&mut self) -> Option<String> {
+        let arrow = self.line.iter().take(40).position(|&byte| byte == b'>')?;
+        let time = str::from_utf8(&self.line[..arrow]).ok()?.trim_end_matches('-').trim();
+        let time =
+            time.contains(':').then(|| date::read(time, None)[0].and(Some(time.into())))??;
+        self.line.drain(..=arrow);
+        Some(time)
+    }
+
+    /// Removes a `;` or `|` that ends the line and is not the delimiter.
+    fn drop_terminator(&mut self) -> bool {
+        let text = self.line.trim_ascii_end();
+        let is_mark = |byte: &&u8| b";|".contains(byte) && **byte != self.delimiter as u8;
+        let (len, marks) = (text.len(), text.iter().rev().take_while(is_mark).count());
+        self.line.truncate(if marks > 0 { len - marks } else { self.line.len() });
+        marks > 0
     }
 
     /// The parser sees a quote only at the very start of a cell, and people type `1, "a, b"`.
@@ -186,7 +218,7 @@ impl Lines {
     }
 
     /// Reads up to LF, CRLF or CR, and says whether there was one. `None` at the end.
-    fn next_line(&mut self) -> Result<Option<bool>> {
+    pub fn next_line(&mut self) -> Result<Option<bool>> {
         self.line.clear();
         self.lines_read += 1;
         loop {
@@ -199,8 +231,8 @@ impl Lines {
             let len = len.unwrap_or(buffer.len());
             self.line.extend_from_slice(&buffer[..len]);
             self.input.consume(len + usize::from(end.is_some()));
-            self.bytes_read += (len as u64 + 1) * self.unit;
-            let (number, most) = (self.lines_read, MOST_RECORD_BYTES);
+            self.bytes_read += len as u64 + 1;
+            let (number, most) = (self.lines_read, MAX_RECORD_BYTES);
             ensure!(self.line.len() <= most, "line {number} is over the limit of {most} bytes");
             if end == Some(b'\r') && self.input.fill_buf()?.starts_with(b"\n") {
                 self.input.consume(1);
@@ -209,15 +241,5 @@ impl Lines {
                 return Ok(Some(true));
             }
         }
-    }
-}
-
-/// In UTF-16, digits and delimiters make every other byte 0.
-fn unmarked_encoding(start: &[u8]) -> &'static Encoding {
-    let zeros = |parity| start.iter().skip(parity).step_by(2).filter(|&&byte| byte == 0).count();
-    match (zeros(0) * 4 > start.len(), zeros(1) * 4 > start.len()) {
-        (false, true) => UTF_16LE,
-        (true, false) => UTF_16BE,
-        _ => UTF_8,
     }
 }

@@ -6,7 +6,7 @@
 mod cell;
 mod date;
 mod evidence;
-mod last_line;
+mod labels;
 mod layout;
 mod lines;
 mod number;
@@ -17,6 +17,10 @@ mod write;
 
 pub use read::read;
 pub use write::write;
+
+/// The advice for a line that is not a row.
+const STRAY_LINE: &str = "\"# \" at the start of a line leaves it out, and if the table starts there \
+    or below, --header-line names its header";
 
 /// What a spreadsheet would take for the start of a formula. An apostrophe before it makes it text.
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];

@@ -1,29 +1,40 @@
 //! Reads files that have the same columns as one table.
 
 use std::collections::VecDeque;
+use std::mem::replace;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use batchwire::{DType, Limit, Limits};
 
-use super::cell::{Cell, Value};
+use super::STRAY_LINE;
+use super::cell::{Cell, OVERFLOW, Value};
 use super::date::{self, nanoseconds};
 use super::evidence::{Evidence, Kind, Plan};
 use super::layout::Layout;
-use super::rows::Rows;
-use crate::args::{Csv, DateOrder, Decimal, Delimiter, LastLine};
+use super::lines::Record;
+use super::rows::{Ending, Rows};
+use crate::args::{Csv, DateOrder, Decimal, Delimiter};
 use crate::formats::{Column, Exclusions, RowSource, Table};
 use crate::input::Region;
 use crate::terminal::{self, Progress};
 
 const CHANGED: &str = "it changed while it was being read";
 
+/// A file, and how its rows are read.
+type Part = (Region, Layout, Ending);
+
 /// A column of the file that is not left out.
+#[derive(Default)]
 struct Wanted {
     place: usize,
     name: String,
     is_named: bool,
     /// Whether it has a date that is not written with dots.
     has_undotted: bool,
+    has_overflow: bool,
+    /// A message about its first text, and how many more of its cells are text than are values.
+    text: Option<String>,
+    excess_of_text: i64,
     evidence: Evidence,
 }
 
@@ -34,39 +45,36 @@ pub fn read(
     exclusions: &Exclusions<'_>,
     limits: &Limits,
 ) -> Result<Table> {
-    let (mut wanted, mut parts, mut count) = (Vec::new(), VecDeque::<(Region, Layout)>::new(), 0);
-    let (is_alone, mut wants_last_column) = (files.len() == 1, true);
+    let (mut wanted, mut parts, mut count) = (Vec::new(), VecDeque::<Part>::new(), 0);
+    let (is_alone, order) = (files.len() == 1, options.date_order);
     for (name, file) in files {
         let place = if is_alone { String::new() } else { format!(" of {name}") };
-        let say = |notes: &[String]| {
-            notes.iter().for_each(|note| terminal::say(format_args!("note: {name}: {note}")))
-        };
-        let mut scan_file = || {
-            let layout = Layout::find(&file, options)?;
-            say(&layout.notes);
-            match parts.front() {
-                Some((_, first)) if first.names != layout.names => {
-                    bail!(
-                        "its columns are {:?}, and the first file's {:?}",
-                        layout.names,
-                        first.names
-                    )
-                }
-                Some(_) => {}
-                None => wanted = want(&layout.names, exclusions, limits)?,
+        let note = |note: &str| terminal::say(format_args!("note: {name}: {note}"));
+        let mut scan_file = || -> Result<_> {
+            let layout = Layout::find(&file, options, note)?;
+            let names = &layout.names;
+            match parts.front().map(|(_, first, _)| &first.names) {
+                Some(first) if first == names => {}
+                Some(first) => bail!("its columns are {names:?}, and the first file's {first:?}"),
+                None => wanted = want(names, exclusions, limits)?,
             }
-            wants_last_column =
-                wanted.last().is_some_and(|last| last.place + 1 == layout.names.len());
-            let mut rows = Rows::new(&file, &layout, options.last_line, wants_last_column)?;
-            count += scan(&mut rows, file.len(), &mut wanted, options, &place)?;
-            say(&rows.notes);
-            Ok(layout)
+            let wants_last_column = wanted.last().is_some_and(|last| last.place + 1 == names.len());
+            let ending = Ending { action: options.last_line, order, wants_last_column };
+            let watched = Progress::new("reading", file.len()).watch(file.clone());
+            let mut rows = Rows::new(watched, layout.clone(), ending)?;
+            while rows.advance()? {
+                wanted.iter_mut().try_for_each(|column| column.add(&rows.record, order, &place))?;
+            }
+            count += rows.count;
+            rows.notes.values().for_each(|text| note(text));
+            Ok((file.clone(), layout, ending))
         };
-        let layout = if is_alone { scan_file()? } else { scan_file().context(name.clone())? };
-        parts.push_back((file, layout));
+        let part = if is_alone { scan_file()? } else { scan_file().context(name.clone())? };
+        parts.push_back(part);
     }
     // What a delimiter at the end of each line leaves.
-    wanted.retain(|column| column.is_named || column.evidence.kind().is_some());
+    wanted.retain(|it| it.is_named || it.text.is_some() || it.evidence.kind().is_some());
+    refuse_text(&wanted)?;
 
     let (mut columns, mut plans) = (Vec::new(), Vec::new());
     for column in &wanted {
@@ -77,8 +85,7 @@ pub fn read(
         columns.push(Column { time: plan.time, ..Column::new(path, plan.dtype, Vec::new()) });
         plans.push((column.place, plan));
     }
-    let (order, last_line) = (options.date_order, options.last_line);
-    let source = Box::new(Values { parts, rows: None, plans, order, last_line, wants_last_column });
+    let source = Box::new(Values { parts, rows: None, plans, order });
     Ok(Table { columns, rows: Some(count), records_in_row: 1, record_bytes: 0, source })
 }
 
@@ -102,54 +109,60 @@ fn want(names: &[String], exclusions: &Exclusions<'_>, limits: &Limits) -> Resul
         }
         taken.push(name.clone());
         if !exclusions.has(&name) {
-            let evidence = Evidence::default();
-            wanted.push(Wanted { place, name, is_named, has_undotted: false, evidence });
+            wanted.push(Wanted { place, name, is_named, ..Wanted::default() });
         }
     }
     Ok(wanted)
 }
 
-/// Gathers each column's evidence, and counts the rows.
-fn scan(
-    rows: &mut Rows,
-    bytes: u64,
-    wanted: &mut [Wanted],
-    options: &Csv,
-    file: &str,
-) -> Result<usize> {
-    let (mut progress, mut count) = (Progress::new("reading", bytes), 0);
-    while rows.advance()? {
-        let (record, mut texts) = (&rows.record, Vec::new());
-        for column in wanted.iter_mut() {
-            let text = record.cell(column.place);
-            let witness = || format!("{:?} on line {}{file}", format!("{text:.60}"), record.line);
-            match Cell::of(text, options.date_order) {
-                Cell::Missing => column.evidence.has_missing = true,
-                Cell::Value(readings) => {
-                    (column.evidence.add(readings, witness))
-                        .with_context(|| format!("column {:?}", column.name))?;
-                    column.has_undotted = column.has_undotted || !date::is_dotted(text);
+impl Wanted {
+    /// Gathers the evidence of this column's cell in `record`.
+    fn add(&mut self, record: &Record, order: Option<DateOrder>, file: &str) -> Result<()> {
+        let (name, text) = (&self.name, record.cell(self.place));
+        let witness = || format!("{:?} on line {}{file}", format!("{text:.60}"), record.line);
+        match Cell::of(text, order) {
+            Cell::Missing => {
+                self.evidence.has_missing = true;
+                if text.eq_ignore_ascii_case(OVERFLOW) && !replace(&mut self.has_overflow, true) {
+                    terminal::say(format_args!("note: {}, and any like it, is NaN", witness()));
                 }
-                Cell::Text => texts.push(refusal(&column.name, text, &witness())),
+            }
+            Cell::Value(readings) => {
+                self.excess_of_text -= 1;
+                self.has_undotted = self.has_undotted || !date::is_dotted(text);
+                if self.text.is_none() {
+                    let advice = if record.is_ended { "" } else { "; see --last-line" };
+                    let added = self.evidence.add(readings, witness);
+                    added.map_err(|error| anyhow!("column {name:?}: {error}{advice}"))?;
+                }
+            }
+            Cell::Text if self.text.is_some() => self.excess_of_text += 1,
+            Cell::Text => {
+                let is_date = |order| Cell::of(text, Some(order)) != Cell::Text;
+                let is_date = [DateOrder::Dmy, DateOrder::Ymd].into_iter().any(is_date);
+                let cell = witness();
+                ensure!(!is_date, "column {name:?}: {cell} needs --date-order dmy, mdy or ymd");
+                self.text = Some(format!("column {name:?} has text, {cell}"));
+                self.excess_of_text += 1;
             }
         }
-        ensure!(texts.is_empty(), "{}", texts.join("; "));
-        count += 1;
-        if count % 1024 == 0 {
-            progress.reach(rows.lines.bytes_read);
-        }
+        Ok(())
     }
-    Ok(count)
 }
 
-fn refusal(name: &str, text: &str, witness: &str) -> String {
-    let is_date = |order| Cell::of(text, Some(order)) != Cell::Text;
-    match [DateOrder::Dmy, DateOrder::Ymd].into_iter().any(is_date) {
-        true => format!("column {name:?}: {witness} needs --date-order dmy, mdy or ymd"),
-        false => {
-            format!("column {name:?} has text, {witness}: --exclude {name:?} leaves the column out")
-        }
+/// Advises `--exclude` only for columns that are mostly text, in a table that has others.
+fn refuse_text(wanted: &[Wanted]) -> Result<()> {
+    let texts = Vec::from_iter(wanted.iter().filter_map(|it| Some((it, it.text.as_ref()?))));
+    let Some((_, first)) = texts.first() else { return Ok(()) };
+    if let Some((_, text)) = texts.iter().find(|(column, _)| column.excess_of_text <= 0) {
+        bail!("{text}, among its values; an empty cell is a missing value, {STRAY_LINE}");
     }
+    if texts.len() == wanted.len() {
+        bail!("{first}, and no column holds values; see --header-line and --delimiter");
+    }
+    let each =
+        texts.iter().map(|(it, text)| format!("{text}: --exclude {:?} leaves it out", it.name));
+    bail!(Vec::from_iter(each).join("; "))
 }
 
 /// The user's word decides, then the column's own cells, and then the other columns'.
@@ -207,20 +220,18 @@ fn convention(
 
 /// The last pass.
 struct Values {
-    parts: VecDeque<(Region, Layout)>,
+    parts: VecDeque<Part>,
     rows: Option<Rows>,
     /// With each column's place in a record.
     plans: Vec<(usize, Plan)>,
     order: Option<DateOrder>,
-    last_line: Option<LastLine>,
-    wants_last_column: bool,
 }
 
 impl Values {
     fn advance(&mut self) -> Result<bool> {
         while !self.rows.as_mut().map_or(Ok(false), Rows::advance)? {
-            let Some((file, layout)) = self.parts.pop_front() else { return Ok(false) };
-            self.rows = Some(Rows::new(&file, &layout, self.last_line, self.wants_last_column)?);
+            let Some((file, layout, ending)) = self.parts.pop_front() else { return Ok(false) };
+            self.rows = Some(Rows::new(file, layout, ending)?);
         }
         Ok(true)
     }

@@ -1,140 +1,145 @@
 //! The records of a file that are data, each checked to be whole.
 
-use anyhow::{Result, bail, ensure};
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use anyhow::{Result, ensure};
 
 use super::cell::Cell;
-use super::last_line::{LastColumn, Verdict};
 use super::layout::Layout;
 use super::lines::{Lines, Record};
-use crate::args::LastLine;
-use crate::input::Region;
+use super::{STRAY_LINE, labels};
+use crate::args::{DateOrder, Delimiter, LastLine};
+
+/// What decides whether a last line that has no line end is kept.
+#[derive(Clone, Copy)]
+pub struct Ending {
+    pub action: Option<LastLine>,
+    pub order: Option<DateOrder>,
+    /// If the last column is left out, a cut in it changes nothing.
+    pub wants_last_column: bool,
+}
 
 pub struct Rows {
-    pub lines: Lines,
+    lines: Lines,
     pub record: Record,
-    width: usize,
-    names: Vec<String>,
-    first_line: u64,
-    last_line: Option<LastLine>,
-    /// `None` if that column is left out, so that a cut in it changes nothing.
-    last_column: Option<LastColumn>,
-    seen: usize,
+    layout: Layout,
+    ending: Ending,
+    pub count: usize,
     /// An empty line, if there has been one among the rows of a lone column.
     gap: Option<u64>,
-    has_noted_gap: bool,
-    has_noted_comment: bool,
-    pub notes: Vec<String>,
+    /// The first of each kind.
+    pub notes: BTreeMap<&'static str, String>,
 }
 
 impl Rows {
-    pub fn new(
-        file: &Region,
-        layout: &Layout,
-        last_line: Option<LastLine>,
-        wants_last_column: bool,
-    ) -> Result<Self> {
-        Ok(Self {
-            lines: Lines::new(file, layout.delimiter)?,
-            record: Record::default(),
-            width: layout.names.len(),
-            names: layout.names.clone(),
-            first_line: layout.first_line,
-            last_line,
-            last_column: wants_last_column.then(LastColumn::default),
-            seen: 0,
-            gap: None,
-            has_noted_gap: false,
-            has_noted_comment: false,
-            notes: Vec::new(),
-        })
+    pub fn new(file: impl Read + 'static, layout: Layout, ending: Ending) -> Result<Self> {
+        let (lines, record) = (Lines::new(file, layout.delimiter)?, Record::default());
+        Ok(Self { lines, record, layout, ending, count: 0, gap: None, notes: BTreeMap::new() })
     }
 
-    /// Reads the next row into `record`, or gives `false` at the end.
+    /// Reads the next row into `record`, or returns `false` at the end.
     pub fn advance(&mut self) -> Result<bool> {
         while self.lines.read(&mut self.record)? {
-            let (record, width, line) = (&self.record, self.width, self.record.line);
-            if line < self.first_line {
+            let names = &self.layout.names[usize::from(self.layout.is_stamped)..];
+            let (record, width, line) = (&self.record, names.len(), self.record.line);
+            if line < self.layout.first_line {
                 continue;
             }
-            if self.is_comment() {
-                let has_values =
-                    || record.cells().any(|cell| matches!(Cell::of(cell, None), Cell::Value(_)));
-                if !self.has_noted_comment && record.len() == width && has_values() {
-                    self.has_noted_comment = true;
-                    self.notes
-                        .push(format!("line {line}, and any like it, is left out as a comment"));
+            if self.is_comment(width) {
+                let is_value = |cell| matches!(Cell::of(cell, None), Cell::Value(_));
+                if record.len() == width && record.cells().any(is_value) {
+                    let note = || format!("line {line}, and any like it, is left out as a comment");
+                    self.notes.entry("comment").or_insert_with(note);
                 }
                 continue;
             }
             // A lone column's empty cell can be told from an empty row only by its quotes.
             if record.is_bare || record.is_blank() && width > 1 {
-                self.gap = self.gap.or((width == 1 && self.seen > 0).then_some(line));
+                self.gap = self.gap.or((width == 1 && self.count > 0).then_some(line));
                 continue;
             }
             // A logger that restarts writes its header again.
             if !record.is_blank()
-                && record.cells().take(width).eq(&self.names)
+                && record.cells().take(width).eq(names)
                 && record.used() <= width
                 && record.cells().any(|cell| Cell::of(cell, None) == Cell::Text)
             {
                 continue;
             }
-            if let (Some(gap), false) = (self.gap, self.has_noted_gap) {
-                self.has_noted_gap = true;
-                self.notes.push(format!("empty lines, the first at line {gap}, are not rows"));
+            if let Some(gap) = self.gap {
+                let note = || format!("empty lines, the first at line {gap}, are not rows");
+                self.notes.entry("gap").or_insert_with(note);
             }
-            if !record.is_ended && !self.keeps_last_line()? {
+            if self.layout.is_labelled {
+                let split = labels::split(record, self.layout.delimiter);
+                let values = split.filter(|(labels, _)| labels == names).map(|(_, values)| values);
+                let may_be_cut = !record.is_ended && self.ending.action != Some(LastLine::Keep);
+                let fits = values.is_some() || may_be_cut;
+                ensure!(fits, "line {line} does not have the labels {names:?}; {STRAY_LINE}");
+                self.record = values.unwrap_or_else(|| record.with_cells([]));
+            }
+            if let Some(stamp) = self.record.stamp.take() {
+                self.record =
+                    self.record.with_cells([&*stamp].into_iter().chain(self.record.cells()));
+            }
+            if !self.record.is_ended && !self.keeps_last_line() {
                 return Ok(false);
             }
-            let record = &self.record;
+            let (record, len, width) = (&self.record, self.record.len(), self.layout.names.len());
             ensure!(!record.is_open, "line {line}: a quote is never closed");
-            if record.len() < width || record.len() > width && record.used() > width {
-                bail!("line {line} has {} cells, but the table has {width} columns", record.len());
-            }
-            if let Some(column) = &mut self.last_column {
-                column.add(record.cell(width - 1), line);
-            }
-            self.seen += 1;
+            ensure!(
+                len == width || len > width && record.used() <= width,
+                "line {line} has {len} cells, but the table has {width} columns; {STRAY_LINE}"
+            );
+            self.count += 1;
             return Ok(true);
         }
         Ok(false)
     }
 
-    /// A row may start with `#` too: with `#N/A`, say, or `#12`.
-    fn is_comment(&self) -> bool {
+    /// A row may start with a comment mark too: with `#N/A`, say, or `#12`, or an empty cell's `;`.
+    fn is_comment(&self, width: usize) -> bool {
         let (record, first) = (&self.record, self.record.cell(0));
         let is_value = |cell| Cell::of(cell, None) != Cell::Text;
+        if self.layout.delimiter == Delimiter::Semicolon && first.is_empty() {
+            let fits = record.len() >= width && record.used() <= width;
+            return !fits && !is_value(record.cell(1));
+        }
         let is_row = || {
             is_value(first)
                 || first.starts_with('#')
                     && !first.starts_with("# ")
-                    && record.len() == self.width
+                    && record.len() == width
                     && (record.cells().any(is_value) || first.ends_with(['!', '?']))
         };
         record.is_marked && !is_row()
     }
 
     /// For a last line that has no line end.
-    fn keeps_last_line(&mut self) -> Result<bool> {
-        let (record, line) = (&self.record, self.record.line);
-        if let Some(action) = self.last_line {
-            return Ok(action == LastLine::Keep);
-        }
-        let is_in_quotes = record.is_open && !record.cell(record.len() - 1).contains('\n');
-        let verdict = match &self.last_column {
-            _ if record.len() < self.width || is_in_quotes => Verdict::Cut,
-            Some(column) if !record.is_open => column.judge(record, self.width)?,
-            _ => Verdict::Whole,
+    fn keeps_last_line(&mut self) -> bool {
+        let Ending { action: None, order, wants_last_column } = self.ending else {
+            return self.ending.action == Some(LastLine::Keep);
         };
-        let last = record.cell(self.width - 1);
-        self.notes.extend(match verdict {
-            Verdict::Whole => None,
-            Verdict::LooksWhole => Some(format!(
-                "line {line} has no line end, and is kept: no cell above {last:?} is longer; \
-                 --last-line drop leaves it out"
-            )),
-            Verdict::Cut => Some(format!("line {line} is cut short, and is left out")),
-        });
-        Ok(!matches!(verdict, Verdict::Cut))
+        let (record, width, line) = (&self.record, self.layout.names.len(), self.record.line);
+        let last = record.cell(width.saturating_sub(1));
+        let could_go_on = wants_last_column && record.len() == width && !record.is_closed;
+        let is_stub = self.count > 0 && Cell::of(last, order) == Cell::Text && starts_a_value(last);
+        if record.len() < width || record.is_open || could_go_on && is_stub {
+            self.notes.insert("last", format!("line {line} is cut short, and is left out"));
+            return false;
+        }
+        if could_go_on {
+            let note = format!("line {line} has no line end, and is kept: it ends in {last:?}");
+            self.notes.insert("last", note + "; if that is cut, give --last-line drop");
+        }
+        true
     }
+}
+
+/// Whether `text` could be the start of a value, or the zeros that a power cut leaves.
+fn starts_a_value(text: &str) -> bool {
+    let word = text.trim_start_matches(|c: char| !c.is_alphanumeric()).to_ascii_lowercase();
+    ["true", "false", "nan", "null", "infinity", "ovf"].iter().any(|whole| whole.starts_with(&word))
+        || word.contains(char::is_numeric)
 }

@@ -9,6 +9,7 @@ use clap::ValueEnum;
 use super::cell::{Cell, Value};
 use super::lines::{Lines, Record};
 use crate::args::{Csv, DateOrder, Decimal, Delimiter};
+use crate::formats::foreign;
 use crate::input::Region;
 
 const SAMPLE_RECORDS: usize = 1000;
@@ -17,6 +18,9 @@ const SAMPLE_BYTES: u64 = 4 << 20;
 /// Units that a row under the header may give without brackets.
 const UNITS: &str = "s ms us µs ns min h hz khz m mm cm km g mg kg v mv a ma w kw pa hpa kpa bar \
     c k f n nm rad deg rpm ut µt lx db ppm unit units count counts - %";
+/// Those that are seldom a column's name, so that a row of them may have unknown ones too.
+const SURE_UNITS: &str = "s ms us µs ns sec seconds hz khz mm cm km mg kg mv ma volts kw pa hpa kpa \
+    mbar degc rad deg dps ut µt gauss ohm kohms percent no_units unitless - %";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Look {
@@ -37,9 +41,7 @@ impl Row {
         // Any order will do to know a date by.
         let of = |text| match Cell::of(text, Some(DateOrder::Dmy)) {
             Cell::Missing => Look::Missing,
-            Cell::Value([Some(Value::Time { .. }), _] | [_, Some(Value::Time { .. })]) => {
-                Look::Date
-            }
+            Cell::Value([a, b]) if matches!(a.or(b), Some(Value::Time { .. })) => Look::Date,
             Cell::Value(_) => Look::Number,
             Cell::Text => Look::Text,
         };
@@ -63,12 +65,16 @@ impl Row {
     }
 
     pub fn looks_like_units(&self) -> bool {
-        self.record.cells().filter(|cell| !cell.is_empty()).all(|cell| {
-            cell.starts_with(['(', '[', '°'])
-                || cell.contains(['/', '²', '^']) && !cell.contains(' ')
-                || cell.chars().all(|c| matches!(c, '-' | '=' | ':'))
-                || UNITS.split(' ').any(|unit| unit == cell.to_lowercase())
-        })
+        let count = |units: &str| {
+            let is_unit = |cell: &&str| {
+                cell.starts_with(['(', '[', '°'])
+                    || cell.contains(['/', '²', '^']) && !cell.contains(' ')
+                    || cell.chars().all(|c| matches!(c, '-' | '=' | ':'))
+                    || units.split(' ').any(|unit| unit == cell.to_lowercase())
+            };
+            self.record.cells().filter(|cell| !cell.is_empty()).filter(is_unit).count()
+        };
+        count(UNITS) == self.filled() || self.filled() > 1 && count(SURE_UNITS) * 2 >= self.filled()
     }
 }
 
@@ -79,6 +85,8 @@ pub struct Sample {
     /// The cells of a usual row of data, and how many of them are ever filled.
     pub width: usize,
     pub used: usize,
+    /// The most cells that any such row fills.
+    filled: usize,
     /// The columns that hold values rather than words.
     pub valued: Vec<usize>,
     /// The letters and digits of the usual rows that read as values. Marks do not count, or the
@@ -89,7 +97,7 @@ pub struct Sample {
 impl Sample {
     fn new(file: &Region, delimiter: Delimiter, skip: u64) -> Result<Self> {
         let (mut lines, mut record, mut rows) =
-            (Lines::new(file, delimiter)?, Record::default(), Vec::new());
+            (Lines::new(file.clone(), delimiter)?, Record::default(), Vec::new());
         let mut start = 0;
         while rows.len() < SAMPLE_RECORDS
             && lines.bytes_read - start < SAMPLE_BYTES
@@ -131,18 +139,21 @@ impl Sample {
         };
         let score = data.iter().map(in_values).sum();
         let used = data.iter().map(|row| row.record.used()).max().unwrap_or(width);
-        Ok(Self { delimiter, rows, width, used, valued, score })
+        let filled = data.iter().map(|row| row.filled()).max().unwrap_or(width);
+        Ok(Self { delimiter, rows, width, used, filled, valued, score })
     }
 
     pub fn best(file: &Region, options: &Csv) -> Result<Self> {
+        foreign::refuse(file)?;
         let split = |delimiter| Self::new(file, delimiter, options.header_line.unwrap_or(0));
         if let Some(delimiter) = options.delimiter.or(declared_delimiter(file)?) {
             return split(delimiter);
         }
         // A wrong delimiter may not parse, but a read that fails says nothing about one.
-        let try_split = |delimiter| match split(delimiter) {
+        let mut failure = None;
+        let mut try_split = |delimiter| match split(delimiter) {
             Err(error) if error.is::<io::Error>() => Err(error),
-            other => Ok(other.ok()),
+            other => Ok(other.map_err(|error| failure = Some(error)).ok()),
         };
         // Until a delimiter splits the rows, they are one column, in which a comma is a decimal mark.
         let mut best =
@@ -153,11 +164,12 @@ impl Sample {
             if delimiter == Delimiter::Space && other.valued.len() < other.width && best.score > 0 {
                 continue;
             }
+            let has_dates = best.rows.iter().any(|row| row.cells.contains(&Look::Date));
             // `1,5` reads as a value whole, too, and `1 234` does.
-            let wins_outright = best.width <= 1
+            let wins_outright = (best.width <= 1 || best.only_pads(&other))
                 && match delimiter {
                     Delimiter::Comma => options.decimal != Some(Decimal::Comma),
-                    Delimiter::Space => other.valued.len() == other.width && !best.has_dates(),
+                    Delimiter::Space => other.valued.len() == other.width && !has_dates,
                     _ => true,
                 }
                 && (other.score > 0 || best.score == 0);
@@ -165,11 +177,20 @@ impl Sample {
                 best = other;
             }
         }
-        Ok(best)
+        // A quote that is never closed must not pass for a reason to leave the rows unsplit.
+        let is_fallback = best.filled <= 1 || best.delimiter == Delimiter::Space;
+        failure.filter(|_| is_fallback).map_or(Ok(best), Err)
     }
 
-    fn has_dates(&self) -> bool {
-        self.rows.iter().any(|row| row.cells.contains(&Look::Date))
+    /// Whether this delimiter only ends or indents the rows that `other` splits, as in `31,29;`.
+    /// A header such as `price;` shows that they are one column after all.
+    fn only_pads(&self, other: &Self) -> bool {
+        let header = self.rows.iter().take_while(|row| self.values(row) == 0).last();
+        let mark = char::from(other.delimiter as u8);
+        let is_split = |row: &Row| row.record.cells().any(|cell| cell.contains(mark));
+        let is_one_name =
+            |row: &Row| row.cells.len() == self.width && self.has_words(row) && !is_split(row);
+        self.filled <= 1 && other.score >= self.score && !header.is_some_and(is_one_name)
     }
 
     pub fn values(&self, row: &Row) -> usize {
@@ -181,12 +202,12 @@ impl Sample {
     }
 }
 
-/// Spreadsheets take a first line such as `sep=;` for the delimiter.
+/// Checks that the first line is text, and returns any delimiter that it declares.
 fn declared_delimiter(file: &Region) -> Result<Option<Delimiter>> {
-    let mut record = Record::default();
-    Lines::new(file, Delimiter::Space)?.read(&mut record)?;
-    let is_text = |byte: &u8| !byte.is_ascii_control() || b"\t\n\r\x0c\x1b".contains(byte);
-    let is_text = record.cells().all(|cell| cell.as_bytes().iter().all(is_text));
+    let mut lines = Lines::new(file.clone(), Delimiter::Space)?;
+    lines.next_line()?;
+    let is_text = |byte: &u8| !byte.is_ascii_control() || b"\t\x0b\x0c\x1a\x1b".contains(byte);
+    let is_text = lines.line.iter().all(is_text);
     ensure!(is_text, "it is not .npy, .npz, .safetensors, an RLlib payload or a table of text");
-    Ok(record.cell(0).strip_prefix("sep=").and_then(|mark| Delimiter::from_str(mark, false).ok()))
+    Ok(lines.declared_delimiter())
 }
