@@ -10,6 +10,7 @@ mod limits;
 mod output;
 mod packing;
 mod selection;
+mod signals;
 mod stream;
 mod survey;
 mod terminal;
@@ -35,7 +36,7 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<()> {
     if !matches!(command, Command::Record(_)) {
-        ctrlc::set_handler(|| output::abandon_and_exit(exit::INTERRUPTED, || ()))?;
+        signals::on_stop(|| output::abandon_and_exit(exit::INTERRUPTED, || ()))?;
     }
     match command {
         Command::Pack(args) => commands::pack::run(&args),

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::process::Command;
 
 use batchwire::ArrayView;
 
@@ -32,11 +31,7 @@ fn inputs() -> Folder {
     }
     folder.write("text.b64", batchwire::text::encode(&packets(0, 1)[0]).unwrap());
     folder.write("link.bwire", packets(1, 200).concat());
-
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/failing_io.c");
-    let mut compiler = Command::new("cc");
-    compiler.args(["-shared", "-fPIC", source, "-ldl", "-o"]).arg(folder.path("failing_io.so"));
-    assert!(compiler.status().unwrap().success());
+    folder.compile("failing_io");
     folder
 }
 

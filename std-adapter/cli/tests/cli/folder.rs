@@ -21,6 +21,13 @@ pub struct Outcome {
 
 impl Folder {
     pub fn new() -> Self {
+        // A shell ignores Ctrl-C for its background jobs, and the CLI would inherit that.
+        #[cfg(unix)]
+        #[allow(unsafe_code)]
+        // SAFETY: the default action runs none of our code.
+        unsafe {
+            libc::signal(libc::SIGINT, libc::SIG_DFL);
+        }
         Self(tempfile::tempdir().unwrap())
     }
 
@@ -78,6 +85,16 @@ impl Folder {
             scope.spawn(move || stdin.write_all(input).ok());
             child.wait_with_output().unwrap().into()
         })
+    }
+
+    /// Compiles `tests/cli/NAME.c`, and returns the path to put in `LD_PRELOAD`.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    pub fn compile(&self, name: &str) -> PathBuf {
+        let source = format!("{}/tests/cli/{name}.c", env!("CARGO_MANIFEST_DIR"));
+        let (mut compiler, library) = (Command::new("cc"), self.path(&format!("{name}.so")));
+        compiler.args(["-shared", "-fPIC", &source, "-ldl", "-o"]).arg(&library);
+        assert!(compiler.status().unwrap().success());
+        library
     }
 
     /// All of a stream, as the library reads it.
@@ -159,6 +176,11 @@ pub fn wait_until(mut is_done: impl FnMut() -> bool) {
 
 #[cfg(unix)]
 pub fn interrupt(child: &std::process::Child) {
-    let status = Command::new("sh").arg("-c").arg(format!("kill -INT {}", child.id())).status();
+    signal(child, "INT");
+}
+
+#[cfg(unix)]
+pub fn signal(child: &std::process::Child, name: &str) {
+    let status = Command::new("sh").arg("-c").arg(format!("kill -{name} {}", child.id())).status();
     assert!(status.unwrap().success());
 }

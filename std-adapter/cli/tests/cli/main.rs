@@ -6,6 +6,9 @@ mod args;
 #[path = "../../src/limits.rs"]
 #[allow(dead_code, reason = "it is part of that grammar")]
 mod limits;
+#[cfg(target_os = "linux")]
+#[path = "../../src/commands/record/rate.rs"]
+mod rate;
 
 mod arrays;
 mod csv;

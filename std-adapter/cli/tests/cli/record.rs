@@ -1,10 +1,12 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::process::{Child, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use rustix::pty::{self, OpenptFlags};
 
-use crate::folder::{Folder, interrupt, packets, wait_until};
+use crate::folder::{Folder, PROGRAM, interrupt, packets, signal, wait_until};
+use crate::rate::Rate;
 
 /// Puts a new pseudo-terminal at `port`, and gives its other end.
 pub fn plug_in(folder: &Folder) -> File {
@@ -81,17 +83,91 @@ fn finished_packets_survive_a_kill_and_more_can_be_appended() {
     assert_eq!(folder.load("a.bwire").slice::<i32>("x").unwrap(), [0, 1, 2, 3, 0, 1]);
 }
 
+/// Records `sent`, with a terminal for standard error. What that shows is in the file `log`.
+fn record_on_a_terminal(folder: &Folder, sent: &[u8]) -> Recorder {
+    let (mut screen, mut log) = (plug_in(folder), File::create(folder.path("log")).unwrap());
+    let terminal = File::options().write(true).open(folder.path("port")).unwrap();
+    let mut recorder = Recorder::start(folder, "record - -o a.bwire", terminal);
+    std::thread::spawn(move || io::copy(&mut screen, &mut log));
+    recorder.0.stdin.as_mut().unwrap().write_all(sent).unwrap();
+    recorder
+}
+
 #[test]
 fn a_terminal_shows_a_live_line_of_rate_ratio_and_losses() {
     let (folder, packets) = (Folder::new(), packets(1, 3));
-    let (mut screen, mut log) = (plug_in(&folder), File::create(folder.path("log")).unwrap());
-    let terminal = File::options().write(true).open(folder.path("port")).unwrap();
-    let mut recorder = Recorder::start(&folder, "record - -o a.bwire", terminal);
-    std::thread::spawn(move || io::copy(&mut screen, &mut log));
-    let stdin = recorder.0.stdin.as_mut().unwrap();
-    stdin.write_all(&[&packets[0][..], &packets[2]].concat()).unwrap();
+    let _recorder = record_on_a_terminal(&folder, &[&packets[0][..], &packets[2]].concat());
     for news in [" rows/s, ratio 0.", "missing: 1"] {
         wait_for_news(&folder, news);
+    }
+}
+
+#[test]
+fn a_board_that_sends_only_text_is_never_said_to_have_no_losses() {
+    let folder = Folder::new();
+    let mut recorder = record_on_a_terminal(&folder, b"0.25,9.75\r\n0.5,9.5\r\n");
+    wait_for_news(&folder, "no packet in the last 20 B");
+    drop(recorder.0.stdin.take());
+    wait_for_news(&folder, "`batchwire pack` reads the recording");
+    assert!(!String::from_utf8_lossy(&folder.read("log")).contains("no losses"));
+    folder.run("pack a.bwire -o table.bwire").ok();
+    assert_eq!(folder.load("table.bwire").slice::<f64>("column_2").unwrap(), [9.75, 9.5]);
+}
+
+#[test]
+fn a_steady_rate_is_shown_steadily_however_long_a_packet_takes_and_is_0_once_it_stops() {
+    for (rows, every_ms) in [(1, 20), (64, 1280), (200, 4000), (1000, 20_000)] {
+        let mut rate = Rate::default();
+        for ms in (0..100_000).step_by(10) {
+            let (now, packets) = (Duration::from_millis(ms), ms / every_ms);
+            rate.update(now, packets * rows);
+            if packets >= 2 && ms >= 1000 {
+                assert_eq!(rate.per_second(now).map(f64::round), Some(50.0), "{rows} at {ms} ms");
+            }
+        }
+        assert_eq!(rate.per_second(Duration::from_secs(150)), Some(0.0));
+    }
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn record_raises_dtr_without_which_many_boards_send_nothing() {
+    let folder = Folder::new();
+    let (_device, log) = (plug_in(&folder), File::create(folder.path("log")).unwrap());
+    let mut command = folder.command("record port -o a.bwire");
+    command.env("LD_PRELOAD", folder.compile("modem_lines")).stderr(log);
+    let _recorder = Recorder(command.spawn().unwrap());
+    wait_until(|| saved(&folder).is_some());
+    assert_eq!(folder.read("log"), b"DTR raised\n");
+}
+
+#[test]
+fn a_signal_that_the_parent_ignores_stays_ignored_and_the_others_still_stop_a_command() {
+    let sent = packets(1, 2).concat();
+    for (ignored, heeded) in [("HUP", "TERM"), ("INT", "HUP"), ("TERM", "INT")] {
+        let start = |command: &str| {
+            let (folder, mut shell) = (Folder::new(), Command::new("sh"));
+            let script = format!("trap '' {ignored}; exec \"$0\" {command} - -o a.bwire");
+            shell.args(["-c", &script, PROGRAM]).current_dir(folder.path(""));
+            let child = shell.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+            // The output is made after the handlers are set.
+            wait_until(|| !folder.names().is_empty());
+            signal(&child, ignored);
+            (folder, Recorder(child))
+        };
+        let (folder, mut record) = start("record");
+        for len in [sent.len(), 2 * sent.len()] {
+            record.0.stdin.as_mut().unwrap().write_all(&sent).unwrap();
+            wait_until(|| saved(&folder).unwrap().len() == len);
+        }
+        signal(&record.0, heeded);
+        wait_until(|| record.0.try_wait().unwrap().is_some());
+        assert!(record.0.wait().unwrap().success());
+
+        let (folder, mut pack) = start("pack");
+        pack.0.stdin.take().unwrap().write_all(b"x\n7\n").unwrap();
+        assert!(pack.0.wait().unwrap().success());
+        assert_eq!(folder.load("a.bwire").slice::<i64>("x").unwrap(), [7]);
     }
 }
 
