@@ -9,12 +9,14 @@ use flate2::read::DeflateDecoder;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
-use super::{Exclusions, Table, check_distinct, npy};
+use super::{Exclusions, Table, check_distinct, foreign, npy};
 use crate::input::{Region, Sequence};
 use crate::selection::Selection;
 use crate::terminal;
 
 pub fn read(file: Region, exclusions: &Exclusions<'_>, limits: &Limits) -> Result<Vec<Table>> {
+    // A workbook is a zip file too.
+    foreign::refuse(&file)?;
     let mut archive = ZipArchive::new(BufReader::new(file.clone()))?;
     let mut tables = Vec::new();
     for index in 0..archive.len() {

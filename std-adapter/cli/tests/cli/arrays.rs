@@ -125,6 +125,32 @@ fn a_payload_is_told_by_its_content_and_can_be_written_again() {
 }
 
 #[test]
+fn payloads_that_are_one_a_line_are_joined_and_one_that_is_wrapped_is_whole() {
+    let mut rng = SmallRng::seed_from_u64(2);
+    let values = Vec::from_iter((0..60_000).map(|_| rng.random::<u16>()));
+    let payload =
+        |values, shape: &[usize]| rllib::pack(ArrayView::new(values, shape).unwrap()).unwrap();
+    let (folder, line) = (Folder::new(), "unpack - --format npy -o -");
+    let read = |text: String| by_npyz::<u16>(&folder.pipe(text.as_bytes(), line).ok().stdout);
+
+    // Lengths that leave each kind of padding, and a line that is longer than any buffer.
+    let ranges = [0..2, 2..6, 6..12, 12..12, 12..59_998, 59_998..60_000];
+    let lines = ranges.map(|range| payload(&values[range.clone()], &[range.len() / 2, 2]));
+    for end in ["\n", "\r\n", "\n\n"] {
+        assert_eq!(read(format!("{end}{}", lines.join(end))), (vec![30_000, 2], values.clone()));
+    }
+    let scalars = [0, 1].map(|at| payload(&values[at..][..1], &[]) + "\n").concat();
+    assert_eq!(read(scalars), (vec![2], values[..2].to_vec()));
+    let wrapped = lines[4].as_bytes().chunks(76).map(|line| str::from_utf8(line).unwrap());
+    assert_eq!(read(Vec::from_iter(wrapped).join("\n")).1, values[12..59_998]);
+
+    for (third, cause) in [(&payload(&values[..3], &[1, 3])[..], "[1, 3]"), (&lines[0][..40], "")] {
+        let text = format!("{}\n{}\n{third}\n", lines[0], lines[1]);
+        folder.pipe(text.as_bytes(), "pack - -o a.bwire").fails(&["line 3", cause]);
+    }
+}
+
+#[test]
 fn a_packet_in_base64_is_read_as_a_stream() {
     let packet = batchwire::pack(&[("x", ArrayView::vector(&[7u8]))]).unwrap();
     let text = batchwire::text::encode(&packet).unwrap();

@@ -193,6 +193,7 @@ fn another_format_is_named_for_what_it_is() {
         (b"PAR1\x15\x04\x15\x20", "Parquet"),
         (b"\x1f\x8b\x08\0\0\0\0\0", "gzip"),
         (b"\x28\xb5\x2f\xfd\x24", "Zstandard"),
+        (&[&b"PK\x03\x04"[..], &[0; 26], b"[Content_Types].xml"].concat(), "Excel"),
         (b"ARROW1\0\0", "Arrow"),
         (b"MATLAB 5.0 MAT-file, Platform", "MATLAB"),
         (b"\x80\x04\x95\x10", "pickle"),
