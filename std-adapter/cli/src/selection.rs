@@ -22,6 +22,10 @@ impl<'a> Selection<'a> {
     pub fn new(stream: &'a Stream, index: &'a Index, choice: &Choice) -> Result<Self> {
         let packets = adapter::Selection::new(index, &choice.source, choice.schema);
         let packets = packets.map_err(|error| match &error {
+            FileError::NoPacket if stream.file.len() == 0 => anyhow!("the input has no bytes"),
+            FileError::NoPacket if index.report.is_lossless() => {
+                anyhow!("the stream is sound and empty: it has no rows and no fields")
+            }
             FileError::NoSuchGroup => anyhow!("{error}; it has {}", list(index.groups.iter())),
             FileError::Ambiguous { groups, .. } => {
                 anyhow!("{error}; choose from {}", list(groups.iter().map(|&at| &index.groups[at])))

@@ -3,13 +3,13 @@
 use std::io::BufWriter;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use batchwire::Packer;
 use batchwire::adapter::{Index, flatten};
 use batchwire::stream::{Incident, Mode, Notice, Reader, StreamError, Writer};
 
 use crate::exit::Failure;
-use crate::formats::{Content, payload};
+use crate::formats::{Content, foreign, payload};
 use crate::input::{self, Input, Region};
 use crate::limits::Limits;
 use crate::stream::Stream;
@@ -66,7 +66,10 @@ impl Survey {
             }
             Err(_) => true,
         };
-        ensure!(is_stream, NOT_A_STREAM);
+        if !is_stream {
+            foreign::refuse(&stream.file)?;
+            bail!(NOT_A_STREAM);
+        }
         Ok(Self { stream, index: index?, first_notices, notices })
     }
 

@@ -24,6 +24,19 @@ fn a_stream_that_starts_within_a_packet_is_damaged_and_other_files_are_no_stream
     let folder = Folder::with("a.bwire", "x,y\n1,2\n");
     folder.run(TO_CSV).fails(&["neither a stream"]);
     folder.run("inspect a.bwire").fails(&["neither a stream"]);
+    Folder::with("a.bwire", b"\x1f\x8b\x08\0\0\0\0\0").run(TO_CSV).fails(&["gzip"]);
+}
+
+#[test]
+fn a_stream_that_was_finished_with_no_packet_is_said_to_be_sound_and_empty() {
+    let folder = Folder::with("a.bwire", Writer::whole(Vec::new()).unwrap().finish().unwrap());
+    for line in [TO_CSV, "stats a.bwire"] {
+        folder.run(line).fails(&["sound and empty"]);
+    }
+    folder.run("inspect a.bwire").ok();
+    Folder::with("a.bwire", "").run(TO_CSV).fails(&["no bytes"]);
+    let cut = Folder::with("a.bwire", &packets(0, 1)[0][..40]);
+    cut.run(&format!("{TO_CSV} --salvage")).fails(&["no packet that can be read"]);
 }
 
 #[test]
