@@ -10,6 +10,7 @@ use crate::formats::{Column, Exclusions};
 
 const MAX_RECORD_BYTES: usize = 1 << 30;
 const MAX_RUNS: usize = 1 << 20;
+pub const NOT_A_SHAPE: &str = "its header's shape is not a tuple of sizes, such as (3,)";
 const MALFORMED: &str = "its header's dtype is not valid";
 
 /// The members of a record that become columns, and the record's size.
@@ -127,5 +128,5 @@ fn refusal(text: &str, code: &str, path: &[String]) -> String {
 pub fn shape(value: &Value) -> Result<Vec<usize>> {
     let dims = value.as_tuple().map_or(std::slice::from_ref(value), Vec::as_slice);
     let dims = dims.iter().map(|dim| dim.as_integer()?.try_into().ok());
-    dims.collect::<Option<_>>().context("its header's shape is not valid")
+    dims.collect::<Option<_>>().context(NOT_A_SHAPE)
 }

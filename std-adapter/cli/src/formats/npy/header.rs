@@ -1,8 +1,11 @@
 //! The header of versions 1 to 3.
+//!
+//! `npyz` refuses headers that NumPy has written: with Latin-1 names, with titles, or by Python 2.
+//! Nor does it bound a header's length or nesting.
 
 use std::io::Read;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use batchwire::adapter::IndexedField;
 use batchwire::rllib::adapter::numpy;
 use py_literal::Value;
@@ -39,8 +42,9 @@ pub fn read(file: &mut impl Read) -> Result<Header> {
         _ => text.into_iter().map(char::from).collect(),
     };
 
-    let literal = tidy(text.trim())?.parse::<Value>().ok();
-    let items = literal.as_ref().and_then(Value::as_dict).context("its header is not a dict")?;
+    let text = tidy(text.trim())?;
+    let literal = text.parse::<Value>().map_err(|_| anyhow!(why_unparsed(&text)))?;
+    let items = literal.as_dict().context("its header is not a dict")?;
     let item = |key: &str| {
         let found = items.iter().find(|(name, _)| name.as_string().is_some_and(|name| name == key));
         found.map(|(_, value)| value).with_context(|| format!("its header has no {key:?}"))
@@ -50,6 +54,17 @@ pub fn read(file: &mut impl Read) -> Result<Header> {
         is_fortran: item("fortran_order")?.as_boolean().context("its order is not a bool")?,
         shape: descr::shape(item("shape")?)?,
     })
+}
+
+/// The parser refuses a whole header for one `(3)` that should be `(3,)`.
+fn why_unparsed(text: &str) -> &'static str {
+    let shape = text.rsplit_once("shape").and_then(|(_, rest)| rest.split_once(':'));
+    match shape.and_then(|(_, rest)| rest.split_inclusive(')').next()) {
+        Some(shape) if shape.ends_with(')') && shape.trim().parse::<Value>().is_err() => {
+            descr::NOT_A_SHAPE
+        }
+        _ => "its header is not a Python literal",
+    }
 }
 
 /// Drops Python 2's `L` after a number and `u` before a string, and checks the nesting.
