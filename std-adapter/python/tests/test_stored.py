@@ -1,22 +1,26 @@
-"""What release 0.1.0 stored, which every later release must read."""
+"""What earlier releases stored, which every later release must read."""
 
 import pickle
+import re
 from pathlib import Path
 
 import batchwire
 import numpy as np
+import pytest
 from batchwire import stats
 
 STORED = Path(__file__).parents[3] / "tests/data/stored/v1"
+each_version = pytest.mark.parametrize("file", ["objects.pickle", "../v2/stats.pickle"])
 
 
-def unpickled(name):
-    return pickle.loads((STORED / "objects.pickle").read_bytes())[name]
+def unpickled(name, file="objects.pickle"):
+    return pickle.loads((STORED / file).read_bytes())[name]
 
 
-def test_a_stat_of_each_class_is_unpickled_with_its_values():
+@each_version
+def test_a_stat_of_each_class_is_unpickled_with_its_values(file):
     # Each was given 1, 2, 3 and 4. Any window is 3.
-    assert [(type(stat), stat.peek()) for stat in unpickled("stats")] == [
+    assert [(type(stat), stat.peek()) for stat in unpickled("stats", file)] == [
         (stats.Sum, 9),
         (stats.Mean, 3),
         (stats.Min, 1),
@@ -30,11 +34,21 @@ def test_a_stat_of_each_class_is_unpickled_with_its_values():
     ]
 
 
-def test_a_summary_and_a_logger_are_unpickled():
+@each_version
+def test_a_summary_and_a_logger_are_unpickled(file):
     mean = stats.Mean()
-    mean.merge([unpickled("summary")])
+    mean.merge([unpickled("summary", file)])
     assert (mean.peek(), len(mean)) == (2.5, 4)
-    assert unpickled("logger").compile() == {"episode": {"return": 21}}
+    assert unpickled("logger", file).compile() == {"episode": {"return": 21}}
+
+
+def test_a_changed_digit_in_a_pickled_stat_summary_or_logger_is_damage():
+    data = (STORED / "../v2/stats.pickle").read_bytes()
+    digits = [match.start(1) for match in re.finditer(rb'(?:":|":\[|,)(\d)', data)]
+    assert len(digits) > 100
+    for at in digits:
+        with pytest.raises(batchwire.DamageError):
+            pickle.loads(data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :])
 
 
 def test_limits_a_report_a_stamp_and_an_error_are_unpickled():

@@ -39,8 +39,12 @@ const FILES: &[(&str, u32)] = &[
 ];
 
 /// The same for the folder `v2`.
-const V2_FILES: &[(&str, u32)] =
-    &[("logger.json", 0xddb2_bac6), ("stats.json", 0x38a7_b7d6), ("stats.postcard", 0xfe6f_2ca4)];
+const V2_FILES: &[(&str, u32)] = &[
+    ("logger.json", 0xddb2_bac6),
+    ("stats.json", 0x38a7_b7d6),
+    ("stats.pickle", 0x7401_91c5),
+    ("stats.postcard", 0xfe6f_2ca4),
+];
 
 fn path(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("data/stored/v1").join(name)
