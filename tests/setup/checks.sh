@@ -3,6 +3,10 @@
 
 DOCS=$PWD/docs
 
+# For cargo commands that link nothing: they need not compile the benchmarks' peers from C.
+# shellcheck disable=SC2034
+WITHOUT_C=(--config=target."$(rustc --print host-tuple)".{lz4,zstd}.'rustc-link-lib=[]')
+
 # refuse_allocator ELF
 refuse_allocator() {
     local symbols

@@ -165,6 +165,13 @@ need_crate() {
     export PATH=$root/bin:$PATH
 }
 
+# need_tool NAME: lints the crate in tests/NAME, and builds it into target/tools/debug.
+need_tool() {
+    cargo fmt --check --manifest-path "tests/$1/Cargo.toml"
+    RUSTC_WORKSPACE_WRAPPER=clippy-driver cargo rustc --quiet --locked \
+        --manifest-path "tests/$1/Cargo.toml" --target-dir target/tools -- --deny warnings
+}
+
 # unoptimised: builds our libraries unoptimised for the rest of the stage. That pays where other
 # features or targets mean that cargo compiles them again, and the tests do little work in them.
 unoptimised() {

@@ -5,7 +5,7 @@ need_python tests tests/setup/requirements.txt
 
 cargo fmt --all --check
 rustfmt --check --edition 2024 tests/install/*/src/main.rs
-cargo clippy --locked --workspace --all-targets --all-features -- --deny warnings
+cargo clippy "${WITHOUT_C[@]}" --locked --workspace --all-targets --all-features -- --deny warnings
 git ls-files -z '*.sh' '*/run' | xargs -0 shellcheck --external-sources
 ruff check .
 ruff format --check .

@@ -1,9 +1,7 @@
 # shellcheck shell=bash
 # rustdoc's lints, and each library's public items against their snapshot. docs/compatibility.md has
 # the rules.
-lister=(--locked --manifest-path tests/surface/Cargo.toml --target-dir target/surface)
-cargo fmt --check --manifest-path tests/surface/Cargo.toml
-RUSTC_WORKSPACE_WRAPPER=clippy-driver cargo rustc --quiet "${lister[@]}" -- --deny warnings
+need_tool surface
 
 export RUSTDOC=$PWD/tests/surface/rustdoc.sh RUSTDOCFLAGS='--deny warnings'
 # Cargo would take the pages that are there for this run's output.
@@ -11,12 +9,12 @@ rm -rf target/doc
 # With an example, the dependencies get the features that they had for clippy. With the same Python,
 # pyo3 is as it was then too. So none is compiled again.
 need_python tests tests/setup/requirements.txt
-cargo doc --quiet --locked --no-deps --workspace --all-features --lib --example pipeline
+cargo doc "${WITHOUT_C[@]}" --quiet --locked --no-deps --workspace --all-features --lib --example pipeline
 
 for folder in core std-adapter cuda-adapter; do
     crate=$(sed -n '0,/^name = /s/^name = "\(.*\)"/\1/p' $folder/Cargo.toml)
     snapshot=tests/surface/$crate.txt
-    target/surface/debug/batchwire-surface "target/doc/${crate//-/_}.json" >"target/$crate.txt"
+    target/tools/debug/batchwire-surface "target/doc/${crate//-/_}.json" >"target/$crate.txt"
     sed -n '/^\[features]/,/^\[dep/s/^\([a-z_-]*\) = .*/feature \1/p' $folder/Cargo.toml >>"target/$crate.txt"
     [[ -z ${BATCHWIRE_UPDATE:-} ]] || cp "target/$crate.txt" "$snapshot"
     diff "$snapshot" "target/$crate.txt" || {

@@ -1,8 +1,9 @@
 # shellcheck shell=bash
-# Rust firmware under QEMU. The host checks every row, and defmt-print the log.
+# Rust firmware under QEMU. The host checks every row, and the log.
 targets=(thumbv7em-none-eabihf thumbv6m-none-eabi riscv32imac-unknown-none-elf)
 need_packages qemu-system-arm qemu-system-misc binutils
-need_crate defmt-print 1.2.0
+need_tool defmt-log
+print_log=$PWD/target/tools/debug/batchwire-defmt-log
 need_programs
 check_uart=$PWD/target/debug/check_uart
 need_targets "${targets[@]}"
@@ -17,7 +18,7 @@ for target in "${targets[@]}"; do
     elf=target/$target/release/collect
     refuse_allocator "$elf"
     ./run "$target" "$elf" "file:$elf.uart" >"$elf.log"
-    defmt-print -e "$elf" <"$elf.log" | tee "$elf.txt"
+    "$print_log" "$elf" "$elf.log" | tee "$elf.txt"
     grep -q 'collecting Field.*imu.*I16' "$elf.txt"
     grep -qE 'done: [0-9]+ packets made, 0 bytes unsent' "$elf.txt"
     "$check_uart" "$elf.uart"
