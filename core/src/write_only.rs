@@ -36,12 +36,12 @@ impl Byte for u8 {
 
 /// `N` bytes of output. Set it, and never move one out.
 #[repr(transparent)]
-pub(crate) struct Unset<const N: usize>([MaybeUninit<u8>; N]);
+pub(crate) struct Unset<const N: usize>(MaybeUninit<[u8; N]>);
 
 impl<const N: usize> Unset<N> {
     #[inline(always)]
     pub(crate) fn set(&mut self, bytes: [u8; N]) {
-        self.0 = bytes.map(MaybeUninit::new);
+        self.0.write(bytes);
     }
 }
 

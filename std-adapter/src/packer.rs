@@ -110,16 +110,26 @@ impl Packer {
             own.map_or(self.filter, |&(_, filter)| filter)
         };
         let draft = draft.with_filters(&filters).with_limits(self.limits);
-        let bound = draft.bound()?;
-        if self.buffer.len() < bound {
+        let threads = if self.threads == 1 {
+            1
+        } else {
+            threads::worth_using(self.threads, batch.byte_len())
+        };
+        loop {
+            let written = match threads {
+                1 => draft.write(&mut self.buffer),
+                _ => write_with(&draft, &mut self.buffer, |jobs| {
+                    threads::share(threads, jobs, BlockJob::run)
+                }),
+            };
+            // A buffer that is too small is refused before any work is done.
+            let Err(ErrorKind::OutputTooSmall { needed, .. }) =
+                written.as_ref().map_err(Error::kind)
+            else {
+                return written;
+            };
             self.buffer = Box::default();
-            self.buffer = heap::zeroed(bound)?;
-        }
-        match threads::worth_using(self.threads, batch.byte_len()) {
-            1 => draft.write(&mut self.buffer),
-            count => write_with(&draft, &mut self.buffer, |jobs| {
-                threads::share(count, jobs, BlockJob::run)
-            }),
+            self.buffer = heap::zeroed(needed)?;
         }
     }
 }

@@ -116,13 +116,16 @@ impl Rules {
     pub(super) const USUAL: Self =
         Self { block: (1 << 20, 32), splits_rows: true, has_distance: false };
 
-    /// The bytes in each block: whole rows, or part of a row that no block can hold.
-    pub(crate) fn block_bytes(self, row_bytes: usize) -> usize {
-        let ((bytes, rows), row) = (self.block, row_bytes.max(1));
-        if row > LARGEST_BLOCK {
+    /// The bytes in each block of `rows` rows: whole rows, or part of a row that no block can hold.
+    pub(crate) fn block_bytes(self, rows: usize, row: usize) -> usize {
+        let ((bytes, min_rows), len) = (self.block, rows * row);
+        // Spares small packets the divisions.
+        if len <= bytes {
+            return len;
+        } else if row > LARGEST_BLOCK {
             return LARGEST_BLOCK;
         }
-        (bytes / row).max(rows).min(LARGEST_BLOCK / row) * row
+        (bytes / row).max(min_rows).min(LARGEST_BLOCK / row).min(rows) * row
     }
 }
 

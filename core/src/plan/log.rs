@@ -52,6 +52,7 @@ pub(crate) trait LogExt: Log {
         })
     }
 
+    #[inline]
     fn write(&mut self, mut at: u64, mut bytes: &[u8]) {
         while !bytes.is_empty() {
             let place = self.tail_mut(at);

@@ -52,6 +52,7 @@ pub struct SumTree<L> {
 
 impl<L: Log> SumTree<L> {
     /// The bytes of the node at `level` that is above the row `id`.
+    #[inline]
     pub fn place(level: usize, id: u64) -> Range<u64> {
         let size = if level == 0 { LEAF } else { NODE } as u64;
         let start = (id >> (FAN_BITS * level)) * size;

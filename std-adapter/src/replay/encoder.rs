@@ -118,9 +118,7 @@ impl Encoder {
                 self.row.push(plane);
             }
         }
-        if layout.planes > 0 {
-            planes.log.pin(first_needed, id);
-        }
+        planes.log.pin(first_needed, id);
         &self.row
     }
 }

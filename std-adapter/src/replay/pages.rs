@@ -145,6 +145,9 @@ impl Log {
 
     /// Grows until `range` can be written.
     pub(super) fn cover(&mut self, range: &Range<u64>, pool: &mut Pool) -> Result<()> {
+        if range.end <= self.end() && !self.pages.is_empty() {
+            return Ok(());
+        }
         let pages = self.reserve(range)?;
         if self.pages.is_empty() {
             self.first = range.start >> self.shift;

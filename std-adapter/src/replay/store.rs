@@ -296,8 +296,10 @@ impl Store {
         let (id, rows) = (self.held.end, &mut self.rows);
         let image = self.scratch.staging.0.get_mut().unwrap_or_else(PoisonError::into_inner);
         let (start, log) = (rows.planes.end, (&mut rows.planes, self.horizon));
-        let planes =
-            self.encoder.push_row(&rows.layout, (id, &columns.fields, row), log, image, hints);
+        let planes = match rows.layout.planes {
+            0 => &[],
+            _ => self.encoder.push_row(&rows.layout, (id, &columns.fields, row), log, image, hints),
+        };
         rows.push(id, (&columns.fields, row), planes, start);
         self.priorities.set(id, scaled);
         self.held.end += 1;

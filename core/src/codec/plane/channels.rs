@@ -85,17 +85,18 @@ impl Kernel for Join<'_> {
 
     #[inline(always)]
     fn run<I: Isa>(self, _: I) {
+        // Pixels are set a byte at a time. Set whole, they would be made with shifts, not shuffles.
         match (self.size, self.planes) {
             (1, &[a, b, c]) => {
-                let pixels = self.image.elements().iter_mut();
-                for (((pixel, a), b), c) in pixels.zip(a).zip(b).zip(c) {
-                    pixel.set([*a, *b, *c]);
+                let pixels = self.image.elements().as_chunks_mut().0.iter_mut();
+                for ((([x, y, z], a), b), c) in pixels.zip(a).zip(b).zip(c) {
+                    let _ = (x.set([*a]), y.set([*b]), z.set([*c]));
                 }
             }
             (1, &[a, b, c, d]) => {
-                let pixels = self.image.elements().iter_mut();
-                for ((((pixel, a), b), c), d) in pixels.zip(a).zip(b).zip(c).zip(d) {
-                    pixel.set([*a, *b, *c, *d]);
+                let pixels = self.image.elements().as_chunks_mut().0.iter_mut();
+                for (((([w, x, y, z], a), b), c), d) in pixels.zip(a).zip(b).zip(c).zip(d) {
+                    let _ = (w.set([*a]), x.set([*b]), y.set([*c]), z.set([*d]));
                 }
             }
             (1, _) => self.any::<1>(),
