@@ -28,6 +28,7 @@ mod options;
 pub(crate) mod output;
 mod pages;
 mod random;
+mod resident;
 mod sampling;
 mod store;
 

@@ -1,7 +1,7 @@
 //! Pages of one size, and logs made of them.
 //!
 //! All that grows with the rows is in such pages, and a page that one log gives up is the next that
-//! any log takes. So the heap does not fragment, whichever threads add rows.
+//! any log takes. So the heap does not fragment.
 //!
 //! A saved buffer records the size of its pages, so a budget may come to choose another. What is
 //! frozen is that every size in [`PAGE_BYTES`] works, and that a log has no gaps between its pages.
@@ -11,6 +11,7 @@ use std::ops::{Range, RangeInclusive};
 
 use batchwire_core::adapter::{self, Heap};
 
+use super::resident;
 use crate::{ErrorKind, Result, heap};
 
 /// A page's size is a power of two in this range. The system allocator rounds larger blocks up to
@@ -35,11 +36,13 @@ pub(super) struct Pool {
     page_bytes: usize,
     lent: usize,
     spare: Vec<Box<[u8]>>,
+    /// The pages that it has freed since it last had the allocator trimmed.
+    freed: usize,
 }
 
 impl Pool {
     pub(super) fn new(page_bytes: usize, most_spare: usize) -> Result<Self> {
-        Ok(Self { page_bytes, lent: 0, spare: vec_for(most_spare)? })
+        Ok(Self { page_bytes, lent: 0, freed: 0, spare: vec_for(most_spare)? })
     }
 
     /// The memory that it will have taken once `more` pages are lent.
@@ -50,10 +53,17 @@ impl Pool {
 
     /// Frees a spare page if there are more than `kept`. Says whether it did.
     pub(super) fn shed(&mut self, kept: usize) -> bool {
-        self.spare.len() > kept && self.spare.pop().is_some()
+        self.spare.len() > kept && self.spare.pop().map(|page| self.free(page)).is_some()
     }
 
     fn take(&mut self) -> Result<Box<[u8]>> {
+        // Trimming goes through the whole process's heap, so it waits until much has been freed
+        // and the buffer grows again.
+        if self.spare.is_empty() && self.freed > ((256 << 10) / self.page_bytes).max(self.lent / 16)
+        {
+            self.freed = 0;
+            resident::trim();
+        }
         let page = self.spare.pop().map_or_else(|| heap::zeroed(self.page_bytes), Ok)?;
         self.lent += 1;
         Ok(page)
@@ -63,8 +73,15 @@ impl Pool {
         self.lent -= 1;
         if self.spare.len() < self.spare.capacity() {
             self.spare.push(page);
+        } else {
+            self.free(page);
         }
-        self.spare.truncate(self.lent / 6 + 2);
+        while self.shed(self.lent / 6 + 2) {}
+    }
+
+    fn free(&mut self, page: Box<[u8]>) {
+        self.freed += 1;
+        resident::free(page);
     }
 }
 
