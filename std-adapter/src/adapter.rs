@@ -12,6 +12,7 @@ pub use crate::file::*;
 pub use crate::heap::reserve;
 pub use crate::replay::output::Uninit;
 pub use crate::threads::Threads;
+pub use crate::until::Until;
 
 /// Inputs that fit together, to be decoded into memory that the caller finds for each field.
 pub type Join<'a> = adapter::Join<'a, crate::HeapBlock>;

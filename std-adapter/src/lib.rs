@@ -41,6 +41,7 @@ pub mod store;
 pub mod stream;
 pub mod text;
 mod threads;
+mod until;
 
 pub use batch::{Batch, unpack, unpack_concat};
 pub use batchwire_core::{

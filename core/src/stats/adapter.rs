@@ -27,6 +27,15 @@ pub fn prepare_merge<'a, T: Sample + 'a, B: Buffer<T> + 'a>(
     series.prepare_merge(parts)
 }
 
+/// [`Series::push_slice`], with no slice. It goes through `values` twice.
+pub fn push_all<T: Sample, B: Buffer<T>>(
+    series: &mut Series<T, B>,
+    values: impl ExactSizeIterator<Item = T> + Clone,
+) -> Result<(), StatsError> {
+    values.clone().try_for_each(|value| series.check_values(&[value]))?;
+    series.push_checked(values)
+}
+
 /// [`Stat::with_clock`] in place.
 pub fn set_clock<B, C: Clock>(stat: &mut Stat<B, C>, clock: C) {
     stat.meter = Meter::new(clock.now(), stat.meter.carried);

@@ -81,7 +81,16 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
     /// Adds the values in order: all of them, or on an error none.
     pub fn push_slice(&mut self, values: &[T]) -> Result<(), StatsError> {
         self.check_values(values)?;
-        let pushed = self.ring.len().saturating_add(values.len()).min(self.ring.window());
+        self.push_checked(values.iter().cloned())
+    }
+
+    /// Adds values that [`check_values`](Self::check_values) would pass: all, or on an error none.
+    pub(super) fn push_checked(
+        &mut self,
+        values: impl ExactSizeIterator<Item = T>,
+    ) -> Result<(), StatsError> {
+        let count = values.len();
+        let pushed = self.ring.len().saturating_add(count).min(self.ring.window());
         if let Err(refusal) = self.buffer.reserve(self.ring_start().saturating_add(pushed)) {
             if self.gap == 0 {
                 return Err(refusal);
@@ -93,9 +102,9 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
         let start = self.ring_start();
         let slots = &mut self.buffer.slots_mut(start + pushed)[start..];
         for value in values {
-            self.ring.push(slots, value.clone());
+            self.ring.push(slots, value);
         }
-        self.retired |= self.options.kind() == Kind::Item && !values.is_empty();
+        self.retired |= self.options.kind() == Kind::Item && count > 0;
         Ok(())
     }
 

@@ -8,6 +8,9 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
 Path: TypeAlias = str | os.PathLike[str]
+# Returns up to `size` bytes from `offset` on. That is where its last result ended; or, if an
+# exception lost that result, where it began.
+Read: TypeAlias = Callable[[int, int], bytes]
 
 
 class Readable(Protocol):
@@ -26,50 +29,71 @@ def check_is_file(file: object, method: str) -> None:
         raise TypeError(f"expected a path or a file object, not {type(file).__name__}{advice}")
 
 
-def read_own(file: io.FileIO) -> Callable[[int], bytes]:
+def read_own(file: io.FileIO) -> Read:
     """For a file that we opened. A forked child then has a position of its own in it."""
     if not (hasattr(os, "pread") and stat.S_ISREG(os.fstat(file.fileno()).st_mode)):
         return read_some(file)
-    position = 0
-
-    def read(most: int) -> bytes:
-        nonlocal position
-        data = os.pread(file.fileno(), most, position)
-        position += len(data)
-        return data
-
-    return read
+    return lambda offset, size: os.pread(file.fileno(), size, offset)
 
 
-def read_some(file: Any) -> Callable[[int], bytes]:
-    """Gives what has arrived without waiting for more, and no bytes only at the end."""
+def read_some(file: Any) -> Read:
+    """Returns what has arrived without waiting for more, and no bytes only at the end."""
     # pyserial's ports wait for all that is asked for, and give nothing when they time out.
     is_port = hasattr(type(file), "in_waiting")
     is_buffered = isinstance(file, io.BufferedReader | io.BufferedRWPair)
+    can_seek = _can_seek(file)
+    # The latest piece, and the file's position before it, under its offset in the stream.
+    pieces: dict[int, bytes | None] = {}
+    starts: dict[int, int] = {}
 
-    def read_once(most: int) -> Any:
-        # If the file does not block, `read1` gives no bytes both at the end and when none have
-        # arrived yet. `read` tells the two apart.
-        return (file.read1(most) or file.read(1)) if is_buffered else file.read(most)
+    def fetch(read: Callable[[int], bytes | None], offset: int, size: int) -> None:
+        if can_seek and offset not in starts:
+            starts.clear()
+            starts[offset] = file.tell()
+        elif can_seek and file.tell() != starts[offset]:
+            # The file's own Python code raised after it had taken bytes.
+            file.seek(starts[offset])
+        pieces.clear()
+        # This is all C, so no signal's handler runs between the read and the store.
+        pieces.update(zip([offset], map(read, [size]), strict=False))
 
-    def read(most: int) -> bytes:
-        data: bytes | None = read_once(max(1, min(most, file.in_waiting)) if is_port else most)
-        if data is None:
+    def read(offset: int, size: int) -> bytes:
+        if not pieces.get(offset):
+            size = max(1, min(size, file.in_waiting)) if is_port else size
+            fetch(file.read1 if is_buffered else file.read, offset, size)
+        if is_buffered and not pieces[offset]:
+            # If the file does not block, `read1` gives no bytes both at the end and when none have
+            # arrived yet. `read` tells the two apart.
+            fetch(file.read, offset, 1)
+        if (piece := pieces[offset]) is None:
             raise BlockingIOError(errno.EAGAIN, "no bytes have arrived yet")
-        if is_port and not data:
+        if is_port and not piece:
             raise TimeoutError(errno.ETIMEDOUT, "no bytes arrived before the port's timeout")
-        return data
+        return piece
 
     return read
 
 
-def write_all(file: Writable) -> Callable[[bytes], None]:
-    def write(data: bytes) -> None:
-        while data:
-            written = file.write(data)
-            if written == 0 or (written is None and isinstance(file, io.RawIOBase)):
-                raise BlockingIOError(errno.EAGAIN, "the file takes no more bytes for now")
-            # Many file objects write everything, and give no count.
-            data = data[written:] if isinstance(written, int) else b""
+def is_device(path: Path) -> bool:
+    """Whether it is a pipe, a terminal or the like, for which a write may wait without end."""
+    return os.path.exists(path) and not os.path.isfile(path)
 
-    return write
+
+def _can_seek(file: Any) -> bool:
+    try:
+        return bool(file.seekable()) and isinstance(file.tell(), int)
+    except (AttributeError, NotImplementedError, OSError, ValueError):
+        return False
+
+
+class Sink:
+    """A file object's `write`, and what the compiled writer may conclude when it raises."""
+
+    def __init__(self, file: Any) -> None:
+        can_seek = _can_seek(file)
+        # Other writers move the end of a file that is appended to, and may come between two writes.
+        is_shared = can_seek and "a" in str(getattr(file, "mode", ""))
+        self.write = file.write
+        self.tell = file.tell if can_seek and not is_shared else None
+        self.fails_cleanly = type(file) is io.FileIO and not is_shared
+        self.is_raw = isinstance(file, io.RawIOBase)

@@ -7,6 +7,8 @@ from numpy import float32, int64
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from typing_extensions import Self, Unpack, disjoint_base
 
+from batchwire._files import Read, Sink
+
 _Out = TypeVar("_Out")
 _FilterName: TypeAlias = Literal["auto", "none", "delta", "sensor"]
 _Filter: TypeAlias = _FilterName | dict[str, _FilterName]
@@ -181,10 +183,11 @@ class Stamp:
 @final
 class PacketReader:
     def __new__(
-        cls, read: Callable[[int], bytes], salvage: bool, source: int | None, limits: Limits | None
+        cls, read: Read, salvage: bool, source: int | None, limits: Limits | None
     ) -> Self: ...
-    def read(self) -> tuple[Any, Stamp] | None: ...
-    def read_all(self) -> Any: ...
+    returned: int
+    def read(self, returned: int) -> tuple[Any, Stamp, int] | None: ...
+    def read_all(self, returned: int) -> tuple[Any, int]: ...
     def report(self) -> Report: ...
     def sources(self) -> dict[int, Report]: ...
 
@@ -192,13 +195,13 @@ class PacketReader:
 class PacketWriter:
     def __new__(
         cls,
-        open: Callable[[], Callable[[bytes], None] | str],
+        open: Callable[[], Sink | str],
         whole: bool,
         source: int,
         filter: _Filter | None,
         limits: Limits | None,
     ) -> Self: ...
-    def write(self, value: object) -> None: ...
+    def write(self, value: object, unconfirmed: list[object]) -> None: ...
     def finish(self) -> None: ...
     def abandon(self) -> None: ...
 

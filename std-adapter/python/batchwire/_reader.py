@@ -5,19 +5,17 @@ import os
 import threading
 import warnings
 import weakref
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from batchwire import _files
 from batchwire._native import Limits, PacketReader, Report, Stamp
-
-_T = TypeVar("_T")
 
 
 class Reader:
     """Iterates over the batches of a stream. `open` makes one.
 
-    After an `OSError`, such as a port's timeout, nothing is lost: iterate or `read_all` again.
+    After an exception, such as Ctrl-C or a port's timeout, iterate or `read_all` again. Every
+    batch is returned once, or is counted in the report.
     """
 
     __module__ = "batchwire"
@@ -27,9 +25,12 @@ class Reader:
 
     def _start(self, packets: PacketReader, own_file: io.FileIO | None) -> "Reader":
         self._packets = packets
-        self._close_file = weakref.finalize(self, own_file.close) if own_file else lambda: None
+        self._close_file = own_file.close if own_file else lambda: None
+        weakref.finalize(self, self._close_file)
         self._lock = threading.RLock()
         self._closed = False
+        # The number of the latest batch that was returned. Any other is read again.
+        self._returned = 0
         self._report = packets.report()
         self._stamp: Stamp | None = None
         return self
@@ -53,26 +54,51 @@ class Reader:
     def __iter__(self) -> "Reader":
         return self
 
+    # Python runs signal handlers at calls and loops, so these two make none after their `try`. For
+    # the same reason they share no method that returns the batch.
+
     def __next__(self) -> Any:
-        found = self._advance(self._packets.read)
-        if found is None:
-            self._close_file()
-            raise StopIteration
-        batch, self._stamp = found
+        number = None
+        try:
+            with self._lock:
+                self._check_is_open()
+                try:
+                    found = self._packets.read(self._returned)
+                finally:
+                    self._report = self._packets.report()
+                if found is None:
+                    self._close_file()
+                    raise StopIteration
+                batch, stamp, number = found
+                self._returned = number
+        except BaseException:
+            if self._returned == number:
+                self._returned = 0
+            raise
+        self._stamp = stamp
         return batch
 
     def read_all(self) -> Any:
         """The batches that are left, joined as `load` joins them."""
-        return self._advance(self._packets.read_all)
+        number = None
+        try:
+            with self._lock:
+                self._check_is_open()
+                try:
+                    batch, number = self._packets.read_all(self._returned)
+                finally:
+                    self._report = self._packets.report()
+                self._returned = number
+        except BaseException:
+            if self._returned == number:
+                self._returned = 0
+            raise
+        self._packets.returned = number
+        return batch
 
-    def _advance(self, read: Callable[[], _T]) -> _T:
-        with self._lock:
-            if self._closed:
-                raise ValueError("the reader is closed")
-            try:
-                return read()
-            finally:
-                self._report = self._packets.report()
+    def _check_is_open(self) -> None:
+        if self._closed:
+            raise ValueError("the reader is closed")
 
     def close(self) -> None:
         """Closes the file, if it was opened by its path. The report stays."""

@@ -4,7 +4,6 @@ import io
 import os
 import threading
 import weakref
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from batchwire import _files
@@ -12,6 +11,13 @@ from batchwire._native import Limits, PacketWriter
 
 if TYPE_CHECKING:
     from batchwire._native import _Filter
+
+
+class _Unconfirmed(threading.local):
+    """The receipt for this thread's latest batch, until the call that wrote it has returned."""
+
+    def __init__(self) -> None:
+        self.slot: list[object] = [None]
 
 
 class Writer:
@@ -36,28 +42,34 @@ class Writer:
         limits: Limits | None = None,
     ) -> None:
         self._lock = threading.RLock()
+        self._unconfirmed = _Unconfirmed()
         self._file: _files.Writable | None = None
         self._own: io.FileIO | None = None
         self._packets = PacketWriter(lambda: self._open(file, whole), whole, source, filter, limits)
 
-    def _open(
-        self, file: _files.Path | _files.Writable, whole: bool
-    ) -> Callable[[bytes], None] | str:
+    def _open(self, file: _files.Path | _files.Writable, whole: bool) -> _files.Sink | str:
         if not isinstance(file, str | os.PathLike):
             _files.check_is_file(file, "write")
             self._file = file
-        elif whole:
-            return os.fspath(file)
+        elif whole or not _files.is_device(file):
+            return os.fsdecode(file)
         else:
-            # Unbuffered, so that each packet is one write, and appenders do not tear each other's.
+            # Ctrl-C can end a wait in Python's own files.
             self._file = self._own = io.FileIO(os.fspath(file), "a")
             weakref.finalize(self, self._own.close)
-        return _files.write_all(self._file)
+        return _files.Sink(self._file)
 
     def write(self, value: object) -> None:
-        """Writes anything that `pack` takes."""
+        """Writes anything that `pack` takes.
+
+        If this raises, the batch is written once or not at all. If the same thread's next call has
+        an equal batch, it is then in the stream exactly once.
+        """
+        unconfirmed = self._unconfirmed.slot
         with self._lock:
-            self._packets.write(value)
+            self._packets.write(value, unconfirmed)
+        # Python runs signal handlers at calls and loops, so none runs from here to the return.
+        unconfirmed[0] = None
 
     def close(self) -> None:
         """Ends the stream. A file object is flushed, and left open."""

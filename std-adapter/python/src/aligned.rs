@@ -13,7 +13,7 @@ use crate::dtype::Elements;
 use crate::errors::{OrRaise, with_place, wrong_type};
 use crate::memory::{self, Contiguous};
 use crate::value::Leaf;
-use crate::{gil, settings};
+use crate::{gil, settings, shutdown};
 
 /// A new array that starts on a multiple of `align` bytes. Its elements are not set.
 ///
@@ -23,10 +23,11 @@ use crate::{gil, settings};
 pub fn aligned_array<'py>(
     size: &Bound<'py, PyAny>,
     dtype: &Bound<'py, PyAny>,
-    align: isize,
+    #[pyo3(from_py_with = shutdown::extract)] align: isize,
 ) -> PyResult<Bound<'py, PyAny>> {
     /// NumPy refuses a shape that is this long.
     const TOO_MANY: usize = 65;
+    shutdown::guard_thread();
     let is_shape = size.is_instance_of::<PyTuple>()
         || size.is_instance_of::<PyList>()
         || size.is_instance_of::<PyRange>()
@@ -56,6 +57,7 @@ pub fn concat_aligned<'py>(
     items: &Bound<'py, PyAny>,
     time_major: Option<bool>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    shutdown::guard_thread();
     let py = items.py();
     let leaves = items.try_iter()?.enumerate().map(|(number, item)| {
         array_of(&item?).map_err(|error| with_place(py, format_args!("input {number}"), error))

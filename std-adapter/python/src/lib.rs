@@ -1,7 +1,7 @@
 //! `batchwire._native`: the compiled part of the Python package.
 //!
 //! `value` lends Python's nested arrays to Rust, and `outputs` lends Rust the memory of new
-//! arrays or of `out=`. Every raw pointer is in `memory`.
+//! arrays or of `out=`. The unsafe code is in `memory`, `shutdown` and `spare`.
 
 mod aligned;
 mod collect;
@@ -14,6 +14,8 @@ mod packets;
 mod replay;
 mod rllib;
 mod settings;
+mod shutdown;
+mod spare;
 mod stats;
 mod stream;
 mod value;
@@ -45,6 +47,7 @@ mod _native {
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         // What is looked up once is looked up now. Later, a `fork` could catch another thread in
         // the middle of it, and the child would wait for that thread for ever.
+        crate::spare::refill();
         crate::value::prepare(module.py())?;
         crate::replay::prepare(module.py())?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))

@@ -1,8 +1,9 @@
 //! `pack`, `unpack` and `unpack_concat`.
 
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 
-use batchwire::adapter::{Join, Purpose, Threads};
+use batchwire::adapter::{Join, Purpose, Threads, Until};
 use batchwire::{Axis, Input, Packer};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyString};
@@ -11,7 +12,7 @@ use crate::collect::collect;
 use crate::errors::{OrRaise, with_place, wrong_type};
 use crate::outputs::Outputs;
 use crate::settings::{self, Limits};
-use crate::{gil, value::Value};
+use crate::{gil, shutdown, value::Value};
 
 /// The largest value whose packer a thread keeps, for the sake of its buffer.
 const KEPT_BYTES: usize = 8 << 20;
@@ -87,6 +88,7 @@ pub fn unpack<'py>(
     packet: &Bound<'py, PyAny>,
     limits: Option<&Limits>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    shutdown::guard_thread();
     unpack_input(packet.py(), as_bytes(packet)?.as_bytes().into(), settings::limits(limits))
 }
 
@@ -110,6 +112,7 @@ pub fn unpack_concat<'py>(
     time_major: Option<bool>,
     limits: Option<&Limits>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    shutdown::guard_thread();
     let (py, packets) = (packets.py(), each_as_bytes(packets)?);
     let inputs = collect(packets.iter().map(|packet| Ok(Input::from(packet.as_bytes()))))?;
     let (axis, limits) = (settings::axis(time_major), settings::limits(limits));
@@ -122,10 +125,33 @@ pub fn decode<'py>(
     join: Join<'_>,
     out: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    fill(py, join, out, |join, bytes, fields| {
+        gil::run(py, bytes, || join.decode(fields, Threads(settings::threads())))
+    })
+}
+
+/// As [`decode`], into new arrays. If they are large, a signal's handler can stop it by raising.
+pub fn decode_interruptibly<'py>(py: Python<'py>, join: Join<'_>) -> PyResult<Bound<'py, PyAny>> {
+    /// Less is decoded before anyone would notice, and is not worth a thread.
+    const LONG_BYTES: usize = 64 << 20;
+    let threads = Threads(settings::threads());
+    fill(py, join, None, |join, bytes, fields| match bytes < LONG_BYTES {
+        true => gil::run(py, bytes, || join.decode(fields, threads)),
+        false => gil::run_interruptibly(py, |stop| join.decode(fields, Until(threads, stop))),
+    })
+}
+
+/// Has `decode` write the fields of `out` or of new arrays. It is told their bytes in all.
+fn fill<'py, 'a>(
+    py: Python<'py>,
+    join: Join<'a>,
+    out: Option<&Bound<'py, PyAny>>,
+    decode: impl FnOnce(Join<'a>, usize, &mut [&mut [MaybeUninit<u8>]]) -> PyResult<()>,
+) -> PyResult<Bound<'py, PyAny>> {
     let (schema, rows) = join.outline();
     let outputs = Outputs::new(py, schema, rows, out);
     let mut outputs = outputs.or_else(|error| join.verify().or_raise().and(Err(error)))?;
     let (bytes, mut fields) = (outputs.byte_len(), outputs.bytes_mut()?);
-    gil::run(py, bytes, || join.decode(&mut fields, Threads(settings::threads())))?;
+    decode(join, bytes, &mut fields)?;
     outputs.finish(py)
 }

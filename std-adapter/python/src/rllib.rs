@@ -11,7 +11,7 @@ use crate::aligned::copy_of;
 use crate::errors::{DamageError, OrRaise, Raise, wrong_type};
 use crate::packets::{as_bytes, unpack_input, with_packet};
 use crate::settings::{self, Limits};
-use crate::{gil, value::Leaf};
+use crate::{gil, shutdown, value::Leaf};
 
 /// About the most that compression makes of a byte, to judge the work of reading a payload.
 const EXPANSION: usize = 200;
@@ -43,6 +43,7 @@ pub fn pack_payload<'py>(
     array: &Bound<'py, PyAny>,
     limits: Option<&Limits>,
 ) -> PyResult<Bound<'py, PyString>> {
+    shutdown::guard_thread();
     if !array.hasattr("shape")? && !array.hasattr("__dlpack__")? {
         return Err(wrong_type("one array for RLlib's form", array));
     }
@@ -63,6 +64,7 @@ pub fn unpack_any<'py>(
     data: &Bound<'py, PyAny>,
     limits: Option<&Limits>,
 ) -> PyResult<Bound<'py, PyAny>> {
+    shutdown::guard_thread();
     let (py, limits) = (data.py(), settings::limits(limits));
     let held;
     let bytes = match data.cast::<PyString>() {

@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use crate::errors::{with_place, wrong_type};
+use crate::shutdown;
 use crate::value::{items_of, text_key};
 
 static THREADS: AtomicUsize = AtomicUsize::new(1);
@@ -26,6 +27,7 @@ pub fn threads() -> usize {
 
 /// The argument called `name`, which is a whole number and not negative.
 pub fn count(name: &str, value: &Bound<'_, PyAny>) -> PyResult<usize> {
+    shutdown::guard_thread();
     value.extract().map_err(|error: PyErr| match error.is_instance_of::<PyTypeError>(value.py()) {
         true => with_place(value.py(), name, wrong_type("an int", value)),
         false => PyValueError::new_err(format!("{name}: {value} is negative, or too large")),

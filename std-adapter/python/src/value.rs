@@ -3,14 +3,16 @@
 use batchwire::schema::Segment;
 use batchwire::{ArrayView, Limit, Limits, Nested};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyMapping, PyString, PyTuple};
 
+use crate::collect::collect;
 use crate::dtype::Elements;
 use crate::errors::{OrRaise, in_field, wrong_type};
 use crate::memory::Contiguous;
+use crate::shutdown;
 
 /// A value of Python's, held so that its [`views`](Self::views) stay good with the GIL released.
 pub struct Value<'py> {
@@ -21,6 +23,7 @@ pub struct Value<'py> {
 impl<'py> Value<'py> {
     /// Takes `value` apart. Only arrays that are not contiguous, or are byte-swapped, are copied.
     pub fn of(value: &Bound<'py, PyAny>, limits: &Limits) -> PyResult<Self> {
+        shutdown::guard_thread();
         let mut walk = Walk { limits, leaves: 0, byte_len: 0 };
         Ok(Self { nested: walk.visit(value, &[])?, byte_len: walk.byte_len })
     }
@@ -102,10 +105,17 @@ impl Walk<'_> {
 pub fn items_of<'py>(
     dict: &Bound<'py, PyDict>,
 ) -> PyResult<Vec<(Bound<'py, PyAny>, Bound<'py, PyAny>)>> {
+    shutdown::guard_thread();
     match dict.is_exact_instance_of::<PyDict>() {
-        true => Ok(dict.iter().collect()),
+        true => {
+            let mut items = Vec::new();
+            let refused = |_| PyMemoryError::new_err(());
+            items.try_reserve_exact(dict.len()).map_err(refused)?;
+            items.extend(dict);
+            Ok(items)
+        }
         // An `OrderedDict` keeps an order of its own.
-        false => dict.cast::<PyMapping>()?.items()?.extract(),
+        false => collect(dict.cast::<PyMapping>()?.items()?.iter().map(|item| item.extract())),
     }
 }
 
@@ -146,6 +156,11 @@ impl<'py> Leaf<'py> {
             }
         };
         Ok(Self::Array(memory, elements))
+    }
+
+    /// `array`, if the library can use it as it is.
+    pub fn in_place(array: &Bound<'py, PyUntypedArray>) -> Option<Self> {
+        Some(Self::Array(in_place(array)?, Elements::of_numpy(&array.dtype()).ok()?))
     }
 
     pub fn view(&self) -> batchwire::Result<ArrayView<'_>> {

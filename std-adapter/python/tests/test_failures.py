@@ -231,3 +231,105 @@ print([batch["row"].item() for batch in held])
 @on_linux
 def test_a_reader_that_was_refused_memory_for_a_packet_gives_that_packet_next(tmp_path):
     assert run(MEMORY_COMES_BACK, tmp_path) == [str(list(range(60)))] * 2
+
+
+LIMITED = """
+import contextlib, itertools, pickle
+from batchwire import stats
+
+
+@contextlib.contextmanager
+def room(megabytes):
+    with open("/proc/self/statm") as sizes:
+        used = int(sizes.read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + (megabytes << 20), resource.RLIM_INFINITY))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
+"""
+
+EXTENDED = """
+many, count = np.ones(1 << 20, "u1"), 1 << 17
+every_other = np.ones(2 * count, "f2")[::2]
+for stat, values, megabytes in [
+    (stats.Sum(), many, 1),
+    (stats.Mean(10), many, 1),
+    (stats.ItemSeries(10), many, 1),
+    (stats.ItemSeries(10), range(count), 1),
+    (stats.Percentiles(), many, 9),
+    (stats.Sum(), every_other, 3),
+    (stats.Sum(), itertools.repeat(1, count), 3),
+    (stats.ItemSeries(), many, 25),
+]:
+    with room(megabytes):
+        stat.extend(values)
+    print(len(stat))
+"""
+
+
+@on_linux
+def test_extend_takes_little_more_memory_than_the_stat_keeps(tmp_path):
+    lengths = [1 << 20, 10, 10, 10, 1 << 20, 1 << 17, 1 << 17, 1 << 20]
+    assert list(map(int, run(LIMITED + EXTENDED, tmp_path))) == lengths
+
+
+STATS_WITH_NO_MEMORY = """
+texts, numbers = stats.ItemSeries(), stats.ItemSeries()
+texts.extend(["text" * 1000] * 2500)
+numbers.extend(np.zeros(1_000_000))
+worker, long = stats.Logger(root=False), "k" * 10**7
+named = {f"{number:2000}": 1 for number in range(4000)}
+worker.log_map((), "percentiles", named)
+report, pickled = worker.report(), pickle.dumps(texts)
+summary = pickle.loads(pickled).ship()
+worker.save("stats.json")
+
+
+def without_end(call):
+    logger = stats.Logger()
+    for number in itertools.count():
+        call(logger, str(number))
+
+
+calls = {
+    "keys": lambda: without_end(lambda logger, key: logger.log(key, "sum", 1)),
+    "windows": lambda: without_end(lambda logger, key: logger.log(key, "mean", 1, window=999)),
+    "texts": lambda: without_end(lambda logger, key: logger.log("a", "item_series", key * 99)),
+    "long key": lambda: stats.Logger().log(long, "sum", 1),
+    "long text": lambda: stats.Item().push(long),
+    "log_map": lambda: stats.Logger().log_map((), "sum", named),
+    "aggregate": lambda: stats.Logger().aggregate([report]),
+    "compile": worker.compile,
+    "save": lambda: worker.save("stats.json"),
+    "load": lambda: stats.Logger.load("stats.json"),
+    "extend": lambda: stats.Sum().extend(itertools.repeat(1.5)),
+    "extend with texts": lambda: stats.ItemSeries().extend(itertools.repeat("text" * 20)),
+    "peek": numbers.peek,
+    "reduce": texts.reduce,
+    "ship": texts.ship,
+    "merge": lambda: stats.ItemSeries().merge([summary]),
+    "pickle": lambda: pickle.dumps(texts),
+    "unpickle": lambda: pickle.loads(pickled),
+    "percentiles": lambda: stats.Percentiles(percentiles=range(1 << 40)),
+    "json": lambda: stats.append_json_line(["text" * 1000] * 2500, "results.jsonl"),
+}
+for name, call in calls.items():
+    if os.fork() == 0:
+        with room(4), contextlib.suppress(MemoryError):
+            # The heap's free blocks are used up, so that about 2 MiB are left.
+            held = []
+            with contextlib.suppress(MemoryError):
+                while True:
+                    held.append(bytes(1 << 16))
+            del held[-32:]
+            call()
+        os._exit((len(texts), len(numbers), stats.Sum().peek()) != (2500, 1_000_000, 0))
+    if status := os.wait()[1]:
+        print(name, status)
+"""
+
+
+@on_linux
+def test_stats_that_run_out_of_memory_raise_and_keep_their_values(tmp_path):
+    assert run(LIMITED + STATS_WITH_NO_MEMORY, tmp_path) == []

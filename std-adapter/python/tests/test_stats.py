@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from batchwire import DamageError, stats
 from batchwire.stats import Logger
-from samples import assert_same
+from samples import DTYPES, assert_same
 
 VALUES = [4.0, -2.0, 7.5, 1.0, 3.0]
 # Each kind: how to make it, what it gives when empty, and what it gives for VALUES.
@@ -95,6 +95,34 @@ def test_numpy_scalars_and_0_d_arrays_are_taken_and_items_keep_their_type():
     for value in [np.float16(0.5), np.int8(-3), np.bool_(1), np.array(2.5), np.str_("a"), 2**70]:
         series.push(value)
     assert_same(series.peek(), [0.5, -3, True, 2.5, "a", 2.0**70])
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, ">i4", "O"])
+@pytest.mark.parametrize("step", [1, -2])
+def test_extend_adds_what_the_arrays_own_list_holds(dtype, step):
+    values = (np.arange(10_000) % 100).astype(dtype)[::step]
+    series, last, total = stats.ItemSeries(), stats.ItemSeries(3), stats.Sum()
+    for stat in [series, last, total]:
+        stat.extend(values)
+    listed = values.tolist()
+    assert repr([series.peek(), last.peek()]) == repr([listed, listed[-3:]])
+    assert total.peek() == sum(listed)
+
+
+@pytest.mark.parametrize(
+    ("stat", "values"),
+    [
+        (stats.Percentiles(3), np.array([math.nan] + [1] * 10_000)),
+        (stats.Sum(), np.ma.masked_equal(np.arange(10_000), 9_999)),
+        (stats.ItemSeries(3), [None] + [1] * 10_000),
+        (stats.Sum(), np.ones((2, 2))),
+        (stats.Sum(), np.array(1.0)),
+    ],
+)
+def test_extend_adds_nothing_wherever_a_bad_value_is(stat, values):
+    with pytest.raises((TypeError, ValueError)):
+        stat.extend(values)
+    assert len(stat) == 0
 
 
 def test_a_float32_does_not_narrow_a_sum():

@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use batchwire_core::adapter::{Log as _, blank};
 use serde::{Deserialize, Serialize};
@@ -56,6 +57,12 @@ impl ReplayBuffer {
     /// Saves the rows, their ids and priorities, the settings and the random state as a `.bwire`
     /// file. Any old file stays whole until the new one is. Calls that change the buffer wait.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.save_until(path.as_ref(), &AtomicBool::new(false))
+    }
+
+    /// [`save`](Self::save), which fails and leaves any old file if `stop` is set meanwhile.
+    #[doc(hidden)]
+    pub fn save_until(&self, path: &Path, stop: &AtomicBool) -> Result<()> {
         let mut writer = Writer::create(path)?;
         let state = self.read();
         let held = state.held();
@@ -78,10 +85,12 @@ impl ReplayBuffer {
             writer.write_with_metadata(&batch, &settings)?;
             let Range { start, end } = inherited.unwrap_or_default();
             for piece in store.rows.planes.log.pieces(start, (end - start) as usize) {
+                check(stop)?;
                 writer.write_with_metadata(&batch, piece)?;
             }
             let mut start = held.start;
             while start < held.end {
+                check(stop)?;
                 let (ids, blocks) = store.packet(start);
                 let rows = (ids.end - ids.start) as usize;
                 start = ids.end;
@@ -97,6 +106,7 @@ impl ReplayBuffer {
             writer.write_with_metadata(&BatchView::EMPTY, &settings)?;
         }
         drop(state);
+        check(stop)?;
         Ok(writer.commit()?)
     }
 
@@ -105,6 +115,12 @@ impl ReplayBuffer {
     /// A buffer's own save fits the budget that it had, or any larger. If the rows do not all fit,
     /// as in a smaller one, that is an error, unless `options` let the oldest be evicted.
     pub fn load(path: impl AsRef<Path>, options: LoadOptions) -> Result<Self> {
+        Self::load_until(path.as_ref(), options, &AtomicBool::new(false))
+    }
+
+    /// [`load`](Self::load), which fails if `stop` is set meanwhile.
+    #[doc(hidden)]
+    pub fn load_until(path: &Path, options: LoadOptions, stop: &AtomicBool) -> Result<Self> {
         let mut reader = Reader::open(path)?;
         let first = reader.next_packet()?.ok_or_else(|| bad("the file is empty"))?;
         let (settings, boot) = (Settings::read(&first)?, first.stamp().boot);
@@ -118,6 +134,7 @@ impl ReplayBuffer {
             buffer.fix(schema);
         }
         while let Some(packet) = reader.next_packet()? {
+            check(stop)?;
             if (packet.stamp().kind, packet.stamp().boot) != (PacketKind::File, boot) {
                 return Err(bad("another stream is joined to it"));
             }
@@ -220,6 +237,10 @@ impl Settings {
 /// A bound that this machine cannot count to is no bound.
 fn size(bound: u64) -> usize {
     usize::try_from(bound).unwrap_or(usize::MAX)
+}
+
+fn check(stop: &AtomicBool) -> std::io::Result<()> {
+    if stop.load(Relaxed) { Err(std::io::ErrorKind::Interrupted.into()) } else { Ok(()) }
 }
 
 fn bad(reason: impl Into<String>) -> ReplayError {

@@ -24,4 +24,6 @@ mod value;
 pub use batchwire_core::stats::{Kind, StatsError, StatsOptions, WindowedSum, nansum};
 pub use logger::{Handle, Key, Logger, LoggerError, Timer};
 pub use stat::{Stat, Summary};
+#[doc(hidden)]
+pub use supplies::{MEMORY_IS_SHORT, check_room, check_room_to_restore, deserializing};
 pub use value::Value;

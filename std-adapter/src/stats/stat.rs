@@ -7,7 +7,7 @@ use batchwire_core::stats::adapter::{self, Shipped};
 use batchwire_core::stats::{self as fixed, Item, ReportWriter, Series};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::supplies::{Heap, SharedClock};
+use super::supplies::{ALLOCATION_OVERHEAD, Heap, MIN_CHECKED_BYTES, SharedClock, check_room};
 use super::{Kind, StatsError, StatsOptions, Value};
 use crate::clock::Clock;
 
@@ -57,6 +57,21 @@ impl Summary {
             Percentiles(Shipped(series)) => series.options(),
             Items(Shipped(series)) => series.options(),
         }
+    }
+
+    /// A clone, for which running out of memory is an error.
+    #[doc(hidden)]
+    pub fn try_clone(&self) -> Result<Self, StatsError> {
+        Ok(Self(match &self.0 {
+            Scalar(summary) => Scalar(*summary),
+            Percentiles(Shipped(series)) => Percentiles(Shipped(series.summary()?)),
+            Items(Shipped(series)) => Items(Shipped(copy_items(series)?)),
+        }))
+    }
+
+    /// The memory that a copy of its texts takes.
+    pub(super) fn text_bytes(&self) -> usize {
+        self.items().map_or(0, |series| text_bytes(series.values()))
     }
 
     fn scalar(&self) -> Option<&fixed::Summary> {
@@ -138,16 +153,23 @@ impl Stat {
         let kind = self.options().kind();
         let refuse = |value: Value| adapter::bad_value(kind, value.description());
         let values = values.iter().cloned().map(Into::<Value>::into);
-        let numbers = values.clone().map(|value| value.as_f64().ok_or_else(|| refuse(value)));
+        // The values are checked in a pass of their own, so that no list of them need be made.
+        let check_numbers = || match values.clone().find(|value| value.as_f64().is_none()) {
+            Some(other) => Err(refuse(other)),
+            None => Ok(values.clone().map(|value| value.as_f64().unwrap_or_default())),
+        };
         match &mut self.0 {
-            Scalar(stat) => {
-                numbers.clone().try_for_each(|number| number.map(drop))?;
-                numbers.flatten().for_each(|number| stat.push(number));
-                Ok(())
-            }
-            Percentiles(series) => series.push_slice(&collect(numbers)?),
+            Scalar(stat) => check_numbers().map(|all| all.for_each(|number| stat.push(number))),
+            Percentiles(series) => adapter::push_all(series, check_numbers()?),
             Items(series) => {
-                series.push_slice(&collect(values.map(|value| value.into_item().map_err(refuse)))?)
+                let items = values.map(Value::into_item);
+                let texts = items.clone().map(|item| item.map(|item| text_bytes([&item])));
+                let texts = texts.sum::<Result<usize, _>>().map_err(refuse)?;
+                // Growing the series comes first, and may double it.
+                let grows = series.options().window().is_none() && texts >= MIN_CHECKED_BYTES;
+                let slots = if grows { 2 * (series.len() + items.len()) } else { 0 };
+                check_room(texts + slots * size_of::<Item<String>>())?;
+                adapter::push_all(series, items.map(Result::unwrap_or_default))
             }
         }
     }
@@ -181,6 +203,22 @@ impl Stat {
         }
     }
 
+    /// About the most memory that the result of a peek or a reduce takes.
+    #[doc(hidden)]
+    pub fn result_bytes(&self) -> usize {
+        match &self.0 {
+            Scalar(_) => 0,
+            Percentiles(series) => {
+                let entry = size_of::<(String, Value)>() + ALLOCATION_OVERHEAD;
+                series.options().percentiles().len() * entry
+            }
+            Items(series) => {
+                let list = series.len().max(series.latest_values().len()) * size_of::<Value>();
+                list + text_bytes(series.values()).max(text_bytes(series.latest_values()))
+            }
+        }
+    }
+
     /// Gives the value and clears. A moving average of pushed values carries on, and so does a
     /// root's lifetime sum.
     pub fn reduce(&mut self) -> Value {
@@ -203,7 +241,7 @@ impl Stat {
         Ok(Summary(match &self.0 {
             Scalar(stat) => Scalar(stat.summary()),
             Percentiles(series) => Percentiles(Shipped(series.summary()?)),
-            Items(series) => Items(Shipped(series.summary()?)),
+            Items(series) => Items(Shipped(copy_items(series)?)),
         }))
     }
 
@@ -230,6 +268,7 @@ impl Stat {
     /// If any has another kind or other options, none is added.
     pub fn merge(&mut self, parts: &[Summary]) -> Result<(), StatsError> {
         self.prepare_merge(parts)?;
+        check_room(parts.iter().map(Summary::text_bytes).sum())?;
         match &mut self.0 {
             Scalar(stat) => stat.merge(parts.iter().filter_map(Summary::scalar)),
             Percentiles(series) => series.merge(parts.iter().filter_map(Summary::numbers)),
@@ -272,15 +311,18 @@ impl Stat {
     }
 }
 
-fn collect<T>(
-    values: impl ExactSizeIterator<Item = Result<T, StatsError>>,
-) -> Result<Vec<T>, StatsError> {
-    let mut all = Vec::new();
-    all.try_reserve_exact(values.len()).map_err(|_| StatsError::OutOfMemory(values.len()))?;
-    for value in values {
-        all.push(value?);
-    }
-    Ok(all)
+/// The memory that a copy of the texts among `items` takes.
+fn text_bytes<'a>(items: impl IntoIterator<Item = &'a Item<String>>) -> usize {
+    let bytes = |item: &Item<String>| match item {
+        Item::Text(text) => text.len() + ALLOCATION_OVERHEAD,
+        _ => 0,
+    };
+    items.into_iter().map(bytes).sum()
+}
+
+fn copy_items(series: &ItemList) -> Result<ItemList, StatsError> {
+    check_room(series.len() * size_of::<Item<String>>() + text_bytes(series.values()))?;
+    series.summary()
 }
 
 fn percentile_map(series: &Numbers, values: impl Iterator<Item = Option<f64>>) -> Value {

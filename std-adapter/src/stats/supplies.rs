@@ -1,6 +1,7 @@
 //! The memory and the time that the core's stats are given here.
 
-use std::{cell::Cell, fmt, sync::Arc, time::Duration};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::{cell::Cell, fmt, hint, sync::Arc, time::Duration};
 
 use batchwire_core::stats::{Buffer, StatsError, adapter::Slots};
 use serde::{Deserialize, Deserializer, de};
@@ -12,18 +13,55 @@ thread_local! {
     static REFUSAL: Cell<Option<StatsError>> = const { Cell::new(None) };
 }
 
+/// Set by an allocator that has fallen back on its last spare memory, as the Python package's does.
+///
+/// Keys and texts are many small allocations, none of which can fail softly. Every loop that makes
+/// them also reserves room in a list, and that is refused while this is set.
+pub static MEMORY_IS_SHORT: AtomicBool = AtomicBool::new(false);
+
+/// About what the system's allocator adds to a small allocation.
+pub(super) const ALLOCATION_OVERHEAD: usize = 32;
+
+/// Less memory than this is not worth checking for.
+pub(super) const MIN_CHECKED_BYTES: usize = 256 << 10;
+
+fn refusal(values: usize) -> StatsError {
+    let refusal = StatsError::OutOfMemory(values);
+    REFUSAL.set(Some(refusal));
+    refusal
+}
+
 /// Makes room in `items` for `more`.
 pub(super) fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), StatsError> {
-    items.try_reserve(more).map_err(|_| {
-        let refusal = StatsError::OutOfMemory(items.len().saturating_add(more));
-        REFUSAL.set(Some(refusal));
-        refusal
-    })
+    if MEMORY_IS_SHORT.load(Relaxed) || items.try_reserve(more).is_err() {
+        return Err(refusal(items.len().saturating_add(more)));
+    }
+    Ok(())
+}
+
+/// Checks that `bytes` are to be had, before allocations that would abort if they failed.
+#[inline]
+pub fn check_room(bytes: usize) -> Result<(), StatsError> {
+    if bytes < MIN_CHECKED_BYTES {
+        return Ok(());
+    }
+    let mut trial = Vec::<u8>::new();
+    let reserved = trial.try_reserve_exact(bytes);
+    // The optimiser may take an allocation that is not used for one that succeeds.
+    hint::black_box(&trial);
+    reserved.map_err(|_| refusal(bytes / size_of::<f64>()))
+}
+
+/// [`check_room`] for the keys and texts of a saved state. Restoring holds each text twice.
+pub fn check_room_to_restore(json: &[u8]) -> Result<(), StatsError> {
+    let texts = json.windows(6).filter(|word| word == b"\"text\"").count();
+    let copies = if texts > 0 { 3 } else { 1 };
+    check_room(json.len().saturating_add(texts * 2 * ALLOCATION_OVERHEAD).saturating_mul(copies))
 }
 
 /// Does `deserialize`. If that fails for lack of memory, the error is `lack`'s, so that sound input
 /// is not taken for damaged.
-pub(super) fn deserializing<T, E>(
+pub fn deserializing<T, E>(
     deserialize: impl FnOnce() -> Result<T, E>,
     lack: impl FnOnce(StatsError) -> E,
 ) -> Result<T, E> {

@@ -29,4 +29,6 @@ pub use new_file::NewFile;
 pub use reader::{Event, Reader};
 #[doc(hidden)]
 pub use sync::sync_file;
+#[doc(hidden)]
+pub use writer::Receipt;
 pub use writer::Writer;

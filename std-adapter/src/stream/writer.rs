@@ -24,11 +24,32 @@ pub struct Writer<W> {
     stamp: Stamp,
     started: Instant,
     schema_interval: u32,
-    /// The latest schema that was sent, and the packets sent since, that one included.
+    /// The latest schema that was packed, and the packets sent since, that one included.
     schema: Vec<u8>,
     since_schema: u32,
     /// Whether part of a packet may have been written.
     torn: bool,
+}
+
+/// Tells whether a batch is the one that a certain packet was made of.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Receipt {
+    stamp: Stamp,
+    carries_schema: bool,
+    /// The packet's start, which takes in the checksum of all of it.
+    start: [u8; MAX_HEADER_LEN],
+}
+
+/// That of a wide header.
+const MAX_HEADER_LEN: usize = 71;
+
+impl Receipt {
+    fn of(packet: &[u8], stamp: Stamp, carries_schema: bool) -> Self {
+        let (mut start, len) = ([0; MAX_HEADER_LEN], packet.len().min(MAX_HEADER_LEN));
+        start[..len].copy_from_slice(&packet[..len]);
+        Self { stamp, carries_schema, start }
+    }
 }
 
 impl Writer<NewFile> {
@@ -128,6 +149,20 @@ impl<W: Write> Writer<W> {
         value: &(impl Packable + ?Sized),
         metadata: Option<&[u8]>,
     ) -> Result<(), StreamError> {
+        let (len, _) = self.pack_next(value, metadata)?;
+        let written = self.output.write_all(&self.packer.buffer[..len]);
+        written.inspect_err(|_| self.count_torn())?;
+        self.count_sent();
+        Ok(())
+    }
+
+    /// Leaves the next packet in the packer's buffer. Returns its length, and whether it carries
+    /// the schema.
+    fn pack_next(
+        &mut self,
+        value: &(impl Packable + ?Sized),
+        metadata: Option<&[u8]>,
+    ) -> Result<(usize, bool), StreamError> {
         if self.torn && self.stamp.kind != PacketKind::Recording {
             return Err(
                 io::Error::other("an earlier write failed, so the stream cannot be whole").into()
@@ -135,9 +170,10 @@ impl<W: Write> Writer<W> {
         }
         self.stamp.time_us = self.started.elapsed().as_micros() as u64;
         let limits = self.packer.limits;
-        let len = value.as_batch(&limits, |batch| {
+        Ok(value.as_batch(&limits, |batch| {
             let schema = batch.schema().bytes();
-            let is_due = (1..=self.since_schema).contains(&self.schema_interval);
+            let is_due =
+                self.since_schema == 0 || (1..=self.since_schema).contains(&self.schema_interval);
             let carried = self.stamp.kind != PacketKind::End && (is_due || schema != self.schema);
             let draft = Draft::new(batch).with_stamp(self.stamp).with_schema_carried(carried);
             let draft = metadata.map_or(draft, |metadata| draft.with_metadata(metadata));
@@ -148,16 +184,49 @@ impl<W: Write> Writer<W> {
                 self.schema.extend_from_slice(schema);
                 self.since_schema = 0;
             }
-            Ok(len)
-        })?;
-        if let Err(error) = self.output.write_all(&self.packer.buffer[..len]) {
-            self.schema.clear();
-            self.torn = true;
-            return Err(error.into());
-        }
+            Ok((len, carried))
+        })?)
+    }
+
+    /// Packs the next packet and writes nothing, for a binding that sends packets itself. The same
+    /// sequence number is used again until [`count_sent`](Self::count_sent).
+    #[doc(hidden)]
+    pub fn prepare(
+        &mut self,
+        value: &(impl Packable + ?Sized),
+    ) -> Result<(&[u8], Receipt), StreamError> {
+        let (len, carries_schema) = self.pack_next(value, None)?;
+        let packet = &self.packer.buffer[..len];
+        Ok((packet, Receipt::of(packet, self.stamp, carries_schema)))
+    }
+
+    /// Moves on to the next sequence number.
+    #[doc(hidden)]
+    pub fn count_sent(&mut self) {
         self.stamp.sequence += 1;
         self.since_schema = self.since_schema.saturating_add(1);
-        Ok(())
+    }
+
+    /// Notes that the latest packet may have been written only in part.
+    #[doc(hidden)]
+    pub fn count_torn(&mut self) {
+        self.schema.clear();
+        self.torn = true;
+    }
+
+    /// Whether `value` is the batch that `receipt` is for. It costs as much as packing it.
+    #[doc(hidden)]
+    pub fn is_same_batch(
+        &mut self,
+        value: &(impl Packable + ?Sized),
+        receipt: &Receipt,
+    ) -> Result<bool, StreamError> {
+        let (Receipt { stamp, carries_schema, .. }, limits) = (*receipt, self.packer.limits);
+        let len = value.as_batch(&limits, |batch| {
+            let draft = Draft::new(batch).with_stamp(stamp).with_schema_carried(carries_schema);
+            self.packer.write(batch, draft)
+        })?;
+        Ok(Receipt::of(&self.packer.buffer[..len], stamp, carries_schema) == *receipt)
     }
 
     /// Flushes the output.

@@ -5,7 +5,7 @@
 //! until it is done, new calls keep the GIL.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use pyo3::prelude::*;
@@ -52,6 +52,21 @@ pub fn run<T: Send, E: Raise + Send>(
     gil::run(py, if FORKING.load(SeqCst) > 0 { 0 } else { bytes }, move || {
         let _ends_before_the_gil_is_taken = call;
         work()
+    })
+}
+
+/// [`gil::run_interruptibly`], for work that locks a buffer.
+pub fn run_interruptibly<T: Send, E: Raise + Send>(
+    py: Python<'_>,
+    work: impl FnOnce(&AtomicBool) -> Result<T, E> + Send,
+) -> PyResult<T> {
+    if FORKING.load(SeqCst) > 0 {
+        return run(py, 0, || work(&AtomicBool::new(false)));
+    }
+    let (_, call) = (CALLS.fetch_add(1, SeqCst), Call);
+    gil::run_interruptibly(py, move |stop| {
+        let _ends_with_the_work = call;
+        work(stop)
     })
 }
 

@@ -19,6 +19,7 @@ use crate::outputs::Outputs;
 use crate::packets::as_bytes;
 use crate::settings::{self, Limits, count};
 use crate::value::Value;
+use crate::{gil, shutdown};
 
 pub use forks::prepare;
 
@@ -56,7 +57,7 @@ impl ReplayBuffer {
         max_bytes: &Object<'_>,
         max_rows: Option<&Object<'_>>,
         seed: Option<&Object<'_>>,
-        alpha: f64,
+        #[pyo3(from_py_with = shutdown::extract)] alpha: f64,
     ) -> PyResult<Self> {
         let mut options = ReplayOptions::new().with_alpha(alpha);
         if let Some(max_rows) = max_rows {
@@ -131,7 +132,7 @@ impl ReplayBuffer {
     fn sample_prioritized<'py>(
         &self,
         rows: &Object<'py>,
-        beta: f64,
+        #[pyo3(from_py_with = shutdown::extract)] beta: f64,
         out: Option<&Object<'py>>,
     ) -> PyResult<(Object<'py>, Vector<'py>, Vector<'py>)> {
         let (py, rows) = (rows.py(), count("rows", rows)?);
@@ -165,8 +166,13 @@ impl ReplayBuffer {
     }
 
     /// Saves the rows, ids, priorities, settings and random state as a `.bwire` file, atomically.
-    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
-        self.run(py, usize::MAX, |buffer| buffer.save(path))
+    fn save(
+        &self,
+        py: Python<'_>,
+        #[pyo3(from_py_with = shutdown::extract)] path: PathBuf,
+    ) -> PyResult<()> {
+        self.branch_if_forked();
+        forks::run_interruptibly(py, |stop| self.buffer.save_until(&path, stop))
     }
 
     /// Loads a saved buffer, with the budget that it had or with `max_bytes`.
@@ -176,7 +182,7 @@ impl ReplayBuffer {
     #[pyo3(signature = (path, *, max_bytes = None, evict = false))]
     fn load(
         py: Python<'_>,
-        path: PathBuf,
+        #[pyo3(from_py_with = shutdown::extract)] path: PathBuf,
         max_bytes: Option<&Object<'_>>,
         evict: bool,
     ) -> PyResult<Self> {
@@ -184,7 +190,8 @@ impl ReplayBuffer {
         if let Some(max_bytes) = max_bytes {
             options = options.with_max_bytes(count("max_bytes", max_bytes)?);
         }
-        crate::gil::run(py, usize::MAX, || replay::ReplayBuffer::load(path, options)).map(Self::of)
+        gil::run_interruptibly(py, |stop| replay::ReplayBuffer::load_until(&path, options, stop))
+            .map(Self::of)
     }
 
     /// The ids of the rows that it holds.
@@ -220,19 +227,23 @@ impl ReplayBuffer {
         Self { buffer, lineage: AtomicU64::new(forks::lineage()) }
     }
 
-    /// Does `work` on about `bytes` bytes. Whatever locks the buffer comes through here.
+    /// Does `work` on about `bytes` bytes. Whatever locks the buffer goes through `forks`.
     fn run<T: Send>(
         &self,
         py: Python<'_>,
         bytes: usize,
         work: impl FnOnce(&replay::ReplayBuffer) -> Result<T, ReplayError> + Send,
     ) -> PyResult<T> {
-        // Forked workers would otherwise all draw the same rows.
+        self.branch_if_forked();
+        forks::run(py, bytes, || work(&self.buffer))
+    }
+
+    /// Forked workers would otherwise all draw the same rows.
+    fn branch_if_forked(&self) {
         let lineage = forks::lineage();
         if self.lineage.swap(lineage, Ordering::Relaxed) != lineage {
             self.buffer.branch(lineage);
         }
-        forks::run(py, bytes, || work(&self.buffer))
     }
 
     fn ask<T: Send>(
@@ -269,5 +280,6 @@ impl ReplayBuffer {
 }
 
 fn range(py: Python<'_>, ids: Range<u64>) -> PyResult<Bound<'_, PyRange>> {
+    shutdown::guard_thread();
     Ok(py.get_type::<PyRange>().call1((ids.start, ids.end))?.cast_into()?)
 }

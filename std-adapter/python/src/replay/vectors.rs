@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
 use crate::memory::{self, Contiguous};
+use crate::shutdown;
 use crate::value::Leaf;
 
 /// A copy of the argument called `name`, as `T`s. Its dtype must be of one of NumPy's `kinds`.
@@ -16,6 +17,7 @@ fn read<T: Element + numpy::Element>(
     value: &Bound<'_, PyAny>,
     kinds: &[u8],
 ) -> PyResult<Vec<T>> {
+    shutdown::guard_thread();
     let py = value.py();
     let array = py.import("numpy")?.call_method1("asarray", (value,))?;
     let array = array.cast::<PyUntypedArray>()?;

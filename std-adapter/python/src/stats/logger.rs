@@ -8,12 +8,12 @@ use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 
-use super::value::{named, nested, scalar, to_python};
-use super::{from_state, options, to_state};
+use super::value::{check_room_for_result, copy_text, named, nested, scalar, to_python};
+use super::{check_room, enter, from_state, options, to_state};
 use crate::errors::{OrRaise, with_place, wrong_type};
-use crate::gil;
 use crate::packets::{each_as_bytes, to_bytes};
 use crate::value::text_key;
+use crate::{gil, shutdown};
 
 /// Stats under nested keys. A key is a string, or a tuple of strings that nest.
 ///
@@ -24,20 +24,41 @@ use crate::value::text_key;
 pub struct Logger(Arc<stats::Logger>);
 
 fn path(key: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
+    enter()?;
     if key.is_instance_of::<PyString>() {
-        return Ok(vec![text_key(key)?.into()]);
+        return Ok(vec![copy_text(text_key(key)?)?]);
     }
     let parts = key.cast::<PyTuple>().map_err(|_| wrong_type("a str or a tuple as key", key))?;
-    parts.iter().map(|part| text_key(&part).map(String::from)).collect()
+    // The library copies a key before it refuses one that has too many parts.
+    check_room(parts.len().saturating_mul(4 * PART_BYTES))?;
+    parts.iter().map(|part| copy_text(text_key(&part)?)).collect()
+}
+
+/// About what a part of a key takes besides its text.
+const PART_BYTES: usize = 64;
+
+/// About the memory that `log_map` takes for `values`: a few copies of each one's whole key, whose
+/// start takes `key_bytes`.
+fn flattened_bytes(values: &[(String, Value)], key_bytes: usize) -> usize {
+    let each =
+        values.iter().map(|(name, value)| match (key_bytes + name.len() + PART_BYTES, value) {
+            (key_bytes, Value::Map(inner)) => flattened_bytes(inner, key_bytes),
+            (key_bytes, Value::Text(text)) => 4 * (key_bytes + text.len() + PART_BYTES),
+            (key_bytes, _) => 4 * (key_bytes + PART_BYTES),
+        });
+    each.fold(0, usize::saturating_add)
 }
 
 impl Logger {
     fn look<'py>(
+        &self,
         py: Python<'py>,
         key: Option<&Bound<'py, PyAny>>,
         read: impl FnOnce(&[String]) -> Option<Value>,
     ) -> PyResult<Bound<'py, PyAny>> {
+        enter()?;
         let path = key.map_or(Ok(Vec::new()), path)?;
+        check_room_for_result(self.0.result_bytes(&path))?;
         match (read(&path), key) {
             (Some(value), _) => to_python(py, &value),
             (None, Some(key)) if !path.is_empty() => {
@@ -52,8 +73,9 @@ impl Logger {
 impl Logger {
     #[new]
     #[pyo3(signature = (*, root = true))]
-    fn new(root: bool) -> Self {
-        Self(Arc::new(if root { stats::Logger::root() } else { stats::Logger::worker() }))
+    fn new(root: bool) -> PyResult<Self> {
+        enter()?;
+        Ok(Self(Arc::new(if root { stats::Logger::root() } else { stats::Logger::worker() })))
     }
 
     /// Pushes one value. The first use of a key fixes its kind and options.
@@ -79,7 +101,11 @@ impl Logger {
         values: &Bound<'_, PyDict>,
         options: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<()> {
-        self.0.log_map(path(prefix)?, self::options(kind, options)?, named(values, 0)?).or_raise()
+        let (prefix, options) = (path(prefix)?, self::options(kind, options)?);
+        let values = named(values, 0)?;
+        let prefix_bytes = prefix.iter().map(|part| part.len() + PART_BYTES).sum();
+        check_room(flattened_bytes(&values, prefix_bytes))?;
+        self.0.log_map(prefix, options, values).or_raise()
     }
 
     /// A context manager that pushes the seconds spent inside it.
@@ -101,7 +127,7 @@ impl Logger {
         py: Python<'py>,
         key: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        Self::look(py, key, |path| self.0.peek(path))
+        self.look(py, key, |path| self.0.peek(path))
     }
 
     /// As `peek`, for the latest aggregate that had each key.
@@ -111,34 +137,46 @@ impl Logger {
         py: Python<'py>,
         key: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        Self::look(py, key, |path| self.0.peek_latest(path))
+        self.look(py, key, |path| self.0.peek_latest(path))
     }
 
     /// Reduces every key, and gives the bytes for a parent to aggregate.
     fn report<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        enter()?;
         to_bytes(py, &self.0.report().or_raise()?)
     }
 
     /// Merges reports, all or none, and gives how many were new. One that comes twice counts once.
     fn aggregate(&self, reports: &Bound<'_, PyAny>) -> PyResult<usize> {
+        enter()?;
         self.0.aggregate(each_as_bytes(reports)?.iter().map(|report| report.as_bytes())).or_raise()
     }
 
     /// Reduces every key, and gives the nested values with their throughputs.
     fn compile<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        enter()?;
+        check_room_for_result(self.0.result_bytes(()))?;
         to_python(py, &self.0.compile())
     }
 
     /// Writes the state as JSON. The file is replaced only once the new one is whole and on disk.
-    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+    fn save(
+        &self,
+        py: Python<'_>,
+        #[pyo3(from_py_with = shutdown::extract)] path: PathBuf,
+    ) -> PyResult<()> {
         // A copy is saved, so that this one's locks are not taken with the GIL released.
-        let copy: stats::Logger = from_state(&to_state(&*self.0)?)?;
+        let copy: stats::Logger = from_state(to_state(py, &*self.0)?.to_str()?)?;
         gil::run(py, usize::MAX, || copy.save(path))
     }
 
     /// The logger that `save` wrote.
     #[staticmethod]
-    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+    fn load(
+        py: Python<'_>,
+        #[pyo3(from_py_with = shutdown::extract)] path: PathBuf,
+    ) -> PyResult<Self> {
+        enter()?;
         Ok(Self(gil::run(py, usize::MAX, || stats::Logger::load(path))?.into()))
     }
 
@@ -148,7 +186,8 @@ impl Logger {
     }
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
-        (this.getattr("_restore")?, (to_state(&*this.get().0)?,)).into_pyobject(this.py())
+        (this.getattr("_restore")?, (to_state(this.py(), &*this.get().0)?,))
+            .into_pyobject(this.py())
     }
 }
 
@@ -165,6 +204,7 @@ pub struct Timer {
 #[pymethods]
 impl Timer {
     fn __enter__(&mut self) -> PyResult<()> {
+        enter()?;
         self.running.push(self.logger.time(&self.path, self.options).or_raise()?);
         Ok(())
     }
@@ -177,7 +217,11 @@ impl Timer {
 
 /// Adds `results` to a file as one line of strict JSON, and creates the file if there is none.
 #[pyfunction]
-pub fn append_json_line(results: &Bound<'_, PyAny>, path: PathBuf) -> PyResult<()> {
+pub fn append_json_line(
+    results: &Bound<'_, PyAny>,
+    #[pyo3(from_py_with = shutdown::extract)] path: PathBuf,
+) -> PyResult<()> {
+    enter()?;
     let value = nested(results, 0)?;
     gil::run(results.py(), usize::MAX, || value.append_json_line(path))
 }

@@ -5,14 +5,16 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use super::value::{scalar, scalars, to_python};
-use super::{from_state, options, to_state};
+use super::extend::extend;
+use super::value::{check_room_for_result, scalar, to_python};
+use super::{enter, from_state, options, to_state};
+use crate::collect::collect;
 use crate::errors::{OrRaise, wrong_type};
 
 /// A stat of the kind that is named. Each kind has a subclass.
 #[pyclass(subclass, module = "batchwire.stats")]
 #[derive(Debug)]
-pub struct Stat(stats::Stat);
+pub struct Stat(pub(super) stats::Stat);
 
 impl Stat {
     /// What `read` gives, as an object that is made after the borrow has ended.
@@ -20,6 +22,8 @@ impl Stat {
         this: &Bound<'py, Self>,
         read: impl FnOnce(&mut stats::Stat) -> Value,
     ) -> PyResult<Bound<'py, PyAny>> {
+        enter()?;
+        check_room_for_result(this.try_borrow()?.0.result_bytes())?;
         let value = read(&mut this.try_borrow_mut()?.0);
         to_python(this.py(), &value)
     }
@@ -36,14 +40,15 @@ impl Stat {
 
     /// Adds a number, a bool, or a 0-d array or tensor. The item kinds also take text.
     fn push(this: &Bound<'_, Self>, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        enter()?;
         let value = scalar(value)?;
         this.try_borrow_mut()?.0.push(value).or_raise()
     }
 
     /// Adds the values in order: all of them, or on an error none.
     fn extend(this: &Bound<'_, Self>, values: &Bound<'_, PyAny>) -> PyResult<()> {
-        let values = scalars(values)?;
-        this.try_borrow_mut()?.0.push_slice(&values).or_raise()
+        enter()?;
+        extend(this, values)
     }
 
     /// The value, or None if there is none.
@@ -63,19 +68,20 @@ impl Stat {
 
     /// Reduces, and gives a summary for a parent to merge.
     fn ship(this: &Bound<'_, Self>) -> PyResult<Summary> {
+        enter()?;
         this.try_borrow_mut()?.0.ship().map(Summary).or_raise()
     }
 
     /// Adds summaries, or what other stats would ship, all or none. Those stats are not changed.
     fn merge(this: &Bound<'_, Self>, parts: &Bound<'_, PyAny>) -> PyResult<()> {
+        enter()?;
         let summarise = |part: Bound<'_, PyAny>| match (part.cast::<Summary>(), part.cast::<Self>())
         {
-            (Ok(summary), _) => Ok(summary.get().0.clone()),
+            (Ok(summary), _) => summary.get().0.try_clone().or_raise(),
             (_, Ok(stat)) => stat.try_borrow()?.0.summary().or_raise(),
             _ => Err(wrong_type("a stat or a summary", &part)),
         };
-        let parts = parts.try_iter()?.map(|part| summarise(part?));
-        let parts = parts.collect::<PyResult<Vec<_>>>()?;
+        let parts = collect(parts.try_iter()?.map(|part| summarise(part?)))?;
         this.try_borrow_mut()?.0.merge(&parts).or_raise()
     }
 
@@ -93,12 +99,13 @@ impl Stat {
         self.0.len()
     }
 
-    fn __repr__(&self) -> String {
-        self.0.to_string()
+    fn __repr__(&self) -> PyResult<String> {
+        enter()?;
+        Ok(self.0.to_string())
     }
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
-        let state = to_state(&this.try_borrow()?.0)?;
+        let state = to_state(this.py(), &this.try_borrow()?.0)?;
         let kind = this.try_borrow()?.0.options().kind().name();
         let arguments = this.is_exact_instance_of::<Self>().then_some(kind);
         (this.get_type(), PyTuple::new(this.py(), arguments)?, state).into_pyobject(this.py())
@@ -129,6 +136,6 @@ impl Summary {
     }
 
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyTuple>> {
-        (this.get_type(), (to_state(&this.get().0)?,)).into_pyobject(this.py())
+        (this.get_type(), (to_state(this.py(), &this.get().0)?,)).into_pyobject(this.py())
     }
 }

@@ -5,9 +5,12 @@ use numpy::PyUntypedArray;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
+use super::check_room;
+use crate::collect::collect;
 use crate::errors::{with_place, wrong_type};
+use crate::spare;
 use crate::value::{items_of, text_key};
 
 /// More than a logger's keys and the results under them can have.
@@ -19,7 +22,7 @@ pub fn scalar(object: &Bound<'_, PyAny>) -> PyResult<Value> {
         return Ok(value);
     }
     let rank = object.getattr_opt("ndim")?;
-    if rank.is_some_and(|rank| rank.eq(0).unwrap_or(false)) {
+    if rank.map_or(Ok(false), |rank| rank.eq(0))? {
         // `item` gives whatever lies under a mask, and 0 for the mean of an array that is all masked.
         if object.is_instance_of::<PyUntypedArray>() && object.call_method0("tolist")?.is_none() {
             return Err(PyTypeError::new_err("a value that is masked or NaT is not a number"));
@@ -38,24 +41,23 @@ fn builtin(object: &Bound<'_, PyAny>) -> PyResult<Option<Value>> {
     } else if object.is_instance_of::<PyInt>() {
         object.extract().map(Value::Integer).or_else(|_| object.extract().map(Value::Number))?
     } else if let Ok(text) = object.cast::<PyString>() {
-        Value::Text(text.to_str()?.into())
+        Value::Text(copy_text(text.to_str()?)?)
     } else {
         return Ok(None);
     }))
 }
 
-/// Each of `objects` as a scalar.
-pub fn scalars(objects: &Bound<'_, PyAny>) -> PyResult<Vec<Value>> {
-    if objects.is_instance_of::<PyString>() || objects.is_instance_of::<PyBytes>() {
-        return Err(wrong_type("several values, such as a list", objects));
-    }
-    // An array or a tensor gives Python's numbers much faster this way than one by one.
-    let listed = objects.getattr_opt("tolist")?.map(|tolist| tolist.call0()).transpose()?;
-    listed.as_ref().unwrap_or(objects).try_iter()?.map(|object| scalar(&object?)).collect()
+/// A copy of a key or a text, of which the library may make a few more.
+pub fn copy_text(text: &str) -> PyResult<String> {
+    const MAX_COPIES: usize = 8;
+    spare::check()?;
+    check_room(text.len().saturating_mul(MAX_COPIES))?;
+    Ok(text.into())
 }
 
 /// Scalars and None, in dicts and lists that are `depth` levels down.
 pub fn nested(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
+    spare::check()?;
     if depth > MOST_DEPTH {
         return Err(PyValueError::new_err(format!("over {MOST_DEPTH} levels of nesting")));
     }
@@ -63,7 +65,7 @@ pub fn nested(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
         named(dict, depth).map(Value::Map)
     } else if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
         let items = object.try_iter()?.map(|item| nested(&item?, depth + 1));
-        items.collect::<PyResult<_>>().map(Value::List)
+        collect(items).map(Value::List)
     } else if object.is_none() {
         Ok(Value::None)
     } else {
@@ -76,26 +78,35 @@ pub fn named(dict: &Bound<'_, PyDict>, depth: usize) -> PyResult<Vec<(String, Va
     let convert = |(key, child): (Bound<'_, PyAny>, _)| {
         let key = text_key(&key)?;
         let place = |error| with_place(dict.py(), format_args!("key {key:?}"), error);
-        Ok((key.to_owned(), nested(&child, depth + 1).map_err(place)?))
+        Ok((copy_text(key)?, nested(&child, depth + 1).map_err(place)?))
     };
-    items_of(dict)?.into_iter().map(convert).collect()
+    collect(items_of(dict)?.into_iter().map(convert))
 }
 
+/// Checks that there is memory for a result of `bytes`, and then for Python's objects of it. So a
+/// reduce does not clear values that it cannot return.
+pub fn check_room_for_result(bytes: usize) -> PyResult<()> {
+    check_room(bytes.saturating_mul(3))
+}
+
+/// PyO3's own conversions and constructors would panic if Python had no memory.
 pub fn to_python<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>> {
     match value {
-        Value::Number(number) => number.into_bound_py_any(py),
-        Value::Integer(integer) => integer.into_bound_py_any(py),
+        Value::Number(number) => spare::float(py, *number),
+        Value::Integer(integer) => spare::int(py, *integer),
         Value::Bool(flag) => flag.into_bound_py_any(py),
-        Value::Text(text) => text.into_bound_py_any(py),
+        Value::Text(text) => PyString::from_bytes(py, text.as_bytes()).map(Bound::into_any),
         Value::List(values) => {
-            let list = PyList::empty(py);
+            let list = py.get_type::<PyList>().call0()?.cast_into::<PyList>()?;
             values.iter().try_for_each(|value| list.append(to_python(py, value)?))?;
             Ok(list.into_any())
         }
         Value::Map(map) => {
-            let dict = PyDict::new(py);
-            map.iter().try_for_each(|(name, value)| dict.set_item(name, to_python(py, value)?))?;
-            Ok(dict.into_any())
+            let dict = py.get_type::<PyDict>().call0()?;
+            for (name, value) in map {
+                dict.set_item(PyString::from_bytes(py, name.as_bytes())?, to_python(py, value)?)?;
+            }
+            Ok(dict)
         }
         _ => Ok(py.None().into_bound(py)),
     }

@@ -1,5 +1,7 @@
 //! Streams. The package's `Reader` and `Writer` open files, and give these a function to call.
 
+mod file_object;
+mod input;
 mod reader;
 mod report;
 mod writer;

@@ -1,45 +1,26 @@
 //! The library's reader, over a function of Python's that reads.
+//!
+//! An exception can come between a call's return and its caller's, and would lose the batch. So each
+//! batch has a number, and its packets are kept until the package's `Reader` says that it has
+//! returned that number.
 
 use std::collections::BTreeMap;
 use std::ffi::CString;
-use std::io::{self, Read};
 use std::mem;
 
 use batchwire::adapter::{Gathered, Join, Purpose, reshapes};
 use batchwire::packet::Packet;
-use batchwire::stream::{Event, Incident, Mode, Notice, Reader};
+use batchwire::stream::{self, Event, Incident, Mode, Notice, Reader};
 use batchwire::{Axis, ErrorKind};
-use pyo3::exceptions::{PyMemoryError, PyRuntimeWarning, PyValueError};
+use pyo3::exceptions::{PyRuntimeError, PyRuntimeWarning, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
+use super::input::Input;
 use super::{Report, Stamp, source_id};
 use crate::errors::OrRaise;
-use crate::gil;
-use crate::packets::{as_bytes, decode, unpack_input};
+use crate::packets::{decode_interruptibly, unpack_input};
 use crate::settings::{self, Limits};
-
-/// `read(most)`, which gives no bytes only at the end.
-#[derive(Debug)]
-struct Input(Py<PyAny>);
-
-impl Read for Input {
-    fn read(&mut self, space: &mut [u8]) -> io::Result<usize> {
-        // Each piece is a new object, which is quickest to copy from while it is in the cache.
-        const MAX: usize = 256 << 10;
-        let read = |py: Python<'_>| -> PyResult<usize> {
-            let most = space.len().min(MAX);
-            let piece = as_bytes(&self.0.bind(py).call1((most,))?)?;
-            let piece = piece.as_bytes();
-            let Some(place) = space.get_mut(..piece.len()) else {
-                let message = format!("read({most}) gave {} bytes", piece.len());
-                return Err(PyValueError::new_err(message));
-            };
-            place.copy_from_slice(piece);
-            Ok(piece.len())
-        };
-        Ok(Python::attach(read)?)
-    }
-}
+use crate::{gil, shutdown};
 
 #[pyclass(module = "batchwire._native")]
 #[derive(Debug)]
@@ -49,6 +30,40 @@ pub struct PacketReader {
     gathered: Gathered,
     mode: Mode,
     limits: batchwire::Limits,
+    /// The number of the latest batch, and the packets that are kept for it.
+    batches: u64,
+    kept: Option<Kept>,
+    /// The good packets of each source that could not be made into batches.
+    refused: BTreeMap<u32, Refused>,
+    all_refused: Refused,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Kept {
+    Pending,
+    FirstGathered,
+    AllGathered,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Refused {
+    packets: u64,
+    rows: u64,
+}
+
+impl Refused {
+    fn count(&mut self, rows: usize) {
+        self.packets += 1;
+        self.rows = self.rows.saturating_add(rows as u64);
+    }
+
+    /// The library's reader has counted them as handed over.
+    fn correct(self, mut report: stream::Report) -> Report {
+        report.packets -= self.packets;
+        report.rows = report.rows.saturating_sub(self.rows);
+        report.unreadable += self.packets;
+        Report(report)
+    }
 }
 
 /// Those of the chosen source, or of all.
@@ -70,36 +85,54 @@ impl PacketReader {
         source: Option<&Bound<'_, PyAny>>,
         limits: Option<&Limits>,
     ) -> PyResult<Self> {
+        shutdown::guard_thread();
         let mode = if salvage { Mode::Salvage } else { Mode::Strict };
         let limits = settings::limits(limits);
-        let reader = Reader::new(Input(read)).with_mode(mode).with_limits(limits);
+        let reader = Reader::new(Input::new(read)).with_mode(mode).with_limits(limits);
         let source = source.map(source_id).transpose()?;
         let packets = Packets { reader, source, has_met_a_limit: false, is_pending: false };
-        Ok(Self { packets, gathered: Gathered::default(), mode, limits })
+        let (gathered, refused, all_refused) = Default::default();
+        Ok(Self { packets, gathered, mode, limits, batches: 0, kept: None, refused, all_refused })
     }
 
-    /// The next packet's value and stamp, or None at the end.
-    fn read<'py>(&mut self, py: Python<'py>) -> PyResult<Option<(Bound<'py, PyAny>, Stamp)>> {
+    /// The next packet's value, stamp and number, or None at the end. `returned` is as below.
+    fn read<'py>(
+        &mut self,
+        py: Python<'py>,
+        returned: u64,
+    ) -> PyResult<Option<(Bound<'py, PyAny>, Stamp, u64)>> {
+        self.begin(returned);
         let limits = self.limits;
         let unpack = |packet: Packet<'_>| {
-            let stamp = Stamp(packet.stamp());
-            Ok((unpack_input(py, packet.into(), limits)?, stamp))
+            (packet.stamp(), packet.rows(), unpack_input(py, packet.into(), limits))
         };
-        if let Some(packet) = self.gathered.first(&limits).or_raise()? {
-            let taken = unpack(packet);
-            if !lacked_memory(py, &taken) {
-                self.gathered.remove_first();
+        let (kept, found) = match self.gathered.first(&limits).or_raise()? {
+            Some(packet) => (Kept::FirstGathered, Some(unpack(packet))),
+            None => {
+                self.gathered = Gathered::default();
+                (Kept::Pending, self.packets.peek(py, unpack)?)
             }
-            return taken.map(Some);
+        };
+        let Some((stamp, rows, batch)) = found else { return Ok(None) };
+        if batch.as_ref().is_err_and(|error| is_refusal(py, error)) {
+            self.refused.entry(stamp.source).or_default().count(rows);
+            self.all_refused.count(rows);
+            self.release(kept);
         }
-        self.gathered = Gathered::default();
-        self.packets.next(py, unpack)
+        Ok(Some((batch?, Stamp(stamp), self.keep(kept))))
     }
 
-    /// The packets that are left, joined. If that fails, they are still left.
-    fn read_all<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    /// The packets that are left, joined, and that batch's number.
+    fn read_all<'py>(
+        &mut self,
+        py: Python<'py>,
+        returned: u64,
+    ) -> PyResult<(Bound<'py, PyAny>, u64)> {
+        self.begin(returned);
         self.check_one_source()?;
-        while self.packets.next(py, |packet| self.gathered.push(&packet).or_raise())?.is_some() {
+        while let Some(pushed) = self.packets.peek(py, |packet| self.gathered.push(&packet))? {
+            pushed.or_raise()?;
+            self.packets.is_pending = false;
             self.check_one_source()?;
         }
         let (limits, gathered, bytes) = (self.limits, &self.gathered, self.gathered.byte_len());
@@ -107,21 +140,62 @@ impl PacketReader {
         left_out.map_or(Ok(()), |warning| warn(py, warning))?;
         let join = gil::run(py, bytes, || Join::new(&inputs, Purpose::Load, Axis::Rows, limits))?;
         let reshapes = reshapes(&join);
-        let batch = decode(py, join, None)?;
-        self.gathered = Gathered::default();
-        reshapes.iter().try_fold(batch, |batch, (path, shape)| reshape(batch, path, shape))
+        let batch = decode_interruptibly(py, join)?;
+        let batch =
+            reshapes.iter().try_fold(batch, |all, (path, shape)| reshape(all, path, shape))?;
+        Ok((batch, self.keep(Kept::AllGathered)))
+    }
+
+    /// The number of the latest batch that was returned. Setting it frees that batch's packets.
+    #[setter]
+    fn set_returned(this: &Bound<'_, Self>, returned: u64) {
+        // A thread that is reading has been told already.
+        if let Ok(mut this) = this.try_borrow_mut() {
+            this.confirm(returned);
+        }
     }
 
     fn report(&self) -> Report {
-        Report(self.packets.reader.report())
+        self.all_refused.correct(self.packets.reader.report())
     }
 
     fn sources(&self) -> BTreeMap<u32, Report> {
-        self.packets.reader.sources().map(|(id, report)| (id, Report(report))).collect()
+        shutdown::guard_thread();
+        let refused = |id| self.refused.get(&id).copied().unwrap_or_default();
+        self.packets
+            .reader
+            .sources()
+            .map(|(id, report)| (id, refused(id).correct(report)))
+            .collect()
     }
 }
 
 impl PacketReader {
+    fn begin(&mut self, returned: u64) {
+        shutdown::guard_thread();
+        self.confirm(returned);
+        self.kept = None;
+    }
+
+    fn keep(&mut self, kept: Kept) -> u64 {
+        (self.kept, self.batches) = (Some(kept), self.batches + 1);
+        self.batches
+    }
+
+    fn confirm(&mut self, returned: u64) {
+        if let Some(kept) = self.kept.take_if(|_| returned == self.batches) {
+            self.release(kept);
+        }
+    }
+
+    fn release(&mut self, kept: Kept) {
+        match kept {
+            Kept::Pending => self.packets.is_pending = false,
+            Kept::FirstGathered => self.gathered.remove_first(),
+            Kept::AllGathered => self.gathered = Gathered::default(),
+        }
+    }
+
     /// It is asked after each packet that is gathered, so only the last can be another source's.
     fn check_one_source(&self) -> PyResult<()> {
         match self.gathered.end_sources() {
@@ -134,31 +208,24 @@ impl PacketReader {
 }
 
 impl Packets {
-    /// Lends the next to `take`, or gives `None` at the end. If `take` lacks memory, the same packet
-    /// comes again.
-    fn next<T>(
+    /// Lends the next to `look`, or returns `None` at the end. It stays pending.
+    fn peek<T>(
         &mut self,
         py: Python<'_>,
-        take: impl FnOnce(Packet<'_>) -> PyResult<T>,
+        look: impl FnOnce(Packet<'_>) -> T,
     ) -> PyResult<Option<T>> {
-        let take = |packet: Packet<'_>| {
-            let taken = take(packet);
-            (lacked_memory(py, &taken), taken.map(Some))
-        };
-        let taken;
         if self.is_pending
             && let Some(packet) = self.reader.latest_packet()
         {
-            (self.is_pending, taken) = take(packet);
-            return taken;
+            return Ok(Some(look(packet)));
         }
         while let Some(event) = self.reader.next_event().or_raise()? {
             match event {
                 Event::Packet { packet, .. }
                     if self.source.is_none_or(|id| id == packet.stamp().source) =>
                 {
-                    (self.is_pending, taken) = take(packet);
-                    return taken;
+                    self.is_pending = true;
+                    return Ok(Some(look(packet)));
                 }
                 Event::Notice(notice) => self.warn_of_a_limit(py, notice)?,
                 _ => {}
@@ -208,11 +275,15 @@ fn reshape<'py>(
     dict.set_item(key, reshape(dict.get_item(key)?, rest, shape)?).map(|()| dict)
 }
 
-fn lacked_memory<T>(py: Python<'_>, result: &PyResult<T>) -> bool {
-    result.as_ref().is_err_and(|error| error.is_instance_of::<PyMemoryError>(py))
+/// Whether `error` is the packet's own doing, and would come again. A lack of memory or an
+/// interrupt is not.
+fn is_refusal(py: Python<'_>, error: &PyErr) -> bool {
+    error.is_instance_of::<PyValueError>(py)
+        || error.is_instance_of::<PyTypeError>(py)
+        || error.is_instance_of::<PyRuntimeError>(py)
 }
 
 fn warn(py: Python<'_>, message: String) -> PyResult<()> {
-    // The caller of the package's `Reader`, which is two frames deep here.
-    PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &CString::new(message)?, 3)
+    // The caller of the package's `Reader`, which is one frame deep here.
+    PyErr::warn(py, &py.get_type::<PyRuntimeWarning>(), &CString::new(message)?, 2)
 }

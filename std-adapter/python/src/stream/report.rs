@@ -27,6 +27,7 @@ macro_rules! numbers {
 
             /// By name, so that a later release can add numbers and still read old pickles.
             fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+                crate::shutdown::guard_thread();
                 let numbers = PyDict::new(py);
                 $(numbers.set_item(stringify!($field), self.0.$field)?;)*
                 (py.get_type::<Self>().getattr("_of")?, (numbers,)).into_pyobject(py)

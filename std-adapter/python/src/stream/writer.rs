@@ -1,47 +1,64 @@
-//! The library's writer, over a new file or a function of Python's that writes.
+//! The library's writer, over a path or a file object of Python's.
+//!
+//! Whatever is raised, and wherever, a batch is written at most once. A packet that has started to
+//! go keeps its sequence number, and is finished before the next. If `Writer.write` raises after
+//! that, the caller cannot tell, and may write the batch again: its receipt then recognises it.
 
+use std::fs::File;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{mem, process};
 
-use batchwire::stream::{NewFile, StreamError, Writer};
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use batchwire::stream::{self, NewFile, StreamError, Writer};
+use batchwire::{ArrayView, Nested};
+use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyList, PyString};
 
+use super::file_object::{Failure, FileObject};
 use super::source_id;
 use crate::packets::to_bytes;
 use crate::settings::{self, Limits};
-use crate::{gil, value::Value};
+use crate::{gil, shutdown, value::Value};
 
 #[derive(Debug)]
 enum Output {
-    File(NewFile),
-    /// `write(bytes)`, which writes them all.
-    Function(Py<PyAny>),
+    New(NewFile),
+    /// On Windows, only a handle that is opened as Rust opens it appends atomically. Python's files
+    /// seek to the end and then write, so two appenders can write over each other.
+    Appended(File, PathBuf),
+    Object(FileObject),
 }
 
-impl Write for Output {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self {
-            Self::File(file) => file.write(bytes),
-            Self::Function(write) => {
-                // Wrapped so that an `InterruptedError` does not make the packet be sent again.
-                Python::attach(|py| write.call1(py, (to_bytes(py, bytes)?,)).map(drop))
-                    .map_err(io::Error::other)?;
-                Ok(bytes.len())
-            }
-        }
-    }
+/// Stands for a batch that the writer has taken.
+#[pyclass(frozen, module = "batchwire._native")]
+#[derive(Debug)]
+struct Receipt(stream::Receipt);
 
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
+/// A packet that a file object may not have in full.
+#[derive(Debug)]
+struct Unfinished {
+    packet: Py<PyBytes>,
+    /// Where to go on from. If that is not known it is 0, since readers leave out a repeat.
+    written: usize,
+    receipt: stream::Receipt,
+}
+
+#[derive(Debug)]
+struct Stream {
+    /// It numbers the packets, and is left to write only the end mark.
+    writer: Writer<Vec<u8>>,
+    output: Output,
+    unfinished: Option<Unfinished>,
+    is_whole: bool,
+    /// Whether it is written whole, and may have a torn packet. The writer then refuses all calls.
+    is_broken: bool,
 }
 
 #[pyclass(module = "batchwire._native")]
 #[derive(Debug)]
 pub struct PacketWriter {
-    writer: Option<Writer<Output>>,
+    stream: Option<Stream>,
     limits: batchwire::Limits,
     /// The process that made it.
     owner: u32,
@@ -49,8 +66,8 @@ pub struct PacketWriter {
 
 #[pymethods]
 impl PacketWriter {
-    /// `open()` gives a function that writes, or the path of a file to replace. It is called only
-    /// once the options have proved good.
+    /// `open()` returns a path or a `_files.Sink`. It is called only once the options have proved
+    /// good.
     #[new]
     fn new(
         open: &Bound<'_, PyAny>,
@@ -59,43 +76,80 @@ impl PacketWriter {
         filter: Option<&Bound<'_, PyAny>>,
         limits: Option<&Limits>,
     ) -> PyResult<Self> {
+        shutdown::guard_thread();
         let (source, limits) = (source_id(source)?, settings::limits(limits));
         let packer = settings::packer(filter)?.with_threads(settings::threads());
-        let output = open.call0()?;
-        let output = match output.is_callable() {
-            true => Output::Function(output.unbind()),
-            false => Output::File(NewFile::create(output.extract::<PathBuf>()?)?),
-        };
-        let writer = if whole { Writer::whole(output) } else { Writer::recording(output) };
+        let writer = if whole { Writer::whole(Vec::new()) } else { Writer::recording(Vec::new()) };
         let writer = writer?.with_source(source).with_packer(packer.with_limits(limits));
-        Ok(Self { writer: Some(writer), limits, owner: process::id() })
+        let (py, opened) = (open.py(), open.call0()?);
+        let output = if !opened.is_instance_of::<PyString>() {
+            Output::Object(opened.extract()?)
+        } else if whole {
+            Output::New(NewFile::create(opened.extract::<PathBuf>()?)?)
+        } else {
+            let path: PathBuf = opened.extract()?;
+            let file = py.detach(|| File::options().append(true).create(true).open(&path));
+            Output::Appended(file.map_err(|error| os_error(error, &path))?, path)
+        };
+        let stream = Stream { writer, output, unfinished: None, is_whole: whole, is_broken: false };
+        Ok(Self { stream: Some(stream), limits, owner: process::id() })
     }
 
-    fn write(&mut self, value: &Bound<'_, PyAny>) -> PyResult<()> {
+    /// Leaves a receipt in `unconfirmed[0]` as soon as it has taken the batch. If the one that is
+    /// there already is for the same batch, that is not written again.
+    fn write(&mut self, value: &Bound<'_, PyAny>, unconfirmed: &Bound<'_, PyList>) -> PyResult<()> {
+        shutdown::guard_thread();
         if self.is_inherited() {
             return Err(PyRuntimeError::new_err(
                 "a writer cannot be used after a fork: give each process its own, with its own source",
             ));
         }
-        let writer = self.writer.as_mut();
-        let writer = writer.ok_or_else(|| PyValueError::new_err("the writer is closed"))?;
+        let stream = self.stream.as_mut();
+        let stream = stream.ok_or_else(|| PyValueError::new_err("the writer is closed"))?;
         let (py, value) = (value.py(), Value::of(value, &self.limits)?);
-        let views = value.views()?;
-        gil::run(py, value.byte_len(), || writer.write(&views))
+        let (views, bytes) = (value.views()?, value.byte_len());
+        let earlier = unconfirmed.get_item(0)?.cast::<Receipt>().ok().map(|it| it.get().0);
+        let is_retry = match &earlier {
+            Some(earlier) if !stream.is_broken => {
+                gil::run(py, bytes, || stream.writer.is_same_batch(&views, earlier))?
+            }
+            _ => false,
+        };
+        if let Err(error) = stream.finish_packet(py) {
+            // Its caller has moved on, and a packet that the file never takes must not hold up all
+            // the others. Readers count it as missing.
+            let is_left = |it: &mut Unfinished| Some(it.receipt) == earlier && it.written == 0;
+            if !is_retry && stream.unfinished.take_if(is_left).is_some() {
+                unconfirmed.set_item(0, py.None())?;
+            }
+            return Err(error);
+        }
+        if is_retry { Ok(()) } else { stream.write(&views, bytes, unconfirmed) }
     }
 
     /// Marks the end of a stream that is written whole, and gives a new file its name.
     fn finish(&mut self, py: Python<'_>) -> PyResult<()> {
-        let Some(writer) = self.take() else { return Ok(()) };
+        shutdown::guard_thread();
+        let Some(mut stream) = self.take() else { return Ok(()) };
+        // A recording needs no packet that nobody has asked for again, but should not end in half.
+        stream.unfinished.take_if(|it| it.written == 0);
+        stream.finish_packet(py)?;
+        let end_mark = gil::run(py, 0, || stream.writer.finish())?;
         // Waiting for the disk is heavy, whatever the size.
-        gil::run(py, usize::MAX, || match writer.finish()? {
-            Output::File(file) => file.commit().map_err(StreamError::from),
-            Output::Function(_) => Ok(()),
-        })
+        match stream.output {
+            Output::New(mut file) => gil::run(py, usize::MAX, || {
+                file.write_all(&end_mark).and_then(|()| file.commit()).map_err(StreamError::from)
+            }),
+            Output::Object(file) if stream.is_whole => {
+                file.send(&to_bytes(py, &end_mark)?, 0).map_err(|failure| failure.error)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Stops with no end mark, and removes a new file.
     fn abandon(&mut self) {
+        shutdown::guard_thread();
         drop(self.take());
     }
 }
@@ -106,11 +160,15 @@ impl PacketWriter {
     }
 
     /// A forked child gets nothing, since it must neither end its parent's file nor remove it.
-    fn take(&mut self) -> Option<Writer<Output>> {
-        if self.is_inherited() {
-            mem::forget(self.writer.take());
+    fn take(&mut self) -> Option<Stream> {
+        let stream = self.stream.take()?;
+        if !self.is_inherited() {
+            return Some(stream);
         }
-        self.writer.take()
+        if let Output::New(file) = stream.output {
+            mem::forget(file);
+        }
+        None
     }
 }
 
@@ -118,4 +176,73 @@ impl Drop for PacketWriter {
     fn drop(&mut self) {
         self.abandon();
     }
+}
+
+impl Stream {
+    fn write(
+        &mut self,
+        views: &Nested<ArrayView<'_>>,
+        bytes: usize,
+        unconfirmed: &Bound<'_, PyList>,
+    ) -> PyResult<()> {
+        let (py, writer) = (unconfirmed.py(), &mut self.writer);
+        let (file, bytes): (&mut (dyn Write + Send), _) = match &mut self.output {
+            Output::New(file) => (file, bytes),
+            // As with Python's own files, other threads run while it waits for the disk.
+            Output::Appended(file, _) => (file, usize::MAX),
+            Output::Object(file) => {
+                let (packet, receipt) =
+                    gil::run(py, bytes, move || Writer::prepare(writer, views))?;
+                let (packet, kept) = (to_bytes(py, packet)?, Bound::new(py, Receipt(receipt))?);
+                let sent = match file.send(&packet, 0) {
+                    Err(Failure { error, written: Some(0) }) => return Err(error),
+                    sent => sent,
+                };
+                self.writer.count_sent();
+                unconfirmed.set_item(0, kept)?;
+                return sent.map_err(|failure| self.keep(packet.unbind(), receipt, failure));
+            }
+        };
+        let (receipt, written) = gil::run(py, bytes, || {
+            writer.prepare(views).map(|(packet, receipt)| (receipt, file.write_all(packet)))
+        })?;
+        if let Err(error) = written {
+            self.writer.count_torn();
+            return Err(match &self.output {
+                Output::Appended(_, path) => os_error(error, path),
+                _ => error.into(),
+            });
+        }
+        self.writer.count_sent();
+        unconfirmed.set_item(0, Receipt(receipt))
+    }
+
+    fn finish_packet(&mut self, py: Python<'_>) -> PyResult<()> {
+        let (Some(Unfinished { packet, written, receipt }), Output::Object(file)) =
+            (self.unfinished.take(), &self.output)
+        else {
+            return Ok(());
+        };
+        file.send(packet.bind(py), written).map_err(|failure| self.keep(packet, receipt, failure))
+    }
+
+    /// Keeps a packet to be finished later, and returns the exception that stopped it.
+    fn keep(&mut self, packet: Py<PyBytes>, receipt: stream::Receipt, failure: Failure) -> PyErr {
+        if failure.written.is_none() {
+            self.writer.count_torn();
+            self.is_broken = self.is_whole;
+        }
+        let written = failure.written.unwrap_or(0);
+        self.unfinished = (!self.is_broken).then_some(Unfinished { packet, written, receipt });
+        failure.error
+    }
+}
+
+/// The exception that Python's own files raise, with its `errno` and `filename`.
+fn os_error(error: io::Error, path: &Path) -> PyErr {
+    let Some(code) = error.raw_os_error() else { return error.into() };
+    let message = error.to_string();
+    let message = message.trim_end_matches(&format!(" (os error {code})")).to_owned();
+    // Only Windows reads the last, and takes `errno` from it.
+    PyOSError::new_err((code, message, path.as_os_str().to_owned(), code))
 }

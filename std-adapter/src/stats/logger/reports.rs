@@ -9,7 +9,7 @@ use super::key::{KeyPath, Parts};
 use super::{Book, Draft, Handle, Logger, LoggerError, seen::Seen};
 use crate::clock::Clock;
 use crate::stats::Summary;
-use crate::stats::supplies::{deserializing, reserve};
+use crate::stats::supplies::{check_room, deserializing, reserve};
 
 /// The id of a logger's last report. It is never saved: a restored logger is a new sender.
 #[derive(Debug, Default)]
@@ -58,6 +58,8 @@ impl Logger {
         let mut parsed = Vec::new();
         for (index, report) in reports.into_iter().enumerate() {
             let refused = |cause| LoggerError::Report { index, cause };
+            // One key or text may be nearly all of it.
+            check_room(report.as_ref().len()).map_err(refused)?;
             let (id, mut reader) = ReportReader::open(report.as_ref()).map_err(refused)?;
             let mut entries: Vec<(KeyPath, Summary)> = Vec::new();
             while let Some(entry) =
@@ -97,6 +99,8 @@ impl Logger {
             stat.prepare_merge(parts).map_err(LoggerError::at(path))?;
             prepared.push((path, stat, parts));
         }
+        let texts = merges.values().flat_map(|(_, parts)| parts).map(Summary::text_bytes);
+        check_room(texts.sum()).map_err(LoggerError::at(&[]))?;
         for (path, mut stat, parts) in prepared {
             stat.merge(parts).map_err(LoggerError::at(path))?;
         }

@@ -19,6 +19,17 @@ impl Logger {
         self.look(key, Stat::peek_latest)
     }
 
+    /// About the most memory that the results under `key` take, from any of the calls here.
+    #[doc(hidden)]
+    pub fn result_bytes(&self, key: impl Key) -> usize {
+        // Each part may start a map, and a throughput repeats the last.
+        let part_bytes = |part: &String| 2 * part.len() + 4 * size_of::<(String, Value)>();
+        let key_bytes = |path: &[String]| path.iter().map(part_bytes).sum::<usize>();
+        key::under(&self.read().stats, &key::path(key))
+            .map(|(path, handle)| key_bytes(path) + handle.lock().result_bytes())
+            .sum()
+    }
+
     fn look(&self, key: impl Key, read: fn(&Stat) -> Value) -> Option<Value> {
         let prefix = key::path(key);
         let mut results = Map::new();

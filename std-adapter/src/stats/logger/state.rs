@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use super::{Book, Draft, Logger, LoggerError, key::KeyPath, seen::Seen};
 use crate::heap::Held;
 use crate::stats::Stat;
-use crate::stats::supplies::{Listed, deserializing, reserve};
+use crate::stats::supplies::{Listed, check_room_to_restore, deserializing, reserve};
 use crate::stream::NewFile;
 
 #[derive(Serialize, Deserialize)]
@@ -49,7 +49,11 @@ impl Logger {
     /// The logger that [`save`](Self::save) wrote, on the system clock. A damaged file is refused.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, LoggerError> {
         let path = path.as_ref();
-        let load = || Ok(serde_json::from_slice(&fs::read(path)?)?);
+        let load = || {
+            let json = fs::read(path)?;
+            check_room_to_restore(&json).map_err(io::Error::other)?;
+            Ok(serde_json::from_slice(&json)?)
+        };
         deserializing(load, |lack| io::Error::new(io::ErrorKind::OutOfMemory, lack))
             .map_err(|cause| LoggerError::File { path: path.into(), cause })
     }
