@@ -1,7 +1,5 @@
 //! What can go wrong, in words that say what to do.
 
-use std::fmt;
-
 use batchwire::DType;
 use batchwire::dealloc::ServiceError;
 use cust::sys::CUresult;
@@ -12,47 +10,72 @@ use crate::DriverError;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's doc names its fields")]
 pub enum Error {
     /// The NVIDIA driver cannot be loaded, for this reason.
+    #[error("no NVIDIA driver ({0}); install one, or give this container access to the host's")]
     NoDriver(String),
     /// The driver supports CUDA up to `found`, a major and a minor version, and `needed` is needed.
+    #[error(
+        "the NVIDIA driver is too old: it supports CUDA {}.{}, and {}.{} is needed; update it",
+        found.0, found.1, needed.0, needed.1
+    )]
     #[non_exhaustive]
     DriverTooOld { found: (u32, u32), needed: (u32, u32) },
     /// The driver's library does not go with the kernel module that is running.
+    #[error(
+        "the NVIDIA driver's library does not go with its kernel module: {0}; reboot after an \
+         update, or take the compatibility library off the library path"
+    )]
     DriverMismatch(DriverError),
     /// There is no device `ordinal`: the process can see `count`, which may be 0.
+    #[error("{}", no_device(*ordinal, *count))]
     #[non_exhaustive]
     NoDevice { ordinal: u32, count: u32 },
     /// Device `ordinal` has too little free memory to be opened.
+    #[error("device {ordinal} is out of memory and cannot be opened; nvidia-smi lists its users")]
     #[non_exhaustive]
     OutOfMemoryAtOpen { ordinal: u32 },
     /// Device `ordinal` refused `requested` bytes. It has `free` of `total`, and this [`Gpu`]'s
     /// batches hold `in_use`.
     ///
     /// [`Gpu`]: crate::Gpu
+    #[error(
+        "device {ordinal} is out of memory: {requested} bytes were asked for, {free} of {total} \
+         are free, and batches hold {in_use}"
+    )]
     #[non_exhaustive]
     OutOfMemory { ordinal: u32, requested: usize, in_use: usize, free: usize, total: usize },
     /// The host refused to pin `requested` bytes, with `in_use` pinned by this [`Gpu`] already.
     ///
     /// [`Gpu`]: crate::Gpu
+    #[error(
+        "the host is out of pinned memory: {requested} bytes were asked for, and batches hold \
+         {in_use}"
+    )]
     #[non_exhaustive]
     OutOfPinnedMemory { requested: usize, in_use: usize },
     /// A batch on device `batch` was given to a stream of device `stream`.
+    #[error("the batch is on device {batch}, and the stream on device {stream}")]
     #[non_exhaustive]
     WrongDevice { batch: u32, stream: u32 },
     /// Only floats are summed on the device, and the array has this dtype.
+    #[error("the device sums f16, bf16, f32 and f64, and the array is {0}")]
     NotFloat(DType),
     /// The loaded PTX has no kernel of this name.
+    #[error("the PTX has no kernel {0:?}")]
     NoKernel(String),
     /// Any other failure of the driver.
+    #[error(transparent)]
     Driver(DriverError),
     /// A packet, a field or an argument is refused.
-    Batch(batchwire::Error),
+    #[error(transparent)]
+    Batch(#[from] batchwire::Error),
     /// The deallocation service refused.
-    Service(ServiceError),
+    #[error(transparent)]
+    Service(#[from] ServiceError),
 }
 
 impl Error {
@@ -61,63 +84,16 @@ impl Error {
     }
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NoDriver(reason) => write!(
-                f,
-                "no NVIDIA driver ({reason}); install one, or give this container access to the \
-                 host's"
-            ),
-            Self::DriverTooOld { found, needed } => write!(
-                f,
-                "the NVIDIA driver is too old: it supports CUDA {}.{}, and {}.{} is needed; \
-                 update it",
-                found.0, found.1, needed.0, needed.1
-            ),
-            Self::DriverMismatch(error) => write!(
-                f,
-                "the NVIDIA driver's library does not go with its kernel module: {error}; reboot \
-                 after an update, or take the compatibility library off the library path"
-            ),
-            Self::NoDevice { count: 0, .. } => f.write_str(
-                "the NVIDIA driver finds no CUDA device; check nvidia-smi and CUDA_VISIBLE_DEVICES",
-            ),
-            Self::NoDevice { ordinal, count } => write!(
-                f,
-                "there is no CUDA device {ordinal}: the last is {}, counting only those that \
-                 CUDA_VISIBLE_DEVICES leaves",
-                count - 1
-            ),
-            Self::OutOfMemoryAtOpen { ordinal } => write!(
-                f,
-                "device {ordinal} is out of memory and cannot be opened; nvidia-smi lists its users"
-            ),
-            Self::OutOfMemory { ordinal, requested, in_use, free, total } => write!(
-                f,
-                "device {ordinal} is out of memory: {requested} bytes were asked for, {free} of \
-                 {total} are free, and batches hold {in_use}"
-            ),
-            Self::OutOfPinnedMemory { requested, in_use } => write!(
-                f,
-                "the host is out of pinned memory: {requested} bytes were asked for, and batches \
-                 hold {in_use}"
-            ),
-            Self::WrongDevice { batch, stream } => {
-                write!(f, "the batch is on device {batch}, and the stream on device {stream}")
-            }
-            Self::NotFloat(dtype) => {
-                write!(f, "the device sums f16, bf16, f32 and f64, and the array is {dtype}")
-            }
-            Self::NoKernel(name) => write!(f, "the PTX has no kernel {name:?}"),
-            Self::Driver(error) => error.fmt(f),
-            Self::Batch(error) => error.fmt(f),
-            Self::Service(error) => error.fmt(f),
-        }
-    }
+fn no_device(ordinal: u32, count: u32) -> String {
+    let Some(last) = count.checked_sub(1) else {
+        return "the NVIDIA driver finds no CUDA device; check nvidia-smi and CUDA_VISIBLE_DEVICES"
+            .into();
+    };
+    format!(
+        "there is no CUDA device {ordinal}: the last is {last}, counting only those that \
+         CUDA_VISIBLE_DEVICES leaves"
+    )
 }
-
-impl std::error::Error for Error {}
 
 impl From<DriverError> for Error {
     fn from(error: DriverError) -> Self {
@@ -130,17 +106,5 @@ impl From<DriverError> for Error {
         } else {
             Self::Driver(error)
         }
-    }
-}
-
-impl From<batchwire::Error> for Error {
-    fn from(error: batchwire::Error) -> Self {
-        Self::Batch(error)
-    }
-}
-
-impl From<ServiceError> for Error {
-    fn from(error: ServiceError) -> Self {
-        Self::Service(error)
     }
 }

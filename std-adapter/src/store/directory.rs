@@ -2,8 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, Write};
-use std::path::{Path, PathBuf};
-use std::{fmt, path};
+use std::path::{self, Path, PathBuf};
 
 use super::{FreeingStore, PacketId, Store};
 use crate::{ErrorKind, Limit, Limits};
@@ -217,7 +216,9 @@ fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> Direct
 }
 
 /// What a [`DirectoryStore`] could not do, to which file, and why.
-#[derive(Debug)]
+// The path is quoted and escaped, since it is the user's text.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {action} {path:?}: {cause}")]
 pub struct DirectoryError {
     action: &'static str,
     path: PathBuf,
@@ -235,12 +236,3 @@ impl DirectoryError {
         self.cause.kind()
     }
 }
-
-impl fmt::Display for DirectoryError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Quoted and escaped, since a path is the user's text.
-        write!(f, "cannot {} {:?}: {}", self.action, self.path, self.cause)
-    }
-}
-
-impl std::error::Error for DirectoryError {}

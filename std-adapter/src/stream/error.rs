@@ -6,12 +6,15 @@ use std::{fmt, io};
 use crate::Error;
 
 /// A failure of the file or the link, or something wrong with the data.
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum StreamError {
     /// Reading or writing failed.
+    #[error("{0}")]
     Io(io::Error),
     /// The data is at fault.
-    Data(Error),
+    #[error(transparent)]
+    Data(#[from] Error),
 }
 
 /// Adds to `error` what was being done, and to which file.
@@ -25,26 +28,9 @@ impl From<io::Error> for StreamError {
     }
 }
 
-impl From<Error> for StreamError {
-    fn from(error: Error) -> Self {
-        Self::Data(error)
-    }
-}
-
-impl fmt::Display for StreamError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Io(error) => error.fmt(f),
-            Self::Data(error) => error.fmt(f),
-        }
-    }
-}
-
 /// The message, since this is what `unwrap` and a failing `main` print.
 impl fmt::Debug for StreamError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
 }
-
-impl std::error::Error for StreamError {}

@@ -1,30 +1,36 @@
 //! What a logger refuses.
 
-use std::{error::Error, fmt, io, path::PathBuf};
+use std::{io, path::PathBuf};
 
 use crate::stats::StatsError;
 
 /// Why a logger refused a call, and at which key, report or file.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's doc names its fields")]
 pub enum LoggerError {
     /// The stat under `key` refused for this `cause`.
+    #[error("key {key:?}: {cause}")]
     #[non_exhaustive]
     Stat { key: Vec<String>, cause: StatsError },
     /// No stat can be under `key`, for this `reason`.
+    #[error("key {key:?}: {reason}")]
     #[non_exhaustive]
     BadKey { key: Vec<String>, reason: &'static str },
     /// A new `key`, or its throughput, would take the place in the results that `other` has.
+    #[error("key {key:?}: it needs the same place in the results as key {other:?}")]
     #[non_exhaustive]
     KeyConflict { key: Vec<String>, other: Vec<String> },
     /// The report at `index` in the call, counted from 0, cannot be read for this `cause`.
+    #[error("report {index}: {cause}")]
     #[non_exhaustive]
     Report { index: usize, cause: StatsError },
     /// The file at `path` cannot be read or written for this `cause`.
+    #[error("{path}: {cause}")]
     #[non_exhaustive]
     File { path: PathBuf, cause: io::Error },
     /// The system has no random number to tell this logger's reports from another's.
+    #[error("no random id for a report: {0}")]
     NoRandomness(io::Error),
 }
 
@@ -33,20 +39,3 @@ impl LoggerError {
         |cause| Self::Stat { key: key.to_vec(), cause }
     }
 }
-
-impl fmt::Display for LoggerError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Stat { key, cause } => write!(f, "key {key:?}: {cause}"),
-            Self::BadKey { key, reason } => write!(f, "key {key:?}: {reason}"),
-            Self::KeyConflict { key, other } => {
-                write!(f, "key {key:?}: it needs the same place in the results as key {other:?}")
-            }
-            Self::Report { index, cause } => write!(f, "report {index}: {cause}"),
-            Self::File { path, cause } => write!(f, "{}: {cause}", path.display()),
-            Self::NoRandomness(cause) => write!(f, "no random id for a report: {cause}"),
-        }
-    }
-}
-
-impl Error for LoggerError {}
