@@ -12,22 +12,23 @@ impl<T: sealed::AsBatch + ?Sized> Packable for T {}
 pub(crate) mod sealed {
     use super::*;
 
+    /// A closure that is lent a batch.
+    pub trait OnBatch<R>: FnOnce(BatchView<'_>) -> Result<R> {}
+
+    impl<R, F: FnOnce(BatchView<'_>) -> Result<R>> OnBatch<R> for F {}
+
     pub trait AsBatch {
         /// Calls `then` with this as a batch.
-        fn as_batch<R>(
-            &self,
-            limits: &Limits,
-            then: impl FnOnce(BatchView<'_>) -> Result<R>,
-        ) -> Result<R>;
+        fn as_batch<R>(&self, limits: &Limits, then: impl OnBatch<R>) -> Result<R>;
     }
 }
-use sealed::AsBatch;
+use sealed::{AsBatch, OnBatch};
 
 /// Calls `then` with the batch that `declare` gives the leaves and arrays of.
 fn build<'a, R>(
     limits: &Limits,
     declare: impl Fn(&mut SchemaBuilder<'_>, &mut Vec<ArrayView<'a>>) -> Result<()>,
-    then: impl FnOnce(BatchView<'_>) -> Result<R>,
+    then: impl OnBatch<R>,
 ) -> Result<R> {
     // Most schemas fit here, and are declared once. The others are measured by that attempt.
     let (mut small, mut large, mut arrays) = ([0; 512], None, Vec::new());
@@ -44,31 +45,19 @@ fn build<'a, R>(
 }
 
 impl AsBatch for ArrayView<'_> {
-    fn as_batch<R>(
-        &self,
-        limits: &Limits,
-        then: impl FnOnce(BatchView<'_>) -> Result<R>,
-    ) -> Result<R> {
+    fn as_batch<R>(&self, limits: &Limits, then: impl OnBatch<R>) -> Result<R> {
         Nested::Leaf(*self).as_batch(limits, then)
     }
 }
 
 impl<S: Storage> AsBatch for batchwire_core::Array<S> {
-    fn as_batch<R>(
-        &self,
-        limits: &Limits,
-        then: impl FnOnce(BatchView<'_>) -> Result<R>,
-    ) -> Result<R> {
+    fn as_batch<R>(&self, limits: &Limits, then: impl OnBatch<R>) -> Result<R> {
         self.view().as_batch(limits, then)
     }
 }
 
 impl AsBatch for Nested<ArrayView<'_>> {
-    fn as_batch<R>(
-        &self,
-        limits: &Limits,
-        then: impl FnOnce(BatchView<'_>) -> Result<R>,
-    ) -> Result<R> {
+    fn as_batch<R>(&self, limits: &Limits, then: impl OnBatch<R>) -> Result<R> {
         build(
             limits,
             |builder, arrays| self.flatten(&mut Vec::new(), limits, builder, arrays),
@@ -78,11 +67,7 @@ impl AsBatch for Nested<ArrayView<'_>> {
 }
 
 impl<K: AsRef<str>> AsBatch for [(K, ArrayView<'_>)] {
-    fn as_batch<R>(
-        &self,
-        limits: &Limits,
-        then: impl FnOnce(BatchView<'_>) -> Result<R>,
-    ) -> Result<R> {
+    fn as_batch<R>(&self, limits: &Limits, then: impl OnBatch<R>) -> Result<R> {
         if self.is_empty() {
             return then(BatchView::EMPTY);
         }
@@ -99,31 +84,19 @@ impl<K: AsRef<str>> AsBatch for [(K, ArrayView<'_>)] {
 }
 
 impl<K: AsRef<str>, const N: usize> AsBatch for [(K, ArrayView<'_>); N] {
-    fn as_batch<R>(
-        &self,
-        limits: &Limits,
-        then: impl FnOnce(BatchView<'_>) -> Result<R>,
-    ) -> Result<R> {
+    fn as_batch<R>(&self, limits: &Limits, then: impl OnBatch<R>) -> Result<R> {
         self.as_slice().as_batch(limits, then)
     }
 }
 
 impl<K: AsRef<str>> AsBatch for Vec<(K, ArrayView<'_>)> {
-    fn as_batch<R>(
-        &self,
-        limits: &Limits,
-        then: impl FnOnce(BatchView<'_>) -> Result<R>,
-    ) -> Result<R> {
+    fn as_batch<R>(&self, limits: &Limits, then: impl OnBatch<R>) -> Result<R> {
         self.as_slice().as_batch(limits, then)
     }
 }
 
 impl AsBatch for BatchView<'_> {
-    fn as_batch<R>(
-        &self,
-        limits: &Limits,
-        then: impl FnOnce(BatchView<'_>) -> Result<R>,
-    ) -> Result<R> {
+    fn as_batch<R>(&self, limits: &Limits, then: impl OnBatch<R>) -> Result<R> {
         // Its schema was checked against other limits, which may have been higher.
         Schema::parse(self.schema().bytes(), limits)?;
         then(*self)
@@ -131,11 +104,7 @@ impl AsBatch for BatchView<'_> {
 }
 
 impl<S: Storage> AsBatch for Batch<S> {
-    fn as_batch<R>(
-        &self,
-        limits: &Limits,
-        then: impl FnOnce(BatchView<'_>) -> Result<R>,
-    ) -> Result<R> {
+    fn as_batch<R>(&self, limits: &Limits, then: impl OnBatch<R>) -> Result<R> {
         self.view().as_batch(limits, then)
     }
 }
