@@ -23,9 +23,7 @@ mod options;
 mod periodic;
 mod queue;
 mod service;
-mod start;
 pub(crate) mod sync;
-mod tracked;
 mod worker;
 
 pub use counters::{Amount, Counters};
@@ -33,5 +31,5 @@ pub use error::{Failure, ServiceError, TrackError};
 pub use item::{Deallocate, Fence, LiveItem};
 pub use options::ServiceOptions;
 pub(crate) use queue::DeviceQueue;
+pub use queue::Tracked;
 pub use service::Service;
-pub use tracked::Tracked;

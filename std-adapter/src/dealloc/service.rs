@@ -1,18 +1,21 @@
 //! The running service.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use super::lane::Refusal;
 use super::periodic::Periodic;
 use super::sync::now;
-use super::worker::on_service_thread;
-use super::{Counters, Deallocate, DeviceQueue, LiveItem, ServiceError, TrackError, Tracked};
+use super::worker::{self, on_service_thread};
+use super::{
+    Counters, Deallocate, DeviceQueue, LiveItem, ServiceError, ServiceOptions, TrackError, Tracked,
+};
 use crate::{BoxError, Device};
 
 /// How long dropping a service waits. A stuck fence must not keep `main` from returning.
 const DROP_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_THREADS_PER_DEVICE: usize = 256;
 
 /// Threads that free tracked items, each bound to one device.
 ///
@@ -28,27 +31,41 @@ struct Running {
 }
 
 impl Service {
-    pub(super) fn new(queues: Vec<Arc<DeviceQueue>>) -> Self {
+    /// Starts the threads and waits for their hooks. If one fails, the others end.
+    pub fn start(mut options: ServiceOptions) -> Result<Self, ServiceError> {
+        if !(1..=MAX_THREADS_PER_DEVICE).contains(&options.threads_per_device) {
+            return Err(ServiceError::InvalidSetting("threads per device must be from 1 to 256"));
+        }
+        if options.devices.is_empty() {
+            options.devices.insert(Device::Host);
+        }
+        let threads = options.threads_per_device.max(2usize.div_ceil(options.devices.len()));
+        let queue = |&device| Arc::new(DeviceQueue::new(device, options.bound, options.timeout));
+        let queues: Vec<_> = options.devices.iter().map(queue).collect();
         let periodic = Arc::new(Periodic::new(Arc::clone(&queues[0])));
-        Self(Arc::new(Running { queues, periodic }))
-    }
-
-    pub(super) fn queues(&self) -> &[Arc<DeviceQueue>] {
-        &self.0.queues
-    }
-
-    pub(super) fn periodic(&self) -> &Arc<Periodic> {
-        &self.0.periodic
+        // An early return drops the service, which ends the threads that have started.
+        let service = Self(Arc::new(Running { queues, periodic }));
+        let mut periodic = Some(Arc::clone(&service.0.periodic));
+        let (bound, hooks) = mpsc::channel();
+        for queue in &service.0.queues {
+            for index in 0..threads {
+                worker::spawn(&options, queue, periodic.take(), index, bound.clone())?;
+            }
+        }
+        drop(bound);
+        // Not short-circuited: no hook is still running when this returns.
+        let results: Vec<_> = hooks.iter().collect();
+        results.into_iter().collect::<Result<(), _>>().map(|()| service)
     }
 
     pub(crate) fn queue(&self, device: Device) -> Result<&Arc<DeviceQueue>, ServiceError> {
-        let found = self.queues().iter().find(|queue| queue.device == device);
+        let found = self.0.queues.iter().find(|queue| queue.device == device);
         found.ok_or(ServiceError::UnknownDevice(device))
     }
 
     /// The devices served, in order.
     pub fn devices(&self) -> impl Iterator<Item = Device> {
-        self.queues().iter().map(|queue| queue.device)
+        self.0.queues.iter().map(|queue| queue.device)
     }
 
     /// Wraps `item` in a handle whose drop queues it for its device's threads.
@@ -87,7 +104,7 @@ impl Service {
 
     /// Waits until everything that was dropped before this call has been freed or has failed.
     pub fn flush(&self, timeout: Duration) -> Result<(), ServiceError> {
-        flush(self.queues(), deadline(timeout)?).map(drop)
+        flush(&self.0.queues, deadline(timeout)?).map(drop)
     }
 
     /// As [`flush`](Self::flush), for one device.
@@ -110,7 +127,7 @@ impl Service {
 
     /// The items that have been tracked and not dropped, oldest first.
     pub fn live_items(&self) -> Vec<LiveItem> {
-        let mut items: Vec<_> = self.queues().iter().flat_map(|queue| queue.lane.live()).collect();
+        let mut items: Vec<_> = self.0.queues.iter().flat_map(|queue| queue.lane.live()).collect();
         items.sort_unstable_by_key(|item| item.id);
         items
     }
@@ -165,7 +182,7 @@ fn explain(queue: &DeviceQueue, refusal: Refusal) -> ServiceError {
 
 impl fmt::Debug for Service {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let counters = self.queues().iter().map(|queue| (queue.device, queue.lane.counters()));
+        let counters = self.0.queues.iter().map(|queue| (queue.device, queue.lane.counters()));
         f.write_str("Service ")?;
         f.debug_map().entries(counters).finish()
     }

@@ -3,14 +3,15 @@
 use std::cell::Cell;
 use std::mem::forget;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
 use std::time::Duration;
 
 use super::lane::{Ticket, Work};
 use super::periodic::Periodic;
 use super::sync::now;
-use super::{Deallocate, DeviceQueue, Failure, Fence, LiveItem};
-use crate::BoxError;
+use super::{Deallocate, DeviceQueue, Failure, Fence, LiveItem, ServiceError, ServiceOptions};
+use crate::{BoxError, Device};
 
 /// The pause between two looks at a fence doubles from the first of these to the second.
 const FIRST_PAUSE: Duration = Duration::from_micros(50);
@@ -59,15 +60,53 @@ impl<T: Deallocate> AnyItem for T {
     }
 }
 
-pub(super) struct Worker {
-    pub(super) queue: Arc<DeviceQueue>,
-    pub(super) reporter: Arc<Reporter>,
+/// Starts a thread, which sends its hook's result to `bound`. It is detached, so it never keeps the
+/// process from exiting.
+pub(super) fn spawn(
+    options: &ServiceOptions,
+    queue: &Arc<DeviceQueue>,
+    periodic: Option<Arc<Periodic>>,
+    index: usize,
+    bound: mpsc::Sender<Result<(), ServiceError>>,
+) -> Result<(), ServiceError> {
+    let reporter = Arc::clone(&options.reporter);
+    let worker = Worker { queue: Arc::clone(queue), reporter, periodic };
+    let (device, queue, hook) = (queue.device, Arc::clone(queue), Arc::clone(&options.hook));
+    // Linux keeps 15 bytes of a name.
+    let name = match device {
+        Device::Host => format!("free-host-{index}"),
+        Device::Accelerator(ordinal) => format!("free-dev{ordinal}-{index}"),
+    };
+    let run = move || {
+        queue.lane.thread_started();
+        let result = contain(|| hook(device));
+        let is_bound = result.is_ok();
+        drop(bound.send(result.map_err(|cause| ServiceError::Start { device, cause })));
+        drop(bound);
+        // What the hook owns, such as a device's context, lasts as long as the threads do.
+        quietly(move || {
+            let _hook = hook;
+            if is_bound {
+                worker.run();
+            }
+        });
+        queue.lane.thread_ended();
+    };
+    match thread::Builder::new().name(name).spawn(run) {
+        Ok(_detached) => Ok(()),
+        Err(error) => Err(ServiceError::Start { device, cause: error.into() }),
+    }
+}
+
+struct Worker {
+    queue: Arc<DeviceQueue>,
+    reporter: Arc<Reporter>,
     /// Only one thread of a service has this.
-    pub(super) periodic: Option<Arc<Periodic>>,
+    periodic: Option<Arc<Periodic>>,
 }
 
 impl Worker {
-    pub(super) fn run(self) {
+    fn run(self) {
         IS_SERVICE_THREAD.set(true);
         let lane = &self.queue.lane;
         loop {

@@ -1,6 +1,7 @@
 //! Turns components and spaces into a model that can be called.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,12 +9,12 @@ use super::component::{Body, Signature};
 use super::error::look_up;
 use super::lifecycle::Stage;
 use super::{
-    Backend, Component, Context, Executor, ExecutorError, ExecutorOptions, Scope, Space, Variable,
+    Backend, Component, Context, Executor, ExecutorError, ExecutorOptions, Space, Variable, number,
     results,
 };
 use crate::packable::sealed::AsBatch;
 use crate::stats::{Handle, Kind};
-use crate::{Array, Batch, BoxError, Device, Nested};
+use crate::{Array, ArrayView, Batch, BoxError, Device, Nested};
 
 /// How long a build took.
 #[derive(Clone, Debug)]
@@ -39,7 +40,7 @@ pub struct ComponentTimes {
 
 pub(super) struct Model<B: Backend> {
     pub(super) roots: Vec<Root<B>>,
-    pub(super) methods: BTreeMap<String, Entry>,
+    pub(super) methods: BTreeMap<String, BuiltMethod>,
     pub(super) variables: Variables<B>,
     /// What packets are decoded into, kept from call to call.
     pub(super) batches: Vec<Batch>,
@@ -53,7 +54,7 @@ pub(super) struct Root<B: Backend> {
 }
 
 /// A method, and all that a call of it needs.
-pub(super) struct Entry {
+pub(super) struct BuiltMethod {
     pub(super) root: usize,
     /// Among its root's methods.
     pub(super) place: usize,
@@ -65,7 +66,7 @@ pub(super) struct Entry {
     pub(super) seconds: Handle,
 }
 
-pub(super) type Spaces = BTreeMap<String, Nested<Space>>;
+type Spaces = BTreeMap<String, Nested<Space>>;
 pub(super) type Variables<B> = BTreeMap<String, Variable<B>>;
 
 /// What the first phase has found of one component.
@@ -162,7 +163,7 @@ impl<B: Backend> Executor<B> {
         (root, place): (usize, usize),
         signature: Signature,
         spaces: &Spaces,
-    ) -> Result<Entry, ExecutorError> {
+    ) -> Result<BuiltMethod, ExecutorError> {
         let sum = |what| self.logger.handle(["executor", &signature.name, what], Kind::LifetimeSum);
         let calls = sum("calls").map_err(ExecutorError::definition)?;
         let seconds = sum("seconds").map_err(ExecutorError::definition)?;
@@ -171,7 +172,7 @@ impl<B: Backend> Executor<B> {
         for space in &spaces {
             space.map(|space| takes_numbers |= space.is_scalar());
         }
-        Ok(Entry { root, place, signature, spaces, takes_numbers, calls, seconds })
+        Ok(BuiltMethod { root, place, signature, spaces, takes_numbers, calls, seconds })
     }
 }
 
@@ -244,4 +245,77 @@ impl<B: Backend> Collected<B> {
 
 fn used_twice(what: &str, name: &str) -> ExecutorError {
     ExecutorError::definition(format_args!("the {what} name {name:?} is used twice"))
+}
+
+/// Makes a component's variables, each named `COMPONENT/NAME`.
+pub struct Scope<'a, B: Backend> {
+    component: &'a str,
+    backend: &'a Arc<B>,
+    options: &'a ExecutorOptions,
+    spaces: &'a Spaces,
+    /// Those of the components before this one too.
+    variables: &'a mut Variables<B>,
+}
+
+impl<'a, B: Backend> Scope<'a, B> {
+    /// A variable that starts as a copy of `value`, whose dtype and shape it keeps for good.
+    pub fn variable(
+        &mut self,
+        name: &str,
+        value: ArrayView<'_>,
+    ) -> Result<Variable<B>, ExecutorError> {
+        let name = self.full_name(name);
+        if self.variables.contains_key(&name) {
+            return Err(ExecutorError::variable(&name, "the name is used twice"));
+        }
+        let variable = Variable::new(self.backend, name.clone(), value)?;
+        self.variables.insert(name, variable.clone());
+        Ok(variable)
+    }
+
+    /// A variable of the executor's float type. `next` gives its elements, in row-major order.
+    pub fn floats(
+        &mut self,
+        name: &str,
+        shape: &[usize],
+        mut next: impl FnMut() -> f64,
+    ) -> Result<Variable<B>, ExecutorError> {
+        let float = self.options.float();
+        let mut array = Array::zeros(float, shape)
+            .map_err(|error| ExecutorError::variable(&self.full_name(name), error))?;
+        for element in array.bytes_mut().chunks_mut(float.size()) {
+            number::write_float(next(), float, element);
+        }
+        self.variable(name, array.view())
+    }
+
+    /// A variable of a component that the build was given before this one, by its full name.
+    pub fn shared(&self, name: &str) -> Result<Variable<B>, ExecutorError> {
+        look_up("variable", self.variables, name).cloned()
+    }
+
+    fn full_name(&self, name: &str) -> String {
+        format!("{}/{name}", self.component)
+    }
+
+    /// One of the spaces that the build was given, to size variables by.
+    pub fn space(&self, name: &str) -> Result<&'a Nested<Space>, ExecutorError> {
+        look_up("space", self.spaces, name)
+    }
+
+    /// The backend, open on the component's device.
+    pub fn backend(&self) -> &'a B {
+        self.backend
+    }
+
+    /// The executor's settings.
+    pub fn options(&self) -> &'a ExecutorOptions {
+        self.options
+    }
+}
+
+impl<B: Backend> fmt::Debug for Scope<'_, B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scope").field("variables", &self.variables).finish_non_exhaustive()
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::conform::in_words;
+use super::space::in_words;
 use super::{Backend, ExecutorError, ExecutorOptions};
 use crate::Nested;
 

@@ -25,22 +25,18 @@ mod call;
 mod candle;
 mod checkpoint;
 mod component;
-mod conform;
 mod context;
 mod error;
-mod execute;
 mod host;
 mod lifecycle;
 mod number;
 mod options;
 mod results;
-mod scope;
 mod space;
 mod variable;
-mod weights;
 
 pub use backend::Backend;
-pub use build::{BuildTimes, ComponentTimes};
+pub use build::{BuildTimes, ComponentTimes, Scope};
 pub use call::{Arg, Call};
 #[cfg(feature = "candle")]
 pub use candle::Candle;
@@ -54,7 +50,6 @@ pub use host::{Host, HostTensor};
 pub use lifecycle::Executor;
 pub use options::ExecutorOptions;
 pub use results::Results;
-pub use scope::Scope;
 pub use space::Space;
 pub use variable::Variable;
 

@@ -9,7 +9,7 @@ use crate::stats::Logger;
 use crate::{DType, Device, Limits};
 
 /// More than any machine can use. rayon panics if it cannot start its threads.
-const MOST_THREADS: usize = 4096;
+const MAX_THREADS: usize = 4096;
 
 /// An executor's settings.
 ///
@@ -93,8 +93,8 @@ impl ExecutorOptions {
         let Self { float, threads, .. } = *self;
         let reason = match float.is_float() {
             false => format!("{float} is not a float type"),
-            true if threads <= MOST_THREADS => return Ok(()),
-            true => format!("{threads} threads are over the limit of {MOST_THREADS}"),
+            true if threads <= MAX_THREADS => return Ok(()),
+            true => format!("{threads} threads are over the limit of {MAX_THREADS}"),
         };
         Err(ExecutorError::definition(reason))
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use super::conform::in_words;
+use super::space::in_words;
 use super::{Backend, ExecutorError};
 use crate::{Array, BoxError, Nested};
 

@@ -1,10 +1,11 @@
-//! A named tensor that a component and its executor share.
+//! Named tensors that a component and its executor share, and how the host reads and sets them.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::space::check_dtype;
-use super::{Backend, ExecutorError};
+use super::error::look_up;
+use super::space::{check_dtype, in_words};
+use super::{Backend, Executor, ExecutorError};
 use crate::{Array, ArrayView, BoxError, DType, Nested};
 
 /// A named tensor that outlasts a call, and is part of a checkpoint. Clones are the same variable.
@@ -80,10 +81,7 @@ impl<B: Backend> Variable<B> {
     }
 
     /// A tensor of `array` that it can be set to with no more memory.
-    pub(super) fn prepare(
-        &self,
-        array: ArrayView<'_>,
-    ) -> Result<B::Tensor<'static>, ExecutorError> {
+    fn prepare(&self, array: ArrayView<'_>) -> Result<B::Tensor<'static>, ExecutorError> {
         self.check(array.dtype(), array.shape())?;
         kept(&*self.0.backend, array).map_err(|cause| ExecutorError::variable(self.name(), cause))
     }
@@ -129,5 +127,57 @@ impl<B: Backend> Clone for Variable<B> {
 impl<B: Backend> fmt::Debug for Variable<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Variable({:?}: {}{:?})", self.name(), self.dtype(), self.shape())
+    }
+}
+
+impl<B: Backend> Executor<B> {
+    /// The names of the variables, sorted.
+    pub fn variable_names(&self) -> Result<Vec<&str>, ExecutorError> {
+        Ok(self.stage.model()?.variables.keys().map(String::as_str).collect())
+    }
+
+    /// A copy of one variable.
+    pub fn variable(&self, name: &str) -> Result<Array, ExecutorError> {
+        look_up("variable", &self.stage.model()?.variables, name)?.read()
+    }
+
+    /// A copy of each of these variables, in this order.
+    pub fn variable_list(
+        &self,
+        names: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Result<Vec<Array>, ExecutorError> {
+        self.stage.model()?;
+        names.into_iter().map(|name| self.variable(name.as_ref())).collect()
+    }
+
+    /// A dict of these variables under their names, which another executor's
+    /// [`set_variables`](Self::set_variables) takes, directly or through a packet.
+    pub fn variable_map(
+        &self,
+        names: impl IntoIterator<Item: AsRef<str>>,
+    ) -> Result<Nested<Array>, ExecutorError> {
+        self.stage.model()?;
+        let entry = |name: &str| Ok((name.to_owned(), Nested::Leaf(self.variable(name)?)));
+        let entries = names.into_iter().map(|name| entry(name.as_ref()));
+        entries.collect::<Result<_, _>>().map(Nested::Dict)
+    }
+
+    /// Sets the variables that a dict names, and leaves the others. If a name is unknown or a value
+    /// does not fit, none is set.
+    pub fn set_variables(&mut self, values: &Nested<ArrayView<'_>>) -> Result<(), ExecutorError> {
+        let model = self.stage.model()?;
+        let Nested::Dict(values) = values else {
+            let reason = format!("variables are set from a dict, not from {}", in_words(values));
+            return Err(ExecutorError::definition(reason));
+        };
+        // All are uploaded first, since a device can run out of memory.
+        let mut uploaded = Vec::with_capacity(values.len());
+        for (name, value) in values {
+            let variable = look_up("variable", &model.variables, name)?;
+            let no_array = || format!("it is {}, expected an array", in_words(value));
+            let array = value.leaf().ok_or_else(|| ExecutorError::variable(name, no_array()))?;
+            uploaded.push((variable, variable.prepare(*array)?));
+        }
+        uploaded.into_iter().try_for_each(|(variable, tensor)| variable.set(tensor))
     }
 }

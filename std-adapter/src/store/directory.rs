@@ -1,11 +1,15 @@
-//! Packets in a directory that several processes share.
+//! Packets in a directory that several processes share, and their names.
 
+use std::fmt;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, Write};
 use std::path::{self, Path, PathBuf};
+use std::str::FromStr;
+use std::sync::{Mutex, PoisonError};
+use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::{FreeingStore, PacketId, Store};
-use crate::{ErrorKind, Limit, Limits};
+use super::{FreeingStore, Store};
+use crate::{Error, ErrorKind, Limit, Limits};
 
 const WHOLE: &str = ".bwire";
 const PARTIAL: &str = ".partial";
@@ -136,7 +140,7 @@ impl DirectoryStore {
     }
 
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        let refuse = |kind, cause: ErrorKind| io::Error::new(kind, crate::Error::from(cause));
+        let refuse = |kind, cause: ErrorKind| io::Error::new(kind, Error::from(cause));
         let file = File::open(path)?;
         let found = file.metadata()?.len();
         let checked = self.limits.check(Limit::PacketBytes, found);
@@ -234,5 +238,51 @@ impl DirectoryError {
     /// The cause. A packet that has been freed is [`NotFound`](io::ErrorKind::NotFound).
     pub fn kind(&self) -> io::ErrorKind {
         self.cause.kind()
+    }
+}
+
+/// The name of a packet in a [`DirectoryStore`].
+///
+/// Ids sort by the time when their put began. As text, one is 32 hexadecimal digits, so it can be
+/// sent to another process and can never name a file elsewhere.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PacketId(u128);
+
+impl PacketId {
+    /// The time in nanoseconds, which here never stands still or goes back, then 64 random bits.
+    fn generate() -> io::Result<Self> {
+        static LAST: Mutex<u64> = Mutex::new(0);
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let mut last = LAST.lock().unwrap_or_else(PoisonError::into_inner);
+        *last = last.saturating_add(1).max(now.as_nanos() as u64);
+        Ok(Self(u128::from(*last) << 64 | u128::from(getrandom::u64()?)))
+    }
+}
+
+impl FromStr for PacketId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        // Only the one spelling, so that an id and a file name each lead to the other.
+        let is_digit = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
+        match u128::from_str_radix(text, 16) {
+            Ok(id) if text.len() == 32 && text.bytes().all(is_digit) => Ok(Self(id)),
+            _ => {
+                let reason = "a packet id is 32 hexadecimal digits, in lower case";
+                Err(ErrorKind::InvalidArgument(reason).into())
+            }
+        }
+    }
+}
+
+impl fmt::Display for PacketId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+impl fmt::Debug for PacketId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "PacketId({self})")
     }
 }

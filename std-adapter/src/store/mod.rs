@@ -20,13 +20,11 @@
 
 mod directory;
 mod freeing;
-mod packet_id;
 
 use std::hash::Hash;
 
-pub use directory::{DirectoryError, DirectoryStore};
+pub use directory::{DirectoryError, DirectoryStore, PacketId};
 pub use freeing::{FreeingOptions, FreeingStore, GetError};
-pub use packet_id::PacketId;
 
 /// Values that stay until they are freed.
 pub trait Store {

@@ -1,6 +1,5 @@
 //! Stats under nested keys, shared between threads.
 
-mod draft;
 mod error;
 mod handle;
 mod key;
@@ -16,11 +15,9 @@ use std::time::Duration;
 pub use self::error::LoggerError;
 pub use self::handle::{Handle, Timer};
 pub use self::key::Key;
-use self::{draft::Draft, key::KeyPath, reports::Sender, seen::Seen};
-use super::{
-    Stat, StatsError, StatsOptions, Value,
-    supplies::{SharedClock, reserve},
-};
+use self::{key::KeyPath, reports::Sender, seen::Seen};
+use super::supplies::{SharedClock, reserve};
+use super::{Stat, StatsError, StatsOptions, Value};
 use crate::clock::Clock;
 
 /// Stats under nested keys. Any number of threads can share one.
@@ -177,5 +174,53 @@ impl Logger {
 
     fn write(&self) -> RwLockWriteGuard<'_, Book> {
         self.book.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// New keys that are taken back unless the call that makes them succeeds.
+struct Draft<'a> {
+    logger: &'a Logger,
+    book: RwLockWriteGuard<'a, Book>,
+    added: Vec<KeyPath>,
+}
+
+impl<'a> Draft<'a> {
+    fn new(logger: &'a Logger) -> Self {
+        Self { logger, book: logger.write(), added: Vec::new() }
+    }
+
+    /// The stat under `path`, which has these options or is made with them.
+    fn handle(&mut self, path: KeyPath, options: &StatsOptions) -> Result<Handle, LoggerError> {
+        if let Some(handle) = self.book.stats.get(&path) {
+            handle.check_options(options)?;
+            return Ok(handle.clone());
+        }
+        let mut stat = Stat::new(*options).map_err(LoggerError::at(&path))?;
+        stat.set_clock(self.logger.clock.clone());
+        // What a key is first given was gathered since the last reduce, not in this instant.
+        stat.set_reference_time(self.book.reduced_at);
+        self.insert(path, if self.logger.root { stat.into_root() } else { stat })
+    }
+
+    fn insert(&mut self, path: KeyPath, stat: Stat) -> Result<Handle, LoggerError> {
+        key::check_new(&self.book.stats, &path, &stat.options())?;
+        reserve(&mut self.added, 1).map_err(LoggerError::at(&path))?;
+        let handle = Handle::new(path.clone(), stat);
+        self.book.stats.insert(path.clone(), handle.clone());
+        self.added.push(path);
+        Ok(handle)
+    }
+
+    /// Keeps the keys that were added so far.
+    fn keep(&mut self) {
+        self.added.clear();
+    }
+}
+
+impl Drop for Draft<'_> {
+    fn drop(&mut self) {
+        for path in &self.added {
+            self.book.stats.remove(path);
+        }
     }
 }
