@@ -1,14 +1,14 @@
-//! A batch on the device.
+//! A batch on the device, and what the host keeps of it.
 
 use std::fmt;
 use std::sync::Arc;
 
 use batchwire::schema::{FieldKey, Schema};
-use batchwire::{Batch, Element, ErrorKind, Nested};
+use batchwire::{ArrayView, Batch, BatchView, Element, ErrorKind, Nested};
 
 use crate::buffer::Buffer;
-use crate::layout::Layout;
-use crate::{DeviceArray, DeviceSlice, DeviceTensor, Result, Stream, transfer};
+use crate::memory::FIELD_ALIGNMENT;
+use crate::{DeviceArray, DeviceSlice, DeviceTensor, Error, PinnedBatch, Result, Stream, transfer};
 
 /// Rows of named fields in one allocation on a device, each field on a 256-byte boundary.
 ///
@@ -16,11 +16,11 @@ use crate::{DeviceArray, DeviceSlice, DeviceTensor, Result, Stream, transfer};
 /// waits for nothing. Its memory is reused once every stream that waited for it has passed the drop.
 pub struct DeviceBatch {
     buffer: Buffer,
-    layout: Layout,
+    layout: DeviceLayout,
 }
 
 impl DeviceBatch {
-    pub(crate) fn new(buffer: Buffer, layout: Layout) -> Self {
+    pub(crate) fn new(buffer: Buffer, layout: DeviceLayout) -> Self {
         Self { buffer, layout }
     }
 
@@ -81,4 +81,62 @@ impl fmt::Debug for DeviceBatch {
             .map(|(field, &place)| (field.path(), DeviceArray::new(&self.buffer, field, place)));
         f.debug_map().entries(arrays).finish()
     }
+}
+
+pub(crate) struct DeviceLayout {
+    /// A batch with no rows, which is here to own the schema.
+    blank: Arc<Batch>,
+    /// One for each field, in the schema's order.
+    places: Vec<Place>,
+    rows: usize,
+    /// The bytes of the fields and of the padding between them.
+    len: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub(crate) rows: usize,
+    pub(crate) offset: usize,
+    pub(crate) len: usize,
+}
+
+impl DeviceLayout {
+    /// `last` keeps a schema from one call to the next, since batches mostly share one.
+    pub(crate) fn of(batch: &PinnedBatch, last: &mut Option<Arc<Batch>>) -> Result<Self> {
+        let (view, bytes) = (batch.view(), batch.bytes());
+        let place = |(_, array): (_, ArrayView<'_>)| {
+            let offset = array.bytes().as_ptr().addr() - bytes.as_ptr().addr();
+            Place { rows: array.rows(), offset, len: array.bytes().len() }
+        };
+        let places: Vec<_> = view.arrays().map(place).collect();
+        if places.iter().any(|place| FIELD_ALIGNMENT.padding(place.offset) != 0) {
+            return Err(Error::invalid("the fields of an upload must be aligned to 256 bytes"));
+        }
+        let blank = match last {
+            Some(blank) if blank.schema() == view.schema() => blank,
+            _ => last.insert(Arc::new(without_rows(view)?)),
+        };
+        Ok(Self { blank: Arc::clone(blank), places, rows: view.rows(), len: bytes.len() })
+    }
+
+    fn schema(&self) -> Schema<'_> {
+        self.blank.schema()
+    }
+
+    /// A host batch of a copy of the device's `bytes`.
+    fn rebuild(&self, bytes: &[u8]) -> batchwire::Result<Batch> {
+        let arrays = self.schema().fields().zip(&self.places).map(|(field, place)| {
+            let bytes = &bytes[place.offset..][..place.len];
+            ArrayView::from_bytes(field.dtype(), &field.shape(place.rows), bytes)
+        });
+        let arrays = arrays.collect::<batchwire::Result<Vec<_>>>()?;
+        batchwire::unpack(BatchView::new(self.schema(), &arrays)?)
+    }
+}
+
+fn without_rows(batch: BatchView<'_>) -> batchwire::Result<Batch> {
+    // A 0-d value has no rows to leave out.
+    let arrays: Vec<_> =
+        batch.arrays().map(|(_, array)| array.slice_rows(0..0).unwrap_or(array)).collect();
+    batchwire::unpack(BatchView::new(batch.schema(), &arrays)?)
 }

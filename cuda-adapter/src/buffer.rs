@@ -3,9 +3,9 @@
 use batchwire::dealloc::{Deallocate, Tracked};
 use batchwire::pool::adapter::Loan;
 
-use crate::mark::Mark;
+use crate::fence::EventFence;
 use crate::memory::OnDevice;
-use crate::users::Users;
+use crate::timeline::Users;
 use crate::{Error, Gpu, Result, Stream};
 
 /// It holds no [`Gpu`]: dropping the last of those waits for the service.
@@ -13,7 +13,7 @@ pub(crate) struct Buffer {
     memory: Tracked<Loan<OnDevice>>,
     ordinal: u32,
     /// The end of the copy that fills it.
-    pub(crate) uploaded: Option<Mark>,
+    pub(crate) uploaded: Option<EventFence>,
     users: Users,
 }
 

@@ -13,7 +13,7 @@ const THREADS: u32 = 256;
 /// Four loads of 16 bytes for each thread.
 const BYTES_PER_BLOCK: usize = THREADS as usize * 64;
 /// A few waves on the largest device. It is not asked of the device, or sums would differ by device.
-const MOST_BLOCKS: usize = 4096;
+const MAX_BLOCKS: usize = 4096;
 const F64: usize = size_of::<f64>();
 
 /// Slots of `f64` on the device, all of one stream, for the kernels to write.
@@ -41,7 +41,7 @@ impl Cells {
         let result = self.buffer.address_of(at * F64, F64);
         let name = self.prepare("nansum", array)?;
         let blocks =
-            (array.len() * array.dtype().size()).div_ceil(BYTES_PER_BLOCK).clamp(1, MOST_BLOCKS);
+            (array.len() * array.dtype().size()).div_ceil(BYTES_PER_BLOCK).clamp(1, MAX_BLOCKS);
         let partials = Self::new(&self.stream, blocks)?;
         let (kernels, stream) = (self.stream.gpu().kernels()?, &self.stream);
         let first = [array.address(), array.len() as u64, partials.buffer.address()];
@@ -62,7 +62,7 @@ impl Cells {
         let name = self.prepare("push", array)?;
         let count = array.len().min(self.len);
         let values = array.address() + ((array.len() - count) * array.dtype().size()) as u64;
-        let blocks = count.div_ceil(THREADS as usize).clamp(1, MOST_BLOCKS) as u32;
+        let blocks = count.div_ceil(THREADS as usize).clamp(1, MAX_BLOCKS) as u32;
         let arguments =
             [values, count as u64, self.buffer.address(), first as u64, self.len as u64];
         let kernels = self.stream.gpu().kernels()?;

@@ -8,7 +8,7 @@ use batchwire::dealloc::Tracked;
 use cust::sys::CUresult;
 
 use crate::driver::Module;
-use crate::users::Users;
+use crate::timeline::Users;
 use crate::{DeviceArray, DeviceTensor, Error, Gpu, Result, Stream};
 
 /// The kernels of some PTX, loaded on one device. Its drop does not wait for them.

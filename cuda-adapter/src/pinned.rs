@@ -8,7 +8,7 @@ use batchwire::dealloc::Tracked;
 use batchwire::pool::adapter::Loan;
 use batchwire::{Batch, ErrorKind, Storage};
 
-use crate::mark::Mark;
+use crate::fence::EventFence;
 use crate::memory::{FIELD_ALIGNMENT, Pinned};
 use crate::{Error, Gpu};
 
@@ -33,10 +33,10 @@ pub struct PinnedBlock {
 }
 
 impl PinnedBlock {
-    /// Keeps the memory from being reused or freed before `mark` has passed.
-    pub(crate) fn keep_until(&self, mark: Mark) {
+    /// Keeps the memory from being reused or freed before `fence` has passed.
+    pub(crate) fn keep_until(&self, fence: EventFence) {
         if let Some(memory) = &self.memory {
-            Tracked::add_fence(memory, mark);
+            Tracked::add_fence(memory, fence);
         }
     }
 

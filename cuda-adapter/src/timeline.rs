@@ -1,19 +1,21 @@
-//! What a batch or a module remembers of a stream that uses it, and that it may outlive.
+//! The streams that use a buffer or a module, which must outlast their work and may outlive them.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use batchwire::BoxError;
-use batchwire::dealloc::Fence;
+use batchwire::dealloc::{Deallocate, Fence, Tracked};
 
+use crate::Result;
 use crate::driver::RawStream;
-use crate::mark::Mark;
+use crate::fence::EventFence;
 
+/// What a buffer or a module remembers of one stream.
 pub(crate) struct Timeline(Mutex<State>);
 
 enum State {
     Open(Arc<RawStream>),
     /// The stream's handle is gone, and this is the end of its work.
-    Closed(Mark),
+    Closed(EventFence),
 }
 
 impl Timeline {
@@ -26,15 +28,15 @@ impl Timeline {
     }
 
     /// A fence for all that the stream has been given so far.
-    pub(crate) fn fence(self: Arc<Self>) -> impl Fence {
-        self.mark().map_or(StreamFence::Deferred(self), StreamFence::Recorded)
+    fn fence(self: Arc<Self>) -> impl Fence {
+        self.record().map_or(StreamFence::Deferred(self), StreamFence::Recorded)
     }
 
     /// Stands for all that the stream has been given so far. There is none during a graph capture
     /// that an event on this stream would spoil.
-    fn mark(&self) -> Option<Mark> {
+    fn record(&self) -> Option<EventFence> {
         match &*self.state() {
-            State::Open(stream) => (!stream.is_in_capture()).then(|| Mark::after(stream)),
+            State::Open(stream) => (!stream.is_in_capture()).then(|| EventFence::after(stream)),
             State::Closed(end) => Some(end.clone()),
         }
     }
@@ -46,12 +48,12 @@ impl Timeline {
         if let State::Open(stream) = &*state
             && (stream.may_be_destroyed() || !stream.is_in_capture())
         {
-            *state = State::Closed(Mark::after(stream));
+            *state = State::Closed(EventFence::after(stream));
         }
     }
 
     /// Whether it is closed and its work is known to be done.
-    pub(crate) fn is_over(&self) -> bool {
+    fn is_over(&self) -> bool {
         let State::Closed(end) = &*self.state() else { return false };
         end.event().and_then(|event| event.has_passed()) == Ok(true)
     }
@@ -60,19 +62,47 @@ impl Timeline {
 enum StreamFence {
     /// A capture was in the way. An event that is recorded later covers the same work, and more.
     Deferred(Arc<Timeline>),
-    Recorded(Mark),
+    Recorded(EventFence),
 }
 
 impl Fence for StreamFence {
     fn is_ready(&mut self) -> Result<bool, BoxError> {
         if let Self::Deferred(timeline) = self
-            && let Some(mark) = timeline.mark()
+            && let Some(fence) = timeline.record()
         {
-            *self = Self::Recorded(mark);
+            *self = Self::Recorded(fence);
         }
         match self {
             Self::Deferred(_) => Ok(false),
-            Self::Recorded(mark) => mark.is_ready(),
+            Self::Recorded(fence) => fence.is_ready(),
+        }
+    }
+}
+
+/// Its fences are made at the drop, one for each stream, so that none pile up however long it lives.
+#[derive(Default)]
+pub(crate) struct Users(Mutex<Vec<Arc<Timeline>>>);
+
+impl Users {
+    /// Adds a stream. If it is new here, `prepare` must succeed first.
+    pub(crate) fn add(
+        &self,
+        stream: &Arc<Timeline>,
+        prepare: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        let mut users = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if !users.iter().any(|user| Arc::ptr_eq(user, stream)) {
+            prepare()?;
+            users.retain(|user| !user.is_over());
+            users.push(Arc::clone(stream));
+        }
+        Ok(())
+    }
+
+    /// Keeps `item` from being freed before each stream has done all that it has been given.
+    pub(crate) fn fence(&mut self, item: &Tracked<impl Deallocate>) {
+        for user in self.0.get_mut().unwrap_or_else(PoisonError::into_inner).drain(..) {
+            Tracked::add_fence(item, user.fence());
         }
     }
 }

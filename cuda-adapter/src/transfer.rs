@@ -6,14 +6,14 @@ use batchwire::dealloc::Tracked;
 use batchwire::pool::adapter::Loan;
 
 use crate::buffer::Buffer;
-use crate::mark::Mark;
+use crate::fence::EventFence;
 use crate::memory::{FIELD_ALIGNMENT, Pinned};
 use crate::{DriverError, PinnedBatch, Result, Stream};
 
 /// A pinned batch that cannot be changed, reused or freed while a copy reads it.
 pub(crate) struct Slot {
     batch: PinnedBatch,
-    in_flight: Option<Mark>,
+    in_flight: Option<EventFence>,
 }
 
 impl Slot {
@@ -23,7 +23,7 @@ impl Slot {
 
     /// Waits for the last copy, if there is one.
     pub(crate) fn idle(&mut self) -> Result<&mut PinnedBatch> {
-        self.in_flight.as_ref().map_or(Ok(()), Mark::synchronize)?;
+        self.in_flight.as_ref().map_or(Ok(()), EventFence::synchronize)?;
         self.in_flight = None;
         Ok(&mut self.batch)
     }
@@ -34,20 +34,20 @@ impl Slot {
         let bytes = self.idle()?.bytes();
         let mut buffer = Buffer::new(stream.gpu(), bytes.len())?;
         let raw = stream.raw();
-        // SAFETY: the buffer is long enough and nobody else has it yet. Both ends get the mark
+        // SAFETY: the buffer is long enough and nobody else has it yet. Both ends get the fence
         // below, whatever the result, and neither is touched or let go before it has passed.
         let queued = unsafe { raw.copy_to_device(buffer.address(), bytes.as_ptr(), bytes.len()) };
-        let mark = Mark::after(raw);
-        (self.in_flight, buffer.uploaded) = (Some(mark.clone()), Some(mark.clone()));
-        queued.and(mark.event())?;
+        let fence = EventFence::after(raw);
+        (self.in_flight, buffer.uploaded) = (Some(fence.clone()), Some(fence.clone()));
+        queued.and(fence.event())?;
         Ok(buffer)
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        if let Some(mark) = self.in_flight.take() {
-            self.batch.storage().keep_until(mark);
+        if let Some(fence) = self.in_flight.take() {
+            self.batch.storage().keep_until(fence);
         }
     }
 }
@@ -78,8 +78,8 @@ fn filled(
 ) -> Result<Buffer> {
     let mut buffer = Buffer::new(stream.gpu(), len)?;
     let queued = queue(buffer.address());
-    let mark = buffer.uploaded.insert(Mark::after(stream.raw()));
-    queued.and(mark.event())?;
+    let fence = buffer.uploaded.insert(EventFence::after(stream.raw()));
+    queued.and(fence.event())?;
     buffer.lend_to(stream)?;
     Ok(buffer)
 }
@@ -112,7 +112,7 @@ pub(crate) fn download(
     // pinned memory until the copy is known to be over: by the wait, or else by the fence.
     let queued = unsafe { stream.raw().copy_to_host(to, from, len) };
     if let Err(error) = queued.and_then(|()| stream.raw().synchronize()) {
-        Tracked::add_fence(&memory, Mark::after(stream.raw()));
+        Tracked::add_fence(&memory, EventFence::after(stream.raw()));
         return Err(error.into());
     }
     Ok(Downloaded { memory, len })

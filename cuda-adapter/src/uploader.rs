@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use batchwire::{Batch, Input};
 
-use crate::layout::Layout;
+use crate::batch::DeviceLayout;
 use crate::memory::FIELD_ALIGNMENT;
 use crate::transfer::Slot;
 use crate::{DeviceBatch, Error, Gpu, PinnedBatch, Result, Stream};
@@ -65,7 +65,7 @@ impl Uploader {
         let batch = slot.idle()?;
         batch.storage().take_refusal();
         fill(batch).map_err(|error| batch.storage().take_refusal().unwrap_or(error.into()))?;
-        let layout = Layout::of(batch, &mut self.last_schema)?;
+        let layout = DeviceLayout::of(batch, &mut self.last_schema)?;
         let buffer = slot.upload(&self.stream)?;
         self.next = (self.next + 1) % self.slots.len();
         Ok(DeviceBatch::new(buffer, layout))

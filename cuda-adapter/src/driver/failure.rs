@@ -11,8 +11,6 @@ use std::{fmt, ptr};
 use cust::error::CudaResult;
 use cust::sys::CUresult;
 
-use super::library;
-
 thread_local! {
     static FIRST: Cell<Option<DriverError>> = const { Cell::new(None) };
 }
@@ -50,7 +48,7 @@ impl DriverError {
         let mut text = ptr::null();
         // SAFETY: that is the function's type. It gives a static C string, or null.
         unsafe {
-            let get = library::load().ok()?.get::<GetText>(b"cuGetErrorString").ok()?;
+            let get = super::load().ok()?.get::<GetText>(b"cuGetErrorString").ok()?;
             (get(self.code, &mut text) == 0 && !text.is_null()).then(|| CStr::from_ptr(text))
         }
     }

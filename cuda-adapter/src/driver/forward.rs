@@ -1,4 +1,5 @@
-//! Defines the symbols that cust expects the linker to find in the driver, and passes each call on.
+//! Opens the driver at run time, and passes on each call of a symbol that cust expects the linker
+//! to find there.
 
 #![allow(non_snake_case, clippy::too_many_arguments, reason = "these are the driver's functions")]
 
@@ -9,8 +10,17 @@ use cust::sys::{
     self, CUcontext, CUdevice, CUdeviceptr, CUevent, CUfunction, CUjit_option, CUmodule, CUresult,
     CUstream, CUstreamCaptureMode, CUstreamCaptureStatus,
 };
+use libloading::Library;
 
-use super::{codes, failure, library};
+use super::{codes, failure};
+
+/// The driver, which stays loaded for good, or the loader's words for why there is none.
+pub(crate) fn load() -> Result<&'static Library, &'static str> {
+    static DRIVER: OnceLock<Result<Library, String>> = OnceLock::new();
+    // SAFETY: this runs the driver's initialisers, as linking with it would.
+    let open = || unsafe { Library::new("libcuda.so.1") }.map_err(|error| error.to_string());
+    DRIVER.get_or_init(open).as_ref().map_err(String::as_str)
+}
 
 macro_rules! forward {
     ($($name:ident($($argument:ident: $type:ty),*);)*) => {$(
@@ -27,7 +37,7 @@ macro_rules! forward {
             type Function = unsafe extern "C" fn($($type),*) -> c_int;
             static FUNCTION: OnceLock<Result<Function, CUresult>> = OnceLock::new();
             let function = FUNCTION.get_or_init(|| {
-                let driver = library::load().map_err(|_| CUresult::CUDA_ERROR_NO_DEVICE)?;
+                let driver = load().map_err(|_| CUresult::CUDA_ERROR_NO_DEVICE)?;
                 // SAFETY: the type is cust's for this symbol, and the driver is never unloaded.
                 let symbol = unsafe { driver.get::<Function>(stringify!($name).as_bytes()) };
                 symbol.map(|symbol| *symbol).map_err(|_| CUresult::CUDA_ERROR_NOT_FOUND)

@@ -12,7 +12,6 @@ mod context;
 mod event;
 mod failure;
 mod forward;
-mod library;
 mod module;
 mod stream;
 
@@ -21,6 +20,6 @@ pub(crate) use context::Context;
 pub(crate) use event::Event;
 pub use failure::DriverError;
 pub(crate) use failure::{checked, report};
-pub(crate) use library::load;
+pub(crate) use forward::load;
 pub(crate) use module::Module;
 pub(crate) use stream::RawStream;

@@ -33,7 +33,7 @@ impl Module {
         &self,
         stream: &RawStream,
         name: &str,
-        Grid { blocks: [bx, by, bz], threads: [tx, ty, tz], shared_bytes }: Grid,
+        Grid { blocks: [bx, by, bz], threads: [tx, ty, tz], shared_bytes: shared }: Grid,
         arguments: &[u64],
     ) -> Result<(), DriverError> {
         let module = self.module.as_ref().expect("the module is here until the drop");
@@ -47,19 +47,7 @@ impl Module {
         let (pointers, stream, extra) = (pointers.as_mut_ptr(), stream.handle(), ptr::null_mut());
         // SAFETY: the caller's promise. The driver only reads the arguments, before it returns.
         let launch = || unsafe {
-            sys::cuLaunchKernel(
-                kernel,
-                bx,
-                by,
-                bz,
-                tx,
-                ty,
-                tz,
-                shared_bytes,
-                stream,
-                pointers,
-                extra,
-            )
+            sys::cuLaunchKernel(kernel, bx, by, bz, tx, ty, tz, shared, stream, pointers, extra)
         };
         watched(launch).map(drop)
     }

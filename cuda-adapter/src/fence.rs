@@ -9,14 +9,14 @@ use crate::DriverError;
 use crate::driver::{Context, Event, RawStream, report};
 
 /// There is one even if the driver refuses an event, since the work has been queued by then. The
-/// only way to know that such a mark has passed is to wait for the whole device.
+/// only way to know that such a fence has passed is to wait for the whole device.
 #[derive(Clone)]
-pub(crate) struct Mark {
+pub(crate) struct EventFence {
     event: Result<Arc<Event>, DriverError>,
     context: Context,
 }
 
-impl Mark {
+impl EventFence {
     /// Stands for all that `stream` has been given so far.
     pub(crate) fn after(stream: &RawStream) -> Self {
         Self { event: Event::after(stream).map(Arc::new), context: stream.context().clone() }
@@ -33,7 +33,7 @@ impl Mark {
 }
 
 /// An error here leaks the memory, so it is given only if the device as a whole has failed.
-impl Fence for Mark {
+impl Fence for EventFence {
     fn is_ready(&mut self) -> Result<bool, BoxError> {
         self.event().and_then(Event::has_passed).or_else(|error| {
             if !error.is_shutdown() {
