@@ -5,20 +5,18 @@ use std::{fmt, io};
 use crate::{Error, ErrorKind};
 
 /// Why a payload cannot be read or written.
+#[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum PayloadError {
     /// The base64, the LZ4 frame or the pickle is damaged, or is over a limit.
-    Data(Error),
+    #[error(transparent)]
+    Data(#[from] Error),
     /// It holds what is described here, and not a numeric array.
+    #[error("a payload must hold one numeric NumPy array, but this has {0}")]
     Unsupported(String),
     /// The input, the output or a temporary file failed.
+    #[error("{0}")]
     Io(io::Error),
-}
-
-impl From<Error> for PayloadError {
-    fn from(error: Error) -> Self {
-        Self::Data(error)
-    }
 }
 
 impl From<ErrorKind> for PayloadError {
@@ -43,23 +41,9 @@ impl From<PayloadError> for io::Error {
     }
 }
 
-impl fmt::Display for PayloadError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Data(error) => error.fmt(f),
-            Self::Io(error) => error.fmt(f),
-            Self::Unsupported(what) => {
-                write!(f, "a payload must hold one numeric NumPy array, but this has {what}")
-            }
-        }
-    }
-}
-
 /// The message, since this is what `unwrap` and a failing `main` print.
 impl fmt::Debug for PayloadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
 }
-
-impl std::error::Error for PayloadError {}
