@@ -16,7 +16,6 @@
 
 #[doc(hidden)]
 pub mod adapter;
-mod block;
 mod keeper;
 mod memory;
 mod options;
@@ -27,15 +26,15 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use block::PooledBlock;
 use keeper::Keeper;
 use memory::{Heap, Memory};
 pub use options::PoolOptions;
+use shelves::Spare;
 
 use crate::align::Alignment;
 use crate::clock::{Clock, SystemClock};
-use crate::dealloc::{Service, ServiceError};
-use crate::{Device, Result};
+use crate::dealloc::{Deallocate, Service, ServiceError};
+use crate::{Device, Result, Storage};
 
 /// What a pool has done, and what it holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -78,12 +77,12 @@ impl Pool {
     ///
     /// If it has to allocate, a pool with a service first waits for room on the host.
     pub fn take(&self, len: usize, align: Alignment) -> Result<PooledBlock> {
-        Ok(PooledBlock::new(self.clone(), Some(self.0.lend(len, align)?)))
+        Ok(PooledBlock { pool: self.clone(), spare: Some(self.0.lend(len, align)?) })
     }
 
     /// A block of no bytes, which takes its memory from this pool when it grows. Decode into it.
     pub fn empty_block(&self) -> PooledBlock {
-        PooledBlock::new(self.clone(), None)
+        PooledBlock { pool: self.clone(), spare: None }
     }
 
     /// Frees the blocks that have been idle for too long, and gives their bytes.
@@ -128,5 +127,68 @@ impl fmt::Debug for Pool {
             .field("options", &self.0.options)
             .field("counters", &self.counters())
             .finish_non_exhaustive()
+    }
+}
+
+/// Aligned bytes that go back to their [`Pool`] when dropped.
+pub struct PooledBlock {
+    pool: Pool,
+    spare: Option<Spare<Heap>>,
+}
+
+impl Storage for PooledBlock {
+    fn bytes(&self) -> &[u8] {
+        self.spare.as_ref().map_or(&[], Spare::exposed)
+    }
+
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        self.spare.as_mut().map_or(&mut [], Spare::exposed_mut)
+    }
+
+    fn grow(&mut self, len: usize, align: Alignment) -> Result<()> {
+        match &mut self.spare {
+            Some(spare) if len <= spare.capacity() && align.is_aligned(spare.exposed()) => {
+                spare.expose(len);
+            }
+            _ => *self = self.pool.take(len, align)?,
+        }
+        Ok(())
+    }
+
+    fn extend(&mut self, len: usize) -> Result<()> {
+        match &mut self.spare {
+            Some(spare) if len <= spare.capacity() => spare.expose(len),
+            _ => {
+                let mut larger = self.pool.take(len, Alignment::DEFAULT)?;
+                larger.bytes_mut()[..self.bytes().len()].copy_from_slice(self.bytes());
+                *self = larger;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Tracked, a block goes back to its pool only once its fences are ready.
+impl Deallocate for PooledBlock {
+    fn device(&self) -> Device {
+        Device::Host
+    }
+
+    fn size_in_bytes(&self) -> usize {
+        self.spare.as_ref().map_or(0, Spare::capacity)
+    }
+}
+
+impl Drop for PooledBlock {
+    fn drop(&mut self) {
+        if let Some(spare) = self.spare.take() {
+            self.pool.0.give_back(spare);
+        }
+    }
+}
+
+impl fmt::Debug for PooledBlock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PooledBlock").field("len", &self.bytes().len()).finish_non_exhaustive()
     }
 }
