@@ -10,8 +10,11 @@ pub use crate::packet::read::operations;
 pub use crate::packet::write::write_with;
 pub use crate::plan::*;
 pub use crate::replay::*;
+pub use crate::schema::build::{const_bytes, const_schema};
 pub use crate::schema::finder::Finder;
 pub use crate::shape::{byte_len, check_same as check_same_shape};
+#[cfg(feature = "serde")]
+pub use crate::stats::internal::*;
 pub use crate::write_only::{Byte, WriteOnly};
 
 /// The first bytes of a packet.

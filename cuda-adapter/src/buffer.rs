@@ -1,7 +1,7 @@
 //! Device memory that knows which streams use it.
 
+use batchwire::adapter::Loan;
 use batchwire::dealloc::{Deallocate, Tracked};
-use batchwire::pool::adapter::Loan;
 
 use crate::fence::EventFence;
 use crate::memory::OnDevice;

@@ -5,9 +5,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use batchwire::Device;
+use batchwire::adapter::{Loan, Memory, PoolOf};
 use batchwire::align::Alignment;
 use batchwire::dealloc::{Deallocate, Service, ServiceOptions, Tracked};
-use batchwire::pool::adapter::{Loan, Memory, PoolOf};
 use batchwire::pool::{PoolCounters, PoolOptions};
 
 use crate::driver::Context;

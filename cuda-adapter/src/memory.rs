@@ -1,7 +1,7 @@
 //! Device memory and pinned memory, as the pool sees them.
 
+use batchwire::adapter::Memory;
 use batchwire::align::Alignment;
-use batchwire::pool::adapter::Memory;
 use cust::sys::CUresult;
 
 use crate::driver::{Context, DeviceAllocation, PinnedAllocation};

@@ -3,9 +3,9 @@
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
+use batchwire::adapter::Loan;
 use batchwire::align::Alignment;
 use batchwire::dealloc::Tracked;
-use batchwire::pool::adapter::Loan;
 use batchwire::{Batch, ErrorKind, Storage};
 
 use crate::fence::EventFence;

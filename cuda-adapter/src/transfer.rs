@@ -2,8 +2,8 @@
 
 #![allow(unsafe_code, reason = "a copy outlasts the call that queues it")]
 
+use batchwire::adapter::Loan;
 use batchwire::dealloc::Tracked;
-use batchwire::pool::adapter::Loan;
 
 use crate::buffer::Buffer;
 use crate::fence::EventFence;

@@ -6,10 +6,13 @@ use batchwire_core::adapter;
 pub use batchwire_core::adapter::{
     Byte, Concatenation, FILTER_NAMES, Purpose, WriteOnly, byte_len,
 };
+pub use batchwire_core::match_dtype;
 
 use crate::Limit;
 pub use crate::file::*;
+pub use crate::formats::{numpy, safetensors, transpose::Transpose};
 pub use crate::heap::reserve;
+pub use crate::pool::loan::{Loan, Memory, PoolOf};
 pub use crate::replay::output::Uninit;
 pub use crate::threads::Threads;
 pub use crate::until::Until;

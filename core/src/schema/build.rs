@@ -158,9 +158,9 @@ impl<'a> SchemaBuilder<'a> {
 macro_rules! schema {
     ($($spec:expr),+ $(,)?) => {{
         const SPECS: &[$crate::schema::FieldSpec<'static>] = &[$($spec),+];
-        const LEN: usize = $crate::schema::const_bytes::<0>(SPECS).1;
-        const BYTES: &[u8] = &$crate::schema::const_bytes::<LEN>(SPECS).0;
-        const { $crate::schema::const_schema(BYTES) }
+        const LEN: usize = $crate::adapter::const_bytes::<0>(SPECS).1;
+        const BYTES: &[u8] = &$crate::adapter::const_bytes::<LEN>(SPECS).0;
+        const { $crate::adapter::const_schema(BYTES) }
     }};
 }
 

@@ -16,7 +16,7 @@
 //! # Ok::<(), batchwire_core::Error>(())
 //! ```
 
-mod build;
+pub(crate) mod build;
 mod field;
 pub(crate) mod finder;
 mod path;
@@ -27,8 +27,6 @@ mod validate;
 use core::fmt;
 
 pub use build::{FieldSpec, SchemaBuilder};
-#[doc(hidden)]
-pub use build::{const_bytes, const_schema};
 pub use field::{Field, FieldKind, Leaf};
 pub use path::{FieldKey, Path, Segment};
 pub use time::{Epoch, Time, TimeUnit};

@@ -20,9 +20,6 @@
 //! restore, and `ReportWriter` ships them to a logger on the desktop. A state has a checksum, so
 //! its format must return floats exactly: `serde_json` needs its `float_roundtrip` feature.
 
-#[cfg(feature = "serde")]
-#[doc(hidden)]
-pub mod adapter;
 mod buffer;
 mod compensated;
 mod error;
@@ -30,6 +27,8 @@ mod exact;
 mod extreme;
 #[cfg(feature = "serde")]
 mod float;
+#[cfg(feature = "serde")]
+pub(crate) mod internal;
 mod item;
 mod kind;
 mod nansum;

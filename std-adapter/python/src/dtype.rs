@@ -1,7 +1,7 @@
 //! NumPy's dtypes as ours, and back.
 
 use batchwire::DType;
-use batchwire::rllib::adapter::{match_dtype, numpy as type_codes};
+use batchwire::adapter::{match_dtype, numpy as type_codes};
 use batchwire::schema::{Epoch, Field, Time};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, dtype};
 use pyo3::exceptions::PyTypeError;

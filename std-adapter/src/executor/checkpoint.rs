@@ -12,8 +12,8 @@ use crc32fast::Hasher;
 use super::build::Variables;
 use super::error::look_up;
 use super::number::swap_unless_little_endian;
-use super::safetensors::{Header, Outline};
 use super::{Backend, Executor, ExecutorError};
+use crate::formats::safetensors::{Header, Outline};
 use crate::stream::NewFile;
 use crate::{Array, BoxError, Nested};
 

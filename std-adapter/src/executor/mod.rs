@@ -52,11 +52,3 @@ pub use options::ExecutorOptions;
 pub use results::Results;
 pub use space::Space;
 pub use variable::Variable;
-
-use crate::formats::safetensors;
-
-/// What the program shares with checkpoints. It may change in any release.
-#[doc(hidden)]
-pub mod adapter {
-    pub use crate::formats::safetensors::{Header, Outline};
-}

@@ -14,9 +14,8 @@
 //! # Ok::<(), batchwire::Error>(())
 //! ```
 
-#[doc(hidden)]
-pub mod adapter;
 mod keeper;
+pub(crate) mod loan;
 mod memory;
 mod options;
 mod shelves;

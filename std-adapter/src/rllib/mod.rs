@@ -33,13 +33,6 @@ pub use writer::Writer;
 use crate::heap::Held;
 use crate::{Array, ArrayView, Batch, ErrorKind, Limits, Nested, text};
 
-/// What the program and the Python package share of NumPy's forms. It may change in any release.
-#[doc(hidden)]
-pub mod adapter {
-    pub use crate::formats::{numpy, transpose::Transpose};
-    pub use batchwire_core::match_dtype;
-}
-
 /// What a column of samples holds: an array, or text that may be a packed one.
 #[derive(Debug)]
 #[non_exhaustive]

@@ -4,7 +4,7 @@ use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::{fmt, path::Path};
 
-use batchwire_core::stats::adapter::non_finite_name;
+use batchwire_core::adapter::non_finite_name;
 use serde::{Serialize, Serializer, ser};
 
 use super::{LoggerError, Value};

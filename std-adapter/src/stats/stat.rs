@@ -2,8 +2,8 @@
 
 use std::{fmt, time::Duration};
 
-use batchwire_core::stats::adapter::Entry::{self, Items, Percentiles, Scalar};
-use batchwire_core::stats::adapter::{self, Shipped};
+use batchwire_core::adapter::Entry::{self, Items, Percentiles, Scalar};
+use batchwire_core::adapter::{self, Shipped};
 use batchwire_core::stats::{self as fixed, Item, ReportWriter, Series};
 use serde::{Deserialize, Deserializer, Serialize};
 

@@ -3,7 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{cell::Cell, fmt, hint, sync::Arc, time::Duration};
 
-use batchwire_core::stats::{Buffer, StatsError, adapter::Slots};
+use batchwire_core::adapter::Slots;
+use batchwire_core::stats::{Buffer, StatsError};
 use serde::{Deserialize, Deserializer, de};
 
 use crate::clock::{Clock, SystemClock};

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::io::{BufReader, Write};
 
 use anyhow::{Result, anyhow, ensure};
-use batchwire::executor::adapter::{Header, Outline};
+use batchwire::adapter::safetensors::{Header, Outline};
 
 use super::{Column, Exclusions, Table, check_distinct};
 use crate::input::Region;

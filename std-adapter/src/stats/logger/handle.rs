@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use batchwire_core::stats::adapter::check_same;
+use batchwire_core::adapter::check_same;
 
 use super::{LoggerError, key::KeyPath};
 use crate::clock::Clock;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::{io, process};
 
-use batchwire_core::stats::{ReportId, ReportWriter, adapter::ReportReader};
+use batchwire_core::adapter::ReportReader;
+use batchwire_core::stats::{ReportId, ReportWriter};
 
 use super::key::{KeyPath, Parts};
 use super::{Book, Draft, Handle, Logger, LoggerError, seen::Seen};

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::{fs, path::Path};
 
-use batchwire_core::stats::adapter::{Checksum, Version, Versioned};
+use batchwire_core::adapter::{Checksum, Version, Versioned};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use super::{Book, Draft, Logger, LoggerError, key::KeyPath, seen::Seen};

@@ -1,8 +1,8 @@
 //! The figures of one channel. Those of integers are exact.
 
 use batchwire::DType;
+use batchwire_core::adapter::{Compensated, non_finite_name};
 use batchwire_core::match_dtype;
-use batchwire_core::stats::adapter::{Compensated, non_finite_name};
 use serde_json::{Value, json};
 
 use crate::formats::{Column, Element};

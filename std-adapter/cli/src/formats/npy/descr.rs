@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
-use batchwire::rllib::adapter::numpy;
+use batchwire::adapter::numpy;
 use py_literal::Value;
 
 use crate::formats::{Column, Exclusions};

@@ -7,7 +7,7 @@ use std::io::Read;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use batchwire::adapter::IndexedField;
-use batchwire::rllib::adapter::numpy;
+use batchwire::adapter::numpy;
 use py_literal::Value;
 
 use super::descr;

@@ -6,7 +6,7 @@ mod header;
 use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
-use batchwire::rllib::adapter::Transpose;
+use batchwire::adapter::Transpose;
 
 pub use header::{MAGIC, header_of};
 
