@@ -181,7 +181,7 @@ impl Log {
         self.pages[page].needed_before = id + 1;
     }
 
-    /// Returns up the pages that end by `end`, as far as no row from `oldest` on has pinned one.
+    /// Frees the pages that end by `end`, as far as no row from `oldest` on has pinned one.
     pub(super) fn release(&mut self, end: u64, oldest: u64, pool: &mut Pool) {
         while self.first < end >> self.shift
             && self.pages.front().is_some_and(|page| page.needed_before <= oldest)
@@ -192,7 +192,7 @@ impl Log {
         }
     }
 
-    /// Returns up every page, and the list.
+    /// Frees every page, and the list.
     pub(super) fn clear(&mut self, pool: &mut Pool) {
         std::mem::take(&mut self.pages).into_iter().for_each(|page| pool.give(page.bytes));
     }
@@ -217,7 +217,7 @@ impl adapter::Log for Log {
     }
 }
 
-/// Returns the core this module's logs.
+/// Makes the core keep its bytes in this module's logs.
 pub(super) struct Paged;
 
 impl Heap for Paged {
