@@ -11,32 +11,29 @@ use crate::{Limits, Result};
 ///
 /// Each converts with `From`, so there is seldom a need to name this type.
 #[derive(Clone, Copy, Debug)]
-pub struct Input<'a> {
-    kind: Kind<'a>,
-    pub(super) has_0_d_values: bool,
-}
+pub struct Input<'a>(Kind<'a>);
 
-/// The same input, but a join leaves its 0-d values out unless it comes first.
-pub fn without_0_d_values(input: Input<'_>) -> Input<'_> {
-    Input { has_0_d_values: false, ..input }
+/// `packet` as an input. If it `repeats` 0-d values, a join leaves them out unless it comes first.
+pub fn input_of<'a>(packet: &Packet<'a>, repeats: bool) -> Input<'a> {
+    Input(Kind::Checked { framed: packet.framed, schema: packet.schema(), repeats })
 }
 
 #[derive(Clone, Copy, Debug)]
 enum Kind<'a> {
     Bytes(&'a [u8]),
-    Checked(Framed<'a>, Schema<'a>),
+    Checked { framed: Framed<'a>, schema: Schema<'a>, repeats: bool },
     Batch(BatchView<'a>),
 }
 
 impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Input<'a> {
     fn from(bytes: &'a T) -> Self {
-        Self { kind: Kind::Bytes(bytes.as_ref()), has_0_d_values: true }
+        Self(Kind::Bytes(bytes.as_ref()))
     }
 }
 
 impl<'a> From<&Packet<'a>> for Input<'a> {
     fn from(packet: &Packet<'a>) -> Self {
-        Self { kind: Kind::Checked(packet.framed, packet.schema()), has_0_d_values: true }
+        input_of(packet, false)
     }
 }
 
@@ -48,7 +45,7 @@ impl<'a> From<Packet<'a>> for Input<'a> {
 
 impl<'a> From<BatchView<'a>> for Input<'a> {
     fn from(batch: BatchView<'a>) -> Self {
-        Self { kind: Kind::Batch(batch), has_0_d_values: true }
+        Self(Kind::Batch(batch))
     }
 }
 
@@ -59,31 +56,36 @@ impl<'a> From<&BatchView<'a>> for Input<'a> {
 }
 
 impl<'a> Input<'a> {
+    /// Whether its 0-d values came with an earlier input.
+    pub(super) fn repeats(self) -> bool {
+        matches!(self.0, Kind::Checked { repeats: true, .. })
+    }
+
     /// Checks its structure, but leaves its checksum to [`verify`](Self::verify): that is best done
     /// just before decoding, which then finds the packet in the cache.
     pub(super) fn open(self, known: Option<Schema<'a>>, limits: &Limits) -> Result<Opened<'a>> {
-        match self.kind {
+        match self.0 {
             Kind::Bytes(bytes) => {
                 let framed = Framed::exactly(bytes, limits)?;
                 framed.open(framed.schema(known, limits)?, limits).map(Opened::Packet)
             }
-            Kind::Checked(framed, schema) => framed.open(schema, limits).map(Opened::Packet),
+            Kind::Checked { framed, schema, .. } => framed.open(schema, limits).map(Opened::Packet),
             Kind::Batch(batch) => Ok(Opened::Batch(batch)),
         }
     }
 
     /// [`verify`](Self::verify), for an input that opened as `opened`.
     pub(super) fn verify_opened(self, opened: &Opened<'_>) -> Result<()> {
-        match (self.kind, opened) {
+        match (self.0, opened) {
             (Kind::Bytes(_), Opened::Packet(packet)) => Ok(packet.framed.verify()?),
             _ => Ok(()),
         }
     }
 
     pub(super) fn verify(self, limits: &Limits) -> Result<()> {
-        match self.kind {
+        match self.0 {
             Kind::Bytes(bytes) => Ok(Framed::exactly(bytes, limits)?.verify()?),
-            Kind::Checked(..) | Kind::Batch(_) => Ok(()),
+            Kind::Checked { .. } | Kind::Batch(_) => Ok(()),
         }
     }
 }

@@ -48,7 +48,7 @@ impl<'a, S: Storage + Default> Join<'a, S> {
     /// Refuses damaged inputs. Checksums are otherwise left until decoding, so a caller that cannot
     /// find memory for the outline asks this before it gives another cause.
     pub fn verify(&self) -> Result<()> {
-        self.checked.as_ref().and_then(|(inputs, _)| inputs.damage()).map_or(Ok(()), Err)
+        self.checked.as_ref().and_then(|(inputs, _)| inputs.damage(usize::MAX)).map_or(Ok(()), Err)
     }
 
     /// Fills `fields`, one for each of the schema's and of exactly its size.

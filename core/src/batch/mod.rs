@@ -10,7 +10,7 @@ mod view;
 use core::fmt;
 
 pub use axis::Axis;
-pub use input::{Input, without_0_d_values};
+pub use input::{Input, input_of};
 pub use join::Join;
 pub use view::BatchView;
 pub(crate) use view::Columns;
@@ -21,7 +21,7 @@ use self::view::Data;
 use crate::align::{Alignment, Layout};
 use crate::plan::{Executor, Memory, OneThread};
 use crate::schema::{FieldKey, Schema};
-use crate::{Element, ErrorKind, Limits, Result, Storage, array};
+use crate::{Element, Error, ErrorKind, Limits, Result, Storage, array};
 
 /// A batch in storage of your choosing, to be filled again and again.
 ///
@@ -55,6 +55,10 @@ impl Purpose {
     /// The number of an input, if errors should give it.
     fn numbered(self, input: usize) -> Option<usize> {
         (self != Self::Unpack).then_some(input)
+    }
+
+    fn place(self, error: Error, input: usize) -> Error {
+        self.numbered(input).into_iter().fold(error, Error::in_input)
     }
 }
 

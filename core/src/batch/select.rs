@@ -44,9 +44,8 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
             settings.axis = Axis::Rows;
         }
         let Some(input) = inputs.next() else { return Ok(None) };
-        let opened = input.open(None, &settings.limits).map_err(|error| {
-            let error = input.verify(&settings.limits).err().unwrap_or(error);
-            purpose.numbered(0).into_iter().fold(error, Error::in_input)
+        let opened = (input.open(None, &settings.limits)).map_err(|error| {
+            purpose.place(input.verify(&settings.limits).err().unwrap_or(error), 0)
         })?;
         let (first, head) = (opened.schema(), (input, opened));
         let mut stacks = purpose == Purpose::Concat;
@@ -69,10 +68,6 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         Ok(Some(all))
     }
 
-    fn inputs(&self) -> impl Iterator<Item = Input<'a>> {
-        core::iter::once(self.head.0).chain(self.rest.clone())
-    }
-
     /// Gives each input with its number, and whether its 0-d values came with an earlier one.
     fn for_each(
         &self,
@@ -84,7 +79,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
             let result = input.open(Some(known), &self.settings.limits).and_then(|opened| {
                 known = opened.schema();
                 axis::check_schemas(self.first, known, self.settings.axis)?;
-                each((number, input, !input.has_0_d_values), &opened)
+                each((number, input, input.repeats()), &opened)
             });
             result.map_err(|error| self.blame(error, number))
         })
@@ -112,10 +107,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
 
     /// Damage can look like any other fault until checksums are checked, so it is looked for first.
     fn blame(&self, error: Error, number: usize) -> Error {
-        let damage = (self.inputs().take(number + 1).enumerate())
-            .find_map(|(number, input)| Some((input.verify(&self.settings.limits).err()?, number)));
-        let (error, number) = damage.unwrap_or((error, number));
-        self.purpose.numbered(number).into_iter().fold(error, Error::in_input)
+        self.damage(number + 1).unwrap_or_else(|| self.purpose.place(error, number))
     }
 
     /// Whether the batch's schema may differ from the first input's.
@@ -148,7 +140,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         let data_room = if holds_fields { self.bytes.saturating_add(padding) } else { 0 };
         let mut contents =
             Contents::reserve(storage, align, [data_room, fields, schema_len, self.scratch])
-                .map_err(|error| self.damage().unwrap_or(error))?;
+                .map_err(|error| self.damage(usize::MAX).unwrap_or(error))?;
         let (table, schema) = contents.table_and_schema(storage.bytes_mut());
         self.measure(table)?;
         if table.iter().try_fold(self.bytes, |left, slot| left.checked_sub(slot.len)) != Some(0) {
@@ -170,11 +162,11 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         Ok(contents)
     }
 
-    /// The error of the first input that is damaged.
-    pub(super) fn damage(&self) -> Option<Error> {
-        self.inputs().enumerate().find_map(|(number, input)| {
-            let error = input.verify(&self.settings.limits).err()?;
-            Some(self.purpose.numbered(number).into_iter().fold(error, Error::in_input))
+    /// The error of the earliest damaged input among the first `count`.
+    pub(super) fn damage(&self, count: usize) -> Option<Error> {
+        let inputs = core::iter::once(self.head.0).chain(self.rest.clone());
+        inputs.take(count).enumerate().find_map(|(number, input)| {
+            Some(self.purpose.place(input.verify(&self.settings.limits).err()?, number))
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use batchwire_core::adapter::without_0_d_values;
+use batchwire_core::adapter::input_of;
 
 use super::conventions::{self, Runs};
 use crate::heap::reserve;
@@ -74,11 +74,11 @@ impl Gathered {
             if schema.replace(&copy.schema) != Some(&copy.schema) {
                 runs.expect(packet.schema());
             }
-            let (run, input) = (runs.follow(&packet), packet.into());
+            let run = runs.follow(&packet);
             if run.starts {
                 inputs.truncate(whole);
             }
-            inputs.push(if run.repeats { without_0_d_values(input) } else { input });
+            inputs.push(input_of(&packet, run.repeats));
             if run.ends {
                 whole = inputs.len();
             }
