@@ -1,17 +1,17 @@
 //! Batches: rows of named fields, each aligned, in one block of memory.
 
-mod axis;
 mod contents;
 mod input;
 mod join;
+mod joining;
 mod select;
 mod view;
 
 use core::fmt;
 
-pub use axis::Axis;
 pub use input::{Input, input_of};
 pub use join::Join;
+pub use joining::Axis;
 pub use view::BatchView;
 pub(crate) use view::Columns;
 

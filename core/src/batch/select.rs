@@ -2,9 +2,9 @@
 
 use core::cell::Cell;
 
-use super::axis::{self, Axis};
 use super::contents::{Contents, Slot};
 use super::input::{Content, Input, Opened, Part};
+use super::joining::{self, Axis};
 use super::{Purpose, Settings};
 use crate::plan::{Op, Place, Plan, Spread};
 use crate::schema::finder::Finder;
@@ -78,7 +78,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         (1..).zip(self.rest.clone()).try_for_each(|(number, input)| {
             let result = input.open(Some(known), &self.settings.limits).and_then(|opened| {
                 known = opened.schema();
-                axis::check_schemas(self.first, known, self.settings.axis)?;
+                joining::check_schemas(self.first, known, self.settings.axis)?;
                 each((number, input, input.repeats()), &opened)
             });
             result.map_err(|error| self.blame(error, number))
@@ -128,7 +128,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         if changes_schema {
             let mut dry = SchemaBuilder::new(&mut []);
             let interleaves = |field: &Field<'_>| self.settings.axis.interleaves(field);
-            axis::write_schema(
+            joining::write_schema(
                 self.first,
                 |_, field| interleaves(field).then_some(usize::MAX),
                 &mut dry,
@@ -151,7 +151,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
             let axis_1 = |position: usize, field: &Field<'_>| {
                 self.settings.axis.interleaves(field).then(|| table[position].filled)
             };
-            axis::write_schema(self.first, axis_1, &mut builder);
+            joining::write_schema(self.first, axis_1, &mut builder);
             let joined = builder.finish(&Limits::NONE)?;
             (joined.bytes().len(), joined.hash())
         } else {

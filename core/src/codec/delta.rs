@@ -5,7 +5,7 @@
 
 #![allow(unsafe_code)]
 
-use super::filter::{Filtered, Method, Rules};
+use super::choice::{Filtered, Method, Rules};
 use super::probe::Share;
 use super::source::Source;
 use super::{Block, compress_shaped, decompress, shaped_share, swap_if_big_endian};

@@ -1,7 +1,7 @@
 //! Turns one block of a field into LZ4, and back: the filters, and the choice of encoder.
 
+mod choice;
 mod delta;
-mod filter;
 mod geometry;
 mod matcher;
 pub(crate) mod plane;
@@ -11,8 +11,8 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use filter::Choice;
-pub use filter::{FILTER_NAMES, Filter, Filtered};
+pub(crate) use choice::Choice;
+pub use choice::{FILTER_NAMES, Filter, Filtered};
 pub(crate) use geometry::Geometry;
 
 use self::probe::{Share, WHOLE};

@@ -103,7 +103,9 @@ impl<'a> CollectorOptions<'a> {
                 "each of a collector's fields needs rows that are not empty"
             }
             Self { packet_rows: 0, .. } => "a packet needs at least one row",
-            Self { filter: Filter::Delta, .. } => "a collector has no delta filter",
+            _ if !matches!(self.filter, Filter::Auto | Filter::None | Filter::Sensor) => {
+                "a collector has no delta filter, only the sensor filter"
+            }
             _ if self.body_bytes() > u16::MAX as usize => {
                 "a collector's packet must be under 64 KiB"
             }

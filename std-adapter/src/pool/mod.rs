@@ -15,6 +15,7 @@
 //! ```
 
 mod keeper;
+#[doc(hidden)]
 pub(crate) mod loan;
 mod memory;
 mod options;

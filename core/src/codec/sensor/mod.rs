@@ -14,7 +14,7 @@ pub(crate) use channel::Rows;
 pub(crate) use decode::decode;
 pub(crate) use encode::encode;
 
-use super::filter::{Filtered, Method, Rules};
+use super::choice::{Filtered, Method, Rules};
 use super::probe::{self, Share, WHOLE};
 use super::{Block, WELL_SHAPED, shaped_share};
 use crate::ErrorKind;
