@@ -1,13 +1,19 @@
-//! Floats in saved state. Text formats such as JSON have no NaN or infinity, so those go by name.
+//! Floats in saved state, which must come back bit for bit or its checksum fails.
+//!
+//! Text formats such as JSON have no NaN or infinity, and their parsers may round a long number
+//! wrongly, as `serde_json` does by default. So those floats go as strings.
 
-use core::fmt;
+use core::fmt::{self, Write};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 const QUIET_NAN: f64 = f64::from_bits(0x7ff8 << 48);
+/// Up to 15 digits and a point. The digits and their power of ten are then both exact as floats,
+/// so even a parser that only divides one by the other rounds correctly.
+const MAX_PLAIN_LEN: usize = 16;
 
 /// An `f64` that is serialized by this module.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Float(#[serde(with = "self")] f64);
 
@@ -33,29 +39,37 @@ pub fn non_finite_name(value: f64) -> Option<&'static str> {
 }
 
 pub(super) fn serialize<S: Serializer>(value: &f64, serializer: S) -> Result<S::Ok, S::Error> {
-    match non_finite_name(*value) {
-        Some(name) if serializer.is_human_readable() => serializer.serialize_str(name),
+    if !serializer.is_human_readable() {
         // A name keeps no NaN's sign or payload, and a checksum must hold in every format.
-        _ if value.is_nan() => serializer.serialize_f64(QUIET_NAN),
-        _ => serializer.serialize_f64(*value),
+        return serializer.serialize_f64(if value.is_nan() { QUIET_NAN } else { *value });
+    }
+    if let Some(name) = non_finite_name(*value) {
+        return serializer.serialize_str(name);
+    }
+    let mut digits = heapless::String::<32>::new();
+    write!(digits, "{value:?}").map_err(ser::Error::custom)?;
+    if digits.len() <= MAX_PLAIN_LEN && !digits.contains('e') {
+        serializer.serialize_f64(*value)
+    } else {
+        serializer.serialize_str(&digits)
     }
 }
 
 pub(super) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
     if deserializer.is_human_readable() {
-        deserializer.deserialize_any(NumberOrName)
+        deserializer.deserialize_any(NumberOrString)
     } else {
         f64::deserialize(deserializer)
     }
 }
 
-struct NumberOrName;
+struct NumberOrString;
 
-impl de::Visitor<'_> for NumberOrName {
+impl de::Visitor<'_> for NumberOrString {
     type Value = f64;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(r#"a number, "NaN", "Infinity" or "-Infinity""#)
+        f.write_str(r#"a number, or one in a string such as "1e-9", "NaN" or "Infinity""#)
     }
 
     fn visit_f64<E>(self, value: f64) -> Result<f64, E> {
@@ -70,10 +84,7 @@ impl de::Visitor<'_> for NumberOrName {
         Ok(value as f64)
     }
 
-    fn visit_str<E: de::Error>(self, name: &str) -> Result<f64, E> {
-        [f64::NAN, f64::INFINITY, f64::NEG_INFINITY]
-            .into_iter()
-            .find(|&value| non_finite_name(value) == Some(name))
-            .ok_or_else(|| E::invalid_value(de::Unexpected::Str(name), &self))
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<f64, E> {
+        text.parse().map_err(|_| E::invalid_value(de::Unexpected::Str(text), &self))
     }
 }

@@ -17,8 +17,7 @@
 //!
 //! [`Stat`] holds the kinds that reduce to one number, and [`Series`] those that keep their values.
 //! [`WindowedSum`] is a sum alone, over any memory. With the `serde` feature, stats save and
-//! restore, and `ReportWriter` ships them to a logger on the desktop. A state has a checksum, so
-//! its format must return floats exactly: `serde_json` needs its `float_roundtrip` feature.
+//! restore, and `ReportWriter` ships them to a logger on the desktop.
 
 mod buffer;
 mod compensated;

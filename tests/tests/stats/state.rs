@@ -140,6 +140,58 @@ fn a_float_comes_back_from_json_bit_for_bit() {
     }
 }
 
+/// Reads each float again as `serde_json` does without `float_roundtrip`, which is on in this build.
+fn parse_roughly(json: &mut Json) {
+    match json {
+        Json::Array(parts) => parts.iter_mut().for_each(parse_roughly),
+        Json::Object(fields) => fields.values_mut().for_each(parse_roughly),
+        Json::Number(number) if number.is_f64() => {
+            let text = number.to_string();
+            let (digits, exponent) = text.split_once('e').unwrap_or((&text, "0"));
+            let decimals = digits.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+            let exponent = exponent.parse::<i32>().unwrap() - decimals as i32;
+            let digits: f64 = digits.replace('.', "").parse().unwrap();
+            let power: f64 = format!("1e{}", exponent.abs()).parse().unwrap();
+            *json = json!(if exponent < 0 { digits / power } else { digits * power });
+        }
+        _ => {}
+    }
+}
+
+#[test]
+fn a_state_comes_back_through_a_parser_that_rounds_long_numbers_wrongly() {
+    let scales = [1.0, 1e-30, 1e30, 7.0].iter().cycle();
+    let floats = Vec::from_iter((1..400).zip(scales).map(|(n, scale)| f64::from(n) / 7.0 * scale));
+    let misread = |float: &&f64| {
+        let mut json = json!(float);
+        parse_roughly(&mut json);
+        (0.0..100.0).contains(*float) && json != json!(float)
+    };
+    let odd = *floats.iter().find(misread).unwrap();
+    assert!(odd < 1.0);
+    for options in [
+        StatsOptions::new(Kind::Mean).with_window(400),
+        StatsOptions::new(Kind::Ema).with_coefficient(odd),
+        StatsOptions::new(Kind::Percentiles).with_percentiles(&[odd, 99.9]),
+        Kind::ItemSeries.into(),
+    ] {
+        let stat = holding(options, &floats);
+        let mut json = json!((&stat, stat.summary().unwrap()));
+        parse_roughly(&mut json);
+        let (restored, summary): (Stat, Summary) = serde_json::from_value(json).unwrap();
+        assert_eq!((restored.peek(), summary.options()), (stat.peek(), options));
+    }
+}
+
+#[test]
+fn only_a_float_that_is_long_or_has_an_exponent_is_saved_as_a_string() {
+    let stat = holding(Kind::Percentiles, &[-99.9, 123456789012.5, 0.1 + 0.2, 1e-9]);
+    let pushed = json!([-99.9, 123456789012.5, "0.30000000000000004", "1e-9"]);
+    assert_eq!(json!(stat)["percentiles"]["pushed"], pushed);
+    let bare = StatsOptions::new(Kind::Ema).with_coefficient(1e-9);
+    assert_eq!(json!(bare)["coefficient"], json!(1e-9));
+}
+
 #[test]
 fn a_summary_can_be_sent_through_serde() {
     for kind in KINDS {

@@ -1,46 +1,71 @@
-//! Options, saved.
+//! Options, saved: alone with plain numbers, and in a state with its exact [`Float`]s.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
+use crate::stats::float::Float;
 use crate::stats::{Kind, StatsOptions};
 
 #[derive(Serialize, Deserialize)]
-struct Saved<P> {
+struct Saved<F> {
     kind: Kind,
     window: Option<usize>,
-    coefficient: Option<f64>,
-    percentiles: Option<P>,
+    coefficient: Option<F>,
+    percentiles: Option<heapless::Vec<F, { StatsOptions::MAX_PERCENTILES }>>,
     throughput: bool,
+}
+
+impl<F: From<f64> + Into<f64>> Saved<F> {
+    fn of<E: ser::Error>(options: &StatsOptions) -> Result<Self, E> {
+        options.validate().map_err(E::custom)?;
+        let percents = options.percentiles();
+        Ok(Self {
+            kind: options.kind(),
+            window: options.window(),
+            coefficient: options.coefficient().map(F::from),
+            percentiles: (!percents.is_empty())
+                .then(|| percents.iter().copied().map(F::from).collect()),
+            throughput: options.tracks_throughput(),
+        })
+    }
+
+    fn restore<E: de::Error>(self) -> Result<StatsOptions, E> {
+        type Percents = heapless::Vec<f64, { StatsOptions::MAX_PERCENTILES }>;
+        let mut options = StatsOptions::new(self.kind);
+        options.settings.window = self.window;
+        options.settings.throughput = self.throughput;
+        if let Some(coefficient) = self.coefficient {
+            options = options.with_coefficient(coefficient.into());
+        }
+        if let Some(percents) = self.percentiles {
+            let percents: Percents = percents.into_iter().map(F::into).collect();
+            options = options.with_percentiles(&percents);
+        }
+        options.validate().map_err(E::custom)?;
+        Ok(options)
+    }
 }
 
 impl Serialize for StatsOptions {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.validate().map_err(ser::Error::custom)?;
-        Saved {
-            kind: self.kind(),
-            window: self.window(),
-            coefficient: self.coefficient(),
-            percentiles: Some(self.percentiles()).filter(|percents| !percents.is_empty()),
-            throughput: self.tracks_throughput(),
-        }
-        .serialize(serializer)
+        Saved::<f64>::of(self)?.serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for StatsOptions {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        type Percents = heapless::Vec<f64, { StatsOptions::MAX_PERCENTILES }>;
-        let saved = Saved::<Percents>::deserialize(deserializer)?;
-        let mut options = Self::new(saved.kind);
-        options.settings.window = saved.window;
-        options.settings.throughput = saved.throughput;
-        if let Some(coefficient) = saved.coefficient {
-            options = options.with_coefficient(coefficient);
-        }
-        if let Some(percents) = saved.percentiles {
-            options = options.with_percentiles(&percents);
-        }
-        options.validate().map_err(de::Error::custom)?;
-        Ok(options)
+        Saved::<f64>::deserialize(deserializer)?.restore()
     }
+}
+
+pub(super) fn serialize<S: Serializer>(
+    options: &StatsOptions,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    Saved::<Float>::of(options)?.serialize(serializer)
+}
+
+pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<StatsOptions, D::Error> {
+    Saved::<Float>::deserialize(deserializer)?.restore()
 }

@@ -9,6 +9,7 @@ use crate::stats::{Buffer, Kind, Sample, Series, StatsError, StatsOptions};
 #[derive(Serialize, Deserialize)]
 struct Saved<M, P> {
     version: Version,
+    #[serde(with = "super::options")]
     options: StatsOptions,
     merged: M,
     latest: usize,
@@ -92,6 +93,7 @@ pub struct Shipped<S>(pub S);
 #[derive(Serialize, Deserialize)]
 struct SavedShipped<V> {
     version: Version,
+    #[serde(with = "super::options")]
     options: StatsOptions,
     values: V,
     #[serde(default, skip_serializing_if = "Checksum::is_absent")]

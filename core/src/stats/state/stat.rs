@@ -13,6 +13,7 @@ use crate::stats::{pushed::Pushed, ring::Ring, tally::Tally, throughput::Meter};
 #[derive(Serialize, Deserialize)]
 struct Saved<V> {
     version: Version,
+    #[serde(with = "super::options")]
     options: StatsOptions,
     root: bool,
     /// What was pushed: the slots of the window if there is one, or else a running tally.
@@ -94,6 +95,7 @@ fn restore<B: Buffer<f64>>(saved: Saved<Owned<f64, B>>) -> Result<Stat<B>, Stats
 #[derive(Serialize, Deserialize)]
 struct SavedSummary {
     version: Version,
+    #[serde(with = "super::options")]
     options: StatsOptions,
     tally: Tally,
     #[serde(default, skip_serializing_if = "Checksum::is_absent")]
