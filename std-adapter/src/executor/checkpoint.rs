@@ -1,26 +1,19 @@
 //! Saves and loads every variable and the global step. `docs/executor.md` describes the file.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
-use crc32fast::Hasher;
-
 use super::build::Variables;
 use super::error::look_up;
 use super::number::swap_unless_little_endian;
 use super::{Backend, Executor, ExecutorError};
-use crate::formats::safetensors::{Header, Outline};
+use crate::formats::safetensors::{CHECKSUM, Checksum, Header, Outline, STEP};
 use crate::stream::NewFile;
 use crate::{Array, BoxError, Nested};
-
-/// The key of the step, in decimal, among the header's free text.
-const STEP: &str = "global_step";
-/// The key of the [`Checksum`].
-const CHECKSUM: &str = "batchwire_crc32";
 
 impl<B: Backend> Executor<B> {
     /// Saves every variable and the step as a safetensors file, making its folder if need be.
@@ -80,42 +73,6 @@ fn failed_at(path: &Path) -> impl FnOnce(BoxError) -> ExecutorError {
     |cause| ExecutorError::Checkpoint { path: path.into(), cause }
 }
 
-/// The CRC-32 of the step's digits and then of each tensor's bytes, in the order of their names.
-/// So it holds when another program writes the same tensors in another order.
-#[derive(Default)]
-struct Checksum<'a>(BTreeMap<&'a str, Hasher>);
-
-impl<'a> Checksum<'a> {
-    fn add(&mut self, name: &'a str, bytes: &[u8]) {
-        self.0.entry(name).or_default().update(bytes);
-    }
-
-    /// Always eight hexadecimal digits.
-    fn finish(&self, step: &str) -> String {
-        let mut whole = Hasher::new();
-        whole.update(step.as_bytes());
-        self.0.values().for_each(|tensor| whole.combine(tensor));
-        format!("{:08x}", whole.finalize())
-    }
-
-    /// Refuses a file whose header has another checksum. One that has none passes.
-    fn verify(&self, header: &Header) -> Result<(), String> {
-        let found = self.finish(header.text.get(STEP).map_or("", String::as_str));
-        // Damage to the key must not pass for another program's file, which has no checksum.
-        let is_misspelt = |key: &&String| strsim::levenshtein(key, CHECKSUM) <= 2;
-        match header.text.get(CHECKSUM) {
-            Some(expected) if *expected != found => Err(format!(
-                "it is damaged: its checksum is {found:?} where its header says {expected:?}; \
-                 if you have edited it, take {CHECKSUM} out of its metadata"
-            )),
-            Some(_) => Ok(()),
-            None => header.text.keys().find(is_misspelt).map_or(Ok(()), |key| {
-                Err(format!("it is damaged: its metadata has the key {key:?} for {CHECKSUM}"))
-            }),
-        }
-    }
-}
-
 /// One variable is on the host at a time, so the header is written again once the checksum is known.
 fn write<B: Backend>(path: &Path, variables: &Variables<B>, step: u64) -> Result<(), BoxError> {
     let mut variables: Vec<_> = variables.values().collect();
@@ -163,20 +120,6 @@ fn step_of(header: &Header) -> Result<Option<u64>, String> {
     header.text.get(STEP).map(parse).transpose()
 }
 
-/// Checks a file against its checksum, and keeps none of it.
-fn verify(path: &Path) -> Result<(), BoxError> {
-    let ((header, mut file), mut checksum) = (open(path)?, Checksum::default());
-    let mut buffer = [0; 1 << 14];
-    for Outline { name, bytes, .. } in &header.tensors {
-        for start in bytes.clone().step_by(buffer.len()) {
-            let len = (bytes.end - start).min(buffer.len() as u64) as usize;
-            file.read_exact(&mut buffer[..len])?;
-            checksum.add(name, &buffer[..len]);
-        }
-    }
-    Ok(checksum.verify(&header)?)
-}
-
 fn with_step(path: &Path, step: u64) -> PathBuf {
     let mut name = path.file_stem().unwrap_or_default().to_owned();
     name.push(format!("-{step}"));
@@ -209,7 +152,8 @@ fn latest(path: &Path) -> Result<Option<PathBuf>, BoxError> {
     let latest = found.iter().max().map(|(_, latest)| latest.clone());
     // If `path` is the latest, loading it checks it. If it seems not to be, that may be damage.
     if latest.as_deref() != Some(path) && found.iter().any(|(_, other)| other == path) {
-        verify(path)?;
+        let (header, file) = open(path)?;
+        header.verify(file)?;
     }
     Ok(latest)
 }

@@ -1,10 +1,12 @@
 //! The header of a safetensors file: its length, and JSON that says where each tensor's bytes are.
+//! A checkpoint's has its step and a checksum too.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Read};
 use std::ops::Range;
 
 use batchwire_core::match_dtype;
+use crc32fast::Hasher;
 use safetensors::tensor::{Metadata, TensorInfo};
 
 use crate::DType;
@@ -12,6 +14,10 @@ use crate::DType;
 /// The format's own bound.
 const MAX_HEADER: u64 = 100_000_000;
 const LENGTH_BYTES: u64 = 8;
+/// The key of the step, in decimal, among the header's free text.
+pub(crate) const STEP: &str = "global_step";
+/// The key of the [`Checksum`].
+pub(crate) const CHECKSUM: &str = "batchwire_crc32";
 
 /// What a header says of one tensor.
 #[derive(Debug)]
@@ -69,6 +75,20 @@ impl Header {
         Ok(Self { text, tensors: infos.into_iter().map(outline).collect() })
     }
 
+    /// Checks `file`, which is at its first tensor, against any checksum, and keeps none of it.
+    pub fn verify(&self, mut file: impl Read) -> io::Result<()> {
+        let (mut checksum, mut buffer) = (Checksum::default(), [0; 1 << 16]);
+        let covered = if self.text.contains_key(CHECKSUM) { &self.tensors[..] } else { &[] };
+        for Outline { name, bytes, .. } in covered {
+            for start in bytes.clone().step_by(buffer.len()) {
+                let len = (bytes.end - start).min(buffer.len() as u64) as usize;
+                file.read_exact(&mut buffer[..len])?;
+                checksum.add(name, &buffer[..len]);
+            }
+        }
+        checksum.verify(self)
+    }
+
     /// The start of a file whose tensors follow in this order. Each is a name, a dtype and a shape.
     /// If the widest elements go first, every tensor is aligned.
     pub fn encode(
@@ -89,6 +109,44 @@ impl Header {
         json.resize(json.len().next_multiple_of(8), b' ');
         check_len(json.len() as u64)?;
         Ok([&(json.len() as u64).to_le_bytes()[..], &json].concat())
+    }
+}
+
+/// The CRC-32 of the step's digits and then of each tensor's bytes, in the order of their names.
+/// So it holds when another program writes the same tensors in another order.
+#[derive(Default)]
+pub(crate) struct Checksum<'a>(BTreeMap<&'a str, Hasher>);
+
+impl<'a> Checksum<'a> {
+    pub(crate) fn add(&mut self, name: &'a str, bytes: &[u8]) {
+        self.0.entry(name).or_default().update(bytes);
+    }
+
+    /// Always eight hexadecimal digits.
+    pub(crate) fn finish(&self, step: &str) -> String {
+        let mut whole = Hasher::new();
+        whole.update(step.as_bytes());
+        self.0.values().for_each(|tensor| whole.combine(tensor));
+        format!("{:08x}", whole.finalize())
+    }
+
+    /// Refuses a file whose header has another checksum. One that has none passes.
+    pub(crate) fn verify(&self, header: &Header) -> io::Result<()> {
+        let found = self.finish(header.text.get(STEP).map_or("", String::as_str));
+        // Damage to the key must not pass for another program's file, which has no checksum.
+        let is_misspelt = |key: &&String| strsim::levenshtein(key, CHECKSUM) <= 2;
+        match header.text.get(CHECKSUM) {
+            Some(expected) if *expected != found => Err(invalid(format!(
+                "it is damaged: its checksum is {found:?} where its header says {expected:?}; \
+                 if you have edited it, take {CHECKSUM} out of its metadata"
+            ))),
+            Some(_) => Ok(()),
+            None => header.text.keys().find(is_misspelt).map_or(Ok(()), |key| {
+                let reason =
+                    format!("it is damaged: its metadata has the key {key:?} for {CHECKSUM}");
+                Err(invalid(reason))
+            }),
+        }
     }
 }
 

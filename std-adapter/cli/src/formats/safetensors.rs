@@ -16,7 +16,9 @@ use crate::terminal;
 const RESERVED: &str = "__metadata__";
 
 pub fn read(file: Region, exclusions: &Exclusions<'_>) -> Result<Vec<Table>> {
-    let header = Header::read(BufReader::new(file.rest()), file.len())?;
+    let mut bytes = BufReader::new(file.rest());
+    let header = Header::read(&mut bytes, file.len())?;
+    header.verify(bytes)?;
     if !header.text.is_empty() {
         terminal::say(format_args!("note: the text in {RESERVED} is not packed"));
     }

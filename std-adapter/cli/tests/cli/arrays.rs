@@ -236,3 +236,13 @@ fn a_header_that_would_take_hours_to_parse_is_refused() {
         Folder::new().pipe(&npy(&descr, "(0,)", &[]), "pack - -o a.bwire").fails(&["nests"]);
     }
 }
+
+#[test]
+fn a_checkpoint_is_packed_only_if_its_checksum_holds() {
+    let stored = "/../../tests/data/stored/v1/model-120.safetensors";
+    let mut file = std::fs::read([env!("CARGO_MANIFEST_DIR"), stored].concat()).unwrap();
+    let folder = Folder::with("sound", &file);
+    folder.run("pack sound -o a.bwire").ok();
+    *file.last_mut().unwrap() ^= 1;
+    folder.pipe(&file, "pack - -o b.bwire").fails(&["damaged", "batchwire_crc32"]);
+}
