@@ -11,9 +11,17 @@ pub use batchwire_core::match_dtype;
 use crate::Limit;
 pub use crate::file::*;
 pub use crate::formats::{numpy, safetensors, transpose::Transpose};
-pub use crate::heap::reserve;
+pub use crate::heap::{reserve, resize};
 pub use crate::pool::loan::{Loan, Memory, PoolOf};
 pub use crate::replay::output::Uninit;
+pub use crate::stats::logger::results::logger_result_bytes;
+pub use crate::stats::stat::{stat_result_bytes, try_clone_summary};
+pub use crate::stats::supplies::{
+    MEMORY_IS_SHORT, check_room, check_room_to_restore, deserializing,
+};
+pub use crate::stream::reader::latest_packet;
+pub use crate::stream::sync::sync_file;
+pub use crate::stream::writer::{Receipt, count_sent, count_torn, is_same_batch, prepare_packet};
 pub use crate::threads::Threads;
 pub use crate::until::Until;
 
@@ -31,6 +39,11 @@ pub const LIMIT_NAMES: [(&str, Limit); 8] = [
     ("sources", Limit::Sources),
     ("held_bytes", Limit::HeldBytes),
 ];
+
+/// The highest that `limit` can be set.
+pub fn ceiling(limit: Limit) -> usize {
+    crate::Limits::DEFAULT.with(limit, usize::MAX).get(limit)
+}
 
 /// The filter that the Python package and the CLI call `name`.
 pub fn filter_named(name: &str) -> Option<crate::Filter> {

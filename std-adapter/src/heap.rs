@@ -65,7 +65,7 @@ pub fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<()> {
 }
 
 /// Sets the length of `bytes`, and takes no spare memory.
-pub(crate) fn resize(bytes: &mut Vec<u8>, len: usize) -> Result<()> {
+pub fn resize(bytes: &mut Vec<u8>, len: usize) -> Result<()> {
     let more = len.saturating_sub(bytes.len());
     bytes.try_reserve_exact(more).map_err(|_| ErrorKind::OutOfMemory(len))?;
     bytes.resize(len, 0);

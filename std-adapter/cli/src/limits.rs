@@ -1,7 +1,7 @@
 //! The flags that bound what input may ask for, and how a refusal points to them.
 
 use anyhow::ensure;
-use batchwire::adapter::LIMIT_NAMES;
+use batchwire::adapter::{LIMIT_NAMES, ceiling};
 use batchwire::rllib::PayloadError;
 use batchwire::stream::StreamError;
 use batchwire::{ErrorKind, Limit};
@@ -29,11 +29,6 @@ fn named() -> impl Iterator<Item = (&'static str, Limit)> {
 
 fn names() -> String {
     named().map(|(name, _)| name).collect::<Vec<_>>().join(", ")
-}
-
-/// The highest that `limit` can be set.
-fn ceiling(limit: Limit) -> usize {
-    batchwire::Limits::DEFAULT.with(limit, usize::MAX).get(limit)
 }
 
 fn parse(text: &str) -> Result<(Limit, usize), String> {

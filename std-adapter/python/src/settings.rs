@@ -39,12 +39,11 @@ pub fn axis(time_major: Option<bool>) -> Axis {
 }
 
 /// Nested values are walked by recursion, which must fit the stack of any thread.
-const MOST_DEPTH: usize = 128;
+const MAX_DEPTH: usize = 128;
 
-/// The highest that `limit` can be set.
+/// The highest that `limit` can be set here.
 fn ceiling(limit: Limit) -> usize {
-    let most = if limit == Limit::Depth { MOST_DEPTH } else { usize::MAX };
-    batchwire::Limits::DEFAULT.with(limit, most).get(limit)
+    if limit == Limit::Depth { MAX_DEPTH } else { batchwire::adapter::ceiling(limit) }
 }
 
 /// Ends the message of a refusal for `limit`.

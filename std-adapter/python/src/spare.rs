@@ -11,7 +11,7 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{hint, mem, ptr};
 
-use batchwire::stats::MEMORY_IS_SHORT;
+use batchwire::adapter::MEMORY_IS_SHORT;
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 

@@ -16,14 +16,12 @@
 //! A [`Logger`] keeps a [`Stat`] under each key. A stat also works alone.
 
 mod json;
-mod logger;
-mod stat;
-mod supplies;
+pub(crate) mod logger;
+pub(crate) mod stat;
+pub(crate) mod supplies;
 mod value;
 
 pub use batchwire_core::stats::{Kind, StatsError, StatsOptions, WindowedSum, nansum};
 pub use logger::{Handle, Key, Logger, LoggerError, Timer};
 pub use stat::{Stat, Summary};
-#[doc(hidden)]
-pub use supplies::{MEMORY_IS_SHORT, check_room, check_room_to_restore, deserializing};
 pub use value::Value;

@@ -59,16 +59,6 @@ impl Summary {
         }
     }
 
-    /// A clone, for which running out of memory is an error.
-    #[doc(hidden)]
-    pub fn try_clone(&self) -> Result<Self, StatsError> {
-        Ok(Self(match &self.0 {
-            Scalar(summary) => Scalar(*summary),
-            Percentiles(Shipped(series)) => Percentiles(Shipped(series.summary()?)),
-            Items(Shipped(series)) => Items(Shipped(copy_items(series)?)),
-        }))
-    }
-
     /// The memory that a copy of its texts takes.
     pub(super) fn text_bytes(&self) -> usize {
         self.items().map_or(0, |series| text_bytes(series.values()))
@@ -203,22 +193,6 @@ impl Stat {
         }
     }
 
-    /// About the most memory that the result of a peek or a reduce takes.
-    #[doc(hidden)]
-    pub fn result_bytes(&self) -> usize {
-        match &self.0 {
-            Scalar(_) => 0,
-            Percentiles(series) => {
-                let entry = size_of::<(String, Value)>() + ALLOCATION_OVERHEAD;
-                series.options().percentiles().len() * entry
-            }
-            Items(series) => {
-                let list = series.len().max(series.latest_values().len()) * size_of::<Value>();
-                list + text_bytes(series.values()).max(text_bytes(series.latest_values()))
-            }
-        }
-    }
-
     /// Gives the value and clears. A moving average of pushed values carries on, and so does a
     /// root's lifetime sum.
     pub fn reduce(&mut self) -> Value {
@@ -307,6 +281,30 @@ impl Stat {
     pub fn set_reference_time(&mut self, time: Duration) {
         if let Scalar(stat) = &mut self.0 {
             stat.set_reference_time(time);
+        }
+    }
+}
+
+/// A clone, for which running out of memory is an error.
+pub fn try_clone_summary(summary: &Summary) -> Result<Summary, StatsError> {
+    Ok(Summary(match &summary.0 {
+        Scalar(summary) => Scalar(*summary),
+        Percentiles(Shipped(series)) => Percentiles(Shipped(series.summary()?)),
+        Items(Shipped(series)) => Items(Shipped(copy_items(series)?)),
+    }))
+}
+
+/// About the most memory that the result of a peek or a reduce takes.
+pub fn stat_result_bytes(stat: &Stat) -> usize {
+    match &stat.0 {
+        Scalar(_) => 0,
+        Percentiles(series) => {
+            let entry = size_of::<(String, Value)>() + ALLOCATION_OVERHEAD;
+            series.options().percentiles().len() * entry
+        }
+        Items(series) => {
+            let list = series.len().max(series.latest_values().len()) * size_of::<Value>();
+            list + text_bytes(series.values()).max(text_bytes(series.latest_values()))
         }
     }
 }

@@ -19,16 +19,12 @@
 
 mod error;
 mod new_file;
-mod reader;
-mod sync;
-mod writer;
+pub(crate) mod reader;
+pub(crate) mod sync;
+pub(crate) mod writer;
 
 pub use batchwire_core::stream::{Incident, Mode, Notice, Report};
 pub use error::StreamError;
 pub use new_file::NewFile;
 pub use reader::{Event, Reader};
-#[doc(hidden)]
-pub use sync::sync_file;
-#[doc(hidden)]
-pub use writer::Receipt;
 pub use writer::Writer;

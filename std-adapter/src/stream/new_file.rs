@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 
 use super::error::about;
-use super::sync_file;
+use super::sync::sync_file;
 
 /// A file that is written under a temporary name, and takes its own on [`commit`](Self::commit).
 ///

@@ -94,12 +94,6 @@ impl<R: Read> Reader<R> {
         })
     }
 
-    /// The packet that the latest call gave, for a binding that had no memory to take it.
-    #[doc(hidden)]
-    pub fn latest_packet(&self) -> Option<Packet<'_>> {
-        self.inner.packet()
-    }
-
     fn advance(&mut self) -> Result<Step, StreamError> {
         loop {
             match self.inner.advance()? {
@@ -123,4 +117,9 @@ impl<R: Read> Reader<R> {
     pub fn sources(&self) -> impl Iterator<Item = (u32, Report)> {
         self.inner.sources()
     }
+}
+
+/// The packet that the latest call returned, for a binding that had no memory to take it.
+pub fn latest_packet<R>(reader: &Reader<R>) -> Option<Packet<'_>> {
+    reader.inner.packet()
 }

@@ -32,7 +32,6 @@ pub struct Writer<W> {
 }
 
 /// Tells whether a batch is the one that a certain packet was made of.
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Receipt {
     stamp: Stamp,
@@ -151,8 +150,8 @@ impl<W: Write> Writer<W> {
     ) -> Result<(), StreamError> {
         let (len, _) = self.pack_next(value, metadata)?;
         let written = self.output.write_all(&self.packer.buffer[..len]);
-        written.inspect_err(|_| self.count_torn())?;
-        self.count_sent();
+        written.inspect_err(|_| count_torn(self))?;
+        count_sent(self);
         Ok(())
     }
 
@@ -188,47 +187,6 @@ impl<W: Write> Writer<W> {
         })?)
     }
 
-    /// Packs the next packet and writes nothing, for a binding that sends packets itself. The same
-    /// sequence number is used again until [`count_sent`](Self::count_sent).
-    #[doc(hidden)]
-    pub fn prepare(
-        &mut self,
-        value: &(impl Packable + ?Sized),
-    ) -> Result<(&[u8], Receipt), StreamError> {
-        let (len, carries_schema) = self.pack_next(value, None)?;
-        let packet = &self.packer.buffer[..len];
-        Ok((packet, Receipt::of(packet, self.stamp, carries_schema)))
-    }
-
-    /// Moves on to the next sequence number.
-    #[doc(hidden)]
-    pub fn count_sent(&mut self) {
-        self.stamp.sequence += 1;
-        self.since_schema = self.since_schema.saturating_add(1);
-    }
-
-    /// Notes that the latest packet may have been written only in part.
-    #[doc(hidden)]
-    pub fn count_torn(&mut self) {
-        self.schema.clear();
-        self.torn = true;
-    }
-
-    /// Whether `value` is the batch that `receipt` is for. It costs as much as packing it.
-    #[doc(hidden)]
-    pub fn is_same_batch(
-        &mut self,
-        value: &(impl Packable + ?Sized),
-        receipt: &Receipt,
-    ) -> Result<bool, StreamError> {
-        let (Receipt { stamp, carries_schema, .. }, limits) = (*receipt, self.packer.limits);
-        let len = value.as_batch(&limits, |batch| {
-            let draft = Draft::new(batch).with_stamp(stamp).with_schema_carried(carries_schema);
-            self.packer.write(batch, draft)
-        })?;
-        Ok(Receipt::of(&self.packer.buffer[..len], stamp, carries_schema) == *receipt)
-    }
-
     /// Flushes the output.
     pub fn flush(&mut self) -> io::Result<()> {
         self.output.flush()
@@ -244,4 +202,41 @@ impl<W: Write> Writer<W> {
         self.flush()?;
         Ok(self.output)
     }
+}
+
+/// Packs the next packet and writes nothing, for a binding that sends packets itself. The same
+/// sequence number is used again until [`count_sent`].
+pub fn prepare_packet<'w>(
+    writer: &'w mut Writer<impl Write>,
+    value: &(impl Packable + ?Sized),
+) -> Result<(&'w [u8], Receipt), StreamError> {
+    let (len, carries_schema) = writer.pack_next(value, None)?;
+    let packet = &writer.packer.buffer[..len];
+    Ok((packet, Receipt::of(packet, writer.stamp, carries_schema)))
+}
+
+/// Moves on to the next sequence number.
+pub fn count_sent<W>(writer: &mut Writer<W>) {
+    writer.stamp.sequence += 1;
+    writer.since_schema = writer.since_schema.saturating_add(1);
+}
+
+/// Notes that the latest packet may have been written only in part.
+pub fn count_torn<W>(writer: &mut Writer<W>) {
+    writer.schema.clear();
+    writer.torn = true;
+}
+
+/// Whether `value` is the batch that `receipt` is for. It costs as much as packing it.
+pub fn is_same_batch<W>(
+    writer: &mut Writer<W>,
+    value: &(impl Packable + ?Sized),
+    receipt: &Receipt,
+) -> Result<bool, StreamError> {
+    let (Receipt { stamp, carries_schema, .. }, limits) = (*receipt, writer.packer.limits);
+    let len = value.as_batch(&limits, |batch| {
+        let draft = Draft::new(batch).with_stamp(stamp).with_schema_carried(carries_schema);
+        writer.packer.write(batch, draft)
+    })?;
+    Ok(Receipt::of(&writer.packer.buffer[..len], stamp, carries_schema) == *receipt)
 }

@@ -16,7 +16,7 @@ use batchwire::{adapter, rllib, text};
 
 pub use adapter::Column;
 pub use element::Element;
-pub use table::{Exclusions, RowSource, Table, resize};
+pub use table::{Exclusions, RowSource, Table};
 
 /// What a file is, by its first bytes.
 #[derive(Clone, Copy, PartialEq)]

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::io::{self, Read};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::Column;
 
@@ -58,14 +58,6 @@ impl<R: Read> RowSource for Plain<R> {
         ensure!(is_at_end, "more bytes follow the array; were several saved to one file?");
         Ok(())
     }
-}
-
-/// Sets the length of `buffer`, to one that comes from the input.
-pub fn resize(buffer: &mut Vec<u8>, len: usize) -> Result<()> {
-    (buffer.try_reserve_exact(len.saturating_sub(buffer.len())))
-        .map_err(|_| anyhow!("out of memory: cannot allocate {len} bytes"))?;
-    buffer.resize(len, 0);
-    Ok(())
 }
 
 /// The names given to `--exclude`, and whether each has been met.

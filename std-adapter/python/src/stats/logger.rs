@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use batchwire::adapter::logger_result_bytes;
 use batchwire::stats::{self, StatsOptions, Value};
 use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
@@ -58,7 +59,7 @@ impl Logger {
     ) -> PyResult<Bound<'py, PyAny>> {
         enter()?;
         let path = key.map_or(Ok(Vec::new()), path)?;
-        check_room_for_result(self.0.result_bytes(&path))?;
+        check_room_for_result(logger_result_bytes(&self.0, &path))?;
         match (read(&path), key) {
             (Some(value), _) => to_python(py, &value),
             (None, Some(key)) if !path.is_empty() => {
@@ -155,7 +156,7 @@ impl Logger {
     /// Reduces every key, and gives the nested values with their throughputs.
     fn compile<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         enter()?;
-        check_room_for_result(self.0.result_bytes(()))?;
+        check_room_for_result(logger_result_bytes(&self.0, ()))?;
         to_python(py, &self.0.compile())
     }
 

@@ -10,7 +10,8 @@ mod value;
 
 use std::io::{self, Write};
 
-use batchwire::stats::{self, Kind, LoggerError, StatsError, StatsOptions};
+use batchwire::adapter;
+use batchwire::stats::{Kind, LoggerError, StatsError, StatsOptions};
 use pyo3::exceptions::{PyMemoryError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString};
@@ -33,7 +34,7 @@ fn enter() -> PyResult<()> {
 
 /// Checks that `bytes` are to be had, before allocations that would abort if they failed.
 fn check_room(bytes: usize) -> PyResult<()> {
-    stats::check_room(bytes).or_raise()
+    adapter::check_room(bytes).or_raise()
 }
 
 fn exception(cause: StatsError, message: String) -> PyErr {
@@ -104,13 +105,13 @@ fn to_state<'py>(py: Python<'py>, value: &impl Serialize) -> PyResult<Bound<'py,
     enter()?;
     let mut json = Json(Vec::new());
     let write = || serde_json::to_writer(&mut json, value).map_err(io::Error::from);
-    stats::deserializing(write, |lack| io::Error::new(io::ErrorKind::OutOfMemory, lack))?;
+    adapter::deserializing(write, |lack| io::Error::new(io::ErrorKind::OutOfMemory, lack))?;
     PyString::from_bytes(py, &json.0)
 }
 
 fn from_state<T: DeserializeOwned>(state: &str) -> PyResult<T> {
     enter()?;
-    stats::check_room_to_restore(state.as_bytes()).or_raise()?;
+    adapter::check_room_to_restore(state.as_bytes()).or_raise()?;
     let read = || serde_json::from_str(state).map_err(|it| DamageError::new_err(it.to_string()));
-    stats::deserializing(read, Raise::raise)
+    adapter::deserializing(read, Raise::raise)
 }

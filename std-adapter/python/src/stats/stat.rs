@@ -1,5 +1,6 @@
 //! One stat. The package's `stats.py` has a subclass for each kind.
 
+use batchwire::adapter::{stat_result_bytes, try_clone_summary};
 use batchwire::stats::{self, Value};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -23,7 +24,7 @@ impl Stat {
         read: impl FnOnce(&mut stats::Stat) -> Value,
     ) -> PyResult<Bound<'py, PyAny>> {
         enter()?;
-        check_room_for_result(this.try_borrow()?.0.result_bytes())?;
+        check_room_for_result(stat_result_bytes(&this.try_borrow()?.0))?;
         let value = read(&mut this.try_borrow_mut()?.0);
         to_python(this.py(), &value)
     }
@@ -77,7 +78,7 @@ impl Stat {
         enter()?;
         let summarise = |part: Bound<'_, PyAny>| match (part.cast::<Summary>(), part.cast::<Self>())
         {
-            (Ok(summary), _) => summary.get().0.try_clone().or_raise(),
+            (Ok(summary), _) => try_clone_summary(&summary.get().0).or_raise(),
             (_, Ok(stat)) => stat.try_borrow()?.0.summary().or_raise(),
             _ => Err(wrong_type("a stat or a summary", &part)),
         };

@@ -9,7 +9,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::{mem, process};
 
-use batchwire::stream::{self, NewFile, StreamError, Writer};
+use batchwire::adapter::{self, count_sent, count_torn, is_same_batch, prepare_packet};
+use batchwire::stream::{NewFile, StreamError, Writer};
 use batchwire::{ArrayView, Nested};
 use pyo3::exceptions::{PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -33,7 +34,7 @@ enum Output {
 /// Stands for a batch that the writer has taken.
 #[pyclass(frozen, module = "batchwire._native")]
 #[derive(Debug)]
-struct Receipt(stream::Receipt);
+struct Receipt(adapter::Receipt);
 
 /// A packet that a file object may not have in full.
 #[derive(Debug)]
@@ -41,7 +42,7 @@ struct Unfinished {
     packet: Py<PyBytes>,
     /// Where to go on from. If that is not known it is 0, since readers leave out a repeat.
     written: usize,
-    receipt: stream::Receipt,
+    receipt: adapter::Receipt,
 }
 
 #[derive(Debug)]
@@ -111,7 +112,7 @@ impl PacketWriter {
         let earlier = unconfirmed.get_item(0)?.cast::<Receipt>().ok().map(|it| it.get().0);
         let is_retry = match &earlier {
             Some(earlier) if !stream.is_broken => {
-                gil::run(py, bytes, || stream.writer.is_same_batch(&views, earlier))?
+                gil::run(py, bytes, || is_same_batch(&mut stream.writer, &views, earlier))?
             }
             _ => false,
         };
@@ -191,29 +192,28 @@ impl Stream {
             // As with Python's own files, other threads run while it waits for the disk.
             Output::Appended(file, _) => (file, usize::MAX),
             Output::Object(file) => {
-                let (packet, receipt) =
-                    gil::run(py, bytes, move || Writer::prepare(writer, views))?;
+                let (packet, receipt) = gil::run(py, bytes, move || prepare_packet(writer, views))?;
                 let (packet, kept) = (to_bytes(py, packet)?, Bound::new(py, Receipt(receipt))?);
                 let sent = match file.send(&packet, 0) {
                     Err(Failure { error, written: Some(0) }) => return Err(error),
                     sent => sent,
                 };
-                self.writer.count_sent();
+                count_sent(&mut self.writer);
                 unconfirmed.set_item(0, kept)?;
                 return sent.map_err(|failure| self.keep(packet.unbind(), receipt, failure));
             }
         };
         let (receipt, written) = gil::run(py, bytes, || {
-            writer.prepare(views).map(|(packet, receipt)| (receipt, file.write_all(packet)))
+            prepare_packet(writer, views).map(|(packet, receipt)| (receipt, file.write_all(packet)))
         })?;
         if let Err(error) = written {
-            self.writer.count_torn();
+            count_torn(&mut self.writer);
             return Err(match &self.output {
                 Output::Appended(_, path) => os_error(error, path),
                 _ => error.into(),
             });
         }
-        self.writer.count_sent();
+        count_sent(&mut self.writer);
         unconfirmed.set_item(0, Receipt(receipt))
     }
 
@@ -227,9 +227,9 @@ impl Stream {
     }
 
     /// Keeps a packet to be finished later, and returns the exception that stopped it.
-    fn keep(&mut self, packet: Py<PyBytes>, receipt: stream::Receipt, failure: Failure) -> PyErr {
+    fn keep(&mut self, packet: Py<PyBytes>, receipt: adapter::Receipt, failure: Failure) -> PyErr {
         if failure.written.is_none() {
-            self.writer.count_torn();
+            count_torn(&mut self.writer);
             self.is_broken = self.is_whole;
         }
         let written = failure.written.unwrap_or(0);

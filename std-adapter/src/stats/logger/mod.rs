@@ -4,7 +4,7 @@ mod error;
 mod handle;
 mod key;
 mod reports;
-mod results;
+pub(crate) mod results;
 mod seen;
 mod state;
 

@@ -3,6 +3,7 @@
 use super::key::{self, THROUGHPUT_SUFFIX};
 use super::{Key, Logger};
 use crate::clock::Clock;
+use crate::stats::stat::stat_result_bytes;
 use crate::stats::{Kind, Stat, Value};
 
 type Map = Vec<(String, Value)>;
@@ -17,17 +18,6 @@ impl Logger {
     /// As [`peek`](Self::peek), for the latest aggregate that had each key.
     pub fn peek_latest(&self, key: impl Key) -> Option<Value> {
         self.look(key, Stat::peek_latest)
-    }
-
-    /// About the most memory that the results under `key` take, from any of the calls here.
-    #[doc(hidden)]
-    pub fn result_bytes(&self, key: impl Key) -> usize {
-        // Each part may start a map, and a throughput repeats the last.
-        let part_bytes = |part: &String| 2 * part.len() + 4 * size_of::<(String, Value)>();
-        let key_bytes = |path: &[String]| path.iter().map(part_bytes).sum::<usize>();
-        key::under(&self.read().stats, &key::path(key))
-            .map(|(path, handle)| key_bytes(path) + handle.lock().result_bytes())
-            .sum()
     }
 
     fn look(&self, key: impl Key, read: fn(&Stat) -> Value) -> Option<Value> {
@@ -61,6 +51,16 @@ impl Logger {
         book.reduced_at = self.clock.now();
         Value::Map(results)
     }
+}
+
+/// About the most memory that the results under `key` take, from a peek or a compile.
+pub fn logger_result_bytes(logger: &Logger, key: impl Key) -> usize {
+    // Each part may start a map, and a throughput repeats the last.
+    let part_bytes = |part: &String| 2 * part.len() + 4 * size_of::<(String, Value)>();
+    let key_bytes = |path: &[String]| path.iter().map(part_bytes).sum::<usize>();
+    key::under(&logger.read().stats, &key::path(key))
+        .map(|(path, handle)| key_bytes(path) + stat_result_bytes(&handle.lock()))
+        .sum()
 }
 
 fn throughputs(stat: &Stat) -> Option<Value> {

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use batchwire::adapter::sync_file;
 
 use crate::args::Record;
 use crate::output::{Output, Stdout};
@@ -63,11 +64,7 @@ impl Sink {
 
     pub fn sync(&self) -> Result<()> {
         let Self::File(file) = self else { return Ok(()) };
-        match file.sync_data() {
-            // A pipe or a device has nothing to sync.
-            Err(error) if error.kind() == io::ErrorKind::InvalidInput => Ok(()),
-            other => other.context("cannot save the recording"),
-        }
+        sync_file(file).context("cannot save the recording")
     }
 
     pub fn finish(&self) -> Result<()> {

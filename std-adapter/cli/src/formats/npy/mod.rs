@@ -6,12 +6,12 @@ mod header;
 use std::io::Write;
 
 use anyhow::{Context, Result, ensure};
-use batchwire::adapter::Transpose;
+use batchwire::adapter::{Transpose, resize};
 
 pub use header::{MAGIC, header_of};
 
 use super::table::Plain;
-use super::{Column, Exclusions, RowSource, Table, resize};
+use super::{Column, Exclusions, RowSource, Table};
 use crate::input::{self, Region, Sequence};
 use crate::selection::Selection;
 use crate::terminal::Progress;
