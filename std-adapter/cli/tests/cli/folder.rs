@@ -21,12 +21,13 @@ pub struct Outcome {
 
 impl Folder {
     pub fn new() -> Self {
-        // A shell ignores Ctrl-C for its background jobs, and the CLI would inherit that.
+        // A shell ignores Ctrl-C for its background jobs, and nohup SIGHUP. The CLI would inherit that.
         #[cfg(unix)]
         #[allow(unsafe_code)]
         // SAFETY: the default action runs none of our code.
         unsafe {
             libc::signal(libc::SIGINT, libc::SIG_DFL);
+            libc::signal(libc::SIGHUP, libc::SIG_DFL);
         }
         Self(tempfile::tempdir().unwrap())
     }
