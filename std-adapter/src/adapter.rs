@@ -4,7 +4,8 @@
 
 use batchwire_core::adapter;
 pub use batchwire_core::adapter::{
-    Byte, Concatenation, FILTER_NAMES, Purpose, WriteOnly, byte_len,
+    Byte, Coding, Concatenation, FILTER_NAMES, Lend, Log, Mirrored, Op, OpOrLink, Place, Plan,
+    Purpose, Scratch, Source, Spread, WriteOnly, blank, byte_len,
 };
 pub use batchwire_core::match_dtype;
 
@@ -13,7 +14,7 @@ pub use crate::file::*;
 pub use crate::formats::{numpy, safetensors, transpose::Transpose};
 pub use crate::heap::{reserve, resize};
 pub use crate::pool::loan::{Loan, Memory, PoolOf};
-pub use crate::replay::output::Uninit;
+pub use crate::replay::output::{Uninit, sealed::Fields};
 pub use crate::stats::logger::results::logger_result_bytes;
 pub use crate::stats::stat::{stat_result_bytes, try_clone_summary};
 pub use crate::stats::supplies::{

@@ -1,5 +1,7 @@
 //! Bytes at positions that keep counting up, kept in pages.
 
+use core::ops::Range;
+
 use crate::codec::plane;
 use crate::write_only::Byte;
 
@@ -28,6 +30,17 @@ pub trait Log {
         (self.tail(at).get(..len))
             .unwrap_or_else(|| u8::write_only(&mut spill[..len]).gather(self.pieces(at, len)))
     }
+}
+
+/// A log that only grows at its end, so that a copy elsewhere needs only the new bytes.
+#[derive(Clone, Debug)]
+pub struct Mirrored {
+    /// No other log of this process has the same.
+    pub id: u64,
+    /// The positions that it holds. Neither end ever goes back.
+    pub held: Range<u64>,
+    /// No plane in it is longer, with its header.
+    pub longest: usize,
 }
 
 /// The log of a plan that has none.

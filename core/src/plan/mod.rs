@@ -9,8 +9,8 @@ mod memory;
 
 pub(crate) use execute::Coded;
 pub use execute::{Executor, OneThread};
-pub use log::Log;
 pub(crate) use log::LogExt;
+pub use log::{Log, Mirrored};
 pub use memory::{Lend, Memory, Scratch, check_lengths};
 
 use crate::codec::Filtered;
@@ -24,7 +24,7 @@ pub(crate) const MAX_CHANNELS: usize = 16;
 ///
 /// No two places overlap and no operation reads another's output, so they may run in any order.
 /// The channels of one image are listed together, from 0.
-pub trait Plan<'a> {
+pub trait Plan<'a>: Sized {
     /// What holds its [`Source::Log`] bytes, or `()`.
     type Log: Log + Sync + 'a;
 
@@ -36,6 +36,27 @@ pub trait Plan<'a> {
 
     /// Lists the operations. Checksums have passed for all that `each` is given.
     fn for_each(self, each: impl FnMut(Op<'a>) -> Result<()>) -> Result<()>;
+
+    /// What a mirror of its log must hold, if the log can have one.
+    fn mirrored(&self) -> Option<Mirrored> {
+        None
+    }
+
+    /// The same list for an executor that has such a mirror, and follows the links in it. The host
+    /// then reads nothing of the log.
+    fn for_each_with_links(self, mut each: impl FnMut(OpOrLink<'a>) -> Result<()>) -> Result<()> {
+        self.for_each(|op| each(OpOrLink::Op(op)))
+    }
+}
+
+/// An operation, or where to find one.
+#[derive(Clone, Copy, Debug)]
+#[allow(missing_docs, reason = "each variant's doc names its fields")]
+pub enum OpOrLink<'a> {
+    /// The operation.
+    Op(Op<'a>),
+    /// Decode to `place` the plane that the link `at` this position of the log leads to.
+    Link { at: u64, place: Place },
 }
 
 /// Decode `source`, which has this `coding`, to `place`.

@@ -27,4 +27,7 @@ pub trait Heap {
     type Log: Log + Sync;
     /// A list.
     type List<T>: Default + Extend<T> + Deref<Target = [T]>;
+
+    /// The position of the first byte that `log` still has.
+    fn start(log: &Self::Log) -> u64;
 }

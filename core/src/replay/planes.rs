@@ -3,12 +3,14 @@
 //! Each row appends those of its planes that are new, and then a link to each of its planes. If all
 //! are new and raw, as noise is, there are no links. No plane depends on more than one other, which
 //! is raw, so reading a row never decodes another.
+//!
+//! A GPU mirrors the log, so no byte of it may change. `decode.cu` reads links and headers too.
 
 use core::cell::RefCell;
 
 use super::{Hint, PlaneKind};
 use crate::ErrorKind;
-use crate::plan::{Coded, Coding, Log, LogExt, Op, Place, Source};
+use crate::plan::{Coded, Coding, Log, LogExt, Op, OpOrLink, Place, Source};
 use crate::write_only::Byte;
 
 /// The bytes of a link: the distance back to a plane, and below that its kind.
@@ -161,9 +163,25 @@ impl<L: Log> Planes<L> {
         (has_key && coded <= room.min(len)).then_some(plane)
     }
 
+    /// What decodes the plane that `links` are at to `place`. Moves them on to the next.
+    #[inline(always)]
+    pub(super) fn op_or_link<const FOLLOWS: bool>(
+        &self,
+        links: &mut Links,
+        place: Place,
+    ) -> OpOrLink<'static> {
+        match *links {
+            Links::Linked(at) if !FOLLOWS => {
+                *links = Links::Linked(at + LINK as u64);
+                OpOrLink::Link { at, place }
+            }
+            _ => OpOrLink::Op(self.op(self.follow(links, place.len), place)),
+        }
+    }
+
     /// The operation that decodes `plane` to `place`.
     #[inline(always)]
-    pub(super) fn op(&self, plane: Plane, place: Place) -> Op<'static> {
+    fn op(&self, plane: Plane, place: Place) -> Op<'static> {
         if plane.kind() == PlaneKind::Raw {
             return Op::new(Source::Log { at: plane.at(), len: place.len }, Coding::RAW, place);
         }

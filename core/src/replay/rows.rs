@@ -2,9 +2,9 @@
 
 use super::layout::LONGEST_STACK;
 use super::planes::{LINK, Links};
-use super::{Form, Heap, Hint, Plane, Planes, RowLayout};
+use super::{Form, HEADER, Heap, Hint, Plane, Planes, RowLayout};
 use crate::Result;
-use crate::plan::{Coding, Log, LogExt, Op, Place, Plan, Source, Spread};
+use crate::plan::{Coding, Log, LogExt, Mirrored, Op, OpOrLink, Place, Plan, Source, Spread};
 use crate::schema::Schema;
 
 /// How much of a plane is fetched ahead. The processor follows a longer one by itself.
@@ -20,6 +20,8 @@ pub struct Rows<H: Heap> {
     pub planes: Planes<H::Log>,
     /// The id whose record is at position 0.
     pub origin: u64,
+    /// Tells the log of planes from every other in this process.
+    pub log_id: u64,
 }
 
 impl<H: Heap> Rows<H> {
@@ -93,7 +95,17 @@ impl<H: Heap> Rows<H> {
 
     /// A row's record leads to its links, and those to its planes, and each is likely to miss the
     /// cache. So each of the next three rows is taken one step along.
-    fn fetch_ahead(&self, mut ids: impl Iterator<Item = u64>) {
+    fn fetch_ahead<const FOLLOWS: bool>(&self, mut ids: impl Iterator<Item = u64>) {
+        if FOLLOWS {
+            self.fetch_planes(&mut ids);
+        }
+        if let Some(id) = ids.nth(if FOLLOWS { 0 } else { 2 }) {
+            self.records.prefetch(self.record(id), self.layout.record_bytes());
+        }
+    }
+
+    #[inline]
+    fn fetch_planes(&self, mut ids: impl Iterator<Item = u64>) {
         let (log, planes) = (&self.planes.log, self.layout.planes);
         if let Some(mut links @ Links::Linked(_)) = ids.next().map(|id| self.links(id)) {
             for _ in 0..planes.min(2 * LONGEST_STACK) {
@@ -104,9 +116,6 @@ impl<H: Heap> Rows<H> {
             Some(Links::Linked(at)) => log.prefetch(at, FETCHED.min(planes * LINK)),
             Some(Links::Raw(at)) => log.prefetch(at, FETCHED.min(self.layout.plane_bytes)),
             None => {}
-        }
-        if let Some(id) = ids.next() {
-            self.records.prefetch(self.record(id), self.layout.record_bytes());
         }
     }
 }
@@ -132,6 +141,33 @@ impl<'a, H: Heap, I: Iterator<Item = u64> + Clone, F: Fn(usize) -> bool> Plan<'a
     }
 
     fn for_each(self, mut each: impl FnMut(Op<'a>) -> Result<()>) -> Result<()> {
+        self.list::<true>(
+            #[inline(always)]
+            |listed| match listed {
+                OpOrLink::Op(op) => each(op),
+                OpOrLink::Link { .. } => unreachable!("every link has been followed"),
+            },
+        )
+    }
+
+    fn mirrored(&self) -> Option<Mirrored> {
+        let Rows { layout, planes, log_id, .. } = self.rows;
+        let (held, longest) = (H::start(&planes.log)..planes.end, HEADER + layout.largest_plane());
+        Some(Mirrored { id: *log_id, held, longest })
+    }
+
+    fn for_each_with_links(self, each: impl FnMut(OpOrLink<'a>) -> Result<()>) -> Result<()> {
+        self.list::<false>(each)
+    }
+}
+
+impl<'a, H: Heap, I: Iterator<Item = u64> + Clone, F: Fn(usize) -> bool> Selection<'a, H, I, F> {
+    /// Lists the operations, and `FOLLOWS` the links or leaves them to the executor.
+    #[inline(always)]
+    fn list<const FOLLOWS: bool>(
+        self,
+        mut each: impl FnMut(OpOrLink<'a>) -> Result<()>,
+    ) -> Result<()> {
         let Self { rows, mut ids, chosen, .. } = self;
         let (fields, planes) = (rows.layout.fields.iter().enumerate(), &rows.planes);
         let has_planes = (fields.clone())
@@ -140,7 +176,7 @@ impl<'a, H: Heap, I: Iterator<Item = u64> + Clone, F: Fn(usize) -> bool> Plan<'a
             let Some(id) = ids.next() else { break };
             let (record, mut links) = (rows.record(id), Links::Raw(0));
             if has_planes {
-                rows.fetch_ahead(ids.clone());
+                rows.fetch_ahead::<FOLLOWS>(ids.clone());
                 links = rows.links(id);
             }
             for (field, &(row_bytes, form)) in fields.clone() {
@@ -149,17 +185,19 @@ impl<'a, H: Heap, I: Iterator<Item = u64> + Clone, F: Fn(usize) -> bool> Plan<'a
                     Form::Plain { offset } if chosen(field) => {
                         for bytes in rows.records.pieces(record + offset as u64, row_bytes) {
                             let place = Place::new(field, start, bytes.len());
-                            each(Op::new(Source::Bytes(bytes), Coding::RAW, place))?;
+                            each(OpOrLink::Op(Op::new(Source::Bytes(bytes), Coding::RAW, place)))?;
                             start += bytes.len();
                         }
                     }
                     Form::Planes { class } if chosen(field) => {
                         let (len, end) = (rows.layout.classes[class].len, start + row_bytes);
                         while start < end {
-                            each(planes.op(
-                                planes.follow(&mut links, len),
-                                Place::new(field, start, len),
-                            ))?;
+                            each(
+                                planes.op_or_link::<FOLLOWS>(
+                                    &mut links,
+                                    Place::new(field, start, len),
+                                ),
+                            )?;
                             start += len;
                         }
                     }
@@ -168,10 +206,8 @@ impl<'a, H: Heap, I: Iterator<Item = u64> + Clone, F: Fn(usize) -> bool> Plan<'a
                             (rows.layout.classes[class].len, count as u8, size as u8);
                         for index in 0..count {
                             let spread = Spread::Channel { index, count, element_size };
-                            each(planes.op(
-                                planes.follow(&mut links, len),
-                                Place { field, start, len, spread },
-                            ))?;
+                            let place = Place { field, start, len, spread };
+                            each(planes.op_or_link::<FOLLOWS>(&mut links, place))?;
                         }
                     }
                     Form::Plain { .. } => {}

@@ -19,7 +19,7 @@ impl<T: sealed::Fields + ?Sized> Output for T {}
 #[derive(Debug)]
 pub struct Uninit<'s, 'm>(pub &'s mut [&'m mut [MaybeUninit<u8>]]);
 
-pub(super) mod sealed {
+pub(crate) mod sealed {
     use super::*;
 
     /// An output knows its memory, and so which executor fills it.

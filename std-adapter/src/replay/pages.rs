@@ -223,6 +223,10 @@ pub(super) struct Paged;
 impl Heap for Paged {
     type Log = Log;
     type List<T> = Vec<T>;
+
+    fn start(log: &Log) -> u64 {
+        log.start()
+    }
 }
 
 pub(super) type RowLayout = adapter::RowLayout<Paged>;

@@ -1,6 +1,7 @@
 //! The rows of one schema, within a budget: adding them, and evicting the oldest.
 
 use std::ops::{DerefMut, Range};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use batchwire_core::adapter::{self, Class, FARTHEST, Form, LEVELS, Lend, Rows, Scratch, SumTree};
@@ -107,6 +108,7 @@ impl Store {
         fixed_bytes: usize,
         first_id: u64,
     ) -> crate::Result<Self> {
+        static STORES: AtomicU64 = AtomicU64::new(0);
         let log = || Log::new(budget.page_bytes);
         let locked = |len| heap::zeroed(len).map(|bytes| Locked(Mutex::new(bytes)));
         Ok(Self {
@@ -126,6 +128,7 @@ impl Store {
                 records: log(),
                 planes: Planes { log: log(), end: 0 },
                 origin: first_id,
+                log_id: STORES.fetch_add(1, Relaxed),
             },
             budget,
         })

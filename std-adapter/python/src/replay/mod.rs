@@ -1,13 +1,13 @@
 //! `ReplayBuffer`.
 
 mod forks;
+mod output;
 mod vectors;
 
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use batchwire::adapter::Uninit;
 use batchwire::replay::{self, LoadOptions, ReplayError, ReplayOptions};
 use numpy::PyUntypedArray;
 use pyo3::exceptions::{PyIndexError, PyValueError};
@@ -15,7 +15,6 @@ use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyRange};
 
 use crate::errors::{OrRaise, Raise};
-use crate::outputs::Outputs;
 use crate::packets::as_bytes;
 use crate::settings::{self, Limits, count};
 use crate::value::Value;
@@ -107,45 +106,62 @@ impl ReplayBuffer {
     }
 
     /// Draws rows, each as likely as any other and with replacement, into new arrays or `out`.
-    #[pyo3(signature = (rows, *, out = None))]
-    fn sample<'py>(&self, rows: &Object<'py>, out: Option<&Object<'py>>) -> PyResult<Object<'py>> {
+    #[pyo3(signature = (rows, *, out = None, device = None))]
+    fn sample<'py>(
+        &self,
+        rows: &Object<'py>,
+        out: Option<&Object<'py>>,
+        device: Option<&Object<'py>>,
+    ) -> PyResult<Object<'py>> {
         let (py, rows) = (rows.py(), count("rows", rows)?);
-        Ok(self.fill(py, rows, out, |buffer, fields| buffer.sample(rows, fields))?.0)
+        Ok(self.fill(py, rows, (out, device), |buffer, fields| buffer.sample(rows, fields))?.0)
     }
 
     /// Draws runs of `length` consecutive rows, and lays them end to end.
-    #[pyo3(signature = (runs, length, *, out = None))]
+    #[pyo3(signature = (runs, length, *, out = None, device = None))]
     fn sample_runs<'py>(
         &self,
         runs: &Object<'py>,
         length: &Object<'py>,
         out: Option<&Object<'py>>,
+        device: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
         let (py, runs, length) = (runs.py(), count("runs", runs)?, count("length", length)?);
         let rows = runs.saturating_mul(length);
-        Ok(self.fill(py, rows, out, |buffer, fields| buffer.sample_runs(runs, length, fields))?.0)
+        Ok(self
+            .fill(py, rows, (out, device), |buffer, fields| {
+                buffer.sample_runs(runs, length, fields)
+            })?
+            .0)
     }
 
     /// Draws rows by their priority to the power `alpha`. Returns the batch, the rows' ids, and
     /// their importance weights, which are at most 1.
-    #[pyo3(signature = (rows, *, beta = 0.4, out = None))]
+    #[pyo3(signature = (rows, *, beta = 0.4, out = None, device = None))]
     fn sample_prioritized<'py>(
         &self,
         rows: &Object<'py>,
         #[pyo3(from_py_with = shutdown::extract)] beta: f64,
         out: Option<&Object<'py>>,
+        device: Option<&Object<'py>>,
     ) -> PyResult<(Object<'py>, Vector<'py>, Vector<'py>)> {
         let (py, rows) = (rows.py(), count("rows", rows)?);
-        let (batch, (ids, weights)) = self
-            .fill(py, rows, out, |buffer, fields| buffer.sample_prioritized(rows, beta, fields))?;
+        let (batch, (ids, weights)) = self.fill(py, rows, (out, device), |buffer, fields| {
+            buffer.sample_prioritized(rows, beta, fields)
+        })?;
         Ok((batch, vectors::write::<i64>(py, &ids)?, vectors::write::<f32>(py, &weights)?))
     }
 
     /// Returns the rows with these ids. One that is not held is an IndexError.
-    #[pyo3(signature = (ids, *, out = None))]
-    fn get<'py>(&self, ids: &Object<'py>, out: Option<&Object<'py>>) -> PyResult<Object<'py>> {
+    #[pyo3(signature = (ids, *, out = None, device = None))]
+    fn get<'py>(
+        &self,
+        ids: &Object<'py>,
+        out: Option<&Object<'py>>,
+        device: Option<&Object<'py>>,
+    ) -> PyResult<Object<'py>> {
         let (py, ids) = (ids.py(), vectors::ids(ids)?);
-        Ok(self.fill(py, ids.len(), out, |buffer, fields| buffer.get(&ids, fields))?.0)
+        Ok(self.fill(py, ids.len(), (out, device), |buffer, fields| buffer.get(&ids, fields))?.0)
     }
 
     /// Sets a priority for each id. Rows that have left are ignored.
@@ -252,30 +268,6 @@ impl ReplayBuffer {
         question: impl FnOnce(&replay::ReplayBuffer) -> T + Send,
     ) -> PyResult<T> {
         self.run(py, 0, |buffer| Ok(question(buffer)))
-    }
-
-    /// Has `draw` fill arrays of `rows` rows, which are those of `out` or new.
-    fn fill<'py, T: Send>(
-        &self,
-        py: Python<'py>,
-        rows: usize,
-        out: Option<&Object<'py>>,
-        draw: impl Fn(&replay::ReplayBuffer, &mut Uninit<'_, '_>) -> Result<T, ReplayError> + Sync,
-    ) -> PyResult<(Object<'py>, T)> {
-        let schema = loop {
-            if let Some(schema) = self.buffer.schema() {
-                break schema;
-            }
-            // Drawing from an empty buffer raises its own error, unless rows have just been added.
-            let refusal = self.run(py, 0, |buffer| draw(buffer, &mut Uninit(&mut [])));
-            if self.buffer.schema().is_none() {
-                refusal?;
-            }
-        };
-        let mut outputs = Outputs::new(py, schema, std::iter::repeat(rows), out)?;
-        let (bytes, mut fields) = (outputs.byte_len(), outputs.bytes_mut()?);
-        let drawn = self.run(py, bytes, |buffer| draw(buffer, &mut Uninit(&mut fields)))?;
-        Ok((outputs.finish(py)?, drawn))
     }
 }
 
