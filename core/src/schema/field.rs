@@ -99,7 +99,9 @@ impl<'a> Field<'a> {
 
     fn after(&self, mut shape: Shape) -> Shape {
         let mut dims = Cursor(self.dims);
-        while let Ok(dim) = dims.varint() {
+        while !dims.is_empty()
+            && let Ok(dim) = dims.varint()
+        {
             shape.push(dim);
         }
         shape

@@ -91,7 +91,9 @@ impl<'a> Schema<'a> {
     /// Every leaf of the nested value, depth first: the fields, and the leaves with no data.
     pub fn leaves(&self) -> impl Iterator<Item = (Path<'a>, Leaf<'a>)> + Clone + use<'a> {
         let mut cursor = Cursor(self.bytes);
-        core::iter::from_fn(move || field::read_leaf(&mut cursor).ok())
+        core::iter::from_fn(move || {
+            (!cursor.is_empty()).then(|| field::read_leaf(&mut cursor).ok())?
+        })
     }
 
     /// A field and its position among [`fields`](Self::fields).
@@ -111,8 +113,10 @@ impl<'a> Fields<'a> {
     }
 
     pub(crate) const fn const_next(&mut self) -> Option<Field<'a>> {
-        // The bytes have been checked, so the only error left is their end.
-        while let Ok((_, leaf)) = field::read_leaf(&mut self.0) {
+        // Reading on would find the end too, but by way of an error, which is slow.
+        while !self.0.is_empty()
+            && let Ok((_, leaf)) = field::read_leaf(&mut self.0)
+        {
             if let Leaf::Field(field) = leaf {
                 return Some(field);
             }

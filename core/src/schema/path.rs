@@ -64,7 +64,9 @@ impl<'a> Path<'a> {
     /// The steps, outermost first.
     pub fn segments(&self) -> impl Iterator<Item = Segment<'a>> + Clone + use<'a> {
         let mut cursor = Cursor(self.0);
-        core::iter::from_fn(move || Segment::read(&mut cursor).ok())
+        core::iter::from_fn(move || {
+            (!cursor.is_empty()).then(|| Segment::read(&mut cursor).ok())?
+        })
     }
 }
 
