@@ -5,9 +5,8 @@
 pub use crate::array::Concatenation;
 pub use crate::batch::{Join, Purpose, blank, fill, input_of};
 pub use crate::codec::{FILTER_NAMES, Filtered};
-pub use crate::packet::encode::BlockJob;
 pub use crate::packet::read::operations;
-pub use crate::packet::write::write_with;
+pub use crate::packet::write::{BlockJob, write_with};
 pub use crate::plan::*;
 pub use crate::replay::*;
 pub use crate::schema::build::{const_bytes, const_schema};

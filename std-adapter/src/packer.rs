@@ -110,11 +110,7 @@ impl Packer {
             own.map_or(self.filter, |&(_, filter)| filter)
         };
         let draft = draft.with_filters(&filters).with_limits(self.limits);
-        let threads = if self.threads == 1 {
-            1
-        } else {
-            threads::worth_using(self.threads, batch.byte_len())
-        };
+        let threads = threads::worth_using(self.threads, || batch.byte_len());
         loop {
             let written = match threads {
                 1 => draft.write(&mut self.buffer),

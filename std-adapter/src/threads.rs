@@ -15,13 +15,12 @@ use crate::{Result, heap};
 const BYTES_PER_THREAD: usize = 4 << 20;
 
 /// How many threads to use for `bytes` of work, when `setting` are allowed. 0 allows one per core.
-pub(crate) fn worth_using(setting: usize, bytes: usize) -> usize {
-    let useful = (bytes / BYTES_PER_THREAD).max(1);
-    match setting {
-        0 if useful > 1 => {
-            thread::available_parallelism().map_or(1, |cores| useful.min(cores.get()))
-        }
-        _ => useful.min(setting.max(1)),
+pub(crate) fn worth_using(setting: usize, bytes: impl FnOnce() -> usize) -> usize {
+    let useful = if setting == 1 { 1 } else { bytes() / BYTES_PER_THREAD };
+    match (setting, useful) {
+        (_, ..=1) => 1,
+        (0, _) => thread::available_parallelism().map_or(1, |cores| useful.min(cores.get())),
+        _ => useful.min(setting),
     }
 }
 
@@ -54,10 +53,7 @@ impl Executor for Threads {
         memory: &mut (impl Memory + ?Sized),
         scratch: &Scratch<impl Lend>,
     ) -> Result<()> {
-        let threads = match self.0 {
-            1 => 1,
-            most => worth_using(most, memory.fields().map(|field| field.len()).sum()),
-        };
+        let threads = worth_using(self.0, || memory.fields().map(|field| field.len()).sum());
         let (log, schema, mut deferred) = (plan.log(), plan.schema(), Vec::new());
         OneThread.execute(
             Small { plan, deferred: (threads > 1).then_some(&mut deferred) },

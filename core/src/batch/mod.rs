@@ -2,7 +2,6 @@
 
 mod contents;
 mod input;
-mod join;
 mod joining;
 mod select;
 mod view;
@@ -10,8 +9,8 @@ mod view;
 use core::fmt;
 
 pub use input::{Input, input_of};
-pub use join::Join;
 pub use joining::Axis;
+pub use select::Join;
 pub use view::BatchView;
 pub(crate) use view::Columns;
 

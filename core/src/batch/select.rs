@@ -1,14 +1,18 @@
 //! Selects all the rows of some inputs, in three passes over them: size, lay out, plan.
 
 use core::cell::Cell;
+use core::iter::Copied;
+use core::{fmt, slice};
 
 use super::contents::{Contents, Slot};
 use super::input::{Content, Input, Opened, Part};
 use super::joining::{self, Axis};
 use super::{Purpose, Settings};
-use crate::plan::{Op, Place, Plan, Spread};
+use crate::align::Alignment;
+use crate::plan::{Executor, Op, Place, Plan, Spread, check_lengths};
 use crate::schema::finder::Finder;
 use crate::schema::{Field, FieldKind, Schema, SchemaBuilder};
+use crate::write_only::Byte;
 use crate::{Error, ErrorKind, Limits, Result, Storage};
 
 /// A clone of an iterator may give other items, as one that draws at random does. So no pass takes
@@ -163,7 +167,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
     }
 
     /// The error of the earliest damaged input among the first `count`.
-    pub(super) fn damage(&self, count: usize) -> Option<Error> {
+    fn damage(&self, count: usize) -> Option<Error> {
         let inputs = core::iter::once(self.head.0).chain(self.rest.clone());
         inputs.take(count).enumerate().find_map(|(number, input)| {
             Some(self.purpose.place(input.verify(&self.settings.limits).err()?, number))
@@ -245,5 +249,64 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Plan<'a> for Joining<'_, 'a, I> 
             })
         })?;
         if left == 0 { Ok(()) } else { Err(CHANGED.into()) }
+    }
+}
+
+/// Inputs that fit together, for a caller that finds memory for each field once it knows the shapes.
+pub struct Join<'a, S> {
+    /// Holds the schema, the slots and the scratch.
+    storage: S,
+    checked: Option<(Inputs<'a, Copied<slice::Iter<'a, Input<'a>>>>, Contents)>,
+}
+
+impl<'a, S: Storage + Default> Join<'a, S> {
+    /// Checks `inputs` against each other, and decodes nothing. `axis` is for [`Purpose::Concat`].
+    pub fn new(
+        inputs: &'a [Input<'a>],
+        purpose: Purpose,
+        axis: Axis,
+        limits: Limits,
+    ) -> Result<Self> {
+        let (settings, mut storage) =
+            (Settings { align: Alignment::DEFAULT, axis, limits }, S::default());
+        let Some(inputs) = Inputs::check(inputs.iter().copied(), settings, purpose)? else {
+            return Ok(Self { storage, checked: None });
+        };
+        let contents = inputs.lay_out(&mut storage, false)?;
+        Ok(Self { storage, checked: Some((inputs, contents)) })
+    }
+
+    /// The batch's schema, and the rows of each of its fields.
+    pub fn outline(&self) -> (Schema<'_>, impl Iterator<Item = usize>) {
+        let (schema, slots) = match &self.checked {
+            Some((_, contents)) => contents.describe(self.storage.bytes()),
+            None => (Schema::EMPTY, &[][..]),
+        };
+        (schema, slots.iter().map(|slot| slot.rows))
+    }
+
+    /// Refuses damaged inputs. Checksums are otherwise left until decoding, so a caller that cannot
+    /// find memory for the outline asks this before it gives another cause.
+    pub fn verify(&self) -> Result<()> {
+        self.checked.as_ref().and_then(|(inputs, _)| inputs.damage(usize::MAX)).map_or(Ok(()), Err)
+    }
+
+    /// Fills `fields`, one for each of the schema's and of exactly its size.
+    pub fn decode(
+        mut self,
+        fields: &mut [&mut [impl Byte]],
+        executor: impl Executor,
+    ) -> Result<()> {
+        let (schema, rows) = self.outline();
+        check_lengths(schema, rows, fields)?;
+        let Some((inputs, contents)) = &self.checked else { return Ok(()) };
+        let (block, scratch) = contents.split(self.storage.bytes_mut());
+        executor.execute(Joining { inputs, slots: block.slots }, fields, &scratch)
+    }
+}
+
+impl<S: Storage + Default> fmt::Debug for Join<'_, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Join").field(&self.outline().0).finish()
     }
 }

@@ -23,36 +23,44 @@ macro_rules! filters {
             /// The writer picks one of the others for each field of each packet, from a sample.
             #[default]
             Auto,
+            /// No filter: `lz4 -dc` gives the field's own little-endian bytes.
+            None,
             $($(#[$doc])* $variant,)*
         }
 
         /// What the CLI and Python call each filter, in the order of the variants.
         pub const FILTER_NAMES: &[(&str, Filter)] =
-            &[("auto", Filter::Auto), $(($name, Filter::$variant)),*];
+            &[("auto", Filter::Auto), ("none", Filter::None), $(($name, Filter::$variant)),*];
 
         // `Auto` is settled before any of these is asked, and stands for `None` in them.
         impl Filter {
             pub(crate) const fn code(self) -> u8 {
-                match self { Self::Auto => 0, $(Self::$variant => $code,)* }
+                match self { Self::Auto | Self::None => 0, $(Self::$variant => $code,)* }
             }
 
             pub(crate) fn from_code(code: u8) -> Option<Self> {
-                match code { $($code => Some(Self::$variant),)* _ => None }
+                match code { 0 => Some(Self::None), $($code => Some(Self::$variant),)* _ => None }
             }
 
             pub(crate) fn rules(self) -> Rules {
-                match self { Self::Auto => Rules::USUAL, $(Self::$variant => <$method>::RULES,)* }
+                match self {
+                    Self::Auto | Self::None => Rules::USUAL,
+                    $(Self::$variant => <$method>::RULES,)*
+                }
             }
 
             fn estimate(self, rows: &Block<'_>, scratch: &mut [u8]) -> Option<(Share, usize)> {
-                match self { Self::Auto => None, $(Self::$variant => <$method>::estimate(rows, scratch),)* }
+                match self {
+                    Self::Auto | Self::None => None,
+                    $(Self::$variant => <$method>::estimate(rows, scratch),)*
+                }
             }
         }
 
         impl Choice {
             pub(crate) fn encode(self, block: &Block<'_>, output: &mut [u8]) -> Option<usize> {
                 match self.filter {
-                    Filter::Auto => None,
+                    Filter::Auto | Filter::None => None,
                     $(Filter::$variant => <$method>::encode(block, self.distance, output),)*
                 }
             }
@@ -61,7 +69,7 @@ macro_rules! filters {
         impl Filtered {
             pub(crate) fn decode(self, input: &[u8], output: &mut WriteOnly) -> Result<(), ErrorKind> {
                 match self.filter {
-                    Filter::Auto => Err(WRONG_LENGTH),
+                    Filter::Auto | Filter::None => Err(WRONG_LENGTH),
                     $(Filter::$variant => <$method>::decode(input, self, output),)*
                 }
             }
@@ -71,8 +79,6 @@ macro_rules! filters {
 
 // The variant, its code in a packet's directory, its name, and its method. Add lines at the end.
 filters! {
-    /// No filter: `lz4 -dc` gives the field's own little-endian bytes.
-    None = 0, "none", Unfiltered;
     /// Each row is XORed with the one before. For frames too large for LZ4 to look back across.
     Delta = 1, "delta", delta::Delta<'_>;
     /// Each channel's steps from row to row, bit-packed. For signals that change slowly.
@@ -126,24 +132,6 @@ impl Rules {
             return LARGEST_BLOCK;
         }
         (bytes / row).max(min_rows).min(LARGEST_BLOCK / row).min(rows) * row
-    }
-}
-
-struct Unfiltered;
-
-impl Method for Unfiltered {
-    const RULES: Rules = Rules::USUAL;
-
-    fn estimate(_: &Block<'_>, _: &mut [u8]) -> Option<(Share, usize)> {
-        None
-    }
-
-    fn encode(_: &Block<'_>, _: usize, _: &mut [u8]) -> Option<usize> {
-        None
-    }
-
-    fn decode(_: &[u8], _: Filtered, _: &mut WriteOnly) -> Result<(), ErrorKind> {
-        Err(WRONG_LENGTH)
     }
 }
 

@@ -18,7 +18,6 @@
 //! ```
 
 pub(crate) mod directory;
-pub(crate) mod encode;
 pub(crate) mod header;
 pub(crate) mod read;
 pub(crate) mod write;

@@ -64,8 +64,7 @@ impl Transpose {
             let tile: Vec<usize> = spans.iter().map(|span| span.len).collect();
             let len: usize = tile.iter().product();
             for bytes in [&mut stored, &mut transposed] {
-                heap::reserve(bytes, len.saturating_sub(bytes.len())).map_err(heap::as_io_error)?;
-                bytes.resize(len, 0);
+                heap::resize(bytes, len).map_err(heap::as_io_error)?;
             }
             for_each_run(&spans, 0, &mut stored, &mut |offset, run| {
                 input.seek(SeekFrom::Start(origin + offset))?;
