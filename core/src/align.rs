@@ -86,7 +86,7 @@ impl Layout {
         Self { align, size: 0 }
     }
 
-    /// Adds a field of `bytes` bytes and gives its place. A failure changes nothing.
+    /// Adds a field of `bytes` bytes and returns its place. A failure changes nothing.
     pub const fn push(&mut self, bytes: usize) -> Result<Range<usize>, ErrorKind> {
         let Some(start) = self.align.round_up(self.size) else {
             return Err(ErrorKind::Overflow);
@@ -106,7 +106,7 @@ impl Layout {
     }
 }
 
-/// Carves `len` aligned elements out of `bytes`, and gives the bytes after them too.
+/// Carves `len` aligned elements out of `bytes`, and returns the bytes after them too.
 ///
 /// The alignment is raised to `T`'s own if it is less. A `len` of 0 always succeeds; if no aligned
 /// address lies in `bytes`, the empty slice has only `T`'s alignment.

@@ -18,7 +18,7 @@ use crate::storage::reserve;
 use crate::write_only::Byte;
 use crate::{ArrayView, Axis, Batch, BatchView, Result, Storage};
 
-/// Joins arrays into one in `storage`, or gives the only input if that is aligned already.
+/// Joins arrays into one in `storage`, or returns the only input if that is aligned already.
 ///
 /// 0-d arrays are stacked. No inputs give an array of no `u8`s.
 pub fn arrays<'a>(
@@ -40,8 +40,8 @@ pub fn arrays<'a>(
     Ok(ArrayView { bytes: output, ..joined.outline })
 }
 
-/// Joins batches as [`Batch::concat`] does, and gives a view of `output`. If there is one input, all
-/// of its fields are aligned and none needs stacking, it gives that input and leaves `output` alone.
+/// Joins batches as [`Batch::concat`] does, and returns a view of `output`. If there is one input, all
+/// of its fields are aligned and none needs stacking, it returns that input and leaves `output` alone.
 pub fn batches<'a, S: Storage + 'a>(
     inputs: &[BatchView<'a>],
     output: &'a mut impl AsMut<Batch<S>>,

@@ -156,7 +156,7 @@ impl<T, S: Sink<T>, C: Clock, const N: usize> FreeQueue<T, S, C, N> {
         Self { items: Deque::new(), sink, clock, options, last_flush, in_sink: false }
     }
 
-    /// Queues `item`, and flushes if that is due. Gives the number of items freed.
+    /// Queues `item`, and flushes if that is due. Returns the number of items freed.
     pub fn push(&mut self, item: T) -> Result<usize, PushError<T, S::Error>> {
         match self.hold(item) {
             Ok(()) => self.poll().map_err(PushError::Sink),
@@ -174,7 +174,7 @@ impl<T, S: Sink<T>, C: Clock, const N: usize> FreeQueue<T, S, C, N> {
         self.items.push_back(item)
     }
 
-    /// Flushes if that is due. Gives the number of items freed.
+    /// Flushes if that is due. Returns the number of items freed.
     pub fn poll(&mut self) -> Result<usize, S::Error> {
         let due = self.len() > self.options.max_items
             || self.items.is_full()

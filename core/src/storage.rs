@@ -29,7 +29,7 @@ pub trait Storage {
     }
 }
 
-/// Makes sure that `storage` holds `len` aligned bytes, and gives the offset of the first.
+/// Makes sure that `storage` holds `len` aligned bytes, and returns the offset of the first.
 pub(crate) fn reserve<S: Storage + ?Sized>(
     storage: &mut S,
     len: usize,

@@ -163,7 +163,7 @@ impl<S: Storage> Batch<S> {
         self.inner.storage()
     }
 
-    /// Gives the storage back.
+    /// Returns the storage.
     pub fn into_storage(self) -> S {
         self.inner.into_storage()
     }

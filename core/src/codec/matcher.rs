@@ -26,7 +26,7 @@ pub(super) const SHORTEST: usize = 6;
 /// How far ahead of a long match the cache is asked for bytes.
 const PREFETCH: usize = 1024;
 
-/// Encodes a block, and gives its length if it fits the output. No offset is 0.
+/// Encodes a block, and returns its length if it fits the output. No offset is 0.
 pub(super) struct Encode<'a, S, const VARINTS: bool> {
     pub(super) source: S,
     pub(super) offsets: [u16; OFFSETS],

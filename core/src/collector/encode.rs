@@ -12,7 +12,7 @@ use crate::packet::header::{Header, NARROW_LEN};
 use crate::packet::{Stamp, body_header};
 use crate::wire::Sink;
 
-/// Writes `count` rows and gives the packet's length. `output` has the options' `packet_bytes`,
+/// Writes `count` rows and returns the packet's length. `output` has the options' `packet_bytes`,
 /// which is room for any rows, so this is never `None`.
 pub(super) fn write_packet(
     options: &CollectorOptions<'_>,
@@ -63,7 +63,7 @@ pub(super) fn write_packet(
     Some(NARROW_LEN + len)
 }
 
-/// Fills `output` with the given columns of each row, little-endian, and gives its length.
+/// Fills `output` with the given columns of each row, little-endian, and returns its length.
 fn gather(
     rows: Rows<'_>,
     columns: core::ops::Range<usize>,

@@ -76,7 +76,7 @@ impl<'a> Sender<'a> {
         self.unsent.start += len.min(self.unsent.len());
     }
 
-    /// Moves waiting bytes to `output`, as many as fit, and gives their number.
+    /// Moves waiting bytes to `output`, as many as fit, and returns their number.
     pub fn read(&mut self, now: Duration, output: &mut [u8]) -> usize {
         let mut filled = 0;
         loop {
@@ -91,7 +91,7 @@ impl<'a> Sender<'a> {
         }
     }
 
-    /// Writes what is left of one packet, if one is due, and gives the number of bytes written.
+    /// Writes what is left of one packet, if one is due, and returns the number of bytes written.
     /// What `writer` does not take, through an error or a write of 0, waits for the next call.
     pub fn write_to<W: embedded_io::Write>(
         &mut self,

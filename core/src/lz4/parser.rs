@@ -64,7 +64,7 @@ impl Parser {
     }
 
     /// Takes the bytes that were wanted. Content goes to `output[at..]`, just after the history.
-    /// Gives the position of its end.
+    /// Returns the position of its end.
     pub(super) fn step(&mut self, input: &[u8], output: &mut [u8], at: usize) -> Result<usize> {
         let end = self.advance(input, output, at).map_err(|kind| self.error(kind))?;
         self.offset += input.len() as u64;

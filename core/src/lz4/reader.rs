@@ -5,7 +5,7 @@ use super::{BlockSize, MAX_OFFSET, descriptor::WORD};
 use crate::storage::ensure;
 use crate::{Error, ErrorKind, Result, Storage};
 
-/// Decodes one frame or several to `output`, and gives the length of the content.
+/// Decodes one frame or several to `output`, and returns the length of the content.
 ///
 /// Skippable frames are skipped. The rest of `output` may be overwritten.
 pub fn decompress(mut input: &[u8], output: &mut [u8]) -> Result<usize> {
@@ -18,7 +18,7 @@ pub fn decompress(mut input: &[u8], output: &mut [u8]) -> Result<usize> {
     Ok(len)
 }
 
-/// Decodes frames that arrive in pieces of any size, and gives their content a block at a time.
+/// Decodes frames that arrive in pieces of any size, and returns their content a block at a time.
 ///
 /// ```
 /// # use batchwire_core::lz4::{self, FrameOptions, FrameReader};
@@ -69,7 +69,7 @@ impl<S: Storage> FrameReader<S> {
     }
 
     /// Takes bytes off the front of `input` until it has a block's content, or `None` when `input`
-    /// is used up. After an error, every call gives that error.
+    /// is used up. After an error, every call returns that error.
     ///
     /// A content checksum comes last, so it vouches for content only once the frame has ended.
     pub fn read(&mut self, input: &mut &[u8]) -> Result<Option<&[u8]>> {

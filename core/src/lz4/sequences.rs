@@ -10,7 +10,7 @@ pub(crate) const LAST_LITERALS: usize = 5;
 /// No match starts in this many bytes at the end of a block.
 pub(crate) const NO_MATCH_ZONE: usize = 11;
 
-/// Each method gives `None` when the output is full. With `VARINTS`, long lengths are varints, as
+/// Each method returns `None` when the output is full. With `VARINTS`, long lengths are varints, as
 /// the delta filter has them, and the result is not LZ4.
 pub(crate) struct SequenceWriter<'a, const VARINTS: bool> {
     output: &'a mut [u8],
@@ -52,7 +52,7 @@ impl<'a, const VARINTS: bool> SequenceWriter<'a, VARINTS> {
         true
     }
 
-    /// Starts a sequence, and gives the place for its literals. The last has a `match_len` of 0.
+    /// Starts a sequence, and returns the place for its literals. The last has a `match_len` of 0.
     #[inline(always)]
     pub(crate) fn literals(&mut self, count: usize, match_len: usize) -> Option<&mut [u8]> {
         self.take(1)?[0] = (count.min(15) << 4 | match_len.saturating_sub(MIN_MATCH).min(15)) as u8;

@@ -19,7 +19,7 @@ pub const fn frame_bound(len: usize, options: &FrameOptions) -> usize {
     len.saturating_add(framing + codec::slack(if len < block { len } else { block }))
 }
 
-/// Writes `input` as one frame, and gives the frame's length. `output` must have
+/// Writes `input` as one frame, and returns the frame's length. `output` must have
 /// [`frame_bound`] bytes, any of which may be overwritten.
 pub fn compress(input: &[u8], options: &FrameOptions, output: &mut [u8]) -> Result<usize> {
     let mut writer = FrameWriter::new(*options);
@@ -41,7 +41,7 @@ impl FrameWriter {
         Self { options, started: false, content: 0, checksum: Xxh32::new(0) }
     }
 
-    /// Writes `input` as blocks, after the header if they are the first, and gives the length
+    /// Writes `input` as blocks, after the header if they are the first, and returns the length
     /// written. `output` must have [`frame_bound`] bytes. An error changes nothing.
     pub fn write(&mut self, input: &[u8], output: &mut [u8]) -> Result<usize> {
         let content = self.content + input.len() as u64;
@@ -73,7 +73,7 @@ impl FrameWriter {
         Ok(len)
     }
 
-    /// Ends the frame and gives the length written, which is at most 23. The writer then starts
+    /// Ends the frame and returns the length written, which is at most 23. The writer then starts
     /// another frame. An error changes nothing.
     pub fn finish(&mut self, output: &mut [u8]) -> Result<usize> {
         if self.options.content_size.is_some_and(|size| size != self.content) {

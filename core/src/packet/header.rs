@@ -174,7 +174,7 @@ impl Header {
     }
 }
 
-/// Writes the low `width` bytes of `number` at `at`, and gives the place after them.
+/// Writes the low `width` bytes of `number` at `at`, and returns the place after them.
 #[cfg_attr(target_os = "none", inline(never))]
 fn put(output: &mut [u8], at: usize, mut number: u64, width: u8) -> usize {
     let end = at + usize::from(width);

@@ -86,7 +86,7 @@ impl<'a> Draft<'a> {
         self.items.len() + MAX_ENTRY * self.batch.schema().field_count()
     }
 
-    /// Writes the packet and gives its length. `output` must have [`bound`](Self::bound) bytes,
+    /// Writes the packet and returns its length. `output` must have [`bound`](Self::bound) bytes,
     /// any of which may be overwritten.
     pub fn write(&self, output: &mut [u8]) -> Result<usize> {
         self.assemble(output, |blocks, body, crc| {
@@ -143,7 +143,7 @@ impl<'a> Draft<'a> {
         Ok(header.packet_len() as usize)
     }
 
-    /// Settles each field's filter. Gives the directory's length, and that of the largest block.
+    /// Settles each field's filter. Returns the directory's length, and that of the largest block.
     fn write_directory(&self, packet_rows: usize, output: &mut [u8]) -> (usize, usize) {
         let (directory, scratch) = output.split_at_mut(self.directory_bound());
         let (mut sink, mut largest_block) = (Sink::new(directory), 0);

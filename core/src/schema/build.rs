@@ -141,7 +141,7 @@ impl<'a> SchemaBuilder<'a> {
         self.0.len()
     }
 
-    /// Checks the leaves and gives their schema.
+    /// Checks the leaves and returns their schema.
     pub fn finish(self, limits: &Limits) -> Result<Schema<'a>> {
         Schema::parse(self.0.finish()?, limits)
     }

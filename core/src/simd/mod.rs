@@ -20,14 +20,14 @@ pub(crate) trait Isa: Copy {
     fn equal_mask(self, a: &[u8; 64], b: &[u8; 64]) -> u64;
 
     /// Takes eight numbers of `width` bits, lowest bit first, from the front of `packed`, undoes
-    /// their zigzag coding, and gives their running sums. `width` is at most [`WIDEST`].
+    /// their zigzag coding, and returns their running sums. `width` is at most [`WIDEST`].
     fn running_sums(self, packed: &[u8; 32], width: u32) -> [i32; 8];
 
     /// Hints that the bytes at an address, which may be any, will soon be read.
     #[inline(always)]
     fn prefetch(self, _address: *const u8) {}
 
-    /// Gives `value`, and keeps the compiler from moving a short chain of work on it into vectors,
+    /// Returns `value`, and keeps the compiler from moving a short chain of work on it into vectors,
     /// where the trip there and back takes longer than the work.
     #[inline(always)]
     fn keep_scalar(self, value: usize) -> usize {

@@ -164,7 +164,7 @@ fn marks(queues: &[Arc<DeviceQueue>]) -> Vec<u64> {
     queues.iter().map(|queue| queue.lane.mark()).collect()
 }
 
-/// Gives the marks that it waited for. All are taken first, so that later drops cannot hold it up.
+/// Returns the marks that it waited for. All are taken first, so that later drops cannot hold it up.
 fn flush(queues: &[Arc<DeviceQueue>], deadline: Duration) -> Result<Vec<u64>, ServiceError> {
     let marks = marks(queues);
     for (queue, &mark) in queues.iter().zip(&marks) {

@@ -33,7 +33,7 @@ pub trait Backend: Sized + Send + Sync + 'static {
     /// Brings a tensor's elements to the host.
     fn download(&self, tensor: Self::Tensor<'_>) -> Result<Array, BoxError>;
 
-    /// Gives what a variable holds once it is set to `value`. If it held something before, that is
+    /// Returns what a variable holds once it is set to `value`. If it held something before, that is
     /// `old`, which has the same dtype and shape. Writing the result must not change another tensor.
     fn keep(
         &self,

@@ -176,7 +176,7 @@ impl<B: Backend> Executor<B> {
     }
 }
 
-/// Checks the spaces of a method's inputs, by the data model's rules, and gives zeros for each.
+/// Checks the spaces of a method's inputs, by the data model's rules, and returns zeros for each.
 fn samples<B: Backend>(
     Signature { name, inputs }: &Signature,
     spaces: &Spaces,
@@ -206,7 +206,7 @@ fn samples<B: Backend>(
     inputs.iter().enumerate().map(named).collect()
 }
 
-/// Makes each component's state, in order, and gives all their variables.
+/// Makes each component's state, in order, and returns all their variables.
 fn create_all<B: Backend>(
     collected: &mut [Collected<B>],
     spaces: &Spaces,

@@ -155,7 +155,7 @@ impl From<usize> for Arg<'_> {
 }
 
 impl<B: Backend> Executor<B> {
-    /// Makes the calls in order, and gives their results as one flat list.
+    /// Makes the calls in order, and returns their results as one flat list.
     ///
     /// Every name and argument is checked before the first method runs.
     pub fn execute<'a>(

@@ -5,7 +5,7 @@ use std::fmt;
 use super::{Backend, Context, Scope};
 use crate::{BoxError, Device, Nested};
 
-/// What a method gives: tensors in dicts and tuples. An empty tuple adds nothing to the results.
+/// What a method returns: tensors in dicts and tuples. An empty tuple adds nothing to the results.
 pub type Output<'a, B> = Result<Nested<<B as Backend>::Tensor<'a>>, BoxError>;
 
 type Run<B, S> = Box<dyn for<'a> Fn(&mut S, &Context<'a, B>) -> Output<'a, B> + Send>;

@@ -10,7 +10,7 @@ use super::{Backend, ExecutorError, ExecutorOptions};
 use crate::Device;
 use crate::stats::Logger;
 
-/// Checks arguments, moves them to a backend, calls methods and gives back host arrays.
+/// Checks arguments, moves them to a backend, calls methods and returns host arrays.
 ///
 /// [`build`](Self::build) it once, then [`execute`](Self::execute) any number of calls.
 pub struct Executor<B: Backend> {

@@ -33,7 +33,7 @@ impl<M: Memory> PoolOf<M> {
         Ok(Loan { keeper: Arc::clone(&self.0), spare: Some(spare) })
     }
 
-    /// Queues every kept block to be freed, and gives their bytes.
+    /// Queues every kept block to be freed, and returns their bytes.
     pub fn clear(&self) -> usize {
         self.0.clear()
     }

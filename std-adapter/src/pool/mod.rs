@@ -85,12 +85,12 @@ impl Pool {
         PooledBlock { pool: self.clone(), spare: None }
     }
 
-    /// Frees the blocks that have been idle for too long, and gives their bytes.
+    /// Frees the blocks that have been idle for too long, and returns their bytes.
     pub fn trim(&self) -> usize {
         self.0.trim()
     }
 
-    /// Frees every kept block, except one that is being wiped, and gives their bytes.
+    /// Frees every kept block, except one that is being wiped, and returns their bytes.
     pub fn clear(&self) -> usize {
         self.0.clear()
     }

@@ -29,7 +29,7 @@ impl Codec {
         len.saturating_add(super::slack(len))
     }
 
-    /// Encodes `plane` and gives the length, or `None` if it is better kept as it is.
+    /// Encodes `plane` and returns the length, or `None` if it is better kept as it is.
     pub fn compress(&self, plane: &[u8], output: &mut [u8]) -> Option<usize> {
         super::compress(plane, &self.0, output)
     }

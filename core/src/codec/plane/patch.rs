@@ -18,7 +18,7 @@ pub fn estimate(key: &[u8], plane: &[u8], limit: usize) -> usize {
     Level::best().run(Estimate { key, plane, limit })
 }
 
-/// Writes the patch from `key` to `plane`, which is as long. Gives its length if it fits `output`.
+/// Writes the patch from `key` to `plane`, which is as long. Returns its length if it fits `output`.
 ///
 /// Its output is frozen: `docs/replay.md` specifies it, and saved buffers give only its length.
 pub fn encode(key: &[u8], plane: &[u8], output: &mut [u8]) -> Option<usize> {
@@ -50,7 +50,7 @@ pub fn apply(mut patch: &[u8], plane: &mut [u8]) -> Result<(), ErrorKind> {
     if patch.is_empty() { Ok(()) } else { Err(BROKEN) }
 }
 
-/// Calls `each` with a mask of the bytes that differ in each window, until it gives `None`.
+/// Calls `each` with a mask of the bytes that differ in each window, until it returns `None`.
 #[inline(always)]
 fn differences(
     isa: impl Isa,

@@ -1,4 +1,4 @@
-//! Walks down one channel of some rows, and gives the steps between its values.
+//! Walks down one channel of some rows, and returns the steps between its values.
 
 #![allow(unsafe_code)]
 
@@ -121,7 +121,7 @@ impl<'a, W: Word> Channel<'a, W> {
     }
 
     /// Reads steps, wrapped to the element's size and sign-extended, until `steps` is full or the
-    /// rows end. Gives their number.
+    /// rows end. Returns their number.
     #[inline(always)]
     pub(super) fn read(&mut self, steps: &mut [W]) -> usize {
         let mut count = self.read_run(steps);

@@ -3,7 +3,7 @@
 use super::channel::{Channel, Rows, Word};
 use super::{CONSTANT, GROUP, NIBBLE_SIZE, RAMP, nibble_width};
 
-/// Encodes the elements of `size` bytes that lie at `columns` of each row. Gives the length, or
+/// Encodes the elements of `size` bytes that lie at `columns` of each row. Returns the length, or
 /// `None` if `output` is too small.
 pub(crate) fn encode(
     rows: Rows<'_>,
@@ -120,7 +120,7 @@ fn encode_channel<W: Word, const BATCH: usize>(
     }
 }
 
-/// Turns steps into their codes, and gives the width of the widest.
+/// Turns steps into their codes, and returns the width of the widest.
 #[inline(always)]
 fn zigzag<W: Word>(group: &mut [W; GROUP], shift: u32) -> u32 {
     let mut all = W::from(0);

@@ -29,7 +29,7 @@ impl Threads {
     }
 }
 
-/// Gives whether that was safe, and so was done.
+/// Returns whether that was safe, and so was done.
 #[allow(unsafe_code, reason = "the environment is candle's only setting")]
 pub(super) fn set_for_the_process(count: usize) -> bool {
     let is_alone = num_threads::is_single_threaded() == Some(true);
