@@ -32,6 +32,7 @@ impl<H: Heap> Rows<H> {
 
     /// Writes the row `id`, which is number `row` of `columns`. Its `planes` have been put in the log, which
     /// ended at `start` before them.
+    #[inline]
     pub fn push(
         &mut self,
         id: u64,
