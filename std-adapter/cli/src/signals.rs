@@ -16,21 +16,27 @@ pub fn on_stop(handler: impl FnMut() + Send + 'static) -> Result<()> {
     use std::mem::zeroed;
     use std::ptr::{null, null_mut};
 
-    // ctrlc takes all three signals over. Those that were ignored are blocked first, in this thread
-    // and so in every later one, and never reach it.
+    // ctrlc takes all three signals over, so those that were ignored are set back. Blocking them
+    // covers the moment between, and no more: serialport unblocks every signal while it waits.
     // SAFETY: zeros are valid for both structures, each pointer is to one of them or may be null,
-    // and no handler is changed.
+    // and ignoring a signal runs no code.
     unsafe {
-        let mut ignored: libc::sigset_t = zeroed();
-        libc::sigemptyset(&mut ignored);
-        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+        let is_ignored = |&signal: &libc::c_int| {
             let mut action: libc::sigaction = zeroed();
             libc::sigaction(signal, null(), &mut action);
-            if action.sa_sigaction == libc::SIG_IGN {
-                libc::sigaddset(&mut ignored, signal);
-            }
+            action.sa_sigaction == libc::SIG_IGN
+        };
+        let ignored = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP].into_iter().filter(is_ignored);
+        let (ignored, mut blocked) = (Vec::from_iter(ignored), zeroed());
+        libc::sigemptyset(&mut blocked);
+        for &signal in &ignored {
+            libc::sigaddset(&mut blocked, signal);
         }
-        libc::pthread_sigmask(libc::SIG_BLOCK, &ignored, null_mut());
+        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, null_mut());
+        ctrlc::set_handler(handler)?;
+        for signal in ignored {
+            libc::signal(signal, libc::SIG_IGN);
+        }
     }
-    Ok(ctrlc::set_handler(handler)?)
+    Ok(())
 }

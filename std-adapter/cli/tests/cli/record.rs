@@ -145,26 +145,32 @@ fn record_raises_dtr_without_which_many_boards_send_nothing() {
 fn a_signal_that_the_parent_ignores_stays_ignored_and_the_others_still_stop_a_command() {
     let sent = packets(1, 2).concat();
     for (ignored, heeded) in [("HUP", "TERM"), ("INT", "HUP"), ("TERM", "INT")] {
-        let start = |command: &str| {
-            let (folder, mut shell) = (Folder::new(), Command::new("sh"));
-            let script = format!("trap '' {ignored}; exec \"$0\" {command} - -o a.bwire");
+        let start = |folder: &Folder, command: &str| {
+            let (files, mut shell) = (folder.names().len(), Command::new("sh"));
+            let script = format!("trap '' {ignored}; exec \"$0\" {command} -o a.bwire");
             shell.args(["-c", &script, PROGRAM]).current_dir(folder.path(""));
             let child = shell.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
             // The output is made after the handlers are set.
-            wait_until(|| !folder.names().is_empty());
+            wait_until(|| folder.names().len() > files);
             signal(&child, ignored);
-            (folder, Recorder(child))
+            Recorder(child)
         };
-        let (folder, mut record) = start("record");
-        for len in [sent.len(), 2 * sent.len()] {
-            record.0.stdin.as_mut().unwrap().write_all(&sent).unwrap();
-            wait_until(|| saved(&folder).unwrap().len() == len);
+        let folder = Folder::new();
+        let (mut device, mut record) = (plug_in(&folder), start(&folder, "record port"));
+        for copies in 1..=4 {
+            device.write_all(&sent).unwrap();
+            wait_until(|| {
+                assert!(record.0.try_wait().unwrap().is_none(), "SIG{ignored} ended it");
+                saved(&folder).unwrap().len() == copies * sent.len()
+            });
+            signal(&record.0, ignored);
         }
         signal(&record.0, heeded);
         wait_until(|| record.0.try_wait().unwrap().is_some());
         assert!(record.0.wait().unwrap().success());
 
-        let (folder, mut pack) = start("pack");
+        let folder = Folder::new();
+        let mut pack = start(&folder, "pack -");
         pack.0.stdin.take().unwrap().write_all(b"x\n7\n").unwrap();
         assert!(pack.0.wait().unwrap().success());
         assert_eq!(folder.load("a.bwire").slice::<i64>("x").unwrap(), [7]);
