@@ -69,9 +69,9 @@ impl NewFile {
 
 /// Where `path` leads, whether or not a file is there yet.
 fn target_of(path: &Path) -> io::Result<PathBuf> {
-    const MOST_LINKS: usize = 40;
+    const MAX_LINKS: usize = 40;
     let mut path = std::path::absolute(path)?;
-    for _ in 0..MOST_LINKS {
+    for _ in 0..MAX_LINKS {
         let target = match fs::symlink_metadata(&path) {
             Ok(found) if found.is_symlink() => fs::read_link(&path)?,
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),

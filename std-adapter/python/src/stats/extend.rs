@@ -1,7 +1,8 @@
 //! Many values into one stat, all or none, in little more memory than the stat keeps of them.
 
+use batchwire::adapter::match_dtype;
 use batchwire::stats::{Kind, Value};
-use batchwire::{ArrayView, DType, Element};
+use batchwire::{ArrayView, Element};
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
@@ -64,19 +65,10 @@ fn push_vector(stat: &Bound<'_, Stat>, values: &Bound<'_, PyAny>) -> Option<PyRe
     let array = values.cast_exact::<PyUntypedArray>().ok().filter(|array| array.ndim() == 1)?;
     let leaf = Leaf::in_place(array)?;
     let view = leaf.view().ok().filter(|view| view.time().is_none())?;
-    match view.dtype() {
-        DType::U8 => typed::<u8>(stat, &view),
-        DType::U16 => typed::<u16>(stat, &view),
-        DType::U32 => typed::<u32>(stat, &view),
-        DType::U64 => typed::<u64>(stat, &view),
-        DType::I8 => typed::<i8>(stat, &view),
-        DType::I16 => typed::<i16>(stat, &view),
-        DType::I32 => typed::<i32>(stat, &view),
-        DType::I64 => typed::<i64>(stat, &view),
-        DType::F32 => typed::<f32>(stat, &view),
-        DType::F64 => typed::<f64>(stat, &view),
-        _ => None,
-    }
+    match_dtype!(view.dtype(), T, {
+        U8 | U16 | U32 | U64 | I8 | I16 | I32 | I64 | F32 | F64 => typed::<T>(stat, &view),
+        Bool | F16 | BF16 => None,
+    })
 }
 
 fn push_numbers(stat: &Bound<'_, Stat>, values: &Bound<'_, PyAny>) -> PyResult<()> {

@@ -14,7 +14,7 @@ use crate::spare;
 use crate::value::{items_of, text_key};
 
 /// More than a logger's keys and the results under them can have.
-const MOST_DEPTH: usize = 40;
+const MAX_DEPTH: usize = 40;
 
 /// A number, a bool or text. It may be a NumPy scalar, or a 0-d array or tensor on any device.
 pub fn scalar(object: &Bound<'_, PyAny>) -> PyResult<Value> {
@@ -58,8 +58,8 @@ pub fn copy_text(text: &str) -> PyResult<String> {
 /// Scalars and None, in dicts and lists that are `depth` levels down.
 pub fn nested(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
     spare::check()?;
-    if depth > MOST_DEPTH {
-        return Err(PyValueError::new_err(format!("over {MOST_DEPTH} levels of nesting")));
+    if depth > MAX_DEPTH {
+        return Err(PyValueError::new_err(format!("over {MAX_DEPTH} levels of nesting")));
     }
     if let Ok(dict) = object.cast::<PyDict>() {
         named(dict, depth).map(Value::Map)

@@ -13,11 +13,11 @@ use py_literal::Value;
 use super::descr;
 
 pub const MAGIC: &[u8; 6] = b"\x93NUMPY";
-const MOST_BYTES: u32 = 1 << 20;
+const MAX_BYTES: u32 = 1 << 20;
 /// The literal's parser recurses, and its time doubles with each level of tuples.
-const MOST_NESTING: usize = 14;
+const MAX_NESTING: usize = 14;
 /// So each letter counts twice as much for each level that it is in. This bounds their sum.
-const MOST_WORK: usize = 1 << 23;
+const MAX_WORK: usize = 1 << 23;
 
 pub struct Header {
     pub descr: Value,
@@ -34,7 +34,7 @@ pub fn read(file: &mut impl Read) -> Result<Header> {
     ensure!(matches!(version, 1..=3), "it has .npy version {version}; 1 to 3 are known");
     fill(&mut len[..if version == 1 { 2 } else { 4 }])?;
     let len = u32::from_le_bytes(len);
-    ensure!(len <= MOST_BYTES, "its header of {len} bytes is over the limit of {MOST_BYTES}");
+    ensure!(len <= MAX_BYTES, "its header of {len} bytes is over the limit of {MAX_BYTES}");
     let mut text = vec![0; len as usize];
     fill(&mut text)?;
     let text = match version {
@@ -84,9 +84,9 @@ fn tidy(text: &str) -> Result<String> {
             (None, 'u') if !tidied.ends_with("Tr") => continue,
             _ => {}
         }
-        ensure!(depth <= MOST_NESTING, "its header nests more than {MOST_NESTING} deep");
+        ensure!(depth <= MAX_NESTING, "its header nests more than {MAX_NESTING} deep");
         work += 1 << depth;
-        ensure!(work <= MOST_WORK, "its header is too long for how deep it nests");
+        ensure!(work <= MAX_WORK, "its header is too long for how deep it nests");
         tidied.push(letter);
     }
     Ok(tidied)
