@@ -18,6 +18,7 @@ pub fn read(file: Region, exclusions: &Exclusions<'_>, limits: &Limits) -> Resul
     // A workbook is a zip file too.
     foreign::refuse(&file)?;
     let mut archive = ZipArchive::new(BufReader::new(file.clone()))?;
+    let has_npy_files = archive.file_names().flatten().any(|name| name.ends_with(".npy"));
     let mut tables = Vec::new();
     for index in 0..archive.len() {
         let entry = archive.by_index_raw(index)?;
@@ -37,6 +38,11 @@ pub fn read(file: Region, exclusions: &Exclusions<'_>, limits: &Limits) -> Resul
             CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(stored)),
             other => bail!("{name:?} is compressed with {other}; NumPy stores or deflates"),
         };
+        if !has_npy_files {
+            ensure!(!name.ends_with("/data.pkl"), "it is a PyTorch file; save it as .safetensors");
+            let is_table = [".csv", ".tsv", ".txt", ".log"].iter().any(|it| name.ends_with(it));
+            ensure!(!is_table, "it is a zip archive with {name:?} in it; extract it first");
+        }
         let content =
             Checked { content: CrcReader::new(content), crc: entry.crc32(), name: name.clone() };
         let table = npy::read(Sequence::Once(Box::new(content)), vec![key.to_owned()], exclusions);

@@ -53,6 +53,7 @@ fn a_quote_that_is_never_closed_is_an_error_wherever_it_is() {
         ("left,right\n31,\"29\n32,28\n".into(), 2),
         ("left,right\n31,29\n\"32,28\n30,27".into(), 3),
         ("left,right\n31,\"29\n32,\"28\"\n".into(), 2),
+        ("left,\"right\n31,29\n32,\"28\n33,27\n".into(), 1),
         (format!("left,\"right\n{long}"), 1),
         (format!("left,right\n31,\"29\n{long}"), 2),
     ] {
@@ -84,6 +85,8 @@ fn a_serial_monitors_stamp_becomes_a_column_of_time() {
         }
     }
     assert_eq!(tidy(stamp("time\n5", "->"), "", &[]), "monitor_time,time\n14:02:11.120,5\n");
+    let bracketed = String::from_iter(PAIRS.lines().map(|line| format!("[14:02:11.120] {line}\n")));
+    assert_eq!(tidy(bracketed, "", &[]), timed(PAIRS));
     let cut = stamp("level\n512", "->") + "14:02";
     assert_eq!(tidy(cut, "", &["line 3 is cut short"]), timed("level\n512"));
 }
@@ -98,6 +101,7 @@ fn a_plotters_labels_become_the_names() {
     let rows = labelled(":", ",");
     assert_eq!(tidy(format!("Rate: 50\n1,ay:2,n:3\n{rows}"), "", &["lines 1 to 2"]), CLEAN);
     assert_eq!(tidy(format!("{rows}ax:0.1,a"), "", &["line 4 is cut short"]), CLEAN);
+    assert_eq!(tidy(">Pin 1:5,Pin 2:6\n>Pin 1:7,Pin 2:8\n", "", &[]), "Pin 1,Pin 2\n5,6\n7,8\n");
     assert_eq!(tidy("10,v:1\n20,v:2\n", "", &[]), "column_1,v\n10,1\n20,2\n");
     assert_eq!(tidy("v:1,state:on\nv:2,state:off\n", "--exclude state", &[]), "v\n1\n2\n");
     refuses_without_exclude(&format!("{rows}ay:1,ax:2,n:3\n"), &["line 4", "labels"]);
@@ -131,6 +135,36 @@ fn a_semicolon_starts_a_comment_unless_it_ends_an_empty_cell() {
 fn milliseconds_may_follow_a_colon() {
     let file = "x;when;clock\n0.1;2025-02-03 08:00:00:125;8:00:01:005\n";
     assert_eq!(tidy(file, "", &[]), "x,when,clock\n0.1,2025-02-03T08:00:00.125,08:00:01.005\n");
+}
+
+#[test]
+fn a_time_needs_no_leading_zeros_unless_it_may_have_been_cut() {
+    let (file, table) = ("x,t\n1,2025/2/3 9:0:5\n", "x,t\n1,2025-02-03T09:00:05\n");
+    assert_eq!(tidy(file, "", &[]), table);
+    assert_eq!(tidy(format!("{file}2,2025/2/3 9:0:1"), "", &["line 3 is cut short"]), table);
+}
+
+#[test]
+fn noise_from_a_boot_at_another_speed_gets_an_error_whose_flag_reads_the_table() {
+    let noisy = |table: &str| [b"\0\xf8\x12\xe0ready\r\n", table.as_bytes()].concat();
+    pack(noisy(PAIRS), "").1.fails(&["noise", "--header-line"]);
+    assert_eq!(tidy(noisy(PAIRS), "--header-line 2", &[]), PAIRS);
+    assert_eq!(tidy(noisy("31,29\n"), "--header-line 0", &[]), "column_1,column_2\n31,29\n");
+}
+
+#[test]
+fn numbers_with_a_unit_or_a_label_are_not_taken_for_a_column_to_exclude() {
+    for file in [
+        "t,heat,wet\n1,20.5C,40%\n2,21.5C,41%\n",
+        "t,level\n1,-0.5 V\n2,1.5 V\n",
+        "t:1,heat:21.5°C\nt:2,heat:21.6°C\n",
+        "Humidity: 40.00%  Heat: 21.50°C\nHumidity: 41.00%  Heat: 21.60°C\n",
+        "10:00:00.100 1,2,5\n10:00:00.200 3,4,6\n",
+        "a:1,2,3\na:4,5,6\n",
+    ] {
+        refuses_without_exclude(file, &["take any unit or other text out"]);
+    }
+    refuses("t,note\n1,3 retries needed\n2,10.0.0.1\n", &["--exclude \"note\""]);
 }
 
 #[test]
@@ -185,11 +219,18 @@ fn another_format_is_named_for_what_it_is() {
         "[1, 2]\n[3, 4]\n",
         "{'a': 1, 'b': 2}\n",
         &long,
+        &format!("// a run\n{object}\n"),
+        &format!("Ready\n{object}\n{object}\n{{\"type"),
+        &format!("10:00:00.100 -> {object}\n"),
+        &format!("[\n{object},\n]\n"),
+        "[1, 2],\n[3, 4],\n",
     ] {
         refuses_without_exclude(file, &["it is JSON"]);
     }
     for (start, name) in [
         (&b"\x89HDF\r\n\x1a\n\0\0"[..], "HDF5"),
+        (&[&[b' '; 512][..], b"\x89HDF\r\n\x1a\n"].concat(), "HDF5"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         (b"PAR1\x15\x04\x15\x20", "Parquet"),
         (b"\x1f\x8b\x08\0\0\0\0\0", "gzip"),
         (b"\x28\xb5\x2f\xfd\x24", "Zstandard"),
@@ -204,6 +245,15 @@ fn another_format_is_named_for_what_it_is() {
 }
 
 #[test]
+fn a_zip_file_of_a_table_or_of_torchs_is_named() {
+    for (member, words) in [("log.csv", "extract it"), ("archive/data.pkl", "PyTorch")] {
+        let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+        zip.start_file(member, zip::write::SimpleFileOptions::default()).unwrap();
+        pack(zip.finish().unwrap().into_inner(), "").1.fails(&[words]);
+    }
+}
+
+#[test]
 fn a_table_that_starts_as_another_format_does_is_still_read() {
     for table in ["PAR1,PAR2\n1,2\n", "[ms],[V]\n1,2\n"] {
         assert_eq!(tidy(table, "", &[]), table);
@@ -211,4 +261,6 @@ fn a_table_that_starts_as_another_format_does_is_still_read() {
     for title in ["{\"rate\": 50}", "[Data]"] {
         assert_eq!(tidy(format!("{title}\n{CLEAN}"), "", &["line 1 is left out"]), CLEAN);
     }
+    assert_eq!(tidy("{\"gain\": 2}\n".repeat(9) + CLEAN, "", &["lines 1 to 9"]), CLEAN);
+    assert_eq!(tidy("{\"a\":1}\t5\n{\"a\":2}\t6\n", "--exclude column_1", &[]), "column_2\n5\n6\n");
 }

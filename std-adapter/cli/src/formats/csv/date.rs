@@ -1,9 +1,9 @@
 //! Dates, times of day, and both together.
 
-use std::mem::take;
+use std::{mem::take, sync::LazyLock};
 
 use batchwire::schema::{Epoch, TimeUnit};
-use chrono::format::{Parsed, StrftimeItems};
+use chrono::format::{Item, Parsed, StrftimeItems};
 use chrono::{Datelike, Month, NaiveDate, Timelike};
 
 use super::cell::{Readings, Value};
@@ -11,6 +11,17 @@ use crate::args::DateOrder;
 
 pub const SECOND: i128 = 1_000_000_000;
 const DAY: i128 = 86_400 * SECOND;
+
+/// Formats, which take longer to read than a cell does.
+type Formats<const N: usize> = LazyLock<[Vec<Item<'static>>; N]>;
+static DATES: Formats<2> = LazyLock::new(|| ["%F", "%Y-%B-%d"].map(items));
+/// What follows the hours. `12:30.5` is minutes and seconds, and is not taken for hours and minutes.
+static CLOCKS: Formats<4> =
+    LazyLock::new(|| ["%M:%S%.f", "%M", "%M:%S:%3f", "%M:%S:%6f"].map(items));
+
+fn items(format: &'static str) -> Vec<Item<'static>> {
+    StrftimeItems::new(format).collect()
+}
 
 /// The nanoseconds in one `unit`.
 pub fn nanoseconds(unit: TimeUnit) -> Option<i128> {
@@ -68,7 +79,7 @@ fn days(text: &str, order: Option<DateOrder>) -> [Option<NaiveDate>; 2] {
             _ => return None,
         };
         let text = [century, year, "-", month, "-", day].concat();
-        let date = NaiveDate::parse_from_str(&text, if has_name { "%Y-%B-%d" } else { "%F" });
+        let date = parse(&text, &DATES[usize::from(has_name)])?.to_naive_date();
         date.ok().filter(|date| date.year() > 0)
     };
     if a.len() == 4 && a.starts_with(char::is_numeric) || order == Some(DateOrder::Ymd) {
@@ -92,9 +103,9 @@ pub fn is_dotted(text: &str) -> bool {
     text.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('.')
 }
 
-fn parse(text: &str, format: &str) -> Option<Parsed> {
+fn parse(text: &str, format: &[Item<'_>]) -> Option<Parsed> {
     let mut parsed = Parsed::new();
-    chrono::format::parse(&mut parsed, text, StrftimeItems::new(format)).ok().map(|()| parsed)
+    chrono::format::parse(&mut parsed, text, format.iter()).ok().map(|()| parsed)
 }
 
 #[derive(Clone, Copy)]
@@ -112,13 +123,8 @@ impl Clock {
         // An elapsed time may have more hours than chrono reads.
         let (hours, numbers) = numbers.split_once(':')?;
         let (mut hours, numbers) = (hours.parse::<u32>().ok()?, numbers.replace(',', "."));
-        // `12:30.5` is minutes and seconds, and is not taken for hours and minutes.
-        let mut parsed =
-            ["%M:%S%.f", "%M", "%M:%S:%3f"].iter().find_map(|it| parse(&numbers, it))?;
-        let mut lengths = numbers.split([':', '.']).map(str::len);
-        // chrono takes one digit too, but `16:9` is a ratio or has been cut short.
-        let is_padded = lengths.by_ref().take(2).filter(|&len| len != 2).count() == 0;
-        let unit = match lengths.next() {
+        let mut parsed = CLOCKS.iter().find_map(|format| parse(&numbers, format))?;
+        let unit = match numbers.split([':', '.']).nth(2).map(str::len) {
             None => TimeUnit::Seconds,
             Some(..=3) => TimeUnit::Milliseconds,
             Some(4..=6) => TimeUnit::Microseconds,
@@ -138,7 +144,8 @@ impl Clock {
         let time = parsed.to_naive_time().ok().filter(|_| parsed.second() != Some(60))?;
         let seconds = i128::from(hours) * 3600 + i128::from(time.num_seconds_from_midnight());
         let since_midnight = seconds * SECOND + i128::from(time.nanosecond());
-        is_padded.then_some(Self { since_midnight, unit, offset })
+        // A sketch prints `9:5:3`, but `16:9` is a ratio or has been cut short.
+        (numbers.len() > 1).then_some(Self { since_midnight, unit, offset })
     }
 }
 
@@ -149,6 +156,6 @@ fn offset(zone: &str) -> Option<i128> {
     };
     // chrono wants two digits of hours, which `GMT+1` lacks.
     let zero = if amount.split(':').next()?.len() == 1 { "0" } else { "" };
-    let offset = parse(&[sign, zero, amount].concat(), "%#z")?.to_fixed_offset().ok()?;
+    let offset = parse(&[sign, zero, amount].concat(), &items("%#z"))?.to_fixed_offset().ok()?;
     Some(i128::from(offset.local_minus_utc()) * SECOND)
 }

@@ -114,6 +114,7 @@ impl Evidence {
         let Tally { least, most, has_floats, ref inexact, unit } = self.tallies[convention];
         let plan = |dtype, time| Ok(Plan { dtype, time, convention });
         let is_whole = !has_floats && !self.has_missing;
+        let fits = |min: i64, max: u64| is_whole && least >= min.into() && most <= max.into();
         match self.kind() {
             Some(Kind::Time(epoch)) => {
                 let unit = unit.unwrap_or(TimeUnit::Days);
@@ -125,19 +126,13 @@ impl Evidence {
                 plan(DType::I64, Some(Time::new(unit, epoch)))
             }
             Some(Kind::Bool) if is_whole => plan(DType::Bool, None),
-            Some(Kind::Number)
-                if is_whole && least >= i64::MIN.into() && most <= i64::MAX.into() =>
-            {
-                plan(DType::I64, None)
-            }
-            Some(Kind::Number) if is_whole && least >= 0 && most <= u64::MAX.into() => {
-                plan(DType::U64, None)
-            }
-            _ => match inexact {
-                Some(cell) if !may_round => {
+            Some(Kind::Number) if fits(i64::MIN, i64::MAX as u64) => plan(DType::I64, None),
+            Some(Kind::Number) if fits(0, u64::MAX) => plan(DType::U64, None),
+            _ => match inexact.as_ref().filter(|_| !may_round) {
+                Some(cell) => {
                     bail!("it needs an f64, which would round {cell}; --round allows that")
                 }
-                _ => plan(DType::F64, None),
+                None => plan(DType::F64, None),
             },
         }
     }

@@ -1,6 +1,6 @@
 //! Rows that name their own values, as those for Arduino's plotter do: `ax:0.11,ay:-0.42`.
 
-use super::cell::Cell;
+use super::cell::{Cell, holds_a_value};
 use super::lines::Record;
 use super::sample::{Row, Sample};
 use crate::args::Delimiter;
@@ -10,13 +10,14 @@ const GAPS: [char; 5] = [' ', '\t', ',', ';', '|'];
 /// A row's labels and its bare values. Only the first value may lack a label, as a time often does.
 pub fn split(record: &Record, delimiter: Delimiter) -> Option<(Vec<String>, Record)> {
     let line = Vec::from_iter(record.cells()).join(&char::from(delimiter as u8).to_string());
-    let (mut labels, mut values, mut rest) = (Vec::new(), Vec::new(), &line[..]);
+    let (mut labels, mut values, mut rest) = (Vec::new(), Vec::new(), line.trim_start_matches('>'));
+    let mut numbered = 0;
     while !rest.is_empty() {
         let is_bare = labels.is_empty() && !rest.starts_with(char::is_alphabetic);
         let (label, after) = if is_bare { ("", rest) } else { rest.split_once([':', '='])? };
-        // The colon in `Mar 14 10:30` belongs to a time.
-        let is_time = label.rsplit(' ').next()?.parse::<u32>().is_ok() && !after.starts_with(' ');
-        if is_time || label.starts_with(char::is_numeric) || label.contains(&GAPS[1..]) {
+        let has_number = label.rsplit(' ').next()?.parse::<u32>().is_ok();
+        numbered += u32::from(has_number && !after.starts_with(' '));
+        if label.starts_with(char::is_numeric) || label.contains(&GAPS[1..]) {
             return None;
         }
         let (value, after) = after.trim_start().split_once(GAPS).unwrap_or((after, ""));
@@ -25,9 +26,11 @@ pub fn split(record: &Record, delimiter: Delimiter) -> Option<(Vec<String>, Reco
         rest = after.trim_start_matches(GAPS);
     }
     let is_value = |(label, value): (&String, &&str)| {
-        !label.is_empty() && Cell::of(value.trim(), None) != Cell::Text
+        !label.is_empty() && (holds_a_value(value) || Cell::of(value.trim(), None) != Cell::Text)
     };
-    labels.iter().zip(&values).any(is_value).then(|| (labels, record.with_cells(values)))
+    // The colon in `Mar 14 10:30` belongs to a time, but not those in `Sensor 1:5,Sensor 2:6`.
+    let is_labelled = numbered != 1 && labels.iter().zip(&values).any(is_value);
+    is_labelled.then(|| (labels, record.with_cells(values)))
 }
 
 /// The labels that most rows have, and the place of the first such row.

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::lines::Record;
 use super::sample::{Row, Sample};
-use super::{labels, needs_apostrophe};
+use super::{HEADER_LINE, labels, needs_apostrophe};
 use crate::args::{Csv, Delimiter};
 use crate::input::Region;
 
@@ -78,9 +78,7 @@ impl Sample {
         if let Some(mut place) = rows[..data].iter().rposition(|row| self.is_names(row)) {
             let doubt = |upper: &Row, lower: &Row| {
                 let (first, second) = (upper.record.line, lower.record.line);
-                anyhow!(
-                    "line {first} and line {second} could each be the header; --header-line says which"
-                )
+                anyhow!("line {first} and line {second} could each be the header; {HEADER_LINE}")
             };
             // Sparse rows may lie between the header and a row of words.
             let sparse = rows[..place]

@@ -133,7 +133,7 @@ impl Lines {
         if record.is_bare {
             return Ok(true);
         }
-        let (mut len, mut cells, mut quotes) = (0, 0, 0);
+        let (mut len, mut cells) = (0, 0);
         let unclosed = || format!("line {}: a quote is never closed", record.line);
         loop {
             self.drop_spaces_before_quotes(len == 0);
@@ -146,12 +146,7 @@ impl Lines {
             let (text, ends) = (&mut self.unquoted[len..], &mut self.ends[cells..]);
             let (result, _, written, ended) = self.parser.read_record(&self.line, text, ends);
             (len, cells) = (len + written, cells + ended);
-            if result != ReadRecordResult::Record || quotes > 0 {
-                quotes += self.line.iter().filter(|&&byte| byte == b'"').count();
-            }
             if result == ReadRecordResult::Record {
-                // The parser lets a later cell's opening quote close a stray one.
-                ensure!(quotes % 2 == 0, unclosed());
                 break;
             }
             // A quote in a comment means nothing, and a last line may have been cut inside one.
@@ -163,6 +158,9 @@ impl Lines {
             }
             let next = self.next_line()?.filter(|_| len < MAX_RECORD_BYTES);
             record.is_ended = next.with_context(unclosed)?;
+            // The parser would let a later cell's opening quote, or another stray one, close it.
+            let past_quotes = self.line.split(|&byte| byte == b'"').skip(1).step_by(2);
+            ensure!(past_quotes.flatten().take(1).all(|it| b",;| \t".contains(it)), unclosed());
         }
         let mut start = 0;
         for &end in &self.ends[..cells] {
@@ -182,13 +180,14 @@ impl Lines {
         Delimiter::from_str(line.strip_prefix("sep=")?, false).ok()
     }
 
-    /// Removes the `14:02:11.120 ->` of Arduino's monitor, or the `14:02:11.120 >` of PlatformIO's.
+    /// Removes the `14:02:11.120 ->` of Arduino's monitor, PlatformIO's `>`, or a terminal's `[..]`.
     fn take_stamp(&mut self) -> Option<String> {
-        let arrow = self.line.iter().take(40).position(|&byte| byte == b'>')?;
-        let time = str::from_utf8(&self.line[..arrow]).ok()?.trim_end_matches('-').trim();
-        let time =
-            time.contains(':').then(|| date::read(time, None)[0].and(Some(time.into())))??;
-        self.line.drain(..=arrow);
+        let end = self.line.iter().take(40).position(|byte| b">]".contains(byte))?;
+        let time = str::from_utf8(&self.line[..end]).ok()?.trim_end_matches('-').trim();
+        let is_cell = matches!(self.line[end..], [b']', next, ..] if next != b' ');
+        let time = Some(time.trim_start_matches('[')).filter(|it| it.contains(':') && !is_cell)?;
+        let time = date::read(time, None)[0].and(Some(time.into()))?;
+        self.line.drain(..=end);
         Some(time)
     }
 

@@ -18,6 +18,7 @@ mod write;
 pub use read::read;
 pub use write::write;
 
+const HEADER_LINE: &str = "--header-line names the header, or 0 for none";
 /// The advice for a line that is not a row.
 const STRAY_LINE: &str = "\"# \" at the start of a line leaves it out, and if the table starts there \
     or below, --header-line names its header";

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use batchwire::{DType, Limit, Limits};
 
 use super::STRAY_LINE;
-use super::cell::{Cell, OVERFLOW, Value};
+use super::cell::{Cell, OVERFLOW, Value, holds_a_value};
 use super::date::{self, nanoseconds};
 use super::evidence::{Evidence, Kind, Plan};
 use super::layout::Layout;
@@ -32,9 +32,10 @@ struct Wanted {
     /// Whether it has a date that is not written with dots.
     has_undotted: bool,
     has_overflow: bool,
-    /// A message about its first text, and how many more of its cells are text than are values.
+    /// A message about its first text.
     text: Option<String>,
-    excess_of_text: i64,
+    /// How many of its cells are values, values with more such as a unit, and other text.
+    counts: [u64; 3],
     evidence: Evidence,
 }
 
@@ -124,11 +125,11 @@ impl Wanted {
             Cell::Missing => {
                 self.evidence.has_missing = true;
                 if text.eq_ignore_ascii_case(OVERFLOW) && !replace(&mut self.has_overflow, true) {
-                    terminal::say(format_args!("note: {}, and any like it, is NaN", witness()));
+                    terminal::say(format_args!("note: {}, and any below it, is NaN", witness()));
                 }
             }
             Cell::Value(readings) => {
-                self.excess_of_text -= 1;
+                self.counts[0] += 1;
                 self.has_undotted = self.has_undotted || !date::is_dotted(text);
                 if self.text.is_none() {
                     let advice = if record.is_ended { "" } else { "; see --last-line" };
@@ -136,14 +137,14 @@ impl Wanted {
                     added.map_err(|error| anyhow!("column {name:?}: {error}{advice}"))?;
                 }
             }
-            Cell::Text if self.text.is_some() => self.excess_of_text += 1,
             Cell::Text => {
+                self.counts[if holds_a_value(text) { 1 } else { 2 }] += 1;
+                let None = self.text else { return Ok(()) };
                 let is_date = |order| Cell::of(text, Some(order)) != Cell::Text;
                 let is_date = [DateOrder::Dmy, DateOrder::Ymd].into_iter().any(is_date);
                 let cell = witness();
                 ensure!(!is_date, "column {name:?}: {cell} needs --date-order dmy, mdy or ymd");
                 self.text = Some(format!("column {name:?} has text, {cell}"));
-                self.excess_of_text += 1;
             }
         }
         Ok(())
@@ -154,8 +155,13 @@ impl Wanted {
 fn refuse_text(wanted: &[Wanted]) -> Result<()> {
     let texts = Vec::from_iter(wanted.iter().filter_map(|it| Some((it, it.text.as_ref()?))));
     let Some((_, first)) = texts.first() else { return Ok(()) };
-    if let Some((_, text)) = texts.iter().find(|(column, _)| column.excess_of_text <= 0) {
-        bail!("{text}, among its values; an empty cell is a missing value, {STRAY_LINE}");
+    for &(&Wanted { counts: [values, with_more, words], .. }, text) in &texts {
+        ensure!(
+            with_more <= values + words,
+            "{text}; a cell must be its value alone, so take any unit or other text out of the rows"
+        );
+        let advice = "an empty cell is a missing value";
+        ensure!(words > values + with_more, "{text}, among its values; {advice}, {STRAY_LINE}");
     }
     if texts.len() == wanted.len() {
         bail!("{first}, and no column holds values; see --header-line and --delimiter");

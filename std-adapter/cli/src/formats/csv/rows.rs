@@ -124,8 +124,8 @@ impl Rows {
         let (record, width, line) = (&self.record, self.layout.names.len(), self.record.line);
         let last = record.cell(width.saturating_sub(1));
         let could_go_on = wants_last_column && record.len() == width && !record.is_closed;
-        let is_stub = self.count > 0 && Cell::of(last, order) == Cell::Text && starts_a_value(last);
-        if record.len() < width || record.is_open || could_go_on && is_stub {
+        let ends_in_stub = could_go_on && self.count > 0 && is_stub(last, order);
+        if record.len() < width || record.is_open || ends_in_stub {
             self.notes.insert("last", format!("line {line} is cut short, and is left out"));
             return false;
         }
@@ -137,8 +137,11 @@ impl Rows {
     }
 }
 
-/// Whether `text` could be the start of a value, or the zeros that a power cut leaves.
-fn starts_a_value(text: &str) -> bool {
+/// Whether `text` is only the start of a value, as `1e` or `10:00:2` is, or a power cut's zeros.
+fn is_stub(text: &str, order: Option<DateOrder>) -> bool {
+    if Cell::of(text, order) != Cell::Text {
+        return text.rsplit_once(':').is_some_and(|(_, seconds)| seconds.len() < 2);
+    }
     let word = text.trim_start_matches(|c: char| !c.is_alphanumeric()).to_ascii_lowercase();
     ["true", "false", "nan", "null", "infinity", "ovf"].iter().any(|whole| whole.starts_with(&word))
         || word.contains(char::is_numeric)

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 use clap::ValueEnum;
 
+use super::HEADER_LINE;
 use super::cell::{Cell, Value};
 use super::lines::{Lines, Record};
 use crate::args::{Csv, DateOrder, Decimal, Delimiter};
@@ -146,7 +147,12 @@ impl Sample {
     pub fn best(file: &Region, options: &Csv) -> Result<Self> {
         foreign::refuse(file)?;
         let split = |delimiter| Self::new(file, delimiter, options.header_line.unwrap_or(0));
-        if let Some(delimiter) = options.delimiter.or(declared_delimiter(file)?) {
+        let mut first = Lines::new(file.clone(), Delimiter::Space)?;
+        first.next_line()?;
+        if options.header_line.is_none() && foreign::is_binary(&first.line) {
+            bail!("{}; if it is a log that starts with noise, {HEADER_LINE}", foreign::UNKNOWN);
+        }
+        if let Some(delimiter) = options.delimiter.or(first.declared_delimiter()) {
             return split(delimiter);
         }
         // A wrong delimiter may not parse, but a read that fails says nothing about one.
@@ -200,14 +206,4 @@ impl Sample {
     pub fn has_words(&self, row: &Row) -> bool {
         self.valued.iter().any(|&place| row.has_text(place))
     }
-}
-
-/// Checks that the first line is text, and returns any delimiter that it declares.
-fn declared_delimiter(file: &Region) -> Result<Option<Delimiter>> {
-    let mut lines = Lines::new(file.clone(), Delimiter::Space)?;
-    lines.next_line()?;
-    let is_text = |byte: &u8| !byte.is_ascii_control() || b"\t\x0b\x0c\x1a\x1b".contains(byte);
-    let is_text = lines.line.iter().all(is_text);
-    ensure!(is_text, "it is not .npy, .npz, .safetensors, an RLlib payload or a table of text");
-    Ok(lines.declared_delimiter())
 }

@@ -62,10 +62,9 @@ fn heading(name: &str) -> String {
     let name = printable(name);
     let name = if needs_apostrophe(&name) { format!("'{name}") } else { name.into_owned() };
     let needs_quotes = name.contains([',', ';', '"', '|']) || name.starts_with(['#', '/']);
-    if needs_quotes || name.is_empty() {
-        format!("\"{}\"", name.replace('"', "\"\""))
-    } else {
-        name
+    match needs_quotes || name.is_empty() {
+        true => format!("\"{}\"", name.replace('"', "\"\"")),
+        false => name,
     }
 }
 
@@ -90,13 +89,9 @@ fn time_text(count: i128, time: Time) -> Option<String> {
     let size = nanoseconds(time.unit())?;
     let total = count * size;
     let clock = |total: i128| {
-        let (seconds, digits) =
-            (total / SECOND, (SECOND / size).checked_ilog10().unwrap_or(0) as usize);
-        let fraction = if digits == 0 {
-            String::new()
-        } else {
-            format!(".{:0digits$}", total % SECOND / size)
-        };
+        let (seconds, fraction) = (total / SECOND, total % SECOND / size);
+        let digits = (SECOND / size).checked_ilog10().unwrap_or(0) as usize;
+        let fraction = if digits == 0 { String::new() } else { format!(".{fraction:0digits$}") };
         format!("{:02}:{:02}:{:02}{fraction}", seconds / 3600, seconds / 60 % 60, seconds % 60)
     };
     if time.epoch() == Epoch::Elapsed {
