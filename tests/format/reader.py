@@ -122,11 +122,18 @@ def nest(pairs):
     return dict(children)
 
 
-def undo_delta(data, length, distance):
+def run_of_bytes(data):
+    total = 0
+    while (byte := data.number(1)) == 255:
+        total += 255
+    return total + byte
+
+
+def read_sequences(data, length, read_extra):
     sequences, out = Cursor(data), bytearray()
 
     def run(nibble):
-        return nibble + sequences.varint() if nibble == 15 else nibble
+        return nibble + read_extra(sequences) if nibble == 15 else nibble
 
     while True:
         token = sequences.number(1)
@@ -136,6 +143,11 @@ def undo_delta(data, length, distance):
         offset, count = sequences.number(2), run(token & 15) + 4
         need(0 < offset <= len(out) and len(out) + count <= length, "a bad match")
         out += (out[-offset:] * (count // offset + 1))[:count]
+    return out
+
+
+def undo_delta(data, length, distance):
+    out = read_sequences(data, length, Cursor.varint)
     plain = np.frombuffer(out, np.uint8)
     for at in range(distance, len(plain), distance):
         piece = plain[at : at + distance]
@@ -164,6 +176,7 @@ def read_steps(data, count, size):
             widths = [16 if nibble == 15 else nibble for nibble in (widths[0] & 15, widths[0] >> 4)]
         for width in widths:
             need(width <= 8 * size, "a group that is too wide")
+            need(len(codes) < count or width == 0, "a width for no group")
             codes += read_group(data, width)
     return first, [(code >> 1 ^ -(code & 1)) << mode for code in codes[:count]]
 
@@ -228,6 +241,8 @@ def read_block(body, limit, entry, length):
     need(0 < n <= limit and length <= limit, "a block's size")
     data = body.take(n)
     if not stored:
+        # liblz4 lets an offset of 0 pass, which its own format forbids.
+        read_sequences(data, length, run_of_bytes)
         coding, data = "lz4", lz4.block.decompress(data, uncompressed_size=length)
     elif n >= length or entry.filter == "none":
         coding = "plain"

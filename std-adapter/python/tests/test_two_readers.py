@@ -53,7 +53,7 @@ def test_a_width_for_a_group_that_is_not_there_is_refused():
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "u4", "i8"])
-@pytest.mark.parametrize("filter", ["sensor", "delta"])
+@pytest.mark.parametrize("filter", ["sensor", "delta", "none"])
 def test_both_give_the_same_values_or_both_refuse(filter, dtype):
     rng, outcomes = random.Random(1), set()
     for rows in [17, 23, 41]:
