@@ -93,6 +93,11 @@ class Sink:
         can_seek = _can_seek(file)
         # Other writers move the end of a file that is appended to, and may come between two writes.
         is_shared = can_seek and "a" in str(getattr(file, "mode", ""))
+        # A buffered file that raises does not say how much it took. If `tell` cannot either, the
+        # buffer is emptied and passed by.
+        is_buffered = type(file) is io.BufferedWriter and type(file.raw) is io.FileIO
+        self.flush = file.flush if is_buffered and (is_shared or not can_seek) else None
+        file = file.raw if self.flush else file
         self.write = file.write
         self.tell = file.tell if can_seek and not is_shared else None
         self.fails_cleanly = type(file) is io.FileIO and not is_shared

@@ -186,6 +186,28 @@ def test_a_packet_that_a_full_pipe_has_cut_is_finished_by_the_next_call(bufferin
     assert_same(load(io.BytesIO(received)), batch)
 
 
+def test_ctrl_c_in_a_write_to_a_buffered_pipe_leaves_the_stream_whole():
+    batch, (read_end, write_end) = noise(1_000_000), os.pipe()
+
+    def receive():
+        with open(read_end, "rb") as pipe:
+            start = pipe.read(100)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+            return start + pipe.read()
+
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    with ThreadPoolExecutor(1) as pool, open(write_end, "wb") as feed:
+        received = pool.submit(receive)
+        feed.write(b"title")
+        with Writer(feed, whole=True) as writer:
+            with pytest.raises(KeyboardInterrupt):
+                writer.write(batch)
+            writer.write(batch)
+    signal.signal(signal.SIGUSR1, before)
+    assert received.result()[:5] == b"title"
+    assert_same(load(io.BytesIO(received.result()[5:])), batch)
+
+
 def test_a_path_that_cannot_be_appended_to_raises_as_open_does(tmp_path):
     for path in [tmp_path / "absent" / "run.bwire", tmp_path]:
         with pytest.raises(OSError) as ours:

@@ -13,6 +13,8 @@ use crate::packets::to_bytes;
 pub struct FileObject {
     /// It is called from here, so that no exception can come between the write and its count.
     write: Py<PyAny>,
+    /// Empties a buffer that `write` passes by.
+    flush: Option<Py<PyAny>>,
     /// The file's `tell`, if that shows what has been written through it and nothing else.
     tell: Option<Py<PyAny>>,
     /// Whether a `write` that raises has written nothing.
@@ -33,6 +35,9 @@ impl FileObject {
     pub fn send(&self, packet: &Bound<'_, PyBytes>, before: usize) -> Result<(), Failure> {
         let (py, bytes, mut written) = (packet.py(), packet.as_bytes(), before);
         let stopped_at = |written| move |error| Failure { error, written: Some(written) };
+        if let Some(flush) = &self.flush {
+            flush.call0(py).map_err(stopped_at(before))?;
+        }
         let start = self.position(py).map_err(stopped_at(before))?;
         while written < bytes.len() {
             let rest = match written {
