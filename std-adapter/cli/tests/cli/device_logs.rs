@@ -40,6 +40,7 @@ fn one_name_or_the_flag_shows_that_such_rows_are_one_column_of_decimals() {
     for file in ["price;\n31,29;\n", "price;none;\n31,29;;\n", "| price |\n|---|\n| 31,29 |\n"] {
         assert!(tidy(file, "", &[]).lines().nth(1).unwrap().starts_with("31.29"), "{file}");
     }
+    tidy("31,29\t\n", "", &["--decimal comma"]);
     assert_eq!(tidy("31,29;\n", "--decimal comma", &[]), "column_1\n31.29\n");
 }
 
@@ -110,6 +111,7 @@ fn a_plotters_labels_become_the_names() {
 #[test]
 fn a_colon_in_a_setting_a_name_or_a_text_is_no_label() {
     assert_eq!(tidy("Rate: 50\nx\n1\n", "", &[]), "x\n1\n");
+    assert_eq!(tidy("gain=2\n".repeat(9) + CLEAN, "", &["lines 1 to 9"]), CLEAN);
     assert_eq!(tidy("ch:1,ch:2\n5,6\n", "", &[]), "ch:1,ch:2\n5,6\n");
     assert_eq!(tidy("v,tag\n1,id:7\n2,id:8\n", "--exclude tag", &[]), "v\n1\n2\n");
     let times = "column_1\n2024-03-14T10:30:00\n2024-03-14T10:31:00\n";
@@ -156,6 +158,7 @@ fn noise_from_a_boot_at_another_speed_gets_an_error_whose_flag_reads_the_table()
 fn numbers_with_a_unit_or_a_label_are_not_taken_for_a_column_to_exclude() {
     for file in [
         "t,heat,wet\n1,20.5C,40%\n2,21.5C,41%\n",
+        "t,cost\n1,$5.25\n2,$6\n",
         "t,level\n1,-0.5 V\n2,1.5 V\n",
         "t:1,heat:21.5°C\nt:2,heat:21.6°C\n",
         "Humidity: 40.00%  Heat: 21.50°C\nHumidity: 41.00%  Heat: 21.60°C\n",

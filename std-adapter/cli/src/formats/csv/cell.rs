@@ -51,12 +51,13 @@ impl Cell {
     }
 }
 
-/// Whether `text` is a value with a little more, as in `20.5 °C`, `ax:0.11` or `10:00:00 31`.
+/// Whether `text` is a value with a little more, as in `20.5 °C`, `$5`, `ax:0.11` or `10:00:00 31`.
 pub fn holds_a_value(text: &str) -> bool {
     let labelled = text.split_once([':', '=']).filter(|_| text.starts_with(char::is_alphabetic));
     let text = labelled.map_or(text, |(_, value)| value.trim_start());
     let value = text.split([' ', ';']).next().unwrap_or(text);
     let value = value.trim_end_matches(|c: char| !c.is_ascii_digit());
+    let value = value.trim_start_matches(|c: char| !c.is_alphanumeric());
     text.matches(char::is_alphabetic).count() <= 5
         && matches!(Cell::of(value, None), Cell::Value(_))
 }

@@ -48,5 +48,6 @@ pub fn find(sample: &Sample) -> Option<(Vec<String>, usize)> {
     let labels = all[first].clone()?;
     // Under a header, `5,id:7` is a number and a text.
     let has_header = labels[0].is_empty() && first > 0 && sample.is_names(&rows[first - 1]);
-    (count * 2 > all.len() - first && !has_header).then_some((labels, first))
+    let is_preamble = rows.last().is_some_and(|row| row.is_all_values() && row.filled() > 1);
+    (count * 2 > all.len() - first && !has_header && !is_preamble).then_some((labels, first))
 }

@@ -185,7 +185,9 @@ impl Layout {
             }
             (None, _) => {
                 if options.header_line.is_none() {
-                    note("no line is taken for a header; --header-line names one");
+                    let is_pair = sample.width == 2 && sample.delimiter == Delimiter::Comma;
+                    let or = if is_pair { ", and --decimal comma makes one column" } else { "" };
+                    note(&format!("no line is taken for a header; --header-line names one{or}"));
                 }
                 vec![String::new(); sample.width]
             }
