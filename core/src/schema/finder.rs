@@ -71,7 +71,7 @@ impl<'a> Finder<'a> {
 
     fn index(&self) -> ([(u32, u32); SLOTS], Mark) {
         let (mut table, mut mark) = ([(0, 0); SLOTS], Mark::default());
-        for _ in 0..INDEXED {
+        for () in core::iter::repeat_n((), INDEXED) {
             let (Some((path, _, next)), Ok(offset)) = (self.read(mark), (mark.0 + 1).try_into())
             else {
                 break;
