@@ -74,7 +74,7 @@ impl Executor for OneThread {
                     }
                     (Spread::Channel { index, count, element_size }, _) => {
                         let (staging, image) =
-                            image.get_or_insert_with(|| (staging.lend(), Image::default()));
+                            image.get_or_insert_with(|| (staging.lend(), Image::EMPTY));
                         image.channels[usize::from(index)] = Some(coded);
                         if index + 1 < count {
                             return Ok(());
@@ -170,7 +170,6 @@ impl<'a> Coded<'a> {
 }
 
 /// The channels of the image in hand, and those that are still staged from the ones before it.
-#[derive(Default)]
 struct Image<'a> {
     channels: [Option<Coded<'a>>; MAX_CHANNELS],
     /// What is in each `len` bytes of the staging memory.
@@ -179,6 +178,9 @@ struct Image<'a> {
 }
 
 impl Image<'_> {
+    const EMPTY: Self =
+        Self { channels: [None; MAX_CHANNELS], staged: [None; MAX_CHANNELS], len: 0 };
+
     /// Stages those of its first `count` channels that are not yet, and returns all their bytes.
     fn decode<'s>(
         &mut self,
@@ -192,19 +194,25 @@ impl Image<'_> {
             self.staged.fill(None);
         }
         let (channels, staged) = (&self.channels[..count], &mut self.staged[..count]);
-        let find = |staged: &[_], channel: &Option<_>| staged.iter().position(|it| it == channel);
-        let mut slots = [None; MAX_CHANNELS];
+        let find = |staged: &[_], channel: &Option<_>| {
+            staged.iter().position(|it| it == channel).map(|slot| slot as u8)
+        };
+        let slots = &mut [None; MAX_CHANNELS][..count];
         slots.iter_mut().zip(channels).for_each(|(slot, channel)| *slot = find(staged, channel));
-        let mut taken = slots.iter().flatten().fold(0u32, |taken, slot| taken | 1 << slot);
+        let mut taken = slots.iter().flatten().fold(0u64, |taken, slot| taken | 1 << slot);
         for (slot, channel) in slots.iter_mut().zip(channels) {
             *slot = slot.or_else(|| find(staged, channel));
             if let (None, Some(coded)) = (*slot, channel) {
                 // There are as many slots as channels, so one is free.
                 let free = taken.trailing_ones() as usize;
                 coded.decode(log, spill, u8::write_only(staging).part(free * len, len))?;
-                (*slot, staged[free], taken) = (Some(free), *channel, taken | 1 << free);
+                (*slot, staged[free], taken) = (Some(free as u8), *channel, taken | 1 << free);
             }
         }
-        Ok(slots.map(|slot| slot.map_or(&[][..], |slot| &staging[slot * len..][..len])))
+        let mut planes = [&[][..]; MAX_CHANNELS];
+        for (plane, slot) in planes.iter_mut().zip(slots.iter()) {
+            *plane = slot.map_or(&[], |slot| &staging[usize::from(slot) * len..][..len]);
+        }
+        Ok(planes)
     }
 }

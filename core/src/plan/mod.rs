@@ -18,7 +18,7 @@ use crate::schema::Schema;
 use crate::{Error, ErrorKind, Result};
 
 /// The most channels that an image is interleaved from.
-pub(crate) const MAX_CHANNELS: usize = 16;
+pub(crate) const MAX_CHANNELS: usize = 64;
 
 /// A list of operations that fill fields of a batch. It is made as it is read, so it needs no memory.
 ///
