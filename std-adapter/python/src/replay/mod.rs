@@ -114,7 +114,9 @@ impl ReplayBuffer {
         device: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
         let (py, rows) = (rows.py(), count("rows", rows)?);
-        Ok(self.fill(py, rows, (out, device), |buffer, fields| buffer.sample(rows, fields))?.0)
+        Ok(self
+            .fill(py, (None, rows), (out, device), |buffer, fields| buffer.sample(rows, fields))?
+            .0)
     }
 
     /// Draws runs of `length` consecutive rows, and lays them end to end.
@@ -129,7 +131,7 @@ impl ReplayBuffer {
         let (py, runs, length) = (runs.py(), count("runs", runs)?, count("length", length)?);
         let rows = runs.saturating_mul(length);
         Ok(self
-            .fill(py, rows, (out, device), |buffer, fields| {
+            .fill(py, (None, rows), (out, device), |buffer, fields| {
                 buffer.sample_runs(runs, length, fields)
             })?
             .0)
@@ -146,9 +148,10 @@ impl ReplayBuffer {
         device: Option<&Object<'py>>,
     ) -> PyResult<(Object<'py>, Vector<'py>, Vector<'py>)> {
         let (py, rows) = (rows.py(), count("rows", rows)?);
-        let (batch, (ids, weights)) = self.fill(py, rows, (out, device), |buffer, fields| {
-            buffer.sample_prioritized(rows, beta, fields)
-        })?;
+        let (batch, (ids, weights)) =
+            self.fill(py, (None, rows), (out, device), |buffer, fields| {
+                buffer.sample_prioritized(rows, beta, fields)
+            })?;
         Ok((batch, vectors::write::<i64>(py, &ids)?, vectors::write::<f32>(py, &weights)?))
     }
 
@@ -161,7 +164,9 @@ impl ReplayBuffer {
         device: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
         let (py, ids) = (ids.py(), vectors::ids(ids)?);
-        Ok(self.fill(py, ids.len(), (out, device), |buffer, fields| buffer.get(&ids, fields))?.0)
+        Ok(self
+            .fill(py, (None, ids.len()), (out, device), |buffer, fields| buffer.get(&ids, fields))?
+            .0)
     }
 
     /// Sets a priority for each id. Rows that have left are ignored.

@@ -2,6 +2,7 @@
 
 use batchwire::adapter::Uninit;
 use batchwire::replay::{self, ReplayError};
+use batchwire::schema::Schema;
 use pyo3::exceptions::PyNotImplementedError;
 use pyo3::prelude::*;
 
@@ -10,10 +11,13 @@ use crate::outputs::Outputs;
 
 impl ReplayBuffer {
     /// Has `draw` fill arrays of `rows` rows, which are those of `out` or new.
+    ///
+    /// They have the buffer's schema, or a `projected` one with fewer fields or more axes. Each has
+    /// the bytes that `draw` expects, but `draw` may take them for more rows with fewer axes.
     pub(super) fn fill<'py, T: Send>(
         &self,
         py: Python<'py>,
-        rows: usize,
+        (projected, rows): (Option<Schema<'_>>, usize),
         (out, device): (Option<&Object<'py>>, Option<&Object<'py>>),
         draw: impl Fn(&replay::ReplayBuffer, &mut Uninit<'_, '_>) -> Result<T, ReplayError> + Sync,
     ) -> PyResult<(Object<'py>, T)> {
@@ -21,7 +25,7 @@ impl ReplayBuffer {
             return Err(PyNotImplementedError::new_err("device"));
         }
         let schema = loop {
-            if let Some(schema) = self.buffer.schema() {
+            if let Some(schema) = projected.or(self.buffer.schema()) {
                 break schema;
             }
             // Drawing from an empty buffer raises its own error, unless rows have just been added.
