@@ -57,7 +57,28 @@ struct Walk<'l> {
     byte_len: usize,
 }
 
+type Items<'py> = Vec<(Bound<'py, PyAny>, Bound<'py, PyAny>)>;
+
 impl Walk<'_> {
+    /// The items of `value`, if it is a dict or any other `Mapping`.
+    fn items<'py>(&self, value: &Bound<'py, PyAny>) -> PyResult<Option<Items<'py>>> {
+        let check =
+            |len: usize| self.limits.check(Limit::Fields, self.leaves + len as u64).or_raise();
+        if let Ok(dict) = value.cast::<PyDict>() {
+            return check(dict.len()).and_then(|()| items_of(dict)).map(Some);
+        }
+        // Asking the abstract class is slow.
+        let is_leaf = value.is_exact_instance_of::<PyUntypedArray>()
+            || value.is_instance_of::<PyFloat>()
+            || value.is_instance_of::<PyInt>();
+        if is_leaf || !value.is_instance(mapping(value.py())?)? {
+            return Ok(None);
+        }
+        // Its `len` is of no use: a `TensorDict`'s counts rows.
+        let items = value.call_method0("items")?.try_iter()?.enumerate();
+        collect(items.map(|(before, item)| check(before + 1).and(item)?.extract())).map(Some)
+    }
+
     fn visit<'py>(
         &mut self,
         value: &Bound<'py, PyAny>,
@@ -67,11 +88,9 @@ impl Walk<'_> {
         // Both limits are checked on the way, since a value can hold itself, and more than once.
         self.limits.check(Limit::Depth, path.len() as u64).or_raise().map_err(here)?;
         let before = self.leaves;
-        let nested = if let Ok(dict) = value.cast::<PyDict>() {
-            let least = self.leaves + dict.len() as u64;
-            self.limits.check(Limit::Fields, least).or_raise().map_err(here)?;
-            let mut items = Vec::with_capacity(dict.len());
-            for (key, child) in items_of(dict)? {
+        let nested = if let Some(found) = self.items(value).map_err(here)? {
+            let mut items = Vec::with_capacity(found.len());
+            for (key, child) in found {
                 let key = text_key(&key).map_err(here)?;
                 self.limits.check(Limit::SchemaBytes, key.len() as u64).or_raise().map_err(here)?;
                 let child = self.visit(&child, &[path, &[Segment::Key(key)]].concat())?;
@@ -102,9 +121,7 @@ impl Walk<'_> {
 }
 
 /// The items as they are now, since converting one may run code that changes the dict.
-pub fn items_of<'py>(
-    dict: &Bound<'py, PyDict>,
-) -> PyResult<Vec<(Bound<'py, PyAny>, Bound<'py, PyAny>)>> {
+pub fn items_of<'py>(dict: &Bound<'py, PyDict>) -> PyResult<Items<'py>> {
     shutdown::guard_thread();
     match dict.is_exact_instance_of::<PyDict>() {
         true => {
@@ -200,9 +217,15 @@ fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     Ok(MODULE.get_or_try_init(py, || py.import("batchwire._arrays").map(Bound::unbind))?.bind(py))
 }
 
+fn mapping(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
+    static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    CLASS.import(py, "collections.abc", "Mapping")
+}
+
 /// Loads NumPy's API, and the package's own module for what is not a plain array.
 pub fn prepare(py: Python<'_>) -> PyResult<()> {
     helpers(py)?;
+    mapping(py)?;
     numpy::npyffi::is_numpy_2(py);
     Ok(())
 }
