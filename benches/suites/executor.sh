@@ -8,7 +8,7 @@ built=${CARGO_TARGET_DIR:-target}/release
 # Each run of the trainer fails unless its reloaded policy passes.
 echo '| seed | seconds (target: under 120) | steps | average of the greedy policy |'
 echo '|---|---|---|---|'
-for seed in {0..9}; do
+for seed in {0..39} 1729; do
     started=$(date +%s%N)
     said=$("$built/examples/cartpole" --seed "$seed")
     tenths=$((($(date +%s%N) - started) / 100000000))
