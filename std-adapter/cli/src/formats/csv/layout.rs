@@ -186,7 +186,7 @@ impl Layout {
             (None, _) => {
                 if options.header_line.is_none() {
                     let is_pair = sample.width == 2 && sample.delimiter == Delimiter::Comma;
-                    let or = if is_pair { ", and --decimal comma makes one column" } else { "" };
+                    let or = if is_pair { "; see also --decimal comma" } else { "" };
                     note(&format!("no line is taken for a header; --header-line names one{or}"));
                 }
                 vec![String::new(); sample.width]
