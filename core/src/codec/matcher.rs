@@ -15,7 +15,7 @@ use super::geometry::OFFSETS;
 use super::source::{Source, WINDOW};
 use crate::lz4::MIN_MATCH;
 use crate::lz4::sequences::{LAST_LITERALS, NO_MATCH_ZONE, SequenceWriter};
-use crate::simd::{Isa, Kernel};
+use crate::simd::{Isa, Kernel, prefetch};
 
 /// Slots in the table, of two bytes each.
 const TABLE: usize = 2048;
@@ -211,8 +211,8 @@ impl<I: Isa, S: Source> Scan<I, S> {
                 (at, long) = (self.pass_zeros(at, offset, distance), usize::MAX);
                 continue;
             }
-            self.isa.prefetch(bytes.wrapping_add(at + PREFETCH));
-            self.isa.prefetch(bytes.wrapping_add(at + PREFETCH + WINDOW));
+            prefetch(bytes.wrapping_add(at + PREFETCH));
+            prefetch(bytes.wrapping_add(at + PREFETCH + WINDOW));
             // SAFETY: `at` is within a window of `known` or after it, and the tail has two windows.
             let (first, second) =
                 unsafe { (self.mask(at, offset), self.mask(at + WINDOW, offset)) };
@@ -236,8 +236,8 @@ impl<I: Isa, S: Source> Scan<I, S> {
         let from = at.checked_sub(offset.next_multiple_of(WINDOW));
         let Some(mut end) = from.filter(|&from| from >= distance) else { return at };
         while end < self.tail {
-            self.isa.prefetch(plain.source.as_ptr().wrapping_add(end + PREFETCH));
-            self.isa.prefetch(plain.source.as_ptr().wrapping_add(end + PREFETCH + WINDOW));
+            prefetch(plain.source.as_ptr().wrapping_add(end + PREFETCH));
+            prefetch(plain.source.as_ptr().wrapping_add(end + PREFETCH + WINDOW));
             // SAFETY: `end` is at least `distance`, and the tail has two windows.
             let same = unsafe { plain.mask(end, distance) & plain.mask(end + WINDOW, distance) };
             if same != u64::MAX {

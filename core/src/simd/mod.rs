@@ -23,15 +23,21 @@ pub(crate) trait Isa: Copy {
     /// their zigzag coding, and returns their running sums. `width` is at most [`WIDEST`].
     fn running_sums(self, packed: &[u8; 32], width: u32) -> [i32; 8];
 
-    /// Hints that the bytes at an address, which may be any, will soon be read.
-    #[inline(always)]
-    fn prefetch(self, _address: *const u8) {}
-
     /// Returns `value`, and keeps the compiler from moving a short chain of work on it into vectors,
     /// where the trip there and back takes longer than the work.
     #[inline(always)]
     fn keep_scalar(self, value: usize) -> usize {
         value
+    }
+}
+
+/// Hints that the bytes at an address, which may be any, will soon be read.
+#[inline(always)]
+pub(crate) fn prefetch(_address: *const u8) {
+    #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+    // SAFETY: the target has SSE, and a prefetch never faults.
+    unsafe {
+        core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
     }
 }
 

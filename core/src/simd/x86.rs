@@ -43,15 +43,9 @@ instruction_set!(
     "avx512f", "avx512bw", "avx512cd", "avx512vl", "avx512vbmi"
 );
 
-/// The hints, which are the same for both sets.
-macro_rules! hints {
+/// The hint, which is the same for both sets.
+macro_rules! hint {
     () => {
-        #[inline(always)]
-        fn prefetch(self, address: *const u8) {
-            // SAFETY: the target has SSE, and a prefetch never faults.
-            unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
-        }
-
         #[inline(always)]
         fn keep_scalar(self, mut value: usize) -> usize {
             // SAFETY: there is no instruction.
@@ -62,7 +56,7 @@ macro_rules! hints {
 }
 
 impl Isa for Avx2 {
-    hints!();
+    hint!();
 
     #[inline(always)]
     fn equal_mask(self, a: &[u8; 64], b: &[u8; 64]) -> u64 {
@@ -103,7 +97,7 @@ impl Isa for Avx2 {
 }
 
 impl Isa for Avx512 {
-    hints!();
+    hint!();
 
     #[inline(always)]
     fn equal_mask(self, a: &[u8; 64], b: &[u8; 64]) -> u64 {

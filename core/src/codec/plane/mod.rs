@@ -7,9 +7,8 @@ pub(crate) mod channels;
 pub mod patch;
 
 use super::Geometry;
-use crate::simd::{Isa, Kernel, Level};
 use crate::write_only::Byte;
-use crate::{DType, ErrorKind};
+use crate::{DType, ErrorKind, simd};
 
 /// The LZ4 codec of packets, for planes of one shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,20 +40,8 @@ impl Codec {
 }
 
 /// Hints that `bytes` will soon be read.
+#[inline]
 pub(crate) fn prefetch(bytes: &[u8]) {
-    struct Prefetch<'a>(&'a [u8]);
-
-    impl Kernel for Prefetch<'_> {
-        type Output = ();
-
-        #[inline(always)]
-        fn run<I: Isa>(self, isa: I) {
-            const CACHE_LINE: usize = 64;
-            for byte in self.0.iter().step_by(CACHE_LINE).chain(self.0.last()) {
-                isa.prefetch(byte);
-            }
-        }
-    }
-
-    Level::best().run(Prefetch(bytes));
+    const CACHE_LINE: usize = 64;
+    bytes.iter().step_by(CACHE_LINE).chain(bytes.last()).for_each(|byte| simd::prefetch(byte));
 }
