@@ -14,6 +14,7 @@ pub use crate::file::*;
 pub use crate::formats::{numpy, safetensors, transpose::Transpose};
 pub use crate::heap::{reserve, resize};
 pub use crate::pool::loan::{Loan, Memory, PoolOf};
+pub use crate::replay::bindings::*;
 pub use crate::replay::output::{Uninit, sealed::Fields};
 pub use crate::stats::logger::results::logger_result_bytes;
 pub use crate::stats::stat::{stat_result_bytes, try_clone_summary};

@@ -12,8 +12,8 @@ import unittest
 from pathlib import Path
 
 import numpy as np
-from hints import follow_hints
 from reader import DTYPES, EPOCHS, MAGIC, NUMPY, UNITS, Refused, read_stream
+from replay import read_buffer
 
 PROGRAM = sys.argv.pop(1)
 ROOT = Path(__file__).parents[2]
@@ -160,8 +160,25 @@ class Reading(unittest.TestCase):
         self.assert_same(joined(stream, "id"), np.arange(10, 40, dtype="u8"))
 
     def test_the_hints_of_a_full_replay_buffer_give_its_planes_as_its_document_says(self):
-        kinds = follow_hints(stored("replay-full.bwire"), plane_bytes=40 * 40)
+        *_, kinds = read_buffer(stored("replay-full.bwire"))
         self.assertEqual(kinds, {"inherited", "raw", "block", "patch", "link"})
+
+    def test_each_form_of_a_replay_buffer_of_version_2_is_read_as_its_document_says(self):
+        ids, (pixel, channel) = np.arange(10, 30), divmod(np.arange(7200), 18)
+        time, shade = ids[:, None] // 3 + channel // 3, pixel // 20 * (ids[:, None] % 3 + 1)
+        obs = np.where(pixel == time * 13 % 400, time, shade + 50 * (channel % 3)).astype("u1")
+        for form in ["streams", "updated", "compact"]:
+            settings, rows, kinds = read_buffer(stored(f"../v2/replay-{form}.bwire"))
+            if form != "streams":
+                obs[2] = [(at + 1) ** 2 * 0x9E3779B97F4A7C15 % 2**64 >> 56 for at in range(7200)]
+            self.assert_same(rows["obs"], obs.reshape(20, 20, 20, 18))
+            self.assert_same(rows["id"], ids.astype("u8"))
+            self.assert_same(rows["mass"], (ids + 1).astype("f4"))
+            self.assert_same(rows["stream"], (ids % 3 * 1000).astype("u8"))
+            self.assert_same(rows["flags"], ((ids % 7 == 6) + 2 * (ids % 7 == 2)).astype("u1"))
+            self.assertEqual(settings["streams"], {"first_id": 10, "count": 3})
+            own = "link" if form == "streams" else "unlinked"
+            self.assertEqual(kinds, {"inherited", "raw", "block", "patch", own})
 
     def test_the_programs_conventions_are_as_described(self):
         marks = [packet.metadata for packet in stored("program-repeated.bwire").packets]

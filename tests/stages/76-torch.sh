@@ -8,8 +8,10 @@ fi
 need_conda torch python=3.10 numpy=1.26.4 'pytorch=2.10.0=cpu_generic*' pytest=9.1.1 lz4=4.4.5 \
     ml_dtypes=0.5.4
 environment=$CACHE/torch-env
+"$environment/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile \
+    --root-user-action ignore --no-deps --requirement std-adapter/python/tests/beside-torch.txt
 
 source std-adapter/python/build.sh
 need_wheel dev
-"$environment/bin/python" -c 'import torch'
+"$environment/bin/python" -c 'import stable_baselines3, tensordict, torch'
 "$environment/bin/python" -m pytest --quiet std-adapter/python/tests

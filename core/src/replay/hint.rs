@@ -13,6 +13,12 @@ pub enum PlaneKind {
     Patch = 2,
 }
 
+impl PlaneKind {
+    pub(super) fn from_code(code: usize) -> Option<Self> {
+        [Self::Raw, Self::Lz4, Self::Patch].get(code).copied()
+    }
+}
+
 /// What was done with a plane. Distances count back from the end of the log, and are under 2^30.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each variant's doc names its fields")]
@@ -49,7 +55,7 @@ impl Hint {
         let mut cursor = Cursor(bytes);
         let mut number = || cursor.varint().ok();
         let first = number()?;
-        let kind = *[PlaneKind::Raw, PlaneKind::Lz4, PlaneKind::Patch].get(first & 3)?;
+        let kind = PlaneKind::from_code(first & 3)?;
         let hint = match (first >> 2, kind) {
             (0, PlaneKind::Raw) => Self::Raw,
             (0, PlaneKind::Lz4) => Self::Lz4 { len: number()? },

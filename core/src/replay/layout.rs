@@ -1,25 +1,11 @@
-//! How each field of a row is cut into planes, judged from its shape alone.
-//!
-//! A wrong guess costs memory and never a bit of data.
-//!
-//! The cut is frozen, with its three constants and the order of the planes: a saved buffer has a hint
-//! for each plane, and `docs/replay.md` specifies them. Another cut needs a new version of the hints,
-//! and this one must stay for old files. Classes and their codecs are free to change.
+//! Where each field of a row is kept, given its cut. Classes and their codecs are free to change.
 
 use core::iter::repeat_n;
 
 use super::planes::{LINK, Links};
-use super::{Codec, Heap};
-use crate::plan::MAX_CHANNELS;
+use super::{Codec, Cut, Heap};
+use crate::Shape;
 use crate::schema::{Field, Schema};
-
-/// A smaller plane would save little more than it costs to refer to.
-const SMALLEST_PLANE: usize = 64;
-/// An axis this short is more likely a stack of frames than a side of an image.
-pub(super) const LONGEST_STACK: usize = 16;
-const _: () = assert!(LONGEST_STACK <= MAX_CHANNELS);
-/// An axis of any length is a sequence of frames if each is an image of this many bytes.
-const SMALLEST_IMAGE: usize = 4096;
 
 /// How one field is kept.
 #[derive(Clone, Copy)]
@@ -27,8 +13,8 @@ const SMALLEST_IMAGE: usize = 4096;
 pub enum Form {
     /// As it is, at this `offset` in the row's record.
     Plain { offset: usize },
-    /// As planes of a `class`, which lie back to back in the row.
-    Planes { class: usize },
+    /// As `count` planes of a `class`, which lie back to back in the row.
+    Planes { class: usize, count: usize },
     /// As planes of a `class`, which are the `count` channels of pixels with elements of `size` bytes.
     Channels { class: usize, count: usize, size: usize },
 }
@@ -59,62 +45,63 @@ pub struct RowLayout<H: Heap> {
 }
 
 impl<H: Heap> RowLayout<H> {
-    /// Every field is plain unless `with_planes`. `fields` is empty, with room for the schema's.
-    pub fn new(schema: Schema<'_>, with_planes: bool, fields: H::List<(usize, Form)>) -> Self {
+    /// Each of `cuts` fits its field of the schema. `fields` is empty, with room for the schema's.
+    pub fn new(
+        schema: Schema<'_>,
+        cuts: impl Iterator<Item = Cut>,
+        fields: H::List<(usize, Form)>,
+    ) -> Self {
         let classes = H::List::default();
         let mut layout =
             Self { fields, classes, plain_bytes: 0, planes: 0, plane_bytes: 0, image_bytes: 0 };
-        for field in schema.fields() {
+        for (field, cut) in schema.fields().zip(cuts) {
             let row_bytes = field.row_bytes();
-            let form = if with_planes && row_bytes >= SMALLEST_PLANE {
-                layout.cut(&field)
-            } else {
-                layout.plain_bytes += row_bytes;
-                Form::Plain { offset: layout.plain_bytes - row_bytes }
+            let form = match cut {
+                Cut::Plain => {
+                    layout.plain_bytes += row_bytes;
+                    Form::Plain { offset: layout.plain_bytes - row_bytes }
+                }
+                Cut::Planes(count) => {
+                    Form::Planes { class: layout.add(&field, count, false), count }
+                }
+                Cut::Channels(count) => {
+                    layout.image_bytes = layout.image_bytes.max(row_bytes);
+                    let (class, size) = (layout.add(&field, count, true), field.dtype().size());
+                    Form::Channels { class, count, size }
+                }
             };
             layout.fields.extend([(row_bytes, form)]);
         }
         layout
     }
 
-    fn cut(&mut self, field: &Field<'_>) -> Form {
-        let (row_shape, row_bytes) = (field.row_shape(), field.row_bytes());
-        let (mut shape, mut len) = (&row_shape[..], row_bytes);
-        while let [frames, rest @ ..] = shape {
-            let frame = len / frames;
-            let is_stack = *frames <= LONGEST_STACK && frame >= SMALLEST_PLANE;
-            let is_image = matches!(rest, [_, width, ..] if *width > LONGEST_STACK);
-            if !(is_stack || is_image && frame >= SMALLEST_IMAGE) {
-                break;
-            }
-            (shape, len) = (rest, frame);
-        }
-        let mut channels = None;
-        if let [rest @ .., count @ 2..=LONGEST_STACK] = shape
-            && len == row_bytes
-            && len / count >= SMALLEST_PLANE
-        {
-            (shape, len, channels) = (rest, len / count, Some(*count));
-            self.image_bytes = self.image_bytes.max(row_bytes);
-        }
-        self.planes += row_bytes / len;
-        self.plane_bytes += row_bytes;
-
-        let new = Class { len, codec: Codec::new(field.dtype(), shape) };
-        let class = self.classes.iter().position(|class| *class == new).unwrap_or_else(|| {
+    /// Counts the planes of `field`, and returns their class.
+    fn add(&mut self, field: &Field<'_>, count: usize, are_channels: bool) -> usize {
+        self.planes += count;
+        self.plane_bytes += field.row_bytes();
+        let new =
+            Class { len: field.row_bytes() / count, codec: codec(field, count, are_channels) };
+        self.classes.iter().position(|class| *class == new).unwrap_or_else(|| {
             self.classes.extend([new]);
             self.classes.len() - 1
-        });
-        let size = field.dtype().size();
-        channels.map_or(Form::Planes { class }, |count| Form::Channels { class, count, size })
+        })
     }
 
-    /// The length of each of a row's planes.
-    pub(super) fn plane_lens(&self) -> impl Iterator<Item = usize> {
-        self.fields.iter().flat_map(|&(row_bytes, form)| match form {
-            Form::Plain { .. } => repeat_n(0, 0),
-            Form::Planes { class } | Form::Channels { class, .. } => {
-                repeat_n(self.classes[class].len, row_bytes / self.classes[class].len)
+    /// The cut of each field.
+    pub fn cuts(&self) -> impl Iterator<Item = Cut> + Clone {
+        self.fields.iter().map(|&(_, form)| match form {
+            Form::Plain { .. } => Cut::Plain,
+            Form::Planes { count, .. } => Cut::Planes(count),
+            Form::Channels { count, .. } => Cut::Channels(count),
+        })
+    }
+
+    /// The position of the field of each of a row's planes, and the plane's length.
+    pub fn each_plane(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.fields.iter().enumerate().flat_map(|(field, &(_, form))| match form {
+            Form::Plain { .. } => repeat_n((field, 0), 0),
+            Form::Planes { class, count } | Form::Channels { class, count, .. } => {
+                repeat_n((field, self.classes[class].len), count)
             }
         })
     }
@@ -132,5 +119,30 @@ impl<H: Heap> RowLayout<H> {
     /// The most that a row adds to the log of planes.
     pub fn max_appended(&self) -> usize {
         self.plane_bytes + self.planes * LINK
+    }
+}
+
+/// The codec for one of the `count` planes of `field`, by the shape that the cut leaves it.
+fn codec(field: &Field<'_>, mut count: usize, are_channels: bool) -> Codec {
+    let elements = field.row_bytes() / field.dtype().size() / count;
+    let mut shape: heapless::Vec<usize, { Shape::MAX_RANK }> =
+        field.row_shape().iter().copied().collect();
+    while count > 1 && !shape.is_empty() {
+        let axis = if are_channels { shape.len() - 1 } else { 0 };
+        if count.is_multiple_of(shape[axis]) {
+            count /= shape.remove(axis);
+        } else if shape[axis].is_multiple_of(count) {
+            (shape[axis], count) = (shape[axis] / count, 1);
+        } else {
+            shape.clear();
+        }
+    }
+    // A flat plane that is long enough is most likely a square frame, grey or in colour.
+    let square =
+        [1, 3].map(|depth| [(elements / depth).isqrt(), (elements / depth).isqrt(), depth]);
+    let square = square.iter().find(|shape| shape.iter().product::<usize>() == elements);
+    match square.filter(|_| shape.len() < 2 && elements >= 1024) {
+        Some(square) => Codec::new(field.dtype(), square),
+        None => Codec::new(field.dtype(), &shape),
     }
 }

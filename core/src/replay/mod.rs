@@ -4,6 +4,7 @@
 
 #![allow(missing_debug_implementations, reason = "they would print megabytes")]
 
+mod cut;
 mod hint;
 mod layout;
 mod planes;
@@ -12,10 +13,11 @@ mod sum_tree;
 
 use core::ops::Deref;
 
+pub use cut::Cut;
 pub use hint::{Hint, PlaneKind};
 pub use layout::{Class, Form, RowLayout};
-pub use planes::{FARTHEST, HEADER, Plane, Planes};
-pub use rows::Rows;
+pub use planes::{FARTHEST, HEADER, LINK, Links, Plane, Planes};
+pub use rows::{NO_ROW, Rows, Take};
 pub use sum_tree::{LEVELS, SumTree};
 
 pub use crate::codec::plane::{Codec, channels::split as split_channels, patch};

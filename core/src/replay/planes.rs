@@ -14,7 +14,7 @@ use crate::plan::{Coded, Coding, Log, LogExt, Op, OpOrLink, Place, Source};
 use crate::write_only::Byte;
 
 /// The bytes of a link: the distance back to a plane, and below that its kind.
-pub(super) const LINK: usize = size_of::<u32>();
+pub const LINK: usize = size_of::<u32>();
 /// No link reaches this far.
 pub const FARTHEST: usize = 1 << 30;
 /// The bytes before a plane that is not raw: its length, and the distance back to its key frame.
@@ -48,7 +48,7 @@ impl Plane {
 
 /// Where a row's planes are to be found.
 #[derive(Clone, Copy)]
-pub(super) enum Links {
+pub enum Links {
     /// They are raw, back to back from here.
     Raw(u64),
     /// Their links start here.
@@ -56,7 +56,35 @@ pub(super) enum Links {
 }
 
 impl Links {
-    pub(super) const BYTES: usize = size_of::<u64>();
+    /// Its bytes in a record, and as a hint.
+    pub const BYTES: usize = size_of::<u64>();
+
+    /// Where the planes or their links start.
+    #[inline]
+    pub fn at(self) -> u64 {
+        let (Self::Raw(at) | Self::Linked(at)) = self;
+        at
+    }
+
+    /// Those of the planes that follow the first `planes`, which have `bytes` bytes.
+    #[inline]
+    pub(super) fn after(self, planes: usize, bytes: usize) -> Self {
+        match self {
+            Self::Raw(at) => Self::Raw(at + bytes as u64),
+            Self::Linked(at) => Self::Linked(at + (planes * LINK) as u64),
+        }
+    }
+
+    /// As a saved buffer has it, whose log is the bytes from `start` on.
+    pub fn to_hint(self, start: u64) -> [u8; Self::BYTES] {
+        (u64::from_ne_bytes(self.to_bytes()) - (start << 1)).to_le_bytes()
+    }
+
+    /// The other way. It may lead anywhere.
+    pub fn from_hint(hint: [u8; Self::BYTES], start: u64) -> Option<Self> {
+        let word = u64::from_le_bytes(hint).checked_add(start << 1)?;
+        Some(Self::from_bytes(word.to_ne_bytes()))
+    }
 
     pub(super) fn to_bytes(self) -> [u8; Self::BYTES] {
         match self {
@@ -122,6 +150,24 @@ impl<L: Log> Planes<L> {
                 Plane((at - (link >> 2)) << 2 | link & 3)
             }
         }
+    }
+
+    /// The same for `links` that may lead anywhere, if they lead to what [`find`](Self::find) takes.
+    pub fn try_follow(&self, links: &mut Links, len: usize, horizon: u64) -> Option<Plane> {
+        let mut back = usize::try_from(self.end.checked_sub(links.at())?).ok()?;
+        let mut kind = PlaneKind::Raw;
+        if let Links::Linked(at) = *links {
+            (back >= LINK && at >= horizon).then_some(())?;
+            let link = u32::from_le_bytes(self.log.array(at)) as usize;
+            (back, kind) = (back.checked_add(link >> 2)?, PlaneKind::from_code(link & 3)?);
+        }
+        *links = links.after(1, len);
+        self.find(back, kind, len, horizon)
+    }
+
+    /// The bytes of the log that `plane` takes, which decodes to `len`.
+    pub fn stored_len(&self, plane: Plane, len: usize) -> usize {
+        if plane.kind() == PlaneKind::Raw { len } else { HEADER + self.header(plane)[0] }
     }
 
     /// The length of a plane that is not raw, and the distance back to its key frame.

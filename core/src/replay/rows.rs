@@ -1,14 +1,31 @@
 //! Rows by id: their records and their planes, and the plan that decodes some of them.
 
-use super::layout::LONGEST_STACK;
-use super::planes::{LINK, Links};
-use super::{Form, HEADER, Heap, Hint, Plane, Planes, RowLayout};
+use super::cut::LONGEST_STACK;
+use super::{Form, HEADER, Heap, Hint, LINK, Links, Plane, Planes, RowLayout};
 use crate::Result;
 use crate::plan::{Coding, Log, LogExt, Mirrored, Op, OpOrLink, Place, Plan, Source, Spread};
 use crate::schema::Schema;
 
+/// In a plan, it stands for a row of zeros.
+pub const NO_ROW: u64 = u64::MAX;
 /// How much of a plane is fetched ahead. The processor follows a longer one by itself.
 const FETCHED: usize = 384;
+static ZEROS: [u8; 16 << 10] = [0; _];
+
+/// Where a batch gets one of the rows' fields. Each of its rows has a first and a last id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Take {
+    /// It has no such field.
+    Nothing,
+    /// It has one that holds no bytes.
+    Empty,
+    /// From the row with the first id.
+    First,
+    /// From the row with the last.
+    Last,
+    /// From bytes that the plan is given.
+    Given,
+}
 
 /// The rows of one schema. Only ids that the logs hold are asked for.
 pub struct Rows<H: Heap> {
@@ -30,94 +47,94 @@ impl<H: Heap> Rows<H> {
         (id - self.origin) * self.layout.record_bytes() as u64
     }
 
-    /// Writes the row `id`, which is number `row` of `columns`. Its `planes` have been put in the log, which
-    /// ended at `start` before them.
+    /// Writes each plain field of the row `id` that `fields` gives, by its position and its length.
     #[inline]
-    pub fn push(
-        &mut self,
-        id: u64,
-        (columns, row): (&[&[u8]], usize),
-        planes: &[Plane],
-        start: u64,
-    ) {
+    pub fn write<'f>(&mut self, id: u64, fields: impl Fn(usize, usize) -> Option<&'f [u8]>) {
         let record = self.record(id);
-        for (&(len, form), column) in self.layout.fields.iter().zip(columns) {
-            if let Form::Plain { offset } = form {
-                self.records.write(record + offset as u64, &column[row * len..][..len]);
+        for (field, &(len, form)) in self.layout.fields.iter().enumerate() {
+            if let Form::Plain { offset } = form
+                && let Some(bytes) = fields(field, len)
+            {
+                self.records.write(record + offset as u64, bytes);
             }
         }
-        if planes.is_empty() {
-            return;
-        }
+    }
+
+    /// The `field` at that position of the row `id`, if it is plain. `spill` has room for it.
+    #[inline]
+    pub fn plain<'b>(&'b self, id: u64, field: usize, spill: &'b mut [u8]) -> Option<&'b [u8]> {
+        let (len, Form::Plain { offset }) = self.layout.fields[field] else { return None };
+        Some(self.records.joined(self.record(id) + offset as u64, len, spill))
+    }
+
+    /// Gives the row `id` its `planes`. The log ended at `start` before the new ones among them.
+    pub fn link(&mut self, id: u64, planes: &[Plane], start: u64) {
         // A plane that is shared or coded adds fewer bytes than it has.
         let mut links = Links::Raw(start);
         if self.planes.end - start != self.layout.plane_bytes as u64 {
             links = Links::Linked(self.planes.end);
             planes.iter().for_each(|&plane| self.planes.push_link(plane));
         }
-        self.records.write(record + self.layout.plain_bytes as u64, &links.to_bytes());
+        self.set_links(id, links);
     }
 
+    /// Says where the planes of the row `id` are.
+    pub fn set_links(&mut self, id: u64, links: Links) {
+        self.records.write(self.record(id) + self.layout.plain_bytes as u64, &links.to_bytes());
+    }
+
+    /// Where the planes of the row `id` are.
     #[inline]
-    fn links(&self, id: u64) -> Links {
+    pub fn links(&self, id: u64) -> Links {
         if self.layout.planes == 0 {
             return Links::Raw(0);
         }
         Links::from_bytes(self.records.array(self.record(id) + self.layout.plain_bytes as u64))
     }
 
-    /// Where the planes ended once the row `id` had come.
+    /// Where the planes ended once the row `id` had come, or had last been given new ones.
     pub fn planes_end(&self, id: u64) -> u64 {
+        self.links(id).after(self.layout.planes, self.layout.plane_bytes).at()
+    }
+
+    /// The planes of the row `id`.
+    pub fn planes_of(&self, id: u64) -> impl Iterator<Item = Plane> {
+        let mut links = self.links(id);
+        self.layout.each_plane().map(move |(_, len)| self.planes.follow(&mut links, len))
+    }
+
+    /// The same, and how each was placed, if the log ended at `end` before the row.
+    pub fn hints(&self, id: u64, mut end: u64) -> impl Iterator<Item = (Plane, Hint)> {
+        let planes = self.planes_of(id).zip(self.layout.each_plane());
+        planes.map(move |(plane, (_, len))| (plane, self.planes.hint(plane, len, &mut end)))
+    }
+
+    /// Whether the log from `end` to the links of the row `id` is that row's new planes and nothing
+    /// else, so that its [`hints`](Self::hints) tell all of it.
+    pub fn was_appended_at(&self, id: u64, mut end: u64) -> bool {
+        let start = end;
+        for (plane, (_, len)) in self.planes_of(id).zip(self.layout.each_plane()) {
+            if plane.at() > end {
+                return false;
+            }
+            self.planes.hint(plane, len, &mut end);
+        }
         match self.links(id) {
-            Links::Raw(at) => at + self.layout.plane_bytes as u64,
-            Links::Linked(at) => at + (self.layout.planes * LINK) as u64,
+            Links::Raw(at) => at == start,
+            Links::Linked(at) => at == end,
         }
     }
 
-    /// The planes of the row `id`, and how each was placed, if the log ended at `end` before it.
-    pub fn hints(&self, id: u64, mut end: u64) -> impl Iterator<Item = (Plane, Hint)> {
-        let mut links = self.links(id);
-        self.layout.plane_lens().map(move |len| {
-            let plane = self.planes.follow(&mut links, len);
-            (plane, self.planes.hint(plane, len, &mut end))
-        })
-    }
-
-    /// The plan that makes a batch of the rows `ids`, which have this `schema`. It fills the fields
-    /// whose positions are `chosen`, and reads nothing of the others.
+    /// The plan that makes a batch with this `schema`, of a row for each first and last of `ids`. The
+    /// batch has each field that `take` does not leave out. One may have the bytes `given`.
     pub fn plan<'a>(
         &'a self,
         schema: Schema<'a>,
-        ids: impl Iterator<Item = u64> + Clone,
-        chosen: impl Fn(usize) -> bool,
+        ids: impl Iterator<Item = [u64; 2]> + Clone,
+        take: impl Fn(usize) -> Take,
+        given: &'a [u8],
     ) -> impl Plan<'a> {
-        Selection { rows: self, schema, ids, chosen }
-    }
-
-    /// A row's record leads to its links, and those to its planes, and each is likely to miss the
-    /// cache. So each of the next three rows is taken one step along.
-    fn fetch_ahead<const FOLLOWS: bool>(&self, mut ids: impl Iterator<Item = u64>) {
-        if FOLLOWS {
-            self.fetch_planes(&mut ids);
-        }
-        if let Some(id) = ids.nth(if FOLLOWS { 0 } else { 2 }) {
-            self.records.prefetch(self.record(id), self.layout.record_bytes());
-        }
-    }
-
-    #[inline]
-    fn fetch_planes(&self, mut ids: impl Iterator<Item = u64>) {
-        let (log, planes) = (&self.planes.log, self.layout.planes);
-        if let Some(mut links @ Links::Linked(_)) = ids.next().map(|id| self.links(id)) {
-            for _ in 0..planes.min(2 * LONGEST_STACK) {
-                log.prefetch(self.planes.follow(&mut links, 0).at(), FETCHED);
-            }
-        }
-        match ids.next().map(|id| self.links(id)) {
-            Some(Links::Linked(at)) => log.prefetch(at, FETCHED.min(planes * LINK)),
-            Some(Links::Raw(at)) => log.prefetch(at, FETCHED.min(self.layout.plane_bytes)),
-            None => {}
-        }
+        Selection { rows: self, schema, ids, take, given }
     }
 }
 
@@ -125,10 +142,11 @@ struct Selection<'a, H: Heap, I, F> {
     rows: &'a Rows<H>,
     schema: Schema<'a>,
     ids: I,
-    chosen: F,
+    take: F,
+    given: &'a [u8],
 }
 
-impl<'a, H: Heap, I: Iterator<Item = u64> + Clone, F: Fn(usize) -> bool> Plan<'a>
+impl<'a, H: Heap, I: Iterator<Item = [u64; 2]> + Clone, F: Fn(usize) -> Take> Plan<'a>
     for Selection<'a, H, I, F>
 {
     type Log = H::Log;
@@ -162,65 +180,102 @@ impl<'a, H: Heap, I: Iterator<Item = u64> + Clone, F: Fn(usize) -> bool> Plan<'a
     }
 }
 
-impl<'a, H: Heap, I: Iterator<Item = u64> + Clone, F: Fn(usize) -> bool> Selection<'a, H, I, F> {
+impl<'a, H: Heap, I: Iterator<Item = [u64; 2]> + Clone, F: Fn(usize) -> Take>
+    Selection<'a, H, I, F>
+{
     /// Lists the operations, and `FOLLOWS` the links or leaves them to the executor.
     #[inline(always)]
     fn list<const FOLLOWS: bool>(
         self,
         mut each: impl FnMut(OpOrLink<'a>) -> Result<()>,
     ) -> Result<()> {
-        let Self { rows, mut ids, chosen, .. } = self;
-        let (fields, planes) = (rows.layout.fields.iter().enumerate(), &rows.planes);
-        let has_planes = (fields.clone())
-            .any(|(field, (_, form))| chosen(field) && !matches!(form, Form::Plain { .. }));
+        let Self { rows, mut ids, take, given, .. } = self;
+        let (layout, planes) = (&rows.layout, &rows.planes);
+        let fields = layout.fields.iter().enumerate().map(|(field, kept)| (take(field), kept));
+        let has_planes = fields.clone().any(|(take, (_, form))| {
+            matches!(take, Take::First | Take::Last) && !matches!(form, Form::Plain { .. })
+        });
+        let copy = |bytes: &'a [u8], field, start| {
+            let place = Place::new(field, start, bytes.len());
+            OpOrLink::Op(Op::new(Source::Bytes(bytes), Coding::RAW, place))
+        };
         for row in 0.. {
-            let Some(id) = ids.next() else { break };
-            let (record, mut links) = (rows.record(id), Links::Raw(0));
+            let Some(pair) = ids.next() else { break };
+            let mut links = [Links::Raw(0); 2];
             if has_planes {
-                rows.fetch_ahead::<FOLLOWS>(ids.clone());
-                links = rows.links(id);
+                Self::fetch_ahead::<FOLLOWS>(rows, ids.clone());
+                links = pair.map(|id| if id == NO_ROW { Links::Raw(0) } else { rows.links(id) });
             }
-            for (field, &(row_bytes, form)) in fields.clone() {
-                let mut start = row * row_bytes;
-                match form {
-                    Form::Plain { offset } if chosen(field) => {
-                        for bytes in rows.records.pieces(record + offset as u64, row_bytes) {
-                            let place = Place::new(field, start, bytes.len());
-                            each(OpOrLink::Op(Op::new(Source::Bytes(bytes), Coding::RAW, place)))?;
+            // The field's position in the batch, and the planes before it and their bytes.
+            let (mut field, mut before) = (0, (0, 0));
+            for (take, &(row_bytes, form)) in fields.clone() {
+                let side = usize::from(take == Take::Last);
+                let (mut start, end) = (row * row_bytes, (row + 1) * row_bytes);
+                let links = &mut links[side].after(before.0, before.1);
+                match (take, form) {
+                    (Take::Given, _) if row == 0 => each(copy(given, field, 0))?,
+                    (Take::Nothing | Take::Empty | Take::Given, _) => {}
+                    _ if pair[side] == NO_ROW => {
+                        for start in (start..end).step_by(ZEROS.len()) {
+                            each(copy(&ZEROS[..ZEROS.len().min(end - start)], field, start))?;
+                        }
+                    }
+                    (_, Form::Plain { offset }) => {
+                        let at = rows.record(pair[side]) + offset as u64;
+                        for bytes in rows.records.pieces(at, row_bytes) {
+                            each(copy(bytes, field, start))?;
                             start += bytes.len();
                         }
                     }
-                    Form::Planes { class } if chosen(field) => {
-                        let (len, end) = (rows.layout.classes[class].len, start + row_bytes);
+                    (_, Form::Planes { class, .. }) => {
+                        let len = layout.classes[class].len;
                         while start < end {
                             each(
-                                planes.op_or_link::<FOLLOWS>(
-                                    &mut links,
-                                    Place::new(field, start, len),
-                                ),
+                                planes.op_or_link::<FOLLOWS>(links, Place::new(field, start, len)),
                             )?;
                             start += len;
                         }
                     }
-                    Form::Channels { class, count, size } if chosen(field) => {
+                    (_, Form::Channels { class, count, size }) => {
                         let (len, count, element_size) =
-                            (rows.layout.classes[class].len, count as u8, size as u8);
+                            (layout.classes[class].len, count as u8, size as u8);
                         for index in 0..count {
                             let spread = Spread::Channel { index, count, element_size };
                             let place = Place { field, start, len, spread };
-                            each(planes.op_or_link::<FOLLOWS>(&mut links, place))?;
+                            each(planes.op_or_link::<FOLLOWS>(links, place))?;
                         }
                     }
-                    Form::Plain { .. } => {}
-                    Form::Planes { class } | Form::Channels { class, .. } => match &mut links {
-                        Links::Raw(at) => *at += row_bytes as u64,
-                        Links::Linked(at) => {
-                            *at += (row_bytes / rows.layout.classes[class].len * LINK) as u64
-                        }
-                    },
+                }
+                field += usize::from(take != Take::Nothing);
+                if let Form::Planes { count, .. } | Form::Channels { count, .. } = form {
+                    before = (before.0 + count, before.1 + row_bytes);
                 }
             }
         }
         Ok(())
+    }
+
+    /// A row's record leads to its links, and those to its planes, and each is likely to miss the
+    /// cache. So each of the next three rows is taken one step along.
+    fn fetch_ahead<const FOLLOWS: bool>(rows: &Rows<H>, ids: I) {
+        let (log, layout) = (&rows.planes.log, &rows.layout);
+        for (ahead, [first, last]) in ids.take(3).enumerate().skip(if FOLLOWS { 0 } else { 2 }) {
+            let ids = [first, if last == first { NO_ROW } else { last }];
+            for id in ids.into_iter().filter(|&id| id != NO_ROW) {
+                match (ahead, (ahead < 2).then(|| rows.links(id))) {
+                    (0, Some(mut links @ Links::Linked(_))) => {
+                        for _ in 0..layout.planes.min(2 * LONGEST_STACK) {
+                            log.prefetch(rows.planes.follow(&mut links, 0).at(), FETCHED);
+                        }
+                    }
+                    (0, _) => {}
+                    (_, Some(Links::Linked(at))) => {
+                        log.prefetch(at, FETCHED.min(layout.planes * LINK))
+                    }
+                    (_, Some(Links::Raw(at))) => log.prefetch(at, FETCHED.min(layout.plane_bytes)),
+                    (_, None) => rows.records.prefetch(rows.record(id), layout.record_bytes()),
+                }
+            }
+        }
     }
 }

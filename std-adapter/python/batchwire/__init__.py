@@ -22,6 +22,7 @@ from batchwire._native import (
     unpack_concat,
 )
 from batchwire._reader import Reader, load, open
+from batchwire._replay import Sequences, Transitions
 from batchwire._writer import Writer
 
 __all__ = [
@@ -30,7 +31,9 @@ __all__ = [
     "Reader",
     "ReplayBuffer",
     "Report",
+    "Sequences",
     "Stamp",
+    "Transitions",
     "Writer",
     "__version__",
     "aligned_array",

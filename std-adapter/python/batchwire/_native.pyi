@@ -7,11 +7,15 @@ from numpy import float32, int64
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from typing_extensions import Self, Unpack, disjoint_base
 
-from batchwire._files import Read, Sink
+from batchwire._files import Read, Readable, Sink, Writable
+from batchwire._replay import Sequences, Transitions
 
 _Out = TypeVar("_Out")
 _FilterName: TypeAlias = Literal["auto", "none", "delta", "sensor"]
 _Filter: TypeAlias = _FilterName | dict[str, _FilterName]
+_Name: TypeAlias = str | int | tuple[str | int, ...]
+_Names: TypeAlias = str | Iterable[_Name]
+_Steps: TypeAlias = int | range | tuple[int, int]
 
 __all__ = [
     "DamageError",
@@ -84,23 +88,118 @@ class ReplayBuffer:
         max_rows: int | None = None,
         seed: int | None = None,
         alpha: float = 0.6,
+        like: object = None,
     ) -> Self: ...
-    def add(self, row: object) -> int: ...
-    def extend(self, rows: object, *, limits: Limits | None = None) -> range: ...
-    def sample(self, rows: int, *, out: object = None, device: object = None) -> Any: ...
+    def add(
+        self,
+        row: object,
+        *,
+        streams: ArrayLike | None = None,
+        ends: ArrayLike | None = None,
+        priorities: ArrayLike | None = None,
+    ) -> int: ...
+    def extend(
+        self,
+        rows: object,
+        *,
+        limits: Limits | None = None,
+        streams: ArrayLike | None = None,
+        ends: ArrayLike | None = None,
+        priorities: ArrayLike | None = None,
+    ) -> range: ...
+    def sample(
+        self,
+        rows: int,
+        *,
+        out: object = None,
+        device: object = None,
+        fields: _Names | None = None,
+        return_ids: bool = False,
+    ) -> Any: ...
     def sample_runs(
-        self, runs: int, length: int, *, out: object = None, device: object = None
+        self,
+        runs: int,
+        length: int,
+        *,
+        out: object = None,
+        device: object = None,
+        return_ids: bool = False,
     ) -> Any: ...
     def sample_prioritized(
-        self, rows: int, *, beta: float = 0.4, out: object = None, device: object = None
+        self,
+        rows: int,
+        *,
+        beta: float = 0.4,
+        out: object = None,
+        device: object = None,
+        fields: _Names | None = None,
     ) -> tuple[Any, NDArray[int64], NDArray[float32]]: ...
-    def get(self, ids: ArrayLike, *, out: object = None, device: object = None) -> Any: ...
+    def sample_transitions(
+        self,
+        rows: int,
+        *,
+        n_step: _Steps = 1,
+        gamma: float = 0.99,
+        reward: _Name = "reward",
+        from_last: _Names | None = None,
+        prioritized: bool = False,
+        beta: float = 0.4,
+        fields: _Names | None = None,
+        out: object = None,
+        device: object = None,
+    ) -> Transitions: ...
+    def get_transitions(
+        self,
+        ids: ArrayLike,
+        *,
+        n_step: _Steps = 1,
+        gamma: float = 0.99,
+        reward: _Name = "reward",
+        from_last: _Names | None = None,
+        fields: _Names | None = None,
+        out: object = None,
+        device: object = None,
+    ) -> Transitions: ...
+    def sample_sequences(
+        self,
+        sequences: int,
+        length: int,
+        *,
+        across_episodes: bool = False,
+        whole: bool = False,
+        prioritized: bool = False,
+        beta: float = 0.4,
+        fields: _Names | None = None,
+        out: object = None,
+        device: object = None,
+    ) -> Sequences: ...
+    def get_sequences(
+        self,
+        ids: ArrayLike,
+        length: int,
+        *,
+        across_episodes: bool = False,
+        fields: _Names | None = None,
+        out: object = None,
+        device: object = None,
+    ) -> Sequences: ...
+    def get(
+        self,
+        ids: ArrayLike,
+        *,
+        out: object = None,
+        device: object = None,
+        fields: _Names | None = None,
+    ) -> Any: ...
+    def update(self, ids: ArrayLike, fields: object) -> None: ...
     def update_priorities(self, ids: ArrayLike, priorities: ArrayLike) -> None: ...
+    def clear(self) -> None: ...
+    def usage(self) -> dict[str, dict[str, float]]: ...
     def branch(self, number: int) -> None: ...
-    def save(self, path: StrPath) -> None: ...
+    def save(self, path: StrPath | Writable, *, compact: bool = False) -> None: ...
     @staticmethod
     def load(
-        path: StrPath, *, max_bytes: int | None = None, evict: bool = False
+        path: StrPath | Readable, *, max_bytes: int | None = None, evict: bool = False
     ) -> ReplayBuffer: ...
     @property
     def ids(self) -> range: ...

@@ -1,11 +1,15 @@
 """The replay buffer. Its Rust tests go deeper into sampling, memory and damaged files."""
 
+import copy
+import gzip
+import io
 import multiprocessing
 import os
 import pickle
 import subprocess
 import sys
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import batchwire
@@ -99,11 +103,32 @@ def test_priorities_steer_the_draws_and_give_the_weights():
         (lambda b: b.get([109]), IndexError, "row 109 has left"),
         (lambda b: b.get([-1]), IndexError, "no row has the id -1"),
         (lambda b: b.get([110.0]), TypeError, "ids: the dtype cannot be float64"),
-        (lambda b: b.get([[110]]), ValueError, "not a vector"),
+        (lambda b: b.get(110, out=take(0)), ValueError, "out: it needs ids that have"),
+        (lambda b: b.get([110], fields=["ob"]), ValueError, 'fields: the buffer has no field "ob"'),
+        (lambda b: b.sample(1, fields=5), TypeError, "fields: expected a list of names"),
+        (lambda b: b.sample(1, fields=[1.5]), TypeError, "fields: expected str keys"),
+        (lambda b: b.extend(ROWS, streams=[1]), ValueError, "streams: there are 1 values for 120"),
+        (lambda b: b.extend(ROWS, ends=True), ValueError, "ends: there are 1 values for 120"),
+        (lambda b: b.extend(ROWS, ends=np.ones((2, 60))), ValueError, "ends: .*not a vector"),
+        (lambda b: b.add(take(0), streams="a"), TypeError, "streams: the dtype cannot be"),
+        (lambda b: b.add(take(0), priorities=-1), ValueError, "row 120: the priority -1"),
+        (lambda b: b.sample_transitions(1), ValueError, 'reward: the buffer has no field "reward"'),
+        (lambda b: b.sample_transitions(1, reward="obs"), ValueError, '"obs" is not one integer'),
+        (lambda b: b.sample_transitions(1, n_step=2), ValueError, "from_last must name"),
+        (lambda b: b.sample_transitions(1, n_step=range(3, 3)), ValueError, "n_step must be"),
+        (lambda b: b.sample_transitions(1, n_step=range(1, 9, 2)), ValueError, "go up by 1"),
+        (lambda b: b.sample_sequences(1, 11, whole=True), ValueError, "whole sequence of 11"),
+        (lambda b: b.update([[110, 111]], {"number": np.ones((2, 1), int)}), ValueError, "axis 0"),
+        (lambda b: b.update([110], {"numbr": np.ones(1, int)}), ValueError, '"numbr".*no such'),
+        (lambda b: b.update([-2], {}), IndexError, "no row has the id -2"),
+        (lambda b: b.update_priorities([110] * 4, np.ones((2, 2))), ValueError, "one priority"),
         (lambda b: b.update_priorities([110], [np.nan]), ValueError, "row 110: the priority NaN"),
         (lambda b: b.update_priorities([110], [-1]), ValueError, "negative"),
         (lambda b: b.update_priorities([120], [1]), IndexError, "has not been added"),
-        (pickle.dumps, TypeError, "cannot pickle"),
+        (lambda b: b.save(io.StringIO()), TypeError, "string argument expected"),
+        (lambda _: ReplayBuffer.load(io.BytesIO()), ValueError, "the file is empty"),
+        (lambda _: ReplayBuffer(MIB).sample_sequences(1, 2), ValueError, "has 0 rows"),
+        (lambda _: ReplayBuffer(MIB, like=take(0)).sample(1), ValueError, "has 0 rows"),
         (lambda _: ReplayBuffer(MIB).sample(1), ValueError, "has 0 rows"),
         (lambda _: ReplayBuffer(MIB).get([0]), IndexError, "has not been added"),
         (lambda _: ReplayBuffer(20_000).add(take(0)), ValueError, "max_bytes is 20000"),
@@ -136,6 +161,117 @@ def test_a_loaded_buffer_draws_what_the_saved_one_does_until_it_branches(tmp_pat
         ReplayBuffer.load(path)
     with pytest.raises(FileNotFoundError, match="none.bwire"):
         ReplayBuffer.load(tmp_path / "none.bwire")
+
+
+def test_a_pickle_is_about_the_size_of_the_memory_and_is_the_whole_buffer():
+    buffer, rows = ReplayBuffer(MIB, seed=1, like=take(0)), frames(16)
+    for step in range(150):
+        rows = np.roll(rows, 1, axis=1)
+        rows[:, 0, step % 80 : step % 80 + 4] = noise((16, 4, 84))[:, :, ::-1] + step
+        ends = np.arange(16) == step % 40
+        buffer.extend({**take(slice(16)), "obs": rows}, streams=range(16), ends=ends)
+    pickled = pickle.dumps(buffer)
+    assert buffer.ids.start > 0 and len(pickled) < 1.05 * buffer.nbytes
+    copies = [pickle.loads(pickled), copy.deepcopy(buffer)]
+    expected = buffer.sample_sequences(8, 20)
+    for other in copies:
+        found = other.sample_sequences(8, 20)
+        assert_same((found.batch, found.ids), (expected.batch, expected.ids))
+        assert_same(other.get(other.ids), buffer.get(buffer.ids))
+        other.add({**take(0), "state": np.ones(17)})
+
+
+@pytest.mark.parametrize("compact", [False, True])
+def test_it_is_saved_to_a_file_object_and_loaded_from_one(compact, tmp_path):
+    class Trickle(io.RawIOBase):
+        def write(self, data):
+            return file.write(data[:5000])
+
+        def read(self, size):
+            return file.read(min(size, 777))
+
+    file = io.BytesIO()
+    filled().save(Trickle(), compact=compact)
+    file.seek(0)
+    assert_same(ReplayBuffer.load(Trickle()).get(range(120)), ROWS)
+    with gzip.open(tmp_path / "buffer.gz", "wb") as zipped:
+        filled().save(zipped, compact=compact)
+    with gzip.open(tmp_path / "buffer.gz") as zipped:
+        assert_same(ReplayBuffer.load(zipped).sample(9), filled().sample(9))
+
+
+def test_a_file_objects_own_exception_is_raised():
+    def fail(_):
+        calls.append(1)
+        raise InterruptedError("the disk is gone")
+
+    calls, buffer = [], filled()
+    with pytest.raises(InterruptedError, match="the disk is gone"):
+        buffer.save(types.SimpleNamespace(write=fail))
+    with pytest.raises(InterruptedError, match="the disk is gone"):
+        ReplayBuffer.load(types.SimpleNamespace(read=fail))
+    assert (len(calls), buffer.add(take(0))) == (2, 120)
+
+
+def test_ids_may_have_any_shape_and_fields_are_chosen_by_name():
+    buffer = filled()
+    for ids in [np.arange(24).reshape(2, 3, 4), np.zeros((0, 2), int), np.array(7)]:
+        assert_same(buffer.get(ids), take(ids))
+    assert_same(buffer.get([[3], [1]], fields="number"), {"number": np.array([[3], [1]])})
+    batch, ids = buffer.sample(5, fields=["number", "state"], return_ids=True)
+    assert_same(batch, {"state": ROWS["state"][ids], "number": ids})
+    batch, ids = buffer.sample_runs(2, 3, return_ids=True)
+    assert_same(batch, take(ids))
+    batch, ids, _ = buffer.sample_prioritized(5, fields=["number"])
+    assert_same(batch, {"number": ids})
+
+    nested, x = ReplayBuffer(MIB), np.arange(3)
+    nested.extend({"next": {"obs": (x, x + 1), "done": x > 0}, "reward": x})
+    found = nested.get(x, fields=[("next", "obs", 1), "reward"])
+    assert_same(found, {"next": {"obs": (None, x + 1)}, "reward": x})
+
+
+def test_numbers_take_the_fields_dtype_and_any_mapping_is_a_dict():
+    buffer = ReplayBuffer(MIB)
+    buffer.add({"wide": np.float64(0.5), "narrow": np.float32(0.5), "action": np.uint8(1)})
+    buffer.add(types.MappingProxyType({"wide": -100, "narrow": 0.1, "action": 200}))
+    expected = {"wide": [0.5, -100], "narrow": np.float32([0.5, 0.1]), "action": np.uint8([1, 200])}
+    assert_same(buffer.get([0, 1]), {key: np.asarray(it) for key, it in expected.items()})
+    with pytest.raises(ValueError, match='field "action": 256 does not fit u8'):
+        buffer.add({"wide": 1, "narrow": 1, "action": 256})
+
+
+def test_with_like_arrays_are_cast_as_numpys_same_kind_allows_if_they_fit():
+    dtypes = [np.dtype(code) for code in "? u1 u2 u4 u8 i1 i2 i4 i8 f2 f4 f8".split()]
+    for source in dtypes:
+        limits = {"b": [1], "f": [0.1, -np.inf, np.nan, 65_504, 70_000, 1e39]}.get(source.kind)
+        with np.errstate(over="ignore"):
+            values = np.array(limits or [1, np.iinfo(source).min, np.iinfo(source).max], source)
+        for target, value in ((it, value) for it in dtypes for value in values[:, None]):
+            buffer = ReplayBuffer(1 << 16, like=np.zeros((), target))
+            if not np.can_cast(source, target, "same_kind"):
+                pytest.raises(TypeError, buffer.extend, value)
+                continue
+            with np.errstate(over="ignore"):
+                cast = value.astype(target)
+            is_finite = np.isfinite(cast) == np.isfinite(value)
+            if is_finite if target.kind == "f" else cast.item() == value.item():
+                assert_same(buffer.get(buffer.extend(value)), cast)
+            else:
+                pytest.raises(ValueError, buffer.extend, value).match("does not fit")
+
+
+def test_usage_is_by_field_and_clearing_keeps_the_schema_and_the_count_of_ids():
+    buffer = filled()
+    usage = buffer.usage()
+    assert list(usage) == list(ROWS)
+    counts = {"shared": 0, "patched": 0, "lz4": 0, "raw": 0}
+    assert usage["number"] == {"bytes": 8, "raw_bytes": 8, "planes": 0, **counts}
+    assert sum(usage["obs"][kind] for kind in counts) == 120 * usage["obs"]["planes"] == 480
+    assert 0 < usage["obs"]["bytes"] < buffer.nbytes / 120
+    buffer.clear()
+    assert (len(buffer), buffer.get([])["obs"].shape) == (0, (0, 4, 84, 84))
+    assert buffer.extend(ROWS) == buffer.ids == range(120, 240)
 
 
 def test_the_program_inspects_and_unpacks_a_saved_buffer(tmp_path):
@@ -216,8 +352,9 @@ def test_a_child_that_is_forked_while_threads_add_and_sample_has_a_whole_buffer(
         assert_whole(buffer.get(buffer.ids))
         return buffer.ids.stop
 
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(3) as pool:
         calls = [lambda: buffer.extend(ROWS), lambda: assert_whole(buffer.sample(64))]
+        calls.append(lambda: pickle.dumps(buffer))
         busy = [pool.submit(keep, call) for call in calls]
         try:
             assert all(in_a_child(use) % 120 == 0 for _ in range(10))

@@ -64,3 +64,10 @@ def test_the_programs_conventions_are_undone():
     assert (repeated["n"].tolist(), repeated["gamma"].tolist()) == ([0, 1, 2, 3, 4], 0.5)
     image = (np.arange(2_200_000) // 10_000).astype("u1").reshape(2, 1100, 1000)
     assert np.array_equal(batchwire.load(STORED / "program-flattened.bwire")["image"], image)
+
+
+def test_a_replay_buffer_is_unpickled_with_its_streams_and_its_update():
+    buffer = pickle.loads((STORED / "../v2/replay.pickle").read_bytes())
+    found = buffer.get_sequences(12, 9)
+    assert (buffer.ids, found.ids.tolist()) == (range(10, 30), [12, 15, 18, 21, 24, 27, -1, -1, -1])
+    assert found.batch["state"][:3, 0].tolist() == [-12, 15, 18]

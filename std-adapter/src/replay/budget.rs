@@ -9,13 +9,15 @@ const MIB: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Budget {
+    pub(super) max_bytes: usize,
     pub(super) page_bytes: usize,
     pub(super) spare_pages: usize,
-    /// How far back in the log a row may find a plane or a key frame. What it finds stays as long
-    /// as the row does, so this bounds the memory that evicted rows can tie up.
+    /// How far back in the log a row may always find a plane or a key frame. What it finds stays
+    /// as long as the row does, so this much memory may be tied up by evicted rows.
     pub(super) reach: u64,
-    /// The slots of the table of recent planes: a power of two.
+    /// The slots that the table of recent planes starts with, and may grow to: powers of two.
     pub(super) slots: usize,
+    pub(super) most_slots: usize,
     /// The most that a packet of a saved buffer holds: rows, priorities, hints and LZ4 blocks.
     pub(super) packet_bytes: usize,
     /// The most that a save may take, by its hints, in the budget that it had or a larger one. The
@@ -46,10 +48,12 @@ impl Budget {
         let transfer = packet_bytes.saturating_mul(4).saturating_add(96 * KIB);
         let when_loading = max_bytes - transfer.min(max_bytes / 8);
         Self {
+            max_bytes,
             page_bytes,
             spare_pages: (max_bytes / page_bytes / 6).clamp(2, 1024),
             reach: reach as u64,
             slots: power_of_two(max_bytes / (8 * KIB), 64, 16 * KIB),
+            most_slots: power_of_two(max_bytes / KIB, 64, MIB),
             packet_bytes,
             when_loading,
             when_adding: when_loading.saturating_sub(max_bytes / 64 + 2 * page_bytes),
@@ -66,7 +70,8 @@ pub(super) fn saved_row_bytes(layout: &RowLayout) -> usize {
     layout.plain_bytes + layout.plane_bytes + metadata_bytes(layout)
 }
 
-/// The most that a saved row has besides its fields and LZ4 blocks: its priority, and its hints.
+/// The most that a saved row has besides its fields, its stream and LZ4 blocks: its priority, and
+/// its hints.
 pub(super) fn metadata_bytes(layout: &RowLayout) -> usize {
     size_of::<f32>() + layout.planes * Hint::LONGEST
 }

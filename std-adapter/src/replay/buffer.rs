@@ -1,16 +1,17 @@
-//! The buffer that threads share, and the ways to add to it.
+//! The buffer that threads share, and the ways to change its rows.
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::{OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::ReplayOptions;
 use super::columns::{Columns, Given, OwnedSchema, schema_of};
-use super::error::Result;
+use super::error::{ReplayError, Result};
 use super::random::Random;
-use super::store::{Room, Store};
+use super::store::{Placing, Room, Store};
+use super::streams::Tag;
+use super::{AddOptions, NO_ROW, ReplayOptions};
 use crate::schema::Schema;
-use crate::{BatchView, Limits, Packable};
+use crate::{BatchView, Limit, Limits, Packable};
 
 /// The latest rows of any one schema, within a budget of memory, to be sampled at random.
 ///
@@ -20,6 +21,8 @@ pub struct ReplayBuffer {
     pub(super) max_bytes: usize,
     pub(super) options: ReplayOptions,
     pub(super) random: Random,
+    /// Whether arrays of other dtypes are cast to the schema's.
+    pub(super) casts: bool,
     /// Set with the store, and outside the lock so that it can be lent.
     schema: OnceLock<OwnedSchema>,
     state: RwLock<State>,
@@ -45,12 +48,39 @@ impl ReplayBuffer {
         options.check()?;
         let seed = options.seed.map_or_else(getrandom::u64, Ok).map_err(std::io::Error::from)?;
         let state = RwLock::new(State { store: None, first_id: 0, top_priority: 1.0 });
-        Ok(Self { max_bytes, options, random: Random::new(seed), schema: OnceLock::new(), state })
+        let (random, schema) = (Random::new(seed), OnceLock::new());
+        Ok(Self { max_bytes, options, random, casts: false, schema, state })
+    }
+
+    /// The same for rows with the fields, dtypes and shapes of `row`, which is not added.
+    ///
+    /// Arrays of other dtypes are then cast where NumPy's `same_kind` allows: from bool to unsigned,
+    /// signed and float in that order, or within one of those. A value that does not fit is refused.
+    pub fn like(
+        row: &(impl Packable + ?Sized),
+        max_bytes: usize,
+        options: ReplayOptions,
+    ) -> Result<Self> {
+        let buffer = Self { casts: true, ..Self::new(max_bytes, options)? };
+        let schema = row.as_batch(&Limits::DEFAULT, |row| Ok(schema_of(row, Given::Row)))??;
+        buffer.write().store = Some(Box::new(Store::new(schema.get(), max_bytes, 0)?));
+        buffer.fix(schema);
+        Ok(buffer)
     }
 
     /// Adds one row, whose arrays have no axis of rows, and returns its id.
     pub fn add(&self, row: &(impl Packable + ?Sized)) -> Result<u64> {
-        let ids = row.as_batch(&Limits::DEFAULT, |row| Ok(self.insert(row, Given::Row)))?;
+        self.add_with(row, &AddOptions::new())
+    }
+
+    /// The same, with the row's stream, its priority, or whether it ends an episode.
+    pub fn add_with(
+        &self,
+        row: &(impl Packable + ?Sized),
+        options: &AddOptions<'_>,
+    ) -> Result<u64> {
+        let ids =
+            row.as_batch(&Limits::DEFAULT, |row| Ok(self.insert(row, Given::Row, options)))?;
         Ok(ids?.start)
     }
 
@@ -59,26 +89,71 @@ impl ReplayBuffer {
     /// The first rows fix the schema. Later ones must have its fields, in any order, or they are
     /// refused and nothing changes. If the system runs out of memory, the rows so far stay.
     pub fn extend(&self, rows: &(impl Packable + ?Sized)) -> Result<Range<u64>> {
-        rows.as_batch(&Limits::DEFAULT, |rows| Ok(self.insert(rows, Given::Rows)))?
+        self.extend_with(rows, &AddOptions::new())
     }
 
-    fn insert(&self, batch: BatchView<'_>, given: Given) -> Result<Range<u64>> {
+    /// The same, with the rows' streams, their priorities, or which of them end an episode.
+    pub fn extend_with(
+        &self,
+        rows: &(impl Packable + ?Sized),
+        options: &AddOptions<'_>,
+    ) -> Result<Range<u64>> {
+        rows.as_batch(&Limits::DEFAULT, |rows| Ok(self.insert(rows, Given::Rows, options)))?
+    }
+
+    fn insert(
+        &self,
+        batch: BatchView<'_>,
+        given: Given<'_>,
+        options: &AddOptions<'_>,
+    ) -> Result<Range<u64>> {
         let state = &mut *self.write();
-        let (store, columns) = match (&mut state.store, self.schema()) {
-            (Some(store), Some(schema)) => (store, Columns::check(schema, batch, given)?),
-            (vacant, _) => {
-                let schema = schema_of(batch, given)?;
-                let columns = Columns::check(schema.get(), batch, given)?;
-                if columns.rows == 0 {
-                    return Ok(state.first_id..state.first_id);
-                }
-                let store = Store::new(schema.get(), self.max_bytes, state.first_id)?;
-                self.fix(schema);
-                (vacant.insert(Box::new(store)), columns)
-            }
+        let first = self.schema().is_none().then(|| schema_of(batch, given)).transpose()?;
+        let schema = self.schema().or(first.as_ref().map(OwnedSchema::get)).expect("one is there");
+        let (columns, next) = (Columns::check(schema, batch, given, self.casts)?, state.held().end);
+        options.check(columns.rows)?;
+        let mut top = state.top_priority;
+        for (id, &priority) in (next..).zip(options.priorities.unwrap_or_default()) {
+            top = top.max(self.scale(id, priority)?);
+        }
+        if columns.rows == 0 {
+            return Ok(next..next);
+        }
+        let tags = |row: usize| Tag {
+            stream: options.streams.map_or(options.stream, |streams| streams[row]),
+            ends: options.ends.is_some_and(|ends| ends[row]),
+            starts: None,
+            scaled: options.priorities.map_or(top, |all| self.scale(0, all[row]).unwrap_or(top)),
         };
+        if let Some(first) = first {
+            let store = Store::new(first.get(), self.max_bytes, next)?;
+            store.check_tags(first.get(), columns.rows, tags)?;
+            state.store = Some(Box::new(store));
+            self.fix(first);
+        }
+        let (store, schema) = state.store.as_mut().zip(self.schema()).expect("both have been set");
+        store.check_tags(schema, columns.rows, tags)?;
+        state.top_priority = top;
         let room = self.room(store.budget.when_adding);
-        Ok(store.extend(&columns, |_| state.top_priority, room, &mut None)?)
+        store.extend((schema, &columns), tags, room, &mut Placing::Appended(None))
+    }
+
+    /// Changes some fields of the rows `ids`. `fields` has those, with a row for each id.
+    ///
+    /// A field of under 64 bytes changes in place. Larger ones are kept anew, which may evict the
+    /// oldest rows. Evicted rows and [`NO_ROW`] are ignored, and of two updates for one row the later
+    /// counts. If the fields are refused, nothing changes.
+    pub fn update(&self, ids: &[u64], fields: &(impl Packable + ?Sized)) -> Result<()> {
+        update_shaped(self, (ids, &[ids.len()]), fields)
+    }
+
+    /// Evicts every row, frees their memory, and forgets the streams and the highest priority.
+    ///
+    /// The schema stays, and ids go on from where they were, so no id ever names two rows.
+    pub fn clear(&self) {
+        let mut state = self.write();
+        state.top_priority = 1.0;
+        state.store.iter_mut().for_each(|store| store.clear());
     }
 
     /// Fixes the schema, once there is a store for its rows.
@@ -90,7 +165,7 @@ impl ReplayBuffer {
         Room { bytes, rows: self.options.max_rows.map_or(u64::MAX, |rows| rows as u64) }
     }
 
-    /// The schema, once there have been rows.
+    /// The schema, once it is fixed.
     pub fn schema(&self) -> Option<Schema<'_>> {
         self.schema.get().map(OwnedSchema::get)
     }
@@ -128,6 +203,27 @@ impl ReplayBuffer {
     pub(super) fn write(&self) -> RwLockWriteGuard<'_, State> {
         self.state.write().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// [`ReplayBuffer::update`], where the ids and each field's rows are an array of this `shape`.
+pub fn update_shaped(
+    buffer: &ReplayBuffer,
+    (ids, shape): (&[u64], &[usize]),
+    fields: &(impl Packable + ?Sized),
+) -> Result<()> {
+    let update = |batch: BatchView<'_>| {
+        let mut state = buffer.write();
+        let held = state.held();
+        if let Some(&id) = ids.iter().find(|&&id| id >= held.end && id != NO_ROW) {
+            return Err(ReplayError::NoSuchRow { id, held });
+        }
+        let Some((store, schema)) = state.store.as_mut().zip(buffer.schema()) else {
+            return Ok(());
+        };
+        let columns = Columns::check(schema, batch, Given::Changes(shape), buffer.casts)?;
+        store.update((schema, &columns), ids, buffer.room(store.budget.when_adding))
+    };
+    fields.as_batch(&Limits::DEFAULT.with(Limit::Rank, usize::MAX), |batch| Ok(update(batch)))?
 }
 
 impl fmt::Debug for ReplayBuffer {

@@ -2,30 +2,37 @@
 
 use batchwire_core::adapter::{Finder, check_same_shape};
 
+use super::cast;
+use super::error::Result;
 use super::pages::vec_for;
 use crate::schema::{FieldKind, FieldSpec, Leaf, Path, Schema, SchemaBuilder, Segment};
-use crate::{ArrayView, BatchView, Error, ErrorKind, Limit, Limits, Result, heap};
+use crate::{ArrayView, BatchView, DType, Error, ErrorKind, Limit, Limits, heap};
 
 /// What the arrays of an input are.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Given {
+pub(super) enum Given<'a> {
     /// Each is one row.
     Row,
     /// Each has rows along axis 0.
     Rows,
+    /// They are some of the fields. Each is an array of rows, which has this shape.
+    Changes(&'a [usize]),
 }
 
-impl Given {
+impl Given<'_> {
     fn row_shape<'a>(self, array: &'a ArrayView<'_>) -> Result<&'a [usize], ErrorKind> {
         match (self, array.kind()) {
-            (Self::Row, _) => Ok(array.shape()),
             (Self::Rows, FieldKind::Rows) => Ok(&array.shape()[1..]),
-            _ => Err(ErrorKind::InvalidArgument("a 0-d value has no rows: `add` takes one row")),
+            (Self::Rows, _) => {
+                Err(ErrorKind::InvalidArgument("a 0-d value has no rows: `add` takes one row"))
+            }
+            _ => Ok(array.shape()),
         }
     }
 }
 
 /// A schema that owns its bytes, and is lent without being checked again.
+#[derive(Debug)]
 pub(super) struct OwnedSchema {
     bytes: Box<[u8]>,
     hash: u32,
@@ -33,14 +40,46 @@ pub(super) struct OwnedSchema {
 }
 
 impl OwnedSchema {
+    /// The schema of the leaves that `declare` pushes, which it is asked to do twice.
+    pub(super) fn build(
+        limits: &Limits,
+        declare: impl Fn(&mut SchemaBuilder<'_>) -> crate::Result<()>,
+    ) -> crate::Result<Self> {
+        let mut dry = SchemaBuilder::new(&mut []);
+        declare(&mut dry)?;
+        let mut bytes = heap::zeroed(dry.size())?;
+        let mut builder = SchemaBuilder::new(&mut bytes);
+        declare(&mut builder)?;
+        let schema = builder.finish(limits)?;
+        let (hash, fields) = (schema.hash(), schema.field_count());
+        Ok(Self { bytes, hash, fields })
+    }
+
     pub(super) fn get(&self) -> Schema<'_> {
         Schema::from_parts(&self.bytes, self.hash, self.fields)
     }
 }
 
+/// Declares a leaf like `leaf` at `steps`. A field is given its dtype and the shape of its rows.
+pub(super) fn spec_of<'a>(
+    steps: &'a [Segment<'a>],
+    leaf: Leaf<'_>,
+    rows: Option<(DType, &'a [usize])>,
+) -> FieldSpec<'a> {
+    match (leaf, rows) {
+        (Leaf::Field(field), Some((dtype, shape))) => {
+            let spec = FieldSpec::nested(steps, dtype, shape);
+            field.time().map_or(spec, |time| spec.with_time(time))
+        }
+        (Leaf::EmptyDict, _) => FieldSpec::empty_dict(steps),
+        (Leaf::EmptyTuple, _) => FieldSpec::empty_tuple(steps),
+        _ => FieldSpec::none(steps),
+    }
+}
+
 /// The schema of rows like those of `batch`.
-pub(super) fn schema_of(batch: BatchView<'_>, given: Given) -> Result<OwnedSchema> {
-    let declare = |builder: &mut SchemaBuilder<'_>| -> Result<()> {
+pub(super) fn schema_of(batch: BatchView<'_>, given: Given<'_>) -> Result<OwnedSchema> {
+    let schema = OwnedSchema::build(&Limits::DEFAULT, |builder| {
         let mut arrays = batch.arrays();
         for (path, leaf) in batch.schema().leaves() {
             let steps: Vec<Segment<'_>> = path.segments().collect();
@@ -50,29 +89,18 @@ pub(super) fn schema_of(batch: BatchView<'_>, given: Given) -> Result<OwnedSchem
                 let shape = given.row_shape(&array).map_err(|kind| at(path, kind))?;
                 let spec = FieldSpec::nested(&steps, array.dtype(), shape);
                 builder.push(array.time().map_or(spec, |time| spec.with_time(time)));
-                continue;
+            } else {
+                builder.push(spec_of(&steps, leaf, None));
             }
-            builder.push(match leaf {
-                Leaf::EmptyDict => FieldSpec::empty_dict(&steps),
-                Leaf::EmptyTuple => FieldSpec::empty_tuple(&steps),
-                _ => FieldSpec::none(&steps),
-            });
         }
         Ok(())
-    };
-    let mut dry = SchemaBuilder::new(&mut []);
-    declare(&mut dry)?;
-    let mut bytes = heap::zeroed(dry.size())?;
-    let mut builder = SchemaBuilder::new(&mut bytes);
-    declare(&mut builder)?;
-    let schema = builder.finish(&Limits::DEFAULT)?;
+    })?;
     // A row that no packet could hold could not be saved.
-    match row_bytes(schema) {
+    match row_bytes(schema.get()) {
         0 => return Err(ErrorKind::InvalidSchema("a row must hold some data").into()),
         len => Limits::DEFAULT.check(Limit::DecodedBytes, len as u64)?,
     }
-    let (hash, fields) = (schema.hash(), schema.field_count());
-    Ok(OwnedSchema { bytes, hash, fields })
+    Ok(schema)
 }
 
 pub(super) fn row_bytes(schema: Schema<'_>) -> usize {
@@ -82,38 +110,72 @@ pub(super) fn row_bytes(schema: Schema<'_>) -> usize {
 /// Rows that fit a buffer's schema.
 pub(super) struct Columns<'a> {
     pub(super) rows: usize,
-    /// The bytes of each field, in the order of the buffer's schema.
-    pub(super) fields: Vec<&'a [u8]>,
+    /// The bytes of each field, in the order of the buffer's schema. One that is not given has none.
+    fields: Vec<&'a [u8]>,
+    /// Nor has one that was cast. Those are here, after their positions, in order.
+    cast: Vec<(usize, Vec<u8>)>,
 }
 
 impl<'a> Columns<'a> {
     /// Refuses `batch` unless it has the leaves of `schema`, in any order, and its rows fit them.
-    pub(super) fn check(schema: Schema<'_>, batch: BatchView<'a>, given: Given) -> Result<Self> {
-        if batch.schema() != schema {
+    /// Plain numbers are cast, and arrays too if it `casts`.
+    pub(super) fn check(
+        schema: Schema<'_>,
+        batch: BatchView<'a>,
+        given: Given<'_>,
+        casts: bool,
+    ) -> Result<Self> {
+        if batch.schema() != schema && !matches!(given, Given::Changes(_)) {
             check_leaves(schema, batch.schema(), "the buffer has no such field")?;
             check_leaves(batch.schema(), schema, "the rows lack this field")?;
         }
-        let rows = if given == Given::Row { 1 } else { batch.rows() };
+        let outer = match given {
+            Given::Row => &[][..],
+            Given::Rows => &[batch.rows()],
+            Given::Changes(shape) => shape,
+        };
         let (mut fields, mut finder) = (vec_for(schema.field_count())?, Finder::new(schema));
         fields.resize(schema.field_count(), &[][..]);
+        let mut cast = Vec::new();
         for (own, array) in batch.arrays() {
+            let fault = |kind| at(own.path(), kind);
             let Some((position, Leaf::Field(field))) = finder.find(own.path()) else {
-                return Err(at(own.path(), ErrorKind::NoSuchField));
+                return Err(fault(ErrorKind::SchemaMismatch("the buffer has no such field")).into());
             };
-            let fault = |kind| Err(at(field.path(), kind));
-            if array.dtype() != field.dtype() {
-                let (expected, found) = (field.dtype(), array.dtype());
-                return fault(ErrorKind::DTypeMismatch { expected, found });
+            let (expected, found) = (field.dtype(), array.dtype());
+            if found != expected && !cast::is_allowed(&array, expected, casts) {
+                return Err(fault(ErrorKind::DTypeMismatch { expected, found }).into());
             }
             if array.time() != field.time() {
-                return fault(ErrorKind::SchemaMismatch("the time unit or epoch differs"));
+                return Err(
+                    fault(ErrorKind::SchemaMismatch("the time unit or epoch differs")).into()
+                );
             }
-            given.row_shape(&array).map_err(|kind| at(field.path(), kind))?;
-            let shape = if given == Given::Row { field.row_shape() } else { field.shape(rows) };
-            check_same_shape(&shape, array.shape(), None).map_err(|kind| at(field.path(), kind))?;
-            fields[position] = array.bytes();
+            given.row_shape(&array).map_err(fault)?;
+            check_shape(outer, &field.row_shape(), array.shape()).map_err(fault)?;
+            if found == expected {
+                fields[position] = array.bytes();
+            } else {
+                heap::reserve(&mut cast, 1)?;
+                cast.push((position, cast::cast(&array, &field)?));
+            }
         }
-        Ok(Self { rows, fields })
+        cast.sort_unstable_by_key(|&(position, _)| position);
+        Ok(Self { rows: outer.iter().product(), fields, cast })
+    }
+
+    /// The `len` bytes of the `field` at that position in one `row`, if it was given.
+    #[inline]
+    pub(super) fn get(&self, field: usize, row: usize, len: usize) -> Option<&[u8]> {
+        let cast = self.cast.binary_search_by_key(&field, |&(position, _)| position);
+        cast.map_or(self.fields[field], |at| &self.cast[at].1).get(row * len..(row + 1) * len)
+    }
+}
+
+fn check_shape(outer: &[usize], row: &[usize], found: &[usize]) -> Result<(), ErrorKind> {
+    match found.split_at_checked(outer.len()) {
+        Some(parts) if parts == (outer, row) => Ok(()),
+        _ => check_same_shape(&[outer, row].concat(), found, None),
     }
 }
 
@@ -128,7 +190,7 @@ fn check_leaves(schema: Schema<'_>, other: Schema<'_>, lacking: &'static str) ->
             }
             Some(_) => "it is None or empty in the buffer or in the rows, and not in both",
         };
-        return Err(at(path, ErrorKind::SchemaMismatch(how)));
+        return Err(at(path, ErrorKind::SchemaMismatch(how)).into());
     }
     Ok(())
 }

@@ -1,11 +1,14 @@
 //! Puts a row's planes in the log: each as a link to its equal, a patch, an LZ4 block, or raw.
 
 use batchwire_core::adapter::{
-    Class, Codec, FARTHEST, Form, HEADER, Hint, Log as _, Plane, PlaneKind, patch, split_channels,
+    Class, Codec, FARTHEST, Form, HEADER, Hint, Links, Log as _, Plane, PlaneKind, patch,
+    split_channels,
 };
 
 use super::budget::Budget;
-use super::pages::{Log, Planes, RowLayout, footprint, vec_for};
+use super::columns::Columns;
+use super::pages::{Log, Planes, RowLayout, Rows, footprint, vec_for};
+use super::seen::{Digest, Extent, Seen};
 use crate::{Result, heap};
 
 /// After this many new planes on end that nothing would shrink, the class is taken for noise, and
@@ -17,12 +20,58 @@ const NOISE_TRIALS: u32 = 16;
 /// others speak of have then moved.
 pub(super) type Hints<'a> = Option<&'a [u8]>;
 
-/// A plane that was seen lately. Its checksum says only where to look: bytes are always compared.
+/// The row `id`, whose new fields are number `row` of `columns`.
+pub(super) struct NewRow<'a> {
+    pub(super) id: u64,
+    pub(super) columns: &'a Columns<'a>,
+    pub(super) row: usize,
+    /// Room for all the channels of an image.
+    pub(super) image: &'a mut [u8],
+    /// Nothing in the log before this may be used.
+    pub(super) horizon: u64,
+    pub(super) extent: Extent,
+}
+
+impl NewRow<'_> {
+    /// Calls `each` with the class of each plane, and its bytes if its field is given.
+    fn for_each_plane(
+        &mut self,
+        layout: &RowLayout,
+        mut each: impl FnMut(usize, Option<&[u8]>) -> Option<()>,
+    ) -> Option<()> {
+        for (field, &(row_bytes, form)) in layout.fields.iter().enumerate() {
+            let (class, bytes) = match (form, self.columns.get(field, self.row, row_bytes)) {
+                (Form::Plain { .. }, _) => continue,
+                (Form::Channels { class, count, size }, Some(pixels)) => {
+                    split_channels(pixels, count, size, &mut self.image[..row_bytes]);
+                    (class, Some(&self.image[..row_bytes]))
+                }
+                (Form::Planes { class, .. } | Form::Channels { class, .. }, bytes) => {
+                    (class, bytes)
+                }
+            };
+            let len = layout.classes[class].len;
+            for start in (0..row_bytes).step_by(len) {
+                each(class, bytes.map(|bytes| &bytes[start..][..len]))?;
+            }
+        }
+        Some(())
+    }
+
+    fn bounds(&self, planes: &Planes, reach: u64) -> Bounds {
+        let (start, horizon) = (planes.end, self.horizon.max(planes.log.start()));
+        let within = |reach| horizon.max(start.saturating_sub(reach));
+        Bounds { start, near: within(reach), far: within(FARTHEST as u64 / 2), extent: self.extent }
+    }
+}
+
+/// Where the log ended before a row, and the earliest key frame and plane that the row may use.
 #[derive(Clone, Copy)]
-struct Seen {
-    plane: Plane,
-    checksum: u32,
-    class: u32,
+struct Bounds {
+    start: u64,
+    near: u64,
+    far: u64,
+    extent: Extent,
 }
 
 struct ClassState {
@@ -39,7 +88,7 @@ pub(super) struct Encoder {
 
 struct PlaneCoder {
     reach: u64,
-    seen: Vec<Option<Seen>>,
+    seen: Seen,
     classes: Vec<ClassState>,
     /// Room for a plane, and for one as LZ4.
     plane: Box<[u8]>,
@@ -58,19 +107,16 @@ impl Encoder {
     /// The memory that [`new`](Self::new) takes.
     pub(super) fn heap_bytes(layout: &RowLayout, budget: &Budget) -> usize {
         let [slots, plane, block] = Self::sizes(layout, budget);
-        let lists = [
-            slots * size_of::<Option<Seen>>(),
-            layout.classes.len() * size_of::<ClassState>(),
-            layout.planes * size_of::<Plane>(),
-        ];
+        let lists =
+            [layout.classes.len() * size_of::<ClassState>(), layout.planes * size_of::<Plane>()];
         let keys = layout.classes.iter().map(|class| Keys::heap_bytes(class.len, budget.reach));
-        lists.into_iter().chain([plane, block]).map(footprint).chain(keys).sum()
+        lists.into_iter().chain([plane, block]).map(footprint).chain(keys).sum::<usize>()
+            + Seen::heap_bytes(slots)
     }
 
     pub(super) fn new(layout: &RowLayout, budget: &Budget) -> Result<Self> {
         let [slots, plane, block] = Self::sizes(layout, budget);
-        let (mut seen, mut classes) = (vec_for(slots)?, vec_for(layout.classes.len())?);
-        seen.resize(slots, None);
+        let (seen, mut classes) = (Seen::new(slots, budget.reach)?, vec_for(layout.classes.len())?);
         for class in &layout.classes {
             classes.push(ClassState { keys: Keys::new(class.len, budget.reach)?, failures: 0 });
         }
@@ -79,47 +125,97 @@ impl Encoder {
         Ok(Self { coder, row: vec_for(layout.planes)? })
     }
 
-    /// Places the planes of the row `id`, which is number `row` of `columns`, and returns them. The log has
-    /// room for all of them raw. Nothing before `horizon` is used. `image` is scratch.
-    pub(super) fn push_row(
-        &mut self,
-        layout: &RowLayout,
-        (id, columns, row): (u64, &[&[u8]], usize),
-        (planes, horizon): (&mut Planes, u64),
-        image: &mut [u8],
-        hints: &mut Hints<'_>,
-    ) -> &[Plane] {
-        let start = planes.end;
-        let within = |reach| horizon.max(planes.log.start()).max(start.saturating_sub(reach));
-        // Hints may come from a buffer with a longer reach.
-        let (horizon, farthest) = (within(self.coder.reach), within(FARTHEST as u64 / 2));
-        let mut first_needed = start;
+    pub(super) fn seen(&mut self) -> &mut Seen {
+        &mut self.coder.seen
+    }
+
+    /// Places the planes of a row, and links it to them. The log has room for all of them raw.
+    pub(super) fn push(&mut self, rows: &mut Rows, mut new: NewRow<'_>, hints: &mut Hints<'_>) {
+        let (Rows { layout, planes, .. }, coder) = (&mut *rows, &mut self.coder);
+        let bounds = new.bounds(planes, coder.reach);
         self.row.clear();
-        for (&(len, form), column) in layout.fields.iter().zip(columns) {
-            let field = &column[row * len..][..len];
-            let (class, bytes) = match form {
-                Form::Plain { .. } => continue,
-                Form::Planes { class } => (class, field),
-                Form::Channels { class, count, size } => {
-                    split_channels(field, count, size, &mut image[..field.len()]);
-                    (class, &image[..field.len()])
+        new.for_each_plane(layout, |number, bytes| {
+            let (bytes, class) = (bytes?, &layout.classes[number]);
+            let repeated = hints
+                .as_mut()
+                .and_then(|hints| coder.repeat(hints, bytes, number, planes, bounds.far));
+            self.row.push(repeated.unwrap_or_else(|| {
+                *hints = None;
+                coder.place(bytes, number, class, planes, bounds)
+            }));
+            Some(())
+        })
+        .expect("a new row has every field");
+        rows.link(new.id, &self.row, bounds.start);
+        self.pin(rows, new.id);
+    }
+
+    /// The same for a row that is there already. Planes that have not changed stay where they are,
+    /// if a link can still reach them. `spare` has room for a plane.
+    pub(super) fn replace(&mut self, rows: &mut Rows, mut new: NewRow<'_>, spare: &mut [u8]) {
+        self.row.clear();
+        self.row.extend(rows.planes_of(new.id));
+        let (Rows { layout, planes, .. }, coder) = (&mut *rows, &mut self.coder);
+        let (bounds, mut row, mut has_moved) =
+            (new.bounds(planes, coder.reach), self.row.iter_mut(), false);
+        new.for_each_plane(layout, |number, bytes| {
+            let (plane, class) = (row.next()?, &layout.classes[number]);
+            let bytes = match bytes {
+                None if plane.at() >= bounds.far => return Some(()),
+                Some(bytes)
+                    if plane.at() >= bounds.far && coder.is_equal(*plane, bytes, planes) =>
+                {
+                    return Some(());
+                }
+                Some(bytes) => bytes,
+                None => {
+                    planes.read(*plane, &mut spare[..class.len], &mut coder.block).ok()?;
+                    &spare[..class.len]
                 }
             };
-            for bytes in bytes.chunks_exact(layout.classes[class].len) {
-                let (number, class) = (class, &layout.classes[class]);
-                let repeated = hints
-                    .as_mut()
-                    .and_then(|hints| self.coder.repeat(hints, bytes, number, planes, farthest));
-                let plane = repeated.unwrap_or_else(|| {
-                    *hints = None;
-                    self.coder.place(bytes, number, class, planes, horizon)
-                });
-                first_needed = first_needed.min(planes.first_needed(plane));
-                self.row.push(plane);
-            }
+            (*plane, has_moved) = (coder.place(bytes, number, class, planes, bounds), true);
+            Some(())
+        })
+        .expect("the planes of a row that is held can be read");
+        if has_moved {
+            rows.link(new.id, &self.row, bounds.start);
+            self.pin(rows, new.id);
         }
-        planes.log.pin(first_needed, id);
-        &self.row
+    }
+
+    /// Gives a row the planes at `links`, which may be any bytes of the log. Returns `None` unless
+    /// they decode, and to the fields that are given.
+    pub(super) fn adopt(
+        &mut self,
+        rows: &mut Rows,
+        mut new: NewRow<'_>,
+        links: Links,
+    ) -> Option<()> {
+        let (Rows { layout, planes, .. }, coder) = (&mut *rows, &mut self.coder);
+        let (horizon, mut next) = (new.horizon.max(planes.log.start()), links);
+        self.row.clear();
+        new.for_each_plane(layout, |class, bytes| {
+            let len = layout.classes[class].len;
+            let (plane, decoded) =
+                (planes.try_follow(&mut next, len, horizon)?, &mut coder.plane[..len]);
+            planes.read(plane, decoded, &mut coder.block).ok()?;
+            bytes.is_none_or(|bytes| bytes == decoded).then_some(())?;
+            let digest = Digest::of(decoded, class);
+            if coder.seen.find(digest) != Some(plane) {
+                coder.note_new(digest, plane, class, len);
+            }
+            self.row.push(plane);
+            Some(())
+        })?;
+        rows.set_links(new.id, links);
+        self.pin(rows, new.id);
+        Some(())
+    }
+
+    /// Keeps all that the row in hand needs for as long as it is held.
+    fn pin(&self, rows: &mut Rows, id: u64) {
+        let first = self.row.iter().map(|&plane| rows.planes.first_needed(plane)).min();
+        first.into_iter().for_each(|at| rows.planes.log.pin(at, id));
     }
 }
 
@@ -131,22 +227,28 @@ impl PlaneCoder {
         number: usize,
         class: &Class,
         planes: &mut Planes,
-        horizon: u64,
+        bounds: Bounds,
     ) -> Plane {
-        let checksum = crc32fast::hash(bytes);
-        if let Some(seen) = *self.slot(checksum)
-            && (seen.checksum, seen.class) == (checksum, number as u32)
-            && seen.plane.at() >= horizon
-            && planes.first_needed(seen.plane) >= horizon
-            && self.is_equal(seen.plane, bytes, planes)
+        let digest = Digest::of(bytes, number);
+        if let Some(plane) = self.seen.find(digest).filter(|plane| plane.at() >= bounds.far)
+            && let needed = planes.first_needed(plane)
+            && needed >= bounds.far
+            && let place = (bounds.start.saturating_sub(needed), planes.end)
+            && self.seen.reaches(
+                digest,
+                place,
+                || planes.stored_len(plane, bytes.len()),
+                bounds.extent,
+            )
+            && self.is_equal(plane, bytes, planes)
         {
-            return seen.plane;
+            return plane;
         }
         let failures = self.classes[number].failures;
         let is_tried = failures < NOISE_AFTER || failures.is_multiple_of(NOISE_TRIALS);
-        let coded = is_tried.then(|| self.push_coded(bytes, number, class, planes, horizon));
+        let coded = is_tried.then(|| self.push_coded(bytes, number, class, planes, bounds.near));
         let plane = coded.flatten().unwrap_or_else(|| planes.push_raw(bytes));
-        self.note_new(Seen { plane, checksum, class: number as u32 }, bytes.len());
+        self.note_new(digest, plane, number, bytes.len());
         plane
     }
 
@@ -180,27 +282,20 @@ impl PlaneCoder {
                     .then(|| planes.push_coded(&patch[..len], Some(key)))?
             }
         };
-        let checksum = crc32fast::hash(bytes);
-        self.note_new(Seen { plane, checksum, class: number as u32 }, bytes.len());
+        self.note_new(Digest::of(bytes, number), plane, number, bytes.len());
         Some(plane)
     }
 
-    fn slot(&mut self, checksum: u32) -> &mut Option<Seen> {
-        // A CRC is linear, so planes that differ in a pattern could crowd into a few slots.
-        let slot = (checksum.wrapping_mul(0x9e37_79b1) >> 16) as usize & (self.seen.len() - 1);
-        &mut self.seen[slot]
-    }
-
     /// Lets later planes find one of `len` bytes that has just been appended.
-    fn note_new(&mut self, new: Seen, len: usize) {
-        let state = &mut self.classes[new.class as usize];
-        if new.plane.kind() == PlaneKind::Raw {
-            state.keys.add(new.plane.at(), len);
+    fn note_new(&mut self, digest: Digest, plane: Plane, class: usize, len: usize) {
+        let state = &mut self.classes[class];
+        if plane.kind() == PlaneKind::Raw {
+            state.keys.add(plane.at(), len);
             state.failures = state.failures.wrapping_add(1);
         } else {
             state.failures = 0;
         }
-        *self.slot(new.checksum) = Some(new);
+        self.seen.insert(digest, plane);
     }
 
     fn is_equal(&mut self, plane: Plane, bytes: &[u8], planes: &Planes) -> bool {

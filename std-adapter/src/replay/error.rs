@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::{fmt, io};
 
 use crate::stream::StreamError;
-use crate::{Error, ErrorKind};
+use crate::{DType, Error, ErrorKind};
 
 /// Why a replay buffer refused a call.
 #[derive(thiserror::Error)]
@@ -48,6 +48,26 @@ pub enum ReplayError {
     )]
     #[non_exhaustive]
     DoesNotFit { saved: u64, fitted: u64, max_bytes: usize },
+    /// The `argument` has `found` values, and needs one for each of `rows` rows.
+    #[error("{argument}: there are {found} values for {rows} rows")]
+    #[non_exhaustive]
+    WrongLength { argument: &'static str, found: usize, rows: usize },
+    /// The `argument` gives a `name` that is none of the `known` fields.
+    #[error("{argument}: the buffer has no field {name:?}, only {known:?}")]
+    #[non_exhaustive]
+    NoSuchField { argument: &'static str, name: String, known: Vec<String> },
+    /// The reward's field, `name`, is not one integer or float in each row.
+    #[error("reward: the field {name:?} is not one integer or float in each row")]
+    #[non_exhaustive]
+    BadReward { name: String },
+    /// A `value` cannot be cast to the `dtype` of its `field`.
+    #[error("field {field:?}: {value} does not fit {dtype}")]
+    #[non_exhaustive]
+    OutOfRange { field: String, value: String, dtype: DType },
+    /// No row that can be drawn starts a whole sequence of `length` rows.
+    #[error("no row that can be drawn starts a whole sequence of {length} rows")]
+    #[non_exhaustive]
+    NoWholeSequence { length: usize },
 }
 
 pub(super) type Result<T, E = ReplayError> = std::result::Result<T, E>;

@@ -1,74 +1,52 @@
-//! A saved buffer: plain rows in ordinary packets, and hints of how they were kept in memory.
+//! Saving and loading: rows in ordinary packets, and hints of how they were kept in memory.
 //!
-//! `docs/replay.md` specifies it.
+//! `docs/replay.md` specifies the file.
 
+use std::fs::File;
+use std::io::{self, Read, Write};
 use std::ops::Range;
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use batchwire_core::adapter::{Log as _, blank};
-use serde::{Deserialize, Serialize};
+use batchwire_core::adapter::{Form, Links, Log as _, Take, blank};
 
 use super::budget::metadata_bytes;
-use super::columns::{Columns, Given, schema_of};
+use super::columns::{Columns, Given, OwnedSchema, schema_of};
 use super::error::{ReplayError, Result};
-use super::hints::{Loading, Outline};
+use super::hints::{Expected, Loading};
 use super::output::sealed::Fields;
 use super::pages::vec_for;
-use super::store::Store;
-use super::{LoadOptions, ReplayBuffer, ReplayOptions};
-use crate::packet::{Packet, PacketKind};
+use super::settings::{STREAM_BYTES, SavedStreams, Settings, bad};
+use super::store::{Placing, Store};
+use super::{LoadOptions, ReplayBuffer, ReplayOptions, SaveOptions};
+use crate::packet::PacketKind;
 use crate::schema::Schema;
-use crate::stream::{Reader, Writer};
+use crate::stream::{NewFile, Reader, Writer};
 use crate::{Batch, BatchView};
 
-const VERSION: u64 = 1;
-/// Leaves room to count on, and to turn an id into a position in a log.
-const LAST_ID: u64 = 1 << 56;
-
-/// What every version's first packet says.
-#[derive(Deserialize)]
-struct Version {
-    replay_buffer: u64,
-}
-
-/// The metadata of the first packet.
-#[derive(Serialize, Deserialize)]
-struct Settings {
-    replay_buffer: u64,
-    max_bytes: u64,
-    max_rows: Option<u64>,
-    alpha: f64,
-    first_id: u64,
-    rows: u64,
-    top_mass: f64,
-    random_state: u64,
-    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
-    hints: Option<Outline>,
-}
-
-/// Read apart from the settings, since a file loads whatever it has here.
-#[derive(Deserialize)]
-struct Hinted {
-    hints: Outline,
-}
+/// A compact file's packets are this long even under a small budget, so that their framing is not
+/// most of it.
+const COMPACT_PACKET_BYTES: usize = 8 << 10;
 
 impl ReplayBuffer {
-    /// Saves the rows, their ids and priorities, the settings and the random state as a `.bwire`
-    /// file. Any old file stays whole until the new one is. Calls that change the buffer wait.
+    /// Saves the rows, their ids, streams and priorities, the settings and the random state as a
+    /// `.bwire` file. Any old file stays whole until the new one is. Calls that change the buffer wait.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.save_until(path.as_ref(), &AtomicBool::new(false))
+        let mut file = NewFile::create(path)?;
+        self.save_to(&mut file, SaveOptions::new())?;
+        Ok(file.commit()?)
     }
 
-    /// [`save`](Self::save), which fails and leaves any old file if `stop` is set meanwhile.
-    #[doc(hidden)]
-    pub fn save_until(&self, path: &Path, stop: &AtomicBool) -> Result<()> {
-        let mut writer = Writer::create(path)?;
+    /// Writes the same to `output`, and flushes it.
+    pub fn save_to(&self, mut output: impl Write, options: SaveOptions) -> Result<()> {
+        // The rest is compiled once, whatever the output.
+        self.write_file(Writer::whole(&mut output as &mut dyn Write)?, &options)
+    }
+
+    fn write_file(&self, writer: Writer<&mut dyn Write>, options: &SaveOptions) -> Result<()> {
         let state = self.read();
         let held = state.held();
-        let (hints, inherited) = state.store.as_ref().map(|store| store.outline()).unzip();
-        let settings = Settings {
-            replay_buffer: VERSION,
+        let mut settings = Settings {
+            replay_buffer: 1,
             max_bytes: self.max_bytes as u64,
             max_rows: self.options.max_rows.map(|rows| rows as u64),
             alpha: self.options.alpha,
@@ -76,38 +54,27 @@ impl ReplayBuffer {
             rows: held.end - held.start,
             top_mass: state.top_priority.into(),
             random_state: self.random.state(),
-            hints,
+            casts: self.casts,
+            starts: None,
+            streams: None,
+            compact: false,
+            hints: None,
         };
-        let settings = serde_json::to_vec(&settings).map_err(std::io::Error::from)?;
-        if let Some((store, schema)) = state.store.as_ref().zip(self.schema()) {
-            let mut batch = Batch::new();
-            blank(batch.as_mut(), schema, 0)?;
-            writer.write_with_metadata(&batch, &settings)?;
-            let Range { start, end } = inherited.unwrap_or_default();
-            for piece in store.rows.planes.log.pieces(start, (end - start) as usize) {
-                check(stop)?;
-                writer.write_with_metadata(&batch, piece)?;
+        let writer = match state.store.as_deref().zip(self.schema()) {
+            Some((store, schema)) => {
+                // The log has elements in this machine's order.
+                let compact = options.compact && cfg!(target_endian = "little");
+                let log = store.describe(schema, compact, &mut settings)?;
+                store.write(schema, &settings, log, writer)?
             }
-            let mut start = held.start;
-            while start < held.end {
-                check(stop)?;
-                let (ids, blocks) = store.packet(start);
-                let rows = (ids.end - ids.start) as usize;
-                start = ids.end;
-                let mut metadata = vec_for(rows * metadata_bytes(&store.rows.layout) + blocks)?;
-                metadata.extend(ids.clone().flat_map(|id| store.priorities.get(id).to_le_bytes()));
-                ids.clone().for_each(|id| store.write_hints(id, &mut metadata));
-                batch.fill((schema, rows), &store.scratch, || {
-                    store.rows.plan(schema, ids, |_| true)
-                })?;
-                writer.write_with_metadata(&batch, &metadata)?;
+            None => {
+                let mut writer = writer;
+                writer.write_with_metadata(&BatchView::EMPTY, &text(&settings)?)?;
+                writer
             }
-        } else {
-            writer.write_with_metadata(&BatchView::EMPTY, &settings)?;
-        }
+        };
         drop(state);
-        check(stop)?;
-        Ok(writer.commit()?)
+        Ok(writer.finish().map(drop)?)
     }
 
     /// Loads a saved buffer, which then draws the rows that the saved one would have.
@@ -115,54 +82,76 @@ impl ReplayBuffer {
     /// A buffer's own save fits the budget that it had, or any larger. If the rows do not all fit,
     /// as in a smaller one, that is an error, unless `options` let the oldest be evicted.
     pub fn load(path: impl AsRef<Path>, options: LoadOptions) -> Result<Self> {
-        Self::load_until(path.as_ref(), options, &AtomicBool::new(false))
+        Self::load_from(open_saved(path.as_ref())?, options)
     }
 
-    /// [`load`](Self::load), which fails if `stop` is set meanwhile.
-    #[doc(hidden)]
-    pub fn load_until(path: &Path, options: LoadOptions, stop: &AtomicBool) -> Result<Self> {
-        let mut reader = Reader::open(path)?;
+    /// Loads one from `input`, which is read to its end.
+    pub fn load_from(mut input: impl Read, options: LoadOptions) -> Result<Self> {
+        Self::read_file(Reader::new(&mut input as &mut dyn Read), &options)
+    }
+
+    fn read_file(mut reader: Reader<&mut dyn Read>, options: &LoadOptions) -> Result<Self> {
         let first = reader.next_packet()?.ok_or_else(|| bad("the file is empty"))?;
         let (settings, boot) = (Settings::read(&first)?, first.stamp().boot);
-        let (buffer, schema) = (settings.empty_buffer(&options)?, first.schema().hash());
+        let (buffer, mut hash) = (empty_buffer(&settings, options)?, first.schema().hash());
 
-        let (mut batch, mut rows, mut loading) = (Batch::new(), 0, None);
+        let (mut batch, mut rows, mut loading, mut hollow) = (Batch::new(), 0, None, None);
         if settings.rows > 0 || first.schema().field_count() > 0 {
             batch.unpack(&first)?;
             let schema = schema_of(batch.view(), Given::Rows)?;
-            loading = Some(settings.store(schema.get(), buffer.max_bytes)?);
+            loading = Some(store_for(&settings, schema.get(), buffer.max_bytes)?);
+            hollow = settings.hollow(schema.get())?;
             buffer.fix(schema);
         }
+        let hollow = hollow.as_ref().map(OwnedSchema::get);
+        hash = hollow.map_or(hash, |schema| schema.hash());
+        let is_whole = settings.hints.as_ref().is_some_and(|hints| hints.whole_log);
         while let Some(packet) = reader.next_packet()? {
-            check(stop)?;
             if (packet.stamp().kind, packet.stamp().boot) != (PacketKind::File, boot) {
                 return Err(bad("another stream is joined to it"));
             }
-            if packet.schema().hash() != schema {
+            if packet.schema().hash() != hash {
                 return Err(bad("its rows do not have the schema of its first packet"));
             }
-            let (priorities, hints) = settings.split_metadata(&packet)?;
+            let (tags, hints) = settings.read_tags(&packet, rows)?;
             rows += packet.rows() as u64;
             let Some((loading, schema)) = loading.as_mut().zip(buffer.schema()) else { continue };
             let Loading { store, room, log_bytes } = loading;
             batch.unpack(&packet)?;
-            let columns = Columns::check(schema, batch.view(), Given::Rows)?;
+            let columns =
+                Columns::check(hollow.unwrap_or(schema), batch.view(), Given::Rows, false)?;
             if rows == 0 {
                 *log_bytes = log_bytes.and_then(|room| room.checked_sub(hints.len() as u64));
                 log_bytes.map(|_| store.inherit(hints)).transpose()?;
-            } else {
-                let scaled = |row: usize| f32::from_le_bytes(priorities[row]);
-                let mut hints = log_bytes.and(Some(hints));
-                store.extend(&columns, scaled, buffer.room(*room), &mut hints)?;
-                *log_bytes = hints.and(*log_bytes);
-                if store.held.start > settings.first_id {
-                    *room = store.budget.when_adding;
-                }
+                continue;
+            }
+            let mut placing = match *log_bytes {
+                Some(_) if is_whole => Placing::Found(hints.as_chunks().0),
+                None if settings.compact => return Err(bad("its log is longer than it says")),
+                known => Placing::Appended(known.and(Some(hints))),
+            };
+            store.check_tags(schema, columns.rows, &tags)?;
+            store.extend((schema, &columns), tags, buffer.room(*room), &mut placing)?;
+            if let Placing::Appended(None) = placing {
+                *log_bytes = None;
+            }
+            if store.held.start > settings.first_id {
+                *room = store.budget.when_adding;
             }
         }
-        buffer.write().store = loading.map(|loading| Box::new(loading.store));
         if rows != settings.rows {
             return Err(bad(format!("it has {rows} rows, and says that it has {}", settings.rows)));
+        }
+        if let Some((Loading { mut store, .. }, schema)) = loading.zip(buffer.schema()) {
+            if store.budget.max_bytes != buffer.max_bytes {
+                let (cuts, first_id) = (store.rows.layout.cuts(), store.held.start);
+                let smaller = Store::with_cuts(schema, cuts, buffer.max_bytes, first_id)?;
+                smaller.check_tags(schema, store.len() as usize, |row| {
+                    store.tag(first_id + row as u64)
+                })?;
+                store.move_to(schema, smaller, buffer.room(buffer.max_bytes), usize::MAX)?;
+            }
+            buffer.write().store = Some(Box::new(store));
         }
         let (fitted, max_bytes) = (buffer.len() as u64, buffer.max_bytes);
         if fitted < rows && !options.evict {
@@ -172,77 +161,135 @@ impl ReplayBuffer {
     }
 }
 
-impl Settings {
-    fn read(packet: &Packet<'_>) -> Result<Self> {
-        let text = packet.metadata().unwrap_or_default();
-        match serde_json::from_slice(text) {
-            Ok(Version { replay_buffer: VERSION }) => {}
-            Ok(Version { replay_buffer: version }) => {
-                return Err(bad(format!("it has version {version}, which needs a later release")));
-            }
-            Err(_) => return Err(bad("the stream was not saved by one")),
+impl Store {
+    /// Puts its streams and its outline in `settings`. Returns the part of the log to be saved.
+    fn describe(
+        &self,
+        schema: Schema<'_>,
+        compact: bool,
+        settings: &mut Settings,
+    ) -> Result<Range<u64>> {
+        let (outline, log) = self.outline(schema, compact)?;
+        let count = self.streams.count() as u64;
+        settings.streams =
+            self.streams.first_marked(&self.held).map(|first_id| SavedStreams { first_id, count });
+        if settings.streams.is_none() && !self.held.is_empty() {
+            let id = self.held.start;
+            settings.starts = self.tag(id).starts.filter(|&starts| starts != (id == 0));
         }
-        let settings: Self = serde_json::from_slice(text)
-            .map_err(|error| bad(format!("its settings are not valid: {error}")))?;
-        let fault = if packet.stamp().kind != PacketKind::File || packet.rows() != 0 {
-            "it does not start as a whole file does, with a packet of no rows"
-        } else if settings.first_id.saturating_add(settings.rows) > LAST_ID {
-            "its ids are over 2^56"
-        } else if settings.max_rows.is_some_and(|most| settings.rows > most) {
-            "it has more rows than its max_rows"
-        } else if !(1.0..=f32::MAX.into()).contains(&settings.top_mass) {
-            "its highest priority is out of range"
-        } else {
-            let hints = serde_json::from_slice(text).ok().map(|Hinted { hints }| hints);
-            return Ok(Self { hints: hints.filter(Outline::is_understood), ..settings });
+        (settings.compact, settings.hints) = (compact && outline.whole_log, Some(outline));
+        settings.replay_buffer += u64::from(settings.compact || settings.streams.is_some());
+        Ok(log)
+    }
+
+    fn write<W: Write>(
+        &self,
+        schema: Schema<'_>,
+        settings: &Settings,
+        log: Range<u64>,
+        mut writer: Writer<W>,
+    ) -> Result<Writer<W>> {
+        let (mut batch, layout) = (Batch::new(), &self.rows.layout);
+        blank(batch.as_mut(), schema, 0)?;
+        writer.write_with_metadata(&batch, &text(settings)?)?;
+
+        let hollow = settings.hollow(schema)?;
+        let schema = hollow.as_ref().map_or(schema, OwnedSchema::get);
+        let is_whole = settings.hints.as_ref().is_some_and(|hints| hints.whole_log);
+        let mut packet_bytes = self.budget.packet_bytes;
+        if is_whole {
+            writer = writer.with_schema_interval(0);
+            packet_bytes = packet_bytes.max(COMPACT_PACKET_BYTES);
+        }
+        blank(batch.as_mut(), schema, 0)?;
+        let step = if is_whole { packet_bytes } else { self.budget.page_bytes };
+        for start in log.clone().step_by(step) {
+            let len = (log.end - start).min(step as u64) as usize;
+            let mut bytes = vec_for(len)?;
+            self.rows
+                .planes
+                .log
+                .pieces(start, len)
+                .for_each(|piece| bytes.extend_from_slice(piece));
+            writer.write_with_metadata(&batch, &bytes)?;
+        }
+
+        let fields = layout.plain_bytes + if settings.compact { 0 } else { layout.plane_bytes };
+        let tags = metadata_bytes(layout) + settings.streams.map_or(0, |_| STREAM_BYTES);
+        let take = |field: usize| match layout.fields[field].1 {
+            Form::Planes { .. } | Form::Channels { .. } if settings.compact => Take::Empty,
+            _ => Take::First,
         };
-        Err(bad(fault))
-    }
-
-    /// The priorities of a packet's rows, and its hints.
-    fn split_metadata<'a>(&self, packet: &Packet<'a>) -> Result<(&'a [[u8; 4]], &'a [u8])> {
-        let metadata = packet.metadata().unwrap_or_default();
-        let is_valid =
-            |scaled: &[u8; 4]| (0.0..=self.top_mass).contains(&f32::from_le_bytes(*scaled).into());
-        match metadata.as_chunks().0.get(..packet.rows()) {
-            Some(priorities) if priorities.iter().all(is_valid) => {
-                Ok((priorities, &metadata[size_of_val(priorities)..]))
+        let mut ids = self.held.start..self.held.start;
+        while ids.end < self.held.end {
+            let (mut bytes, mut blocks) = (0, 0);
+            ids.start = ids.end;
+            while ids.end < self.held.end {
+                let more = if is_whole { 0 } else { self.block_bytes(ids.end) };
+                bytes += fields + tags + more;
+                if bytes > packet_bytes && !ids.is_empty() {
+                    break;
+                }
+                (ids.end, blocks) = (ids.end + 1, blocks + more);
             }
-            _ => Err(bad("a packet lacks a valid priority for each of its rows")),
+            let rows = (ids.end - ids.start) as usize;
+            let mut metadata = vec_for(rows * tags + blocks)?;
+            settings.write_tags(ids.clone().map(|id| self.tag(id)), &mut metadata);
+            for id in ids.clone() {
+                match is_whole {
+                    true => metadata.extend(Links::to_hint(self.rows.links(id), log.start)),
+                    false => self.write_hints(id, &mut metadata),
+                }
+            }
+            let plan = || self.rows.plan(schema, ids.clone().map(|id| [id; 2]), take, &[]);
+            batch.fill((schema, rows), &self.scratch, plan)?;
+            writer.write_with_metadata(&batch, &metadata)?;
         }
+        Ok(writer)
     }
+}
 
-    fn store(&self, schema: Schema<'_>, max_bytes: usize) -> Result<Loading> {
-        let ids = self.first_id..self.first_id + self.rows;
-        if let Some(outline) = self.hints.filter(|_| self.rows > 0)
-            && let Some(loading) = outline.store(schema, ids, max_bytes, size(self.max_bytes))?
-        {
+/// Opens a file to load from. An error names it.
+pub fn open_saved(path: &Path) -> io::Result<File> {
+    let about =
+        |error: io::Error| io::Error::new(error.kind(), format!("cannot open {path:?}: {error}"));
+    File::open(path).map_err(about)
+}
+
+fn text(settings: &Settings) -> io::Result<Vec<u8>> {
+    Ok(serde_json::to_vec(settings)?)
+}
+
+/// The store that the rows go in. A compact file's may have the budget that was saved, and not
+/// `max_bytes`, since its rows cannot be read until its whole log is in memory.
+fn store_for(settings: &Settings, schema: Schema<'_>, max_bytes: usize) -> Result<Loading> {
+    let ids = settings.first_id..settings.first_id + settings.rows;
+    let streams = settings.streams.map(|streams| (streams.first_id, size(streams.count)));
+    let (rows, saved_bytes) = (Expected { ids, streams }, size(settings.max_bytes));
+    if let Some(outline) = settings.hints.as_ref().filter(|_| settings.rows > 0) {
+        if let Some(loading) = outline.store(schema, &rows, max_bytes, saved_bytes)? {
             return Ok(loading);
+        } else if settings.compact {
+            let loading = outline.store(schema, &rows, saved_bytes, saved_bytes)?;
+            return loading.ok_or_else(|| bad("its log fits neither its own max_bytes nor memory"));
         }
-        Store::new(schema, max_bytes, self.first_id).map(Loading::without_hints)
     }
+    Store::new(schema, max_bytes, settings.first_id).map(Loading::without_hints)
+}
 
-    fn empty_buffer(&self, options: &LoadOptions) -> Result<ReplayBuffer> {
-        let (max_rows, seed) = (self.max_rows.map(size), Some(self.random_state));
-        let max_bytes = options.max_bytes.unwrap_or(size(self.max_bytes));
-        let buffer =
-            ReplayBuffer::new(max_bytes, ReplayOptions { max_rows, seed, alpha: self.alpha })?;
-        let mut state = buffer.write();
-        (state.first_id, state.top_priority) = (self.first_id, self.top_mass as f32);
-        drop(state);
-        Ok(buffer)
-    }
+fn empty_buffer(settings: &Settings, options: &LoadOptions) -> Result<ReplayBuffer> {
+    let (max_rows, seed) = (settings.max_rows.map(size), Some(settings.random_state));
+    let max_bytes = options.max_bytes.unwrap_or(size(settings.max_bytes));
+    let mut buffer =
+        ReplayBuffer::new(max_bytes, ReplayOptions { max_rows, seed, alpha: settings.alpha })?;
+    buffer.casts = settings.casts;
+    let mut state = buffer.write();
+    (state.first_id, state.top_priority) = (settings.first_id, settings.top_mass as f32);
+    drop(state);
+    Ok(buffer)
 }
 
 /// A bound that this machine cannot count to is no bound.
 fn size(bound: u64) -> usize {
     usize::try_from(bound).unwrap_or(usize::MAX)
-}
-
-fn check(stop: &AtomicBool) -> std::io::Result<()> {
-    if stop.load(Relaxed) { Err(std::io::ErrorKind::Interrupted.into()) } else { Ok(()) }
-}
-
-fn bad(reason: impl Into<String>) -> ReplayError {
-    ReplayError::BadFile(reason.into())
 }

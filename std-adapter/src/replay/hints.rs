@@ -5,49 +5,94 @@
 
 use std::ops::Range;
 
-use batchwire_core::adapter::{HEADER, Hint, Log as _, Plane};
+use batchwire_core::adapter::{Cut, HEADER, Hint, Log as _, Plane};
 use serde::{Deserialize, Serialize};
 
-use super::budget::saved_row_bytes;
 use super::error::{ReplayError, Result};
-use super::pages::PAGE_BYTES;
+use super::pages::{PAGE_BYTES, vec_for};
 use super::store::Store;
 use crate::schema::Schema;
 
-/// It changes with the meaning of any byte of the hints, of the log or of a patch.
-const VERSION: u64 = 1;
-
-/// The place of the log of planes, as the settings of a saved buffer give it.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+/// How a store kept its planes, as the settings of a saved buffer give it.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Outline {
+    /// It changes with the meaning of any byte of the hints, of the log or of a patch. Version 1 is
+    /// written where it will do, and has neither of the last two keys.
     version: u64,
     page_bytes: usize,
     /// Where on its page the first byte that a row needs is.
     offset: u64,
     /// From that byte to the end of the last page. It is 0 if every field is plain.
     log_bytes: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cuts: Option<Vec<SavedCut>>,
+    /// Whether the whole log comes before the rows, which then only say where their links are.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) whole_log: bool,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct SavedCut(#[serde(with = "CutNames")] Cut);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Cut", rename_all = "lowercase")]
+enum CutNames {
+    Plain,
+    Planes(usize),
+    Channels(usize),
+}
+
+/// The rows of a saved buffer.
+pub(super) struct Expected {
+    pub(super) ids: Range<u64>,
+    /// The first that may need a mark, and the number of streams.
+    pub(super) streams: Option<(u64, usize)>,
 }
 
 impl Outline {
-    pub(super) fn is_understood(&self) -> bool {
+    /// It, if this release knows its version and it could be that of rows of `schema`.
+    pub(super) fn understood(self, schema: Schema<'_>) -> Option<Self> {
         let is_page = self.page_bytes.is_power_of_two() && PAGE_BYTES.contains(&self.page_bytes);
-        self.version == VERSION && is_page
+        let fits = |cuts: &[SavedCut]| {
+            cuts.len() == schema.field_count()
+                && cuts.iter().zip(schema.fields()).all(|(cut, field)| cut.0.fits(&field))
+        };
+        match self.version {
+            1 if is_page => Some(Self { cuts: None, whole_log: false, ..self }),
+            2 if is_page && self.cuts.as_deref().is_some_and(fits) => Some(self),
+            _ => None,
+        }
     }
 
-    /// A store within `max_bytes` that has room for all the rows `ids`, which were saved within
+    pub(super) fn cuts<'a>(&'a self, schema: Schema<'a>) -> impl Iterator<Item = Cut> + Clone + 'a {
+        schema.fields().enumerate().map(|(position, field)| match &self.cuts {
+            _ if self.log_bytes == 0 => Cut::Plain,
+            Some(cuts) => cuts[position].0,
+            None => Cut::of_version_1(&field),
+        })
+    }
+
+    /// A store within `max_bytes` that has room for all the `rows`, which were saved within
     /// `saved_bytes`, if there is sure to be one.
     pub(super) fn store(
-        self,
+        &self,
         schema: Schema<'_>,
-        ids: Range<u64>,
+        rows: &Expected,
         max_bytes: usize,
         saved_bytes: usize,
     ) -> Result<Option<Loading>> {
+        let (cuts, first_id) = (self.cuts(schema), rows.ids.start);
         if max_bytes != saved_bytes {
-            match Store::new(schema, max_bytes, ids.start) {
+            let store = match self.log_bytes {
+                0 => Store::new(schema, max_bytes, first_id),
+                _ => Store::with_cuts(schema, cuts.clone(), max_bytes, first_id),
+            };
+            match store {
+                // A whole log is of no use to a store that has no planes.
+                Ok(store) if self.whole_log && store.rows.layout.planes == 0 => {}
                 Ok(store) => {
                     let most = store.budget.when_adding;
-                    if let Some(loading) = self.ready(store, &ids, most) {
+                    if let Some(loading) = self.ready(store, rows, most) {
                         return Ok(Some(loading));
                     }
                 }
@@ -59,19 +104,20 @@ impl Outline {
             return Ok(None);
         }
         // A larger budget may choose planes or larger pages, and so hold fewer rows than these did.
-        let shape = (self.log_bytes > 0, self.page_bytes);
-        Ok(Store::shaped(schema, max_bytes, ids.start, shape)?.and_then(|store| {
+        let sizes = (max_bytes, self.page_bytes);
+        let store = Store::shaped(schema, cuts, sizes, first_id, rows.streams.is_some())?;
+        Ok(store.and_then(|store| {
             let most = store.budget.when_loading;
-            self.ready(store, &ids, most)
+            self.ready(store, rows, most)
         }))
     }
 
-    fn ready(self, mut store: Store, ids: &Range<u64>, most: usize) -> Option<Loading> {
+    fn ready(&self, mut store: Store, rows: &Expected, most: usize) -> Option<Loading> {
         let log_bytes =
             (store.rows.layout.planes > 0 && self.log_bytes > 0).then_some(self.log_bytes);
         let offset = self.offset % store.budget.page_bytes as u64;
         let hinted = log_bytes.map(|len| offset..offset.saturating_add(len));
-        let needed = store.expect(ids.end - ids.start, hinted, most)?;
+        let needed = store.expect(rows.ids.end - rows.ids.start, hinted, rows.streams, most)?;
         Some(Loading { room: needed.max(store.budget.when_adding), log_bytes, store })
     }
 }
@@ -93,29 +139,44 @@ impl Loading {
 }
 
 impl Store {
-    /// Its outline, and the part of the log that evicted rows wrote and others still need.
-    pub(super) fn outline(&self) -> (Outline, Range<u64>) {
-        let planes = self.held.clone().flat_map(|id| self.hints_of(id));
-        let needed = planes.map(|(plane, _)| self.rows.planes.first_needed(plane));
-        let start = needed.fold(self.oldest_at, u64::min);
-        let page_bytes = self.budget.page_bytes;
-        let offset = start % page_bytes as u64;
-        let log_bytes = self.rows.planes.log.end().saturating_sub(start);
-        (Outline { version: VERSION, page_bytes, offset, log_bytes }, start..self.oldest_at)
+    /// Its outline, and the part of the log that is saved before the rows. That is what evicted rows
+    /// wrote and others still need; or all of it, if the save is `compact` or rows have been updated.
+    pub(super) fn outline(
+        &self,
+        schema: Schema<'_>,
+        compact: bool,
+    ) -> crate::Result<(Outline, Range<u64>)> {
+        let (rows, page_bytes) = (&self.rows, self.budget.page_bytes);
+        let mut outline = Outline {
+            version: 1,
+            page_bytes,
+            offset: 0,
+            log_bytes: 0,
+            cuts: None,
+            whole_log: false,
+        };
+        if self.held.is_empty() || rows.layout.planes == 0 {
+            return Ok((outline, 0..0));
+        }
+        outline.whole_log = compact
+            || self.oldest_at < rows.planes.log.start()
+            || !self.held.clone().all(|id| rows.was_appended_at(id, self.end_before(id)));
+        let end = if outline.whole_log { rows.planes.end } else { self.oldest_at };
+        let planes = self.held.clone().flat_map(|id| rows.planes_of(id));
+        let start = planes.map(|plane| rows.planes.first_needed(plane)).fold(end, u64::min);
+        (outline.offset, outline.log_bytes) =
+            (start % page_bytes as u64, rows.planes.log.end() - start);
+        if outline.whole_log || !rows.layout.cuts().eq(outline.cuts(schema)) {
+            let mut cuts = vec_for(schema.field_count())?;
+            cuts.extend(rows.layout.cuts().map(SavedCut));
+            (outline.version, outline.cuts) = (2, Some(cuts));
+        }
+        Ok((outline, start..end))
     }
 
-    /// The rows of the packet that starts with the row `start`, and the bytes of their LZ4 blocks.
-    pub(super) fn packet(&self, start: u64) -> (Range<u64>, usize) {
-        let (mut end, mut blocks, mut room) = (start, 0, self.budget.packet_bytes);
-        while end < self.held.end {
-            let block = |(_, hint)| if let Hint::Lz4 { len } = hint { len } else { 0 };
-            let more: usize = self.hints_of(end).map(block).sum();
-            let Some(left) = room.checked_sub(saved_row_bytes(&self.rows.layout) + more) else {
-                break;
-            };
-            (end, blocks, room) = (end + 1, blocks + more, left);
-        }
-        (start..end, blocks)
+    /// The bytes of the LZ4 blocks that the hints of the row `id` have.
+    pub(super) fn block_bytes(&self, id: u64) -> usize {
+        self.hints_of(id).map(|(_, hint)| if let Hint::Lz4 { len } = hint { len } else { 0 }).sum()
     }
 
     /// Appends a hint for each plane of the row `id` to `output`.
@@ -131,7 +192,10 @@ impl Store {
     }
 
     fn hints_of(&self, id: u64) -> impl Iterator<Item = (Plane, Hint)> {
-        let end = if id == self.held.start { self.oldest_at } else { self.rows.planes_end(id - 1) };
-        self.rows.hints(id, end)
+        self.rows.hints(id, self.end_before(id))
+    }
+
+    fn end_before(&self, id: u64) -> u64 {
+        if id == self.held.start { self.oldest_at } else { self.rows.planes_end(id - 1) }
     }
 }

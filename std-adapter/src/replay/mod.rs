@@ -1,38 +1,75 @@
 //! A replay buffer that keeps each frame once, compressed, and is told nothing about them.
 //!
 //! ```
-//! use batchwire::replay::{ReplayOptions, ReplayBuffer};
+//! use batchwire::replay::{AddOptions, ReplayBuffer, ReplayOptions, TransitionOptions};
 //! use batchwire::{ArrayView, Batch};
 //!
 //! let buffer = ReplayBuffer::new(64 << 20, ReplayOptions::new().with_seed(1))?;
-//! let (frames, rewards) = (vec![0u8; 32 * 4 * 84 * 84], vec![1.0f32; 32]);
-//! buffer.extend(&[
-//!     ("obs", ArrayView::new(&frames, &[32, 4, 84, 84])?),
-//!     ("reward", ArrayView::vector(&rewards)),
-//! ])?;
+//! let frames = vec![0u8; 2 * 4 * 84 * 84];
+//! for step in 0..10 {
+//!     // One step of two environments.
+//!     let frames = ArrayView::new(&frames, &[2, 4, 84, 84])?;
+//!     let rewards = ArrayView::vector(&[1.0f32, 0.0]);
+//!     let ends = [step == 4, false];
+//!     buffer.extend_with(
+//!         &[("obs", frames), ("reward", rewards), ("next_obs", frames)],
+//!         &AddOptions::new().with_streams(&[0, 1]).with_ends(&ends),
+//!     )?;
+//! }
 //!
 //! let mut batch = Batch::new(); // keep it: its memory is used again
 //! buffer.sample(256, &mut batch)?;
 //! assert_eq!(batch.array("obs")?.shape(), [256, 4, 84, 84]);
+//!
+//! let options = TransitionOptions::new().with_n_step(3).with_from_last(["next_obs"]);
+//! let transitions = buffer.sample_transitions(256, &options, &mut batch)?;
+//! assert_eq!(transitions.discount.len(), 256);
 //! # Ok::<(), batchwire::replay::ReplayError>(())
 //! ```
 
 mod budget;
 mod buffer;
+mod cast;
 mod columns;
 mod encoder;
 mod error;
+mod fields;
 mod file;
 mod hints;
 mod options;
 pub(crate) mod output;
 mod pages;
 mod random;
+mod rebuild;
 mod resident;
 mod sampling;
+mod seen;
+mod sequences;
+mod settings;
 mod store;
+mod streams;
+mod transitions;
+mod usage;
 
 pub use buffer::ReplayBuffer;
 pub use error::ReplayError;
-pub use options::{LoadOptions, ReplayOptions};
+pub use fields::FieldName;
+pub use options::{AddOptions, LoadOptions, ReplayOptions, SaveOptions};
 pub use output::Output;
+pub use sampling::{Sample, SampleOptions};
+pub use sequences::{SequenceOptions, Sequences};
+pub use transitions::{TransitionOptions, Transitions};
+pub use usage::FieldUsage;
+
+/// The id of the steps that follow the last row of a short sequence. No row has it.
+pub const NO_ROW: u64 = batchwire_core::adapter::NO_ROW;
+
+/// What the Python package needs, which learns a batch's schema before it is filled.
+pub(crate) mod bindings {
+    pub use super::buffer::update_shaped;
+    pub use super::fields::Projection;
+    pub use super::file::open_saved;
+    pub use super::sampling::{get_with, project_rows};
+    pub use super::sequences::project_sequences;
+    pub use super::transitions::project_transitions;
+}

@@ -1,5 +1,6 @@
-//! The settings of a new buffer, and of one that is loaded.
+//! The settings of a buffer: new, added to, saved or loaded.
 
+use super::ReplayError;
 use crate::{ErrorKind, Result};
 
 /// The settings of a [`ReplayBuffer`](super::ReplayBuffer) besides its budget.
@@ -48,6 +49,78 @@ impl ReplayOptions {
 impl Default for ReplayOptions {
     fn default() -> Self {
         Self::new()
+    }
+}
+
+/// What is known of new rows besides their fields. Each slice has a value for each row.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct AddOptions<'a> {
+    pub(super) stream: u64,
+    pub(super) streams: Option<&'a [u64]>,
+    pub(super) ends: Option<&'a [bool]>,
+    pub(super) priorities: Option<&'a [f64]>,
+}
+
+impl<'a> AddOptions<'a> {
+    /// Rows of stream 0 that end no episode, with the highest priority that any row has had.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the stream of all the rows: any number that stands for one environment or actor.
+    #[must_use]
+    pub fn with_stream(self, stream: u64) -> Self {
+        Self { stream, streams: None, ..self }
+    }
+
+    /// Sets the stream of each row.
+    #[must_use]
+    pub fn with_streams(self, streams: &'a [u64]) -> Self {
+        Self { streams: Some(streams), ..self }
+    }
+
+    /// Sets which rows are the last of an episode, whether it terminated or was truncated.
+    #[must_use]
+    pub fn with_ends(self, ends: &'a [bool]) -> Self {
+        Self { ends: Some(ends), ..self }
+    }
+
+    /// Sets the priority of each row.
+    #[must_use]
+    pub fn with_priorities(self, priorities: &'a [f64]) -> Self {
+        Self { priorities: Some(priorities), ..self }
+    }
+
+    pub(super) fn check(&self, rows: usize) -> Result<(), ReplayError> {
+        let lengths = [
+            ("streams", self.streams.map(<[_]>::len)),
+            ("ends", self.ends.map(<[_]>::len)),
+            ("priorities", self.priorities.map(<[_]>::len)),
+        ];
+        lengths.into_iter().try_for_each(|(argument, len)| match len {
+            Some(found) if found != rows => Err(ReplayError::WrongLength { argument, found, rows }),
+            _ => Ok(()),
+        })
+    }
+}
+
+/// How a buffer is saved.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SaveOptions {
+    pub(super) compact: bool,
+}
+
+impl SaveOptions {
+    /// As plain rows, which any reader of `.bwire` files can read.
+    pub fn new() -> Self {
+        Self { compact: false }
+    }
+
+    /// Sets whether frames are saved only as they are kept in memory. The file is then about the
+    /// size of [`nbytes`](super::ReplayBuffer::nbytes), and only a replay buffer can read them.
+    #[must_use]
+    pub fn with_compact(self, compact: bool) -> Self {
+        Self { compact }
     }
 }
 

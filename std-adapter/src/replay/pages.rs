@@ -175,10 +175,11 @@ impl Log {
         Ok(())
     }
 
-    /// Keeps the bytes from `at` on until the row `id`, which is the newest, is evicted.
+    /// Keeps the bytes from `at` on until the row `id` is evicted.
     pub(super) fn pin(&mut self, at: u64, id: u64) {
         let (page, _) = self.locate(at);
-        self.pages[page].needed_before = id + 1;
+        let needed_before = &mut self.pages[page].needed_before;
+        *needed_before = (id + 1).max(*needed_before);
     }
 
     /// Frees the pages that end by `end`, as far as no row from `oldest` on has pinned one.
@@ -231,3 +232,4 @@ impl Heap for Paged {
 
 pub(super) type RowLayout = adapter::RowLayout<Paged>;
 pub(super) type Planes = adapter::Planes<Log>;
+pub(super) type Rows = adapter::Rows<Paged>;

@@ -30,7 +30,7 @@ impl Random {
     }
 }
 
-fn mix(state: u64) -> u64 {
+pub(super) fn mix(state: u64) -> u64 {
     let bits = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
     bits ^ bits >> 31

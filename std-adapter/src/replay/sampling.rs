@@ -1,13 +1,62 @@
 //! The ways to choose rows, and the updating of their priorities.
 
+use batchwire_core::adapter::NO_ROW;
+
 use super::buffer::State;
 use super::error::{ReplayError, Result};
+use super::fields::{FieldName, Projection, names};
 use super::pages::vec_for;
 use super::random::{below, fraction};
 use super::store::Store;
 use super::{Output, ReplayBuffer};
 use crate::ErrorKind;
 use crate::schema::Schema;
+
+/// How rows are drawn, and which of their fields are read.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct SampleOptions {
+    pub(super) fields: Option<Vec<FieldName>>,
+    pub(super) beta: Option<f64>,
+}
+
+impl SampleOptions {
+    /// Every field, of rows that are all as likely.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the only fields that are read. The batch has them in the buffer's order.
+    #[must_use]
+    pub fn with_fields(self, fields: impl IntoIterator<Item: Into<FieldName>>) -> Self {
+        Self { fields: names(fields), ..self }
+    }
+
+    /// Has rows drawn by priority, with this `beta`: see [`ReplayBuffer::sample_prioritized`].
+    #[must_use]
+    pub fn with_prioritized(self, beta: f64) -> Self {
+        Self { beta: Some(beta), ..self }
+    }
+}
+
+/// What a batch of rows with these `options` has of `schema`, if each of its rows is an array of
+/// shape `inner` of the buffer's.
+pub fn project_rows(
+    schema: Schema<'_>,
+    options: &SampleOptions,
+    inner: &[usize],
+) -> Result<Projection> {
+    Projection::new(schema, options.fields.as_deref(), inner, None)
+}
+
+/// The rows that were drawn.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Sample {
+    /// Their ids.
+    pub ids: Vec<u64>,
+    /// Their importance weights, which are all 1 unless they were drawn by priority.
+    pub weights: Vec<f32>,
+}
 
 impl ReplayBuffer {
     /// Draws `rows` rows, each as likely as any other and with replacement. Returns their ids.
@@ -17,7 +66,7 @@ impl ReplayBuffer {
 
     /// Draws `runs` runs of `length` consecutive rows, and lays them end to end. Returns every row's id.
     ///
-    /// The buffer knows nothing of episodes, so a run may cross the end of one.
+    /// A run pays no heed to streams or episodes, as [a sequence](Self::sample_sequences) does.
     pub fn sample_runs(
         &self,
         runs: usize,
@@ -31,7 +80,7 @@ impl ReplayBuffer {
         let (store, schema) = self.with_at_least(length, &state)?;
         let rows = runs.checked_mul(length).ok_or(ErrorKind::Overflow)?;
         let starts = store.held.end - store.held.start - (length as u64 - 1);
-        draw(store, (schema, rows), out, |ids| {
+        draw(store, (schema, &Projection::WHOLE), (rows, 1), out, |ids| {
             for random in self.random.take(runs) {
                 let start = store.held.start + below(starts, random);
                 ids.extend(start..start + length as u64);
@@ -50,42 +99,48 @@ impl ReplayBuffer {
         beta: f64,
         out: &mut (impl Output + ?Sized),
     ) -> Result<(Vec<u64>, Vec<f32>)> {
-        if !(0.0..f64::INFINITY).contains(&beta) {
-            return Err(ErrorKind::InvalidArgument("beta must be finite, and 0 or more").into());
-        }
+        let sample = self.sample_with(rows, &SampleOptions::new().with_prioritized(beta), out)?;
+        Ok((sample.ids, sample.weights))
+    }
+
+    /// Draws `rows` rows with replacement, as `options` say.
+    pub fn sample_with(
+        &self,
+        rows: usize,
+        options: &SampleOptions,
+        out: &mut (impl Output + ?Sized),
+    ) -> Result<Sample> {
         let state = self.read();
         let (store, schema) = self.with_at_least(1, &state)?;
-        let (sum, least) = store.priorities.sum_and_least(&store.held);
-        if sum == 0.0 {
-            return Err(ErrorKind::InvalidArgument("every row has a priority of 0").into());
-        }
+        let (odds, projection) =
+            (Odds::new(store, options.beta)?, project_rows(schema, options, &[])?);
         let mut weights = vec_for(rows)?;
-        let ids = draw(store, (schema, rows), out, |ids| {
-            for random in self.random.take(rows) {
-                let id = store.priorities.find(fraction(random) * sum, &store.held);
-                ids.push(id);
-                weights.push((least / f64::from(store.priorities.get(id))).powf(beta) as f32);
-            }
+        let ids = draw(store, (schema, &projection), (rows, 1), out, |ids| {
+            ids.extend(self.random.take(rows).map(|random| odds.draw(random)));
+            weights.extend(ids.iter().map(|&id| odds.weight(id)));
         })?;
-        Ok((ids, weights))
+        Ok(Sample { ids, weights })
     }
 
     /// Reads the rows with these ids, all of which it must hold.
     pub fn get(&self, ids: &[u64], out: &mut (impl Output + ?Sized)) -> Result<()> {
-        let state = self.read();
-        let held = state.held();
-        if let Some(&id) = ids.iter().find(|id| !held.contains(id)) {
-            return Err(ReplayError::NoSuchRow { id, held });
-        }
-        let (store, schema) = self.with_at_least(1, &state)?;
-        let plan = || store.rows.plan(schema, ids.iter().copied(), |_| true);
-        Ok(out.fill((schema, ids.len()), &store.scratch, plan)?)
+        get_with(self, ids, &SampleOptions::new(), out)
+    }
+
+    /// Reads only these `fields` of them, and decodes no other.
+    pub fn get_fields(
+        &self,
+        ids: &[u64],
+        fields: impl IntoIterator<Item: Into<FieldName>>,
+        out: &mut (impl Output + ?Sized),
+    ) -> Result<()> {
+        get_with(self, ids, &SampleOptions::new().with_fields(fields), out)
     }
 
     /// Sets a priority for each id. A row with a priority of 0 is not drawn by priority. A new row
     /// has the highest that any has had, which is 1 at first.
     ///
-    /// Evicted rows are ignored, and of two updates for one row the later counts. After an
+    /// Evicted rows and [`NO_ROW`](super::NO_ROW) are ignored, and of two updates for one row the later counts. After an
     /// error, no priority has changed.
     pub fn update_priorities(&self, ids: &[u64], priorities: &[f64]) -> Result<()> {
         if ids.len() != priorities.len() {
@@ -93,17 +148,17 @@ impl ReplayBuffer {
         }
         let state = &mut *self.write();
         let held = state.held();
-        let updates = || ids.iter().copied().zip(priorities.iter().copied());
+        let updates =
+            || ids.iter().copied().zip(priorities.iter().copied()).filter(|&(id, _)| id != NO_ROW);
         for (id, priority) in updates() {
-            if !(0.0..f64::INFINITY).contains(&priority) || self.scale(priority).is_infinite() {
-                return Err(ReplayError::BadPriority { id, priority });
-            } else if id >= held.end {
+            self.scale(id, priority)?;
+            if id >= held.end {
                 return Err(ReplayError::NoSuchRow { id, held });
             }
         }
         let Some(store) = &mut state.store else { return Ok(()) };
         for (id, priority) in updates().filter(|(id, _)| held.contains(id)) {
-            let scaled = self.scale(priority);
+            let scaled = self.scale(id, priority)?;
             store.priorities.set(id, scaled);
             store.priorities.refresh(id..id + 1, &held);
             state.top_priority = state.top_priority.max(scaled);
@@ -119,15 +174,16 @@ impl ReplayBuffer {
         self.random.branch(number);
     }
 
-    /// A priority to the power alpha. It is 0 only for a priority of 0.
-    fn scale(&self, priority: f64) -> f32 {
-        if priority == 0.0 {
-            return 0.0;
+    /// The `priority` of the row `id` to the power alpha. It is 0 only for a priority of 0.
+    pub(super) fn scale(&self, id: u64, priority: f64) -> Result<f32> {
+        let scaled = (priority.powf(self.options.alpha) as f32).max(f32::MIN_POSITIVE);
+        if !(0.0..f64::INFINITY).contains(&priority) || scaled.is_infinite() {
+            return Err(ReplayError::BadPriority { id, priority });
         }
-        (priority.powf(self.options.alpha) as f32).max(f32::MIN_POSITIVE)
+        Ok(if priority == 0.0 { 0.0 } else { scaled })
     }
 
-    fn with_at_least<'a>(
+    pub(super) fn with_at_least<'a>(
         &'a self,
         needed: usize,
         state: &'a State,
@@ -136,22 +192,94 @@ impl ReplayBuffer {
         let found = state.store.as_deref().zip(self.schema()).filter(|_| held >= needed);
         found.ok_or(ReplayError::TooFewRows { needed, held })
     }
+
+    /// The store and the schema, if it holds every one of `ids`.
+    pub(super) fn with_all<'a>(
+        &'a self,
+        ids: &[u64],
+        state: &'a State,
+    ) -> Result<(&'a Store, Schema<'a>)> {
+        let held = state.held();
+        match ids.iter().find(|id| !held.contains(id)) {
+            Some(&id) => Err(ReplayError::NoSuchRow { id, held }),
+            None => self.with_at_least(usize::from(self.schema().is_none()), state),
+        }
+    }
 }
 
-/// Fills `out` with the `rows` rows whose ids `select` lists, and returns those. A sampler is such a
-/// `select`, under the read guard that `store` is borrowed from.
-fn draw(
+/// [`ReplayBuffer::get`], of the fields that `options` name.
+pub fn get_with(
+    buffer: &ReplayBuffer,
+    ids: &[u64],
+    options: &SampleOptions,
+    out: &mut (impl Output + ?Sized),
+) -> Result<()> {
+    let state = buffer.read();
+    let (store, schema) = buffer.with_all(ids, &state)?;
+    let projection = project_rows(schema, options, &[])?;
+    let schema = projection.schema().unwrap_or(schema);
+    let (ids, rows) = (ids.iter().map(|&id| [id; 2]), ids.len());
+    let plan = || store.rows.plan(schema, ids, |field| projection.take(field), &[]);
+    Ok(out.fill((schema, rows), &store.scratch, plan)?)
+}
+
+/// The chance that each row of a store, which has some, has of being drawn.
+#[derive(Clone, Copy)]
+pub(super) struct Odds<'a> {
+    store: &'a Store,
+    /// Beta, the sum of the scaled priorities, and the least of them that is not 0.
+    by_priority: Option<(f64, f64, f64)>,
+}
+
+impl<'a> Odds<'a> {
+    /// By priority if there is a `beta`, and else uniform.
+    pub(super) fn new(store: &'a Store, beta: Option<f64>) -> Result<Self> {
+        let Some(beta) = beta else { return Ok(Self { store, by_priority: None }) };
+        if !(0.0..f64::INFINITY).contains(&beta) {
+            return Err(ErrorKind::InvalidArgument("beta must be finite, and 0 or more").into());
+        }
+        let (sum, least) = store.priorities.sum_and_least(&store.held);
+        if sum == 0.0 {
+            return Err(ErrorKind::InvalidArgument("every row has a priority of 0").into());
+        }
+        Ok(Self { store, by_priority: Some((beta, sum, least)) })
+    }
+
+    pub(super) fn draw(self, random: u64) -> u64 {
+        let Store { priorities, held, .. } = self.store;
+        match self.by_priority {
+            Some((_, sum, _)) => priorities.find(fraction(random) * sum, held),
+            None => held.start + below(held.end - held.start, random),
+        }
+    }
+
+    /// A number that the chance of the row `id` is in proportion to.
+    pub(super) fn of(self, id: u64) -> f64 {
+        self.by_priority.map_or(1.0, |_| self.store.priorities.get(id).into())
+    }
+
+    pub(super) fn weight(self, id: u64) -> f32 {
+        self.by_priority.map_or(1.0, |(beta, _, least)| (least / self.of(id)).powf(beta) as f32)
+    }
+}
+
+/// Fills `out` with `rows` rows of a projection of `schema`, each of which is `length` of the rows
+/// whose ids `select` lists. Returns those. A sampler is such a `select`, under the read guard that
+/// `store` is borrowed from.
+pub(super) fn draw(
     store: &Store,
-    (schema, rows): (Schema<'_>, usize),
+    (schema, projection): (Schema<'_>, &Projection),
+    (rows, length): (usize, usize),
     out: &mut (impl Output + ?Sized),
     select: impl FnOnce(&mut Vec<u64>),
 ) -> Result<Vec<u64>> {
-    let mut ids = vec_for(rows)?;
-    let drawn = &mut ids;
+    let mut ids = vec_for(rows.checked_mul(length).ok_or(ErrorKind::Overflow)?)?;
+    let (drawn, schema) = (&mut ids, projection.schema().unwrap_or(schema));
     out.fill((schema, rows), &store.scratch, move || {
         let drawn = drawn;
         select(drawn);
-        store.rows.plan(schema, Vec::as_slice(drawn).iter().copied(), |_| true)
+        let ids = Vec::as_slice(drawn).iter().map(|&id| [id; 2]);
+        store.rows.plan(schema, ids, |field| projection.take(field), &[])
     })?;
     Ok(ids)
 }

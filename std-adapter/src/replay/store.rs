@@ -1,38 +1,48 @@
-//! The rows of one schema, within a budget: adding them, and evicting the oldest.
+//! The rows of one schema, within a budget: adding and changing them, and evicting the oldest.
 
+use std::iter::repeat;
 use std::ops::{DerefMut, Range};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use batchwire_core::adapter::{self, Class, FARTHEST, Form, LEVELS, Lend, Rows, Scratch, SumTree};
+use batchwire_core::adapter::{
+    self, Class, Cut, FARTHEST, Form, LEVELS, Lend, Links, Scratch, SumTree,
+};
 
 use super::budget::Budget;
 use super::columns::{Columns, row_bytes};
-use super::encoder::{Encoder, Hints};
+use super::encoder::{Encoder, Hints, NewRow};
 use super::error::{ReplayError, Result};
-use super::pages::{Growth, Log, Paged, Planes, Pool, RowLayout, footprint, vec_for};
+use super::pages::{Growth, Log, Planes, Pool, RowLayout, Rows, footprint, vec_for};
+use super::seen::{Extent, Seen};
+use super::streams::{MAX_ROWS, Streams, Tag};
 use crate::heap;
 use crate::schema::Schema;
 
-/// The records, the planes, and each level of the priorities.
-const LOGS: usize = 2 + LEVELS;
+/// The records, the planes, the marks of streams, and each level of the priorities.
+const LOGS: usize = 3 + LEVELS;
+const PLANES: usize = 1;
+const MARKS: usize = 2;
 /// Links could not span the planes of a larger row.
 const MAX_PLANE_BYTES: usize = FARTHEST / 4;
 
 pub(super) struct Store {
-    pub(super) rows: Rows<Paged>,
+    pub(super) rows: Rows,
     pub(super) budget: Budget,
     /// The ids of its rows.
     pub(super) held: Range<u64>,
-    /// Where the planes ended when the oldest row came.
+    /// Where the planes ended when the oldest row came, unless rows have been updated.
     pub(super) oldest_at: u64,
     pub(super) priorities: SumTree<Log>,
+    pub(super) streams: Streams,
     pub(super) scratch: Scratch<Locked>,
+    /// About the bytes of planes that updates have replaced.
+    pub(super) stale: u64,
     /// The planes before this were given up when the buffer was last empty.
     horizon: u64,
     pool: Pool,
     encoder: Encoder,
-    /// All memory besides the pages and their lists.
+    /// All memory besides the pages, their lists and the table of streams.
     fixed_bytes: usize,
 }
 
@@ -45,6 +55,12 @@ impl Lend for Locked {
     }
 }
 
+impl Locked {
+    fn get_mut(&mut self) -> &mut [u8] {
+        self.0.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 /// The bounds that rows are added under.
 #[derive(Clone, Copy)]
 pub(super) struct Room {
@@ -52,60 +68,75 @@ pub(super) struct Room {
     pub(super) rows: u64,
 }
 
+/// How the planes of new rows get their places in the log.
+pub(super) enum Placing<'a> {
+    /// As these hints say, or with none, wherever the encoder finds best.
+    Appended(Hints<'a>),
+    /// They are there already, if these hints are true. Rows that lack those fields need them to be.
+    Found(&'a [[u8; Links::BYTES]]),
+}
+
 impl Store {
     /// A store whose first row will be `first_id`. One row always fits it, whatever its bytes.
     pub(super) fn new(schema: Schema<'_>, max_bytes: usize, first_id: u64) -> Result<Self> {
-        let plan = |max_bytes, layout: &RowLayout, with_planes: bool| {
-            let budget = Budget::new(max_bytes, layout);
-            let fixed_bytes = Self::fixed_bytes(schema, layout, &budget);
-            let needed = fixed_bytes.saturating_add(Self::one_row(layout, &budget));
-            // Planes need scratch, which must not crowd out the rows that they are to make room for.
-            let pays = fixed_bytes <= max_bytes / 2 && layout.plane_bytes < MAX_PLANE_BYTES;
-            (needed <= budget.when_adding && (pays || !with_planes))
-                .then_some((budget, fixed_bytes))
-        };
-        let mut layout = lay_out(schema, true)?;
-        let mut planned = plan(max_bytes, &layout, true);
-        if planned.is_none() {
-            drop(layout);
-            layout = lay_out(schema, false)?;
-            planned = plan(max_bytes, &layout, false);
-        }
-        let Some((budget, fixed_bytes)) = planned else {
-            let larger = |bytes: &usize| bytes.checked_add(bytes / 32 + 64);
-            let needed = std::iter::successors(Some(max_bytes), larger)
-                .find(|&bytes| plan(bytes, &layout, false).is_some())
-                .unwrap_or(usize::MAX);
-            return Err(ReplayError::RowTooLarge {
-                row_bytes: row_bytes(schema),
-                needed,
-                max_bytes,
-            });
-        };
-        Ok(Self::planned(layout, budget, fixed_bytes, first_id)?)
+        Self::with_cuts(schema, schema.fields().map(|field| Cut::of(&field)), max_bytes, first_id)
     }
 
-    /// The same with the layout and the pages that a saved one had, if they can hold a row.
-    pub(super) fn shaped(
+    /// The same with other `cuts`, if the budget has room for planes at all.
+    pub(super) fn with_cuts(
         schema: Schema<'_>,
+        cuts: impl Iterator<Item = Cut>,
         max_bytes: usize,
         first_id: u64,
-        (with_planes, page_bytes): (bool, usize),
+    ) -> Result<Self> {
+        let mut layout = lay_out(schema, cuts)?;
+        let mut budget = Budget::new(max_bytes, &layout);
+        // Planes need scratch, which must not crowd out the rows that they are to make room for.
+        if Self::fixed_bytes(schema, &layout, &budget) > max_bytes / 2
+            || layout.plane_bytes >= MAX_PLANE_BYTES
+            || Self::least_bytes(schema, &layout, &budget, true) > budget.when_adding
+        {
+            drop(layout);
+            layout = lay_out(schema, repeat(Cut::Plain))?;
+            budget = Budget::new(max_bytes, &layout);
+        }
+        if Self::least_bytes(schema, &layout, &budget, false) > budget.when_adding {
+            return Err(Self::too_small(schema, &layout, max_bytes));
+        }
+        Ok(Self::planned(schema, layout, budget, first_id)?)
+    }
+
+    fn too_small(schema: Schema<'_>, layout: &RowLayout, max_bytes: usize) -> ReplayError {
+        let larger = |bytes: &usize| bytes.checked_add(bytes / 32 + 64);
+        let needed = std::iter::successors(Some(max_bytes), larger).find(|&bytes| {
+            let budget = Budget::new(bytes, layout);
+            Self::least_bytes(schema, layout, &budget, true) <= budget.when_adding
+        });
+        let (row_bytes, needed) = (row_bytes(schema), needed.unwrap_or(usize::MAX));
+        ReplayError::RowTooLarge { row_bytes, needed, max_bytes }
+    }
+
+    /// The same with the cuts and the pages that a saved one had, if they can hold a row.
+    pub(super) fn shaped(
+        schema: Schema<'_>,
+        cuts: impl Iterator<Item = Cut>,
+        (max_bytes, page_bytes): (usize, usize),
+        first_id: u64,
+        has_streams: bool,
     ) -> crate::Result<Option<Self>> {
-        let layout = lay_out(schema, with_planes)?;
+        let layout = lay_out(schema, cuts)?;
         let mut budget = Budget::with_pages(max_bytes, &layout, page_bytes);
-        let fixed_bytes = Self::fixed_bytes(schema, &layout, &budget);
-        let needed = fixed_bytes.saturating_add(Self::one_row(&layout, &budget));
+        let needed = Self::least_bytes(schema, &layout, &budget, has_streams);
         budget.when_adding = budget.when_adding.max(needed);
         (needed <= budget.when_loading && layout.plane_bytes < MAX_PLANE_BYTES)
-            .then(|| Self::planned(layout, budget, fixed_bytes, first_id))
+            .then(|| Self::planned(schema, layout, budget, first_id))
             .transpose()
     }
 
     fn planned(
+        schema: Schema<'_>,
         layout: RowLayout,
         budget: Budget,
-        fixed_bytes: usize,
         first_id: u64,
     ) -> crate::Result<Self> {
         static STORES: AtomicU64 = AtomicU64::new(0);
@@ -115,14 +146,16 @@ impl Store {
             held: first_id..first_id,
             oldest_at: 0,
             priorities: SumTree { levels: std::array::from_fn(|_| log()) },
+            streams: Streams::new(budget.page_bytes, first_id),
             scratch: Scratch {
                 staging: locked(layout.image_bytes)?,
                 spill: locked(layout.largest_plane())?,
             },
+            stale: 0,
             horizon: 0,
             pool: Pool::new(budget.page_bytes, budget.spare_pages)?,
             encoder: Encoder::new(&layout, &budget)?,
-            fixed_bytes,
+            fixed_bytes: Self::fixed_bytes(schema, &layout, &budget),
             rows: Rows {
                 layout,
                 records: log(),
@@ -152,43 +185,85 @@ impl Store {
             .fold(Encoder::heap_bytes(layout, budget), usize::saturating_add)
     }
 
-    /// The most that the logs take for a lone row, wherever it falls on their pages.
-    fn one_row(layout: &RowLayout, budget: &Budget) -> usize {
+    /// The most that a lone row takes besides the fixed bytes, wherever it falls on the pages.
+    fn one_row(layout: &RowLayout, budget: &Budget, has_streams: bool) -> usize {
         let span = |len: usize| len.div_ceil(budget.page_bytes) + usize::from(len > 0);
-        let pages = [span(layout.record_bytes()), span(layout.max_appended())];
+        let pages = [span(layout.record_bytes()), span(layout.max_appended()), has_streams.into()];
+        let table = if has_streams { Streams::table_bytes_for(1) } else { 0 };
         (pages.into_iter().chain([1; LEVELS]))
             .map(|pages| pages * footprint(budget.page_bytes) + Log::list_bytes_for(pages))
-            .fold(0, usize::saturating_add)
+            .fold(table, usize::saturating_add)
+    }
+
+    fn least_bytes(
+        schema: Schema<'_>,
+        layout: &RowLayout,
+        budget: &Budget,
+        streams: bool,
+    ) -> usize {
+        Self::fixed_bytes(schema, layout, budget)
+            .saturating_add(Self::one_row(layout, budget, streams))
+    }
+
+    /// The most that it takes with a lone row, of any stream.
+    pub(super) fn lone_row_bytes(&self) -> usize {
+        self.fixed_bytes.saturating_add(Self::one_row(&self.rows.layout, &self.budget, true))
+    }
+
+    /// Refuses `rows` new rows if their `tags` need marks, and the budget is too small for any.
+    pub(super) fn check_tags(
+        &self,
+        schema: Schema<'_>,
+        rows: usize,
+        tags: impl Fn(usize) -> Tag,
+    ) -> Result<()> {
+        let is_marked = |row| self.streams.marks(&tags(row), &self.held);
+        if self.lone_row_bytes() > self.budget.when_adding && (0..rows).any(is_marked) {
+            return Err(Self::too_small(schema, &self.rows.layout, self.budget.max_bytes));
+        }
+        Ok(())
     }
 
     pub(super) fn nbytes(&self) -> usize {
         self.bytes_with(Growth::default())
     }
 
+    pub(super) fn len(&self) -> u64 {
+        self.held.end - self.held.start
+    }
+
+    pub(super) fn tag(&self, id: u64) -> Tag {
+        self.streams.tag(id, &self.held, self.priorities.get(id))
+    }
+
     fn bytes_with(&self, growth: Growth) -> usize {
         let lists: usize = self.logs().map(Log::list_bytes).sum();
-        (self.fixed_bytes + lists + growth.list_bytes)
+        (self.fixed_bytes + self.streams.table_bytes() + lists)
+            .saturating_add(growth.list_bytes)
             .saturating_add(self.pool.bytes_with(growth.pages))
     }
 
     fn logs(&self) -> impl Iterator<Item = &Log> {
-        [&self.rows.records, &self.rows.planes.log].into_iter().chain(&self.priorities.levels)
+        let logs = [&self.rows.records, &self.rows.planes.log, &self.streams.log];
+        logs.into_iter().chain(&self.priorities.levels)
     }
 
     fn logs_mut(&mut self) -> (impl Iterator<Item = &mut Log>, &mut Pool) {
-        let logs = [&mut self.rows.records, &mut self.rows.planes.log];
+        let logs = [&mut self.rows.records, &mut self.rows.planes.log, &mut self.streams.log];
         (logs.into_iter().chain(&mut self.priorities.levels), &mut self.pool)
     }
 
     /// Readies a new store for `rows` saved rows, of which there are some. Their planes take the
-    /// bytes `hinted` of the log, or else the most that they could. Returns the memory that it will
-    /// then have taken, or `None` if that is over `most` or refused. It is of no use after that.
+    /// bytes `hinted` of the log, or else the most that they could. Those from an id on may be of a
+    /// number of `streams`. Returns the memory that it will then have taken, or `None` if that is
+    /// over `most` or refused. It is of no use after that.
     ///
     /// Each list of pages gets its whole length now. If it grew, it might outgrow the saved one's.
     pub(super) fn expect(
         &mut self,
         rows: u64,
         hinted: Option<Range<u64>>,
+        streams: Option<(u64, usize)>,
         most: usize,
     ) -> Option<usize> {
         let bytes = |each: usize| rows.saturating_mul(each as u64);
@@ -196,24 +271,32 @@ impl Store {
         if bytes(self.rows.layout.record_bytes()).max(planes.end) > most as u64 {
             return None;
         }
-        let (first, last) =
-            (self.places(self.rows.origin), self.places(self.rows.origin + rows - 1));
+        let end = self.rows.origin + rows;
+        let (first, last) = (self.places(self.rows.origin), self.places(end - 1));
         let places: [_; LOGS] = std::array::from_fn(|log| match log {
-            1 => planes.clone(),
+            PLANES => planes.clone(),
+            MARKS => streams.map_or(0..0, |(first, _)| Streams::place(first..end)),
             _ => first[log].start..last[log].end,
         });
-        let needed = Some(self.bytes_with(self.growth(&places))).filter(|&bytes| bytes <= most)?;
+        let table = streams.map_or(0, |(_, count)| Streams::table_bytes_for(count));
+        let needed = Some(self.bytes_with(self.growth(&places)).saturating_add(table));
+        let needed = needed.filter(|&bytes| bytes <= most)?;
+        // False hints can ask for any length, and the rows may well fit without them.
         for (log, place) in self.logs_mut().0.zip(&places) {
-            // False hints can ask for any length, and the rows may well fit without them.
             log.reserve(place).ok()?;
         }
-        (self.rows.planes.end, self.oldest_at, self.horizon) =
-            (planes.start, planes.start, planes.start);
+        streams.map(|(_, count)| self.streams.reserve(count)).transpose().ok()?;
+        self.start_planes_at(planes.start);
         Some(needed)
     }
 
-    /// Appends planes that evicted rows wrote and saved ones still link to. It has no rows yet, and
-    /// expects these bytes.
+    /// Has the log of planes of a new store start `at` this position.
+    pub(super) fn start_planes_at(&mut self, at: u64) {
+        (self.rows.planes.end, self.oldest_at, self.horizon) = (at, at, at);
+    }
+
+    /// Appends saved planes that come before those of any row. It has no rows yet, and expects
+    /// these bytes.
     pub(super) fn inherit(&mut self, bytes: &[u8]) -> crate::Result<()> {
         let place = self.rows.planes.end..self.rows.planes.end + bytes.len() as u64;
         self.rows.planes.log.cover(&place, &mut self.pool)?;
@@ -230,85 +313,238 @@ impl Store {
 
     /// The bytes of each log that the row `id` has, or for the planes, that the next row may take.
     fn places(&self, id: u64) -> [Range<u64>; LOGS] {
+        let end = self.rows.planes.end;
         std::array::from_fn(|log| match log {
             0 => self.rows.record(id)..self.rows.record(id + 1),
-            1 => {
-                self.rows.planes.end..self.rows.planes.end + self.rows.layout.max_appended() as u64
-            }
-            _ => SumTree::<Log>::place(log - 2, id),
+            PLANES => end..end + self.rows.layout.max_appended() as u64,
+            MARKS => Streams::place(id..id + 1),
+            _ => SumTree::<Log>::place(log - 3, id),
         })
     }
 
-    /// Adds rows, each with the scaled priority that `priorities` gives for its number, and returns their ids.
+    /// Adds rows of `schema`, each with the tag that `tags` gives for its number, and returns their ids.
     pub(super) fn extend(
         &mut self,
-        columns: &Columns<'_>,
-        priorities: impl Fn(usize) -> f32,
+        (schema, columns): (Schema<'_>, &Columns<'_>),
+        tags: impl Fn(usize) -> Tag,
         room: Room,
-        hints: &mut Hints<'_>,
-    ) -> crate::Result<Range<u64>> {
+        placing: &mut Placing<'_>,
+    ) -> Result<Range<u64>> {
         let before = self.held.clone();
         let added = (0..columns.rows).try_for_each(|row| {
-            self.make_room(room)?;
-            self.push(columns, row, priorities(row), hints);
-            if self.held.end - self.held.start > room.rows {
-                self.evict();
+            if let Placing::Appended(None) = placing {
+                self.find_frames(schema, columns.rows, room)?;
             }
-            Ok(())
+            self.add((columns, row), &tags(row), room, placing)
         });
+        self.refresh_priorities(&before);
+        added.map(|()| before.end..self.held.end)
+    }
+
+    /// Brings the sum tree up to date with the rows that have come and gone since it held `before`.
+    pub(super) fn refresh_priorities(&mut self, before: &Range<u64>) {
         let held = &self.held;
         self.priorities.refresh(before.end.max(held.start)..held.end, held);
         if held.start > before.start {
             self.priorities.refresh(held.start..held.end.min(held.start + 1), held);
         }
-        added.map(|()| before.end..held.end)
     }
 
-    /// Evicts until the logs can grow by a row that does not shrink at all, and grows them.
-    fn make_room(&mut self, room: Room) -> crate::Result<()> {
-        let places = self.places(self.held.end);
-        let mut is_cleared = false;
+    /// Adds number `row` of `columns`, and leaves the sum tree out of date.
+    pub(super) fn add(
+        &mut self,
+        (columns, row): (&Columns<'_>, usize),
+        tag: &Tag,
+        room: Room,
+        placing: &mut Placing<'_>,
+    ) -> Result<()> {
+        let id = self.held.end;
+        let is_found = match placing {
+            Placing::Found(hints) => {
+                let links = hints.get(row).and_then(|&hint| Links::from_hint(hint, self.horizon));
+                self.make_room(room, Some(tag), false)?;
+                self.adopt(id, (columns, row), links, room)?
+            }
+            Placing::Appended(_) => false,
+        };
+        if !is_found {
+            self.make_room(room, Some(tag), true)?;
+            if self.rows.layout.planes > 0 {
+                let hints = if let Placing::Appended(hints) = placing { hints } else { &mut None };
+                let (new, encoder, rows, _) = self.lend(id, (columns, row), room);
+                encoder.push(rows, new, hints);
+            }
+        }
+        self.rows.write(id, |field, len| columns.get(field, row, len));
+        self.streams.push(tag, &self.held);
+        self.priorities.set(id, tag.scaled);
+        self.held.end += 1;
+        let most = if self.streams.count() > 0 { room.rows.min(MAX_ROWS) } else { room.rows };
+        while self.len() > most {
+            self.evict();
+        }
+        Ok(())
+    }
+
+    /// Gives the row `id` the saved planes at `links`, and says whether they were the row's.
+    fn adopt(
+        &mut self,
+        id: u64,
+        (columns, row): (&Columns<'_>, usize),
+        links: Option<Links>,
+        room: Room,
+    ) -> Result<bool> {
+        let (new, encoder, rows, _) = self.lend(id, (columns, row), room);
+        let Some(links) = links.filter(|_| rows.layout.planes > 0) else {
+            return self.can_append(columns, row).map(|()| false);
+        };
+        if encoder.adopt(rows, new, links).is_none() {
+            return self.can_append(columns, row).map(|()| false);
+        }
+        if self.held.is_empty() {
+            self.oldest_at = links.at();
+        }
+        Ok(true)
+    }
+
+    fn can_append(&self, columns: &Columns<'_>, row: usize) -> Result<()> {
+        let mut fields = self.rows.layout.fields.iter().enumerate();
+        match fields.all(|(field, &(len, _))| columns.get(field, row, len).is_some()) {
+            true => Ok(()),
+            false => Err(ReplayError::BadFile(format!(
+                "the planes of row {} are not in its log",
+                self.held.end
+            ))),
+        }
+    }
+
+    /// Gives the rows `ids` that it holds the fields that `columns` have.
+    pub(super) fn update(
+        &mut self,
+        (schema, columns): (Schema<'_>, &Columns<'_>),
+        ids: &[u64],
+        room: Room,
+    ) -> Result<()> {
+        let has_planes =
+            (self.rows.layout.fields.iter().enumerate()).any(|(field, &(len, form))| {
+                !matches!(form, Form::Plain { .. }) && columns.get(field, 0, len).is_some()
+            });
+        let before = self.held.clone();
+        let updated = ids.iter().enumerate().try_for_each(|(row, &id)| {
+            if has_planes && self.held.contains(&id) {
+                self.drop_stale_planes(schema, room)?;
+                self.make_room(room, None, true)?;
+            }
+            // The room may have been made of this very row.
+            if self.held.contains(&id) {
+                let start = self.rows.planes.end;
+                if has_planes {
+                    let (new, encoder, rows, spare) = self.lend(id, (columns, row), room);
+                    encoder.replace(rows, new, spare);
+                }
+                self.rows.write(id, |field, len| columns.get(field, row, len));
+                self.stale += self.rows.planes.end - start;
+            }
+            Ok(())
+        });
+        self.refresh_priorities(&before);
+        updated
+    }
+
+    /// What the encoder needs to place number `row` of `columns` as the row `id`.
+    fn lend<'s>(
+        &'s mut self,
+        id: u64,
+        (columns, row): (&'s Columns<'s>, usize),
+        room: Room,
+    ) -> (NewRow<'s>, &'s mut Encoder, &'s mut Rows, &'s mut [u8]) {
+        let (extent, horizon) = (self.extent(room), self.horizon);
+        let new =
+            NewRow { id, columns, row, image: self.scratch.staging.get_mut(), horizon, extent };
+        (new, &mut self.encoder, &mut self.rows, self.scratch.spill.get_mut())
+    }
+
+    pub(super) fn extent(&self, room: Room) -> Extent {
+        let Planes { log, end } = &self.rows.planes;
+        let per_row = (end - self.oldest_at).div_ceil(self.len().max(1));
+        let full = per_row.saturating_mul(room.rows).min(room.bytes as u64);
+        Extent { held: end - log.start().max(self.horizon).min(*end), full }
+    }
+
+    /// Evicts until there is room for a new row with this `tag`, if there is one, and if it
+    /// `appends`, for a row's planes that do not shrink at all. Takes that room.
+    fn make_room(&mut self, room: Room, tag: Option<&Tag>, appends: bool) -> crate::Result<()> {
+        let mut places = self.places(self.held.end);
+        for (log, place) in places.iter_mut().enumerate() {
+            if if log == PLANES { !appends } else { tag.is_none() } {
+                place.end = place.start;
+            }
+        }
+        let extent = self.extent(room);
+        let mut slots = self.encoder.seen().wanted(&self.budget, extent).filter(|&slots| {
+            let most = room.bytes.min(self.budget.when_adding);
+            appends && self.lone_row_bytes() + Seen::heap_bytes(slots) <= most
+        });
+        let (mut streams, mut is_cleared) = (None, false);
         loop {
-            let growth = self.growth(&places);
+            if let Some(tag) = tag {
+                (places[MARKS], streams) = self.streams.needs(tag, &self.held);
+            }
+            let mut growth = self.growth(&places);
+            growth.list_bytes += streams.map_or(0, Streams::table_bytes_for);
+            growth.list_bytes += slots.map_or(0, Seen::heap_bytes);
             if self.bytes_with(growth) <= room.bytes {
                 break;
             } else if self.pool.shed(growth.pages) {
             } else if !self.held.is_empty() {
                 self.evict();
             } else if !std::mem::replace(&mut is_cleared, true) {
-                self.horizon = self.rows.planes.end;
-                let (logs, pool) = self.logs_mut();
-                logs.for_each(|log| log.clear(pool));
+                self.free_logs(false);
             } else {
                 unreachable!("a store is made only if a lone row fits");
             }
         }
+        if let Some(slots) = slots.take() {
+            let old = Seen::heap_bytes(self.encoder.seen().slots());
+            self.encoder.seen().grow(slots)?;
+            self.fixed_bytes += Seen::heap_bytes(slots) - old;
+        }
+        streams.map(|count| self.streams.reserve(count)).transpose()?;
         let (logs, pool) = self.logs_mut();
         logs.zip(&places).try_for_each(|(log, place)| log.cover(place, pool))
     }
 
-    fn evict(&mut self) {
+    /// Evicts the oldest row, and leaves the sum tree out of date.
+    pub(super) fn evict(&mut self) {
         self.oldest_at = self.rows.planes_end(self.held.start);
+        self.streams.evict(&self.held);
         self.held.start += 1;
         let (oldest, places) = (self.held.start, self.places(self.held.start));
         let (logs, pool) = self.logs_mut();
         logs.zip(places).for_each(|(log, place)| log.release(place.start, oldest, pool));
     }
 
-    fn push(&mut self, columns: &Columns<'_>, row: usize, scaled: f32, hints: &mut Hints<'_>) {
-        let (id, rows) = (self.held.end, &mut self.rows);
-        let image = self.scratch.staging.0.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let (start, log) = (rows.planes.end, (&mut rows.planes, self.horizon));
-        let planes = match rows.layout.planes {
-            0 => &[],
-            _ => self.encoder.push_row(&rows.layout, (id, &columns.fields, row), log, image, hints),
-        };
-        rows.push(id, (&columns.fields, row), planes, start);
-        self.priorities.set(id, scaled);
-        self.held.end += 1;
+    /// Frees the pages that it keeps for rows to come.
+    pub(super) fn shed(&mut self) {
+        while self.pool.shed(0) {}
+    }
+
+    /// Evicts every row. Ids and the positions of planes go on from where they were.
+    pub(super) fn clear(&mut self) {
+        self.held.start = self.held.end;
+        self.free_logs(true);
+        self.shed();
+    }
+
+    fn free_logs(&mut self, restarts: bool) {
+        self.start_planes_at(self.rows.planes.end);
+        self.streams.clear(self.held.end, restarts);
+        self.stale = 0;
+        let (logs, pool) = self.logs_mut();
+        logs.for_each(|log| log.clear(pool));
     }
 }
 
-fn lay_out(schema: Schema<'_>, with_planes: bool) -> crate::Result<RowLayout> {
-    Ok(adapter::RowLayout::new(schema, with_planes, vec_for(schema.field_count())?))
+fn lay_out(schema: Schema<'_>, cuts: impl Iterator<Item = Cut>) -> crate::Result<RowLayout> {
+    Ok(adapter::RowLayout::new(schema, cuts, vec_for(schema.field_count())?))
 }

@@ -7,8 +7,8 @@ use batchwire::adapter::{Join, Purpose, Threads};
 use batchwire::schema::{FieldSpec, Schema};
 use batchwire::{ArrayView, Axis, DType, ErrorKind, Filter, Input, Limits, Packer, Result};
 use batchwire_core::adapter::{
-    Coding, Executor, Heap, Log, OneThread, Op, Place, Plan, Planes, RowLayout, Rows, Scratch,
-    Source, Spread, patch,
+    Coding, Cut, Executor, Heap, Log, OneThread, Op, Place, Plan, Planes, RowLayout, Rows, Scratch,
+    Source, Spread, Take, patch,
 };
 use batchwire_core::schema;
 
@@ -148,12 +148,14 @@ fn a_plan_of_rows_fills_only_the_fields_that_are_chosen() {
         type List<T> = Vec<T>;
     }
     let log = || Pages(vec![0; 8192], 512);
-    let (layout, planes) =
-        (RowLayout::new(SCHEMA, true, Vec::new()), Planes { log: log(), end: 0 });
+    let (layout, planes) = (
+        RowLayout::new(SCHEMA, SCHEMA.fields().map(|it| Cut::of(&it)), Vec::new()),
+        Planes { log: log(), end: 0 },
+    );
     let mut rows = Rows::<Plain> { layout, records: log(), planes, origin: 10 };
     let (stacks, steps, channels) = (noise(4 * 200, 1), [5, 6, 7, 8], noise(300, 2));
     let image = Vec::from_iter((0..300).map(|at| channels[at % 3 * 100 + at / 3]));
-    let (columns, mut shared) = ([&stacks[..], &steps, &image.repeat(4)], Vec::new());
+    let mut shared = Vec::new();
     for row in 0..4 {
         // The first row is all new, and so has no links. The others link to its channels.
         let start = rows.planes.end;
@@ -163,13 +165,15 @@ fn a_plan_of_rows_fills_only_the_fields_that_are_chosen() {
         if row == 0 {
             shared = push(&channels);
         }
-        rows.push(10 + row as u64, (&columns, row), &[own, shared.clone()].concat(), start);
+        rows.link(10 + row as u64, &[own, shared.clone()].concat(), start);
+        rows.write(10 + row as u64, |_, _| Some(&steps[row..=row]));
     }
 
     let all = [[&stacks[600..], &stacks[..200]].concat(), vec![8, 5], image.repeat(2)];
     for mask in 0..8 {
         let chosen = |field: usize| mask >> field & 1 == 1;
-        let plan = rows.plan(SCHEMA, [13, 10].into_iter(), chosen);
+        let take = |field| if chosen(field) { Take::First } else { Take::Empty };
+        let plan = rows.plan(SCHEMA, [[13; 2], [10; 2]].into_iter(), take, &[]);
         for (field, found) in run(OneThread, plan, [400, 2, 600]).unwrap().iter().enumerate() {
             let untouched = vec![0xaa; found.len()];
             assert_eq!(found, if chosen(field) { &all[field] } else { &untouched });

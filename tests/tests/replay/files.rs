@@ -3,13 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use batchwire::replay::{LoadOptions, ReplayBuffer, ReplayError};
+use batchwire::replay::{AddOptions, LoadOptions, ReplayBuffer, ReplayError};
 use batchwire::stream::{Reader, Writer};
 use batchwire::{ArrayView, Batch, DType};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::rows::{MIB, buffer, counting, noise, transitions};
+use crate::rows::{MIB, buffer, counting, noise, reloaded, saved, transitions};
 
 pub fn place() -> (TempDir, PathBuf) {
     let folder = tempfile::tempdir().unwrap();
@@ -156,6 +156,72 @@ fn rows_that_no_longer_fit_are_an_error_unless_they_may_be_evicted() {
 }
 
 #[test]
+fn a_compact_file_is_no_larger_than_the_memory_and_loads_under_any_budget() {
+    let (table, full) = (transitions(3000, 24, false, 1), buffer(300_000));
+    let streams = Vec::from_iter((0..24).cycle().take(3000));
+    full.extend_with(&table.rows(0..3000), &AddOptions::new().with_streams(&streams)).unwrap();
+    let file = saved(&full, true);
+    assert!(
+        full.ids().start > 0 && file.len() < full.nbytes() * 21 / 20,
+        "{} {full:?}",
+        file.len()
+    );
+    let load = |max_bytes, evict| {
+        ReplayBuffer::load_from(
+            &file[..],
+            LoadOptions::new().with_max_bytes(max_bytes).with_evict(evict),
+        )
+    };
+    for max_bytes in [300_000, 300_001, 8 * MIB] {
+        let loaded = load(max_bytes, false).unwrap();
+        assert_eq!((loaded.ids(), reloaded(&loaded, false).ids()), (full.ids(), full.ids()));
+        table.assert_held_by(&loaded);
+    }
+    assert!(matches!(load(100_000, false), Err(ReplayError::DoesNotFit { .. })));
+    assert!(matches!(load(1000, true), Err(ReplayError::RowTooLarge { .. })));
+    for max_bytes in [100_000, 30_000] {
+        let newest = load(max_bytes, true).unwrap();
+        assert!(newest.ids().end == 3000 && !newest.is_empty() && newest.nbytes() <= max_bytes);
+        table.assert_held_by(&newest);
+    }
+}
+
+#[test]
+fn streams_that_are_written_by_the_manual_load_and_bad_ones_are_refused() {
+    let load = |streams: Value, rows: &[(u64, u8)]| {
+        let (mut writer, mut settings) = (Writer::whole(Vec::new()).unwrap(), settings());
+        (settings["replay_buffer"], settings["streams"]) = (json!(2), streams);
+        let mut metadata = 1f32.to_le_bytes().repeat(3);
+        rows.iter().for_each(|(stream, flags)| {
+            metadata.extend(stream.to_le_bytes().iter().chain([flags]))
+        });
+        writer
+            .write_with_metadata(&ArrayView::vector::<u64>(&[]), settings.to_string().as_bytes())
+            .unwrap();
+        writer.write_with_metadata(&ArrayView::vector(&[2u64, 3, 4]), &metadata).unwrap();
+        ReplayBuffer::load_from(&writer.finish().unwrap()[..], LoadOptions::new())
+    };
+    let (streams, rows) = (json!({"first_id": 2, "count": 2}), [(9, 1), (u64::MAX, 0), (9, 2)]);
+    let (buffer, options) = (load(streams.clone(), &rows).unwrap(), Default::default());
+    let found = buffer.get_sequences(&[2, 4], 2, &options, &mut Batch::new()).unwrap();
+    assert_eq!(
+        (found.mask, found.starts),
+        (vec![true, false, true, false], vec![false, false, true, false])
+    );
+    let found =
+        buffer.get_sequences(&[2], 2, &options.with_across_episodes(true), &mut Batch::new());
+    assert_eq!(found.unwrap().ids, [2, 4]);
+    for (streams, rows, cause) in [
+        (streams.clone(), &rows[..2], "a valid stream"),
+        (streams, &[(9, 4); 3], "a valid stream"),
+        (json!({"first_id": 5, "count": 2}), &rows, "its streams are not"),
+        (json!({"first_id": 2, "count": 4}), &rows, "its streams are not"),
+    ] {
+        assert!(load(streams, rows).unwrap_err().to_string().contains(cause));
+    }
+}
+
+#[test]
 fn every_cut_and_every_changed_byte_is_refused() {
     let (_folder, path) = place();
     counting(5, 3, 1.0).save(&path).unwrap();
@@ -180,7 +246,7 @@ fn settings_and_priorities_that_cannot_be_are_refused_with_their_cause() {
         load(&path).unwrap_err().to_string()
     };
     for (key, value, cause) in [
-        ("replay_buffer", json!(2), "version 2, which needs a later release"),
+        ("replay_buffer", json!(3), "version 3, which needs a later release"),
         ("replay_buffer", json!(null), "not saved by one"),
         ("rows", json!(2), "it has 3 rows, and says that it has 2"),
         ("rows", json!(-1), "its settings are not valid"),

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use batchwire::replay::{LoadOptions, ReplayBuffer, ReplayError};
 use batchwire::stream::{Reader, Writer};
-use batchwire::{Batch, DType};
+use batchwire::{ArrayView, Batch, DType};
 use batchwire_core::adapter::patch;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use serde_json::{Value, json};
 
 use crate::files::{load, place};
-use crate::rows::{Column, MIB, Table, buffer, noise, random_bytes, squeezable, unalike};
+use crate::rows::{Column, MIB, Table, buffer, noise, random_bytes, saved, squeezable, unalike};
 
 /// A saved buffer, taken apart.
 #[derive(Clone)]
@@ -69,17 +69,24 @@ fn a_full_buffer_with_too_few_key_frames_to_go_round_loads_whole_and_no_larger()
 
 #[test]
 fn with_no_hints_or_those_of_a_later_release_the_rows_are_coded_anew() {
-    let ((_folder, path), table, full) = (place(), unalike(500, 2, false), buffer(100_000));
-    full.extend(&table.rows(0..500)).unwrap();
-    full.save(&path).unwrap();
-    let saved = Saved::read(&path);
+    let ((_folder, path), table, full) = (place(), unalike(1500, 2, false), buffer(100_000));
+    // It is saved at a moment when it needs its hints.
+    let saved = (0..1500).step_by(100).find_map(|start| {
+        full.extend(&table.rows(start..start + 100)).unwrap();
+        full.save(&path).unwrap();
+        let saved = Saved::read(&path);
+        let mut bare = saved.clone();
+        bare.settings["hints"] = json!(null);
+        bare.write(&path, &table);
+        load(&path).is_err().then_some(saved)
+    });
+    let saved = saved.expect("the rows always fit with no hints");
     let mut later = saved.settings["hints"].clone();
-    later["version"] = json!(2);
+    later["version"] = json!(3);
     for hints in [json!(null), later, json!(["of", "another", "shape"])] {
         let mut saved = saved.clone();
         saved.settings["hints"] = hints;
         saved.write(&path, &table);
-        // This is a buffer that needs its hints.
         assert!(matches!(load(&path), Err(ReplayError::DoesNotFit { .. })));
         let loaded = ReplayBuffer::load(&path, LoadOptions::new().with_max_bytes(MIB)).unwrap();
         assert_eq!(loaded.ids(), full.ids());
@@ -202,6 +209,81 @@ fn false_hints_change_no_row_and_break_no_budget() {
         assert!(loaded.ids().end == 200 && loaded.nbytes() <= 100_000, "{loaded:?}");
         table.assert_held_by(&loaded);
         loaded.extend(&table.rows(200..230)).unwrap();
+        table.assert_held_by(&loaded);
+    }
+}
+
+#[test]
+fn a_false_whole_log_changes_no_plain_row_and_a_compact_file_is_refused_or_can_be_read() {
+    let ((_folder, path), mut table, full) = (place(), unalike(90, 2, false), buffer(100_000));
+    full.extend(&table.rows(0..60)).unwrap();
+    table.0[0].bytes[30 * 6400] ^= 1;
+    full.update(&[30], &table.rows(30..31)).unwrap();
+    let (rng, mut refused) = (&mut SmallRng::seed_from_u64(1), 0);
+    for compact in [false, true] {
+        fs::write(&path, saved(&full, compact)).unwrap();
+        let true_one = Saved::read(&path);
+        assert_eq!(true_one.settings["hints"]["whole_log"], true);
+        for round in 0..120 {
+            let mut saved = true_one.clone();
+            let hints = &mut saved.packets[rng.random_range(0..true_one.packets.len())].2;
+            let (at, number) =
+                (rng.random_range(0..hints.len()), rng.random::<u64>() >> (round % 64));
+            match round % 8 {
+                0 => saved.settings["hints"]["log_bytes"] = json!(number),
+                1 => saved.settings["hints"]["cuts"][0] = json!({"planes": number % 9}),
+                2 => saved.settings["hints"]["cuts"][2] = json!({"channels": number % 90}),
+                3 => hints.truncate(at),
+                4 => hints[at..].fill_with(|| rng.random()),
+                5 => hints[at..].fill_with(|| rng.random_range(0..3)),
+                _ => hints[at] ^= 1 << rng.random_range(0..8),
+            }
+            let mut writer = Writer::whole(Vec::new()).unwrap();
+            writer
+                .write_with_metadata(&table.rows(0..0), saved.settings.to_string().as_bytes())
+                .unwrap();
+            for (ids, masses, hints) in &saved.packets {
+                let (mut rows, hollow) =
+                    (table.rows(ids.clone()), ArrayView::new::<u8>(&[], &[ids.len(), 0]));
+                if compact {
+                    (rows[0].1, rows[2].1) = (hollow.clone().unwrap(), hollow.unwrap());
+                }
+                writer.write_with_metadata(&rows, &[&masses[..], hints].concat()).unwrap();
+            }
+            let file = writer.finish().unwrap();
+            match ReplayBuffer::load_from(&file[..], LoadOptions::new().with_evict(true)) {
+                Ok(loaded) if compact => {
+                    loaded.get(&Vec::from_iter(loaded.ids()), &mut Batch::new()).unwrap()
+                }
+                Ok(loaded) => {
+                    loaded.extend(&table.rows(60..90)).unwrap();
+                    table.assert_held_by(&loaded);
+                }
+                Err(ReplayError::BadFile(_)) if compact => refused += 1,
+                Err(error) => panic!("round {round}: {error}"),
+            }
+        }
+    }
+    assert!((40..120).contains(&refused), "{refused}");
+}
+
+#[test]
+fn version_1_keeps_its_own_cut_where_todays_is_another() {
+    // Version 1 has one plane for such a row, where today there is one for each channel.
+    let ((_folder, path), table) = (place(), noise(3, DType::U8, &[20, 20, 18]));
+    let three = buffer(MIB);
+    three.extend(&table.rows(0..3)).unwrap();
+    three.save(&path).unwrap();
+    let mut saved = Saved::read(&path);
+    assert_eq!(saved.settings["hints"]["cuts"], json!([{"channels": 18}]));
+    saved.settings["hints"] =
+        json!({"version": 1, "page_bytes": 512, "offset": 0, "log_bytes": 22_016});
+    saved.packets.iter_mut().for_each(|(rows, _, hints)| *hints = vec![0; rows.len()]);
+    saved.write(&path, &table);
+    for max_bytes in [MIB, 2 * MIB] {
+        let loaded =
+            ReplayBuffer::load(&path, LoadOptions::new().with_max_bytes(max_bytes)).unwrap();
+        assert_eq!(loaded.usage().unwrap()[0].planes, 1);
         table.assert_held_by(&loaded);
     }
 }

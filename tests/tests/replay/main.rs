@@ -1,6 +1,9 @@
 //! The replay buffer.
 
 mod adding;
+mod casting;
+mod episodes;
+mod fields;
 mod files;
 mod hints;
 mod memory;
@@ -9,3 +12,4 @@ mod rows;
 mod sampling;
 mod sharing;
 mod threads;
+mod updates;

@@ -1,10 +1,12 @@
 //! `max_bytes` and `nbytes` against a count of what is really allocated.
 
 use allocation_counter::measure;
-use batchwire::replay::{LoadOptions, ReplayBuffer, ReplayOptions};
-use batchwire::{Batch, DType};
+use batchwire::replay::{AddOptions, LoadOptions, ReplayBuffer, ReplayOptions};
+use batchwire::{ArrayView, Batch, DType};
 
-use crate::rows::{Column, MIB, Table, buffer, noise, random_bytes, squeezable, transitions};
+use crate::rows::{
+    Column, MIB, Table, buffer, noise, random_bytes, reloaded, squeezable, transitions,
+};
 
 /// Rows of `len` bytes that are noise and zeros by turns, so that the room they need swings.
 fn swinging(rows: usize, len: usize) -> Table {
@@ -33,6 +35,55 @@ fn the_peak_of_real_memory_is_within_the_budget_and_nbytes_is_what_is_allocated(
         overfilled(&noise(200_000, DType::U8, &[]), 200_000, 2, max_bytes);
         overfilled(&noise(40, DType::U8, &[max_bytes / 3]), 40, 1, max_bytes);
     }
+}
+
+#[test]
+fn streams_and_ends_add_at_most_twelve_bytes_to_a_row_and_one_stream_with_no_ends_nothing() {
+    const ROWS: usize = 100_000;
+    let (rows, ends) = (vec![0u32; ROWS], Vec::from_iter((0..ROWS).map(|row| row % 50 == 0)));
+    let nbytes = |options: AddOptions<'_>| {
+        let buffer = buffer(16 * MIB);
+        buffer.extend_with(&ArrayView::vector(&rows), &options).unwrap();
+        buffer.nbytes()
+    };
+    let (plain, streams) =
+        (nbytes(AddOptions::new()), Vec::from_iter((0..4096).cycle().take(ROWS)));
+    assert_eq!(nbytes(AddOptions::new().with_streams(&[0; ROWS]).with_ends(&[false; ROWS])), plain);
+    let added = nbytes(AddOptions::new().with_streams(&streams).with_ends(&ends)) - plain;
+    assert!((8 * ROWS..12 * ROWS).contains(&added), "{added}");
+}
+
+#[test]
+fn streams_that_come_and_go_stay_within_the_budget_and_load_whole() {
+    for (max_bytes, length) in [(20_000, 1), (200_000, 1), (200_000, 7)] {
+        let (buffer, streams) =
+            (buffer(max_bytes), Vec::from_iter((0..30_000).map(|row| row / length)));
+        let (rows, options) =
+            (ArrayView::vector(&streams), AddOptions::new().with_streams(&streams));
+        let real = measure(|| _ = buffer.extend_with(&rows, &options).unwrap());
+        assert!(
+            real.bytes_max <= max_bytes as u64 && buffer.len() > max_bytes / 170,
+            "{real:?} {buffer:?}"
+        );
+        let loaded = reloaded(&buffer, false);
+        assert!(loaded.ids() == buffer.ids() && loaded.nbytes() <= buffer.nbytes(), "{loaded:?}");
+    }
+}
+
+#[test]
+fn clearing_frees_the_rows_and_keeps_the_schema_and_the_count_of_ids() {
+    let (table, buffer) = (transitions(1200, 2, false, 1), buffer(MIB));
+    buffer.clear();
+    buffer.extend_with(&table.rows(0..600), &AddOptions::new().with_stream(5)).unwrap();
+    let (before, real) = (buffer.nbytes(), measure(|| buffer.clear()));
+    assert!(
+        buffer.nbytes() < before / 4 && -real.bytes_current as usize > before * 2 / 3,
+        "{real:?}"
+    );
+    assert_eq!((buffer.ids(), reloaded(&buffer, true).ids()), (600..600, 600..600));
+    assert!(buffer.add(&ArrayView::number(&1u8)).is_err());
+    assert_eq!(buffer.extend(&table.rows(600..1200)).unwrap(), 600..1200);
+    table.assert_held_by(&reloaded(&buffer, false));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use batchwire::replay::{ReplayBuffer, ReplayOptions};
+use batchwire::replay::{LoadOptions, ReplayBuffer, ReplayOptions, SaveOptions};
 use batchwire::{ArrayView, Batch, DType};
 use rand::{Rng, RngCore, SeedableRng, rngs::SmallRng};
 
@@ -10,6 +10,16 @@ pub const MIB: usize = 1 << 20;
 
 pub fn buffer(max_bytes: usize) -> ReplayBuffer {
     ReplayBuffer::new(max_bytes, ReplayOptions::new().with_seed(1)).unwrap()
+}
+
+pub fn saved(buffer: &ReplayBuffer, compact: bool) -> Vec<u8> {
+    let mut file = Vec::new();
+    buffer.save_to(&mut file, SaveOptions::new().with_compact(compact)).unwrap();
+    file
+}
+
+pub fn reloaded(buffer: &ReplayBuffer, compact: bool) -> ReplayBuffer {
+    ReplayBuffer::load_from(&saved(buffer, compact)[..], LoadOptions::new()).unwrap()
 }
 
 /// A buffer of at most `max_rows` rows, whose one field is their id.
@@ -41,7 +51,7 @@ impl Column {
         self.dtype.size() * self.row_shape.iter().product::<usize>()
     }
 
-    fn rows(&self, rows: Range<usize>) -> &[u8] {
+    pub fn rows(&self, rows: Range<usize>) -> &[u8] {
         &self.bytes[rows.start * self.row_bytes()..rows.end * self.row_bytes()]
     }
 }

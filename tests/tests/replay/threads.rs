@@ -2,10 +2,12 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use batchwire::replay::{LoadOptions, ReplayBuffer};
-use batchwire::{Batch, DType};
+use batchwire::replay::{
+    AddOptions, LoadOptions, ReplayBuffer, SequenceOptions, TransitionOptions,
+};
+use batchwire::{ArrayView, Batch, DType};
 
-use crate::rows::{Column, buffer, transitions};
+use crate::rows::{Column, buffer, reloaded, transitions};
 
 #[test]
 fn threads_that_sample_while_others_add_and_evict_get_whole_rows() {
@@ -40,6 +42,69 @@ fn threads_that_sample_while_others_add_and_evict_get_whole_rows() {
         check(&batch);
     });
     assert!(buffer.ids().start > 0 && buffer.ids().end == ROWS as u64);
+}
+
+#[test]
+fn actors_learners_and_saves_on_threads_of_their_own_see_only_whole_episodes() {
+    const STEPS: u64 = 1500;
+    // A row says which step of which actor it is, and its state is one byte throughout.
+    let buffer = &buffer(150_000);
+    let add = |actor: u64, step: u64| {
+        let (place, state) = (actor << 32 | step, [step as u8; 100]);
+        let (place, state) = (ArrayView::number(&place), ArrayView::vector(&state));
+        let row = [
+            ("first", place),
+            ("last", place),
+            ("reward", ArrayView::number(&1f32)),
+            ("state", state),
+        ];
+        buffer
+            .add_with(&row, &AddOptions::new().with_stream(actor).with_ends(&[step % 10 == 9]))
+            .unwrap();
+    };
+    let learn = |buffer: &ReplayBuffer, batch: &mut Batch| {
+        let options =
+            TransitionOptions::new().with_n_step(4).with_gamma(1.0).with_from_last(["last"]);
+        let found = buffer.sample_transitions(8, &options, batch).unwrap();
+        let [firsts, lasts] = ["first", "last"].map(|name| batch.slice::<u64>(name).unwrap());
+        for (number, (first, last)) in firsts.iter().zip(lasts).enumerate() {
+            let steps = last - first + 1;
+            assert!(
+                steps == found.steps[number]
+                    && steps <= 4
+                    && *first as u32 / 10 == *last as u32 / 10
+            );
+            assert_eq!(batch.slice::<f32>("reward").unwrap()[number], steps as f32);
+        }
+        let found = buffer.sample_sequences(4, 6, &SequenceOptions::new(), batch).unwrap();
+        for (places, mask) in
+            batch.slice::<u64>("first").unwrap().chunks(6).zip(found.mask.chunks(6))
+        {
+            let expected = (0..6).map(|step| if mask[step] { places[0] + step as u64 } else { 0 });
+            assert!(expected.eq(places.iter().copied()), "{places:?}");
+        }
+        assert!(batch.slice::<u8>("state").unwrap().chunks(100).all(|it| it == [it[0]; 100]));
+        found.ids
+    };
+    (0..3).for_each(|actor| (0..10).for_each(|step| add(actor, step)));
+    std::thread::scope(|scope| {
+        for actor in 0..3 {
+            scope.spawn(move || (10..STEPS).for_each(|step| add(actor, step)));
+        }
+        scope.spawn(|| {
+            let mut batch = Batch::new();
+            for round in 0..200u8 {
+                let (ids, states) = (learn(buffer, &mut batch), [round; 2400]);
+                buffer
+                    .update(&ids, &[("state", ArrayView::new(&states, &[24, 100]).unwrap())])
+                    .unwrap();
+            }
+        });
+        for compact in [false, true].repeat(3) {
+            learn(&reloaded(buffer, compact), &mut Batch::new());
+        }
+    });
+    assert!(buffer.ids().start > 0 && buffer.ids().end == 3 * STEPS);
 }
 
 /// Resident memory is the process's, so the test runs again alone in one of its own.

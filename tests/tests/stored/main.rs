@@ -41,6 +41,10 @@ const FILES: &[(&str, u32)] = &[
 /// The same for the folder `v2`.
 const V2_FILES: &[(&str, u32)] = &[
     ("logger.json", 0xddb2_bac6),
+    ("replay-compact.bwire", 0xc1b6_1b88),
+    ("replay-streams.bwire", 0x7226_5ee2),
+    ("replay-updated.bwire", 0x3dc0_3da8),
+    ("replay.pickle", 0x26e2_dae7),
     ("stats.json", 0x38a7_b7d6),
     ("stats.pickle", 0x7401_91c5),
     ("stats.postcard", 0xfe6f_2ca4),

@@ -1,7 +1,7 @@
 //! A directory store, a checkpoint and replay buffers.
 
 use batchwire::executor::{Component, Executor, Host, Scope, Space};
-use batchwire::replay::{LoadOptions, ReplayBuffer};
+use batchwire::replay::{LoadOptions, ReplayBuffer, SequenceOptions};
 use batchwire::store::{DirectoryStore, Store};
 use batchwire::{Array, ArrayView, Batch, DType, Nested, unpack};
 
@@ -96,4 +96,41 @@ fn a_replay_buffer_that_was_saved_empty_has_its_settings() {
     assert!(buffer.is_empty() && buffer.schema().is_none());
     buffer.extend(&ArrayView::vector(&[0u8; 31])).unwrap();
     assert_eq!(buffer.ids(), 1..31);
+}
+
+#[test]
+fn a_replay_buffer_of_version_2_has_its_rows_streams_ends_and_priorities_in_each_form() {
+    let byte = |id: u64, at: u64| {
+        let (pixel, channel) = (at / 18, at % 18);
+        let time = id / 3 + channel / 3;
+        (if pixel == time * 13 % 400 {
+            time
+        } else {
+            pixel / 20 * (id % 3 + 1) + 50 * (channel % 3)
+        }) as u8
+    };
+    let noise = |at: u64| ((at + 1).pow(2).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as u8;
+    for form in ["streams", "updated", "compact"] {
+        let (buffer, mut batch) = (load(&format!("../v2/replay-{form}.bwire")), Batch::new());
+        assert_eq!((buffer.ids(), buffer.usage().unwrap()[0].planes), (10..30, 18));
+        for id in 10..30 {
+            let is_updated = id == 12 && form != "streams";
+            buffer.get(&[id], &mut batch).unwrap();
+            let obs = (0..7200).map(|at| if is_updated { noise(at) } else { byte(id, at) });
+            assert!(obs.eq(batch.slice::<u8>("obs").unwrap().iter().copied()), "{form} {id}");
+            assert_eq!(
+                batch.slice::<f32>("state").unwrap()[0],
+                if is_updated { -12.0 } else { id as f32 }
+            );
+        }
+        // Three streams take turns, and the rows 13, 20 and 27 end episodes.
+        let options = SequenceOptions::new().with_across_episodes(true);
+        let found = buffer.get_sequences(&[10], 4, &options, &mut batch).unwrap();
+        assert_eq!(
+            (found.ids, found.starts),
+            (vec![10, 13, 16, 19], vec![false, false, true, false])
+        );
+        let (ids, weights) = buffer.sample_prioritized(50, 1.0, &mut batch).unwrap();
+        assert_eq!(weights, Vec::from_iter(ids.iter().map(|&id| (11.0 / (id + 1) as f64) as f32)));
+    }
 }

@@ -17,6 +17,8 @@ use crate::gil;
 /// The calls that are at work on any buffer, and the forks that are under way.
 static CALLS: AtomicUsize = AtomicUsize::new(0);
 static FORKING: AtomicUsize = AtomicUsize::new(0);
+/// The calls that need the GIL while they have a buffer locked.
+static CALLING_BACK: AtomicUsize = AtomicUsize::new(0);
 /// The forks that this process has begun.
 static CHILDREN: AtomicU64 = AtomicU64::new(0);
 static LINEAGE: AtomicU64 = AtomicU64::new(0);
@@ -25,6 +27,7 @@ thread_local! {
     /// The forks that were begun before this thread's. Other hooks may give up the GIL, so another
     /// thread can fork at any point between ours.
     static ELDER_SIBLINGS: Cell<u64> = const { Cell::new(0) };
+    static IS_FORKING: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Tells this process from its parent and its siblings, in the same way on every run.
@@ -40,6 +43,15 @@ impl Drop for Call {
     }
 }
 
+/// A call that kept the GIL could wait for ever for one that calls back. The fork waits for that too.
+fn must_keep_the_gil() -> bool {
+    FORKING.load(SeqCst) > 0 && CALLING_BACK.load(SeqCst) == 0
+}
+
+fn pause(py: Python<'_>) {
+    py.detach(|| std::thread::sleep(Duration::from_micros(200)));
+}
+
 /// [`gil::run`], for work that locks a buffer.
 pub fn run<T: Send, E: Raise + Send>(
     py: Python<'_>,
@@ -49,7 +61,7 @@ pub fn run<T: Send, E: Raise + Send>(
     let (others, call) = (CALLS.fetch_add(1, SeqCst), Call);
     // However little there is to do, it may have to wait long for another call's lock.
     let bytes = if others > 0 { usize::MAX } else { bytes };
-    gil::run(py, if FORKING.load(SeqCst) > 0 { 0 } else { bytes }, move || {
+    gil::run(py, if must_keep_the_gil() { 0 } else { bytes }, move || {
         let _ends_before_the_gil_is_taken = call;
         work()
     })
@@ -60,7 +72,7 @@ pub fn run_interruptibly<T: Send, E: Raise + Send>(
     py: Python<'_>,
     work: impl FnOnce(&AtomicBool) -> Result<T, E> + Send,
 ) -> PyResult<T> {
-    if FORKING.load(SeqCst) > 0 {
+    if must_keep_the_gil() {
         return run(py, 0, || work(&AtomicBool::new(false)));
     }
     let (_, call) = (CALLS.fetch_add(1, SeqCst), Call);
@@ -70,23 +82,41 @@ pub fn run_interruptibly<T: Send, E: Raise + Send>(
     })
 }
 
+/// The same for work that runs Python code while it has a buffer locked. That code may give up the
+/// GIL, so it does not start during another thread's fork.
+pub fn run_calling_back<T: Send, E: Raise + Send>(
+    py: Python<'_>,
+    work: impl FnOnce(&AtomicBool) -> Result<T, E> + Send,
+) -> PyResult<T> {
+    while FORKING.load(SeqCst) > 0 && !IS_FORKING.get() {
+        pause(py);
+    }
+    CALLING_BACK.fetch_add(1, SeqCst);
+    let outcome = run_interruptibly(py, work);
+    CALLING_BACK.fetch_sub(1, SeqCst);
+    outcome
+}
+
 #[pyfunction]
 fn before(py: Python<'_>) {
     ELDER_SIBLINGS.set(CHILDREN.fetch_add(1, SeqCst));
     FORKING.fetch_add(1, SeqCst);
-    while CALLS.load(SeqCst) > 0 {
-        py.detach(|| std::thread::sleep(Duration::from_micros(200)));
+    IS_FORKING.set(true);
+    while CALLS.load(SeqCst) + CALLING_BACK.load(SeqCst) > 0 {
+        pause(py);
     }
 }
 
 #[pyfunction]
 fn after_in_parent() {
+    IS_FORKING.set(false);
     // Python calls this even for a fork that began before the hooks were there.
     _ = FORKING.fetch_update(SeqCst, SeqCst, |forks| forks.checked_sub(1));
 }
 
 #[pyfunction]
 fn after_in_child() {
+    IS_FORKING.set(false);
     let number = ELDER_SIBLINGS.take() + 1;
     CHILDREN.store(0, SeqCst);
     LINEAGE.store(lineage().wrapping_mul(0x1_0000_01b3).wrapping_add(number), SeqCst);

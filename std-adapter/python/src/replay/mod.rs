@@ -1,29 +1,40 @@
 //! `ReplayBuffer`.
 
+mod arguments;
+mod files;
 mod forks;
 mod output;
+mod samples;
 mod vectors;
 
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use batchwire::replay::{self, LoadOptions, ReplayError, ReplayOptions};
+use batchwire::Limit;
+use batchwire::adapter::{get_with, project_rows, update_shaped};
+use batchwire::replay::{
+    self, LoadOptions, ReplayError, ReplayOptions, SampleOptions, SaveOptions,
+};
 use numpy::PyUntypedArray;
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyRange};
+use pyo3::types::{PyByteArray, PyBytes, PyDict, PyMemoryView, PyRange};
 
+use self::arguments::{Tags, sample_options, sequence_options, transition_options};
 use crate::errors::{OrRaise, Raise};
 use crate::packets::as_bytes;
 use crate::settings::{self, Limits, count};
+use crate::shutdown;
 use crate::value::Value;
-use crate::{gil, shutdown};
-
-pub use forks::prepare;
 
 type Object<'py> = Bound<'py, PyAny>;
 type Vector<'py> = Bound<'py, PyUntypedArray>;
+
+/// Loads the package's module for the buffer, and makes forks safe.
+pub fn prepare(py: Python<'_>) -> PyResult<()> {
+    samples::module(py)?;
+    forks::prepare(py)
+}
 
 impl Raise for ReplayError {
     fn raise(self) -> PyErr {
@@ -40,6 +51,9 @@ impl Raise for ReplayError {
 ///
 /// Each distinct frame is kept once, compressed, and comes back exactly. The oldest rows leave
 /// first. A row's id is the number of rows that were added before it.
+///
+/// The first rows fix the schema, or else `like` does: one row, which is not added. With `like`,
+/// arrays of other dtypes are cast where NumPy's `same_kind` allows.
 #[pyclass(frozen, module = "batchwire")]
 #[derive(Debug)]
 pub struct ReplayBuffer {
@@ -49,14 +63,16 @@ pub struct ReplayBuffer {
 }
 
 #[pymethods]
+#[allow(clippy::too_many_arguments, reason = "they are keywords")]
 impl ReplayBuffer {
     #[new]
-    #[pyo3(signature = (max_bytes, *, max_rows = None, seed = None, alpha = 0.6))]
+    #[pyo3(signature = (max_bytes, *, max_rows = None, seed = None, alpha = 0.6, like = None))]
     fn new(
         max_bytes: &Object<'_>,
         max_rows: Option<&Object<'_>>,
         seed: Option<&Object<'_>>,
         #[pyo3(from_py_with = shutdown::extract)] alpha: f64,
+        like: Option<&Object<'_>>,
     ) -> PyResult<Self> {
         let mut options = ReplayOptions::new().with_alpha(alpha);
         if let Some(max_rows) = max_rows {
@@ -65,26 +81,44 @@ impl ReplayBuffer {
         if let Some(seed) = seed {
             options = options.with_seed(count("seed", seed)? as u64);
         }
-        replay::ReplayBuffer::new(count("max_bytes", max_bytes)?, options).map(Self::of).or_raise()
+        let max_bytes = count("max_bytes", max_bytes)?;
+        let Some(like) = like else {
+            return replay::ReplayBuffer::new(max_bytes, options).map(Self::of).or_raise();
+        };
+        let row = Value::of(like, &batchwire::Limits::DEFAULT)?;
+        replay::ReplayBuffer::like(&row.views()?, max_bytes, options).map(Self::of).or_raise()
     }
 
-    /// Adds one row, whose arrays have no axis of rows, and returns its id.
-    fn add(&self, row: &Object<'_>) -> PyResult<u64> {
+    /// Adds one row, whose arrays have no axis of rows, and returns its id. The keywords are those
+    /// of `extend`, with one value each.
+    #[pyo3(signature = (row, *, streams = None, ends = None, priorities = None))]
+    fn add(
+        &self,
+        row: &Object<'_>,
+        streams: Option<&Object<'_>>,
+        ends: Option<&Object<'_>>,
+        priorities: Option<&Object<'_>>,
+    ) -> PyResult<u64> {
+        let tags = Tags::new([streams, ends, priorities])?;
         let value = Value::of(row, &batchwire::Limits::DEFAULT)?;
         let views = value.views()?;
-        self.run(row.py(), value.byte_len(), |buffer| buffer.add(&views))
+        self.run(row.py(), value.byte_len(), |buffer| buffer.add_with(&views, &tags.options()))
     }
 
     /// Adds rows, as arrays or as a packet, and returns their ids. `limits` are for the packet.
     ///
-    /// The first rows fix the schema. Rows that do not fit it are refused and change nothing.
-    #[pyo3(signature = (rows, *, limits = None))]
+    /// `streams` has the number of each row's environment or actor, or one for all. `ends` says which
+    /// rows are the last of an episode. Rows that are refused change nothing.
+    #[pyo3(signature = (rows, *, limits = None, streams = None, ends = None, priorities = None))]
     fn extend<'py>(
         &self,
         rows: &Object<'py>,
         limits: Option<&Limits>,
+        streams: Option<&Object<'py>>,
+        ends: Option<&Object<'py>>,
+        priorities: Option<&Object<'py>>,
     ) -> PyResult<Bound<'py, PyRange>> {
-        let py = rows.py();
+        let (py, tags) = (rows.py(), Tags::new([streams, ends, priorities])?);
         let is_packet = rows.is_instance_of::<PyBytes>()
             || rows.is_instance_of::<PyByteArray>()
             || rows.is_instance_of::<PyMemoryView>();
@@ -95,87 +129,236 @@ impl ReplayBuffer {
             // A short packet may hold many rows.
             self.run(py, usize::MAX, |buffer| {
                 batch.unpack(packet)?;
-                buffer.extend(&batch)
+                buffer.extend_with(&batch, &tags.options())
             })
         } else {
             let value = Value::of(rows, &batchwire::Limits::DEFAULT)?;
             let views = value.views()?;
-            self.run(py, value.byte_len(), |buffer| buffer.extend(&views))
+            self.run(py, value.byte_len(), |buffer| buffer.extend_with(&views, &tags.options()))
         };
         range(py, ids?)
     }
 
     /// Draws rows, each as likely as any other and with replacement, into new arrays or `out`.
-    #[pyo3(signature = (rows, *, out = None, device = None))]
+    /// With `return_ids` it returns the batch and the rows' ids.
+    #[pyo3(signature = (rows, *, out = None, device = None, fields = None, return_ids = false))]
     fn sample<'py>(
         &self,
         rows: &Object<'py>,
         out: Option<&Object<'py>>,
         device: Option<&Object<'py>>,
+        fields: Option<&Object<'py>>,
+        return_ids: bool,
     ) -> PyResult<Object<'py>> {
-        let (py, rows) = (rows.py(), count("rows", rows)?);
-        Ok(self
-            .fill(py, (None, rows), (out, device), |buffer, fields| buffer.sample(rows, fields))?
-            .0)
+        let (batch, sample) = self.draw(rows, &sample_options(fields, None)?, (out, device))?;
+        samples::with_ids(batch, return_ids.then_some(&sample.ids))
     }
 
-    /// Draws runs of `length` consecutive rows, and lays them end to end.
-    #[pyo3(signature = (runs, length, *, out = None, device = None))]
+    /// Draws runs of `length` rows with consecutive ids, and lays them end to end.
+    #[pyo3(signature = (runs, length, *, out = None, device = None, return_ids = false))]
     fn sample_runs<'py>(
         &self,
         runs: &Object<'py>,
         length: &Object<'py>,
         out: Option<&Object<'py>>,
         device: Option<&Object<'py>>,
+        return_ids: bool,
     ) -> PyResult<Object<'py>> {
         let (py, runs, length) = (runs.py(), count("runs", runs)?, count("length", length)?);
-        let rows = runs.saturating_mul(length);
-        Ok(self
-            .fill(py, (None, rows), (out, device), |buffer, fields| {
-                buffer.sample_runs(runs, length, fields)
-            })?
-            .0)
+        let (batch, ids) = self.fill_shaped(
+            py,
+            (&[runs.saturating_mul(length)], |schema, _| {
+                project_rows(schema, &SampleOptions::new(), &[])
+            }),
+            (out, device),
+            |buffer, arrays| buffer.sample_runs(runs, length, arrays),
+        )?;
+        samples::with_ids(batch, return_ids.then_some(&ids))
     }
 
     /// Draws rows by their priority to the power `alpha`. Returns the batch, the rows' ids, and
     /// their importance weights, which are at most 1.
-    #[pyo3(signature = (rows, *, beta = 0.4, out = None, device = None))]
+    #[pyo3(signature = (rows, *, beta = 0.4, out = None, device = None, fields = None))]
     fn sample_prioritized<'py>(
         &self,
         rows: &Object<'py>,
         #[pyo3(from_py_with = shutdown::extract)] beta: f64,
         out: Option<&Object<'py>>,
         device: Option<&Object<'py>>,
+        fields: Option<&Object<'py>>,
     ) -> PyResult<(Object<'py>, Vector<'py>, Vector<'py>)> {
-        let (py, rows) = (rows.py(), count("rows", rows)?);
-        let (batch, (ids, weights)) =
-            self.fill(py, (None, rows), (out, device), |buffer, fields| {
-                buffer.sample_prioritized(rows, beta, fields)
-            })?;
-        Ok((batch, vectors::write::<i64>(py, &ids)?, vectors::write::<f32>(py, &weights)?))
+        let (batch, sample) =
+            self.draw(rows, &sample_options(fields, Some(beta))?, (out, device))?;
+        let (py, shape) = (rows.py(), [sample.ids.len()]);
+        let ids = vectors::write::<i64>(py, &sample.ids, &shape)?;
+        Ok((batch, ids, vectors::write::<f32>(py, &sample.weights, &shape)?))
     }
 
-    /// Returns the rows with these ids. One that is not held is an IndexError.
-    #[pyo3(signature = (ids, *, out = None, device = None))]
+    /// Draws transitions of up to `n_step` steps, which may be a range.
+    ///
+    /// The field `reward` is the discounted sum, the fields `from_last` are the last row's, and the
+    /// others are the first row's. A transition stops at an episode's end or its stream's newest row.
+    #[pyo3(
+        signature = (
+            rows, *, n_step = None, gamma = 0.99, reward = None, from_last = None,
+            prioritized = false, beta = 0.4, fields = None, out = None, device = None,
+        ),
+        text_signature = "($self, rows, *, n_step=1, gamma=0.99, reward='reward', from_last=None, \
+            prioritized=False, beta=0.4, fields=None, out=None, device=None)"
+    )]
+    fn sample_transitions<'py>(
+        &self,
+        rows: &Object<'py>,
+        n_step: Option<&Object<'py>>,
+        #[pyo3(from_py_with = shutdown::extract)] gamma: f64,
+        reward: Option<&Object<'py>>,
+        from_last: Option<&Object<'py>>,
+        prioritized: bool,
+        #[pyo3(from_py_with = shutdown::extract)] beta: f64,
+        fields: Option<&Object<'py>>,
+        out: Option<&Object<'py>>,
+        device: Option<&Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        let (py, rows, beta) = (rows.py(), count("rows", rows)?, prioritized.then_some(beta));
+        let options = transition_options([n_step, reward, from_last, fields], gamma, beta)?;
+        self.transitions(py, (None, &[rows]), &options, (out, device))
+    }
+
+    /// The same for the transitions that start at the rows `ids`.
+    #[pyo3(
+        signature = (
+            ids, *, n_step = None, gamma = 0.99, reward = None, from_last = None, fields = None,
+            out = None, device = None,
+        ),
+        text_signature = "($self, ids, *, n_step=1, gamma=0.99, reward='reward', from_last=None, \
+            fields=None, out=None, device=None)"
+    )]
+    fn get_transitions<'py>(
+        &self,
+        ids: &Object<'py>,
+        n_step: Option<&Object<'py>>,
+        #[pyo3(from_py_with = shutdown::extract)] gamma: f64,
+        reward: Option<&Object<'py>>,
+        from_last: Option<&Object<'py>>,
+        fields: Option<&Object<'py>>,
+        out: Option<&Object<'py>>,
+        device: Option<&Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        let (py, ids) = (ids.py(), vectors::ids(ids, false)?);
+        let options = transition_options([n_step, reward, from_last, fields], gamma, None)?;
+        self.transitions(py, (Some(&ids.elements), &ids.shape), &options, (out, device))
+    }
+
+    /// Draws sequences of one stream's rows, as arrays of the shape `[sequences, length, ...]`.
+    ///
+    /// One is cut at its stream's newest row, and at an episode's end unless `across_episodes`. Zeros
+    /// follow its rows. With `whole`, only those that are not cut are drawn.
+    #[pyo3(signature = (
+        sequences, length, *, across_episodes = false, whole = false, prioritized = false,
+        beta = 0.4, fields = None, out = None, device = None,
+    ))]
+    fn sample_sequences<'py>(
+        &self,
+        sequences: &Object<'py>,
+        length: &Object<'py>,
+        across_episodes: bool,
+        whole: bool,
+        prioritized: bool,
+        #[pyo3(from_py_with = shutdown::extract)] beta: f64,
+        fields: Option<&Object<'py>>,
+        out: Option<&Object<'py>>,
+        device: Option<&Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        let (py, shape) = (length.py(), [count("sequences", sequences)?]);
+        let options = sequence_options(fields, across_episodes, prioritized.then_some(beta))?;
+        let length = count("length", length)?;
+        self.sequences(py, (None, &shape), (length, &options.with_whole(whole)), (out, device))
+    }
+
+    /// The same for the sequences that start at the rows `ids`.
+    #[pyo3(signature = (
+        ids, length, *, across_episodes = false, fields = None, out = None, device = None,
+    ))]
+    fn get_sequences<'py>(
+        &self,
+        ids: &Object<'py>,
+        length: &Object<'py>,
+        across_episodes: bool,
+        fields: Option<&Object<'py>>,
+        out: Option<&Object<'py>>,
+        device: Option<&Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        let (py, ids, length) = (ids.py(), vectors::ids(ids, false)?, count("length", length)?);
+        let options = sequence_options(fields, across_episodes, None)?;
+        self.sequences(py, (Some(&ids.elements), &ids.shape), (length, &options), (out, device))
+    }
+
+    /// Returns the rows with these ids, in their shape. One that is not held is an IndexError.
+    #[pyo3(signature = (ids, *, out = None, device = None, fields = None))]
     fn get<'py>(
         &self,
         ids: &Object<'py>,
         out: Option<&Object<'py>>,
         device: Option<&Object<'py>>,
+        fields: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
-        let (py, ids) = (ids.py(), vectors::ids(ids)?);
-        Ok(self
-            .fill(py, (None, ids.len()), (out, device), |buffer, fields| buffer.get(&ids, fields))?
-            .0)
+        let (py, ids, options) =
+            (ids.py(), vectors::ids(ids, false)?, sample_options(fields, None)?);
+        let filled = self.fill_shaped(
+            py,
+            (&ids.shape, |schema, inner| project_rows(schema, &options, inner)),
+            (out, device),
+            |buffer, arrays| get_with(buffer, &ids.elements, &options, arrays),
+        );
+        Ok(filled?.0)
     }
 
-    /// Sets a priority for each id. Rows that have left are ignored.
+    /// Changes some fields of the rows `ids`. Each array of `fields` starts with the ids' shape.
+    ///
+    /// Fields of 64 bytes or more are kept anew, which may evict the oldest rows. Evicted rows, and
+    /// the -1 that follows a short sequence, are ignored.
+    fn update(&self, ids: &Object<'_>, fields: &Object<'_>) -> PyResult<()> {
+        let (py, ids) = (ids.py(), vectors::ids(ids, true)?);
+        let value = Value::of(fields, &batchwire::Limits::DEFAULT.with(Limit::Rank, usize::MAX))?;
+        let views = value.views()?;
+        // Any update may be the one that moves every row.
+        self.run(py, usize::MAX, |buffer| {
+            update_shaped(buffer, (&ids.elements, &ids.shape), &views)
+        })
+    }
+
+    /// Sets a priority for each id. Evicted rows, and the -1 that follows a short sequence, are ignored.
     ///
     /// A priority that is NaN, negative or infinite is a ValueError, and then none is changed.
     fn update_priorities(&self, ids: &Object<'_>, priorities: &Object<'_>) -> PyResult<()> {
-        let (py, ids, priorities) =
-            (ids.py(), vectors::ids(ids)?, vectors::priorities(priorities)?);
-        self.run(py, size_of_val(&ids[..]), |buffer| buffer.update_priorities(&ids, &priorities))
+        let (py, ids) = (ids.py(), vectors::ids(ids, true)?);
+        let (priorities, ids) = (vectors::priorities(priorities, Some(&ids))?, &ids.elements[..]);
+        self.run(py, size_of_val(ids), |buffer| buffer.update_priorities(ids, &priorities))
+    }
+
+    /// Evicts every row and frees its memory. The schema stays, and ids go on from where they were.
+    fn clear(&self, py: Python<'_>) -> PyResult<()> {
+        self.run(py, usize::MAX, |buffer| {
+            buffer.clear();
+            Ok(())
+        })
+    }
+
+    /// For each field: its `bytes` and `raw_bytes` a row, the `planes` that a row of it is cut into,
+    /// and how many of all its planes are `shared`, `patched`, `lz4` and `raw`.
+    fn usage<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let all = PyDict::new(py);
+        for field in self.run(py, usize::MAX, replay::ReplayBuffer::usage)? {
+            let own = PyDict::new(py);
+            own.set_item("bytes", field.bytes)?;
+            let sizes = [("raw_bytes", field.raw_bytes as u64), ("planes", field.planes as u64)];
+            let kinds = [("shared", field.shared), ("patched", field.patched), ("lz4", field.lz4)];
+            for (key, number) in sizes.into_iter().chain(kinds).chain([("raw", field.raw)]) {
+                own.set_item(key, number)?;
+            }
+            all.set_item(field.name, own)?;
+        }
+        Ok(all)
     }
 
     /// Moves to a sequence of draws that depends on the present one and on `number`.
@@ -186,33 +369,34 @@ impl ReplayBuffer {
         self.ask(py, |buffer| buffer.branch(number as u64))
     }
 
-    /// Saves the rows, ids, priorities, settings and random state as a `.bwire` file, atomically.
-    fn save(
-        &self,
-        py: Python<'_>,
-        #[pyo3(from_py_with = shutdown::extract)] path: PathBuf,
-    ) -> PyResult<()> {
+    /// Saves all of it as a `.bwire` file: to a path, atomically, or to a binary file object.
+    ///
+    /// A `compact` file is about the size of `nbytes`, and only `load` can read its frames.
+    #[pyo3(signature = (path, *, compact = false))]
+    fn save(&self, path: &Object<'_>, compact: bool) -> PyResult<()> {
         self.branch_if_forked();
-        forks::run_interruptibly(py, |stop| self.buffer.save_until(&path, stop))
+        files::save(&self.buffer, path, SaveOptions::new().with_compact(compact))
     }
 
-    /// Loads a saved buffer, with the budget that it had or with `max_bytes`.
+    /// Loads a saved buffer from a path or a binary file object, with the budget that it had or with
+    /// `max_bytes`.
     ///
     /// If the rows do not all fit, that is a ValueError, unless `evict` lets the oldest go.
     #[staticmethod]
     #[pyo3(signature = (path, *, max_bytes = None, evict = false))]
-    fn load(
-        py: Python<'_>,
-        #[pyo3(from_py_with = shutdown::extract)] path: PathBuf,
-        max_bytes: Option<&Object<'_>>,
-        evict: bool,
-    ) -> PyResult<Self> {
+    fn load(path: &Object<'_>, max_bytes: Option<&Object<'_>>, evict: bool) -> PyResult<Self> {
         let mut options = LoadOptions::new().with_evict(evict);
         if let Some(max_bytes) = max_bytes {
             options = options.with_max_bytes(count("max_bytes", max_bytes)?);
         }
-        gil::run_interruptibly(py, |stop| replay::ReplayBuffer::load_until(&path, options, stop))
-            .map(Self::of)
+        files::load(path, options).map(Self::of)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, (Object<'py>,))> {
+        shutdown::guard_thread();
+        let file = py.import("io")?.call_method0("BytesIO")?;
+        self.save(&file, true)?;
+        Ok((samples::module(py)?.getattr("restore")?, (file.call_method0("getvalue")?,)))
     }
 
     /// The ids of the rows that it holds.

@@ -1,62 +1,118 @@
-//! Ids, priorities and weights, to and from NumPy's vectors.
+//! Ids, streams, priorities and the like, to and from NumPy's arrays.
 
 use batchwire::align::Alignment;
+use batchwire::replay::NO_ROW;
 use batchwire::{Element, ErrorKind};
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyIndexError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::errors::OrRaise;
+use crate::dtype::Elements;
+use crate::errors::{OrRaise, with_place};
 use crate::memory::{self, Contiguous};
 use crate::shutdown;
-use crate::value::Leaf;
+use crate::value::{Leaf, as_array};
 
-/// A copy of the argument called `name`, as `T`s. Its dtype must be of one of NumPy's `kinds`.
+/// A copy of an array.
+pub struct Shaped<T> {
+    pub elements: Vec<T>,
+    pub shape: Vec<usize>,
+}
+
+impl<T> Shaped<T> {
+    /// The shape with no axes of length 1, so that a column is a vector.
+    fn squeezed(&self) -> impl Iterator<Item = usize> {
+        self.shape.iter().copied().filter(|&len| len != 1)
+    }
+
+    /// Refuses an array that is more than a vector. It is the argument called `name`.
+    fn into_vector(self, name: &str) -> PyResult<Self> {
+        if self.squeezed().count() <= 1 {
+            return Ok(self);
+        }
+        Err(PyValueError::new_err(format!("{name}: the shape is {:?}, not a vector", self.shape)))
+    }
+}
+
+/// The argument called `name`, as `T`s. Its dtype must be of one of NumPy's `kinds`.
 fn read<T: Element + numpy::Element>(
     name: &str,
     value: &Bound<'_, PyAny>,
     kinds: &[u8],
-) -> PyResult<Vec<T>> {
+) -> PyResult<Shaped<T>> {
     shutdown::guard_thread();
     let py = value.py();
-    let array = py.import("numpy")?.call_method1("asarray", (value,))?;
-    let array = array.cast::<PyUntypedArray>()?;
+    let array = to_numpy(value).map_err(|error| with_place(py, name, error))?;
     // An empty list becomes floats.
     if !array.is_empty() && !kinds.contains(&array.dtype().kind()) {
         return Err(PyTypeError::new_err(format!("{name}: the dtype cannot be {}", array.dtype())));
     }
-    if array.ndim() != 1 {
-        let shape = array.shape();
-        return Err(PyValueError::new_err(format!("{name}: the shape is {shape:?}, not a vector")));
-    }
     let leaf = Leaf::of(&array.call_method1("astype", (numpy::dtype::<T>(py),))?)?;
-    let elements = leaf.view().and_then(|view| view.as_slice::<T>()).or_raise()?;
-    let mut copy = Vec::new();
-    let refused = |_| ErrorKind::OutOfMemory(size_of_val(elements));
-    copy.try_reserve_exact(elements.len()).map_err(refused).or_raise()?;
-    copy.extend_from_slice(elements);
-    Ok(copy)
+    let found = leaf.view().and_then(|view| view.as_slice::<T>()).or_raise()?;
+    let mut elements = Vec::new();
+    let refused = |_| ErrorKind::OutOfMemory(size_of_val(found));
+    elements.try_reserve_exact(found.len()).map_err(refused).or_raise()?;
+    elements.extend_from_slice(found);
+    Ok(Shaped { elements, shape: array.shape().to_vec() })
 }
 
-pub fn ids(value: &Bound<'_, PyAny>) -> PyResult<Vec<u64>> {
-    let ids: Vec<u64> = read("ids", value, b"iu")?;
-    match ids.iter().find(|id| id.cast_signed() < 0) {
+/// An array, a tensor, or whatever else NumPy takes for an array.
+fn to_numpy<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyUntypedArray>> {
+    let py = value.py();
+    if let Ok(array) = value.cast_exact::<PyUntypedArray>() {
+        return Ok(array.clone());
+    } else if !value.hasattr("__dlpack__")? {
+        return Ok(py.import("numpy")?.call_method1("asarray", (value,))?.cast_into()?);
+    }
+    match as_array(value, false)? {
+        // These are the upper bits of an `f32`.
+        (bits, Elements::BF16) => {
+            let wide = bits.call_method1("view", ("u2",))?.call_method1("astype", ("u4",))?;
+            wide.call_method1("__ilshift__", (16,))?;
+            Ok(wide.call_method1("view", ("f4",))?.cast_into()?)
+        }
+        (array, _) => Ok(array),
+    }
+}
+
+/// Ids in any shape. Those that follow a short sequence are taken if it `pads`.
+pub fn ids(value: &Bound<'_, PyAny>, pads: bool) -> PyResult<Shaped<u64>> {
+    let ids: Shaped<u64> = read("ids", value, b"iu")?;
+    match ids.elements.iter().find(|&&id| id.cast_signed() < 0 && !(pads && id == NO_ROW)) {
         Some(id) => Err(PyIndexError::new_err(format!("no row has the id {}", id.cast_signed()))),
         None => Ok(ids),
     }
 }
 
-pub fn priorities(value: &Bound<'_, PyAny>) -> PyResult<Vec<f64>> {
-    read("priorities", value, b"iuf")
+/// A priority for each of `ids`, or with none, a vector.
+pub fn priorities(value: &Bound<'_, PyAny>, ids: Option<&Shaped<u64>>) -> PyResult<Vec<f64>> {
+    let priorities = read("priorities", value, b"iuf")?;
+    match ids {
+        None => Ok(priorities.into_vector("priorities")?.elements),
+        Some(ids) if ids.squeezed().eq(priorities.squeezed()) => Ok(priorities.elements),
+        Some(ids) => Err(PyValueError::new_err(format!(
+            "priorities: the shape is {:?}, and each id needs one priority: theirs is {:?}",
+            priorities.shape, ids.shape
+        ))),
+    }
 }
 
-/// A new aligned vector of `T`s with the bits of `elements`, which are of the same size.
+/// A vector, or one stream for every row. A negative number stands for its 64 bits.
+pub fn streams(value: &Bound<'_, PyAny>) -> PyResult<Shaped<u64>> {
+    read("streams", value, b"iu")?.into_vector("streams")
+}
+
+pub fn ends(value: &Bound<'_, PyAny>) -> PyResult<Vec<bool>> {
+    Ok(read("ends", value, b"biuf")?.into_vector("ends")?.elements)
+}
+
+/// A new aligned array of `T`s with the bits of `elements`, which are of the same size.
 pub fn write<'py, T: numpy::Element>(
     py: Python<'py>,
     elements: &[impl Element],
+    shape: &[usize],
 ) -> PyResult<Bound<'py, PyUntypedArray>> {
-    let shape = [elements.len()];
-    let mut array = Contiguous::empty(numpy::dtype::<T>(py), &shape, Alignment::DEFAULT)?;
+    let mut array = Contiguous::empty(numpy::dtype::<T>(py), shape, Alignment::DEFAULT)?;
     let bytes = batchwire::ArrayView::vector(elements).bytes();
     memory::new_bytes_mut(&mut array)?.copy_from(bytes);
     Ok(array.array().clone())

@@ -1,0 +1,116 @@
+//! How a field's rows are cut into planes. A wrong cut costs memory and never a bit of data.
+
+use crate::plan::MAX_CHANNELS;
+use crate::schema::Field;
+
+/// A smaller plane would save little more than it costs to refer to.
+const SMALLEST_PLANE: usize = 64;
+/// An axis this short is more likely a stack of frames than a side of an image.
+pub(super) const LONGEST_STACK: usize = 16;
+/// An axis of any length is a sequence of frames if each is an image of this many bytes.
+const SMALLEST_IMAGE: usize = 4096;
+// Saved buffers have images of this many channels.
+const _: () = assert!(MAX_CHANNELS >= 64);
+
+/// The planes of one row of a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cut {
+    /// It has none, and is kept in the row's record.
+    Plain,
+    /// This many, which lie back to back.
+    Planes(usize),
+    /// This many, whose elements take turns.
+    Channels(usize),
+}
+
+impl Cut {
+    /// The best guess from the shape of `field`. It is free to change.
+    pub fn of(field: &Field<'_>) -> Self {
+        let shape = field.row_shape();
+        let first = shape.iter().position(|&len| len != 1).unwrap_or(0);
+        // A deep stack with the channels last has square or colour frames.
+        if let [height, width, count] = shape[first..]
+            && (LONGEST_STACK + 1..height.min(width)).contains(&count)
+            && (height == width || count.is_multiple_of(3))
+            && Self::Channels(count).fits(field)
+        {
+            return Self::Channels(count);
+        }
+        Self::of_version_1(field)
+    }
+
+    /// The cut that version 1 of a saved buffer's hints implies. It is frozen, with its three
+    /// constants: `docs/replay.md` specifies it.
+    pub fn of_version_1(field: &Field<'_>) -> Self {
+        let (row_shape, row_bytes) = (field.row_shape(), field.row_bytes());
+        if row_bytes < SMALLEST_PLANE {
+            return Self::Plain;
+        }
+        let (mut shape, mut len) = (&row_shape[..], row_bytes);
+        while let [frames, rest @ ..] = shape {
+            let frame = len / frames;
+            let is_stack = *frames <= LONGEST_STACK && frame >= SMALLEST_PLANE;
+            let is_image = matches!(rest, [_, width, ..] if *width > LONGEST_STACK);
+            if !(is_stack || is_image && frame >= SMALLEST_IMAGE) {
+                break;
+            }
+            (shape, len) = (rest, frame);
+        }
+        match *shape {
+            [.., count @ 2..=LONGEST_STACK]
+                if len == row_bytes && len / count >= SMALLEST_PLANE =>
+            {
+                Self::Channels(count)
+            }
+            _ => Self::Planes(row_bytes / len),
+        }
+    }
+
+    /// Whether `field` can be cut so.
+    pub fn fits(self, field: &Field<'_>) -> bool {
+        match self {
+            Self::Plain => true,
+            Self::Planes(count @ 1..) | Self::Channels(count @ 2..=MAX_CHANNELS) => {
+                (field.row_bytes() / field.dtype().size()).is_multiple_of(count)
+                    && field.row_bytes() / count >= SMALLEST_PLANE
+            }
+            _ => false,
+        }
+    }
+
+    /// The cut under which `later` is `earlier` moved on by one frame, as a stack of frames is from
+    /// one step to the next. Both are rows of `field`. This finds the frames of rows with no shape.
+    pub fn between(field: &Field<'_>, earlier: &[u8], later: &[u8]) -> Option<Self> {
+        /// Blank rows match under any shift, so a match must take in this many of their edges.
+        const EDGES: usize = 8;
+        let size = field.dtype().size();
+        let len = later.len() / size;
+        let is_same =
+            |at: usize, from: usize| later[at * size..][..size] == earlier[from * size..][..size];
+        let is_edge = |&at: &usize| later[at * size..][..size] != later[(at - 1) * size..][..size];
+        let edges: heapless::Vec<usize, { 4 * EDGES }> =
+            (1..len).filter(is_edge).take(4 * EDGES).collect();
+        if edges.len() < EDGES || earlier == later {
+            return None;
+        }
+        // In each `period` of elements, all but the last `shift` were `shift` further on.
+        let is_moved = |period: usize, shift: usize| {
+            let is_kept = |at: &usize| at % period + shift < period;
+            let probes = edges.iter().flat_map(|&at| [at - 1, at]).filter(is_kept);
+            probes.clone().count() >= 2 * EDGES
+                && probes.chain((0..len).filter(is_kept)).all(|at| is_same(at, at + shift))
+        };
+        // An episode's first stack repeats one frame, and so also matches as fewer frames.
+        (2..=MAX_CHANNELS).rev().find_map(|frames| {
+            let cuts = [
+                (Self::Planes(frames), len, len / frames),
+                (Self::Channels(frames), frames, 1),
+                (Self::Channels(3 * frames), 3 * frames, 3),
+            ];
+            let found = cuts
+                .into_iter()
+                .find(|&(cut, period, shift)| cut.fits(field) && is_moved(period, shift));
+            found.map(|(cut, ..)| cut)
+        })
+    }
+}

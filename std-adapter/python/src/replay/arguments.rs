@@ -1,0 +1,118 @@
+//! Keyword arguments, as the library's options.
+
+use std::ops::RangeInclusive;
+
+use batchwire::replay::{AddOptions, FieldName, SampleOptions, SequenceOptions, TransitionOptions};
+use batchwire::schema::Segment;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyInt, PyRange, PyRangeMethods, PyString, PyTuple};
+
+use super::Object;
+use super::vectors::{self, Shaped};
+use crate::collect::collect;
+use crate::errors::{with_place, wrong_type};
+use crate::settings::count;
+use crate::shutdown;
+use crate::value::text_key;
+
+type Given<'a, 'py> = Option<&'a Object<'py>>;
+
+/// The `streams`, `ends` and `priorities` of new rows.
+pub struct Tags {
+    streams: Option<Shaped<u64>>,
+    ends: Option<Vec<bool>>,
+    priorities: Option<Vec<f64>>,
+}
+
+impl Tags {
+    pub fn new([streams, ends, priorities]: [Given<'_, '_>; 3]) -> PyResult<Self> {
+        Ok(Self {
+            streams: streams.map(vectors::streams).transpose()?,
+            ends: ends.map(vectors::ends).transpose()?,
+            priorities: priorities.map(|all| vectors::priorities(all, None)).transpose()?,
+        })
+    }
+
+    pub fn options(&self) -> AddOptions<'_> {
+        let options = match &self.streams {
+            None => AddOptions::new(),
+            Some(one) if one.shape.is_empty() => AddOptions::new().with_stream(one.elements[0]),
+            Some(each) => AddOptions::new().with_streams(&each.elements),
+        };
+        let options = self.ends.iter().fold(options, |options, ends| options.with_ends(ends));
+        self.priorities.iter().fold(options, |options, all| options.with_priorities(all))
+    }
+}
+
+/// A key, or a tuple of the keys and positions that lead into nested values.
+fn name(argument: &str, value: &Object<'_>) -> PyResult<FieldName> {
+    fn segment<'a>(step: &'a Object<'_>) -> PyResult<Segment<'a>> {
+        match step.is_instance_of::<PyInt>() {
+            true => count("a position", step).map(Segment::Index),
+            false => text_key(step).map(Segment::Key),
+        }
+    }
+    let name = match value.cast::<PyTuple>() {
+        Ok(steps) => Vec::from_iter(steps).iter().map(segment).collect(),
+        Err(_) => segment(value).map(|step| [step].into()),
+    };
+    name.map_err(|error| with_place(value.py(), argument, error))
+}
+
+/// Several of those, or one key.
+fn names(argument: &str, value: Given<'_, '_>) -> PyResult<Option<Vec<FieldName>>> {
+    shutdown::guard_thread();
+    let Some(value) = value else { return Ok(None) };
+    if value.is_instance_of::<PyString>() {
+        return Ok(Some(vec![name(argument, value)?]));
+    }
+    let refused = |_| with_place(value.py(), argument, wrong_type("a list of names", value));
+    collect(value.try_iter().map_err(refused)?.map(|each| name(argument, &each?))).map(Some)
+}
+
+/// An int, a `range`, or a pair of the least and the most.
+fn steps(value: &Object<'_>) -> PyResult<RangeInclusive<usize>> {
+    shutdown::guard_thread();
+    if let Ok(range) = value.cast::<PyRange>() {
+        if range.step()? != 1 {
+            return Err(PyValueError::new_err("n_step: a range must go up by 1"));
+        }
+        return Ok(range.start()?.max(0) as usize..=range.stop()?.max(1) as usize - 1);
+    }
+    match value.cast::<PyTuple>().map(Vec::from_iter).as_deref() {
+        Ok([least, most]) => Ok(count("n_step", least)?..=count("n_step", most)?),
+        _ => count("n_step", value).map(|steps| steps..=steps),
+    }
+}
+
+pub fn sample_options(fields: Given<'_, '_>, beta: Option<f64>) -> PyResult<SampleOptions> {
+    let options = beta.into_iter().fold(SampleOptions::new(), SampleOptions::with_prioritized);
+    Ok(names("fields", fields)?.into_iter().fold(options, SampleOptions::with_fields))
+}
+
+pub fn transition_options(
+    [n_step, reward, from_last, fields]: [Given<'_, '_>; 4],
+    gamma: f64,
+    beta: Option<f64>,
+) -> PyResult<TransitionOptions> {
+    type Options = TransitionOptions;
+    let options =
+        beta.into_iter().fold(Options::new().with_gamma(gamma), Options::with_prioritized);
+    let options =
+        n_step.map(steps).transpose()?.into_iter().fold(options, Options::with_n_step_range);
+    let reward = reward.map(|reward| name("reward", reward)).transpose()?;
+    let options = reward.into_iter().fold(options, Options::with_reward);
+    let options = names("from_last", from_last)?.into_iter().fold(options, Options::with_from_last);
+    Ok(names("fields", fields)?.into_iter().fold(options, Options::with_fields))
+}
+
+pub fn sequence_options(
+    fields: Given<'_, '_>,
+    across_episodes: bool,
+    beta: Option<f64>,
+) -> PyResult<SequenceOptions> {
+    let options = SequenceOptions::new().with_across_episodes(across_episodes);
+    let options = beta.into_iter().fold(options, SequenceOptions::with_prioritized);
+    Ok(names("fields", fields)?.into_iter().fold(options, SequenceOptions::with_fields))
+}

@@ -1,0 +1,91 @@
+//! Numbers of one dtype as those of another.
+
+use batchwire_core::match_dtype;
+use bytemuck::{bytes_of, pod_read_unaligned};
+
+use super::error::{ReplayError, Result};
+use crate::schema::{Field, FieldKind};
+use crate::{ArrayView, DType, heap};
+
+/// Any element, exactly.
+#[derive(Clone, Copy)]
+pub(super) enum Number {
+    Integer(i128),
+    Float(f64),
+}
+
+impl Number {
+    pub(super) fn to_f64(self) -> f64 {
+        match self {
+            Self::Integer(value) => value as f64,
+            Self::Float(value) => value,
+        }
+    }
+}
+
+/// The function that reads one element of `dtype`.
+pub(super) fn reader(dtype: DType) -> fn(&[u8]) -> Number {
+    match_dtype!(dtype, T, {
+        bool => |bytes| Number::Integer((bytes[0] != 0).into()),
+        integer => |bytes| Number::Integer(pod_read_unaligned::<T>(bytes).into()),
+        float => |bytes| Number::Float(pod_read_unaligned::<T>(bytes).into()),
+    })
+}
+
+/// The function that writes one element of `dtype`, and says whether it fits. A float is rounded,
+/// and fits short of overflow.
+pub(super) fn writer(dtype: DType) -> fn(Number, &mut [u8]) -> bool {
+    match_dtype!(dtype, T, {
+        Bool => |_, _| false,
+        U8 | U16 | U32 | U64 | I8 | I16 | I32 | I64 => |number, out| {
+            let Number::Integer(value) = number else { return false };
+            T::try_from(value).map(|value| out.copy_from_slice(bytes_of(&value))).is_ok()
+        },
+        F16 | BF16 => |number, out| {
+            let value = T::from_f64(number.to_f64());
+            out.copy_from_slice(bytes_of(&value));
+            value.is_finite() || !number.to_f64().is_finite()
+        },
+        F32 | F64 => |number, out| {
+            let value = match number {
+                Number::Integer(value) => value as T,
+                Number::Float(value) => value as T,
+            };
+            out.copy_from_slice(bytes_of(&value));
+            value.is_finite() || !number.to_f64().is_finite()
+        },
+    })
+}
+
+/// Whether `array` may be cast to `dtype`. A plain number has no dtype of its own to keep. An array
+/// is cast only if `arrays` are, and then as NumPy's `same_kind` allows.
+pub(super) fn is_allowed(array: &ArrayView<'_>, dtype: DType, arrays: bool) -> bool {
+    let kind = |dtype| {
+        match_dtype!(dtype, {
+            Bool => 0,
+            U8 | U16 | U32 | U64 => 1,
+            I8 | I16 | I32 | I64 => 2,
+            F16 | BF16 | F32 | F64 => 3,
+        })
+    };
+    let (from, is_number) = (array.dtype(), array.kind() == FieldKind::Number);
+    is_number && from.is_integer() && dtype.is_integer()
+        || (arrays || is_number && from != DType::Bool) && kind(from) <= kind(dtype)
+}
+
+/// The elements of `array` with the dtype of `field`.
+pub(super) fn cast(array: &ArrayView<'_>, field: &Field<'_>) -> Result<Vec<u8>> {
+    let (from, dtype) = (array.dtype(), field.dtype());
+    let (read, write, elements) = (reader(from), writer(dtype), array.bytes().chunks(from.size()));
+    let mut cast = heap::zeroed(elements.len().saturating_mul(dtype.size()))?;
+    for (number, out) in elements.map(read).zip(cast.chunks_mut(dtype.size())) {
+        if !write(number, out) {
+            let value = match number {
+                Number::Integer(value) => value.to_string(),
+                Number::Float(value) => format!("{value:?}"),
+            };
+            return Err(ReplayError::OutOfRange { field: field.path().to_string(), value, dtype });
+        }
+    }
+    Ok(cast.into())
+}
