@@ -11,7 +11,7 @@ export BATCHWIRE_EXCHANGE=$PWD/target/exchange
 rm -rf "$BATCHWIRE_EXCHANGE"
 mkdir -p "$BATCHWIRE_EXCHANGE"
 
-test_core=(cargo test --quiet --locked --package=batchwire-core{,-tests} --features batchwire-core/serde)
+test_core=(cargo test --quiet --locked --package=batchwire-{core,core-tests,syn} --features batchwire-core/serde)
 emulated=({aarch64,s390x}-unknown-linux-gnu)
 
 exchange_on_host() (
