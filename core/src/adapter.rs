@@ -3,7 +3,7 @@
 //! They depend on its exact version, so this and the hidden methods may change in any release.
 
 pub use crate::array::Concatenation;
-pub use crate::batch::{Join, Purpose, blank, fill, input_of};
+pub use crate::batch::{Join, Purpose, blank, fill, input_of, join_settings};
 pub use crate::codec::{FILTER_NAMES, Filtered};
 pub use crate::packet::read::operations;
 pub use crate::packet::write::{BlockJob, write_with};

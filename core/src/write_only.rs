@@ -83,7 +83,7 @@ impl WriteOnly {
 
     /// Fills it with `pieces`, which are as long in all.
     #[inline(always)]
-    pub(crate) fn gather<'p>(&mut self, pieces: impl Iterator<Item = &'p [u8]>) -> &mut [u8] {
+    pub fn gather<'p>(&mut self, pieces: impl Iterator<Item = &'p [u8]>) -> &mut [u8] {
         let copy = |at, piece: &[u8]| at + self.part(at, piece.len()).copy_from(piece).len();
         assert!(pieces.fold(0, copy) == self.len());
         // SAFETY: just written.

@@ -15,7 +15,7 @@ from importlib import metadata
 from pathlib import Path
 
 HERE = Path(__file__).parent
-SOURCES = [HERE / "sums.cu", HERE / "../tests/kernels/add.cu"]
+SOURCES = [HERE / "decode.cu", HERE / "sums.cu", HERE / "../tests/kernels/add.cu"]
 OPTIONS = [b"--gpu-architecture=compute_75", b"--std=c++17"]
 ARCHITECTURES = ["sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90"]
 

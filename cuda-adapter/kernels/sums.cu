@@ -5,7 +5,7 @@
 
 typedef unsigned long long u64;
 
-// The threads of a block. src/kernels.rs has the same number.
+// The threads of a block. src/sums.rs has the same number.
 constexpr unsigned THREADS = 256;
 constexpr unsigned GROUP = 16;
 // The loads that a thread has in flight.

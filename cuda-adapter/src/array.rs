@@ -126,6 +126,12 @@ impl DeviceTensor {
         Ok(Self { buffer: Arc::new(buffer), place: Place { offset: 0, ..self.place }, ..*self })
     }
 
+    pub(crate) fn first_row(&self) -> Option<Self> {
+        let (&rows, row) = self.shape.split_first()?;
+        let place = Place { rows: 1, len: self.place.len.checked_div(rows)?, ..self.place };
+        Some(Self { shape: Shape::try_from(row).ok()?, place, ..self.clone() })
+    }
+
     /// Whether another tensor keeps its memory too.
     pub(crate) fn is_shared(&self) -> bool {
         Arc::strong_count(&self.buffer) > 1

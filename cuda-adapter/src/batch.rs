@@ -3,10 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use batchwire::schema::{FieldKey, Schema};
+use batchwire::align::Layout;
+use batchwire::schema::{FieldKey, FieldKind, Schema};
 use batchwire::{ArrayView, Batch, BatchView, Element, ErrorKind, Nested};
 
 use crate::buffer::Buffer;
+use crate::fence::EventFence;
 use crate::memory::FIELD_ALIGNMENT;
 use crate::{DeviceArray, DeviceSlice, DeviceTensor, Error, PinnedBatch, Result, Stream, transfer};
 
@@ -67,6 +69,14 @@ impl DeviceBatch {
         Nested::of_schema(schema, schema.fields().zip(&self.layout.places).map(tensor))
     }
 
+    /// Waits until it is filled. It fails if a kernel found one of its blocks
+    /// [malformed](Error::Malformed), as every call that reads its values does.
+    pub fn check(&self) -> Result<()> {
+        let filled = self.buffer.filled().clone();
+        filled.iter().try_for_each(EventFence::synchronize)?;
+        self.buffer.check()
+    }
+
     /// Copies it to the host, after all that `stream` has been given. It blocks until then.
     pub fn download(&self, stream: &Stream) -> Result<Batch> {
         let arrived = transfer::download(stream, &self.buffer, 0, self.layout.len)?;
@@ -101,7 +111,6 @@ pub(crate) struct Place {
 }
 
 impl DeviceLayout {
-    /// `last` keeps a schema from one call to the next, since batches mostly share one.
     pub(crate) fn of(batch: &PinnedBatch, last: &mut Option<Arc<Batch>>) -> Result<Self> {
         let (view, bytes) = (batch.view(), batch.bytes());
         let place = |(_, array): (_, ArrayView<'_>)| {
@@ -112,11 +121,46 @@ impl DeviceLayout {
         if places.iter().any(|place| FIELD_ALIGNMENT.padding(place.offset) != 0) {
             return Err(Error::invalid("the fields of an upload must be aligned to 256 bytes"));
         }
-        let blank = match last {
-            Some(blank) if blank.schema() == view.schema() => blank,
-            _ => last.insert(Arc::new(without_rows(view)?)),
-        };
-        Ok(Self { blank: Arc::clone(blank), places, rows: view.rows(), len: bytes.len() })
+        Ok(Self {
+            blank: owner_of(view.schema(), last)?,
+            places,
+            rows: view.rows(),
+            len: bytes.len(),
+        })
+    }
+
+    /// The layout that a pinned batch would give fields with these `rows`.
+    pub(crate) fn new(
+        schema: Schema<'_>,
+        rows: impl Iterator<Item = usize>,
+        last: &mut Option<Arc<Batch>>,
+    ) -> batchwire::Result<Self> {
+        let (mut layout, mut places, mut first_rows) =
+            (Layout::new(FIELD_ALIGNMENT), Vec::new(), None);
+        for (field, rows) in schema.fields().zip(rows) {
+            let len = field.row_bytes().checked_mul(rows).ok_or(ErrorKind::Overflow)?;
+            places.push(Place { rows, offset: layout.push(len)?.start, len });
+            first_rows = first_rows.or((field.kind() == FieldKind::Rows).then_some(rows));
+        }
+        let (rows, len) = (first_rows.unwrap_or(places.len().min(1)), layout.size());
+        Ok(Self { blank: owner_of(schema, last)?, places, rows, len })
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(crate) fn lens(&self) -> impl Iterator<Item = usize> {
+        self.places.iter().map(|place| place.len)
+    }
+
+    /// The address and the length of each field in `buffer`.
+    pub(crate) fn fields_in(&self, buffer: &Buffer) -> impl Iterator<Item = (u64, usize)> {
+        self.places.iter().map(|place| (buffer.address_of(place.offset, place.len), place.len))
+    }
+
+    pub(crate) fn blank(&self) -> &Arc<Batch> {
+        &self.blank
     }
 
     fn schema(&self) -> Schema<'_> {
@@ -134,9 +178,12 @@ impl DeviceLayout {
     }
 }
 
-fn without_rows(batch: BatchView<'_>) -> batchwire::Result<Batch> {
-    // A 0-d value has no rows to leave out.
-    let arrays: Vec<_> =
-        batch.arrays().map(|(_, array)| array.slice_rows(0..0).unwrap_or(array)).collect();
-    batchwire::unpack(BatchView::new(batch.schema(), &arrays)?)
+/// A batch that owns `schema`. `last` keeps it from one call to the next, since batches mostly share one.
+fn owner_of(schema: Schema<'_>, last: &mut Option<Arc<Batch>>) -> batchwire::Result<Arc<Batch>> {
+    if let Some(owner) = last.as_ref().filter(|owner| owner.schema() == schema) {
+        return Ok(Arc::clone(owner));
+    }
+    let mut owner = Batch::new();
+    batchwire::adapter::blank(owner.as_mut(), schema, 0)?;
+    Ok(Arc::clone(last.insert(Arc::new(owner))))
 }

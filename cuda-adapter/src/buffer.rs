@@ -1,8 +1,11 @@
 //! Device memory that knows which streams use it.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
 use batchwire::adapter::Loan;
 use batchwire::dealloc::{Deallocate, Tracked};
 
+use crate::decode::Flight;
 use crate::fence::EventFence;
 use crate::memory::OnDevice;
 use crate::timeline::Users;
@@ -12,8 +15,10 @@ use crate::{Error, Gpu, Result, Stream};
 pub(crate) struct Buffer {
     memory: Tracked<Loan<OnDevice>>,
     ordinal: u32,
-    /// The end of the copy that fills it.
-    pub(crate) uploaded: Option<EventFence>,
+    /// The end of the work that fills it.
+    filled: Mutex<Option<EventFence>>,
+    /// Knows whether the blocks were sound, if kernels decoded them.
+    pub(crate) flight: Option<Arc<Flight>>,
     users: Users,
 }
 
@@ -21,7 +26,13 @@ impl Buffer {
     #[track_caller]
     pub(crate) fn new(gpu: &Gpu, len: usize) -> Result<Self> {
         let memory = gpu.device_memory(len)?;
-        Ok(Self { memory, ordinal: gpu.ordinal(), uploaded: None, users: Users::default() })
+        Ok(Self {
+            memory,
+            ordinal: gpu.ordinal(),
+            filled: Mutex::default(),
+            flight: None,
+            users: Users::default(),
+        })
     }
 
     pub(crate) fn address(&self) -> u64 {
@@ -44,18 +55,40 @@ impl Buffer {
         if self.ordinal != stream.gpu().ordinal() {
             return Err(Error::WrongDevice { batch: self.ordinal, stream: stream.gpu().ordinal() });
         }
-        self.users.add(stream.timeline(), || match &self.uploaded {
-            Some(uploaded) => Ok(stream.raw().wait_for(uploaded.event()?)?),
-            None => Ok(()),
+        self.users.add(stream.timeline(), || {
+            self.filled().iter().try_for_each(|filled| filled.hold_up(stream.raw()))?;
+            self.flight.iter().try_for_each(|flight| stream.watch(flight))
         })
+    }
+
+    /// Makes `stream`, which is about to write it, wait for all that has used it.
+    pub(crate) fn before_write(&self, stream: &Stream) -> Result<()> {
+        self.filled().iter().try_for_each(|filled| filled.hold_up(stream.raw()))?;
+        self.users.hold_up(stream.raw())
+    }
+
+    /// Makes its users, present and future, wait for the writes that `fence` ends. The memory outlasts
+    /// those writes, even if this fails.
+    pub(crate) fn after_write(&self, fence: &EventFence) -> Result<()> {
+        *self.filled() = Some(fence.clone());
+        self.users.wait_for(fence)
+    }
+
+    /// If kernels decode it, waits for them, and fails if a block was malformed.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.flight.iter().try_for_each(|flight| flight.check())
+    }
+
+    pub(crate) fn filled(&self) -> MutexGuard<'_, Option<EventFence>> {
+        self.filled.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
         self.users.fence(&self.memory);
-        if let Some(uploaded) = self.uploaded.take() {
-            Tracked::add_fence(&self.memory, uploaded);
+        if let Some(filled) = self.filled().take() {
+            Tracked::add_fence(&self.memory, filled);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use batchwire::DType;
 use batchwire::dealloc::ServiceError;
+use batchwire::replay::ReplayError;
 use cust::sys::CUresult;
 
 use crate::DriverError;
@@ -73,6 +74,13 @@ pub enum Error {
     /// A packet, a field or an argument is refused.
     #[error(transparent)]
     Batch(#[from] batchwire::Error),
+    /// A kernel found a block malformed, after its batch had been returned. The block's bytes in that
+    /// batch are zeros. If the call that tells of it was about to make another batch, it made none.
+    #[error("a batch that was decoded on the device is wrong: {0}")]
+    Malformed(batchwire::Error),
+    /// The replay buffer refused.
+    #[error(transparent)]
+    Replay(#[from] ReplayError),
     /// The deallocation service refused.
     #[error(transparent)]
     Service(#[from] ServiceError),
@@ -81,6 +89,18 @@ pub enum Error {
 impl Error {
     pub(crate) fn invalid(reason: &'static str) -> Self {
         Self::Batch(batchwire::ErrorKind::InvalidArgument(reason).into())
+    }
+
+    /// The same as one of the library's errors. If it is none, it goes to `aside`, for the caller to
+    /// return in place of the stand-in.
+    pub(crate) fn set_aside(self, aside: &mut Option<Self>) -> batchwire::Error {
+        match self {
+            Self::Batch(error) => error,
+            other => {
+                *aside = Some(other);
+                batchwire::ErrorKind::InvalidArgument("the device refused the batch").into()
+            }
+        }
     }
 }
 

@@ -26,6 +26,16 @@ impl EventFence {
         self.event.as_deref().map_err(|&error| error)
     }
 
+    /// With no event, that is never known.
+    pub(crate) fn is_known_to_have_passed(&self) -> Result<bool, DriverError> {
+        self.event().map_or(Ok(false), Event::has_passed)
+    }
+
+    /// Makes the later work of `stream` wait for it. With no event, the host waits instead.
+    pub(crate) fn hold_up(&self, stream: &RawStream) -> Result<(), DriverError> {
+        self.event().map_or_else(|_| self.context.synchronize(), |event| stream.wait_for(event))
+    }
+
     /// Blocks until it has passed.
     pub(crate) fn synchronize(&self) -> Result<(), DriverError> {
         self.event().map_or_else(|_| self.context.synchronize(), Event::synchronize)

@@ -12,7 +12,7 @@ use batchwire::pool::{PoolCounters, PoolOptions};
 
 use crate::driver::Context;
 use crate::memory::{FIELD_ALIGNMENT, OnDevice, Pinned, ran_out};
-use crate::{Error, Kernels, Result, devices, kernels};
+use crate::{Error, Kernels, Result, decode, devices, sums};
 
 /// How long an allocation that failed waits for pending frees before its second try.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -55,7 +55,8 @@ struct Open {
     context: Context,
     device_pool: PoolOf<OnDevice>,
     pinned_pool: PoolOf<Pinned>,
-    kernels: OnceLock<Kernels>,
+    sum_kernels: OnceLock<Kernels>,
+    decode_kernels: OnceLock<Kernels>,
     service: Service,
 }
 
@@ -74,8 +75,15 @@ impl Gpu {
         let options = options.pool.with_background_wipe_bytes(usize::MAX);
         let device_pool = PoolOf::new(OnDevice(context.clone()), options, &service, device)?;
         let pinned_pool = PoolOf::new(Pinned(context.clone()), options, &service, device)?;
-        let kernels = OnceLock::new();
-        Ok(Self(Arc::new(Open { context, device_pool, pinned_pool, kernels, service })))
+        let (sum_kernels, decode_kernels) = (OnceLock::new(), OnceLock::new());
+        Ok(Self(Arc::new(Open {
+            context,
+            device_pool,
+            pinned_pool,
+            sum_kernels,
+            decode_kernels,
+            service,
+        })))
     }
 
     /// The ordinal that it was opened with.
@@ -107,13 +115,21 @@ impl Gpu {
         &self.0.context
     }
 
-    /// Loaded at the first sum, so that those who only upload never wait for the compiler.
-    pub(crate) fn kernels(&self) -> Result<&Kernels> {
-        if let Some(loaded) = self.0.kernels.get() {
+    pub(crate) fn sum_kernels(&self) -> Result<&Kernels> {
+        self.load_once(&self.0.sum_kernels, sums::PTX)
+    }
+
+    pub(crate) fn decode_kernels(&self) -> Result<&Kernels> {
+        self.load_once(&self.0.decode_kernels, decode::PTX)
+    }
+
+    /// Kernels are loaded at their first use, so that nobody else waits for the compiler.
+    fn load_once<'k>(&self, kernels: &'k OnceLock<Kernels>, ptx: &str) -> Result<&'k Kernels> {
+        if let Some(loaded) = kernels.get() {
             return Ok(loaded);
         }
-        let loaded = Kernels::load(self, kernels::PTX)?;
-        Ok(self.0.kernels.get_or_init(|| loaded))
+        let loaded = Kernels::load(self, ptx)?;
+        Ok(kernels.get_or_init(|| loaded))
     }
 
     #[track_caller]

@@ -1,6 +1,7 @@
-//! Takes [`batchwire`]'s packets to a CUDA device.
+//! Takes [`batchwire`]'s packets and replay samples to a CUDA device.
 //!
-//! Packets decode straight into pinned memory, and one batch is copied while the next is decoded.
+//! An [`Uploader`] decodes packets on the host or on the device. A [`Sampler`] decodes a replay
+//! buffer's samples on the device, from a mirror of its compressed frames.
 //! A dropped batch is reused only when every stream that waited for it has finished with it.
 //!
 #![cfg_attr(has_driver, doc = "```")]
@@ -21,20 +22,24 @@
 
 #![allow(unexpected_cfgs, reason = "`has_driver` is given to rustdoc alone, to run the examples")]
 
+#[doc(hidden)]
+pub mod adapter;
 mod array;
 mod backend;
 mod batch;
 mod buffer;
+mod decode;
 mod devices;
 mod driver;
 mod error;
 mod fence;
 mod gpu;
-mod kernels;
 mod launch;
 mod memory;
 mod pinned;
+mod sampler;
 mod stream;
+mod sums;
 mod timeline;
 mod transfer;
 mod uploader;
@@ -49,8 +54,9 @@ pub use error::{Error, Result};
 pub use gpu::{Gpu, GpuOptions};
 pub use launch::{Grid, KernelArg, Kernels};
 pub use pinned::{PinnedBatch, PinnedBlock};
+pub use sampler::{DeviceOutput, Sampler};
 pub use stream::Stream;
-pub use uploader::Uploader;
+pub use uploader::{Decoding, Uploader};
 pub use windowed_sum::WindowedSum;
 
 /// Runs the manual's examples, given a driver. It is the readme, which `cargo package` moves.

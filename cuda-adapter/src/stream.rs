@@ -2,11 +2,12 @@
 
 use std::ffi::c_void;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::decode::Flight;
 use crate::driver::RawStream;
 use crate::timeline::Timeline;
-use crate::{DeviceArray, DeviceBatch, Error, Gpu, Result, kernels};
+use crate::{DeviceArray, DeviceBatch, Error, Gpu, Result, sums};
 
 /// The address of `CU_STREAM_PER_THREAD`.
 const PER_THREAD: usize = 2;
@@ -18,6 +19,8 @@ pub struct Stream(Arc<Shared>);
 struct Shared {
     raw: Arc<RawStream>,
     timeline: Arc<Timeline>,
+    /// The batches that it has waited for, as far as they may yet turn out malformed.
+    unsettled: Mutex<Vec<Arc<Flight>>>,
     gpu: Gpu,
 }
 
@@ -52,7 +55,7 @@ impl Stream {
     fn of(gpu: &Gpu, raw: RawStream) -> Self {
         let raw = Arc::new(raw);
         let timeline = Arc::new(Timeline::new(Arc::clone(&raw)));
-        Self(Arc::new(Shared { raw, timeline, gpu: gpu.clone() }))
+        Self(Arc::new(Shared { raw, timeline, unsettled: Mutex::default(), gpu: gpu.clone() }))
     }
 
     /// Its `CUstream`, for other libraries to queue work on.
@@ -73,15 +76,47 @@ impl Stream {
         batch.buffer().lend_to(self)
     }
 
-    /// Blocks until its work is done.
+    /// Blocks until its work is done. It fails if a batch that it waited for was
+    /// [malformed](Error::Malformed), unless another call has told of that.
     pub fn synchronize(&self) -> Result<()> {
-        Ok(self.raw().synchronize()?)
+        self.raw().synchronize()?;
+        self.check_batches()
+    }
+
+    /// Waits for the batches that it has waited for, and tells of one that was malformed.
+    pub(crate) fn check_batches(&self) -> Result<()> {
+        let flights = self.unsettled().clone();
+        flights.iter().try_for_each(|flight| flight.check_once())?;
+        self.drop_settled()
+    }
+
+    pub(crate) fn watch(&self, flight: &Arc<Flight>) -> Result<()> {
+        self.drop_settled().map(|()| self.unsettled().push(Arc::clone(flight)))
+    }
+
+    /// Batches land in about the order in which they came, so it asks until one has not.
+    fn drop_settled(&self) -> Result<()> {
+        let (mut flights, mut next) = (self.unsettled(), 0);
+        while let Some(flight) = flights.get(next)
+            && flight.has_landed()?
+        {
+            if flight.is_settled() {
+                flights.remove(next);
+            } else {
+                next += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn unsettled(&self) -> MutexGuard<'_, Vec<Arc<Flight>>> {
+        self.0.unsettled.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The sum of the floats that are not NaN, computed on the device in `f64`, or 0 if there are
     /// none. It blocks until the sum is there. The same values always give the same bits.
     pub fn nansum(&self, array: &DeviceArray<'_>) -> Result<f64> {
-        kernels::nansum(self, array)
+        sums::nansum(self, array)
     }
 
     pub(crate) fn raw(&self) -> &RawStream {

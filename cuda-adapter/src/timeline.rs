@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use batchwire::BoxError;
 use batchwire::dealloc::{Deallocate, Fence, Tracked};
 
-use crate::Result;
 use crate::driver::RawStream;
 use crate::fence::EventFence;
+use crate::{Error, Result};
 
 /// What a buffer or a module remembers of one stream.
 pub(crate) struct Timeline(Mutex<State>);
@@ -90,13 +90,33 @@ impl Users {
         stream: &Arc<Timeline>,
         prepare: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let mut users = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut users = self.list();
         if !users.iter().any(|user| Arc::ptr_eq(user, stream)) {
             prepare()?;
             users.retain(|user| !user.is_over());
             users.push(Arc::clone(stream));
         }
         Ok(())
+    }
+
+    /// Makes the later work of `writer` wait for all that the streams have been given.
+    pub(crate) fn hold_up(&self, writer: &RawStream) -> Result<()> {
+        let captured = || Error::invalid("a stream that uses the array is being captured");
+        let hold_up =
+            |user: &Arc<Timeline>| Ok(user.record().ok_or_else(captured)?.hold_up(writer)?);
+        self.list().iter().try_for_each(hold_up)
+    }
+
+    /// Makes the streams' later work wait for `fence`.
+    pub(crate) fn wait_for(&self, fence: &EventFence) -> Result<()> {
+        self.list().iter().try_for_each(|user| match &*user.state() {
+            State::Open(stream) => Ok(fence.hold_up(stream)?),
+            State::Closed(_) => Ok(()),
+        })
+    }
+
+    fn list(&self) -> MutexGuard<'_, Vec<Arc<Timeline>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Keeps `item` from being freed before each stream has done all that it has been given.

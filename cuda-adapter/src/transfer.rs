@@ -32,13 +32,13 @@ impl Slot {
     #[track_caller]
     pub(crate) fn upload(&mut self, stream: &Stream) -> Result<Buffer> {
         let bytes = self.idle()?.bytes();
-        let mut buffer = Buffer::new(stream.gpu(), bytes.len())?;
+        let buffer = Buffer::new(stream.gpu(), bytes.len())?;
         let raw = stream.raw();
         // SAFETY: the buffer is long enough and nobody else has it yet. Both ends get the fence
         // below, whatever the result, and neither is touched or let go before it has passed.
         let queued = unsafe { raw.copy_to_device(buffer.address(), bytes.as_ptr(), bytes.len()) };
         let fence = EventFence::after(raw);
-        (self.in_flight, buffer.uploaded) = (Some(fence.clone()), Some(fence.clone()));
+        (self.in_flight, *buffer.filled()) = (Some(fence.clone()), Some(fence.clone()));
         queued.and(fence.event())?;
         Ok(buffer)
     }
@@ -65,7 +65,9 @@ pub(crate) fn copy(stream: &Stream, buffer: &Buffer, offset: usize, len: usize) 
     let from = buffer.address_of(offset, len);
     buffer.lend_to(stream)?;
     // SAFETY: `to` is as `filled` says. `from` has been checked, and is lent to the stream.
-    filled(stream, len, |to| unsafe { stream.raw().copy_on_device(to, from, len) })
+    let mut copy = filled(stream, len, |to| unsafe { stream.raw().copy_on_device(to, from, len) })?;
+    copy.flight.clone_from(&buffer.flight);
+    Ok(copy)
 }
 
 /// A new buffer that `queue` has `stream` fill. The address that it is given has `len` bytes, which
@@ -76,9 +78,9 @@ fn filled(
     len: usize,
     queue: impl FnOnce(u64) -> Result<(), DriverError>,
 ) -> Result<Buffer> {
-    let mut buffer = Buffer::new(stream.gpu(), len)?;
+    let buffer = Buffer::new(stream.gpu(), len)?;
     let queued = queue(buffer.address());
-    let fence = buffer.uploaded.insert(EventFence::after(stream.raw()));
+    let fence = buffer.filled().insert(EventFence::after(stream.raw())).clone();
     queued.and(fence.event())?;
     buffer.lend_to(stream)?;
     Ok(buffer)
@@ -106,10 +108,21 @@ pub(crate) fn download(
 ) -> Result<Downloaded> {
     let from = buffer.address_of(offset, len);
     buffer.lend_to(stream)?;
+    // SAFETY: the run has been checked, and the buffer is lent to the stream.
+    let arrived = unsafe { download_from(stream, from, len) }?;
+    buffer.check().and_then(|()| stream.check_batches()).map(|()| arrived)
+}
+
+/// The same for the bytes at an address.
+///
+/// # Safety
+///
+/// They are memory of the stream's device, which nothing frees or writes until it has read them.
+pub(crate) unsafe fn download_from(stream: &Stream, from: u64, len: usize) -> Result<Downloaded> {
     let mut memory = stream.gpu().pinned_memory(len, FIELD_ALIGNMENT)?;
     let to = memory.block_mut().bytes_mut()[..len].as_mut_ptr();
-    // SAFETY: both runs have been checked, and the buffer is lent to the stream. Nobody sees the
-    // pinned memory until the copy is known to be over: by the wait, or else by the fence.
+    // SAFETY: the caller's promise. Nobody sees the pinned memory until the copy is known to be
+    // over: by the wait, or else by the fence.
     let queued = unsafe { stream.raw().copy_to_host(to, from, len) };
     if let Err(error) = queued.and_then(|()| stream.raw().synchronize()) {
         Tracked::add_fence(&memory, EventFence::after(stream.raw()));

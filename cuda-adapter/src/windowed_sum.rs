@@ -4,7 +4,7 @@ use std::fmt;
 
 use batchwire::{Array, DType, stats};
 
-use crate::kernels::Cells;
+use crate::sums::Cells;
 use crate::{DeviceArray, Error, Result, Stream};
 
 /// The sum of the last few values, which stay on the device until it is read.

@@ -15,3 +15,11 @@ need_wheel() {
         --target "$folder/site" "$folder"/wheel/*-abi3-*.whl
     export PYTHONPATH=$folder/site
 }
+
+# test_on_the_double PYTHON: runs the package's GPU tests over the test double of the driver.
+test_on_the_double() {
+    need_packages g++
+    cuda-adapter/tests/double/build.sh target/tmp/cuda-double
+    LD_LIBRARY_PATH=$PWD/target/tmp/cuda-double CUDA_VISIBLE_DEVICES=0,1 \
+        "$1" -m pytest --quiet -ra -p no:cacheprovider -W error cuda-adapter/tests/python
+}

@@ -5,7 +5,7 @@
 use batchwire_core::adapter;
 pub use batchwire_core::adapter::{
     Byte, Coding, Concatenation, FILTER_NAMES, Lend, Log, Mirrored, Op, OpOrLink, Place, Plan,
-    Purpose, Scratch, Source, Spread, WriteOnly, blank, byte_len,
+    Purpose, Scratch, Source, Spread, WriteOnly, blank, byte_len, join_settings,
 };
 pub use batchwire_core::match_dtype;
 

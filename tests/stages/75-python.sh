@@ -11,6 +11,7 @@ fi
 
 python -m mypy.stubtest batchwire._native
 pytest --quiet std-adapter/python/tests
+test_on_the_double python
 
 PYTHONPATH=$PYTHONPATH:$numpy1
 python -c 'import numpy; assert numpy.__version__.startswith("1.26")'

@@ -15,3 +15,4 @@ source std-adapter/python/build.sh
 need_wheel dev
 "$environment/bin/python" -c 'import stable_baselines3, tensordict, torch'
 "$environment/bin/python" -m pytest --quiet std-adapter/python/tests
+test_on_the_double "$environment/bin/python"

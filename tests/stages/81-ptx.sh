@@ -7,6 +7,7 @@ commands=$(documented cuda.md Sums sh)
 copy=$(mktemp -d)
 trap 'rm -r "$copy"' EXIT
 cp -r --parents cuda-adapter/{,tests/}kernels "$copy"
-rm "$copy/cuda-adapter/kernels/sums.ptx"
+rm "$copy"/cuda-adapter/kernels/*.ptx
 (cd "$copy" && PIP_QUIET=1 bash -euxc "$commands")
 cmp {.,"$copy"}/cuda-adapter/kernels/sums.ptx
+cmp {.,"$copy"}/cuda-adapter/kernels/decode.ptx

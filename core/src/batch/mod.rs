@@ -77,8 +77,13 @@ pub fn fill<'a>(
     Ok(())
 }
 
-/// Makes `batch` `rows` rows of `schema`, which has no 0-d values, and lends its fields for a plan
-/// to fill. They hold whatever the storage held.
+/// The axis and the limits that `batch` joins inputs with.
+pub fn join_settings<S>(batch: &Batch<S>) -> (Axis, Limits) {
+    (batch.settings.axis, batch.settings.limits)
+}
+
+/// Makes `batch` `rows` rows of `schema`, and lends its fields for a plan to fill. They hold whatever
+/// the storage held. If the schema has 0-d values, only the batch's schema may be read.
 pub fn blank<'s, S: Storage>(
     batch: &'s mut Batch<S>,
     schema: Schema<'_>,

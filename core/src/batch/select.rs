@@ -291,6 +291,15 @@ impl<'a, S: Storage + Default> Join<'a, S> {
         self.checked.as_ref().and_then(|(inputs, _)| inputs.damage(usize::MAX)).map_or(Ok(()), Err)
     }
 
+    /// Its plan, for an executor with memory of another kind.
+    pub fn plan(&mut self) -> impl Plan<'a> {
+        let checked = self.checked.as_ref();
+        IfAny(checked.map(|(inputs, contents)| Joining {
+            inputs,
+            slots: contents.split(self.storage.bytes_mut()).0.slots,
+        }))
+    }
+
     /// Fills `fields`, one for each of the schema's and of exactly its size.
     pub fn decode(
         mut self,
@@ -302,6 +311,25 @@ impl<'a, S: Storage + Default> Join<'a, S> {
         let Some((inputs, contents)) = &self.checked else { return Ok(()) };
         let (block, scratch) = contents.split(self.storage.bytes_mut());
         executor.execute(Joining { inputs, slots: block.slots }, fields, &scratch)
+    }
+}
+
+/// A plan that is empty if there are no inputs.
+struct IfAny<P>(Option<P>);
+
+impl<'a, P: Plan<'a, Log = ()>> Plan<'a> for IfAny<P> {
+    type Log = ();
+
+    fn log(&self) -> &'a () {
+        &()
+    }
+
+    fn schema(&self) -> Schema<'a> {
+        self.0.as_ref().map_or(Schema::EMPTY, P::schema)
+    }
+
+    fn for_each(self, each: impl FnMut(Op<'a>) -> Result<()>) -> Result<()> {
+        self.0.map_or(Ok(()), |plan| plan.for_each(each))
     }
 }
 

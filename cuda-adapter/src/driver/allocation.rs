@@ -31,6 +31,10 @@ impl DeviceAllocation {
         self.address
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
     fn free(&mut self) -> Result<(), DriverError> {
         let pointer = DevicePointer::<u8>::from_raw(take(&mut self.address));
         // SAFETY: it is ours and is freed once. Whoever gave it to a stream has waited for that.

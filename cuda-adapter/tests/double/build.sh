@@ -7,7 +7,9 @@ if [[ -f $library && -z $(find "$here" "$here/../kernels" "$here/../../kernels" 
     exit 0
 fi
 mkdir -p "$1"
-# Fortified longjmp refuses to change stacks, which is how the kernels' threads take turns.
+# Fortified longjmp refuses to change stacks, which is how the kernels' threads take turns. A device
+# faults on a misaligned access, so the double traps on one.
 "${CXX:-c++}" -std=c++17 -O1 -Wall -Wextra -Werror -U_FORTIFY_SOURCE -fno-strict-aliasing -pthread \
+    -fsanitize=alignment -fsanitize-undefined-trap-on-error -Wno-unknown-pragmas \
     -shared -fPIC -Wl,-Bsymbolic -o "$library.$$" "$here/driver.cpp"
 mv "$library.$$" "$library"

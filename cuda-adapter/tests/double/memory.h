@@ -34,6 +34,9 @@ struct Allocation {
     char* mapping;
     size_t mapped;
     std::vector<Access> accesses;
+    // What the latest copy from the host will leave there, and where. A launch finds its jobs in it.
+    const char* upload_start = nullptr;
+    std::string upload = {};
 };
 
 auto& allocations = forever<std::map<const char*, Allocation>>();
@@ -168,6 +171,10 @@ int cuMemcpyHtoDAsync_v2(char* to, const char* from, size_t length, Stream* stre
         memcpy(to, from, length);
     };
     TRY(queue_step(stream, {{PINNED, from, length, false}, {DEVICE, to, length, true}}, copy));
+    Allocation* target = holder_of({DEVICE, to, length, true});
+    target->upload_start = to;
+    target->upload.assign(from, length);
+    numbers["uploaded_bytes"] += length;
     return injected;
 }
 

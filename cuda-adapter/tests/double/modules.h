@@ -1,20 +1,13 @@
 // Modules and launches. The PTX is only searched for names: what runs is the kernels' own source.
 #pragma once
 
+#include "decoding.h"
 #include "fibers.h"
 #include "memory.h"
+#include "work.h"
 
 #include "../../kernels/sums.cu"
 #include "../kernels/add.cu"
-
-// A launch with its arguments copied: what it touches, and what it does.
-struct Work {
-    std::vector<Access> accesses;
-    std::function<void()> run;
-};
-using Kernel = std::function<Work(void** arguments, unsigned blocks)>;
-
-template <typename T> T argument(void** arguments, int index) { return *(T*)arguments[index]; }
 
 template <typename T> Access reads(const T* values, u64 count) {
     return {DEVICE, (const char*)values, count * sizeof(T), false};
@@ -57,7 +50,10 @@ Work adding(void** arguments, unsigned) {
 
 #define ENTRIES(dtype) {"nansum_" #dtype, summing(nansum_##dtype)}, {"push_" #dtype, pushing(push_##dtype)}
 const auto& kernels = *new std::map<std::string, Kernel>{
-    {"add", adding}, {"total", summing(total)}, ENTRIES(f16), ENTRIES(bf16), ENTRIES(f32), ENTRIES(f64)};
+    {"add", adding}, {"total", summing(total)}, ENTRIES(f16), ENTRIES(bf16), ENTRIES(f32), ENTRIES(f64),
+    {"decode_large", decoding(decode::decode_large, decode::MANY)},
+    {"decode_small", decoding(decode::decode_small, decode::FEW)},
+    {"spread", decoding(decode::spread, decode::FEW)}};
 
 struct Module;
 struct Function {
@@ -126,7 +122,10 @@ int cuLaunchKernel(Function* function, unsigned blocks, unsigned grid_y, unsigne
         {"threads_y", block_y}, {"threads_z", block_z}, {"shared_bytes", shared_bytes}};
     for (const auto& [name, value] : launch) numbers[name] = value;
     const Work work = (*function->kernel)(arguments, blocks);
-    TRY(queue_step(stream, work.accesses, [=] { run_grid(blocks, threads, work.run); }));
+    TRY(queue_step(stream, work.accesses, [=] {
+        run_grid(blocks, threads, work.run);
+        if (work.after) work.after();
+    }));
     function->module->launches[stream] = stream->queued;
     return SUCCESS;
 }

@@ -9,6 +9,12 @@ use libloading::Library;
 /// Only a hang takes this long.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
+/// The numbers that count the decoding kernels' jobs.
+pub const LZ4_JOBS: &str = "jobs_1";
+pub const DELTA_JOBS: &str = "jobs_2";
+pub const PATCH_JOBS: &str = "jobs_3";
+pub const LINK_JOBS: &str = "jobs_4";
+
 pub struct Double(Library);
 
 impl Double {

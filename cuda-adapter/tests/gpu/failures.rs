@@ -3,12 +3,16 @@
 use std::ptr;
 use std::time::Duration;
 
+use batchwire::replay::ReplayBuffer;
 use batchwire::{DType, unpack};
-use batchwire_cuda::{DeviceTensor, Error, Gpu, Result, Stream, Uploader, WindowedSum, devices};
+use batchwire_cuda::{
+    Decoding, DeviceTensor, Error, Gpu, Result, Sampler, Stream, Uploader, WindowedSum, devices,
+};
 
 use crate::double::{Double, PATIENCE};
 use crate::isolation::{on_the_double, reports};
 use crate::samples::{packet, upload};
+use crate::sampling::{buffer, host_rows, play};
 
 const CODE: i32 = 999;
 
@@ -67,39 +71,79 @@ fn may_have_no_caller(function: &str) -> bool {
         .any(|part| function.contains(part))
 }
 
-#[test]
-fn whichever_call_fails_it_is_told_and_nothing_leaks_or_is_freed_twice_or_early() {
-    on_the_double(|double| {
-        assert!(use_everything(double).is_empty());
-        double.assert_clean("a run with no failure");
-        assert_eq!(reports(), "");
-        let mut failed = 0;
-        for function in double.functions_called() {
-            let name = function.trim_end_matches("_v2");
-            for skip in 0.. {
-                let (case, old) = (format!("call {skip} of {name} fails"), reports().len());
-                double.fail(&function, skip, 1, CODE);
-                let errors = use_everything(double);
-                double.assert_clean(&case);
-                if double.get("injected") == 0 {
-                    assert!(skip > 0 && errors.is_empty(), "{case}: {errors:?}");
-                    break;
+/// Decodes packets on the device, and samples there from one mirror after another.
+fn decode_on_the_device(buffers: &[ReplayBuffer]) -> Vec<Error> {
+    let mut met = Vec::new();
+    let errors = &mut met;
+    let gpu = twice(errors, || Gpu::open(0));
+    let slot = || Uploader::with_slots(&gpu, [gpu.pinned_batch()]);
+    let mut uploader = twice(errors, slot).with_decoding(Decoding::Device);
+    let (stream, mut sampler) =
+        (twice(errors, || Stream::new(&gpu)), twice(errors, || Sampler::new(&gpu)));
+    for (buffer, seed) in buffers.iter().zip(0..) {
+        let packet = packet(seed, 40);
+        let batch = twice(errors, || uploader.unpack(&packet));
+        let (sample, ()) = twice(errors, || sampler.fill(|out| buffer.get(&[3], out)));
+        if seed > 0 {
+            assert_eq!(
+                twice(errors, || batch.download(&stream)).view(),
+                unpack(&packet).unwrap().view()
+            );
+            assert!(
+                twice(errors, || sample.download(&stream)).view() == host_rows(buffer, &[3]).view()
+            );
+        }
+    }
+    met
+}
+
+fn fail_each_call(double: &Double, run: impl Fn() -> Vec<Error>) {
+    assert!(run().is_empty());
+    double.assert_clean("a run with no failure");
+    assert_eq!(reports(), "");
+    let mut failed = 0;
+    for function in double.functions_called() {
+        let name = function.trim_end_matches("_v2");
+        for skip in 0.. {
+            let (case, old) = (format!("call {skip} of {name} fails"), reports().len());
+            double.fail(&function, skip, 1, CODE);
+            let errors = run();
+            double.assert_clean(&case);
+            if double.get("injected") == 0 {
+                assert!(skip > 0 && errors.is_empty(), "{case}: {errors:?}");
+                break;
+            }
+            failed += 1;
+            match &errors[..] {
+                [Error::Driver(error)] => {
+                    assert_eq!((error.call(), error.code()), (name, CODE))
                 }
-                failed += 1;
-                match &errors[..] {
-                    [Error::Driver(error)] => {
-                        assert_eq!((error.call(), error.code()), (name, CODE))
-                    }
-                    [] if may_have_no_caller(name) => {
-                        double.wait_until(&format!("{case}, and it is reported"), || {
-                            reports()[old..].contains(name)
-                        });
-                    }
-                    _ => panic!("{case}: {errors:?}"),
+                [] if may_have_no_caller(name) => {
+                    double.wait_until(&format!("{case}, and it is reported"), || {
+                        reports()[old..].contains(name)
+                    });
                 }
+                _ => panic!("{case}: {errors:?}"),
             }
         }
-        println!("failed {failed} calls of {} functions", double.functions_called().len());
+    }
+    println!("failed {failed} calls of {} functions", double.functions_called().len());
+}
+
+#[test]
+fn whichever_call_fails_it_is_told_and_nothing_leaks_or_is_freed_twice_or_early() {
+    on_the_double(|double| fail_each_call(double, || use_everything(double)));
+}
+
+#[test]
+fn the_same_holds_when_the_device_decodes() {
+    on_the_double(|double| {
+        let buffers = [1, 2].map(|_| buffer(1 << 20));
+        buffers
+            .iter()
+            .zip(1..)
+            .for_each(|(buffer, seed)| play(buffer, seed, 4, (DType::U8, &[4, 9, 17])));
+        fail_each_call(double, || decode_on_the_device(&buffers));
     });
 }
 

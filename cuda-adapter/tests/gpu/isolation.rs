@@ -34,6 +34,19 @@ pub fn on_a_device(test: impl FnOnce(&Gpu)) {
     if has_real_gpu() { run() } else { with_the_double(name, "0,1", |_| run()) }
 }
 
+/// The same. The double also runs each decoding job between guard pages, and checks that there
+/// were jobs of these `kinds`.
+pub fn with_isolated_jobs<const N: usize>(kinds: [&str; N], test: impl FnOnce(&Gpu)) {
+    if has_real_gpu() {
+        return test(&never_trimmed());
+    }
+    with_the_double(name_of(&test), "0", |double| {
+        double.set("isolate", 1);
+        test(&never_trimmed());
+        kinds.iter().for_each(|kind| assert!(double.get(kind) > 0, "there were no {kind}"));
+    });
+}
+
 /// A test that needs the double's controls.
 pub fn on_the_double(test: impl FnOnce(&Double)) {
     with_visible_devices("0,1", test);

@@ -2,7 +2,9 @@
 
 #![allow(unsafe_code, reason = "tests stand in for other users of the driver")]
 
+mod blocks;
 mod captures;
+mod decoding;
 mod double;
 mod double_catches;
 mod executor;
@@ -10,8 +12,10 @@ mod failures;
 mod frees;
 mod isolation;
 mod launches;
+mod malformed;
 mod opening;
 mod samples;
+mod sampling;
 mod streams;
 mod sums;
 mod uploads;

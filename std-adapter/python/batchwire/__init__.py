@@ -9,6 +9,7 @@
 from batchwire import rllib, stats
 from batchwire._native import (
     DamageError,
+    DeviceArray,
     Limits,
     ReplayBuffer,
     Report,
@@ -27,6 +28,7 @@ from batchwire._writer import Writer
 
 __all__ = [
     "DamageError",
+    "DeviceArray",
     "Limits",
     "Reader",
     "ReplayBuffer",

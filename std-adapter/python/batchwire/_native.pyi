@@ -3,7 +3,8 @@ from contextlib import AbstractContextManager
 from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict, TypeVar, final, overload
 
 from _typeshed import ReadableBuffer, StrPath
-from numpy import float32, int64
+from numpy import dtype as DType
+from numpy import int64
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from typing_extensions import Self, Unpack, disjoint_base
 
@@ -19,6 +20,7 @@ _Steps: TypeAlias = int | range | tuple[int, int]
 
 __all__ = [
     "DamageError",
+    "DeviceArray",
     "Limits",
     "Logger",
     "PacketReader",
@@ -32,6 +34,7 @@ __all__ = [
     "aligned_array",
     "append_json_line",
     "concat_aligned",
+    "download",
     "is_compressed",
     "is_packet",
     "pack",
@@ -133,7 +136,7 @@ class ReplayBuffer:
         out: object = None,
         device: object = None,
         fields: _Names | None = None,
-    ) -> tuple[Any, NDArray[int64], NDArray[float32]]: ...
+    ) -> tuple[Any, NDArray[int64], Any]: ...
     def sample_transitions(
         self,
         rows: int,
@@ -207,13 +210,41 @@ class ReplayBuffer:
     def nbytes(self) -> int: ...
     @property
     def max_bytes(self) -> int: ...
+    @property
+    def mirror_nbytes(self) -> int: ...
+    max_mirror_bytes: int | None
     def __len__(self) -> int: ...
 
+@final
+class DeviceArray:
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> DType[Any]: ...
+    @property
+    def device(self) -> str: ...
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any: ...
+    def __dlpack_device__(self) -> tuple[int, int]: ...
+    def __array__(
+        self, dtype: DTypeLike | None = None, copy: bool | None = None
+    ) -> NDArray[Any]: ...
+    def __len__(self) -> int: ...
+
+def download(array: object) -> tuple[NDArray[Any], bool]: ...
 def set_num_threads(threads: int) -> None: ...
 def pack(
     value: object, *, filter: _Filter | None = None, limits: Limits | None = None
 ) -> bytes: ...
-def unpack(packet: ReadableBuffer, *, limits: Limits | None = None) -> Any: ...
+def unpack(
+    packet: ReadableBuffer, *, limits: Limits | None = None, device: object = None
+) -> Any: ...
 @overload
 def unpack_concat(
     packets: Iterable[ReadableBuffer],
@@ -221,6 +252,7 @@ def unpack_concat(
     out: None = None,
     time_major: bool | None = False,
     limits: Limits | None = None,
+    device: object = None,
 ) -> Any: ...
 @overload
 def unpack_concat(
@@ -229,6 +261,7 @@ def unpack_concat(
     out: _Out,
     time_major: bool | None = False,
     limits: Limits | None = None,
+    device: object = None,
 ) -> _Out: ...
 def aligned_array(
     size: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike, align: int = 64

@@ -13,33 +13,39 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Transitions:
-    """A batch of transitions. Each of the other arrays has a value for each transition."""
+    """A batch of transitions. Each of the other arrays has a value for each transition.
+
+    The ids are always NumPy's. The rest are on the batch's device.
+    """
 
     batch: Any
     #: The id of its first row, which is the one that has its priority.
     ids: NDArray[np.int64]
     last_ids: NDArray[np.int64]
     #: Fewer than `n_step` at the end of an episode, or at a stream's newest row.
-    steps: NDArray[np.int64]
+    steps: Any
     #: `gamma ** steps`.
-    discount: NDArray[np.float32]
+    discount: Any
     #: Importance weights, which are 1 unless the draw was by priority.
-    weights: NDArray[np.float32]
+    weights: Any
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Sequences:
-    """A batch of sequences. `ids`, `mask` and `starts` have a value for each step of each."""
+    """A batch of sequences. `ids`, `mask` and `starts` have a value for each step of each.
+
+    The ids are always NumPy's. The rest are on the batch's device.
+    """
 
     batch: Any
     #: -1 after the last row of a short sequence.
     ids: NDArray[np.int64]
     #: Whether the step has a row. If not, its fields are zeros.
-    mask: NDArray[np.bool_]
+    mask: Any
     #: Whether its row is the first of an episode.
-    starts: NDArray[np.bool_]
+    starts: Any
     #: An importance weight for each sequence, which is 1 unless the draw was by priority.
-    weights: NDArray[np.float32]
+    weights: Any
 
 
 def restore(saved: bytes) -> "ReplayBuffer":

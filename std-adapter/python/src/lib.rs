@@ -1,10 +1,13 @@
 //! `batchwire._native`: the compiled part of the Python package.
 //!
 //! `value` lends Python's nested arrays to Rust, and `outputs` lends Rust the memory of new
-//! arrays or of `out=`. The unsafe code is in `memory`, `shutdown` and `spare`.
+//! arrays or of `out=`. `device` does both for a GPU. The unsafe code is there, and in `memory`,
+//! `shutdown` and `spare`.
 
 mod aligned;
 mod collect;
+mod destination;
+mod device;
 mod dtype;
 mod errors;
 mod gil;
@@ -29,6 +32,8 @@ mod _native {
     #[pymodule_export]
     use crate::aligned::{aligned_array, concat_aligned};
     #[pymodule_export]
+    use crate::device::{DeviceArray, download};
+    #[pymodule_export]
     use crate::errors::DamageError;
     #[pymodule_export]
     use crate::packets::{pack, unpack, unpack_concat};
@@ -49,6 +54,7 @@ mod _native {
         // the middle of it, and the child would wait for that thread for ever.
         crate::spare::refill();
         crate::value::prepare(module.py())?;
+        crate::device::helpers(module.py())?;
         crate::replay::prepare(module.py())?;
         module.add("__version__", env!("CARGO_PKG_VERSION"))
     }

@@ -9,8 +9,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyString};
 
 use crate::collect::collect;
+use crate::destination::{Arrays, Destination};
 use crate::errors::{OrRaise, with_place, wrong_type};
-use crate::outputs::Outputs;
 use crate::settings::{self, Limits};
 use crate::{gil, shutdown, value::Value};
 
@@ -83,13 +83,17 @@ pub fn each_as_bytes<'py>(objects: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py
 
 /// Gives back what was packed, in new aligned arrays.
 #[pyfunction]
-#[pyo3(signature = (packet, *, limits = None))]
+#[pyo3(signature = (packet, *, limits = None, device = None))]
 pub fn unpack<'py>(
     packet: &Bound<'py, PyAny>,
     limits: Option<&Limits>,
+    device: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
     shutdown::guard_thread();
-    unpack_input(packet.py(), as_bytes(packet)?.as_bytes().into(), settings::limits(limits))
+    let (packet, destination) = (as_bytes(packet)?, Destination::of(None, device)?);
+    let inputs = [packet.as_bytes().into()];
+    let join = Join::new(&inputs, Purpose::Unpack, Axis::Rows, settings::limits(limits));
+    decode(packet.py(), join.or_raise()?, destination)
 }
 
 pub fn unpack_input<'py>(
@@ -97,35 +101,47 @@ pub fn unpack_input<'py>(
     input: Input<'_>,
     limits: batchwire::Limits,
 ) -> PyResult<Bound<'py, PyAny>> {
-    decode(py, Join::new(&[input], Purpose::Unpack, Axis::Rows, limits).or_raise()?, None)
+    decode(
+        py,
+        Join::new(&[input], Purpose::Unpack, Axis::Rows, limits).or_raise()?,
+        Destination::default(),
+    )
 }
 
 /// Decodes packets straight into one batch: new aligned arrays, or `out`, which is returned.
 ///
 /// Each array is joined on its own rows, or on axis 1 if it is `time_major`. 0-d values are
 /// stacked, and None stays.
+///
+/// With a `torch.device` the arrays are torch's. With a `device` such as "cuda:0" they are
+/// `DeviceArray`s. A GPU decodes the packets itself if that is faster.
 #[pyfunction]
-#[pyo3(signature = (packets, *, out = None, time_major = false, limits = None))]
+#[pyo3(signature = (packets, *, out = None, time_major = false, limits = None, device = None))]
 pub fn unpack_concat<'py>(
     packets: &Bound<'py, PyAny>,
     out: Option<&Bound<'py, PyAny>>,
     time_major: Option<bool>,
     limits: Option<&Limits>,
+    device: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
     shutdown::guard_thread();
     let (py, packets) = (packets.py(), each_as_bytes(packets)?);
     let inputs = collect(packets.iter().map(|packet| Ok(Input::from(packet.as_bytes()))))?;
     let (axis, limits) = (settings::axis(time_major), settings::limits(limits));
-    decode(py, Join::new(&inputs, Purpose::Concat, axis, limits).or_raise()?, out)
+    decode(
+        py,
+        Join::new(&inputs, Purpose::Concat, axis, limits).or_raise()?,
+        Destination::of(out, device)?,
+    )
 }
 
-/// Decodes `join` into `out` or new arrays.
+/// Decodes `join` to `destination`.
 pub fn decode<'py>(
     py: Python<'py>,
     join: Join<'_>,
-    out: Option<&Bound<'py, PyAny>>,
+    destination: Destination<'_, 'py>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    fill(py, join, out, |join, bytes, fields| {
+    fill(py, join, destination, |join, bytes, fields| {
         gil::run(py, bytes, || join.decode(fields, Threads(settings::threads())))
     })
 }
@@ -135,23 +151,31 @@ pub fn decode_interruptibly<'py>(py: Python<'py>, join: Join<'_>) -> PyResult<Bo
     /// Less is decoded before anyone would notice, and is not worth a thread.
     const LONG_BYTES: usize = 64 << 20;
     let threads = Threads(settings::threads());
-    fill(py, join, None, |join, bytes, fields| match bytes < LONG_BYTES {
+    fill(py, join, Destination::default(), |join, bytes, fields| match bytes < LONG_BYTES {
         true => gil::run(py, bytes, || join.decode(fields, threads)),
         false => gil::run_interruptibly(py, |stop| join.decode(fields, Until(threads, stop))),
     })
 }
 
-/// Has `decode` write the fields of `out` or of new arrays. It is told their bytes in all.
+/// Fills the arrays at `destination`. On the host, `decode` does, and is told their bytes in all.
 fn fill<'py, 'a>(
     py: Python<'py>,
     join: Join<'a>,
-    out: Option<&Bound<'py, PyAny>>,
+    destination: Destination<'_, 'py>,
     decode: impl FnOnce(Join<'a>, usize, &mut [&mut [MaybeUninit<u8>]]) -> PyResult<()>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (schema, rows) = join.outline();
-    let outputs = Outputs::new(py, schema, rows, out);
-    let mut outputs = outputs.or_else(|error| join.verify().or_raise().and(Err(error)))?;
-    let (bytes, mut fields) = (outputs.byte_len(), outputs.bytes_mut()?);
-    decode(join, bytes, &mut fields)?;
-    outputs.finish(py)
+    let arrays = destination.arrays(py, schema, rows);
+    match arrays.or_else(|error| join.verify().or_raise().and(Err(error)))? {
+        Arrays::Host(mut outputs) => {
+            let (bytes, mut fields) = (outputs.byte_len(), outputs.bytes_mut()?);
+            decode(join, bytes, &mut fields)?;
+            outputs.finish(py)
+        }
+        Arrays::Device(outputs) => {
+            let queue = outputs.queue();
+            let batch = gil::run(py, usize::MAX, || queue.join(join))?;
+            outputs.finish(py, batch)
+        }
+    }
 }

@@ -217,7 +217,7 @@ fn helpers(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
     Ok(MODULE.get_or_try_init(py, || py.import("batchwire._arrays").map(Bound::unbind))?.bind(py))
 }
 
-fn mapping(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
+pub fn mapping(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
     static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     CLASS.import(py, "collections.abc", "Mapping")
 }

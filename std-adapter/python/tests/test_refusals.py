@@ -30,7 +30,7 @@ def test_an_unsupported_dtype_is_a_type_error_that_names_the_field(dtype):
         ({"\ud800": 2}, ValueError, "is not Unicode"),
         (2**64, ValueError, "does not fit in 64 bits"),
         (np.ma.array([1, 2], mask=[0, 1]), TypeError, "would lose its mask"),
-        (Foreign(np.zeros(2), device=2), TypeError, "not in the CPU's memory"),
+        (Foreign(np.zeros(2), device=4), TypeError, "not in the CPU's memory"),
     ],
 )
 def test_what_cannot_be_packed_is_refused_by_name(value, kind, message):

@@ -68,3 +68,40 @@ def test_a_data_loaders_workers_decode_on_threads_after_the_parent_has():
         assert_same(torch.cat(list(loader)).numpy(), np.concatenate(parts))
     finally:
         batchwire.set_num_threads(1)
+
+
+CPU = torch.device("cpu")
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, "bfloat16", "M8[ms]"])
+def test_a_torch_device_gives_tensors_on_the_cpu_too(dtype):
+    if dtype == "bfloat16":
+        part = expected = torch.arange(6, dtype=torch.bfloat16).reshape(2, 3)
+    else:
+        part = noise((2, 3), "i8").view(dtype) if dtype == "M8[ms]" else noise((2, 3), dtype)
+        expected = torch.from_numpy(part.view("i8") if dtype == "M8[ms]" else part)
+    packet = pack({"x": (part, None), "step": 7})
+    batch, alone = unpack_concat([packet] * 2, device=CPU), unpack(packet, device=CPU)
+    assert batch["x"][1] is None and batch["x"][0].dtype == expected.dtype
+    assert pack(batch["x"][0][2:]) == pack(alone["x"][0]) == pack(expected)
+    assert torch.equal(batch["step"], torch.tensor([7, 7]))
+    assert torch.equal(alone["step"], torch.tensor(7))
+
+
+def test_all_that_a_loss_needs_of_a_sample_is_a_tensor_and_its_ids_are_numpys():
+    rows = {"obs": frames(20), "reward": np.arange(20, dtype="f4")}
+    ours, plain = (batchwire.ReplayBuffer(8 << 20, seed=1) for _ in range(2))
+    for buffer in [ours, plain]:
+        buffer.extend(rows)
+    found, expected = ours.sample_prioritized(5, device=CPU), plain.sample_prioritized(5)
+    assert_same(found[1], expected[1])
+    pairs = [(found[0]["obs"], expected[0]["obs"]), (found[2], expected[2])]
+    found, expected = ours.sample_transitions(5, device=CPU), plain.sample_transitions(5)
+    pairs += [(found.discount, expected.discount), (found.weights, expected.weights)]
+    found, expected = ours.sample_sequences(5, 9, device=CPU), plain.sample_sequences(5, 9)
+    pairs += [(found.batch["obs"], expected.batch["obs"]), (found.mask, expected.mask)]
+    pairs += [(ours.get(3, device=CPU)["obs"], rows["obs"][3])]
+    for tensor, array in pairs:
+        assert_same(tensor.numpy(), array)
+    with pytest.raises(ValueError, match="the CPU or a CUDA device, not 'meta'"):
+        ours.sample(1, device=torch.device("meta"))

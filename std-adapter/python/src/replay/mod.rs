@@ -8,6 +8,7 @@ mod samples;
 mod vectors;
 
 use std::ops::Range;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use batchwire::Limit;
@@ -21,6 +22,9 @@ use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyDict, PyMemoryView, PyRange};
 
 use self::arguments::{Tags, sample_options, sequence_options, transition_options};
+use self::output::Mirrors;
+use crate::destination::Destination;
+use crate::device::locked;
 use crate::errors::{OrRaise, Raise};
 use crate::packets::as_bytes;
 use crate::settings::{self, Limits, count};
@@ -60,6 +64,7 @@ pub struct ReplayBuffer {
     buffer: replay::ReplayBuffer,
     /// That of the process that last used it.
     lineage: AtomicU64,
+    mirrors: Mutex<Mirrors>,
 }
 
 #[pymethods]
@@ -150,7 +155,8 @@ impl ReplayBuffer {
         fields: Option<&Object<'py>>,
         return_ids: bool,
     ) -> PyResult<Object<'py>> {
-        let (batch, sample) = self.draw(rows, &sample_options(fields, None)?, (out, device))?;
+        let (batch, sample) =
+            self.draw(rows, &sample_options(fields, None)?, Destination::of(out, device)?)?;
         samples::with_ids(batch, return_ids.then_some(&sample.ids))
     }
 
@@ -170,7 +176,7 @@ impl ReplayBuffer {
             (&[runs.saturating_mul(length)], |schema, _| {
                 project_rows(schema, &SampleOptions::new(), &[])
             }),
-            (out, device),
+            Destination::of(out, device)?,
             |buffer, arrays| buffer.sample_runs(runs, length, arrays),
         )?;
         samples::with_ids(batch, return_ids.then_some(&ids))
@@ -186,12 +192,14 @@ impl ReplayBuffer {
         out: Option<&Object<'py>>,
         device: Option<&Object<'py>>,
         fields: Option<&Object<'py>>,
-    ) -> PyResult<(Object<'py>, Vector<'py>, Vector<'py>)> {
-        let (batch, sample) =
-            self.draw(rows, &sample_options(fields, Some(beta))?, (out, device))?;
+    ) -> PyResult<(Object<'py>, Vector<'py>, Object<'py>)> {
+        let destination = Destination::of(out, device)?;
+        let (batch, sample) = self.draw(rows, &sample_options(fields, Some(beta))?, destination)?;
         let (py, shape) = (rows.py(), [sample.ids.len()]);
         let ids = vectors::write::<i64>(py, &sample.ids, &shape)?;
-        Ok((batch, ids, vectors::write::<f32>(py, &sample.weights, &shape)?))
+        let [weights] =
+            destination.beside([vectors::write::<f32>(py, &sample.weights, &shape)?])?;
+        Ok((batch, ids, weights))
     }
 
     /// Draws transitions of up to `n_step` steps, which may be a range.
@@ -221,7 +229,7 @@ impl ReplayBuffer {
     ) -> PyResult<Object<'py>> {
         let (py, rows, beta) = (rows.py(), count("rows", rows)?, prioritized.then_some(beta));
         let options = transition_options([n_step, reward, from_last, fields], gamma, beta)?;
-        self.transitions(py, (None, &[rows]), &options, (out, device))
+        self.transitions(py, (None, &[rows]), &options, Destination::of(out, device)?)
     }
 
     /// The same for the transitions that start at the rows `ids`.
@@ -246,7 +254,12 @@ impl ReplayBuffer {
     ) -> PyResult<Object<'py>> {
         let (py, ids) = (ids.py(), vectors::ids(ids, false)?);
         let options = transition_options([n_step, reward, from_last, fields], gamma, None)?;
-        self.transitions(py, (Some(&ids.elements), &ids.shape), &options, (out, device))
+        self.transitions(
+            py,
+            (Some(&ids.elements), &ids.shape),
+            &options,
+            Destination::of(out, device)?,
+        )
     }
 
     /// Draws sequences of one stream's rows, as arrays of the shape `[sequences, length, ...]`.
@@ -272,7 +285,12 @@ impl ReplayBuffer {
         let (py, shape) = (length.py(), [count("sequences", sequences)?]);
         let options = sequence_options(fields, across_episodes, prioritized.then_some(beta))?;
         let length = count("length", length)?;
-        self.sequences(py, (None, &shape), (length, &options.with_whole(whole)), (out, device))
+        self.sequences(
+            py,
+            (None, &shape),
+            (length, &options.with_whole(whole)),
+            Destination::of(out, device)?,
+        )
     }
 
     /// The same for the sequences that start at the rows `ids`.
@@ -290,7 +308,12 @@ impl ReplayBuffer {
     ) -> PyResult<Object<'py>> {
         let (py, ids, length) = (ids.py(), vectors::ids(ids, false)?, count("length", length)?);
         let options = sequence_options(fields, across_episodes, None)?;
-        self.sequences(py, (Some(&ids.elements), &ids.shape), (length, &options), (out, device))
+        self.sequences(
+            py,
+            (Some(&ids.elements), &ids.shape),
+            (length, &options),
+            Destination::of(out, device)?,
+        )
     }
 
     /// Returns the rows with these ids, in their shape. One that is not held is an IndexError.
@@ -307,7 +330,7 @@ impl ReplayBuffer {
         let filled = self.fill_shaped(
             py,
             (&ids.shape, |schema, inner| project_rows(schema, &options, inner)),
-            (out, device),
+            Destination::of(out, device)?,
             |buffer, arrays| get_with(buffer, &ids.elements, &options, arrays),
         );
         Ok(filled?.0)
@@ -417,6 +440,25 @@ impl ReplayBuffer {
         self.buffer.max_bytes()
     }
 
+    /// The memory that its mirrors have taken on GPUs.
+    #[getter]
+    fn mirror_nbytes(&self, py: Python<'_>) -> PyResult<usize> {
+        self.ask(py, |_| locked(&self.mirrors).bytes())
+    }
+
+    /// The budget of its mirror on each GPU, or None for a quarter of that GPU's memory. Setting it
+    /// frees the mirrors.
+    #[getter]
+    fn max_mirror_bytes(&self, py: Python<'_>) -> PyResult<Option<usize>> {
+        self.ask(py, |_| locked(&self.mirrors).max_bytes)
+    }
+
+    #[setter]
+    fn set_max_mirror_bytes(&self, py: Python<'_>, bytes: Option<&Object<'_>>) -> PyResult<()> {
+        let bytes = bytes.map(|bytes| count("max_mirror_bytes", bytes)).transpose()?;
+        self.ask(py, |_| *locked(&self.mirrors) = Mirrors::with_max_bytes(bytes))
+    }
+
     fn __len__(&self, py: Python<'_>) -> PyResult<usize> {
         self.ask(py, replay::ReplayBuffer::len)
     }
@@ -429,7 +471,7 @@ impl ReplayBuffer {
 
 impl ReplayBuffer {
     fn of(buffer: replay::ReplayBuffer) -> Self {
-        Self { buffer, lineage: AtomicU64::new(forks::lineage()) }
+        Self { buffer, lineage: AtomicU64::new(forks::lineage()), mirrors: Mutex::default() }
     }
 
     /// Does `work` on about `bytes` bytes. Whatever locks the buffer goes through `forks`.

@@ -12,13 +12,14 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyTuple};
 
+use super::output::Output;
 use super::vectors::write;
 use super::{Object, ReplayBuffer};
+use crate::destination::Destination;
+use crate::device::DeviceArray;
 use crate::errors::OrRaise;
 use crate::settings::count;
 
-/// The arguments `out` and `device`.
-type Target<'a, 'py> = (Option<&'a Object<'py>>, Option<&'a Object<'py>>);
 /// The first rows, unless they are to be drawn, and their shape.
 type Firsts<'a> = (Option<&'a [u64]>, &'a [usize]);
 
@@ -43,25 +44,27 @@ impl ReplayBuffer {
             &[usize],
             impl Fn(Schema<'_>, &[usize]) -> Result<Projection, ReplayError>,
         ),
-        target: Target<'_, 'py>,
-        draw: impl Fn(&replay::ReplayBuffer, &mut Uninit<'_, '_>) -> Result<T, ReplayError> + Sync,
+        destination: Destination<'_, 'py>,
+        draw: impl Fn(&replay::ReplayBuffer, &mut Output<'_, '_, '_>) -> Result<T, ReplayError> + Sync,
     ) -> PyResult<(Object<'py>, T)> {
         let schema = loop {
             if let Some(schema) = self.buffer.schema() {
                 break schema;
             }
             // An empty buffer raises its own error, unless rows have just been added.
-            let refusal = self.run(py, 0, |buffer| draw(buffer, &mut Uninit(&mut [])));
+            let refusal =
+                self.run(py, 0, |buffer| draw(buffer, &mut Output::Host(Uninit(&mut []))));
             if self.buffer.schema().is_none() {
                 refusal?;
             }
         };
         let (&rows, inner) = shape.split_first().unwrap_or((&1, &[]));
-        if shape.is_empty() && target.0.is_some() {
+        if shape.is_empty() && destination.has_out() {
             return Err(PyValueError::new_err("out: it needs ids that have at least one axis"));
         }
         let projection = project(schema, inner).or_raise()?;
-        let (batch, drawn) = self.fill(py, (projection.schema(), rows), target, draw)?;
+        let (batch, drawn) =
+            self.fill(py, (projection.schema().unwrap_or(schema), rows), destination, draw)?;
         Ok((if shape.is_empty() { first_row(&batch)? } else { batch }, drawn))
     }
 
@@ -69,13 +72,13 @@ impl ReplayBuffer {
         &self,
         rows: &Object<'py>,
         options: &SampleOptions,
-        target: Target<'_, 'py>,
+        destination: Destination<'_, 'py>,
     ) -> PyResult<(Object<'py>, Sample)> {
         let (py, rows) = (rows.py(), count("rows", rows)?);
         self.fill_shaped(
             py,
             (&[rows], |schema, inner| project_rows(schema, options, inner)),
-            target,
+            destination,
             |buffer, arrays| buffer.sample_with(rows, options, arrays),
         )
     }
@@ -85,12 +88,12 @@ impl ReplayBuffer {
         py: Python<'py>,
         (ids, shape): Firsts<'_>,
         options: &TransitionOptions,
-        target: Target<'_, 'py>,
+        destination: Destination<'_, 'py>,
     ) -> PyResult<Object<'py>> {
         let (batch, found) = self.fill_shaped(
             py,
             (shape, |schema, inner| project_transitions(schema, options, inner)),
-            target,
+            destination,
             |buffer, arrays| match ids {
                 Some(ids) => buffer.get_transitions(ids, options, arrays),
                 None => buffer.sample_transitions(shape[0], options, arrays),
@@ -100,8 +103,8 @@ impl ReplayBuffer {
             [&found.ids, &found.last_ids, &found.steps].map(|all| write::<i64>(py, all, shape));
         let [discount, weights] =
             [&found.discount, &found.weights].map(|all| write::<f32>(py, all, shape));
-        module(py)?
-            .call_method1("Transitions", (batch, ids?, last_ids?, steps?, discount?, weights?))
+        let [steps, discount, weights] = destination.beside([steps?, discount?, weights?])?;
+        module(py)?.call_method1("Transitions", (batch, ids?, last_ids?, steps, discount, weights))
     }
 
     pub(super) fn sequences<'py>(
@@ -109,14 +112,14 @@ impl ReplayBuffer {
         py: Python<'py>,
         (ids, shape): Firsts<'_>,
         (length, options): (usize, &SequenceOptions),
-        target: Target<'_, 'py>,
+        destination: Destination<'_, 'py>,
     ) -> PyResult<Object<'py>> {
         let (batch, found) = self.fill_shaped(
             py,
             (shape, |schema, inner| {
                 project_sequences(schema, options, &[inner, &[length]].concat())
             }),
-            target,
+            destination,
             |buffer, arrays| match ids {
                 Some(ids) => buffer.get_sequences(ids, length, options, arrays),
                 None => buffer.sample_sequences(shape[0], length, options, arrays),
@@ -126,7 +129,8 @@ impl ReplayBuffer {
         let (ids, weights) =
             (write::<i64>(py, &found.ids, &steps)?, write::<f32>(py, &found.weights, shape)?);
         let [mask, starts] = [&found.mask, &found.starts].map(|all| write::<bool>(py, all, &steps));
-        module(py)?.call_method1("Sequences", (batch, ids, mask?, starts?, weights))
+        let [mask, starts, weights] = destination.beside([mask?, starts?, weights])?;
+        module(py)?.call_method1("Sequences", (batch, ids, mask, starts, weights))
     }
 }
 
@@ -141,6 +145,8 @@ fn first_row<'py>(batch: &Object<'py>) -> PyResult<Object<'py>> {
         Ok(PyTuple::new(batch.py(), items)?.into_any())
     } else if batch.is_none() {
         Ok(batch.clone())
+    } else if let Ok(array) = batch.cast::<DeviceArray>() {
+        Ok(array.get().first_row().into_pyobject(batch.py())?)
     } else {
         batch.get_item(0)
     }

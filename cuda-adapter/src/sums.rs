@@ -43,7 +43,7 @@ impl Cells {
         let blocks =
             (array.len() * array.dtype().size()).div_ceil(BYTES_PER_BLOCK).clamp(1, MAX_BLOCKS);
         let partials = Self::new(&self.stream, blocks)?;
-        let (kernels, stream) = (self.stream.gpu().kernels()?, &self.stream);
+        let (kernels, stream) = (self.stream.gpu().sum_kernels()?, &self.stream);
         let first = [array.address(), array.len() as u64, partials.buffer.address()];
         let second = [partials.buffer.address(), blocks as u64, result];
         // SAFETY: the first reads the array and writes a cell for each block. The second reads
@@ -65,7 +65,7 @@ impl Cells {
         let blocks = count.div_ceil(THREADS as usize).clamp(1, MAX_BLOCKS) as u32;
         let arguments =
             [values, count as u64, self.buffer.address(), first as u64, self.len as u64];
-        let kernels = self.stream.gpu().kernels()?;
+        let kernels = self.stream.gpu().sum_kernels()?;
         // SAFETY: it reads the end of the array. Neither `first` nor `count` is more than the
         // cells, so one turn round keeps its writes in them. Both buffers are lent to the stream.
         unsafe {
@@ -93,5 +93,7 @@ impl Cells {
 pub(crate) fn nansum(stream: &Stream, array: &DeviceArray<'_>) -> Result<f64> {
     let sum = Cells::new(stream, 1)?;
     sum.store_nansum(0, array)?;
-    Ok(bytemuck::pod_read_unaligned(sum.read(1)?.bytes()))
+    let arrived = sum.read(1)?;
+    array.buffer().check()?;
+    Ok(bytemuck::pod_read_unaligned(arrived.bytes()))
 }
