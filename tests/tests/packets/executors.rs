@@ -146,13 +146,17 @@ fn a_plan_of_rows_fills_only_the_fields_that_are_chosen() {
     impl Heap for Plain {
         type Log = Pages;
         type List<T> = Vec<T>;
+
+        fn start(_: &Pages) -> u64 {
+            0
+        }
     }
     let log = || Pages(vec![0; 8192], 512);
     let (layout, planes) = (
         RowLayout::new(SCHEMA, SCHEMA.fields().map(|it| Cut::of(&it)), Vec::new()),
         Planes { log: log(), end: 0 },
     );
-    let mut rows = Rows::<Plain> { layout, records: log(), planes, origin: 10 };
+    let mut rows = Rows::<Plain> { layout, records: log(), planes, origin: 10, log_id: 0 };
     let (stacks, steps, channels) = (noise(4 * 200, 1), [5, 6, 7, 8], noise(300, 2));
     let image = Vec::from_iter((0..300).map(|at| channels[at % 3 * 100 + at / 3]));
     let mut shared = Vec::new();
