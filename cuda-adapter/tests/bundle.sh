@@ -1,10 +1,14 @@
 #!/usr/bin/env bash
-# `bundle.sh FOLDER [PROFILE]` builds the tests, the example and the benchmark into FOLDER. Copy that
-# to a machine with a GPU, and run FOLDER/run there: it needs no Rust, no toolkit and no checkout.
+# `bundle.sh FOLDER [PROFILE]` builds the tests, the example, the Python package and the benchmarks
+# into FOLDER, with recorded games and nvCOMP. Copy that to a machine with a GPU, and run FOLDER/run
+# there: it needs no Rust, no toolkit and no checkout. With the profile `dev` it has no nvCOMP, and
+# its one recording is made up.
 set -euo pipefail
 folder=$(realpath -m "${1:?usage: bundle.sh FOLDER [PROFILE]}")
 profile=${2:-bench}
 cd "$(dirname "$0")/../.."
+source tests/setup/install.sh
+source std-adapter/python/build.sh
 mkdir -p "$folder"
 
 built=$(cargo build --locked --profile "$profile" --message-format json-render-diagnostics \
@@ -19,3 +23,26 @@ take gpu_pipeline example
 take cuda benchmark
 cp "$(grep -oP '"\K[^"]*/libplugin\.so(?=")' <<<"$built")" cuda-adapter/tests/plugin/beside_torch.py "$folder"
 cp cuda-adapter/tests/on-gpu.sh "$folder/run"
+
+# The wheel is the one that the other stages build, whatever this stage's own settings.
+unset CARGO_PROFILE_DEV_OPT_LEVEL
+need_wheel "$profile"
+rm -rf "$folder"/{site,python-tests,recordings}
+cp -r "$PYTHONPATH" "$folder/site"
+cp -r cuda-adapter/tests/python "$folder/python-tests"
+cp cuda-adapter/benches/python/train.py "$folder"
+
+if [[ $profile == dev ]]; then
+    python cuda-adapter/benches/python/recordings.py "$folder/recordings" --made-up
+    exit
+fi
+need_python gpu-bench cuda-adapter/benches/python/requirements.txt
+recorder=cuda-adapter/benches/python/recordings.py
+if ! cmp -s $recorder "$CACHE/gpu-data/recordings.py"; then
+    python $recorder "$CACHE/gpu-data"
+    cp $recorder "$CACHE/gpu-data"
+fi
+cp -r "$CACHE/gpu-data" "$folder/recordings"
+find "$CACHE/gpu-bench-venv" -name libnvcomp.so.6 -exec cp {} "$folder" \;
+pip install --quiet --no-compile --target "$folder/site" --python-version 3.10 --only-binary :all: \
+    pytest==9.1.1 exceptiongroup tomli

@@ -16,3 +16,7 @@ need_wheel dev
 "$environment/bin/python" -c 'import stable_baselines3, tensordict, torch'
 "$environment/bin/python" -m pytest --quiet std-adapter/python/tests
 test_on_the_double "$environment/bin/python"
+
+# The GPU's benchmark of sampling and training, at a small size and on the CPU.
+"$environment/bin/python" cuda-adapter/benches/python/recordings.py target/tmp/made-up --made-up
+"$environment/bin/python" cuda-adapter/benches/python/train.py target/tmp/made-up --small

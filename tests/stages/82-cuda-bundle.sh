@@ -2,6 +2,7 @@
 # The command that is meant for a real GPU, run over the test double to show that it works.
 unoptimised
 need_packages g++
+need_python python std-adapter/python/tests/requirements.txt
 bundle=$(mktemp -d)
 trap 'rm -rf "$bundle"' EXIT
 cuda-adapter/tests/double/build.sh target/tmp/cuda-double
@@ -12,6 +13,8 @@ commands=$(documented cuda.md 'On a real GPU' sh |
     sed "s|\.sh bundle |.sh $bundle dev |; s|^bundle/run |$bundle/run --small |")
 CUDA_VISIBLE_DEVICES=0 bash -euxc "$commands" | tee "$bundle/log"
 grep -q '^| f64 ' "$bundle/log"
+grep -q '^| made-up ' "$bundle/log"
+grep -q ' passed, .* skipped in ' "$bundle/log"
 
 echo "With no device:"
 export CUDA_VISIBLE_DEVICES=
@@ -20,4 +23,4 @@ if "$bundle/run" 2>"$bundle/log"; then
     exit 1
 fi
 grep 'needs a GPU' "$bundle/log"
-"$bundle/benchmark" | grep SKIPPED
+"$bundle/benchmark" "$bundle/recordings" | grep SKIPPED

@@ -1,4 +1,4 @@
-//! Packets to the device, in a steady loop.
+//! Packets to the device, in a steady loop, with the host decoding.
 
 #![allow(unsafe_code, reason = "the peer is a bare asynchronous copy")]
 
