@@ -14,7 +14,9 @@ cargo doc "${WITHOUT_C[@]}" --quiet --locked --no-deps --workspace --all-feature
 for folder in core std-adapter cuda-adapter; do
     crate=$(sed -n '0,/^name = /s/^name = "\(.*\)"/\1/p' $folder/Cargo.toml)
     snapshot=tests/surface/$crate.txt
-    target/tools/debug/batchwire-surface "target/doc/${crate//-/_}.json" >"target/$crate.txt"
+    # A plan is in the signature of a sealed trait's method, which only the hidden `adapter` can name.
+    target/tools/debug/batchwire-surface "target/doc/${crate//-/_}.json" |
+        grep -v 'batchwire_core::plan::' >"target/$crate.txt"
     sed -n '/^\[features]/,/^\[dep/s/^\([a-z_-]*\) = .*/feature \1/p' $folder/Cargo.toml >>"target/$crate.txt"
     [[ -z ${BATCHWIRE_UPDATE:-} ]] || cp "target/$crate.txt" "$snapshot"
     diff "$snapshot" "target/$crate.txt" || {

@@ -3,7 +3,7 @@ need_python ptx cuda-adapter/kernels/requirements.txt
 python cuda-adapter/kernels/ptx.py --check
 
 # The manual's way to make the PTX again, in a copy.
-commands=$(documented cuda.md Sums sh)
+commands=$(documented cuda.md "The kernels' source" sh)
 copy=$(mktemp -d)
 trap 'rm -r "$copy"' EXIT
 cp -r --parents cuda-adapter/{,tests/}kernels "$copy"
