@@ -12,6 +12,7 @@ pub use crate::replay::*;
 pub use crate::schema::build::{const_bytes, const_schema};
 pub use crate::schema::finder::Finder;
 pub use crate::shape::{byte_len, check_same as check_same_shape};
+pub use crate::simd::prefetch;
 #[cfg(feature = "serde")]
 pub use crate::stats::internal::*;
 pub use crate::write_only::{Byte, WriteOnly};

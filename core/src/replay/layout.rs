@@ -141,7 +141,7 @@ fn codec(field: &Field<'_>, mut count: usize, are_channels: bool) -> Codec {
     let square =
         [1, 3].map(|depth| [(elements / depth).isqrt(), (elements / depth).isqrt(), depth]);
     let square = square.iter().find(|shape| shape.iter().product::<usize>() == elements);
-    match square.filter(|_| shape.len() < 2 && elements >= 1024) {
+    match square.filter(|_| shape.iter().filter(|&&len| len > 1).count() < 2 && elements >= 1024) {
         Some(square) => Codec::new(field.dtype(), square),
         None => Codec::new(field.dtype(), &shape),
     }

@@ -9,6 +9,7 @@ mod hint;
 mod layout;
 mod planes;
 mod rows;
+mod streamed;
 mod sum_tree;
 
 use core::ops::Deref;
@@ -18,6 +19,7 @@ pub use hint::{Hint, PlaneKind};
 pub use layout::{Class, Form, RowLayout};
 pub use planes::{FARTHEST, HEADER, LINK, Links, Plane, Planes};
 pub use rows::{NO_ROW, Rows, Take};
+pub use streamed::Streamed;
 pub use sum_tree::{LEVELS, SumTree};
 
 pub use crate::codec::plane::{Codec, channels::split as split_channels, patch};

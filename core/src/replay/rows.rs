@@ -67,6 +67,12 @@ impl<H: Heap> Rows<H> {
         Some(self.records.joined(self.record(id) + offset as u64, len, spill))
     }
 
+    /// Hints that the record of the row `id` will soon be read.
+    #[inline]
+    pub fn prefetch(&self, id: u64) {
+        self.records.prefetch(self.record(id), self.layout.record_bytes());
+    }
+
     /// Gives the row `id` its `planes`. The log ended at `start` before the new ones among them.
     pub fn link(&mut self, id: u64, planes: &[Plane], start: u64) {
         // A plane that is shared or coded adds fewer bytes than it has.
@@ -203,7 +209,7 @@ impl<'a, H: Heap, I: Iterator<Item = [u64; 2]> + Clone, F: Fn(usize) -> Take>
             let Some(pair) = ids.next() else { break };
             let mut links = [Links::Raw(0); 2];
             if has_planes {
-                Self::fetch_ahead::<FOLLOWS>(rows, ids.clone());
+                Self::fetch_ahead::<FOLLOWS>(rows, ids.clone(), &take);
                 links = pair.map(|id| if id == NO_ROW { Links::Raw(0) } else { rows.links(id) });
             }
             // The field's position in the batch, and the planes before it and their bytes.
@@ -257,25 +263,37 @@ impl<'a, H: Heap, I: Iterator<Item = [u64; 2]> + Clone, F: Fn(usize) -> Take>
 
     /// A row's record leads to its links, and those to its planes, and each is likely to miss the
     /// cache. So each of the next three rows is taken one step along.
-    fn fetch_ahead<const FOLLOWS: bool>(rows: &Rows<H>, ids: I) {
+    #[inline]
+    fn fetch_ahead<const FOLLOWS: bool>(rows: &Rows<H>, mut ids: I, take: &F) {
         let (log, layout) = (&rows.planes.log, &rows.layout);
-        for (ahead, [first, last]) in ids.take(3).enumerate().skip(if FOLLOWS { 0 } else { 2 }) {
-            let ids = [first, if last == first { NO_ROW } else { last }];
-            for id in ids.into_iter().filter(|&id| id != NO_ROW) {
-                match (ahead, (ahead < 2).then(|| rows.links(id))) {
-                    (0, Some(mut links @ Links::Linked(_))) => {
-                        for _ in 0..layout.planes.min(2 * LONGEST_STACK) {
-                            log.prefetch(rows.planes.follow(&mut links, 0).at(), FETCHED);
-                        }
+        let held = |pair: Option<[u64; 2]>| pair.filter(|pair| !pair.contains(&NO_ROW));
+        let each = |[first, last]: [u64; 2]| {
+            [first, last].into_iter().take(1 + usize::from(first != last))
+        };
+        let [next, second, third] = [ids.next(), ids.next(), ids.next()].map(held);
+        if let Some(links) = next.filter(|_| FOLLOWS).map(|pair| pair.map(|id| rows.links(id))) {
+            let mut before = 0;
+            for (field, &(_, form)) in layout.fields.iter().enumerate() {
+                let (Form::Planes { count, .. } | Form::Channels { count, .. }) = form else {
+                    continue;
+                };
+                if let take @ (Take::First | Take::Last) = take(field)
+                    && let mut links @ Links::Linked(_) =
+                        links[usize::from(take == Take::Last)].after(before, 0)
+                {
+                    for _ in before..(before + count).min(2 * LONGEST_STACK) {
+                        log.prefetch(rows.planes.follow(&mut links, 0).at(), FETCHED);
                     }
-                    (0, _) => {}
-                    (_, Some(Links::Linked(at))) => {
-                        log.prefetch(at, FETCHED.min(layout.planes * LINK))
-                    }
-                    (_, Some(Links::Raw(at))) => log.prefetch(at, FETCHED.min(layout.plane_bytes)),
-                    (_, None) => rows.records.prefetch(rows.record(id), layout.record_bytes()),
                 }
+                before += count;
             }
         }
+        for id in second.filter(|_| FOLLOWS).into_iter().flat_map(each) {
+            match rows.links(id) {
+                Links::Linked(at) => log.prefetch(at, FETCHED.min(layout.planes * LINK)),
+                Links::Raw(at) => log.prefetch(at, FETCHED.min(layout.plane_bytes)),
+            }
+        }
+        third.into_iter().flat_map(each).for_each(|id| rows.prefetch(id));
     }
 }

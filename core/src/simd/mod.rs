@@ -33,7 +33,7 @@ pub(crate) trait Isa: Copy {
 
 /// Hints that the bytes at an address, which may be any, will soon be read.
 #[inline(always)]
-pub(crate) fn prefetch(_address: *const u8) {
+pub fn prefetch(_address: *const u8) {
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
     // SAFETY: the target has SSE, and a prefetch never faults.
     unsafe {

@@ -2,7 +2,7 @@
 
 use std::mem::MaybeUninit;
 
-use batchwire_core::adapter::{Executor, Lend, OneThread, Plan, Scratch, blank, check_lengths};
+use batchwire_core::adapter::{Executor, Lend, Plan, Scratch, Streamed, blank, check_lengths};
 
 use crate::schema::Schema;
 use crate::{Batch, Result, Storage};
@@ -43,7 +43,7 @@ impl<S: Storage> sealed::Fields for Batch<S> {
         select: impl FnOnce() -> P,
     ) -> Result<()> {
         let mut memory = blank(self.as_mut(), schema, rows)?;
-        OneThread.execute(select(), &mut memory, scratch)
+        Streamed.execute(select(), &mut memory, scratch)
     }
 }
 
@@ -55,7 +55,7 @@ impl sealed::Fields for [&mut [u8]] {
         select: impl FnOnce() -> P,
     ) -> Result<()> {
         check_lengths(schema, std::iter::repeat(rows), self)?;
-        OneThread.execute(select(), self, scratch)
+        Streamed.execute(select(), self, scratch)
     }
 }
 
@@ -67,6 +67,6 @@ impl sealed::Fields for Uninit<'_, '_> {
         select: impl FnOnce() -> P,
     ) -> Result<()> {
         check_lengths(schema, std::iter::repeat(rows), self.0)?;
-        OneThread.execute(select(), self.0, scratch)
+        Streamed.execute(select(), self.0, scratch)
     }
 }

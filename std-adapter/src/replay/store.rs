@@ -217,7 +217,7 @@ impl Store {
         rows: usize,
         tags: impl Fn(usize) -> Tag,
     ) -> Result<()> {
-        let is_marked = |row| self.streams.marks(&tags(row), &self.held);
+        let is_marked = |row| self.streams.marks(&tags(row), row > 0 || !self.held.is_empty());
         if self.lone_row_bytes() > self.budget.when_adding && (0..rows).any(is_marked) {
             return Err(Self::too_small(schema, &self.rows.layout, self.budget.max_bytes));
         }
@@ -230,6 +230,13 @@ impl Store {
 
     pub(super) fn len(&self) -> u64 {
         self.held.end - self.held.start
+    }
+
+    /// Hints that the record and the mark of the row `id` will soon be read.
+    #[inline]
+    pub(super) fn prefetch(&self, id: u64) {
+        self.rows.prefetch(id);
+        self.streams.prefetch(id);
     }
 
     pub(super) fn tag(&self, id: u64) -> Tag {

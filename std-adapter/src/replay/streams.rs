@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use batchwire_core::adapter::Log as _;
+use batchwire_core::adapter::{Log as _, prefetch};
 
 use super::pages::{Log, footprint, vec_for};
 use super::random::mix;
@@ -110,18 +110,18 @@ impl Streams {
         ids.start * MARK..ids.end * MARK
     }
 
-    /// Whether the next row needs a mark.
-    pub(super) fn marks(&self, tag: &Tag, held: &Range<u64>) -> bool {
+    /// Whether the next row needs a mark, if it `follows` one that is held or if not.
+    pub(super) fn marks(&self, tag: &Tag, follows: bool) -> bool {
         self.marked != u64::MAX
             || tag.stream != 0
             || tag.ends
-            || tag.starts == Some(true) && !held.is_empty()
+            || tag.starts == Some(true) && follows
     }
 
     /// The bytes of the log that the next row needs, and the number of streams that the table must
     /// grow to hold, if it must.
     pub(super) fn needs(&self, tag: &Tag, held: &Range<u64>) -> (Range<u64>, Option<usize>) {
-        if !self.marks(tag, held) {
+        if !self.marks(tag, !held.is_empty()) {
             return (0..0, None);
         }
         // The last row with no mark gets one, to say where its next row is.
@@ -172,7 +172,7 @@ impl Streams {
     /// Notes the row that follows `held`. There is room for all that it [`needs`](Self::needs).
     pub(super) fn push(&mut self, tag: &Tag, held: &Range<u64>) {
         let id = held.end;
-        if !self.marks(tag, held) {
+        if !self.marks(tag, !held.is_empty()) {
             if let Some(starts) = tag.starts.filter(|_| held.is_empty()) {
                 self.first_start = if starts { id } else { u64::MAX };
             }
@@ -236,6 +236,13 @@ impl Streams {
         let bytes = self.log.tail(id * MARK).first_chunk::<{ MARK as usize }>();
         let [next, slot]: [u32; 2] = bytemuck::cast(*bytes.expect("no mark is on two pages"));
         Mark { next: next >> 1, slot: slot >> 1, ends: next & 1 == 1, starts: slot & 1 == 1 }
+    }
+
+    #[inline]
+    pub(super) fn prefetch(&self, id: u64) {
+        if id >= self.marked {
+            prefetch(self.log.tail(id * MARK).as_ptr());
+        }
     }
 
     fn write(&mut self, id: u64, mark: Mark) {

@@ -263,6 +263,7 @@ impl Walk {
 /// Takes every walk one step at a time, so that their cache misses overlap.
 fn walk(store: &Store, (position, reward): (usize, Field<'_>), gamma: f64, walks: &mut [Walk]) {
     let (read, mut bytes, mut goes_on) = (cast::reader(reward.dtype()), [0; 8], true);
+    walks.iter().for_each(|walk| store.prefetch(walk.id));
     while std::mem::take(&mut goes_on) {
         for walk in walks.iter_mut().filter(|walk| walk.steps < walk.most) {
             let reward =
@@ -271,7 +272,10 @@ fn walk(store: &Store, (position, reward): (usize, Field<'_>), gamma: f64, walks
             (walk.discount, walk.steps) = (walk.discount * gamma, walk.steps + 1);
             if walk.steps < walk.most {
                 match store.streams.mark(walk.id, &store.held).after(walk.id, false) {
-                    Some(next) => (walk.id, goes_on) = (next, true),
+                    Some(next) => {
+                        store.prefetch(next);
+                        (walk.id, goes_on) = (next, true);
+                    }
                     None => walk.most = walk.steps,
                 }
             }

@@ -1,9 +1,9 @@
 //! Which rows are drawn, how often, and with what weights.
 
 use batchwire::replay::{ReplayBuffer, ReplayError, ReplayOptions};
-use batchwire::{ArrayView, Batch, ErrorKind};
+use batchwire::{ArrayView, Batch, DType, ErrorKind};
 
-use crate::rows::{MIB, buffer, counting};
+use crate::rows::{Column, MIB, buffer, counting, random_bytes, transitions};
 
 /// Asserts that each row from `first` on was drawn within five deviations of its share.
 fn assert_drawn_in_proportion(ids: &[u64], first: u64, shares: &[f64]) {
@@ -137,4 +137,18 @@ fn rows_go_to_an_aligned_batch_or_to_memory_of_the_right_size() {
     assert!(buffer.sample(2, &mut fields[..1]).is_err());
     buffer.sample(2, fields).unwrap();
     assert_eq!((a, b), ([1, 1], [2, 3, 2, 3]));
+}
+
+#[test]
+fn a_batch_too_large_for_the_cache_has_the_same_rows_whatever_its_alignment() {
+    // Such a batch is written with other instructions, unless its planes are small.
+    let mut table = transitions(300, 2, false, 1);
+    for (name, len) in [("odd", 1031), ("small", 100)] {
+        table.0.push(Column::new(name, DType::U8, &[len], random_bytes(300 * len, 1)));
+    }
+    let (buffer, mut batch) = (buffer(4 << 20), Batch::new());
+    buffer.extend(&table.rows(0..300)).unwrap();
+    let ids = buffer.sample(700, &mut batch).unwrap();
+    assert!(batch.bytes().len() > 8 << 20);
+    table.assert_is(&ids, &batch);
 }
