@@ -13,10 +13,8 @@ import gymnasium
 import numpy as np
 from gymnasium.wrappers import AtariPreprocessing
 from numpy.typing import NDArray
+from transitions import ENVIRONMENTS, GAMES, STEPS
 
-GAMES = ["Pong", "Breakout", "MsPacman", "Seaquest"]
-ENVIRONMENTS = 8
-STEPS = 12_500
 STACK = 4
 
 

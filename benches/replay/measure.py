@@ -1,30 +1,30 @@
 """Measures the replay buffer beside its peers.
 
-Usage: measure.py RECORDINGS [memory | sampling | adding | scale] [GAME...]
+Usage: measure.py RECORDINGS [TABLE] [GAME...]
 """
 
 import ctypes
 import multiprocessing
-import statistics
-import sys
+import pickle
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import batchwire
 import numpy as np
 from contenders import Arrays, Buffer, Cpprb, RowLz4, ours
-from episodes import GAMES, STACK, make
-from transitions import CASES, FIRST, LAST, ROWS, Recording
+from episodes import STACK, make
+from timing import Line, Measure, print_tables, race, seconds
+from transitions import CASES, ENVIRONMENTS, FIRST, GAMES, INTERLEAVED, LAST, ROWS, Recording
 
 SAMPLE = 256
-ROUNDS = 15
 LIVE_STEPS = 3000
 PASSES = 10
-
-Line = list[str]
+MANY = [1024, 4096]
+# The steps of each environment that come before its steady state.
+WARM_UP = 8
 
 
 def resident() -> int:
@@ -32,24 +32,6 @@ def resident() -> int:
     ctypes.CDLL(None).malloc_trim(0)
     status = Path("/proc/self/status").read_text()
     return int(status.split("RssAnon:")[1].split()[0]) * 1024
-
-
-def seconds(call: Callable[[], object], times: int = 1) -> float:
-    start = time.perf_counter()
-    for _ in range(times):
-        call()
-    return (time.perf_counter() - start) / times
-
-
-def race(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:
-    """The median seconds of each call, taken in turns. Each turn starts with an untimed call."""
-
-    def turn(call: Callable[[], object]) -> float:
-        call()
-        return seconds(call, 3)
-
-    rounds = [{name: turn(call) for name, call in calls.items()} for _ in range(ROUNDS)]
-    return {name: statistics.median(times[name] for times in rounds) for name in calls}
 
 
 def check(buffer: batchwire.ReplayBuffer, recording: Recording, case: str) -> None:
@@ -88,6 +70,67 @@ def memory(_: str, recording: Recording) -> Iterator[Line]:
     entries: list[tuple[Callable[[], Buffer], str]] = [(ours, case) for case in CASES]
     entries += [(Arrays, FIRST), (Cpprb, LAST), (RowLz4, FIRST)]
     yield [bytes_per_row(new, recording, case) for new, case in entries]
+
+
+def steady_cost(recording: Recording, environments: int, with_streams: bool) -> float:
+    """The bytes that a row adds. Each environment plays its own part of the recording."""
+    buffer, steps = batchwire.ReplayBuffer(8 << 30, seed=1), ROWS // environments
+    starts, block = np.arange(environments) * steps, max(1, 256 // environments)
+    rows, nbytes = 0, 0
+    for step in range(0, steps, block):
+        if step >= WARM_UP and not rows:
+            rows, nbytes = len(buffer), buffer.nbytes
+        numbers = (np.arange(step, min(step + block, steps))[:, None] + starts).ravel()
+        new = recording.rows(numbers, FIRST)
+        ids = buffer.extend(
+            new, **{"streams": numbers // steps, "ends": new["done"]} if with_streams else {}
+        )
+    assert (
+        buffer.ids.start == 0 and (buffer.get(ids[-SAMPLE:])["obs"] == new["obs"][-SAMPLE:]).all()
+    )
+    return (buffer.nbytes - nbytes) / (len(buffer) - rows)
+
+
+def environments(game: str, recording: Recording) -> Iterator[Line]:
+    """The first game is measured again with noise for its frames."""
+    for frames in ["its own", "noise"] if game == GAMES[0] else ["its own"]:
+        if frames == "noise":
+            noise = np.random.default_rng(1).bytes(recording.frames.size)
+            recording.frames = np.frombuffer(noise, np.uint8).reshape(recording.frames.shape)
+        one = steady_cost(recording, 1, with_streams=False)
+        costs = [[steady_cost(recording, count, it) for count in MANY] for it in [False, True]]
+        added = f"{max(np.subtract(costs[1], costs[0])):.1f}"
+        yield [frames, f"{one:,.0f}", *(f"{cost / one:.2f}" for cost in np.ravel(costs)), added]
+
+
+def flat(_: str, recording: Recording) -> Iterator[Line]:
+    """The bytes of a row whose stacks have no shape, over those of one whose stacks have theirs."""
+    line = []
+    for case in [FIRST, LAST]:
+        shaped, flattened = ours(), ours()
+        for block in recording.blocks(case, ROWS // 5):
+            shaped.extend(block)
+            flattened.extend({name: it.reshape(len(it), -1) for name, it in block.items()})
+        line.append(f"{flattened.nbytes / shaped.nbytes:.2f}")
+    yield line
+
+
+def transitions(_: str, recording: Recording) -> Iterator[Line]:
+    """The time of transitions over that of rows, from the same buffer."""
+    for case in CASES:
+        buffer = ours()
+        for block in recording.blocks(case):
+            ids = len(buffer) + np.arange(len(block["done"]))
+            streams = ids % ENVIRONMENTS if case == INTERLEAVED else 0
+            buffer.extend(block, streams=streams, ends=block["done"])
+        sample = partial(buffer.sample_transitions, SAMPLE, from_last=["next_obs", "done"])
+        calls = {str(steps): partial(sample, n_step=steps) for steps in [3, 10]}
+        times = race({"rows": partial(buffer.sample, SAMPLE), **calls})
+        yield [
+            case,
+            f"{times['rows'] * 1e3:.2f}",
+            *(f"{times[it] / times['rows']:.2f}" for it in calls),
+        ]
 
 
 def sampling(_: str, recording: Recording) -> Iterator[Line]:
@@ -143,46 +186,44 @@ def scale(_: str, recording: Recording) -> Iterator[Line]:
             # No pixel is then what it was in any earlier pass, so passes can share nothing.
             recording.frames ^= number ^ max(number - 1, 0)
             for block in recording.blocks(FIRST):
-                buffer.extend(block)
+                buffer.extend(block, ends=block["done"])
         del block
         costs.append(f"{(resident() - before) / len(buffer):.0f}")
         check(buffer, recording, FIRST)
     out = buffers["small"].sample(SAMPLE)
     times = race({name: partial(each.sample, SAMPLE, out=out) for name, each in buffers.items()})
+    slices = race({name: partial(it.sample_sequences, 16, 80) for name, it in buffers.items()})
+    pickled = f"{len(pickle.dumps(buffers['small'])) / buffers['small'].nbytes:.2f}"
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "small.bwire"
         saving = seconds(partial(buffers["small"].save, path))
         loading = seconds(partial(batchwire.ReplayBuffer.load, path))
         file = [f"{path.stat().st_size / ROWS:,.0f}", f"{saving:.1f}", f"{loading:.1f}"]
-    yield [*costs, f"{times['large'] / times['small']:.2f}", *file]
+    yield [*costs, *(f"{it['large'] / it['small']:.2f}" for it in [times, slices]), *file, pickled]
 
 
-TABLES = {
+TABLES: dict[Measure, list[str]] = {
     memory: [*CASES, "NumPy", "cpprb", "each row LZ4"],
+    environments: [
+        "frames",
+        "bytes a row, 1",
+        *(f"{count:,}{how}" for how in ["", " with streams"] for count in MANY),
+        "bytes that streams add",
+    ],
+    flat: [FIRST, LAST],
+    transitions: ["case", "`sample`, ms", "3 steps", "10 steps"],
     sampling: ["case", "NumPy, ms", "ours", "by priority", "`out=`", "cpprb", "each row LZ4"],
     adding: [
         f"{case}: {what}" for case in [FIRST, LAST] for what in ["step, µs", "add, µs", "ratio"]
     ],
     scale: [
         *(f"bytes a row, {rows:,}" for rows in [ROWS, PASSES * ROWS]),
-        "time to sample, large over small",
+        *(f"{what}, large over small" for what in ["`sample`", "`sample_sequences`"]),
         *(f"100,000 saved: {what}" for what in ["bytes a row", "save, s", "load, s"]),
+        "pickle over `nbytes`",
     ],
 }
 
 
-def main() -> None:
-    folder, chosen = Path(sys.argv[1]), sys.argv[2:]
-    for measure, headings in TABLES.items():
-        if chosen and measure.__name__ != chosen[0]:
-            continue
-        print(f"### {measure.__name__}\n")
-        print("| game |", " | ".join(headings), "|\n|" + " --- |" * (1 + len(headings)))
-        for game in chosen[1:] or GAMES:
-            for line in measure(game, Recording(folder, game)):
-                print("|", " | ".join([game, *line]), "|", flush=True)
-        print()
-
-
 if __name__ == "__main__":
-    main()
+    print_tables(TABLES)

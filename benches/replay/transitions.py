@@ -5,11 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from episodes import ENVIRONMENTS, STEPS
 from numpy.typing import NDArray
 
 Rows = dict[str, NDArray[Any]]
 
+# The last two scroll.
+GAMES = ["Pong", "Breakout", "MsPacman", "Seaquest", "Riverraid", "Enduro"]
+ENVIRONMENTS = 8
+STEPS = 12_500
 ROWS = ENVIRONMENTS * STEPS
 FIRST, LAST, INTERLEAVED = "channels first", "channels last", "8 interleaved"
 CASES = [FIRST, LAST, INTERLEAVED]
