@@ -7,7 +7,9 @@ use std::sync::LazyLock;
 
 use batchwire::executor::{Component, Executor, Host, Scope, Space};
 use batchwire::packet::Packet;
-use batchwire::replay::{LoadOptions, ReplayBuffer, ReplayOptions};
+use batchwire::replay::{
+    AddOptions, LoadOptions, ReplayBuffer, ReplayOptions, SaveOptions, SequenceOptions,
+};
 use batchwire::stream::{Reader, Writer};
 use batchwire::{Array, ArrayView, Batch, DType, Filter, Nested, Packer};
 use batchwire_fuzz::packet::repair_all;
@@ -35,12 +37,30 @@ fn seeds() -> Vec<Vec<u8>> {
         buffer.save(file.path()).unwrap();
         seeds.push([vec![REPLAY], fs::read(file.path()).unwrap()].concat());
     }
-    for (budget, max_rows, added) in
-        [(BUDGET, 4, 8), (BUDGET, 9, 14), (1 << 17, 3, 5), (BUDGET, 2, 2)]
-    {
+    // The last two have streams, and the very last an update and so a whole log.
+    for (budget, max_rows, added) in [
+        (BUDGET, 4, 8),
+        (BUDGET, 9, 14),
+        (1 << 17, 3, 5),
+        (BUDGET, 2, 2),
+        (BUDGET, 5, 6),
+        (BUDGET, 5, 7),
+    ] {
         let options = ReplayOptions::new().with_seed(1).with_max_rows(max_rows);
         let buffer = ReplayBuffer::new(budget, options).unwrap();
-        buffer.extend(&ArrayView::new(&stacks(0, added), &[added, 2, 16, 16]).unwrap()).unwrap();
+        let tags = AddOptions::new().with_streams(&[0, 1, 0, 2, 1, 0, 1][..added.min(7)]);
+        let (rows, tags) = (stacks(0, added), if max_rows == 5 { tags } else { AddOptions::new() });
+        buffer.extend_with(&ArrayView::new(&rows, &[added, 2, 16, 16]).unwrap(), &tags).unwrap();
+        if added == 7 {
+            for row in [0, 3] {
+                buffer
+                    .update(&[3], &ArrayView::new(&stacks(row, 1), &[1, 2, 16, 16]).unwrap())
+                    .unwrap();
+            }
+            let mut compact = vec![REPLAY];
+            buffer.save_to(&mut compact, SaveOptions::new().with_compact(true)).unwrap();
+            seeds.push(compact);
+        }
         buffer.save(file.path()).unwrap();
         let (mut reader, mut parts) = (Reader::open(file.path()).unwrap(), Vec::new());
         let mut first = buffer.ids().start as u8;
@@ -111,12 +131,18 @@ fn check_replay(mut bytes: Vec<u8>, setting: u8) -> Option<()> {
     assert!(buffer.nbytes() <= buffer.max_bytes());
 
     let (mut held, mut expected) = (Batch::new(), Batch::new());
-    if let Some((packet, schema, rows)) = packets.iter().rfind(|(_, _, rows)| *rows > 0) {
+    // A compact file's rows have another schema, which lacks their frames.
+    let is_plain = |schema: &Vec<u8>| *schema == packets[0].1;
+    if let Some((packet, schema, rows)) = packets.iter().rfind(|it| it.2 > 0 && is_plain(&it.1)) {
         let schema = batchwire::schema::Schema::parse(schema, &LIMITS).unwrap();
         expected.unpack(Packet::parse_with_schema(packet, schema, &LIMITS).unwrap()).unwrap();
         buffer.get(&[buffer.ids().end - 1], &mut held).unwrap();
         let last = expected.nested().try_map(|array| array.slice_rows(rows - 1..*rows));
         assert_eq!(held.nested(), last.unwrap());
+    }
+    let whole = SequenceOptions::new().with_whole(true).with_across_episodes(true);
+    if let Ok(found) = buffer.sample_sequences(2, 2, &whole, &mut held) {
+        assert!(found.ids.iter().all(|id| buffer.ids().contains(id)));
     }
     buffer.save(file.path()).unwrap();
     let again = ReplayBuffer::load(file.path(), LoadOptions::new().with_evict(true)).unwrap();

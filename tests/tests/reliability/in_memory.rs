@@ -4,7 +4,9 @@ use std::io::{Read, Write};
 
 use batchwire::align::Alignment;
 use batchwire::pool::Pool;
-use batchwire::replay::{ReplayBuffer, ReplayOptions};
+use batchwire::replay::{
+    AddOptions, ReplayBuffer, ReplayError, ReplayOptions, SequenceOptions, TransitionOptions,
+};
 use batchwire::rllib::{self, PayloadError};
 use batchwire::stats::{self, Kind, Logger, Stat, StatsOptions};
 use batchwire::stream::{Mode, Reader, StreamError, Writer};
@@ -373,6 +375,45 @@ fn a_replay_buffer_that_is_refused_memory_keeps_the_rows_so_far_and_goes_on() {
         assert_eq!(buffer.ids(), 0..1);
         assert_holds(&buffer, id, 0);
     });
+}
+
+#[test]
+fn streams_updates_transitions_and_sequences_that_are_refused_memory_go_on() {
+    let (streams, numbers) =
+        (Vec::from_iter((0..1200).map(|row| row % 600)), Vec::from_iter(0..1200u64));
+    let states = |seed: usize| ArrayView::new(&NOISE[seed..][..1200 * 64], &[1200, 64]).unwrap();
+    let rows = [("reward", ArrayView::vector(&numbers)), ("state", states(0))];
+    let add = |buffer: &ReplayBuffer| {
+        let rest = rows.map(|(name, all)| (name, all.slice_rows(buffer.len()..1200).unwrap()));
+        buffer.extend_with(&rest, &AddOptions::new().with_streams(&streams[buffer.len()..]))
+    };
+    // The last of these leaves most planes stale.
+    let update = |buffer: &ReplayBuffer| {
+        (1..4).try_for_each(|seed| buffer.update(&numbers, &[("state", states(seed))]))
+    };
+    let two_steps = TransitionOptions::new().with_n_step(2).with_from_last(["state"]);
+    let whole = SequenceOptions::new().with_whole(true);
+    let run = |attempt: &mut dyn FnMut(&mut dyn FnMut() -> Result<(), ReplayError>)| {
+        let buffer = ReplayBuffer::new(2 << 20, ReplayOptions::new().with_seed(1)).unwrap();
+        let (mut transitions, mut sequences) = (Batch::new(), Batch::new());
+        attempt(&mut || add(&buffer).map(drop));
+        attempt(&mut || update(&buffer));
+        attempt(&mut || buffer.sample_transitions(1100, &two_steps, &mut transitions).map(drop));
+        attempt(&mut || buffer.sample_sequences(1100, 2, &whole, &mut sequences).map(drop));
+        [transitions, sequences].map(|batch| pack(&batch).unwrap())
+    };
+    let expected = run(&mut |call| call().unwrap());
+    for refused in 0..4 {
+        sweep(MEMORY, |trial| {
+            let mut calls = 0..;
+            let found = run(&mut |call| {
+                if calls.next() != Some(refused) || trial.run(&mut *call).is_none() {
+                    call().unwrap();
+                }
+            });
+            assert!(found == expected);
+        });
+    }
 }
 
 #[test]

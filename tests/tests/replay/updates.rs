@@ -2,7 +2,7 @@
 
 use allocation_counter::measure;
 use batchwire::replay::NO_ROW;
-use batchwire::{ArrayView, DType};
+use batchwire::{ArrayView, Batch, DType};
 
 use crate::rows::{FRAME, MIB, Table, buffer, noise, random_bytes, reloaded, transitions};
 
@@ -85,4 +85,21 @@ fn evicted_rows_are_ignored_the_later_update_counts_and_a_refusal_changes_nothin
         assert!(error.to_string().contains(cause), "{error}");
     }
     table.assert_held_by(&buffer);
+}
+
+#[test]
+fn a_plane_that_no_link_could_reach_any_more_is_copied_forward_by_an_update() {
+    // Half a gigabyte lies between the first row and its update.
+    let (film, buffer, mut batch) = (random_bytes(2 * MIB, 1), buffer(700 * MIB), Batch::new());
+    let frame = |row: usize| ArrayView::vector(&film[row * 1999..][..MIB]);
+    for row in 0..520 {
+        buffer.add(&[("frame", frame(row)), ("state", ArrayView::vector(&[0u8; 64]))]).unwrap();
+    }
+    let before = buffer.nbytes();
+    let state = [("state", ArrayView::new(&[1u8; 64], &[1, 64]).unwrap())];
+    [0, 519, 1].into_iter().for_each(|id| buffer.update(&[id], &state).unwrap());
+    assert_eq!((buffer.nbytes() - before + MIB / 2) / MIB, 2);
+    buffer.get(&[0], &mut batch).unwrap();
+    assert!(batch.slice::<u8>("frame").unwrap() == frame(0).bytes());
+    assert_eq!(batch.slice::<u8>("state").unwrap(), [1; 64]);
 }
