@@ -347,14 +347,15 @@ template <u32 THREADS> __device__ inline void refuse(const Job& job, u32* verdic
 }
 
 // A batch is often a few large blocks, so each gets as many threads as can share a barrier.
-extern "C" __global__ __launch_bounds__(MANY) void decode_large(const Job* jobs, const u8*, u64, u32* verdict) {
+// The second bound lets a thread have 64 registers: with none, ptxas spills for sm_80.
+extern "C" __global__ __launch_bounds__(MANY, 1) void decode_large(const Job* jobs, const u8*, u64, u32* verdict) {
     __shared__ Window<MANY> window;
     const Job job = jobs[blockIdx.x];
     if (!decode_block(window, job)) refuse<MANY>(job, verdict);
 }
 
-extern "C" __global__ __launch_bounds__(FEW) void decode_small(const Job* jobs, const u8* ring, u64 capacity,
-                                                                u32* verdict) {
+extern "C" __global__ __launch_bounds__(FEW, 8) void decode_small(const Job* jobs, const u8* ring, u64 capacity,
+                                                                   u32* verdict) {
     __shared__ Window<FEW> window;
     Job job = jobs[blockIdx.x];
     if (job.kind == LINK && !follow(job, ring, capacity)) return refuse<FEW>(job, verdict);
