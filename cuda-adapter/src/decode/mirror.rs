@@ -63,6 +63,8 @@ struct Replica {
 pub(super) struct Mirror {
     pub(super) max_bytes: usize,
     replica: Option<Replica>,
+    /// The log that was too long for the budget last time.
+    too_long: Option<u64>,
     /// Memory that is no longer needed once the work so far is done.
     retired: Vec<Tracked<DeviceAllocation>>,
 }
@@ -85,10 +87,14 @@ impl Mirror {
         let (needed, longest) = (log.held.end - log.held.start, log.longest as u64);
         let room = (self.max_bytes as u64).saturating_sub(longest) / 16 * 16;
         let is_other = |replica: &Replica| replica.log_id != log.id || replica.ring.capacity > room;
-        if needed == 0 || needed > room || self.replica.as_ref().is_some_and(is_other) {
+        // A full buffer's log swings in length, and each swing across the budget would upload it all.
+        let margin = if self.too_long == Some(log.id) { needed / 4 } else { 0 };
+        let fits = needed + margin <= room;
+        self.too_long = (!fits).then_some(log.id);
+        if needed == 0 || !fits || self.replica.as_ref().is_some_and(is_other) {
             self.clear();
         }
-        if needed == 0 || needed > room {
+        if needed == 0 || !fits {
             return Ok(None);
         }
         if let Some(Replica { held, .. }) = &mut self.replica {
@@ -124,6 +130,7 @@ impl Mirror {
         let memory = memory.map_err(Error::from);
         if ran_out(&memory) {
             self.max_bytes = (log.held.end - log.held.start) as usize;
+            self.too_long = Some(log.id);
             return Ok(());
         }
         let memory = gpu.track(memory?)?;

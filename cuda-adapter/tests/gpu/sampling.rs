@@ -224,6 +224,32 @@ fn over_the_budget_or_the_devices_memory_only_the_sampled_rows_are_sent() {
 }
 
 #[test]
+fn a_full_buffer_that_swings_across_the_budget_is_not_uploaded_again_and_again() {
+    on_the_double(|double| {
+        let (gpu, mut rng) = (Gpu::open(0).unwrap(), SmallRng::seed_from_u64(1));
+        let (stream, buffer) = (Stream::new(&gpu).unwrap(), buffer(2 << 20));
+        let (mut counts, len) = (Vec::new(), 5_000);
+        add_noise(&buffer, &mut rng, 500, len);
+        for _ in 0..30 {
+            add_noise(&buffer, &mut rng, 1, len);
+            counts.push(buffer.len());
+        }
+        let most = *counts.iter().max().unwrap();
+        // The log keeps whole pages, so one of these lies between its shortest and its longest.
+        for budget in (most * len - 8_000..most * len + 24_000).step_by(4_000) {
+            let mut sampler = Sampler::new(&gpu).unwrap().with_max_mirror_bytes(budget);
+            let before = double.get("uploaded_bytes");
+            for _ in 0..30 {
+                add_noise(&buffer, &mut rng, 1, len);
+                verify(&draw(&mut sampler, &buffer, 1), &stream);
+            }
+            let sent = (double.get("uploaded_bytes") - before) as usize;
+            assert!(sent < budget + 30 * 3 * len, "{sent} bytes with a budget of {budget}");
+        }
+    });
+}
+
+#[test]
 fn buffers_that_take_turns_with_a_sampler_each_give_their_own_rows() {
     on_a_device(|gpu| {
         let (mut sampler, stream) = (Sampler::new(gpu).unwrap(), Stream::new(gpu).unwrap());
