@@ -89,6 +89,7 @@ pub unsafe fn download<T>(
     then: impl FnOnce(&[u8]) -> T,
 ) -> Result<T> {
     // SAFETY: the caller's promise.
-    let arrived = unsafe { transfer::download_from(stream, address, len) }?;
+    let arrived =
+        unsafe { transfer::download_from(stream, (address, len), std::iter::once(0..len)) }?;
     stream.check_batches().map(|()| then(arrived.bytes()))
 }

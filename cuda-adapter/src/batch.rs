@@ -79,7 +79,13 @@ impl DeviceBatch {
 
     /// Copies it to the host, after all that `stream` has been given. It blocks until then.
     pub fn download(&self, stream: &Stream) -> Result<Batch> {
-        let arrived = transfer::download(stream, &self.buffer, 0, self.layout.len)?;
+        let (buffer, DeviceLayout { places, len, .. }) = (&self.buffer, &self.layout);
+        // Kernels leave the padding unwritten, and compute-sanitizer reports a copy of such bytes.
+        let fields = places.iter().map(|place| place.offset..place.offset + place.len);
+        let arrived = match buffer.flight {
+            Some(_) => transfer::download_parts(stream, buffer, (0, *len), fields)?,
+            None => transfer::download(stream, buffer, 0, *len)?,
+        };
         Ok(self.layout.rebuild(arrived.bytes())?)
     }
 }

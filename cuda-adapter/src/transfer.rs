@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code, reason = "a copy outlasts the call that queues it")]
 
+use std::ops::Range;
+
 use batchwire::adapter::Loan;
 use batchwire::dealloc::Tracked;
 
@@ -106,10 +108,20 @@ pub(crate) fn download(
     offset: usize,
     len: usize,
 ) -> Result<Downloaded> {
+    download_parts(stream, buffer, (offset, len), std::iter::once(0..len))
+}
+
+/// The same for only these `parts` of those bytes. The rest of the result means nothing.
+pub(crate) fn download_parts(
+    stream: &Stream,
+    buffer: &Buffer,
+    (offset, len): (usize, usize),
+    parts: impl Iterator<Item = Range<usize>>,
+) -> Result<Downloaded> {
     let from = buffer.address_of(offset, len);
     buffer.lend_to(stream)?;
     // SAFETY: the run has been checked, and the buffer is lent to the stream.
-    let arrived = unsafe { download_from(stream, from, len) }?;
+    let arrived = unsafe { download_from(stream, (from, len), parts) }?;
     buffer.check().and_then(|()| stream.check_batches()).map(|()| arrived)
 }
 
@@ -118,12 +130,19 @@ pub(crate) fn download(
 /// # Safety
 ///
 /// They are memory of the stream's device, which nothing frees or writes until it has read them.
-pub(crate) unsafe fn download_from(stream: &Stream, from: u64, len: usize) -> Result<Downloaded> {
+pub(crate) unsafe fn download_from(
+    stream: &Stream,
+    (from, len): (u64, usize),
+    mut parts: impl Iterator<Item = Range<usize>>,
+) -> Result<Downloaded> {
     let mut memory = stream.gpu().pinned_memory(len, FIELD_ALIGNMENT)?;
     let to = memory.block_mut().bytes_mut()[..len].as_mut_ptr();
-    // SAFETY: the caller's promise. Nobody sees the pinned memory until the copy is known to be
-    // over: by the wait, or else by the fence.
-    let queued = unsafe { stream.raw().copy_to_host(to, from, len) };
+    let queued = parts.try_for_each(|Range { start, end }| {
+        let (start, end) = (start.min(end).min(len), end.min(len));
+        // SAFETY: the caller's promise. Nobody sees the pinned memory until the copy is known to be
+        // over: by the wait, or else by the fence.
+        unsafe { stream.raw().copy_to_host(to.add(start), from + start as u64, end - start) }
+    });
     if let Err(error) = queued.and_then(|()| stream.raw().synchronize()) {
         Tracked::add_fence(&memory, EventFence::after(stream.raw()));
         return Err(error.into());

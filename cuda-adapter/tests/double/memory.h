@@ -183,6 +183,7 @@ int cuMemcpyDtoHAsync_v2(char* to, const char* from, size_t length, Stream* stre
     TRY(need_stream(stream));
     const auto copy = [=] { memcpy(to, from, length); };
     TRY(queue_step(stream, {{DEVICE, from, length, false}, {PINNED, to, length, true}}, copy));
+    numbers["downloaded_bytes"] += length;
     return injected;
 }
 

@@ -240,7 +240,7 @@ fn seeded_batches_of_any_dtype_filter_and_axis_give_the_hosts_bytes() {
 fn game_packet(seed: u64) -> Vec<u8> {
     let obs = stacks(&frames(seed, 7, 84 * 84), 4);
     let obs = ArrayView::new(&obs, &[4, 4, 84, 84]).unwrap();
-    pack(&[("obs", obs), ("reward", ArrayView::vector(&[seed as f32; 4]))]).unwrap()
+    pack(&[("reward", ArrayView::vector(&[seed as f32; 4])), ("obs", obs)]).unwrap()
 }
 
 #[test]
@@ -261,6 +261,8 @@ fn a_batch_is_one_copy_of_its_compressed_bytes_and_two_launches_and_the_host_doe
         batches
             .iter()
             .for_each(|batch| assert!(batch.download(&stream).unwrap().view() == host.view()));
+        let fields: usize = host.view().arrays().map(|(_, array)| array.bytes().len()).sum();
+        assert_eq!(double.get("downloaded_bytes"), 2 * fields as i64);
     });
 }
 
