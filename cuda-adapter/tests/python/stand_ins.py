@@ -134,6 +134,35 @@ def torch_on(stream):
     )
 
 
+def jax_on(ready, compute):
+    """The same for JAX, which gives DLPack one stream and computes on another.
+
+    Its results are ready once its `finish` has been called after they were made.
+    """
+    finishes = []
+
+    def computation(_):
+        before = len(finishes)
+        return SimpleNamespace(is_ready=lambda: len(finishes) > before)
+
+    def take(array):
+        view = ready.take(array)
+        ready.synchronize()
+        return view
+
+    return SimpleNamespace(
+        from_dlpack=eval(
+            "lambda array: take(array)", {"__name__": "jax._src.dlpack", "take": take}
+        ),
+        finish=lambda: finishes.append(compute.synchronize()),
+        local_devices=lambda backend: [SimpleNamespace(local_hardware_id=0)],
+        ensure_compile_time_eval=nullcontext,
+        device_put=lambda value, device: value,
+        jit=lambda _: computation,
+        lax=SimpleNamespace(neg=None),
+    )
+
+
 def cupy_on(current):
     """The same for CuPy, whose current stream is what `current` returns."""
     cuda = SimpleNamespace(Device=nullcontext, get_current_stream=current)

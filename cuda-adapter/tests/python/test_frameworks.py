@@ -42,15 +42,24 @@ def test_pytorchs_tensors_are_out_input_and_priorities():
 
 
 def test_jax_reads_samples_and_its_arrays_are_input_but_not_out():
-    jnp = pytest.importorskip("jax.numpy")
-    buffer, rows = filled()
-    sums = [jnp.from_dlpack(buffer.get([row], device="cuda")["obs"]).sum() for row in range(40)]
+    jax, jnp = pytest.importorskip("jax"), pytest.importorskip("jax.numpy")
+    (buffer, rows), sums = filled(), []
+    square, slow = jnp.ones((4096, 4096)), jax.jit(lambda it: it @ it @ it @ it)
+    for row in range(40):
+        obs = jnp.from_dlpack(buffer.get([row], device="cuda")["obs"])
+        # The sum is held up, so that it runs after its batch has been dropped.
+        slow(square)
+        sums.append(obs.sum())
     assert [int(total) for total in sums] == sums_of(rows)
     assert pack(jnp.arange(6).reshape(2, 3).T * 2) == pack(
         np.arange(6, dtype="i4").reshape(2, 3).T * 2
     )
     with pytest.raises(TypeError, match="immutable"):
         buffer.sample(4, fields=["reward"], out={"reward": jnp.zeros(4)})
+    batch = buffer.sample(4, device="cuda")
+    jnp.from_dlpack(batch["obs"])
+    with pytest.raises(TypeError, match="JAX has taken"):
+        buffer.sample(4, out=batch)
 
 
 def test_cupy_reads_samples_after_its_stream_is_dropped_and_its_arrays_are_out_and_input():
@@ -65,3 +74,4 @@ def test_cupy_reads_samples_after_its_stream_is_dropped_and_its_arrays_are_out_a
         buffer.get(range(40), out=out)
         assert_rows(out, rows, cupy.asnumpy)
         assert pack(out["obs"][::-2].T) == pack(rows["obs"][::-2].T)
+        assert pack(out["reward"][::-2]) == pack(rows["reward"][::-2])

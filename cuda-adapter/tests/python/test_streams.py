@@ -1,5 +1,6 @@
 """The order of work with other libraries' streams. The double reports any wait that is missing."""
 
+import ctypes
 import sys
 import time
 import weakref
@@ -62,6 +63,51 @@ def test_memory_is_not_reused_until_the_consumers_stream_is_done(others, double,
         assert time.monotonic() < deadline, "no memory is ever reused"
         addresses.append(stream.take(buffer.sample(1, device="cuda")["obs"]).ctypes.data)
         time.sleep(0.002)
+
+
+def test_memory_is_not_reused_or_refilled_while_jax_computes_with_it(others, monkeypatch):
+    (buffer, rows), compute = filled(), others.Stream()
+    monkeypatch.setitem(sys.modules, "jax", jax := others.jax_on(others.Stream(), compute))
+    monkeypatch.setattr(batchwire._jax, "_BY_DEVICE", {})
+    copies, addresses = [], set()
+    for row in range(30):
+        view = jax.from_dlpack(buffer.get([row], device="cuda")["obs"])
+        copies.append(compute.copy(view))
+        addresses.add(view.ctypes.data)
+        time.sleep(0.002)
+    jax.finish()
+    np.testing.assert_array_equal(np.concatenate(copies), rows["obs"][:30])
+
+    kept, deadline = [], time.monotonic() + 120
+    while not kept or kept[-1].ctypes.data not in addresses:
+        assert time.monotonic() < deadline, "no memory is ever reused"
+        kept.append(compute.take(buffer.sample(1, device="cuda")["obs"]))
+        time.sleep(0.01)
+
+    batch = buffer.sample(1, device="cuda")
+    jax.from_dlpack(batch["reward"])
+    with pytest.raises(TypeError, match='^out: field "reward": JAX has taken the array'):
+        buffer.sample(1, out=batch)
+
+
+def test_a_negative_stride_is_read_as_cupy_writes_it(others):
+    view = others.Array.empty(6, "f4").view
+    view[...] = range(6)
+    array = others.Array(view[::-2])
+    capsule = array.__dlpack__(stream=None)
+    strides = ctypes.c_void_p.from_address(others.pointer_of(capsule, b"dltensor") + 32)
+    ctypes.c_int64.from_address(strides.value).value = (2**64 - 8) // 4
+    array.__dlpack__ = lambda stream: capsule
+    assert unpack(pack(array)).tolist() == [5, 3, 1]
+
+
+def test_numpys_view_of_managed_memory_is_filled_by_the_host(others):
+    class Managed(np.ndarray):
+        def __dlpack_device__(self):
+            return 13, 0
+
+    out = (np.zeros(3).view(Managed),)
+    assert unpack_concat([pack((np.arange(3.0),))], out=out)[0].tolist() == [0, 1, 2]
 
 
 def test_filling_our_array_again_is_ordered_with_the_streams_that_have_it(others, double):

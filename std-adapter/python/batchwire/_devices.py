@@ -5,6 +5,8 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from batchwire import _jax
+
 # DLPack's device types for CUDA's memory, and for its managed memory.
 CUDA_DEVICES = (2, 13)
 
@@ -43,10 +45,13 @@ def destination(out: Any, device: Any) -> tuple[int | None, bool]:
     asked = None if device is None else _cuda_ordinal(device)
     wants_torch = is_instance(device, "torch", "device")
     array = _first_array(out)
+    _jax.release_finished(asked)
     if array is None:
         return asked, wants_torch
     try:
-        kind, ordinal = array.__dlpack_device__()
+        # NumPy's view of managed memory names a GPU, and is filled as any other of its arrays.
+        is_numpy = is_instance(array, "numpy", "ndarray")
+        kind, ordinal = (None, 0) if is_numpy else array.__dlpack_device__()
     except (AttributeError, BufferError, RuntimeError, ValueError):
         # It is refused later, with the name of its field.
         return asked, wants_torch
@@ -74,11 +79,16 @@ def cupy_stream(ordinal: int) -> Any:
         return cuda.get_current_stream()
 
 
-def stream_owner(ordinal: int, handle: int) -> object:
-    """What keeps a consumer's stream alive. PyTorch's and JAX's streams are never destroyed."""
+def export_owner(ordinal: int, handle: int, array: object) -> tuple[object, bool]:
+    """What a capsule of `array` for this stream must hold, and whether the consumer is JAX.
+
+    Only CuPy's streams need keeping alive: PyTorch's and JAX's are never destroyed.
+    """
+    if loan := _jax.lend(ordinal, array):
+        return loan, True
     if "cupy" in sys.modules and (stream := cupy_stream(ordinal)).ptr == handle:
-        return stream
-    return None
+        return stream, False
+    return None, False
 
 
 def export_to_write(array: Any, ordinal: int, our_stream: int) -> tuple[object, int | None]:

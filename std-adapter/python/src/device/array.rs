@@ -3,6 +3,7 @@
 #![allow(unsafe_code, reason = "DLPack passes raw addresses and streams")]
 
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use batchwire::align::Alignment;
 use batchwire::{DType, ErrorKind};
@@ -31,6 +32,8 @@ const CPU: (i32, u32) = (1, 0);
 pub struct DeviceArray {
     pub(super) tensor: Unforked<DeviceTensor>,
     pub(super) device: &'static Device,
+    /// Whether JAX has taken it, after which it must not change.
+    pub(super) is_immutable: AtomicBool,
 }
 
 #[pymethods]
@@ -68,7 +71,7 @@ impl DeviceArray {
         #[pyo3(from_py_with = shutdown::extract)] dl_device: Option<(i32, u32)>,
         copy: Option<bool>,
     ) -> PyResult<Object<'py>> {
-        let (py, Self { tensor, device }, _) = (this.py(), this.get(), max_version);
+        let (py, Self { tensor, device, is_immutable }, _) = (this.py(), this.get(), max_version);
         let ordinal = device.gpu.ordinal();
         refuse_after_fork()?;
         if dl_device == Some(CPU) && copy != Some(false) {
@@ -76,19 +79,13 @@ impl DeviceArray {
         } else if dl_device.is_some_and(|asked| asked != (CUDA, ordinal)) {
             return Err(PyBufferError::new_err(format!("the array is on cuda:{ordinal}")));
         }
-        let (consumer, owner) = match stream.unwrap_or(1) {
+        let handle = stream.unwrap_or(1);
+        let consumer = match handle {
             // The consumer asks for no ordering, and has no other way to know when a copy is done.
-            -1 if copy != Some(true) => (None, None),
-            handle @ 0.. => {
-                let owner = (handle > 2)
-                    .then(|| helpers(py)?.call_method1("stream_owner", (ordinal, handle)));
-                // SAFETY: by DLPack it is the consumer's stream. The manual asks that it outlive the
-                // consumer's array, and `owner` sees to that for the library whose streams may not.
-                (
-                    Some(unsafe { device.stream_of(handle as usize) }?),
-                    owner.transpose()?.map(Bound::unbind),
-                )
-            }
+            -1 if copy != Some(true) => None,
+            // SAFETY: by DLPack it is the consumer's stream. The manual asks that it outlive the
+            // consumer's array, and `owner` sees to that for the library whose streams may not.
+            0.. => Some(unsafe { device.stream_of(handle as usize) }?),
             other => return Err(PyValueError::new_err(format!("the stream cannot be {other}"))),
         };
         let tensor = match &consumer {
@@ -100,6 +97,12 @@ impl DeviceArray {
                 .or_raise()?,
             None => DeviceTensor::clone(tensor),
         };
+        let (mut owner, mut is_jax) = (None::<Py<PyAny>>, false);
+        if handle > 2 {
+            let arguments = (ordinal, handle, Self::new(tensor.clone(), device));
+            (owner, is_jax) = helpers(py)?.call_method1("export_owner", arguments)?.extract()?;
+        }
+        is_immutable.fetch_or(is_jax && copy != Some(true), Relaxed);
         Tensor::row_major(
             tensor.array().address(),
             ordinal,
@@ -136,8 +139,12 @@ impl DeviceArray {
 }
 
 impl DeviceArray {
+    pub(super) fn new(tensor: DeviceTensor, device: &'static Device) -> Self {
+        Self { tensor: Unforked::new(tensor), device, is_immutable: AtomicBool::new(false) }
+    }
+
     pub fn first_row(&self) -> Option<Self> {
-        adapter::first_row(&self.tensor).map(|row| Self { tensor: Unforked::new(row), ..*self })
+        adapter::first_row(&self.tensor).map(|row| Self::new(row, self.device))
     }
 }
 
@@ -162,7 +169,9 @@ pub fn download<'py>(array: &Object<'py>) -> PyResult<(Object<'py>, bool)> {
 
     // From its lowest byte to its highest, since a view may skip elements or run backwards.
     let size = dtype.size() as i128;
-    let strides: Vec<i128> = strides.iter().map(|&stride| i128::from(stride) * size).collect();
+    // CuPy divides a negative stride by the size as an unsigned number. Wrapping undoes that.
+    let in_bytes = |&stride: &i64| i128::from(stride.wrapping_mul(size as i64));
+    let strides: Vec<i128> = strides.iter().map(in_bytes).collect();
     let reaches =
         shape.iter().zip(&strides).map(|(&dim, stride)| stride.saturating_mul(dim as i128 - 1));
     let (before, len) = match shape.contains(&0) {

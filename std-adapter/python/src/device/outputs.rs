@@ -2,18 +2,20 @@
 
 #![allow(unsafe_code, reason = "other libraries' addresses and streams are raw")]
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use batchwire::adapter::{Join, match_dtype};
 use batchwire::replay::ReplayError;
 use batchwire::schema::{Field, Schema};
 use batchwire::{ErrorKind, Nested};
 use batchwire_cuda::adapter::{self, Decoded, Decoder, Given};
 use batchwire_cuda::{DeviceBatch, DeviceOutput, Error, Stream};
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use super::dlpack::Tensor;
-use super::{Device, DeviceArray, Unforked, helpers};
+use super::{Device, DeviceArray, helpers};
 use crate::dtype::Elements;
 use crate::errors::{Raise, with_place};
 use crate::outputs::{assemble, check_layout, leaves_of, refuse_shared};
@@ -97,9 +99,7 @@ impl<'py> DeviceOutputs<'py> {
     pub fn finish(self, py: Python<'py>, batch: Option<DeviceBatch>) -> PyResult<Object<'py>> {
         let Some(batch) = batch else { return Ok(self.whole.expect("the memory was given")) };
         assemble(py, &batch.into_tensors(), &|tensor| {
-            let array =
-                DeviceArray { tensor: Unforked::new(tensor.clone()), device: self.queue.device };
-            Ok(Bound::new(py, array)?.into_any())
+            Ok(Bound::new(py, DeviceArray::new(tensor.clone(), self.queue.device))?.into_any())
         })
     }
 }
@@ -143,6 +143,11 @@ impl<'py> Found<'py> {
         let ordinal = self.device.gpu.ordinal();
         let own = array.cast::<DeviceArray>().ok().map(Bound::get);
         let tensor = match own.filter(|own| own.device.gpu.ordinal() == ordinal) {
+            Some(own) if own.is_immutable.load(Relaxed) => {
+                return Err(PyTypeError::new_err(
+                    "JAX has taken the array, and JAX's arrays are immutable: use device= instead",
+                ));
+            }
             Some(DeviceArray { tensor, .. }) => {
                 self.ours.push((**tensor).clone());
                 Tensor::row_major(
