@@ -9,7 +9,10 @@ fi
 mkdir -p "$1"
 # Fortified longjmp refuses to change stacks, which is how the kernels' threads take turns. A device
 # faults on a misaligned access, so the double traps on one.
-"${CXX:-c++}" -std=c++17 -O1 -Wall -Wextra -Werror -U_FORTIFY_SOURCE -fno-strict-aliasing -pthread \
-    -fsanitize=alignment -fsanitize-undefined-trap-on-error -Wno-unknown-pragmas \
-    -shared -fPIC -Wl,-Bsymbolic -o "$library.$$" "$here/driver.cpp"
+compile=("${CXX:-g++}" -std=c++17 -O1 -Wall -Wextra -Werror -U_FORTIFY_SOURCE -fno-strict-aliasing -pthread
+    -fsanitize=alignment -fsanitize-undefined-trap-on-error -Wno-unknown-pragmas -fPIC)
+trap 'rm -f "$library.$$.o"' EXIT
+"${compile[@]}" -fsanitize=thread --param tsan-instrument-func-entry-exit=0 \
+    -c -o "$library.$$.o" "$here/instrumented.cpp"
+"${compile[@]}" -shared -Wl,-Bsymbolic -o "$library.$$" "$here/driver.cpp" "$library.$$.o"
 mv "$library.$$" "$library"

@@ -1,7 +1,8 @@
-// The launches of decode.cu: what their jobs touch, and a check that a job touches nothing else.
+// The launches of decode.cu, and what their jobs touch.
 #pragma once
 
 #include "fibers.h"
+#include "sanitizer.h"
 #include "work.h"
 
 namespace decode {
@@ -13,62 +14,35 @@ using Entry = void (*)(const Job*, const u8*, u64, u32*);
 struct Accesses {
     std::map<std::pair<Allocation*, bool>, Access> joined;
 
-    void add(const void* start, size_t length, bool writes) {
-        if (!length) return;
-        const Access next{DEVICE, (const char*)start, length, writes};
+    void add(const Access& next) {
+        if (!next.length) return;
         Allocation* holder = holder_of(next);
-        Access& all = joined.try_emplace({holder, writes}, next).first->second;
+        Access& all = joined.try_emplace({holder, next.writes}, next).first->second;
         if (!holder) return;
-        const char* end = std::max(all.start + all.length, next.start + length);
+        const char* end = std::max(all.start + all.length, next.start + next.length);
         all.start = std::min(all.start, next.start);
         all.length = end - all.start;
     }
-
-    void add(const Job& job, const u8* ring, u64 capacity) {
-        const u32 last = job.len - 1, channels = job.kind == CHANNELS ? job.coded / job.tag : 1;
-        add(job.to, job.kind == STRIDED ? last / job.coded * job.other + last % job.coded + 1 : job.len, true);
-        if (job.kind == PATCH) add((const u8*)job.other, job.len, false);
-        if (job.kind == LINK) return add(ring, capacity + job.coded, false);
-        const bool is_coded = job.kind == LZ4 || job.kind == DELTA || job.kind == PATCH;
-        add(job.from, is_coded ? job.coded : (channels - 1) * job.other + job.len / channels, false);
-    }
 };
 
-// A copy of some bytes that ends at a guard page, or starts at one.
-struct Guarded {
-    size_t page = sysconf(_SC_PAGESIZE), usable;
-    u8 *mapping, *start;
-
-    Guarded(const u8* bytes, size_t length, bool at_end) : usable((length + page - 1) / page * page) {
-        mapping = (u8*)mmap(nullptr, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (mapping == MAP_FAILED || mprotect(mapping + page, usable, PROT_READ | PROT_WRITE)) abort();
-        memset(mapping + page, 0x5a, usable);
-        start = mapping + page + (at_end ? usable - length : 0);
-        if (bytes) memcpy(start, bytes, length);
-    }
-    ~Guarded() { munmap(mapping, usable + 2 * page); }
-};
-
-// Runs a job again with guard pages at the ends of its bytes, and then at their starts. The second
-// time, its threads take turns in the other order.
-void isolate(Entry kernel, unsigned threads, const Job& job) {
-    if (job.kind > PATCH) return;
-    for (const bool at_end : {true, false}) {
-        const bool has_key = job.kind == PATCH;
-        const Guarded from(job.from, job.kind == COPY ? job.len : job.coded, at_end), to(nullptr, job.len, at_end),
-            key(has_key ? (const u8*)job.other : nullptr, job.len, at_end);
-        Job moved = job;
-        moved.from = from.start, moved.to = to.start, moved.other = has_key ? u64(key.start) : job.other;
-        u32 verdict;
-        numbers["reverse_threads"] ^= 1;
-        run_grid(1, threads, [&] { kernel(&moved, nullptr, 0, &verdict); });
-        if (memcmp(to.start, job.to, job.len)) fault("a job's result depends on its place, or on its threads' order");
-    }
+// What a job may touch.
+std::vector<Access> accesses_of(const Job& job, const u8* ring, u64 capacity) {
+    const auto reads = [](const u8* start, size_t length) { return Access{DEVICE, (const char*)start, length, false}; };
+    const u32 last = job.len - 1, channels = job.kind == CHANNELS ? job.coded / job.tag : 1;
+    const size_t extent = job.kind == STRIDED ? last / job.coded * job.other + last % job.coded + 1 : job.len;
+    std::vector<Access> all{{DEVICE, (const char*)job.to, extent, true}};
+    const bool is_coded = job.kind == LZ4 || job.kind == DELTA || job.kind == PATCH;
+    all.push_back(job.kind == LINK ? reads(ring, capacity + job.coded)
+                                   : reads(job.from, is_coded ? job.coded : (channels - 1) * job.other + job.len / channels));
+    if (job.kind == PATCH) all.push_back(reads((const u8*)job.other, job.len));
+    return all;
 }
+
+extern "C" std::remove_pointer_t<Entry> sanitized_decode_large, sanitized_decode_small, sanitized_spread;
 }  // namespace decode
 
-// Counts the jobs of each kind, as "jobs_0" and so on. With "isolate" set, it isolates each.
-Kernel decoding(decode::Entry kernel, unsigned threads) {
+// Counts the jobs of each kind, as "jobs_0" and so on. With "sanitize" set, it runs `sanitized`.
+Kernel decoding(decode::Entry kernel, decode::Entry sanitized, unsigned threads) {
     return [=](void** arguments, unsigned blocks) {
         const auto jobs = argument<const decode::Job*>(arguments, 0);
         const auto ring = argument<const decode::u8*>(arguments, 1);
@@ -83,13 +57,20 @@ Kernel decoding(decode::Entry kernel, unsigned threads) {
         holder->upload.copy((char*)listed.data(), table.length, table.start - holder->upload_start);
         decode::Accesses accesses;
         for (const decode::Job& job : listed) {
-            accesses.add(job, ring, capacity);
+            for (const Access& access : decode::accesses_of(job, ring, capacity)) accesses.add(access);
             numbers["jobs_" + std::to_string(job.kind)]++;
         }
-        Work work{{table, {PINNED, (const char*)verdict, sizeof *verdict, true}},
-                  [=] { kernel(jobs, ring, capacity, verdict); }};
+        const Access told{PINNED, (const char*)verdict, sizeof *verdict, true};
+        Work work{{table, told}, [=] { kernel(jobs, ring, capacity, verdict); }};
         for (const auto& joined : accesses.joined) work.accesses.push_back(joined.second);
-        if (numbers["isolate"]) work.after = [=] { for (const auto& job : listed) decode::isolate(kernel, threads, job); };
+        if (!numbers["sanitize"]) return work;
+        work.run = [=, block = blocks]() mutable {
+            if (std::exchange(block, blockIdx.x) != blockIdx.x) {
+                sanitizer::allowed = decode::accesses_of(listed[block], ring, capacity);
+                sanitizer::allowed.insert(sanitizer::allowed.end(), {table, told});
+            }
+            sanitized(jobs, ring, capacity, verdict);
+        };
         return work;
     };
 }

@@ -53,6 +53,9 @@ __attribute__((noinline)) void __syncthreads() {
     if (!_setjmp(fibers[threadIdx.x].paused)) _longjmp(scheduler, 1);
 }
 
+// How many barriers have been passed.
+uint32_t barriers;
+
 // Whether a thread has given a true value to the barrier that is being reached, and to the last.
 bool any_now, any_before;
 
@@ -81,25 +84,23 @@ __attribute__((noinline)) void resume(Fiber* fiber) {
     setcontext(&fiber->start);
 }
 
-// Thread 0 goes first, or last if "reverse_threads" is set. So with a barrier missing, some thread
-// reads what another has yet to write.
+// Thread 0 goes first, so with a barrier missing it reads what the others have yet to write.
 void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& kernel) {
     running_kernel = &kernel;
-    const bool is_reversed = numbers["reverse_threads"];
     gridDim.x = blocks;
     blockDim.x = threads;
     for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
         for (unsigned i = 0; i < threads; i++) fibers[i].finished = false;
         for (unsigned waiting = threads; waiting;) {
             waiting = 0;
-            for (unsigned turn = 0; turn < threads; turn++) {
-                threadIdx.x = is_reversed ? threads - 1 - turn : turn;
+            for (threadIdx.x = 0; threadIdx.x < threads; threadIdx.x++) {
                 Fiber& fiber = fibers[threadIdx.x];
                 if (!fiber.finished) resume(&fiber);
                 waiting += !fiber.finished;
             }
             if (waiting && waiting < threads) fault("some threads of a block miss a barrier");
             any_before = std::exchange(any_now, false);
+            barriers++;
         }
     }
 }

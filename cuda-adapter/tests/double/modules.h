@@ -51,9 +51,9 @@ Work adding(void** arguments, unsigned) {
 #define ENTRIES(dtype) {"nansum_" #dtype, summing(nansum_##dtype)}, {"push_" #dtype, pushing(push_##dtype)}
 const auto& kernels = *new std::map<std::string, Kernel>{
     {"add", adding}, {"total", summing(total)}, ENTRIES(f16), ENTRIES(bf16), ENTRIES(f32), ENTRIES(f64),
-    {"decode_large", decoding(decode::decode_large, decode::MANY)},
-    {"decode_small", decoding(decode::decode_small, decode::FEW)},
-    {"spread", decoding(decode::spread, decode::FEW)}};
+    {"decode_large", decoding(decode::decode_large, decode::sanitized_decode_large, decode::MANY)},
+    {"decode_small", decoding(decode::decode_small, decode::sanitized_decode_small, decode::FEW)},
+    {"spread", decoding(decode::spread, decode::sanitized_spread, decode::FEW)}};
 
 struct Module;
 struct Function {
@@ -122,10 +122,7 @@ int cuLaunchKernel(Function* function, unsigned blocks, unsigned grid_y, unsigne
         {"threads_y", block_y}, {"threads_z", block_z}, {"shared_bytes", shared_bytes}};
     for (const auto& [name, value] : launch) numbers[name] = value;
     const Work work = (*function->kernel)(arguments, blocks);
-    TRY(queue_step(stream, work.accesses, [=] {
-        run_grid(blocks, threads, work.run);
-        if (work.after) work.after();
-    }));
+    TRY(queue_step(stream, work.accesses, [=] { run_grid(blocks, threads, work.run); }));
     function->module->launches[stream] = stream->queued;
     return SUCCESS;
 }

@@ -3,10 +3,10 @@
 
 #include "memory.h"
 
-// A launch with its arguments copied: what it touches, what each thread does, and what follows.
+// A launch with its arguments copied: what it touches, and what each thread does.
 struct Work {
     std::vector<Access> accesses;
-    std::function<void()> run, after = nullptr;
+    std::function<void()> run;
 };
 using Kernel = std::function<Work(void** arguments, unsigned blocks)>;
 

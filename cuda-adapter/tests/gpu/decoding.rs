@@ -10,7 +10,7 @@ use rand::{Rng, SeedableRng};
 
 use crate::blocks::{Block, bytes_packet};
 use crate::double::{DELTA_JOBS, LZ4_JOBS};
-use crate::isolation::{on_a_device, on_the_double, with_isolated_jobs};
+use crate::isolation::{on_a_device, on_the_double, with_sanitized_jobs};
 use crate::samples::{frames, stacks};
 
 fn uploader(gpu: &Gpu) -> (Uploader, Stream) {
@@ -51,7 +51,7 @@ fn every_packet_of_the_stored_files_gives_the_hosts_bytes() {
             [$(&include_bytes!(concat!("../../../tests/data/stored/v1/", $name, ".bwire"))[..]),*]
         };
     }
-    with_isolated_jobs([LZ4_JOBS, DELTA_JOBS], |gpu| {
+    with_sanitized_jobs([LZ4_JOBS, DELTA_JOBS], |gpu| {
         let (mut uploader, stream) = uploader(gpu);
         let files = stored!(
             "blocks",
@@ -81,7 +81,7 @@ fn every_packet_of_the_stored_files_gives_the_hosts_bytes() {
 
 #[test]
 fn liblz4s_blocks_give_their_bytes_at_any_alignment() {
-    with_isolated_jobs([LZ4_JOBS], |gpu| {
+    with_sanitized_jobs([LZ4_JOBS], |gpu| {
         let (mut rng, mut device) = (SmallRng::seed_from_u64(1), uploader(gpu));
         let text = include_bytes!("../../kernels/decode.cu").to_vec();
         let noise: Vec<u8> = (0..40_000).map(|_| rng.random()).collect();
@@ -114,7 +114,7 @@ fn random_block(rng: &mut SmallRng, round: usize) -> Block {
 
 #[test]
 fn seeded_sequences_give_the_hosts_bytes() {
-    with_isolated_jobs([LZ4_JOBS, DELTA_JOBS], |gpu| {
+    with_sanitized_jobs([LZ4_JOBS, DELTA_JOBS], |gpu| {
         let (mut rng, mut device) = (SmallRng::seed_from_u64(2), uploader(gpu));
         for round in 0..300 {
             let mut block = random_block(&mut rng, round);
@@ -130,7 +130,7 @@ fn seeded_sequences_give_the_hosts_bytes() {
 
 #[test]
 fn a_mutated_block_is_refused_exactly_when_the_host_refuses_it() {
-    with_isolated_jobs([LZ4_JOBS, DELTA_JOBS], |gpu| {
+    with_sanitized_jobs([LZ4_JOBS, DELTA_JOBS], |gpu| {
         let (mut rng, mut device) = (SmallRng::seed_from_u64(3), uploader(gpu));
         let mut outcomes = [0; 2];
         for round in 0..600 {
@@ -171,8 +171,21 @@ fn a_varint_that_is_padded_or_too_long_is_refused() {
 }
 
 #[test]
+fn a_match_may_start_at_the_blocks_first_byte_but_not_before_it_or_at_itself() {
+    with_sanitized_jobs([LZ4_JOBS], |gpu| {
+        let (mut rng, mut device) = (SmallRng::seed_from_u64(6), uploader(gpu));
+        for (offset, is_sound) in [(9, true), (10, false), (0, false)] {
+            let mut block = Block { coded: Vec::new(), len: 0, distance: None };
+            block.push(&mut rng, 9, Some((offset, 600)));
+            block.push(&mut rng, 5, None);
+            assert_eq!(agrees_with_the_host(&mut device, &block, 3), is_sound, "{offset}");
+        }
+    });
+}
+
+#[test]
 fn the_longest_chains_of_matches_and_a_block_of_4_mib_decode() {
-    on_a_device(|gpu| {
+    with_sanitized_jobs([LZ4_JOBS], |gpu| {
         let (mut rng, mut device) = (SmallRng::seed_from_u64(4), uploader(gpu));
         for (offset, len, count) in
             [(4, 4, 9_000), (1, 4, 2_000), (7, 4_194_296, 1), (65_535, 300_000, 1)]
@@ -189,7 +202,7 @@ fn the_longest_chains_of_matches_and_a_block_of_4_mib_decode() {
 
 #[test]
 fn seeded_batches_of_any_dtype_filter_and_axis_give_the_hosts_bytes() {
-    with_isolated_jobs([LZ4_JOBS, DELTA_JOBS], |gpu| {
+    with_sanitized_jobs([LZ4_JOBS, DELTA_JOBS], |gpu| {
         let (mut rng, stream) = (SmallRng::seed_from_u64(5), Stream::new(gpu).unwrap());
         for round in 0..60 {
             let axis = [Axis::Rows, Axis::TimeMajor][round % 2];

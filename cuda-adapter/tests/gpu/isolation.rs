@@ -34,14 +34,14 @@ pub fn on_a_device(test: impl FnOnce(&Gpu)) {
     if has_real_gpu() { run() } else { with_the_double(name, "0,1", |_| run()) }
 }
 
-/// The same. The double also runs each decoding job between guard pages, and checks that there
+/// The same. The double also checks each decoding job for races and stray accesses, and that there
 /// were jobs of these `kinds`.
-pub fn with_isolated_jobs<const N: usize>(kinds: [&str; N], test: impl FnOnce(&Gpu)) {
+pub fn with_sanitized_jobs<const N: usize>(kinds: [&str; N], test: impl FnOnce(&Gpu)) {
     if has_real_gpu() {
         return test(&never_trimmed());
     }
     with_the_double(name_of(&test), "0", |double| {
-        double.set("isolate", 1);
+        double.set("sanitize", 1);
         test(&never_trimmed());
         kinds.iter().for_each(|kind| assert!(double.get(kind) > 0, "there were no {kind}"));
     });
@@ -122,7 +122,7 @@ fn folder_of_the_double() -> &'static Path {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cuda-double");
         let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/double/build.sh");
         let built = Command::new(script).arg(&folder).status().unwrap();
-        assert!(built.success(), "the test double did not build; it needs a C++17 compiler");
+        assert!(built.success(), "the test double did not build; it needs g++");
         folder
     })
 }

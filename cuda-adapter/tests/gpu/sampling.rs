@@ -7,7 +7,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, RngCore, SeedableRng};
 
 use crate::double::{LINK_JOBS, LZ4_JOBS, PATCH_JOBS};
-use crate::isolation::{on_a_device, on_the_double, with_isolated_jobs};
+use crate::isolation::{on_a_device, on_the_double, with_sanitized_jobs};
 use crate::samples::{frames, stacks};
 
 pub fn buffer(max_bytes: usize) -> ReplayBuffer {
@@ -71,7 +71,7 @@ fn add_noise(buffer: &ReplayBuffer, rng: &mut SmallRng, rows: usize, len: usize)
 
 #[test]
 fn every_way_of_sampling_gives_the_hosts_rows_in_every_layout_with_a_mirror_or_without() {
-    with_isolated_jobs([LINK_JOBS, PATCH_JOBS, LZ4_JOBS], |gpu| {
+    with_sanitized_jobs([LINK_JOBS, PATCH_JOBS, LZ4_JOBS], |gpu| {
         let stream = Stream::new(gpu).unwrap();
         let layouts: [(DType, &[usize]); 5] = [
             SMALL,
@@ -105,7 +105,7 @@ fn every_way_of_sampling_gives_the_hosts_rows_in_every_layout_with_a_mirror_or_w
 
 #[test]
 fn a_patch_longer_than_a_kernel_stages_at_once_is_applied_whole() {
-    with_isolated_jobs([PATCH_JOBS], |gpu| {
+    with_sanitized_jobs([PATCH_JOBS], |gpu| {
         let (mut rng, buffer) = (SmallRng::seed_from_u64(1), buffer(32 << 20));
         let mut frame = vec![0u8; 300 * 300];
         rng.fill_bytes(&mut frame);
