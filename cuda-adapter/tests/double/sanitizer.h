@@ -24,7 +24,7 @@ struct Cell {
     const char* byte;
     uint32_t barrier;
     short writer, reader;
-} cells[1 << 18];
+} cells[1 << 16];
 
 inline bool is_within(const char* at, size_t length, const void* start, size_t size) {
     const size_t offset = uintptr_t(at) - uintptr_t(start);
@@ -35,7 +35,7 @@ void complain(const char* what) {
     if (faults.find(what) == std::string::npos) fault(what);
 }
 
-inline void touch(const char* at, size_t length, bool writes) {
+__attribute__((optimize(2), flatten)) void touch(const char* at, size_t length, bool writes) {
     if (is_within(at, length, fibers, sizeof fibers) || at == (char*)&threadIdx || at == (char*)&blockIdx) return;
     const auto permits = [=](const Access& it) { return it.writes >= writes && is_within(at, length, it.start, it.length); };
     if (!is_within(at, length, __start_shared, __stop_shared - __start_shared) &&

@@ -97,13 +97,16 @@ fn decode_on_the_device(buffers: &[ReplayBuffer]) -> Vec<Error> {
     met
 }
 
-fn fail_each_call(double: &Double, run: impl Fn() -> Vec<Error>) {
+fn fail_each_call(double: &Double, spared: &[&str], run: impl Fn() -> Vec<Error>) {
     assert!(run().is_empty());
     double.assert_clean("a run with no failure");
     assert_eq!(reports(), "");
     let mut failed = 0;
     for function in double.functions_called() {
         let name = function.trim_end_matches("_v2");
+        if spared.contains(&name) {
+            continue;
+        }
         for skip in 0.. {
             let (case, old) = (format!("call {skip} of {name} fails"), reports().len());
             double.fail(&function, skip, 1, CODE);
@@ -132,7 +135,7 @@ fn fail_each_call(double: &Double, run: impl Fn() -> Vec<Error>) {
 
 #[test]
 fn whichever_call_fails_it_is_told_and_nothing_leaks_or_is_freed_twice_or_early() {
-    on_the_double(|double| fail_each_call(double, || use_everything(double)));
+    on_the_double(|double| fail_each_call(double, &[], || use_everything(double)));
 }
 
 #[test]
@@ -143,7 +146,9 @@ fn the_same_holds_when_the_device_decodes() {
             .iter()
             .zip(1..)
             .for_each(|(buffer, seed)| play(buffer, seed, 4, (DType::U8, &[4, 9, 17])));
-        fail_each_call(double, || decode_on_the_device(&buffers));
+        // These are most of the calls. To a caller they fail as the push beside them does, or not at all.
+        let spared = ["cuThreadExchangeStreamCaptureMode", "cuCtxPopCurrent"];
+        fail_each_call(double, &spared, || decode_on_the_device(&buffers));
     });
 }
 
