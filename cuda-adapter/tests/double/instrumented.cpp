@@ -10,7 +10,7 @@ int __syncthreads_or(int value);
 #define __global__
 #define __device__
 #define __shared__ static __attribute__((section("shared")))
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 
 #define decode_large sanitized_decode_large
 #define decode_small sanitized_decode_small
