@@ -14,6 +14,8 @@ mod failure;
 mod forward;
 mod module;
 mod stream;
+#[cfg(windows)]
+mod unused;
 
 pub(crate) use allocation::{DeviceAllocation, PinnedAllocation};
 pub(crate) use context::Context;
