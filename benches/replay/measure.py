@@ -82,9 +82,8 @@ def steady_cost(recording: Recording, environments: int, with_streams: bool) -> 
             rows, nbytes = len(buffer), buffer.nbytes
         numbers = (np.arange(step, min(step + block, steps))[:, None] + starts).ravel()
         new = recording.rows(numbers, FIRST)
-        ids = buffer.extend(
-            new, **{"streams": numbers // steps, "ends": new["done"]} if with_streams else {}
-        )
+        streams, ends = (numbers // steps, new["done"]) if with_streams else (None, None)
+        ids = buffer.extend(new, streams=streams, ends=ends)
     assert (
         buffer.ids.start == 0 and (buffer.get(ids[-SAMPLE:])["obs"] == new["obs"][-SAMPLE:]).all()
     )
