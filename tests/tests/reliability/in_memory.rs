@@ -393,7 +393,8 @@ fn streams_updates_transitions_and_sequences_that_are_refused_memory_go_on() {
     };
     let two_steps = TransitionOptions::new().with_n_step(2).with_from_last(["state"]);
     let whole = SequenceOptions::new().with_whole(true);
-    let run = |attempt: &mut dyn FnMut(&mut dyn FnMut() -> Result<(), ReplayError>)| {
+    type Call<'a> = &'a mut dyn FnMut() -> Result<(), ReplayError>;
+    let run = |attempt: &mut dyn FnMut(Call<'_>)| {
         let buffer = ReplayBuffer::new(2 << 20, ReplayOptions::new().with_seed(1)).unwrap();
         let (mut transitions, mut sequences) = (Batch::new(), Batch::new());
         attempt(&mut || add(&buffer).map(drop));
