@@ -400,3 +400,20 @@ for thread in threads:
 def test_children_that_two_threads_fork_at_once_draw_different_rows():
     first, second = subprocess.check_output([sys.executable, "-c", TWINS], timeout=60).splitlines()
     assert first != second
+
+
+def test_a_tuple_that_may_be_one_nested_name_or_several_is_refused():
+    buffer, steps = ReplayBuffer(1 << 20), np.arange(4.0)
+    buffer.extend({"obs": steps, "reward": steps, "next": {"obs": steps + 1}})
+    with pytest.raises(ValueError, match=r"from_last: .* may be one nested name; write \[\("):
+        buffer.get_transitions([0], n_step=2, from_last=("next", "obs"))
+    batch = buffer.get_transitions([0], n_step=2, from_last=[("next", "obs")]).batch
+    assert (batch["obs"], batch["next"]["obs"]) == (0, 2)
+    assert list(buffer.get([0], fields=("obs", "next"))) == ["obs", "next"]
+
+
+def test_numpys_float64_goes_into_a_float32_field_as_pythons_float_does():
+    buffer = ReplayBuffer(1 << 20)
+    for reward in [np.float32(1), np.float64(0.5)]:
+        buffer.add({"reward": reward})
+    assert_same(buffer.get([0, 1])["reward"], np.array([1, 0.5], "f4"))

@@ -68,7 +68,9 @@ pub(super) fn is_allowed(array: &ArrayView<'_>, dtype: DType, arrays: bool) -> b
             F16 | BF16 | F32 | F64 => 3,
         })
     };
-    let (from, is_number) = (array.dtype(), array.kind() == FieldKind::Number);
+    // NumPy's `float64` is a Python `float`, and is what many environments return as a reward.
+    let is_float = array.shape().is_empty() && array.dtype() == DType::F64;
+    let (from, is_number) = (array.dtype(), is_float || array.kind() == FieldKind::Number);
     is_number && from.is_integer() && dtype.is_integer()
         || (arrays || is_number && from != DType::Bool) && kind(from) <= kind(dtype)
 }

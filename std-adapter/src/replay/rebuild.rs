@@ -12,9 +12,11 @@ use crate::Batch;
 use crate::schema::Schema;
 
 /// Frames are looked for in no later row, which bounds the time that cutting anew takes.
-const LAST_EXAMINED: u64 = 1 << 14;
+const LAST_EXAMINED: u64 = 1 << 17;
+/// The rows that are looked at each time, since a screen may be still in any one.
+const EXAMINED_ROWS: u64 = 8;
 /// A field is compared with up to this many others, such as `obs` with `next_obs`.
-const MOST_COMPARED: usize = 8;
+const MAX_COMPARED: usize = 8;
 
 impl Store {
     /// Becomes `new`, which is empty, with its own rows in it. The two never take more than `total`
@@ -54,21 +56,35 @@ impl Store {
         batch.fill((schema, 1), &self.scratch, plan)
     }
 
-    /// Moves to a store with these `cuts` and the same budget, if the two have room side by side.
+    /// Moves to a store with these `cuts` and the same budget. The oldest rows are evicted until the
+    /// two have room side by side, unless the budget is too small for that in any case.
     fn rebuild(&mut self, schema: Schema<'_>, cuts: &[Cut], room: Room) -> Result<()> {
         let max_bytes = self.budget.max_bytes;
         let total = max_bytes
             .saturating_sub(row_bytes(schema).saturating_add(2 * schema.bytes().len() + 4096));
-        self.shed();
-        if self.nbytes().saturating_add(self.lone_row_bytes()) > total {
+        if !self.leave_room(self.lone_row_bytes(), total) {
             return Ok(());
         }
         let new = Self::with_cuts(schema, cuts.iter().copied(), max_bytes, self.held.start)?;
-        let needed = new.lone_row_bytes();
-        if new.rows.layout.planes == 0 || self.nbytes().saturating_add(needed) > total {
+        let (held, needed) = (self.held.clone(), new.lone_row_bytes());
+        if !new.rows.layout.cuts().eq(cuts.iter().copied()) || !self.leave_room(needed, total) {
             return Ok(());
+        } else if self.held == held {
+            return self.move_to(schema, new, room, total);
         }
-        self.move_to(schema, new, room, total)
+        drop(new);
+        self.rebuild(schema, cuts, room)
+    }
+
+    /// Evicts rows until `needed` bytes of `total` are free, and says whether they are.
+    fn leave_room(&mut self, needed: usize, total: usize) -> bool {
+        let is_possible = self.lone_row_bytes().saturating_add(needed) <= total;
+        self.shed();
+        while is_possible && self.len() > 1 && self.nbytes() + needed > total {
+            self.evict();
+            self.shed();
+        }
+        self.nbytes().saturating_add(needed) <= total
     }
 
     fn cuts(&self) -> crate::Result<Vec<Cut>> {
@@ -77,21 +93,50 @@ impl Store {
         Ok(cuts)
     }
 
-    /// Rebuilds it if updates have left most of its planes stale.
+    /// Now and then, rebuilds it before an update of the fields that `columns` have.
     ///
-    /// Planes are freed only from the oldest on. So without this, updating the same rows again and
-    /// again would fill any budget, and then evict them all.
-    pub(super) fn drop_stale_planes(&mut self, schema: Schema<'_>, room: Room) -> Result<()> {
-        let (least, held) = ((self.budget.max_bytes / 16).min(1 << 20), self.extent(room).held);
-        if self.stale <= (held / 2).max(least as u64) {
+    /// Planes are freed only from the oldest on, so updates alone would fill any budget and then evict
+    /// every row. So a field that does not shrink, such as a recurrent state, becomes plain and changes
+    /// in place from then on. And once a quarter of the planes are stale, they are left behind.
+    pub(super) fn prepare_for_update(
+        &mut self,
+        (schema, columns): (Schema<'_>, &Columns<'_>),
+        room: Room,
+    ) -> Result<()> {
+        let (least, held) =
+            ((self.budget.max_bytes as u64 / 16).min(1 << 20), self.extent(room).held);
+        if self.examined.is_some_and(|then| self.updated - then <= least.max(held / 16)) {
             return Ok(());
         }
-        // Some of what was written may have been evicted since.
-        let mut needed = 0;
         self.shed();
-        self.tally(|_, _, bytes| needed += bytes as u64)?;
-        self.stale = held / 4;
-        if needed < held / 2 { self.rebuild(schema, &self.cuts()?, room) } else { Ok(()) }
+        let (layout, mut cuts) = (&self.rows.layout, self.cuts()?);
+        let class_of = |field: usize| match layout.fields[field].1 {
+            Form::Planes { class, .. } | Form::Channels { class, .. } => Some(class),
+            Form::Plain { .. } => None,
+        };
+        // Fields of one class share planes, so only all of them together show what planes save.
+        let (mut kept, mut raw) = (vec_for(layout.classes.len())?, vec_for(layout.classes.len())?);
+        [&mut kept, &mut raw].into_iter().for_each(|sums| sums.resize(layout.classes.len(), 0u64));
+        self.tally(|field, _, bytes| {
+            if let Some(class) = class_of(field) {
+                kept[class] += bytes as u64;
+                raw[class] += layout.classes[class].len as u64;
+            }
+        })?;
+        for (field, cut) in cuts.iter_mut().enumerate() {
+            let is_updated = columns.get(field, 0, layout.fields[field].0).is_some();
+            if is_updated && class_of(field).is_some_and(|it| kept[it] >= raw[it] - raw[it] / 8) {
+                *cut = Cut::Plain;
+            }
+        }
+        // Evicted rows' planes are not needed either. A loaded buffer does not know what was updated.
+        let may_be_stale = self.examined.map_or(held, |_| self.updated) > least.max(held / 4);
+        let is_stale = may_be_stale && kept.iter().sum::<u64>() < held - held / 4;
+        if is_stale || !layout.cuts().eq(cuts.iter().copied()) {
+            self.rebuild(schema, &cuts, room)?;
+        }
+        self.examined = Some(self.updated);
+        Ok(())
     }
 
     /// Now and then, looks for frames in the fields whose shapes show none, and cuts them anew if
@@ -117,16 +162,16 @@ impl Store {
         if !is_roomy || fields.clone().all(|field| class_of(field).is_none()) {
             return Ok(());
         }
-        let (newest, mut earlier, mut later) = (self.held.end - 1, Batch::new(), Batch::new());
-        self.read(schema, newest, &mut later)?;
-        let mut cuts = self.cuts()?;
-        // The step before is in the row itself, or in the last row of its environment.
-        let distances = [0, 1, together as u64, self.streams.count() as u64];
-        for (number, &back) in distances.iter().enumerate() {
-            if back >= self.len() || distances[..number].contains(&back) {
-                continue;
-            }
-            self.read(schema, newest - back, &mut earlier)?;
+        let (mut earlier, mut later, mut cuts) = (Batch::new(), Batch::new(), self.cuts()?);
+        // The next step is in the row itself, or in the next row of its environment.
+        let pairs =
+            self.held.clone().step_by(self.len().div_ceil(EXAMINED_ROWS) as usize).flat_map(|id| {
+                let next = self.streams.mark(id, &self.held).after(id, false).unwrap_or(id + 1);
+                [id, next, id + together as u64].map(|next| [id, next])
+            });
+        for [first, second] in pairs.filter(|[_, second]| self.held.contains(second)) {
+            self.read(schema, first, &mut earlier)?;
+            self.read(schema, second, &mut later)?;
             for (position, (field, array)) in later.view().arrays().enumerate() {
                 let Some(class) = class_of(position).filter(|_| cuts[position] == Cut::Planes(1))
                 else {
@@ -134,7 +179,7 @@ impl Store {
                 };
                 let is_alike = |&(other, _): &(usize, _)| class_of(other) == Some(class);
                 let others =
-                    earlier.view().arrays().enumerate().filter(is_alike).take(MOST_COMPARED);
+                    earlier.view().arrays().enumerate().filter(is_alike).take(MAX_COMPARED);
                 let found = others.into_iter().find_map(|(other, (its_field, its))| {
                     let cut = Cut::between(&field, its.bytes(), array.bytes());
                     cut.filter(|cut| cut.fits(&its_field)).zip(Some(other))

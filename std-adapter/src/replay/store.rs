@@ -36,8 +36,10 @@ pub(super) struct Store {
     pub(super) priorities: SumTree<Log>,
     pub(super) streams: Streams,
     pub(super) scratch: Scratch<Locked>,
-    /// About the bytes of planes that updates have replaced.
-    pub(super) stale: u64,
+    /// The bytes of planes that updates have appended.
+    pub(super) updated: u64,
+    /// What that was when its planes were last gone through for stale ones, if they have been.
+    pub(super) examined: Option<u64>,
     /// The planes before this were given up when the buffer was last empty.
     horizon: u64,
     pool: Pool,
@@ -72,7 +74,8 @@ pub(super) struct Room {
 pub(super) enum Placing<'a> {
     /// As these hints say, or with none, wherever the encoder finds best.
     Appended(Hints<'a>),
-    /// They are there already, if these hints are true. Rows that lack those fields need them to be.
+    /// They are in the log already, where these hints say. If a hint is false, the row is appended
+    /// from its fields, or refused if the file does not have them.
     Found(&'a [[u8; Links::BYTES]]),
 }
 
@@ -151,7 +154,8 @@ impl Store {
                 staging: locked(layout.image_bytes)?,
                 spill: locked(layout.largest_plane())?,
             },
-            stale: 0,
+            updated: 0,
+            examined: None,
             horizon: 0,
             pool: Pool::new(budget.page_bytes, budget.spare_pages)?,
             encoder: Encoder::new(&layout, &budget)?,
@@ -432,14 +436,19 @@ impl Store {
         ids: &[u64],
         room: Room,
     ) -> Result<()> {
-        let has_planes =
-            (self.rows.layout.fields.iter().enumerate()).any(|(field, &(len, form))| {
+        let changes_planes = |store: &Self| {
+            (store.rows.layout.fields.iter().enumerate()).any(|(field, &(len, form))| {
                 !matches!(form, Form::Plain { .. }) && columns.get(field, 0, len).is_some()
-            });
+            })
+        };
+        let mut has_planes = changes_planes(self);
         let before = self.held.clone();
         let updated = ids.iter().enumerate().try_for_each(|(row, &id)| {
             if has_planes && self.held.contains(&id) {
-                self.drop_stale_planes(schema, room)?;
+                self.prepare_for_update((schema, columns), room)?;
+                has_planes = changes_planes(self);
+            }
+            if has_planes && self.held.contains(&id) {
                 self.make_room(room, None, true)?;
             }
             // The room may have been made of this very row.
@@ -450,7 +459,7 @@ impl Store {
                     encoder.replace(rows, new, spare);
                 }
                 self.rows.write(id, |field, len| columns.get(field, row, len));
-                self.stale += self.rows.planes.end - start;
+                self.updated += self.rows.planes.end - start;
             }
             Ok(())
         });
@@ -483,12 +492,13 @@ impl Store {
     fn make_room(&mut self, room: Room, tag: Option<&Tag>, appends: bool) -> crate::Result<()> {
         let mut places = self.places(self.held.end);
         for (log, place) in places.iter_mut().enumerate() {
-            if if log == PLANES { !appends } else { tag.is_none() } {
+            let grows = if log == PLANES { appends } else { tag.is_some() };
+            if !grows {
                 place.end = place.start;
             }
         }
         let extent = self.extent(room);
-        let mut slots = self.encoder.seen().wanted(&self.budget, extent).filter(|&slots| {
+        let slots = self.encoder.seen().wanted(&self.budget, extent).filter(|&slots| {
             let most = room.bytes.min(self.budget.when_adding);
             appends && self.lone_row_bytes() + Seen::heap_bytes(slots) <= most
         });
@@ -511,7 +521,7 @@ impl Store {
                 unreachable!("a store is made only if a lone row fits");
             }
         }
-        if let Some(slots) = slots.take() {
+        if let Some(slots) = slots {
             let old = Seen::heap_bytes(self.encoder.seen().slots());
             self.encoder.seen().grow(slots)?;
             self.fixed_bytes += Seen::heap_bytes(slots) - old;
@@ -546,7 +556,7 @@ impl Store {
     fn free_logs(&mut self, restarts: bool) {
         self.start_planes_at(self.rows.planes.end);
         self.streams.clear(self.held.end, restarts);
-        self.stale = 0;
+        (self.updated, self.examined) = (0, None);
         let (logs, pool) = self.logs_mut();
         logs.for_each(|log| log.clear(pool));
     }

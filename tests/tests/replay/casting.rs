@@ -26,9 +26,9 @@ fn a_plain_number_takes_the_fields_dtype_if_it_fits_and_an_array_never_does() {
         (ArrayView::number(&1f32), ArrayView::number(&1f64), "the dtype is f64, expected u8"),
         (ArrayView::number(&true), ArrayView::number(&1u8), "the dtype is bool, expected f32"),
         (
-            ArrayView::new(&[1f64], &[]).unwrap(),
+            ArrayView::new(&[1i64], &[]).unwrap(),
             ArrayView::number(&1u8),
-            "the dtype is f64, expected f32",
+            "the dtype is i64, expected f32",
         ),
     ] {
         let error = add(reward, action).unwrap_err();

@@ -219,3 +219,22 @@ fn images_of_one_row_may_have_any_of_each_others_channels() {
     let fields = [("a", 4, 70), ("bb", 2, 70), ("ccc", 4, 70), ("dddd", 3, 99), ("eeeee", 4, 70)];
     assert!(cost(&Table(fields.map(image).into()), 300, MIB) < 120);
 }
+
+#[test]
+fn flat_stacks_share_frames_when_their_streams_come_in_any_order_after_a_still_start() {
+    let (buffer, mut stacks) = (buffer(64 * MIB), vec![vec![0u8; 4 * 400]; 13]);
+    for step in 0..30 {
+        for turn in 0..11 {
+            let stream = (turn * (step % 12 + 1) + step) % 13;
+            let row = [("obs", batchwire::ArrayView::vector(&stacks[stream]))];
+            buffer
+                .add_with(&row, &batchwire::replay::AddOptions::new().with_stream(stream as u64))
+                .unwrap();
+            if step >= 6 {
+                stacks[stream].drain(..400);
+                stacks[stream].extend(crate::rows::random_bytes(400, (step * 13 + stream) as u64));
+            }
+        }
+    }
+    assert_eq!(buffer.usage().unwrap()[0].planes, 4);
+}

@@ -103,3 +103,43 @@ fn a_plane_that_no_link_could_reach_any_more_is_copied_forward_by_an_update() {
     assert!(batch.slice::<u8>("frame").unwrap() == frame(0).bytes());
     assert_eq!(batch.slice::<u8>("state").unwrap(), [1; 64]);
 }
+
+#[test]
+fn a_full_buffer_keeps_its_rows_while_their_states_are_updated_again_and_again() {
+    let state = |bytes| [("state", ArrayView::new::<u8>(bytes, &[256, 256]).unwrap())];
+    let (buffer, states) =
+        (buffer(MIB), Vec::from_iter((0..60).map(|seed| random_bytes(256 * 256, seed))));
+    states[..20].iter().for_each(|bytes| drop(buffer.extend(&state(bytes)).unwrap()));
+    let (full, ids) = (buffer.len(), Vec::from_iter(buffer.ids().rev().step_by(5).take(256)));
+    states[20..].iter().for_each(|bytes| buffer.update(&ids, &state(bytes)).unwrap());
+    assert!(buffer.ids().start > 0 && buffer.len() > full * 9 / 10, "{full} {buffer:?}");
+    for compact in [false, true] {
+        let (loaded, mut batch) = (reloaded(&buffer, compact), Batch::new());
+        loaded.get(&ids, &mut batch).unwrap();
+        assert!(loaded.ids() == buffer.ids() && batch.bytes() == states[59]);
+    }
+}
+
+#[test]
+fn reloading_between_updates_of_frames_does_not_drain_a_buffer() {
+    let stacks = |seed: u64| {
+        let frames = random_bytes(67 * 200, seed);
+        Vec::from_iter((0..64).map(|row| &frames[row * 200..][..800])).concat()
+    };
+    let add = |buffer: &batchwire::replay::ReplayBuffer, ids: Option<&[u64]>, seed| {
+        let bytes = stacks(seed);
+        let rows = [("obs", ArrayView::new(&bytes, &[64, 4, 200]).unwrap())];
+        ids.map_or_else(|| buffer.extend(&rows).map(drop), |ids| buffer.update(ids, &rows))
+            .unwrap();
+    };
+    let mut buffer = buffer(MIB / 2);
+    (0..50).for_each(|seed| add(&buffer, None, seed));
+    let (full, ids) = (buffer.len(), Vec::from_iter(buffer.ids().end - 64..buffer.ids().end));
+    for seed in 50..110 {
+        add(&buffer, Some(&ids), seed);
+        if seed % 3 == 0 {
+            buffer = reloaded(&buffer, true);
+        }
+    }
+    assert!(buffer.len() > full / 2, "{full} {buffer:?}");
+}

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use batchwire::replay::{AddOptions, FieldName, SampleOptions, SequenceOptions, TransitionOptions};
-use batchwire::schema::Segment;
+use batchwire::schema::{Schema, Segment};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyRange, PyRangeMethods, PyString, PyTuple};
@@ -45,14 +45,15 @@ impl Tags {
     }
 }
 
+fn segment<'a>(step: &'a Object<'_>) -> PyResult<Segment<'a>> {
+    match step.is_instance_of::<PyInt>() {
+        true => count("a position", step).map(Segment::Index),
+        false => text_key(step).map(Segment::Key),
+    }
+}
+
 /// A key, or a tuple of the keys and positions that lead into nested values.
 fn name(argument: &str, value: &Object<'_>) -> PyResult<FieldName> {
-    fn segment<'a>(step: &'a Object<'_>) -> PyResult<Segment<'a>> {
-        match step.is_instance_of::<PyInt>() {
-            true => count("a position", step).map(Segment::Index),
-            false => text_key(step).map(Segment::Key),
-        }
-    }
     let name = match value.cast::<PyTuple>() {
         Ok(steps) => Vec::from_iter(steps).iter().map(segment).collect(),
         Err(_) => segment(value).map(|step| [step].into()),
@@ -60,12 +61,29 @@ fn name(argument: &str, value: &Object<'_>) -> PyResult<FieldName> {
     name.map_err(|error| with_place(value.py(), argument, error))
 }
 
-/// Several of those, or one key.
-fn names(argument: &str, value: Given<'_, '_>) -> PyResult<Option<Vec<FieldName>>> {
+/// Several of those, or one key. A tuple that is also a path of the `schema` is refused.
+fn names(
+    argument: &str,
+    value: Given<'_, '_>,
+    schema: Option<Schema<'_>>,
+) -> PyResult<Option<Vec<FieldName>>> {
     shutdown::guard_thread();
     let Some(value) = value else { return Ok(None) };
     if value.is_instance_of::<PyString>() {
         return Ok(Some(vec![name(argument, value)?]));
+    }
+    if let Ok(steps) = value.cast::<PyTuple>().map(Vec::from_iter)
+        && let Ok(path @ [_, _, ..]) =
+            steps.iter().map(segment).collect::<PyResult<Vec<_>>>().as_deref()
+        && schema
+            .iter()
+            .flat_map(Schema::fields)
+            .any(|field| field.path().segments().take(path.len()).eq(path.iter().copied()))
+    {
+        let advice = format!("write [{value}] for one, or a list of keys for several");
+        return Err(PyValueError::new_err(format!(
+            "{argument}: {value} may be one nested name; {advice}"
+        )));
     }
     let refused = |_| with_place(value.py(), argument, wrong_type("a list of names", value));
     collect(value.try_iter().map_err(refused)?.map(|each| name(argument, &each?))).map(Some)
@@ -86,12 +104,17 @@ fn steps(value: &Object<'_>) -> PyResult<RangeInclusive<usize>> {
     }
 }
 
-pub fn sample_options(fields: Given<'_, '_>, beta: Option<f64>) -> PyResult<SampleOptions> {
+pub fn sample_options(
+    schema: Option<Schema<'_>>,
+    fields: Given<'_, '_>,
+    beta: Option<f64>,
+) -> PyResult<SampleOptions> {
     let options = beta.into_iter().fold(SampleOptions::new(), SampleOptions::with_prioritized);
-    Ok(names("fields", fields)?.into_iter().fold(options, SampleOptions::with_fields))
+    Ok(names("fields", fields, schema)?.into_iter().fold(options, SampleOptions::with_fields))
 }
 
 pub fn transition_options(
+    schema: Option<Schema<'_>>,
     [n_step, reward, from_last, fields]: [Given<'_, '_>; 4],
     gamma: f64,
     beta: Option<f64>,
@@ -103,16 +126,18 @@ pub fn transition_options(
         n_step.map(steps).transpose()?.into_iter().fold(options, Options::with_n_step_range);
     let reward = reward.map(|reward| name("reward", reward)).transpose()?;
     let options = reward.into_iter().fold(options, Options::with_reward);
-    let options = names("from_last", from_last)?.into_iter().fold(options, Options::with_from_last);
-    Ok(names("fields", fields)?.into_iter().fold(options, Options::with_fields))
+    let options =
+        names("from_last", from_last, schema)?.into_iter().fold(options, Options::with_from_last);
+    Ok(names("fields", fields, schema)?.into_iter().fold(options, Options::with_fields))
 }
 
 pub fn sequence_options(
+    schema: Option<Schema<'_>>,
     fields: Given<'_, '_>,
     across_episodes: bool,
     beta: Option<f64>,
 ) -> PyResult<SequenceOptions> {
     let options = SequenceOptions::new().with_across_episodes(across_episodes);
     let options = beta.into_iter().fold(options, SequenceOptions::with_prioritized);
-    Ok(names("fields", fields)?.into_iter().fold(options, SequenceOptions::with_fields))
+    Ok(names("fields", fields, schema)?.into_iter().fold(options, SequenceOptions::with_fields))
 }

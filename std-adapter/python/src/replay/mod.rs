@@ -155,8 +155,11 @@ impl ReplayBuffer {
         fields: Option<&Object<'py>>,
         return_ids: bool,
     ) -> PyResult<Object<'py>> {
-        let (batch, sample) =
-            self.draw(rows, &sample_options(fields, None)?, Destination::of(out, device)?)?;
+        let (batch, sample) = self.draw(
+            rows,
+            &sample_options(self.buffer.schema(), fields, None)?,
+            Destination::of(out, device)?,
+        )?;
         samples::with_ids(batch, return_ids.then_some(&sample.ids))
     }
 
@@ -194,7 +197,11 @@ impl ReplayBuffer {
         fields: Option<&Object<'py>>,
     ) -> PyResult<(Object<'py>, Vector<'py>, Object<'py>)> {
         let destination = Destination::of(out, device)?;
-        let (batch, sample) = self.draw(rows, &sample_options(fields, Some(beta))?, destination)?;
+        let (batch, sample) = self.draw(
+            rows,
+            &sample_options(self.buffer.schema(), fields, Some(beta))?,
+            destination,
+        )?;
         let (py, shape) = (rows.py(), [sample.ids.len()]);
         let ids = vectors::write::<i64>(py, &sample.ids, &shape)?;
         let [weights] =
@@ -228,7 +235,12 @@ impl ReplayBuffer {
         device: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
         let (py, rows, beta) = (rows.py(), count("rows", rows)?, prioritized.then_some(beta));
-        let options = transition_options([n_step, reward, from_last, fields], gamma, beta)?;
+        let options = transition_options(
+            self.buffer.schema(),
+            [n_step, reward, from_last, fields],
+            gamma,
+            beta,
+        )?;
         self.transitions(py, (None, &[rows]), &options, Destination::of(out, device)?)
     }
 
@@ -253,7 +265,12 @@ impl ReplayBuffer {
         device: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
         let (py, ids) = (ids.py(), vectors::ids(ids, false)?);
-        let options = transition_options([n_step, reward, from_last, fields], gamma, None)?;
+        let options = transition_options(
+            self.buffer.schema(),
+            [n_step, reward, from_last, fields],
+            gamma,
+            None,
+        )?;
         self.transitions(
             py,
             (Some(&ids.elements), &ids.shape),
@@ -283,7 +300,12 @@ impl ReplayBuffer {
         device: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
         let (py, shape) = (length.py(), [count("sequences", sequences)?]);
-        let options = sequence_options(fields, across_episodes, prioritized.then_some(beta))?;
+        let options = sequence_options(
+            self.buffer.schema(),
+            fields,
+            across_episodes,
+            prioritized.then_some(beta),
+        )?;
         let length = count("length", length)?;
         self.sequences(
             py,
@@ -307,7 +329,7 @@ impl ReplayBuffer {
         device: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
         let (py, ids, length) = (ids.py(), vectors::ids(ids, false)?, count("length", length)?);
-        let options = sequence_options(fields, across_episodes, None)?;
+        let options = sequence_options(self.buffer.schema(), fields, across_episodes, None)?;
         self.sequences(
             py,
             (Some(&ids.elements), &ids.shape),
@@ -325,8 +347,11 @@ impl ReplayBuffer {
         device: Option<&Object<'py>>,
         fields: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
-        let (py, ids, options) =
-            (ids.py(), vectors::ids(ids, false)?, sample_options(fields, None)?);
+        let (py, ids, options) = (
+            ids.py(),
+            vectors::ids(ids, false)?,
+            sample_options(self.buffer.schema(), fields, None)?,
+        );
         let filled = self.fill_shaped(
             py,
             (&ids.shape, |schema, inner| project_rows(schema, &options, inner)),
