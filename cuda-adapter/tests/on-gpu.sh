@@ -14,7 +14,7 @@ else
     ./tests
 fi
 if command -v compute-sanitizer >/dev/null; then
-    for tool in memcheck racecheck synccheck; do
+    for tool in memcheck racecheck synccheck initcheck; do
         compute-sanitizer --tool $tool --error-exitcode 1 --target-processes application-only \
             ./tests --test-threads 1 decoding:: malformed:: sampling::
     done
