@@ -109,7 +109,7 @@ fn a_full_buffer_keeps_its_rows_while_their_states_are_updated_again_and_again()
     let state = |bytes| [("state", ArrayView::new::<u8>(bytes, &[256, 256]).unwrap())];
     let (buffer, states) =
         (buffer(MIB), Vec::from_iter((0..60).map(|seed| random_bytes(256 * 256, seed))));
-    states[..20].iter().for_each(|bytes| drop(buffer.extend(&state(bytes)).unwrap()));
+    states[..20].iter().for_each(|bytes| _ = buffer.extend(&state(bytes)).unwrap());
     let (full, ids) = (buffer.len(), Vec::from_iter(buffer.ids().rev().step_by(5).take(256)));
     states[20..].iter().for_each(|bytes| buffer.update(&ids, &state(bytes)).unwrap());
     assert!(buffer.ids().start > 0 && buffer.len() > full * 9 / 10, "{full} {buffer:?}");
