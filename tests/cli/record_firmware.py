@@ -32,6 +32,8 @@ settings = termios.tcgetattr(board)
 settings[tty.OFLAG] = 0
 termios.tcsetattr(board, termios.TCSANOW, settings)
 
+# A shell ignores Ctrl-C for its background jobs, and the CLI would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 recorder = subprocess.Popen([program, "record", os.ttyname(host), "-o", recording])
 try:
     wait_until(recording.exists)
@@ -46,4 +48,4 @@ try:
     wait_until(lambda: recording.read_bytes() == sent)
 finally:
     recorder.send_signal(signal.SIGINT)
-assert recorder.wait() == 0
+assert recorder.wait(timeout=120) == 0
