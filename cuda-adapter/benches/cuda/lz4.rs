@@ -98,8 +98,11 @@ fn speeds(
     // The jobs of decode.cu, of the kind LZ4.
     let jobs =
         (0..count).map(|at| [sources[at], place(0, at), 0, (lens[at] << 32 | each) as u64, 1]);
-    let (jobs, verdict) = (upload(bytemuck::cast_slice(&Vec::from_iter(jobs))), zeros(4));
-    let arguments = [jobs.array(0).unwrap().into(), 0u64.into(), 0u64.into(), (&verdict).into()];
+    let (jobs, mut verdict) =
+        (upload(bytemuck::cast_slice(&Vec::from_iter(jobs))), gpu.pinned_batch());
+    verdict.copy_from(&ArrayView::vector(&[0u32])).unwrap();
+    let verdict = verdict.slice_mut::<u32>(0).unwrap().as_mut_ptr().expose_provenance();
+    let arguments = [jobs.array(0).unwrap().into(), 0u64.into(), 0u64.into(), verdict.into()];
     let mut ours = || {
         for _ in 0..launches {
             // SAFETY: those are its parameters, and the jobs' arrays outlive the wait below.
