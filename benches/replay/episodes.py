@@ -1,4 +1,4 @@
-"""Records long runs of Atari transitions: `episodes.py FOLDER`.
+"""Records long runs of Atari transitions: `episodes.py FOLDER [GAME...]`.
 
 Each game is played in several environments, each with a seed of its own and random actions. A
 frame is kept once, and `stacks` says which frames make each `obs` and `next_obs`.
@@ -59,5 +59,5 @@ def record(game: str, path: Path) -> None:
 
 
 if __name__ == "__main__":
-    for name in GAMES:
+    for name in sys.argv[2:] or GAMES:
         record(name, Path(sys.argv[1]) / f"{name}.npz")

@@ -3,8 +3,6 @@
 Usage: measure.py RECORDINGS [TABLE] [GAME...]
 """
 
-import ctypes
-import multiprocessing
 import pickle
 import tempfile
 import time
@@ -16,6 +14,7 @@ import batchwire
 import numpy as np
 from contenders import Arrays, Buffer, Cpprb, RowLz4, ours
 from episodes import STACK, make
+from resident import in_own_process, resident
 from timing import Line, Measure, print_tables, race, seconds
 from transitions import CASES, ENVIRONMENTS, FIRST, GAMES, INTERLEAVED, LAST, ROWS, Recording
 
@@ -25,13 +24,6 @@ PASSES = 10
 MANY = [1024, 4096]
 # The steps of each environment that come before its steady state.
 WARM_UP = 8
-
-
-def resident() -> int:
-    """The anonymous memory of this process, once the allocator has given back what it can."""
-    ctypes.CDLL(None).malloc_trim(0)
-    status = Path("/proc/self/status").read_text()
-    return int(status.split("RssAnon:")[1].split()[0]) * 1024
 
 
 def check(buffer: batchwire.ReplayBuffer, recording: Recording, case: str) -> None:
@@ -44,10 +36,8 @@ def check(buffer: batchwire.ReplayBuffer, recording: Recording, case: str) -> No
 
 def bytes_per_row(new: Callable[[], Buffer], recording: Recording, case: str) -> str:
     """What a buffer adds to the resident memory of a process of its own."""
-    context = multiprocessing.get_context("fork")
-    receiver, sender = context.Pipe(duplex=False)
 
-    def work() -> None:
+    def work() -> str:
         before, buffer = resident(), new()
         for block in recording.blocks(case):
             buffer.extend(block)
@@ -56,14 +46,9 @@ def bytes_per_row(new: Callable[[], Buffer], recording: Recording, case: str) ->
         if isinstance(buffer, batchwire.ReplayBuffer):
             check(buffer, recording, case)
             cost += f" ({buffer.nbytes / ROWS:.0f})"
-        sender.send(cost)
+        return cost
 
-    child = context.Process(target=work)
-    child.start()
-    sender.close()
-    cost: str = receiver.recv()
-    child.join()
-    return cost
+    return in_own_process(work)
 
 
 def memory(_: str, recording: Recording) -> Iterator[Line]:

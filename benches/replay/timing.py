@@ -3,7 +3,7 @@
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from transitions import GAMES, Recording
@@ -32,15 +32,20 @@ def race(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:
     return {name: statistics.median(times[name] for times in rounds) for name in calls}
 
 
+def print_table(title: str, headings: list[str], lines: Iterable[Line]) -> None:
+    print(f"### {title}\n")
+    print("|", " | ".join(headings), "|\n|" + " --- |" * len(headings))
+    for line in lines:
+        print("|", " | ".join(line), "|", flush=True)
+    print()
+
+
 def print_tables(tables: Mapping[Measure, list[str]]) -> None:
     """The arguments are the recordings' folder, and then may name one table and some games."""
     folder, chosen = Path(sys.argv[1]), sys.argv[2:]
     for measure, headings in tables.items():
         if chosen and measure.__name__ != chosen[0]:
             continue
-        print(f"### {measure.__name__}\n")
-        print("| game |", " | ".join(headings), "|\n|" + " --- |" * (1 + len(headings)))
-        for game in chosen[1:] or GAMES:
-            for line in measure(game, Recording(folder, game)):
-                print("|", " | ".join([game, *line]), "|", flush=True)
-        print()
+        games = chosen[1:] or GAMES
+        lines = ([game, *it] for game in games for it in measure(game, Recording(folder, game)))
+        print_table(measure.__name__, ["game", *headings], lines)
