@@ -6,6 +6,9 @@
 (64, 84, 84)
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from batchwire import rllib, stats
 from batchwire._native import (
     DamageError,
@@ -49,3 +52,15 @@ __all__ = [
     "unpack",
     "unpack_concat",
 ]
+
+if TYPE_CHECKING:
+    from batchwire import ray as ray
+    from batchwire import sb3 as sb3
+    from batchwire import torchrl as torchrl
+else:
+
+    def __getattr__(name: str) -> object:
+        """Each of these modules imports its framework, so it is loaded on first use."""
+        if name in ("ray", "sb3", "torchrl"):
+            return import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

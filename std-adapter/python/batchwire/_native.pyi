@@ -3,8 +3,8 @@ from contextlib import AbstractContextManager
 from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict, TypeVar, final, overload
 
 from _typeshed import ReadableBuffer, StrPath
+from numpy import bool_, float32, int64, uint64
 from numpy import dtype as DType
-from numpy import int64
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from typing_extensions import Self, Unpack, disjoint_base
 
@@ -21,12 +21,14 @@ _Steps: TypeAlias = int | range | tuple[int, int]
 __all__ = [
     "DamageError",
     "DeviceArray",
+    "FreeQueue",
     "Limits",
     "Logger",
     "PacketReader",
     "PacketWriter",
     "ReplayBuffer",
     "Report",
+    "Sealed",
     "Stamp",
     "Stat",
     "Summary",
@@ -35,12 +37,16 @@ __all__ = [
     "append_json_line",
     "concat_aligned",
     "download",
+    "evict_before",
     "is_compressed",
     "is_packet",
     "pack",
     "pack_payload",
     "pack_text",
+    "priority_totals",
+    "raise_top_priority",
     "set_num_threads",
+    "tags_of",
     "unpack",
     "unpack_any",
     "unpack_concat",
@@ -243,11 +249,11 @@ def pack(
     value: object, *, filter: _Filter | None = None, limits: Limits | None = None
 ) -> bytes: ...
 def unpack(
-    packet: ReadableBuffer, *, limits: Limits | None = None, device: object = None
+    packet: ReadableBuffer | Sealed, *, limits: Limits | None = None, device: object = None
 ) -> Any: ...
 @overload
 def unpack_concat(
-    packets: Iterable[ReadableBuffer],
+    packets: Iterable[ReadableBuffer | Sealed],
     *,
     out: None = None,
     time_major: bool | None = False,
@@ -256,7 +262,7 @@ def unpack_concat(
 ) -> Any: ...
 @overload
 def unpack_concat(
-    packets: Iterable[ReadableBuffer],
+    packets: Iterable[ReadableBuffer | Sealed],
     *,
     out: _Out,
     time_major: bool | None = False,
@@ -267,6 +273,26 @@ def aligned_array(
     size: SupportsIndex | Sequence[SupportsIndex], dtype: DTypeLike, align: int = 64
 ) -> NDArray[Any]: ...
 def concat_aligned(items: Iterable[object], time_major: bool | None = False) -> NDArray[Any]: ...
+
+# For the package's own modules. Priorities are scaled, that is, raised to the power alpha.
+
+def priority_totals(buffer: ReplayBuffer) -> tuple[float, float, float]: ...
+def raise_top_priority(buffer: ReplayBuffer, scaled: float) -> None: ...
+def tags_of(
+    buffer: ReplayBuffer, ids: ArrayLike
+) -> tuple[NDArray[uint64], NDArray[bool_], NDArray[bool_], NDArray[float32]]: ...
+def evict_before(buffer: ReplayBuffer, id: int) -> None: ...
+@final
+class Sealed:
+    def __new__(cls, array: NDArray[Any]) -> Self: ...
+
+@final
+class FreeQueue:
+    def __new__(cls, max_seconds: float = 10.0) -> Self: ...
+    def push(self, items: Iterable[object]) -> list[Any]: ...
+    def poll(self) -> list[Any]: ...
+    def drain(self) -> list[Any]: ...
+    def __len__(self) -> int: ...
 
 # Streams
 

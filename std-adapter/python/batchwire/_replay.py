@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from batchwire._native import ReplayBuffer
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Transitions:
     """A batch of transitions. Each of the other arrays has a value for each transition.
 
@@ -30,7 +30,7 @@ class Transitions:
     weights: Any
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Sequences:
     """A batch of sequences. `ids`, `mask` and `starts` have a value for each step of each.
 

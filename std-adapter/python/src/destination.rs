@@ -1,8 +1,7 @@
 //! Where a batch goes, by `out=` and `device=`.
 
-use batchwire::adapter::{Join, Purpose};
 use batchwire::schema::Schema;
-use batchwire::{Axis, Batch, Input, Limit, Limits};
+use batchwire::{Batch, Limit, Limits};
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
@@ -72,9 +71,7 @@ impl<'a, 'py> Destination<'a, 'py> {
         let value = Value::of(PyTuple::new(py, &arrays)?.as_any(), &limits)?;
         let mut batch = Batch::new();
         batch.copy_from(&value.views()?).or_raise()?;
-        let inputs = [Input::from(&batch)];
-        let join = Join::new(&inputs, Purpose::Unpack, Axis::Rows, limits).or_raise()?;
-        packets::decode(py, join, Self { out: None, ..self })?.extract()
+        packets::unpack_input(py, (&batch).into(), limits, Self { out: None, ..self })?.extract()
     }
 
     pub fn has_out(self) -> bool {

@@ -5,11 +5,13 @@
 //! `shutdown` and `spare`.
 
 mod aligned;
+mod buffers;
 mod collect;
 mod destination;
 mod device;
 mod dtype;
 mod errors;
+mod free_queue;
 mod gil;
 mod memory;
 mod outputs;
@@ -32,13 +34,19 @@ mod _native {
     #[pymodule_export]
     use crate::aligned::{aligned_array, concat_aligned};
     #[pymodule_export]
+    use crate::buffers::Sealed;
+    #[pymodule_export]
     use crate::device::{DeviceArray, download};
     #[pymodule_export]
     use crate::errors::DamageError;
     #[pymodule_export]
+    use crate::free_queue::FreeQueue;
+    #[pymodule_export]
     use crate::packets::{pack, unpack, unpack_concat};
     #[pymodule_export]
     use crate::replay::ReplayBuffer;
+    #[pymodule_export]
+    use crate::replay::composing::{evict_before, priority_totals, raise_top_priority, tags_of};
     #[pymodule_export]
     use crate::rllib::{is_compressed, is_packet, pack_payload, pack_text, unpack_any};
     #[pymodule_export]

@@ -120,7 +120,7 @@ impl<'py> Contiguous<'py> {
     /// The bytes of an array that the caller gave as input, and so has set.
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: the array has these bytes, and lives as long as `self`. This crate writes only
-        // to new arrays and to `out=`, and reads no array in a call that has an `out=`.
+        // to new arrays and to `out=`. A call that has an `out=` reads no array but a sealed one.
         unsafe { slice::from_raw_parts(self.start, self.len) }
     }
 }
@@ -133,13 +133,8 @@ pub fn bytes_mut<'a>(
     if let Some(position) = arrays.iter().position(|array| !array.is_writable) {
         return Err(position);
     }
-    if arrays.len() > 1 {
-        let mut order: Vec<usize> = (0..arrays.len()).filter(|&at| arrays[at].len > 0).collect();
-        order.sort_by_key(|&at| arrays[at].start);
-        let end = |at: usize| arrays[at].start.wrapping_add(arrays[at].len);
-        if let Some(pair) = order.windows(2).find(|pair| end(pair[0]) > arrays[pair[1]].start) {
-            return Err(pair[1]);
-        }
+    if let Some(position) = overlapping(arrays, |array| (array.start.addr() as u64, array.len)) {
+        return Err(position);
     }
     let lend = |array: &'a mut Contiguous<'_>| {
         // SAFETY: the array has these bytes, is writable, and is borrowed for as long as they
@@ -147,6 +142,18 @@ pub fn bytes_mut<'a>(
         unsafe { slice::from_raw_parts_mut(array.start.cast(), array.len) }
     };
     Ok(arrays.iter_mut().map(lend).collect())
+}
+
+/// The position of one of `arrays` that shares memory with another, by their addresses and lengths.
+pub fn overlapping<T>(arrays: &[T], span: impl Fn(&T) -> (u64, usize)) -> Option<usize> {
+    if arrays.len() < 2 {
+        return None;
+    }
+    let span = |at: usize| span(&arrays[at]);
+    let mut order = Vec::from_iter((0..arrays.len()).filter(|&at| span(at).1 > 0));
+    order.sort_by_key(|&at| span(at).0);
+    let end = |at: usize| span(at).0.saturating_add(span(at).1 as u64);
+    order.windows(2).find(|pair| end(pair[0]) > span(pair[1]).0).map(|pair| pair[1])
 }
 
 /// The bytes of one array that is new, to write.

@@ -6,11 +6,12 @@ use std::mem::MaybeUninit;
 use batchwire::adapter::{Join, Purpose, Threads, Until};
 use batchwire::{Axis, Input, Packer};
 use pyo3::prelude::*;
-use pyo3::types::{PyByteArray, PyBytes, PyMemoryView, PyString};
+use pyo3::types::PyBytes;
 
+use crate::buffers::{self, Packet, to_bytes};
 use crate::collect::collect;
 use crate::destination::{Arrays, Destination};
-use crate::errors::{OrRaise, with_place, wrong_type};
+use crate::errors::OrRaise;
 use crate::settings::{self, Limits};
 use crate::{gil, shutdown, value::Value};
 
@@ -49,38 +50,6 @@ pub fn with_packet<T>(
     result
 }
 
-/// Unlike `PyBytes::new`, this raises `MemoryError` if it must.
-pub fn to_bytes<'py>(py: Python<'py>, bytes: &[u8]) -> PyResult<Bound<'py, PyBytes>> {
-    PyBytes::new_with(py, bytes.len(), |place| {
-        place.copy_from_slice(bytes);
-        Ok(())
-    })
-}
-
-/// `object` as `bytes`. Any other buffer is copied, since it could change while it is read.
-pub fn as_bytes<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>> {
-    if let Ok(bytes) = object.cast::<PyBytes>() {
-        return Ok(bytes.clone());
-    }
-    let buffer = PyMemoryView::from(object).map_err(|_| wrong_type("bytes", object))?;
-    Ok(buffer.call_method0("tobytes")?.cast_into()?)
-}
-
-/// Each of `objects` as `bytes`.
-pub fn each_as_bytes<'py>(objects: &Bound<'py, PyAny>) -> PyResult<Vec<Bound<'py, PyBytes>>> {
-    if objects.is_instance_of::<PyBytes>()
-        || objects.is_instance_of::<PyByteArray>()
-        || objects.is_instance_of::<PyString>()
-    {
-        return Err(wrong_type("several bytes objects, such as a list", objects));
-    }
-    let each = objects.try_iter()?.enumerate().map(|(number, object)| {
-        as_bytes(&object?)
-            .map_err(|error| with_place(objects.py(), format_args!("input {number}"), error))
-    });
-    collect(each)
-}
-
 /// Gives back what was packed, in new aligned arrays.
 #[pyfunction]
 #[pyo3(signature = (packet, *, limits = None, device = None))]
@@ -90,22 +59,22 @@ pub fn unpack<'py>(
     device: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
     shutdown::guard_thread();
-    let (packet, destination) = (as_bytes(packet)?, Destination::of(None, device)?);
-    let inputs = [packet.as_bytes().into()];
-    let join = Join::new(&inputs, Purpose::Unpack, Axis::Rows, settings::limits(limits));
-    decode(packet.py(), join.or_raise()?, destination)
+    let (py, packet) = (packet.py(), Packet::of(packet)?);
+    unpack_input(
+        py,
+        packet.as_bytes().into(),
+        settings::limits(limits),
+        Destination::of(None, device)?,
+    )
 }
 
 pub fn unpack_input<'py>(
     py: Python<'py>,
     input: Input<'_>,
     limits: batchwire::Limits,
+    destination: Destination<'_, 'py>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    decode(
-        py,
-        Join::new(&[input], Purpose::Unpack, Axis::Rows, limits).or_raise()?,
-        Destination::default(),
-    )
+    decode(py, Join::new(&[input], Purpose::Unpack, Axis::Rows, limits).or_raise()?, destination)
 }
 
 /// Decodes packets straight into one batch: new aligned arrays, or `out`, which is returned.
@@ -125,7 +94,7 @@ pub fn unpack_concat<'py>(
     device: Option<&Bound<'py, PyAny>>,
 ) -> PyResult<Bound<'py, PyAny>> {
     shutdown::guard_thread();
-    let (py, packets) = (packets.py(), each_as_bytes(packets)?);
+    let (py, packets) = (packets.py(), buffers::each(packets, Packet::of)?);
     let inputs = collect(packets.iter().map(|packet| Ok(Input::from(packet.as_bytes()))))?;
     let (axis, limits) = (settings::axis(time_major), settings::limits(limits));
     decode(

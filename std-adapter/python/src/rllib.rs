@@ -8,8 +8,10 @@ use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyString};
 
 use crate::aligned::copy_of;
+use crate::buffers::as_bytes;
+use crate::destination::Destination;
 use crate::errors::{DamageError, OrRaise, Raise, wrong_type};
-use crate::packets::{as_bytes, unpack_input, with_packet};
+use crate::packets::{unpack_input, with_packet};
 use crate::settings::{self, Limits};
 use crate::{gil, shutdown, value::Leaf};
 
@@ -77,9 +79,10 @@ pub fn unpack_any<'py>(
         }
     };
     if adapter::is_packet(bytes) {
-        unpack_input(py, bytes.into(), limits)
+        unpack_input(py, bytes.into(), limits, Destination::default())
     } else if text::is_packet(bytes) {
-        unpack_input(py, (&gil::run(py, bytes.len(), || text::decode(bytes))?).into(), limits)
+        let packet = gil::run(py, bytes.len(), || text::decode(bytes))?;
+        unpack_input(py, (&packet).into(), limits, Destination::default())
     } else {
         let work = bytes.len().saturating_mul(EXPANSION);
         copy_of(py, gil::run(py, work, || rllib::unpack_with_limits(bytes, &limits))?.view())

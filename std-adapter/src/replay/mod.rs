@@ -31,6 +31,7 @@ mod budget;
 mod buffer;
 mod cast;
 mod columns;
+mod composing;
 mod encoder;
 mod error;
 mod fields;
@@ -64,9 +65,10 @@ pub use usage::FieldUsage;
 /// The id of the steps that follow the last row of a short sequence. No row has it.
 pub const NO_ROW: u64 = batchwire_core::adapter::NO_ROW;
 
-/// What the Python package needs, which learns a batch's schema before it is filled.
+/// What the Python package needs besides the public API.
 pub(crate) mod bindings {
     pub use super::buffer::update_shaped;
+    pub use super::composing::{evict_before, priority_totals, raise_top_priority, tags_of};
     pub use super::fields::Projection;
     pub use super::file::open_saved;
     pub use super::sampling::{get_with, project_rows};

@@ -18,14 +18,14 @@ const FEWEST_SLOTS: usize = 4;
 const NONE: u32 = u32::MAX;
 
 /// What is known of a row besides its fields.
-#[derive(Clone, Copy)]
-pub(super) struct Tag {
-    pub(super) stream: u64,
-    pub(super) ends: bool,
+#[derive(Clone, Copy, Debug)]
+pub struct Tag {
+    pub stream: u64,
+    pub ends: bool,
     /// Whether it starts an episode. With `None`, that follows from the stream's last row.
-    pub(super) starts: Option<bool>,
+    pub starts: Option<bool>,
     /// Its priority to the power alpha.
-    pub(super) scaled: f32,
+    pub scaled: f32,
 }
 
 #[derive(Clone, Copy)]

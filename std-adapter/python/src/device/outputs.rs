@@ -188,11 +188,7 @@ impl<'py> Found<'py> {
     }
 
     fn check_apart(&self, py: Python<'_>, schema: Schema<'_>) -> PyResult<()> {
-        let mut order = Vec::from_iter((0..self.fields.len()).filter(|&at| self.fields[at].1 > 0));
-        order.sort_by_key(|&at| self.fields[at].0);
-        let end = |at: usize| self.fields[at].0.saturating_add(self.fields[at].1 as u64);
-        let shared = order.windows(2).find(|pair| end(pair[0]) > self.fields[pair[1]].0);
-        refuse_shared(py, schema, shared.map(|pair| pair[1]))
+        refuse_shared(py, schema, crate::memory::overlapping(&self.fields, |&span| span))
     }
 }
 

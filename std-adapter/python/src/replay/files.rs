@@ -11,7 +11,7 @@ use pyo3::exceptions::{PyBlockingIOError, PyValueError};
 use pyo3::prelude::*;
 
 use super::{Object, forks};
-use crate::packets::{as_bytes, to_bytes};
+use crate::buffers::{as_bytes, to_bytes};
 use crate::{gil, shutdown};
 
 /// A file object is given this much at a time, since each call may wait long for the GIL.

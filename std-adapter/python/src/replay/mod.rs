@@ -1,6 +1,7 @@
 //! `ReplayBuffer`.
 
 mod arguments;
+pub mod composing;
 mod files;
 mod forks;
 mod output;
@@ -23,10 +24,10 @@ use pyo3::types::{PyByteArray, PyBytes, PyDict, PyMemoryView, PyRange};
 
 use self::arguments::{Tags, sample_options, sequence_options, transition_options};
 use self::output::Mirrors;
+use crate::buffers::as_bytes;
 use crate::destination::Destination;
 use crate::device::locked;
 use crate::errors::{OrRaise, Raise};
-use crate::packets::as_bytes;
 use crate::settings::{self, Limits, count};
 use crate::shutdown;
 use crate::value::Value;
@@ -388,7 +389,7 @@ impl ReplayBuffer {
     fn clear(&self, py: Python<'_>) -> PyResult<()> {
         self.run(py, usize::MAX, |buffer| {
             buffer.clear();
-            Ok(())
+            Ok::<_, ReplayError>(())
         })
     }
 
@@ -500,11 +501,11 @@ impl ReplayBuffer {
     }
 
     /// Does `work` on about `bytes` bytes. Whatever locks the buffer goes through `forks`.
-    fn run<T: Send>(
+    fn run<T: Send, E: Raise + Send>(
         &self,
         py: Python<'_>,
         bytes: usize,
-        work: impl FnOnce(&replay::ReplayBuffer) -> Result<T, ReplayError> + Send,
+        work: impl FnOnce(&replay::ReplayBuffer) -> Result<T, E> + Send,
     ) -> PyResult<T> {
         self.branch_if_forked();
         forks::run(py, bytes, || work(&self.buffer))
@@ -523,7 +524,7 @@ impl ReplayBuffer {
         py: Python<'_>,
         question: impl FnOnce(&replay::ReplayBuffer) -> T + Send,
     ) -> PyResult<T> {
-        self.run(py, 0, |buffer| Ok(question(buffer)))
+        self.run(py, 0, |buffer| Ok::<_, ReplayError>(question(buffer)))
     }
 }
 

@@ -10,7 +10,7 @@ use batchwire_cuda::adapter::Decoder;
 use batchwire_cuda::{DeviceOutput, Gpu};
 use pyo3::prelude::*;
 
-use super::{Object, ReplayBuffer, forks};
+use super::{Object, ReplayBuffer};
 use crate::destination::{Arrays, Destination};
 use crate::device::{Unforked, locked};
 
@@ -100,10 +100,9 @@ impl ReplayBuffer {
             }
             Arrays::Device(outputs) => {
                 let queue = outputs.queue();
-                self.branch_if_forked();
-                let (batch, drawn) = forks::run(py, usize::MAX, || {
+                let (batch, drawn) = self.run(py, usize::MAX, |buffer| {
                     queue.sample(locked(&self.mirrors).on(&queue.device.gpu)?, |output| {
-                        draw(&self.buffer, &mut Output::Device(output, (schema, rows)))
+                        draw(buffer, &mut Output::Device(output, (schema, rows)))
                     })
                 })?;
                 Ok((outputs.finish(py, batch)?, drawn))

@@ -10,7 +10,7 @@ use batchwire::schema::Schema;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 
 use super::output::Output;
 use super::vectors::write;
@@ -104,7 +104,10 @@ impl ReplayBuffer {
         let [discount, weights] =
             [&found.discount, &found.weights].map(|all| write::<f32>(py, all, shape));
         let [steps, discount, weights] = destination.beside([steps?, discount?, weights?])?;
-        module(py)?.call_method1("Transitions", (batch, ids?, last_ids?, steps, discount, weights))
+        let (ids, last_ids) = (ids?.into_any(), last_ids?.into_any());
+        let fields = [("batch", batch), ("ids", ids), ("last_ids", last_ids), ("steps", steps)];
+        let fields = fields.into_iter().chain([("discount", discount), ("weights", weights)]);
+        module(py)?.call_method("Transitions", (), Some(&fields.into_py_dict(py)?))
     }
 
     pub(super) fn sequences<'py>(
@@ -130,7 +133,10 @@ impl ReplayBuffer {
             (write::<i64>(py, &found.ids, &steps)?, write::<f32>(py, &found.weights, shape)?);
         let [mask, starts] = [&found.mask, &found.starts].map(|all| write::<bool>(py, all, &steps));
         let [mask, starts, weights] = destination.beside([mask?, starts?, weights])?;
-        module(py)?.call_method1("Sequences", (batch, ids, mask, starts, weights))
+        let fields =
+            [("batch", batch), ("ids", ids.into_any()), ("mask", mask), ("starts", starts)];
+        let fields = fields.into_iter().chain([("weights", weights)]);
+        module(py)?.call_method("Sequences", (), Some(&fields.into_py_dict(py)?))
     }
 }
 

@@ -11,8 +11,8 @@ use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 
 use super::value::{check_room_for_result, copy_text, named, nested, scalar, to_python};
 use super::{check_room, enter, from_state, options, to_state};
+use crate::buffers::{self, as_bytes, to_bytes};
 use crate::errors::{OrRaise, with_place, wrong_type};
-use crate::packets::{each_as_bytes, to_bytes};
 use crate::value::text_key;
 use crate::{gil, shutdown};
 
@@ -150,7 +150,8 @@ impl Logger {
     /// Merges reports, all or none, and gives how many were new. One that comes twice counts once.
     fn aggregate(&self, reports: &Bound<'_, PyAny>) -> PyResult<usize> {
         enter()?;
-        self.0.aggregate(each_as_bytes(reports)?.iter().map(|report| report.as_bytes())).or_raise()
+        let reports = buffers::each(reports, as_bytes)?;
+        self.0.aggregate(reports.iter().map(|report| report.as_bytes())).or_raise()
     }
 
     /// Reduces every key, and gives the nested values with their throughputs.

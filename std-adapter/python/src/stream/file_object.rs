@@ -6,7 +6,7 @@ use pyo3::exceptions::PyBlockingIOError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::packets::to_bytes;
+use crate::buffers::to_bytes;
 
 /// The package's `_files.Sink`.
 #[derive(Debug, FromPyObject)]

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::packets::as_bytes;
+use crate::buffers::as_bytes;
 
 #[derive(Debug)]
 pub struct Input {

@@ -17,6 +17,7 @@ use pyo3::prelude::*;
 
 use super::input::Input;
 use super::{Report, Stamp, source_id};
+use crate::destination::Destination;
 use crate::errors::OrRaise;
 use crate::packets::{decode_interruptibly, unpack_input};
 use crate::settings::{self, Limits};
@@ -104,7 +105,11 @@ impl PacketReader {
         self.begin(returned);
         let limits = self.limits;
         let unpack = |packet: Packet<'_>| {
-            (packet.stamp(), packet.rows(), unpack_input(py, packet.into(), limits))
+            (
+                packet.stamp(),
+                packet.rows(),
+                unpack_input(py, packet.into(), limits, Destination::default()),
+            )
         };
         let (kept, found) = match self.gathered.first(&limits).or_raise()? {
             Some(packet) => (Kept::FirstGathered, Some(unpack(packet))),

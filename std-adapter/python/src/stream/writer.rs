@@ -18,7 +18,7 @@ use pyo3::types::{PyBytes, PyList, PyString};
 
 use super::file_object::{Failure, FileObject};
 use super::source_id;
-use crate::packets::to_bytes;
+use crate::buffers::to_bytes;
 use crate::settings::{self, Limits};
 use crate::{gil, shutdown, value::Value};
 
