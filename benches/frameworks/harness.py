@@ -54,7 +54,7 @@ def main(tables: Mapping[Callable[[Run], Iterator[Line]], list[str]]) -> None:
     parser.add_argument("recordings", type=Path, help="the folder that episodes.py has filled")
     parser.add_argument("tables", nargs="*", help=f"any of {', '.join(names)}; by default all")
     parser.add_argument("--small", action="store_true", help="do a small part of the work")
-    arguments = parser.parse_args()
+    arguments = parser.parse_intermixed_args()
     if unknown := set(arguments.tables) - set(names):
         parser.error(f"no table is called {min(unknown)!r}")
     for measure, headings in tables.items():

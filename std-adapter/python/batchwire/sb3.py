@@ -120,11 +120,13 @@ class ReplayBuffer(buffers.ReplayBuffer):
             raise ValueError("the replay buffer has no step to sample")
         if self.optimize_memory_usage and len(held) == self.buffer_size > 1:
             # SB3's has overwritten its oldest observation, and so never draws that step.
-            offsets = np.random.randint(1, len(held), size=batch_size)
+            slots = np.random.randint(held.start + 1, held.stop, batch_size) % self.buffer_size
+        elif len(held) < min(held.stop, self.buffer_size):
+            # `max_bytes` has emptied some slots.
+            slots = np.random.randint(held.start, held.stop, batch_size) % self.buffer_size
         else:
-            # SB3's draws a slot of its ring, in which the oldest step is at `held.start`.
-            offsets = (np.random.randint(0, len(held), size=batch_size) - held.start) % len(held)
-        return self._get_samples((held.start + offsets) % self.buffer_size, env)
+            slots = np.random.randint(0, len(held), batch_size)
+        return self._get_samples(slots, env)
 
     def size(self) -> int:
         """The steps that it holds of each environment."""
@@ -197,15 +199,16 @@ class ReplayBuffer(buffers.ReplayBuffer):
         start, stop = ids.start - self._first_id, ids.stop - self._first_id
         return range(-(-start // self.n_envs), stop // self.n_envs)
 
-    def _ids(self, slots: Any, envs: _Ids) -> _Ids:
+    def _ids(self, slots: _Ids | int, envs: _Ids | int) -> _Ids:
         """The ids of the newest rows that SB3's ring would have at `[slots, envs]`."""
-        newest = self._held().stop - 1
-        steps = newest - (newest - slots) % self.buffer_size
-        ids: _Ids = self._first_id + steps * self.n_envs + envs
-        return ids
+        stop, rows = self.storage.ids.stop, self.buffer_size * self.n_envs
+        behind = (stop - 1 - self._first_id - envs - slots * self.n_envs) % rows
+        return np.asarray(stop - 1 - behind)
 
     def _get_samples(self, batch_inds: _Ids, env: VecNormalize | None = None) -> _Samples:
-        first = self._ids(batch_inds, np.random.randint(0, self.n_envs, size=len(batch_inds)))
+        # A draw from one environment would take time, and no number from the generator.
+        envs = np.random.randint(0, self.n_envs, len(batch_inds)) if self.n_envs > 1 else 0
+        first = self._ids(batch_inds, envs)
         if self.n_steps == 1 and env is None:
             batch = self._read(first, _SAMPLED)
         else:
