@@ -1,1 +1,5 @@
 """Packets in Ray's object store, and one replay buffer over many nodes."""
+
+from batchwire.ray._objects import get, get_and_free, get_concat, put
+
+__all__ = ["get", "get_and_free", "get_concat", "put"]

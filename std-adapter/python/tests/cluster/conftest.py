@@ -8,6 +8,7 @@ actors that it makes. It has 90 seconds, or those of its `@pytest.mark.timeout(s
 
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,8 @@ import pytest
 HERE = Path(__file__).parent
 TIMEOUT_SECONDS = 90
 STORE_BYTES = 200 << 20
+
+sys.path.append(str(HERE.parent))  # for `samples`
 
 
 def is_on_loopback():
