@@ -1,0 +1,149 @@
+"""The shards and the coordinator as Ray's actors. No other part of the buffer calls Ray."""
+
+import concurrent.futures
+import math
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import ray
+from ray.exceptions import (
+    ActorUnschedulableError,
+    GetTimeoutError,
+    ObjectLostError,
+    RayActorError,
+    RayTaskError,
+)
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from batchwire.ray._bulletin import Bulletin
+from batchwire.ray._coordinator import HEARTBEAT, Coordinator
+from batchwire.ray._messages import Part, Status, Unreachable
+from batchwire.ray._shard import Blueprint, Shard
+
+#: A shard that is given rows tells the coordinator so at most this often, in seconds.
+_REPORT_EVERY = 0.1
+#: Calls depend on these options' values.
+_FIXED_OPTIONS = {"name", "lifetime", "get_if_exists", "max_concurrency", "max_task_retries"}
+
+
+class ReplayCoordinator(Coordinator):
+    """Ray shows an actor by the name of its class."""
+
+
+class ReplayShard(Shard):
+    def __init__(self, blueprint: Blueprint, index: int, coordinator: Any) -> None:
+        known = ray.get(coordinator.recall.remote())
+        self._failure, self._has_news = None, threading.Event()
+        try:
+            super().__init__(blueprint, index, known)
+        except (OSError, ValueError) as error:
+            # Raised from here, it would reach the creator only as the text of an actor's death.
+            self._failure = error
+            return
+        self._tell(coordinator)
+        threading.Thread(target=self._keep_telling, args=[coordinator], daemon=True).start()
+
+    def started(self) -> Status:
+        if self._failure:
+            raise self._failure
+        return self.status()
+
+    def extend(self, part: Part) -> tuple[int, Status]:
+        added = super().extend(part)
+        self._has_news.set()
+        return added
+
+    def _tell(self, coordinator: Any) -> None:
+        known = self.exchange(Bulletin())
+        self.exchange(ray.get(coordinator.exchange.remote(known, self._index)))
+
+    def _keep_telling(self, coordinator: Any) -> None:
+        while True:
+            self._has_news.wait(HEARTBEAT)
+            self._has_news.clear()
+            try:
+                self._tell(coordinator)
+            except RayActorError:
+                # Ray retries these calls through a restart, so the buffer has been closed.
+                return
+            time.sleep(_REPORT_EVERY)
+
+
+class Call:
+    """A call that is under way."""
+
+    def __init__(self, ref: Any) -> None:
+        self._ref = ref
+        self._future: concurrent.futures.Future[Any] | None = None
+
+    def fetch(self) -> "Call":
+        """Has Ray bring the result to this process as soon as there is one."""
+        self._future = self._ref.future()
+        return self
+
+    def done(self) -> bool:
+        """Only for a call that is fetched."""
+        assert self._future
+        return self._future.done()
+
+    def result(self, seconds: float) -> Any:
+        """Raises what the method raised, `Unreachable`, or `TimeoutError`."""
+        timeout = None if seconds == math.inf else seconds
+        try:
+            if self._future:
+                return self._future.result(timeout)
+            return ray.get(self._ref, timeout=timeout)
+        except RayTaskError as error:
+            raise error.cause from None
+        except (GetTimeoutError, concurrent.futures.TimeoutError):
+            raise TimeoutError from None
+        except (RayActorError, ActorUnschedulableError, ObjectLostError) as error:
+            raise Unreachable from error
+
+
+class Actors:
+    """Ray restarts each of them without limit, and ends them with the process that made them."""
+
+    def __init__(self, blueprint: Blueprint, options: Mapping[str, Any]) -> None:
+        if fixed := sorted(_FIXED_OPTIONS & set(options)):
+            raise ValueError(f"actor_options: the buffer sets {fixed[0]} itself")
+        # On the creator's node, since the loss of that ends the buffer in any case.
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        self.coordinator = (
+            ray.remote(ReplayCoordinator)
+            .options(
+                num_cpus=0,
+                scheduling_strategy=here,
+                max_restarts=-1,
+                max_task_retries=-1,
+                # Each writer and learner that the limiter holds back is one call.
+                max_concurrency=1 << 16,
+            )
+            .remote(blueprint.settings)
+        )
+        defaults = {
+            "num_cpus": 0,
+            "memory": blueprint.settings.shard_bytes,
+            "scheduling_strategy": "SPREAD",
+            "max_restarts": -1,
+            # With no retries, a call to a shard that is down fails at once instead of waiting.
+            "max_task_retries": 0,
+        }
+        shard = ray.remote(ReplayShard).options(**{**defaults, **options})
+        indices = range(blueprint.settings.shards)
+        self.shards = [shard.remote(blueprint, index, self.coordinator) for index in indices]
+
+    def call_coordinator(self, method: str, *arguments: Any) -> Call:
+        """Ray repeats the call until there is an answer, or the actor is dead for good."""
+        return Call(getattr(self.coordinator, method).remote(*arguments))
+
+    def call_shard(self, shard: int, method: str, *arguments: Any, retry: bool = False) -> Call:
+        """With `retry`, Ray repeats the call as it does the coordinator's."""
+        remote = getattr(self.shards[shard], method)
+        return Call((remote.options(max_task_retries=-1) if retry else remote).remote(*arguments))
+
+    def kill(self) -> None:
+        for actor in [*self.shards, self.coordinator]:
+            ray.kill(actor)

@@ -1,0 +1,77 @@
+"""What handles and shards say to each other."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchwire._native import Limits
+from batchwire.ray._bulletin import Bulletin
+
+#: These packets never leave the buffer's own processes, so only memory limits their size.
+LIMITS = Limits(decoded_bytes=1 << 46, packet_bytes=1 << 46, rank=32)
+
+
+class Part(NamedTuple):
+    """The rows of one `extend` that go to one shard."""
+
+    writer: int
+    #: It rises with each `extend` of the writer, and is the same when one is sent again.
+    serial: int
+    #: The agreed schema, for a shard that has none yet.
+    template: bytes
+    #: A packet of the rows.
+    rows: bytes
+    #: A packet of their streams, ends and priorities.
+    tags: bytes
+
+
+class Update(NamedTuple):
+    ids: NDArray[np.int64]
+    priorities: NDArray[np.float64]
+
+
+class Query(NamedTuple):
+    """How to draw."""
+
+    kind: Literal["rows", "transitions", "sequences"]
+    prioritized: bool
+    #: The other arguments of the local buffer's sampler.
+    options: dict[str, Any]
+
+
+class Status(NamedTuple):
+    """A shard, as it was when it answered."""
+
+    life: int
+    #: The rows that were added in this life.
+    added: int
+    rows: int
+    #: What the shard's share of a draw is in proportion to, for the query that it answered.
+    odds: float
+    #: The least scaled priority but 0, and the highest that the shard knows of.
+    least: float
+    top: float
+
+
+class Report(NamedTuple):
+    """A shard's part of the buffer's status."""
+
+    known: Bulletin
+    life: int
+    #: How many of the rows of its earlier lives it came back with, evicted ones included.
+    restored: int
+    rows: int
+    nbytes: int
+
+
+class Run(NamedTuple):
+    """Some of a batch's samples, all from one shard, as two packets."""
+
+    batch: bytes
+    #: Their ids, their scaled priorities, and whatever else their kind has.
+    beside: bytes
+
+
+class Unreachable(Exception):
+    """The actor died or could not be reached. The call may or may not have run."""
