@@ -16,6 +16,7 @@ pub use crate::heap::{reserve, resize};
 pub use crate::pool::loan::{Loan, Memory, PoolOf};
 pub use crate::replay::bindings::*;
 pub use crate::replay::output::{Uninit, sealed::Fields};
+pub use crate::rllib::tree::{Tree, unpack_pickle, unpack_tree};
 pub use crate::stats::logger::results::logger_result_bytes;
 pub use crate::stats::stat::{stat_result_bytes, try_clone_summary};
 pub use crate::stats::supplies::{

@@ -74,7 +74,8 @@ fn anything_but_a_numeric_array_is_refused_by_name() {
         (wrap(b"\x80\x02cmath\nsqrt\nK\x04\x85R."), "math.sqrt"),
         (wrap(b"\x80\x05K\x07."), "a Python int"),
         (wrap(b"\x80\x06N."), "protocol 6"),
-        (wrap(&[&b"\x80\x05N"[..], &[0x85; 100_000]].concat()), "more objects"),
+        (wrap(&[&b"\x80\x05N"[..], &[0x85; 100_000]].concat()), "nested too deeply"),
+        (wrap(&[&b"\x80\x05"[..], &[b'N'; 100_000]].concat()), "more objects"),
     ] {
         assert!(refusal(&payload).contains(name), "{}", refusal(&payload));
         assert_eq!(streamed(&payload).unwrap_err().to_string(), refusal(&payload));

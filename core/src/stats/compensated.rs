@@ -17,6 +17,15 @@ impl Compensated {
         Self { rounded: value, error: 0.0 }
     }
 
+    /// Any two floats, for a tally that is no sum.
+    pub(super) const fn of_parts([rounded, error]: [f64; 2]) -> Self {
+        Self { rounded, error }
+    }
+
+    pub(super) const fn parts(self) -> [f64; 2] {
+        [self.rounded, self.error]
+    }
+
     /// Adds a value.
     #[inline(always)]
     pub fn add(&mut self, value: f64) {

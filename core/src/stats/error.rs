@@ -68,7 +68,7 @@ impl fmt::Display for StatsError {
                 let holder = match kind {
                     Kind::Percentiles => "a Series of f64",
                     Kind::Item | Kind::ItemSeries => "a Series of Item",
-                    _ => "a Stat",
+                    _ => "a Stat, or with a kept window by a Series of f64",
                 };
                 write!(f, "the kind {kind} is held by {holder}")
             }

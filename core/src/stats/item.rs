@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::Kind;
+use super::{Kind, StatsOptions};
 
 /// A value that is kept as it is. `S` is the type of text: `&str`, or a string of any kind.
 // Reports store a variant by its position: add new ones at the end.
@@ -28,7 +28,7 @@ impl<S> Default for Item<S> {
     }
 }
 
-/// What a [`Series`](super::Series) can hold: `f64` for percentiles, [`Item`] for the item kinds.
+/// What a [`Series`](super::Series) can hold: `f64` for the kinds of numbers, [`Item`] for the item kinds.
 pub trait Sample: Sealed {}
 
 impl Sample for f64 {}
@@ -44,8 +44,8 @@ pub trait Sealed: Clone + Default {
     #[cfg(feature = "serde")]
     fn plain(&self) -> impl serde::Serialize;
 
-    /// Whether a series of this type can have that kind.
-    fn serves(kind: Kind) -> bool;
+    /// Whether a series of this type can have these options.
+    fn serves(options: &StatsOptions) -> bool;
 
     /// Whether this is a NaN that would have to be ranked.
     fn is_unrankable(&self) -> bool;
@@ -63,8 +63,8 @@ impl Sealed for f64 {
         Self::Stored::from(*self)
     }
 
-    fn serves(kind: Kind) -> bool {
-        kind == Kind::Percentiles
+    fn serves(options: &StatsOptions) -> bool {
+        options.kind() == Kind::Percentiles || options.kind().is_scalar() && options.keeps_window()
     }
 
     fn is_unrankable(&self) -> bool {
@@ -90,8 +90,8 @@ impl<S: AsRef<str> + Clone> Sealed for Item<S> {
         }
     }
 
-    fn serves(kind: Kind) -> bool {
-        matches!(kind, Kind::Item | Kind::ItemSeries)
+    fn serves(options: &StatsOptions) -> bool {
+        matches!(options.kind(), Kind::Item | Kind::ItemSeries)
     }
 
     fn is_unrankable(&self) -> bool {

@@ -30,10 +30,12 @@ pub enum Kind {
     Item,
     /// The items, in order.
     ItemSeries,
+    /// The standard deviation of the values as a whole population, as `numpy.std` gives it.
+    Std,
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 9] = [
+    pub(super) const ALL: [Self; 10] = [
         Self::Sum,
         Self::Mean,
         Self::Min,
@@ -43,6 +45,7 @@ impl Kind {
         Self::Percentiles,
         Self::Item,
         Self::ItemSeries,
+        Self::Std,
     ];
 
     /// The name, which no release will change. [`str::parse`] reads it back.
@@ -57,10 +60,11 @@ impl Kind {
             Self::Percentiles => "percentiles",
             Self::Item => "item",
             Self::ItemSeries => "item_series",
+            Self::Std => "std",
         }
     }
 
-    /// Whether the result is one number, which a running total is enough to give.
+    /// Whether the result is one number.
     pub(super) const fn is_scalar(self) -> bool {
         !matches!(self, Self::Percentiles | Self::Item | Self::ItemSeries)
     }

@@ -26,6 +26,7 @@ pub(super) struct Settings {
     pub(super) window: Option<usize>,
     pub(super) coefficient: Option<f64>,
     pub(super) throughput: bool,
+    pub(super) keep: bool,
 }
 
 impl StatsOptions {
@@ -35,8 +36,9 @@ impl StatsOptions {
     /// The kind's defaults: no window, no throughput, a coefficient of 0.01, and the percentiles
     /// 0, 50, 75, 90, 95, 99 and 100.
     pub const fn new(kind: Kind) -> Self {
+        let (window, coefficient) = (None, None);
         let options =
-            Self::of(Settings { kind, window: None, coefficient: None, throughput: false });
+            Self::of(Settings { kind, window, coefficient, throughput: false, keep: false });
         match kind {
             Kind::Ema => options.with_coefficient(DEFAULT_COEFFICIENT),
             Kind::Percentiles => options.with_percentiles(&DEFAULT_PERCENTILES),
@@ -53,6 +55,14 @@ impl StatsOptions {
     pub const fn with_window(mut self, window: usize) -> Self {
         self.settings.window = Some(window);
         self
+    }
+
+    /// Keeps the last `window` values, pushed or merged, and a reduce does not clear them: for
+    /// "the last 100 episodes". Each value is shipped to a parent once.
+    #[must_use]
+    pub const fn with_kept_window(mut self, window: usize) -> Self {
+        self.settings.keep = true;
+        self.with_window(window)
     }
 
     /// Sets the weight of a new value in a moving average.
@@ -90,6 +100,11 @@ impl StatsOptions {
         self.settings.window
     }
 
+    /// Whether the window outlasts a reduce.
+    pub const fn keeps_window(&self) -> bool {
+        self.settings.keep
+    }
+
     /// The coefficient of a moving average.
     pub const fn coefficient(&self) -> Option<f64> {
         self.settings.coefficient
@@ -115,7 +130,7 @@ impl StatsOptions {
     }
 
     pub(super) fn validate(&self) -> Result<(), StatsError> {
-        let Settings { kind, window, coefficient, throughput } = self.settings;
+        let Settings { kind, window, coefficient, throughput, keep } = self.settings;
         let misplaced = [
             (
                 "window",
@@ -128,7 +143,10 @@ impl StatsOptions {
         if let Some(&(option, _)) = misplaced.iter().find(|(_, misplaced)| *misplaced) {
             return Err(StatsError::NoSuchOption { kind, option });
         }
-        if window == Some(0) {
+        if keep && throughput {
+            return Err(StatsError::NoSuchOption { kind, option: "throughput with a kept window" });
+        }
+        if window == Some(0) || keep && window.is_none() {
             return Err(StatsError::ZeroWindow);
         }
         if let Some(c) = coefficient.filter(|&c| !(c > 0.0 && c <= 1.0)) {
@@ -151,11 +169,18 @@ impl StatsOptions {
 }
 
 impl Settings {
+    /// Whether a tally is all that need be shipped, as opposed to the values.
+    pub(super) fn is_tallied(&self) -> bool {
+        self.kind.is_scalar() && !self.keep
+    }
+
     pub(super) fn check_same(&self, other: &Self) -> Result<(), StatsError> {
         if self.kind != other.kind {
             Err(StatsError::KindMismatch { expected: self.kind, found: other.kind })
         } else if self.window != other.window {
             Err(StatsError::OptionMismatch("window"))
+        } else if self.keep != other.keep {
+            Err(StatsError::OptionMismatch("keeping of the window"))
         } else if self.coefficient != other.coefficient {
             Err(StatsError::OptionMismatch("coefficient"))
         } else if self.throughput != other.throughput {
@@ -175,6 +200,7 @@ impl Settings {
         write!(f, "{}(", self.kind)?;
         value(f)?;
         match self.window {
+            Some(window) if self.keep => write!(f, ", window={window}, keep, len={len})"),
             Some(window) => write!(f, ", window={window}, len={len})"),
             None => write!(f, ", window=none, len={len})"),
         }
@@ -192,6 +218,7 @@ impl fmt::Debug for StatsOptions {
         f.debug_struct("StatsOptions")
             .field("kind", &self.kind())
             .field("window", &self.window())
+            .field("keep", &self.keeps_window())
             .field("coefficient", &self.coefficient())
             .field("percentiles", &self.percentiles())
             .field("throughput", &self.tracks_throughput())

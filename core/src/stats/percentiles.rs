@@ -1,10 +1,20 @@
-//! Percentiles of a series, found without moving or copying its values.
+//! The results of a series of numbers. Percentiles are found without moving or copying its values.
 
 use core::fmt;
 
-use super::{Buffer, Series};
+use super::{Buffer, Kind, Series, tally::Tally};
 
 impl<B: Buffer<f64>> Series<f64, B> {
+    /// The value of a kept window, of a kind that gives one number. Percentiles have none.
+    pub fn peek(&self) -> Option<f64> {
+        number(self.options.kind(), self.values())
+    }
+
+    /// The same for the latest merge alone.
+    pub fn peek_latest(&self) -> Option<f64> {
+        number(self.options.kind(), self.latest_values().iter())
+    }
+
     /// The percentiles, in the order of the options. Each has no value if the series is empty.
     pub fn percentiles(&self) -> impl Iterator<Item = Option<f64>> {
         self.options.percentiles().iter().map(|&percent| percentile(self.values(), percent))
@@ -15,6 +25,10 @@ impl<B: Buffer<f64>> Series<f64, B> {
         let values = self.latest_values();
         self.options.percentiles().iter().map(|&percent| percentile(values.iter(), percent))
     }
+}
+
+fn number<'a>(kind: Kind, values: impl Iterator<Item = &'a f64>) -> Option<f64> {
+    kind.is_scalar().then(|| Tally::of(kind, values).value(kind))?
 }
 
 fn percentile<'a>(values: impl Iterator<Item = &'a f64> + Clone, percent: f64) -> Option<f64> {
@@ -70,8 +84,12 @@ fn ordered(bits: i64) -> i64 {
 impl<B: Buffer<f64>> fmt::Display for Series<f64, B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.options.settings.describe(f, self.len(), |f| {
-            if self.is_empty() {
-                return f.write_str("none");
+            match self.peek() {
+                Some(value) => return fmt::Debug::fmt(&value, f),
+                None if self.is_empty() || self.options.kind().is_scalar() => {
+                    return f.write_str("none");
+                }
+                None => {}
             }
             let values = self.options.percentiles().iter().zip(self.percentiles().flatten());
             for (i, (percent, value)) in values.enumerate() {

@@ -10,6 +10,8 @@ pub(super) enum Pushed {
     Running(Tally),
     SumOfWindow(Ring, ExactSum),
     ExtremeOfWindow(Ring, Extreme),
+    /// Each read goes through it, since taking a value out of a variance loses precision.
+    Window(Ring),
 }
 
 impl Pushed {
@@ -17,6 +19,7 @@ impl Pushed {
         match (settings.window.map(Ring::new), settings.kind) {
             (None, _) => Self::Running(Tally::EMPTY),
             (Some(ring), Kind::Min | Kind::Max) => Self::ExtremeOfWindow(ring, Extreme::new()),
+            (Some(ring), Kind::Std) => Self::Window(ring),
             (Some(ring), _) => Self::SumOfWindow(ring, ExactSum::new()),
         }
     }
@@ -28,7 +31,7 @@ impl Pushed {
             Self::Running(_) if value.is_nan() => {}
             Self::Running(tally) => {
                 *tally = match settings.coefficient {
-                    None => tally.joined(settings.kind, Tally::new(value, 1)),
+                    None => tally.joined(settings.kind, Tally::of_one(settings.kind, value)),
                     // At 1 the old average has no weight, but 0 times an infinity would be NaN.
                     Some(c) if tally.count == 0 || c == 1.0 => Tally::new(value, 1),
                     Some(c) => Tally::new(c * value + (1.0 - c) * tally.total.get(), 1),
@@ -43,6 +46,7 @@ impl Pushed {
                 ring.push(slots, value);
                 extreme.update(settings.kind, ring, slots, value);
             }
+            Self::Window(ring) => _ = ring.push(buffer.slots_mut(ring.len_after_push()), value),
         }
     }
 
@@ -55,13 +59,16 @@ impl Pushed {
                 value if value.is_nan() => Tally::EMPTY,
                 value => Tally::new(value, ring.len() as u64),
             },
+            Self::Window(ring) => Tally::of(kind, ring.values(slots)),
         }
     }
 
     pub(super) fn len(&self) -> u64 {
         match self {
             Self::Running(tally) => tally.count,
-            Self::SumOfWindow(ring, _) | Self::ExtremeOfWindow(ring, _) => ring.len() as u64,
+            Self::SumOfWindow(ring, _) | Self::ExtremeOfWindow(ring, _) | Self::Window(ring) => {
+                ring.len() as u64
+            }
         }
     }
 }

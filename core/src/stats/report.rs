@@ -36,7 +36,7 @@ impl ReportId {
 pub enum Entry<S, P, I> {
     /// A kind that reduces to one number.
     Scalar(S),
-    /// Percentiles.
+    /// Percentiles, or a kept window of numbers.
     Percentiles(P),
     /// A latest item or an item series.
     Items(I),
@@ -79,7 +79,7 @@ impl<B: Buffer<u8>> ReportWriter<B> {
         self.append(&(key, Entry::<_, (), ()>::Scalar(InReport(summary))))
     }
 
-    /// Adds the values of a percentiles stat. Clear it afterwards, or they are sent again.
+    /// Adds the values of percentiles or of a kept window. Clear it afterwards, or they are sent again.
     pub fn add_percentiles(
         &mut self,
         key: &[&str],

@@ -4,9 +4,9 @@ use core::{fmt, marker::PhantomData};
 
 use super::{Buffer, Item, Kind, Sample, StatsError, StatsOptions, item::Sealed, ring::Ring};
 
-/// Percentiles, a latest item or an item series.
+/// Percentiles, a latest item, an item series, or any kind with a kept window.
 ///
-/// `T` is `f64` for percentiles and [`Item`] for the others. `B` holds the values: `[T; N]` has
+/// `T` is [`Item`] for the item kinds and `f64` for the others. `B` holds the values: `[T; N]` has
 /// room for `N`, pushed and merged together, and a call that needs more is refused.
 ///
 /// ```
@@ -31,6 +31,8 @@ pub struct Series<T, B> {
     pub(super) latest: usize,
     /// Whether the merged values are out of the result, and kept only as the latest merge.
     pub(super) retired: bool,
+    /// How many of the ring's newest values came after the last clear.
+    pub(super) fresh: usize,
     sample: PhantomData<T>,
 }
 
@@ -46,7 +48,7 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
 
     /// An empty series, from valid options.
     pub(super) fn over(options: StatsOptions, buffer: B) -> Result<Self, StatsError> {
-        if !T::serves(options.kind()) {
+        if !T::serves(&options) {
             return Err(StatsError::WrongType(options.kind()));
         }
         let unwindowed = if options.kind() == Kind::Item { 1 } else { usize::MAX };
@@ -59,6 +61,7 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
             gap: 0,
             latest: 0,
             retired: false,
+            fresh: 0,
             sample: PhantomData,
         })
     }
@@ -104,6 +107,7 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
         for value in values {
             self.ring.push(slots, value);
         }
+        self.fresh = self.fresh.saturating_add(count).min(pushed);
         self.retired |= self.options.kind() == Kind::Item && count > 0;
         Ok(())
     }
@@ -134,7 +138,7 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
     }
 
     pub(super) fn check_values(&self, values: &[T]) -> Result<(), StatsError> {
-        if values.iter().any(T::is_unrankable) {
+        if self.options.kind() == Kind::Percentiles && values.iter().any(T::is_unrankable) {
             return Err(StatsError::BadValue { kind: self.options.kind(), value: "NaN" });
         }
         Ok(())
@@ -160,6 +164,15 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
         self.ring.values(&self.buffer.slots()[self.ring_start()..])
     }
 
+    /// The values that came after the last clear: all of them, unless the window is kept.
+    pub(super) fn unshipped(&self) -> impl Iterator<Item = &T> + Clone {
+        self.live_merged().iter().chain(self.pushed().skip(self.ring.len() - self.fresh))
+    }
+
+    fn unshipped_len(&self) -> usize {
+        self.live_merged().len() + self.fresh
+    }
+
     /// The values of the latest [`merge`](Self::merge) alone, which outlast a clear.
     pub fn latest_values(&self) -> &[T] {
         &self.buffer.slots()[self.merged - self.latest..self.merged]
@@ -170,7 +183,14 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
     }
 
     /// Empties the series. To reduce one, read it and then clear it.
+    ///
+    /// A kept window stays, and its values are not shipped again.
     pub fn clear(&mut self) {
+        self.fresh = 0;
+        if self.options.keeps_window() {
+            self.retired = true;
+            return;
+        }
         let end = self.ring_start() + self.ring.len();
         let slots = &mut self.buffer.slots_mut(end)[..end];
         slots[..self.merged].rotate_right(self.latest);
@@ -182,7 +202,8 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
     /// What [`ship`](Self::ship) would give, with nothing cleared.
     pub fn summary(&self) -> Result<Self, StatsError> {
         let mut summary = Self::over(self.options, B::empty())?;
-        summary.merge([self])?;
+        summary.buffer.reserve(self.unshipped_len())?;
+        summary.append([self].into_iter());
         Ok(summary)
     }
 
@@ -199,14 +220,21 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
     where
         T: 'a,
     {
-        let needed = parts.into_iter().try_fold(self.len(), |needed, part| {
-            self.options.check_same(&part.options).map(|()| needed.saturating_add(part.len()))
-        })?;
+        // Merged values pass through the buffer on their way into a kept window.
+        let growth =
+            if self.options.keeps_window() { self.ring.window() - self.ring.len() } else { 0 };
+        let needed =
+            parts.into_iter().try_fold(self.len().saturating_add(growth), |needed, part| {
+                self.options
+                    .check_same(&part.options)
+                    .map(|()| needed.saturating_add(part.unshipped_len()))
+            })?;
         self.buffer.reserve(if self.options.kind() == Kind::Item { needed.min(1) } else { needed })
     }
 
     /// Adds the values of `parts`. They stay until the next clear, whatever the window; a latest
-    /// item is replaced by that of the last part that has one. On an error, none is added.
+    /// item is replaced by that of the last part that has one, and a kept window takes them as if they were
+    /// pushed. On an error, none is added.
     pub fn merge<'a, P: Buffer<T> + 'a>(
         &mut self,
         parts: impl IntoIterator<Item = &'a Series<T, P>, IntoIter: Clone>,
@@ -216,7 +244,24 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
     {
         let parts = parts.into_iter();
         self.prepare_merge(parts.clone())?;
-        let mut count = parts.clone().map(Series::len).sum();
+        self.append(parts);
+        if self.options.keeps_window() {
+            self.retired = true;
+            for slot in self.merged.saturating_sub(self.ring.window())..self.merged {
+                self.push_checked([self.buffer.slots()[slot].clone()].into_iter())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes the values of `parts` the latest merge. Their room has been reserved.
+    fn append<'a, P: Buffer<T> + 'a>(
+        &mut self,
+        parts: impl Iterator<Item = &'a Series<T, P>> + Clone,
+    ) where
+        T: 'a,
+    {
+        let mut count = parts.clone().map(Series::unshipped_len).sum();
         let mut passed_over = 0;
         if self.options.kind() == Kind::Item && count > 0 {
             (passed_over, count) = (count - 1, 1);
@@ -231,12 +276,12 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
         }
         let end = self.merged + count;
         let slots = &mut self.buffer.slots_mut(end)[self.merged..end];
-        for (slot, value) in slots.iter_mut().zip(parts.flat_map(Series::values).skip(passed_over))
+        for (slot, value) in
+            slots.iter_mut().zip(parts.flat_map(Series::unshipped).skip(passed_over))
         {
             slot.clone_from(value);
         }
         (self.merged, self.gap, self.latest) = (end, self.gap - count, count);
-        Ok(())
     }
 }
 

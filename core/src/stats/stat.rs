@@ -8,11 +8,12 @@ use super::{
 };
 use crate::clock::Clock;
 
-/// A sum, mean, minimum, maximum, moving average or lifetime sum.
+/// A sum, mean, minimum, maximum, standard deviation, moving average or lifetime sum.
 ///
 /// `B` holds the window: `[f64; N]` serves any window up to `N`, and a stat with no window needs
 /// none. `C` is the clock for throughput, which stands still until [`with_clock`](Self::with_clock).
-/// The time of a push or a peek does not depend on the window, even in the worst case.
+/// The time of a push does not depend on the window, even in the worst case. Nor does that of a
+/// peek, but for a standard deviation.
 #[derive(Clone)]
 pub struct Stat<B = [f64; 0], C = fn() -> Duration> {
     pub(super) settings: Settings,
@@ -59,7 +60,7 @@ impl<B: Buffer<f64>> Stat<B> {
 
 impl<B: Buffer<f64>, C: Clock> Stat<B, C> {
     pub(super) fn empty(settings: Settings, root: bool, clock: C) -> Result<Self, StatsError> {
-        if !settings.kind.is_scalar() {
+        if !settings.is_tallied() {
             return Err(StatsError::WrongType(settings.kind));
         }
         let mut buffer = B::empty();

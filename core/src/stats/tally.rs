@@ -1,9 +1,10 @@
 //! Any number of values, reduced as far as they can be and still merge.
 
-use super::{Kind, compensated::Compensated, extreme::pick};
+use super::{Kind, compensated::Compensated, exact::ExactSum, extreme::pick};
 
 /// The extreme of `count` values for a minimum or a maximum, and otherwise their sum.
-/// For a moving average, the values are the averages of `count` workers.
+/// For a moving average, the values are the averages of `count` workers. For a standard
+/// deviation, the two parts of `total` are the mean and the sum of the squared distances from it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -17,6 +18,25 @@ impl Tally {
 
     pub(super) const fn new(total: f64, count: u64) -> Self {
         Self { count, total: Compensated::new(total) }
+    }
+
+    /// That of one value, which is not NaN.
+    #[inline]
+    pub(super) fn of_one(kind: Kind, value: f64) -> Self {
+        // An infinity's distance from the mean is undefined.
+        let squares = if kind == Kind::Std && value.is_infinite() { f64::NAN } else { 0.0 };
+        Self { count: 1, total: Compensated::of_parts([value, squares]) }
+    }
+
+    /// That of the values that are not NaN.
+    pub(super) fn of<'a>(kind: Kind, values: impl Iterator<Item = &'a f64>) -> Self {
+        let values = values.copied().filter(|value| !value.is_nan());
+        if matches!(kind, Kind::Sum | Kind::Mean) {
+            let mut sum = ExactSum::new();
+            values.for_each(|value| sum.exchange(value, None));
+            return Self::new(sum.get(), sum.count() as u64);
+        }
+        values.fold(Self::EMPTY, |all, value| all.joined(kind, Self::of_one(kind, value)))
     }
 
     /// Checks one that was read. A join passes over a count of 0, and would lose its total.
@@ -36,13 +56,24 @@ impl Tally {
         if self.count == 0 {
             return other;
         }
-        self.count = self.count.saturating_add(other.count);
-        if matches!(kind, Kind::Min | Kind::Max) {
-            self.total = Compensated::new(pick(kind, self.total.get(), other.total.get()));
-        } else {
-            self.total.absorb(other.total);
+        match kind {
+            Kind::Min | Kind::Max => {
+                self.total = Compensated::new(pick(kind, self.total.get(), other.total.get()));
+            }
+            Kind::Std => self.total = self.moments_with(other),
+            _ => self.total.absorb(other.total),
         }
+        self.count = self.count.saturating_add(other.count);
         self
+    }
+
+    /// Chan's pairwise update. Unlike a sum of squares, it loses nothing to a large mean.
+    fn moments_with(self, other: Self) -> Compensated {
+        let ([mean, squares], [other_mean, other_squares]) =
+            (self.total.parts(), other.total.parts());
+        let (count, step) = (self.count as f64, other_mean - mean);
+        let shift = step * (other.count as f64 / (count + other.count as f64));
+        Compensated::of_parts([mean + shift, squares + other_squares + step * shift * count])
     }
 
     #[inline]
@@ -51,6 +82,7 @@ impl Tally {
             Kind::Sum | Kind::LifetimeSum => Some(self.total.get()),
             _ if self.count == 0 => None,
             Kind::Mean | Kind::Ema => Some(self.total.get() / self.count as f64),
+            Kind::Std => Some(libm::sqrt(self.total.parts()[1] / self.count as f64)),
             _ => Some(self.total.get()),
         }
     }

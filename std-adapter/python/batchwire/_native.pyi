@@ -38,6 +38,7 @@ __all__ = [
     "concat_aligned",
     "download",
     "evict_before",
+    "extend_tagged",
     "is_compressed",
     "is_packet",
     "pack",
@@ -50,6 +51,8 @@ __all__ = [
     "unpack",
     "unpack_any",
     "unpack_concat",
+    "unpack_pickle",
+    "whole_priority_total",
 ]
 
 __version__: str
@@ -281,6 +284,17 @@ def raise_top_priority(buffer: ReplayBuffer, scaled: float) -> None: ...
 def tags_of(
     buffer: ReplayBuffer, ids: ArrayLike
 ) -> tuple[NDArray[uint64], NDArray[bool_], NDArray[bool_], NDArray[float32]]: ...
+def extend_tagged(
+    buffer: ReplayBuffer,
+    rows: object,
+    streams: ArrayLike,
+    ends: ArrayLike,
+    starts: ArrayLike,
+    scaled: ArrayLike,
+) -> range: ...
+def whole_priority_total(
+    buffer: ReplayBuffer, length: int, across_episodes: bool, prioritized: bool
+) -> float: ...
 def evict_before(buffer: ReplayBuffer, id: int) -> None: ...
 @final
 class Sealed:
@@ -369,7 +383,7 @@ class PacketWriter:
 
 _Key: TypeAlias = str | tuple[str, ...]
 _Kind: TypeAlias = Literal[
-    "sum", "mean", "min", "max", "ema", "lifetime_sum", "percentiles", "item", "item_series"
+    "sum", "mean", "std", "min", "max", "ema", "lifetime_sum", "percentiles", "item", "item_series"
 ]
 
 class _Options(TypedDict, total=False):
@@ -377,6 +391,7 @@ class _Options(TypedDict, total=False):
     coefficient: float | None
     percentiles: Sequence[float] | None
     throughput: bool
+    keep: bool
 
 @disjoint_base
 class Stat:
@@ -423,5 +438,6 @@ def append_json_line(results: object, path: StrPath) -> None: ...
 def pack_text(value: object, limits: Limits | None) -> str: ...
 def pack_payload(array: object, limits: Limits | None) -> str: ...
 def unpack_any(data: str | ReadableBuffer, limits: Limits | None) -> Any: ...
+def unpack_pickle(data: ReadableBuffer, limits: Limits | None) -> Any: ...
 def is_compressed(data: object) -> bool: ...
 def is_packet(data: object) -> bool: ...

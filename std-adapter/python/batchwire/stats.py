@@ -5,10 +5,14 @@
 >>> reward.extend([9, 1, 2])
 >>> reward.reduce(), reward.peek()
 (1.5, None)
+>>> recent = Mean(window=100, keep=True)  # a reduce does not clear it
+>>> recent.extend([1, 2])
+>>> recent.reduce(), recent.peek()
+(1.5, 1.5)
 """
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from batchwire._native import Logger, Stat, Summary, append_json_line
 
@@ -26,9 +30,11 @@ __all__ = [
     "Min",
     "Percentiles",
     "Stat",
+    "Std",
     "Sum",
     "Summary",
     "append_json_line",
+    "flatten",
 ]
 
 
@@ -37,8 +43,10 @@ class Sum(Stat):
 
     __slots__ = ()
 
-    def __new__(cls, window: int | None = None, *, throughput: bool = False) -> "Self":
-        return super().__new__(cls, "sum", window=window, throughput=throughput)
+    def __new__(
+        cls, window: int | None = None, *, throughput: bool = False, keep: bool = False
+    ) -> "Self":
+        return super().__new__(cls, "sum", window=window, throughput=throughput, keep=keep)
 
 
 class Mean(Stat):
@@ -46,8 +54,17 @@ class Mean(Stat):
 
     __slots__ = ()
 
-    def __new__(cls, window: int | None = None) -> "Self":
-        return super().__new__(cls, "mean", window=window)
+    def __new__(cls, window: int | None = None, *, keep: bool = False) -> "Self":
+        return super().__new__(cls, "mean", window=window, keep=keep)
+
+
+class Std(Stat):
+    """The standard deviation of the last `window` values, or of all, as `numpy.std` gives it."""
+
+    __slots__ = ()
+
+    def __new__(cls, window: int | None = None, *, keep: bool = False) -> "Self":
+        return super().__new__(cls, "std", window=window, keep=keep)
 
 
 class Min(Stat):
@@ -55,8 +72,8 @@ class Min(Stat):
 
     __slots__ = ()
 
-    def __new__(cls, window: int | None = None) -> "Self":
-        return super().__new__(cls, "min", window=window)
+    def __new__(cls, window: int | None = None, *, keep: bool = False) -> "Self":
+        return super().__new__(cls, "min", window=window, keep=keep)
 
 
 class Max(Stat):
@@ -64,8 +81,8 @@ class Max(Stat):
 
     __slots__ = ()
 
-    def __new__(cls, window: int | None = None) -> "Self":
-        return super().__new__(cls, "max", window=window)
+    def __new__(cls, window: int | None = None, *, keep: bool = False) -> "Self":
+        return super().__new__(cls, "max", window=window, keep=keep)
 
 
 class Ema(Stat):
@@ -92,9 +109,15 @@ class Percentiles(Stat):
     __slots__ = ()
 
     def __new__(
-        cls, window: int | None = None, *, percentiles: Sequence[float] | None = None
+        cls,
+        window: int | None = None,
+        *,
+        percentiles: Sequence[float] | None = None,
+        keep: bool = False,
     ) -> "Self":
-        return super().__new__(cls, "percentiles", window=window, percentiles=percentiles)
+        return super().__new__(
+            cls, "percentiles", window=window, percentiles=percentiles, keep=keep
+        )
 
 
 class Item(Stat):
@@ -111,5 +134,29 @@ class ItemSeries(Stat):
 
     __slots__ = ()
 
-    def __new__(cls, window: int | None = None) -> "Self":
-        return super().__new__(cls, "item_series", window=window)
+    def __new__(cls, window: int | None = None, *, keep: bool = False) -> "Self":
+        return super().__new__(cls, "item_series", window=window, keep=keep)
+
+
+def flatten(results: Mapping[str, Any], *, separator: str = "/") -> dict[str, Any]:
+    """Nested results under keys such as "episode/return", as TensorBoard and W&B take them.
+
+    Stats that have no value are left out.
+
+    >>> flatten({"episode": {"return": 21.0, "length": None}, "steps": 500.0})
+    {'episode/return': 21.0, 'steps': 500.0}
+    """
+    flat: dict[str, Any] = {}
+
+    def add(prefix: str, level: Mapping[str, Any]) -> None:
+        for name, value in level.items():
+            key = f"{prefix}{name}"
+            if isinstance(value, Mapping):
+                add(key + separator, value)
+            elif value is not None:
+                if key in flat:
+                    raise ValueError(f"two results flatten to {key!r}: choose another separator")
+                flat[key] = value
+
+    add("", results)
+    return flat

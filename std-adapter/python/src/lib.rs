@@ -46,9 +46,14 @@ mod _native {
     #[pymodule_export]
     use crate::replay::ReplayBuffer;
     #[pymodule_export]
-    use crate::replay::composing::{evict_before, priority_totals, raise_top_priority, tags_of};
+    use crate::replay::composing::{
+        evict_before, extend_tagged, priority_totals, raise_top_priority, tags_of,
+        whole_priority_total,
+    };
     #[pymodule_export]
-    use crate::rllib::{is_compressed, is_packet, pack_payload, pack_text, unpack_any};
+    use crate::rllib::{
+        is_compressed, is_packet, pack_payload, pack_text, unpack_any, unpack_pickle,
+    };
     #[pymodule_export]
     use crate::settings::{Limits, set_num_threads};
     #[pymodule_export]

@@ -1,11 +1,13 @@
 //! Packets as text, and RLlib's own payloads. The package's `rllib` module has the public names.
 
 use batchwire::Limit;
+use batchwire::adapter::Tree;
 use batchwire::rllib::{self, PayloadError};
 use batchwire::{adapter, text};
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyString};
+use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
 
 use crate::aligned::copy_of;
 use crate::buffers::as_bytes;
@@ -13,7 +15,7 @@ use crate::destination::Destination;
 use crate::errors::{DamageError, OrRaise, Raise, wrong_type};
 use crate::packets::{unpack_input, with_packet};
 use crate::settings::{self, Limits};
-use crate::{gil, shutdown, value::Leaf};
+use crate::{gil, shutdown, spare, value::Leaf};
 
 /// About the most that compression makes of a byte, to judge the work of reading a payload.
 const EXPANSION: usize = 200;
@@ -22,6 +24,9 @@ impl Raise for PayloadError {
     fn raise(self) -> PyErr {
         match self {
             Self::Data(error) => error.raise(),
+            Self::Unsupported(what) => PyTypeError::new_err(format!(
+                "a payload must hold numeric arrays and numbers, in dicts, tuples and lists, but this has {what}"
+            )),
             other => PyTypeError::new_err(other.to_string()),
         }
     }
@@ -85,7 +90,47 @@ pub fn unpack_any<'py>(
         unpack_input(py, (&packet).into(), limits, Destination::default())
     } else {
         let work = bytes.len().saturating_mul(EXPANSION);
-        copy_of(py, gil::run(py, work, || rllib::unpack_with_limits(bytes, &limits))?.view())
+        to_python(py, &gil::run(py, work, || adapter::unpack_tree(bytes, &limits))?, true)
+    }
+}
+
+/// The arrays and numbers that a plain pickle describes. Nothing in it is imported or called.
+#[pyfunction]
+pub fn unpack_pickle<'py>(
+    data: &Bound<'py, PyAny>,
+    limits: Option<&Limits>,
+) -> PyResult<Bound<'py, PyAny>> {
+    shutdown::guard_thread();
+    let (py, held, limits) = (data.py(), as_bytes(data)?, settings::limits(limits));
+    let pickle = held.as_bytes();
+    to_python(py, &gil::run(py, pickle.len(), || adapter::unpack_pickle(pickle, &limits))?, true)
+}
+
+/// A lone NumPy scalar is a 0-d array, as it is in a packet.
+fn to_python<'py>(py: Python<'py>, tree: &Tree, is_root: bool) -> PyResult<Bound<'py, PyAny>> {
+    let list_of = |items: &[Tree]| {
+        let list = py.get_type::<PyList>().call0()?.cast_into::<PyList>()?;
+        items.iter().try_for_each(|item| list.append(to_python(py, item, false)?)).map(|()| list)
+    };
+    match tree {
+        Tree::None => Ok(py.None().into_bound(py)),
+        Tree::Bool(flag) => flag.into_bound_py_any(py),
+        Tree::Int(number) => spare::int(py, *number),
+        Tree::Float(number) => spare::float(py, *number),
+        Tree::Scalar(array) if !is_root => copy_of(py, array.view())?.get_item(()),
+        Tree::Array(array) | Tree::Scalar(array) => copy_of(py, array.view()),
+        Tree::Tuple(items) => py.get_type::<PyTuple>().call1((list_of(items)?,)),
+        Tree::List(items) => list_of(items).map(Bound::into_any),
+        Tree::Dict(items) => {
+            let dict = py.get_type::<PyDict>().call0()?;
+            for (key, item) in items {
+                dict.set_item(
+                    PyString::from_bytes(py, key.as_bytes())?,
+                    to_python(py, item, false)?,
+                )?;
+            }
+            Ok(dict)
+        }
     }
 }
 

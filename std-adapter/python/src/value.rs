@@ -229,3 +229,22 @@ pub fn prepare(py: Python<'_>) -> PyResult<()> {
     numpy::npyffi::is_numpy_2(py);
     Ok(())
 }
+
+/// An array, a tensor, or whatever else NumPy takes for an array.
+pub fn to_numpy<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyUntypedArray>> {
+    let py = value.py();
+    if let Ok(array) = value.cast_exact::<PyUntypedArray>() {
+        return Ok(array.clone());
+    } else if !value.hasattr("__dlpack__")? {
+        return Ok(py.import("numpy")?.call_method1("asarray", (value,))?.cast_into()?);
+    }
+    match as_array(value, false)? {
+        // These are the upper bits of an `f32`.
+        (bits, Elements::BF16) => {
+            let wide = bits.call_method1("view", ("u2",))?.call_method1("astype", ("u4",))?;
+            wide.call_method1("__ilshift__", (16,))?;
+            Ok(wide.call_method1("view", ("f4",))?.cast_into()?)
+        }
+        (array, _) => Ok(array),
+    }
+}

@@ -19,6 +19,7 @@ KINDS = {
     "sum": (stats.Sum, 0.0, sum(VALUES)),
     "windowed sum": (lambda: stats.Sum(window=2), 0.0, sum(VALUES[-2:])),
     "mean": (lambda: stats.Mean(4), None, float(np.mean(VALUES[-4:]))),
+    "std": (lambda: stats.Std(2), None, float(np.std(VALUES[-2:]))),
     "min": (lambda: stats.Min(3), None, min(VALUES[-3:])),
     "max": (stats.Max, None, max(VALUES)),
     "ema": (lambda: stats.Ema(0.5), None, 4 / 16 - 2 / 16 + 7.5 / 8 + 1 / 4 + 3 / 2),
@@ -154,7 +155,11 @@ def test_throughput_is_the_sum_over_the_time_that_has_passed():
         (lambda: stats.Stat("ema", window=3), ValueError, "the kind ema takes no window"),
         (lambda: stats.Stat("sum", widow=3), TypeError, 'no option is called "widow"'),
         (lambda: stats.Sum().push("text"), TypeError, "the kind sum cannot take text"),
-        (lambda: stats.Sum().push(np.ones(1)), TypeError, "0-d array, not ndarray"),
+        (lambda: stats.Item().push(np.ones(2)), TypeError, "the kind item cannot take a list"),
+        (lambda: stats.Sum().push(np.ones(2, "m8[ns]")), TypeError, "cannot be timedelta64"),
+        (lambda: stats.Sum().push(np.ma.ones(2)), TypeError, "masked"),
+        (lambda: stats.Mean(keep=True), ValueError, "keep: it needs a window"),
+        (lambda: stats.flatten({"a/b": 1, "a": {"b": 2}}), ValueError, "flatten to 'a/b'"),
         (lambda: stats.Sum().push(np.complex64(1)), TypeError, "a real number, not complex"),
         (lambda: stats.Item().push(None), TypeError, "not NoneType"),
         (lambda: stats.Percentiles().push(math.nan), ValueError, "cannot take NaN"),
@@ -162,7 +167,7 @@ def test_throughput_is_the_sum_over_the_time_that_has_passed():
         (lambda: stats.Sum().merge([1]), TypeError, "a stat or a summary, not int"),
         (lambda: stats.Sum().__setstate__("{"), DamageError, "EOF"),
         (lambda: Logger().log(1, "sum", 1), TypeError, "a str or a tuple as key, not int"),
-        (lambda: Logger().log("a", "sum", [1]), TypeError, r'key \["a"\]: expected a number'),
+        (lambda: Logger().log("a", "sum", {1}), TypeError, r'key \["a"\]: expected a number'),
         (lambda: Logger().peek(("a", "b")), KeyError, r"\('a', 'b'\)"),
         (lambda: Logger().aggregate([b"junk"]), DamageError, "report 0"),
     ],
@@ -170,6 +175,51 @@ def test_throughput_is_the_sum_over_the_time_that_has_passed():
 def test_a_refusal_names_its_cause(call, kind, message):
     with pytest.raises(kind, match=message):
         call()
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f2", ">i4", "?"])
+def test_each_element_of_an_array_is_a_value(dtype):
+    array = (np.arange(24).reshape(2, 3, 4) % 5).astype(dtype).T[::2]
+    spread, logger = stats.Std(), Logger()
+    spread.push(array)
+    logger.log("all", "item_series", array)
+    logger.log_map("loss", "mean", {"q": array, "none": array[:0], "list": [1, 2]})
+    assert (spread.peek(), len(spread)) == (pytest.approx(np.std(array, dtype=float)), 12)
+    assert logger.peek("all") == array.ravel().tolist()
+    assert logger.peek("loss") == {"q": np.mean(array, dtype=float), "none": None, "list": 1.5}
+
+
+def test_an_array_with_a_bad_element_adds_none():
+    ranks, logger = stats.Percentiles(), Logger()
+    with pytest.raises(ValueError, match="NaN"):
+        ranks.push(np.array([[1, math.nan]]))
+    with pytest.raises(ValueError, match="NaN"):
+        logger.log_map((), "percentiles", {"a": np.ones(2), "b": np.array([1, math.nan])})
+    assert (len(ranks), logger.peek()) == (0, {})
+
+
+def test_a_kept_window_holds_the_last_episodes_of_all_workers():
+    root, workers, returns = Logger(), [Logger(root=False) for _ in range(3)], []
+    random = np.random.default_rng(0)
+    for _ in range(40):
+        for worker in workers:
+            ended = random.normal(size=random.integers(4))
+            worker.log(("episode", "return"), "mean", ended, window=20, keep=True)
+            returns += list(ended)
+        root.aggregate([worker.report() for worker in workers])
+        root = pickle.loads(pickle.dumps(root))
+        expected = {"episode/return": pytest.approx(np.mean(returns[-20:]))}
+        assert stats.flatten(root.compile()) == expected
+
+
+def test_results_flatten_with_their_percentiles_and_without_empty_stats():
+    logger = Logger()
+    logger.log(("time", "step"), "percentiles", np.arange(5), percentiles=[50])
+    logger.log("phase", "item", "warm/up")
+    logger.log("return", "mean", math.nan)
+    results = logger.compile()
+    assert stats.flatten(results) == {"phase": "warm/up", "time/step/50": 2.0}
+    assert stats.flatten(results, separator=".").keys() == {"phase", "time.step.50"}
 
 
 def test_one_bad_value_adds_none():

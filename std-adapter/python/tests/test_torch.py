@@ -50,6 +50,15 @@ def test_stats_take_0_d_tensors():
     assert_same(series.peek(), [3.0, 2, True, 0.5])
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_stats_take_each_element_of_a_tensor_that_needs_a_gradient(dtype):
+    errors = torch.tensor([[1, 2], [3, 6]], dtype=dtype, requires_grad=True).T
+    mean, logger = stats.Mean(), stats.Logger()
+    mean.push(errors)
+    logger.log("errors", "item_series", errors)
+    assert (mean.peek(), logger.peek("errors")) == (3.0, [1.0, 3.0, 2.0, 6.0])
+
+
 @pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork.*")
 def test_a_data_loaders_workers_decode_on_threads_after_the_parent_has():
     parts = [frames(160, seed) for seed in range(4)]

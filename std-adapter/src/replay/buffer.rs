@@ -116,15 +116,17 @@ impl ReplayBuffer {
         for (id, &priority) in (next..).zip(options.priorities.unwrap_or_default()) {
             top = top.max(self.scale(id, priority)?);
         }
+        top = options.tags.unwrap_or_default().iter().fold(top, |top, tag| top.max(tag.scaled));
         if columns.rows == 0 {
             return Ok(next..next);
         }
-        let tags = |row: usize| Tag {
+        let new_tag = |row: usize| Tag {
             stream: options.streams.map_or(options.stream, |streams| streams[row]),
             ends: options.ends.is_some_and(|ends| ends[row]),
             starts: None,
             scaled: options.priorities.map_or(top, |all| self.scale(0, all[row]).unwrap_or(top)),
         };
+        let tags = |row: usize| options.tags.map_or_else(|| new_tag(row), |tags| tags[row]);
         if let Some(first) = first {
             let store = Store::new(first.get(), self.max_bytes, next)?;
             store.check_tags(first.get(), columns.rows, tags)?;

@@ -1,10 +1,12 @@
 //! What the Python package needs to build larger buffers of these: shards, and slots that can be
 //! overwritten. Priorities here are scaled, that is, raised to the power alpha.
 
-use super::ReplayBuffer;
+use std::ops::Range;
+
 use super::error::{ReplayError, Result};
 use super::streams::Tag;
-use crate::ErrorKind;
+use super::{AddOptions, ReplayBuffer};
+use crate::{ErrorKind, Packable};
 
 /// The sum of the rows' priorities, the least that is not 0, and the one that a new row gets.
 pub fn priority_totals(buffer: &ReplayBuffer) -> (f64, f64, f32) {
@@ -33,6 +35,18 @@ pub fn tags_of(buffer: &ReplayBuffer, ids: &[u64]) -> Result<Vec<Tag>> {
         tags.push(store.ok_or_else(|| ReplayError::NoSuchRow { id, held: state.held() })?.tag(id));
     }
     Ok(tags)
+}
+
+/// Adds rows with the tags that another buffer had for them.
+pub fn extend_tagged(
+    buffer: &ReplayBuffer,
+    rows: &(impl Packable + ?Sized),
+    tags: &[Tag],
+) -> Result<Range<u64>> {
+    if !tags.iter().all(|tag| (0.0..f32::INFINITY).contains(&tag.scaled)) {
+        return Err(ErrorKind::InvalidArgument("a priority must be finite, and 0 or more").into());
+    }
+    buffer.extend_with(rows, &AddOptions { tags: Some(tags), ..AddOptions::new() })
 }
 
 /// Evicts the rows before `id`.

@@ -68,10 +68,13 @@ pub const NO_ROW: u64 = batchwire_core::adapter::NO_ROW;
 /// What the Python package needs besides the public API.
 pub(crate) mod bindings {
     pub use super::buffer::update_shaped;
-    pub use super::composing::{evict_before, priority_totals, raise_top_priority, tags_of};
+    pub use super::composing::{
+        evict_before, extend_tagged, priority_totals, raise_top_priority, tags_of,
+    };
     pub use super::fields::Projection;
     pub use super::file::open_saved;
     pub use super::sampling::{get_with, project_rows};
-    pub use super::sequences::project_sequences;
+    pub use super::sequences::{project_sequences, whole_priority_total};
+    pub use super::streams::Tag;
     pub use super::transitions::project_transitions;
 }

@@ -1,6 +1,7 @@
 //! The settings of a buffer: new, added to, saved or loaded.
 
 use super::ReplayError;
+use super::streams::Tag;
 use crate::{ErrorKind, Result};
 
 /// The settings of a [`ReplayBuffer`](super::ReplayBuffer) besides its budget.
@@ -59,6 +60,8 @@ pub struct AddOptions<'a> {
     pub(super) streams: Option<&'a [u64]>,
     pub(super) ends: Option<&'a [bool]>,
     pub(super) priorities: Option<&'a [f64]>,
+    /// For rows that come from another buffer. They stand in for all the above.
+    pub(super) tags: Option<&'a [Tag]>,
 }
 
 impl<'a> AddOptions<'a> {
@@ -96,6 +99,7 @@ impl<'a> AddOptions<'a> {
             ("streams", self.streams.map(<[_]>::len)),
             ("ends", self.ends.map(<[_]>::len)),
             ("priorities", self.priorities.map(<[_]>::len)),
+            ("tags", self.tags.map(<[_]>::len)),
         ];
         lengths.into_iter().try_for_each(|(argument, len)| match len {
             Some(found) if found != rows => Err(ReplayError::WrongLength { argument, found, rows }),

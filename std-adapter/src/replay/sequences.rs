@@ -247,6 +247,23 @@ impl<'a> Whole<'a> {
     }
 }
 
+/// The sum of the scaled priorities of the rows that start a whole sequence, or unless it is
+/// `prioritized`, their number. It goes through every row.
+pub fn whole_priority_total(
+    buffer: &ReplayBuffer,
+    (length, across_episodes): (usize, bool),
+    prioritized: bool,
+) -> Result<f64> {
+    let state = buffer.read();
+    let store = state.store.as_deref().filter(|store| store.len() > 0);
+    // There are no odds if every priority is 0.
+    let odds = store.and_then(|store| Odds::new(store, prioritized.then_some(0.0)).ok());
+    let Some((store, odds)) = store.zip(odds) else { return Ok(0.0) };
+    let (walker, mut runs) =
+        (Walker { store, length, across_episodes }, vec_for(store.streams.slots())?);
+    Ok(starts(walker, odds, &mut runs).fold(0.0, |sum, (_, odds)| sum + odds))
+}
+
 /// The rows that start a whole sequence and can be drawn, newest first, with their odds.
 fn starts<'a>(
     walker: Walker<'a>,

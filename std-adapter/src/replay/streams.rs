@@ -18,9 +18,11 @@ const FEWEST_SLOTS: usize = 4;
 const NONE: u32 = u32::MAX;
 
 /// What is known of a row besides its fields.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Tag {
+    /// Its environment or actor.
     pub stream: u64,
+    /// Whether it is the last of an episode.
     pub ends: bool,
     /// Whether it starts an episode. With `None`, that follows from the stream's last row.
     pub starts: Option<bool>,

@@ -17,6 +17,18 @@ pub(super) struct Content<R> {
     block: (Vec<u8>, usize),
 }
 
+/// The bytes of a pickle, a piece at a time.
+pub(super) trait Pickle {
+    /// The next bytes, up to `most` of them. There are none only at a sound end.
+    fn next(&mut self, most: u64) -> Result<&[u8], PayloadError>;
+}
+
+impl Pickle for &[u8] {
+    fn next(&mut self, most: u64) -> Result<&[u8], PayloadError> {
+        Ok(self.split_off(..most.min(self.len() as u64) as usize).unwrap_or_default())
+    }
+}
+
 impl<R: Read> Content<R> {
     pub(super) fn new(input: R) -> Self {
         Self {
@@ -26,9 +38,10 @@ impl<R: Read> Content<R> {
             block: Default::default(),
         }
     }
+}
 
-    /// The next bytes, up to `most` of them. There are none only at a sound end.
-    pub(super) fn next(&mut self, most: u64) -> Result<&[u8], PayloadError> {
+impl<R: Read> Pickle for Content<R> {
+    fn next(&mut self, most: u64) -> Result<&[u8], PayloadError> {
         while self.block.1 == self.block.0.len() {
             let mut rest = &self.piece.0[self.piece.1..];
             if let Some(block) = self.frame.read(&mut rest)? {

@@ -20,6 +20,7 @@ mod error;
 mod object;
 mod opcode;
 mod reader;
+pub(crate) mod tree;
 mod unpickle;
 mod writer;
 

@@ -13,12 +13,17 @@ pub(super) enum Object {
     None,
     Bool(bool),
     Int(i64),
+    Float(f64),
     /// Its start, which is all of any name. Protocol 2 has no bytes, and spells each as the
     /// character of that number; so text that could be such is set aside as bytes too.
     Text(Rc<str>, Option<Range<u64>>),
     /// Their place among the bytes that were set aside.
     Bytes(Range<u64>),
-    Tuple(Rc<[Object]>),
+    /// With how many levels of tuples it has, which bounds the recursion of a drop.
+    Tuple(Rc<[Object]>, usize),
+    /// These are filled after the memo has them, so their items are kept apart, under this number.
+    Dict(usize),
+    List(usize),
     Global(Global),
     /// A dtype that has yet to be given its byte order.
     BareDType(DType),
@@ -26,6 +31,8 @@ pub(super) enum Object {
     /// An array that has yet to be given its contents.
     BareArray,
     Array(Rc<Stored>),
+    /// One of NumPy's scalars.
+    Scalar(Rc<Stored>),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -37,6 +44,7 @@ pub(super) enum Global {
     DType,
     Encode,
     Bytes,
+    OrderedDict,
 }
 
 pub(super) fn global(module: &str, name: &str) -> Result<Object, PayloadError> {
@@ -49,6 +57,7 @@ pub(super) fn global(module: &str, name: &str) -> Result<Object, PayloadError> {
         (_, "numpy", "dtype") => Global::DType,
         (_, "_codecs", "encode") => Global::Encode,
         (_, "__builtin__" | "builtins", "bytes") => Global::Bytes,
+        (_, "collections", "OrderedDict") => Global::OrderedDict,
         _ => return Err(unsupported(format!("{:?}", format!("{module:.80}.{name:.80}")))),
     }))
 }
@@ -68,15 +77,18 @@ impl Object {
             (self::Global::DType, [Text(code, _), _, _]) => BareDType(dtype(code)?),
             (self::Global::Reconstruct, [Global(self::Global::NdArray), _, _]) => BareArray,
             (self::Global::Scalar, [DType(element), Bytes(data)]) => {
-                Self::array(Stored::in_order(*element, Vec::new(), false, data.clone()))
+                Scalar(Rc::new(Stored::in_order(*element, Vec::new(), false, data.clone())))
             }
-            (self::Global::FromBuffer, [Bytes(data), DType(element), Tuple(shape), order @ ..]) => {
+            (
+                self::Global::FromBuffer,
+                [Bytes(data), DType(element), Tuple(shape, _), order @ ..],
+            ) => {
                 let (element, shape) = (*element, sizes(shape)?);
                 Self::array(match order {
                     [Text(order, _)] | [Text(order, _), None] if matches!(&**order, "C" | "F") => {
                         Stored::in_order(element, shape, &**order == "F", data.clone())
                     }
-                    [Text(order, _), Tuple(axes)] if &**order == "K" => {
+                    [Text(order, _), Tuple(axes, _)] if &**order == "K" => {
                         Stored { element, shape, axes: sizes(axes)?, data: data.clone() }
                     }
                     _ => return Err(unsupported("an array in an unknown order")),
@@ -95,16 +107,17 @@ impl Object {
             {
                 DType(Element { dtype: *dtype, is_big_endian: &**order == ">" })
             }
-            (BareArray, [Int(1), Tuple(shape), DType(element), Bool(is_fortran), Bytes(data)]) => {
-                Self::array(Stored::in_order(*element, sizes(shape)?, *is_fortran, data.clone()))
-            }
+            (
+                BareArray,
+                [Int(1), Tuple(shape, _), DType(element), Bool(is_fortran), Bytes(data)],
+            ) => Self::array(Stored::in_order(*element, sizes(shape)?, *is_fortran, data.clone())),
             _ => return Err(unsupported(format!("{} with an unknown state", self.describe()))),
         })
     }
 
     pub(super) fn into_array(self) -> Result<Stored, PayloadError> {
         match self {
-            Self::Array(array) => Ok(Rc::unwrap_or_clone(array)),
+            Self::Array(array) | Self::Scalar(array) => Ok(Rc::unwrap_or_clone(array)),
             other => Err(unsupported(other.describe())),
         }
     }
@@ -113,18 +126,21 @@ impl Object {
         Self::Array(Rc::new(stored))
     }
 
-    fn describe(&self) -> &'static str {
+    pub(super) fn describe(&self) -> &'static str {
         match self {
             Self::None => "None",
             Self::Bool(_) => "a Python bool",
             Self::Int(_) => "a Python int",
             Self::Text(..) => "a string",
             Self::Bytes(_) => "bytes",
-            Self::Tuple(_) => "a tuple",
+            Self::Float(_) => "a Python float",
+            Self::Tuple(..) => "a tuple",
+            Self::Dict(_) => "a dict",
+            Self::List(_) => "a list",
             Self::Global(_) => "a class or a function",
             Self::BareDType(_) | Self::DType(_) => "a dtype",
             Self::BareArray => "an unfilled array",
-            Self::Array(_) => "an array",
+            Self::Array(_) | Self::Scalar(_) => "an array",
         }
     }
 }
@@ -146,7 +162,7 @@ fn sizes(items: &[Object]) -> Result<Vec<usize>, ErrorKind> {
         .ok_or(ErrorKind::Corrupt("an array's shape is not a few counts"))
 }
 
-fn unsupported(what: impl Into<String>) -> PayloadError {
+pub(super) fn unsupported(what: impl Into<String>) -> PayloadError {
     PayloadError::Unsupported(what.into())
 }
 

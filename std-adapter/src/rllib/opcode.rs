@@ -1,4 +1,4 @@
-//! The pickle opcodes that an array needs, named as in Python's `pickletools`.
+//! The pickle opcodes that arrays and their containers need, named as in Python's `pickletools`.
 
 pub(super) const PROTO: u8 = 0x80;
 pub(super) const FRAME: u8 = 0x95;
@@ -11,6 +11,7 @@ pub(super) const BININT: u8 = b'J';
 pub(super) const BININT1: u8 = b'K';
 pub(super) const BININT2: u8 = b'M';
 pub(super) const LONG1: u8 = 0x8a;
+pub(super) const BINFLOAT: u8 = b'G';
 
 pub(super) const SHORT_BINUNICODE: u8 = 0x8c;
 pub(super) const BINUNICODE: u8 = b'X';
@@ -25,6 +26,13 @@ pub(super) const EMPTY_TUPLE: u8 = b')';
 pub(super) const TUPLE1: u8 = 0x85;
 pub(super) const TUPLE3: u8 = 0x87;
 
+pub(super) const EMPTY_DICT: u8 = b'}';
+pub(super) const SETITEM: u8 = b's';
+pub(super) const SETITEMS: u8 = b'u';
+pub(super) const EMPTY_LIST: u8 = b']';
+pub(super) const APPEND: u8 = b'a';
+pub(super) const APPENDS: u8 = b'e';
+
 pub(super) const MEMOIZE: u8 = 0x94;
 pub(super) const BINPUT: u8 = b'q';
 pub(super) const LONG_BINPUT: u8 = b'r';
@@ -36,13 +44,10 @@ pub(super) const STACK_GLOBAL: u8 = 0x93;
 pub(super) const REDUCE: u8 = b'R';
 pub(super) const BUILD: u8 = b'b';
 
-/// What an opcode that no array needs stands for.
+/// What any other opcode stands for.
 pub(super) fn describe(opcode: u8) -> String {
     match opcode {
-        b'}' | b'd' => "a dict".into(),
-        b']' | b'l' => "a list".into(),
         0x8f | 0x91 => "a set".into(),
-        b'G' | b'F' => "a Python float".into(),
         0x81 | 0x92 | b'i' | b'o' => "an instance of a class".into(),
         0x97 => "a buffer that was sent out of band".into(),
         _ => format!("the pickle opcode {opcode:#04x}"),

@@ -7,15 +7,19 @@ use std::collections::BTreeMap;
 use std::io::Read;
 
 use super::PayloadError;
-use super::content::Content;
-use super::object::{self, Object, Stored};
+use super::content::{Content, Pickle};
+use super::object::{self, Global, Object, Stored};
 use super::opcode::{self, *};
 use crate::{ErrorKind, Limit, Limits, heap};
 
 /// Several times what an array of the highest rank needs. It bounds the stack and the memo.
 const MAX_OPCODES: usize = 1024;
-/// More than any name that is known.
-const NAME_BYTES: usize = 256;
+/// Dicts and lists may have more, each of which counts as so many decoded bytes.
+const OPCODE_BYTES: usize = 128;
+/// More levels than any limit allows.
+const MAX_TUPLE_DEPTH: usize = 256;
+/// More than any name that is known, and than a dict's key may have.
+pub(super) const NAME_BYTES: usize = 256;
 /// How far past a fault in the pickle a checksum is looked for.
 const LOOK_AHEAD: u64 = 16 << 20;
 
@@ -28,15 +32,44 @@ const PICKLE_OVERHEAD: u64 = 4096;
 /// Appends bytes to those that have been set aside.
 type SetAside<'a> = &'a mut dyn FnMut(&[u8]) -> Result<(), PayloadError>;
 
+/// What a pickle describes.
+pub(super) struct Described {
+    pub(super) root: Object,
+    /// The items of each list, and the keys and values of each dict in turn.
+    pub(super) containers: Vec<Vec<Object>>,
+}
+
 /// The array that `payload` describes, if it is within `limits`.
 pub(super) fn array(
     payload: impl Read,
     limits: &Limits,
     set_aside: SetAside<'_>,
 ) -> Result<Stored, PayloadError> {
-    let (stack, marks, memo) = Default::default();
-    let input = Content::new(payload);
-    let mut machine = Machine { input, limits, set_aside, aside: 0, stack, marks, memo };
+    let stored = describe(Content::new(payload), limits, false, set_aside)?.root.into_array()?;
+    stored.check(limits)?;
+    Ok(stored)
+}
+
+/// Follows a pickle. It may have dicts and lists only if it `nests`.
+pub(super) fn describe(
+    input: impl Pickle,
+    limits: &Limits,
+    nests: bool,
+    set_aside: SetAside<'_>,
+) -> Result<Described, PayloadError> {
+    let (stack, marks, memo, unbuilt, containers) = Default::default();
+    let mut machine = Machine {
+        input,
+        limits,
+        nests,
+        set_aside,
+        aside: 0,
+        stack,
+        marks,
+        memo,
+        unbuilt,
+        containers,
+    };
     let result = machine.run();
     if let Err(PayloadError::Unsupported(_)) = result {
         // Damage can look like anything, so the frame's word on it comes first.
@@ -45,14 +78,13 @@ pub(super) fn array(
             left -= len as u64;
         }
     }
-    let stored = result?;
-    stored.check(limits)?;
-    Ok(stored)
+    Ok(Described { root: result?, containers: machine.containers })
 }
 
 struct Machine<'a, R> {
-    input: Content<R>,
+    input: R,
     limits: &'a Limits,
+    nests: bool,
     set_aside: SetAside<'a>,
     /// How many bytes have been set aside.
     aside: u64,
@@ -60,30 +92,35 @@ struct Machine<'a, R> {
     /// The height of the stack at each open mark.
     marks: Vec<usize>,
     memo: BTreeMap<u64, Object>,
+    /// The place on the stack and the key in the memo of each object that still awaits its state.
+    unbuilt: BTreeMap<usize, u64>,
+    containers: Vec<Vec<Object>>,
 }
 
-impl<R: Read> Machine<'_, R> {
-    fn run(&mut self) -> Result<Stored, PayloadError> {
+impl<R: Pickle> Machine<'_, R> {
+    fn run(&mut self) -> Result<Object, PayloadError> {
         if self.input.next(1)? != [PROTO] {
             return Err(PayloadError::Unsupported("no pickle of protocol 2 to 5".into()));
         }
         if let other @ (..2 | 6..) = self.number(1)? {
             return Err(PayloadError::Unsupported(format!("a pickle of protocol {other}")));
         }
-        for _ in 0..MAX_OPCODES {
+        let more = if self.nests { self.limits.get(Limit::DecodedBytes) / OPCODE_BYTES } else { 0 };
+        for _ in 0..MAX_OPCODES + more {
             match self.number(1)? as u8 {
-                STOP if self.input.next(1)?.is_empty() => return self.pop()?.into_array(),
+                STOP if self.input.next(1)?.is_empty() => return self.pop(),
                 STOP => return Err(ErrorKind::Corrupt("more bytes follow the pickle").into()),
                 opcode => self.step(opcode)?,
             }
         }
-        Err(PayloadError::Unsupported("more objects than any array needs".into()))
+        Err(PayloadError::Unsupported("more objects than the limits allow".into()))
     }
 
     fn step(&mut self, opcode: u8) -> Result<(), PayloadError> {
         let object = match opcode {
             FRAME => return self.number(8).map(drop),
             MARK => {
+                heap::reserve(&mut self.marks, 1)?;
                 self.marks.push(self.stack.len());
                 return Ok(());
             }
@@ -93,6 +130,7 @@ impl<R: Read> Machine<'_, R> {
             BININT2 => Object::Int(self.number(2)? as i64),
             BININT => Object::Int((self.number(4)? as i32).into()),
             LONG1 => Object::Int(self.long()?),
+            BINFLOAT => Object::Float(f64::from_bits(self.number(8)?.swap_bytes())),
             SHORT_BINUNICODE => self.text(1)?,
             BINUNICODE => self.text(4)?,
             SHORT_BINBYTES => self.bytes(1)?,
@@ -106,6 +144,9 @@ impl<R: Read> Machine<'_, R> {
                 let mark = self.marks.pop();
                 self.tuple(mark)?
             }
+            EMPTY_DICT => self.container(Object::Dict)?,
+            EMPTY_LIST => self.container(Object::List)?,
+            APPEND | SETITEM | APPENDS | SETITEMS => return self.fill(opcode),
             MEMOIZE => self.remember(self.memo.len() as u64)?,
             BINPUT | LONG_BINPUT => {
                 let key = self.number(if opcode == BINPUT { 1 } else { 4 })?;
@@ -121,14 +162,57 @@ impl<R: Read> Machine<'_, R> {
                 _ => return Err(MISPLACED.into()),
             },
             REDUCE | BUILD => {
-                let (Object::Tuple(items), target) = (self.pop()?, self.pop()?) else {
+                let (Object::Tuple(items, _), target) = (self.pop()?, self.pop()?) else {
                     return Err(MISPLACED.into());
                 };
-                if opcode == REDUCE { target.call(&items)? } else { target.build(&items)? }
+                match (opcode, &target, &*items) {
+                    (REDUCE, Object::Global(Global::OrderedDict), []) => {
+                        self.container(Object::Dict)?
+                    }
+                    (REDUCE, ..) => target.call(&items)?,
+                    _ => {
+                        let built = target.build(&items)?;
+                        if let Some(key) = self.unbuilt.remove(&self.stack.len()) {
+                            self.memo.insert(key, built.clone());
+                        }
+                        built
+                    }
+                }
             }
             other => return Err(PayloadError::Unsupported(opcode::describe(other))),
         };
+        heap::reserve(&mut self.stack, 1)?;
         self.stack.push(object);
+        Ok(())
+    }
+
+    /// A new dict or list.
+    fn container(&mut self, kind: fn(usize) -> Object) -> Result<Object, PayloadError> {
+        let container = kind(self.containers.len());
+        if !self.nests {
+            return Err(object::unsupported(container.describe()));
+        }
+        heap::reserve(&mut self.containers, 1)?;
+        self.containers.push(Vec::new());
+        Ok(container)
+    }
+
+    /// Moves the top of the stack into the dict or list under it.
+    fn fill(&mut self, opcode: u8) -> Result<(), PayloadError> {
+        let start = match opcode {
+            APPEND => self.stack.len().checked_sub(1),
+            SETITEM => self.stack.len().checked_sub(2),
+            _ => self.marks.pop(),
+        };
+        let (under, items) =
+            start.and_then(|at| self.stack.split_at_checked(at)).ok_or(MISPLACED)?;
+        let container = match (opcode, under.last()) {
+            (APPEND | APPENDS, Some(&Object::List(number))) => number,
+            (SETITEM | SETITEMS, Some(&Object::Dict(number))) if items.len() % 2 == 0 => number,
+            _ => return Err(MISPLACED.into()),
+        };
+        heap::reserve(&mut self.containers[container], items.len())?;
+        self.containers[container].extend(self.stack.drain(under.len()..));
         Ok(())
     }
 
@@ -138,13 +222,22 @@ impl<R: Read> Machine<'_, R> {
 
     fn remember(&mut self, key: u64) -> Result<Object, PayloadError> {
         let top = self.pop()?;
+        if let Object::BareArray | Object::BareDType(_) = top {
+            self.unbuilt.insert(self.stack.len(), key);
+        }
         self.memo.insert(key, top.clone());
         Ok(top)
     }
 
     fn tuple(&mut self, start: Option<usize>) -> Result<Object, PayloadError> {
         let start = start.filter(|&start| start <= self.stack.len()).ok_or(MISPLACED)?;
-        Ok(Object::Tuple(self.stack.drain(start..).collect()))
+        let depth_of = |item: &Object| if let Object::Tuple(_, depth) = item { *depth } else { 0 };
+        match self.stack[start..].iter().map(depth_of).max().unwrap_or(0) + 1 {
+            depth @ ..=MAX_TUPLE_DEPTH => {
+                Ok(Object::Tuple(self.stack.drain(start..).collect(), depth))
+            }
+            _ => Err(PayloadError::Unsupported("tuples nested too deeply".into())),
+        }
     }
 
     /// An unsigned little-endian number of up to 8 bytes.
@@ -225,7 +318,7 @@ impl<R: Read> Machine<'_, R> {
 }
 
 /// At least one byte and at most `left`, which is counted down.
-fn take<'a>(input: &'a mut Content<impl Read>, left: &mut u64) -> Result<&'a [u8], PayloadError> {
+fn take<'a>(input: &'a mut impl Pickle, left: &mut u64) -> Result<&'a [u8], PayloadError> {
     let part = input.next(*left)?;
     *left -= part.len() as u64;
     if part.is_empty() { Err(CUT_SHORT.into()) } else { Ok(part) }

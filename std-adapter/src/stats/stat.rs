@@ -82,8 +82,10 @@ impl Stat {
     pub fn new(options: impl Into<StatsOptions>) -> Result<Self, StatsError> {
         let options = options.into();
         Ok(Self(match options.kind() {
-            Kind::Percentiles => Percentiles(Series::new(options)?),
             Kind::Item | Kind::ItemSeries => Items(Series::new(options)?),
+            kind if kind == Kind::Percentiles || options.keeps_window() => {
+                Percentiles(Series::new(options)?)
+            }
             _ => Scalar(fixed::Stat::new(options)?.with_clock(SharedClock::system())),
         }))
     }
@@ -125,6 +127,8 @@ impl Stat {
     }
 
     /// Adds a number or a bool; the item kinds also take text. Percentiles refuse NaN.
+    ///
+    /// A [`Value::List`] adds each of its values, all or none. A latest item refuses one.
     #[inline]
     pub fn push(&mut self, value: impl Into<Value>) -> Result<(), StatsError> {
         let value = value.into();
@@ -134,7 +138,12 @@ impl Stat {
                 Ok(())
             }
             (Percentiles(series), Some(number)) => series.push(number),
-            _ => self.push_slice(&[value]),
+            _ => match value {
+                Value::List(values) if self.options().kind() != Kind::Item => {
+                    self.push_slice(&values)
+                }
+                other => self.push_slice(&[other]),
+            },
         }
     }
 
@@ -179,6 +188,7 @@ impl Stat {
     pub fn peek(&self) -> Value {
         match &self.0 {
             Scalar(stat) => stat.peek().into(),
+            Percentiles(series) if is_one_number(series) => series.peek().into(),
             Percentiles(series) => percentile_map(series, series.percentiles()),
             Items(series) => item_or_list(series, series.values()),
         }
@@ -188,13 +198,14 @@ impl Stat {
     pub fn peek_latest(&self) -> Value {
         match &self.0 {
             Scalar(stat) => stat.peek_latest().into(),
+            Percentiles(series) if is_one_number(series) => series.peek_latest().into(),
             Percentiles(series) => percentile_map(series, series.latest_percentiles()),
             Items(series) => item_or_list(series, series.latest_values().iter()),
         }
     }
 
-    /// Gives the value and clears. A moving average of pushed values carries on, and so does a
-    /// root's lifetime sum.
+    /// Gives the value and clears. A moving average of pushed values carries on, and so do a
+    /// root's lifetime sum and a kept window.
     pub fn reduce(&mut self) -> Value {
         let value = self.peek();
         self.clear();
@@ -321,6 +332,10 @@ fn text_bytes<'a>(items: impl IntoIterator<Item = &'a Item<String>>) -> usize {
 fn copy_items(series: &ItemList) -> Result<ItemList, StatsError> {
     check_room(series.len() * size_of::<Item<String>>() + text_bytes(series.values()))?;
     series.summary()
+}
+
+fn is_one_number(series: &Numbers) -> bool {
+    series.options().kind() != Kind::Percentiles
 }
 
 fn percentile_map(series: &Numbers, values: impl Iterator<Item = Option<f64>>) -> Value {

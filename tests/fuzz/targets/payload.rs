@@ -38,6 +38,13 @@ fn seeds() -> Vec<Vec<u8>> {
         [empty, DTYPE, b"K\0J\xff\xff\xff\x7f\x86\x8c\x01FtR."],
     ];
     seeds.extend(pickles.map(|parts| [vec![PICKLE], parts.concat()].concat()));
+    seeds.push(
+        [
+            &[PICKLE],
+            &b"\x80\x05}\x94(\x8c\x01a]\x94(K\x01G\0\0\0\0\0\0\0\0e\x8c\x01bh\x01N\x86u."[..],
+        ]
+        .concat(),
+    );
     seeds.push(vec![LAYOUT, 2, 1, 3, 2, 5, 0]);
     seeds
 }
@@ -57,6 +64,8 @@ fn check(input: &[u8]) -> Option<()> {
 
 fn check_payload(payload: &[u8]) -> Option<Array> {
     let whole = rllib::unpack_with_limits(payload, &LIMITS).map_err(|error| error.to_string());
+    let tree = batchwire::adapter::unpack_tree(payload, &LIMITS);
+    assert!(whole.is_err() || tree.is_ok() || text::is_packet(payload), "{tree:?}");
     // A packet's text is no payload to the reader.
     if text::is_packet(payload) {
         return whole.ok();

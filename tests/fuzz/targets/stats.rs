@@ -30,8 +30,10 @@ fn seeds() -> Vec<Vec<u8>> {
         [binary, json, old_binary, old_json]
     }
     use Kind::*;
-    let windowed = [Sum, Mean, Min, Max, Percentiles, ItemSeries]
-        .map(|kind| StatsOptions::new(kind).with_window(3));
+    let windowed = [Sum, Mean, Std, Min, Max, Percentiles, ItemSeries]
+        .map(StatsOptions::new)
+        .map(|options| [options.with_window(3), options.with_kept_window(3)])
+        .concat();
     let plain = [Mean, Max, Ema, Percentiles, Item].map(StatsOptions::new);
     let timed = StatsOptions::new(LifetimeSum).with_throughput();
     let mut seeds = Vec::new();

@@ -23,6 +23,7 @@ fn options() -> impl Strategy<Value = StatsOptions> {
     choices.prop_map(|(kind, window, quarters)| match (kind, window) {
         (Kind::Ema, _) => StatsOptions::new(kind).with_coefficient(f64::from(quarters) / 4.0),
         (Kind::LifetimeSum | Kind::Item, _) | (_, None) => StatsOptions::new(kind),
+        (_, Some(window)) if quarters > 2 => StatsOptions::new(kind).with_kept_window(window),
         (_, Some(window)) => StatsOptions::new(kind).with_window(window),
     })
 }
@@ -56,7 +57,7 @@ fn options_and_calls() -> impl Strategy<Value = (StatsOptions, Vec<Call>)> {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 1500,
+        cases: 2000,
         rng_seed: RngSeed::Fixed(4),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -101,7 +102,20 @@ fn apply(call: Call, stat: &mut Stat, model: &mut Model) {
             let mut intermediate = Stat::new(options).unwrap();
             intermediate.merge(&shipped(options, &workers)).unwrap();
             stat.merge(&[intermediate.ship().unwrap()]).unwrap();
-            model.merge(&workers);
+            // A kept window passes on no more than it holds.
+            model.merge(&if options.keeps_window() {
+                vec![
+                    workers
+                        .iter()
+                        .flat_map(|values| {
+                            &values[values.len().saturating_sub(options.window().unwrap())..]
+                        })
+                        .copied()
+                        .collect(),
+                ]
+            } else {
+                workers
+            });
         }
         Call::Reduce => {
             assert!(close(&stat.reduce(), &model.peek(false)));

@@ -36,6 +36,22 @@ fn fixed_stats_ship_with_no_heap_and_merge_with_the_desktops() {
 }
 
 #[test]
+fn a_fixed_kept_window_reports_each_value_once() {
+    let options = StatsOptions::new(Kind::Mean).with_kept_window(3);
+    assert_eq!(Stat::<[f64; 3]>::new(options).unwrap_err(), StatsError::WrongType(Kind::Mean));
+    let (mut recent, desktop) = (Series::<f64, [f64; 3]>::new(options).unwrap(), Logger::root());
+    for (sequence, value) in (0..).zip([90.0, 1.0, 2.0, 6.0]) {
+        recent.push(value).unwrap();
+        let mut report = ReportWriter::<[u8; 48]>::new(ReportId::new(7, 1, sequence)).unwrap();
+        report.add_percentiles(&["return"], &recent).unwrap();
+        recent.clear();
+        desktop.aggregate([report.finish()]).unwrap();
+        assert_eq!(desktop.compile().get("return"), Some(&recent.peek().into()));
+    }
+    assert_eq!(recent.peek(), Some(3.0));
+}
+
+#[test]
 fn the_same_sequence_number_after_a_reboot_counts_as_new() {
     let desktop = Logger::root();
     for id in [ID, ReportId::new(7, 301, 2), ReportId::new(8, 300, 2)] {

@@ -2,7 +2,7 @@
 
 use batchwire::stats::{Kind, Stat, StatsError, StatsOptions, Summary, Value};
 
-pub const KINDS: [Kind; 9] = [
+pub const KINDS: [Kind; 10] = [
     Kind::Sum,
     Kind::Mean,
     Kind::Min,
@@ -12,6 +12,7 @@ pub const KINDS: [Kind; 9] = [
     Kind::Percentiles,
     Kind::Item,
     Kind::ItemSeries,
+    Kind::Std,
 ];
 
 pub fn holding<T: Clone + Into<Value>>(options: impl Into<StatsOptions>, values: &[T]) -> Stat {
@@ -27,7 +28,7 @@ pub fn shipped(options: impl Into<StatsOptions> + Copy, workers: &[Vec<f64>]) ->
 
 #[test]
 fn the_names_are_stable_and_parse_back() {
-    let names = "sum mean min max ema lifetime_sum percentiles item item_series";
+    let names = "sum mean min max ema lifetime_sum percentiles item item_series std";
     assert_eq!(KINDS.map(Kind::name).join(" "), names);
     for kind in KINDS {
         assert_eq!(kind.name().parse(), Ok(kind));
@@ -41,6 +42,46 @@ fn an_empty_sum_is_zero_and_an_empty_mean_has_no_value() {
     let peek = |kind| holding(kind, &[f64::NAN]).peek();
     assert_eq!([Kind::Sum, Kind::LifetimeSum].map(peek), [0.0.into(), 0.0.into()]);
     assert_eq!([Kind::Mean, Kind::Min, Kind::Max, Kind::Ema].map(peek), [const { Value::None }; 4]);
+}
+
+#[test]
+fn a_large_mean_costs_a_standard_deviation_no_precision() {
+    let [low, high] = [1e12, 1e12 + 6.0];
+    let mut parent = holding(Kind::Std, &[low, high]);
+    parent.merge(&shipped(Kind::Std, &[vec![high], vec![low, low, high]])).unwrap();
+    assert!((parent.peek().as_f64().unwrap() - 3.0).abs() < 1e-4, "{parent}");
+
+    let window = holding(StatsOptions::new(Kind::Std).with_window(2), &[1e300, 1.0, 2.0]);
+    assert_eq!(window.peek(), 0.5.into());
+}
+
+#[test]
+fn a_kept_window_outlasts_a_reduce_and_ships_each_value_once() {
+    let options = StatsOptions::new(Kind::Sum).with_kept_window(4);
+    let (mut worker, mut parent) = (holding(options, &[1, 2]), Stat::new(options).unwrap());
+    for (pushed, own, parents) in [(vec![], 3, 3), (vec![], 3, 3), (vec![4, 8, 16], 30, 30)] {
+        worker.push_slice(&pushed).unwrap();
+        worker = crate::state::through_json(&worker);
+        parent.merge(&[worker.ship().unwrap()]).unwrap();
+        assert_eq!(
+            (worker.peek(), parent.reduce()),
+            (f64::from(own).into(), f64::from(parents).into())
+        );
+    }
+    assert_eq!(parent.to_string(), "sum(30.0, window=4, keep, len=4)");
+
+    let cleared = holding(StatsOptions::new(Kind::Sum).with_window(4), &[1]).ship().unwrap();
+    assert!(parent.merge(&[cleared]).unwrap_err().to_string().contains("keeping of the window"));
+    assert!(Stat::new(options.with_throughput()).unwrap_err().to_string().contains("kept window"));
+}
+
+#[test]
+fn a_list_is_pushed_as_its_values_unless_only_the_last_would_stay() {
+    let list = Value::List(vec![1.into(), 2.5.into()]);
+    let mut sum = Stat::new(Kind::Sum).unwrap();
+    sum.push(list.clone()).unwrap();
+    assert_eq!((sum.peek(), sum.len()), (3.5.into(), 2));
+    assert!(Stat::new(Kind::Item).unwrap().push(list).unwrap_err().to_string().contains("a list"));
 }
 
 #[test]

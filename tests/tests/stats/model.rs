@@ -34,12 +34,15 @@ impl Model {
         let window = self.options.window().unwrap_or(usize::MAX);
         let kept = |values: &Vec<f64>| values[values.len().saturating_sub(window)..].to_vec();
         self.latest = workers.iter().map(kept).collect();
+        if self.options.keeps_window() {
+            return self.latest.concat().into_iter().for_each(|value| self.push(value));
+        }
         self.merged.extend(self.latest.clone());
         self.arrivals.extend(self.latest.concat());
     }
 
     pub fn clear(&mut self) {
-        if self.root && self.options.kind() == Kind::LifetimeSum {
+        if self.root && self.options.kind() == Kind::LifetimeSum || self.options.keeps_window() {
             return;
         }
         if self.options.kind() != Kind::Ema {
@@ -65,6 +68,11 @@ impl Model {
         match self.options.kind() {
             Kind::Sum | Kind::LifetimeSum => numbers.iter().sum::<f64>().into(),
             Kind::Mean => mean(&numbers).into(),
+            Kind::Std => {
+                let squares =
+                    |center| Vec::from_iter(numbers.iter().map(|x: &f64| f64::powi(x - center, 2)));
+                mean(&numbers).and_then(|center: f64| mean(&squares(center))).map(f64::sqrt).into()
+            }
             Kind::Min => numbers.into_iter().reduce(f64::min).into(),
             Kind::Max => numbers.into_iter().reduce(f64::max).into(),
             Kind::Ema => {

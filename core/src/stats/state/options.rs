@@ -5,9 +5,54 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use crate::stats::float::Float;
 use crate::stats::{Kind, StatsOptions};
 
+/// A kind, and whether its window is kept. A release that cannot keep one refuses it as an unknown
+/// kind, where it would pass over an unknown field.
+// Binary formats store a variant by its position: add new ones at the end.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum SavedKind {
+    Sum,
+    Mean,
+    Min,
+    Max,
+    Ema,
+    LifetimeSum,
+    Percentiles,
+    Item,
+    ItemSeries,
+    Std,
+    Kept(Kind),
+}
+
+impl SavedKind {
+    fn of(kind: Kind, keep: bool) -> Self {
+        match kind {
+            _ if keep => Self::Kept(kind),
+            Kind::Sum => Self::Sum,
+            Kind::Mean => Self::Mean,
+            Kind::Min => Self::Min,
+            Kind::Max => Self::Max,
+            Kind::Ema => Self::Ema,
+            Kind::LifetimeSum => Self::LifetimeSum,
+            Kind::Percentiles => Self::Percentiles,
+            Kind::Item => Self::Item,
+            Kind::ItemSeries => Self::ItemSeries,
+            Kind::Std => Self::Std,
+        }
+    }
+
+    fn options(self) -> StatsOptions {
+        let keep = matches!(self, Self::Kept(_));
+        let kind = Kind::ALL.into_iter().find(|&kind| Self::of(kind, keep) == self);
+        let mut options = StatsOptions::new(kind.expect("each variant is that of a kind"));
+        options.settings.keep = keep;
+        options
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct Saved<F> {
-    kind: Kind,
+    kind: SavedKind,
     window: Option<usize>,
     coefficient: Option<F>,
     percentiles: Option<heapless::Vec<F, { StatsOptions::MAX_PERCENTILES }>>,
@@ -19,7 +64,7 @@ impl<F: From<f64> + Into<f64>> Saved<F> {
         options.validate().map_err(E::custom)?;
         let percents = options.percentiles();
         Ok(Self {
-            kind: options.kind(),
+            kind: SavedKind::of(options.kind(), options.keeps_window()),
             window: options.window(),
             coefficient: options.coefficient().map(F::from),
             percentiles: (!percents.is_empty())
@@ -30,7 +75,7 @@ impl<F: From<f64> + Into<f64>> Saved<F> {
 
     fn restore<E: de::Error>(self) -> Result<StatsOptions, E> {
         type Percents = heapless::Vec<f64, { StatsOptions::MAX_PERCENTILES }>;
-        let mut options = StatsOptions::new(self.kind);
+        let mut options = self.kind.options();
         options.settings.window = self.window;
         options.settings.throughput = self.throughput;
         if let Some(coefficient) = self.coefficient {

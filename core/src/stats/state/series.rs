@@ -12,6 +12,7 @@ struct Saved<M, P> {
     #[serde(with = "super::options")]
     options: StatsOptions,
     merged: M,
+    /// All of a kept window's merged values are the latest, so for that it counts the fresh ones.
     latest: usize,
     retired: bool,
     pushed: P,
@@ -37,7 +38,7 @@ impl<T: Sample<Stored: Serialize>, B: Buffer<T>> Serialize for Series<T, B> {
             version: Version::Checked,
             options: self.options,
             merged: Borrowed(merged.iter()),
-            latest: self.latest,
+            latest: if self.options.keeps_window() { self.fresh } else { self.latest },
             retired: self.retired,
             pushed: Borrowed(self.pushed()),
             checksum: Checksum::default(),
@@ -59,15 +60,23 @@ fn restore<T: Sample, B: Buffer<T>>(
     let pushed = saved.pushed.values();
     saved.version.verify(&saved.fields(saved.merged.values(), pushed.iter()), saved.checksum)?;
     let mut series = holding(saved.options, saved.merged)?;
-    if saved.latest > series.merged {
+    let (latest, fresh) = match saved.options.keeps_window() {
+        true => (series.merged, saved.latest),
+        false => (saved.latest, pushed.len()),
+    };
+    if fresh > pushed.len() {
+        return Err(StatsError::BadState("more values are new than there are"));
+    }
+    if latest > series.merged {
         return Err(StatsError::BadState("the latest merge is longer than all merges"));
     }
     if pushed.len() > series.ring.window() {
         return Err(StatsError::BadState("there are more values than the window holds"));
     }
     series.buffer.reserve(saved.options.window().unwrap_or(0))?;
-    (series.latest, series.retired) = (saved.latest, saved.retired);
+    (series.latest, series.retired) = (latest, saved.retired);
     series.push_slice(pushed)?;
+    series.fresh = fresh;
     Ok(series)
 }
 
@@ -105,7 +114,7 @@ fn shipped<T: Sample<Stored: Serialize>, B: Buffer<T>>(
     version: Version,
     series: &Series<T, B>,
 ) -> impl Serialize {
-    let (options, values) = (series.options, series.values());
+    let (options, values) = (series.options, series.unshipped());
     let checksum = version.checksum(&(&options, Plain(values.clone())));
     SavedShipped { version, options, values: Borrowed(values), checksum }
 }

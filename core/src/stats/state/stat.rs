@@ -39,7 +39,9 @@ impl<B: Buffer<f64>, C: Clock> Serialize for Stat<B, C> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (ring, running) = match self.pushed {
             Pushed::Running(tally) => (Ring::new(1), tally),
-            Pushed::SumOfWindow(ring, _) | Pushed::ExtremeOfWindow(ring, _) => (ring, Tally::EMPTY),
+            Pushed::SumOfWindow(ring, _)
+            | Pushed::ExtremeOfWindow(ring, _)
+            | Pushed::Window(ring) => (ring, Tally::EMPTY),
         };
         let timed = self.settings.throughput.then(|| self.meter.since_reduce(self.clock.now()));
         let slots = ring.values(self.buffer.slots());
@@ -127,7 +129,7 @@ impl<'de> Deserialize<'de> for Summary {
         let SavedSummary { version, options, tally, checksum } =
             SavedSummary::deserialize(Versioned(deserializer))?;
         version.verify(&(&options, tally), checksum).map_err(de::Error::custom)?;
-        if !options.kind().is_scalar() {
+        if !options.settings.is_tallied() {
             return Err(de::Error::custom(StatsError::WrongType(options.kind())));
         }
         tally.check().map_err(de::Error::custom)?;

@@ -1,14 +1,17 @@
 //! What the package's own modules need to build on a buffer. Priorities here are scaled, that is,
 //! raised to the power alpha.
 
-use batchwire::adapter;
+use batchwire::adapter::{self, Tag};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyRange;
 
 use super::vectors::{self, write};
-use super::{Object, ReplayBuffer, Vector};
+use super::{Object, ReplayBuffer, Vector, range};
 use crate::collect::collect;
 use crate::settings::count;
 use crate::shutdown;
+use crate::value::Value;
 
 /// The sum of the rows' priorities, the least that is not 0, and the one that a new row gets.
 #[pyfunction]
@@ -41,6 +44,46 @@ pub fn tags_of<'py>(
         write::<bool>(py, &collect(tags.iter().map(|tag| Ok(tag.starts == Some(true))))?, shape)?,
         write::<f32>(py, &collect(tags.iter().map(|tag| Ok(tag.scaled)))?, shape)?,
     ))
+}
+
+/// Adds rows with what `tags_of` returned for them in another buffer.
+#[pyfunction]
+pub fn extend_tagged<'py>(
+    buffer: &ReplayBuffer,
+    rows: &Object<'py>,
+    streams: &Object<'py>,
+    ends: &Object<'py>,
+    starts: &Object<'py>,
+    scaled: &Object<'py>,
+) -> PyResult<Bound<'py, PyRange>> {
+    let (streams, scaled) =
+        (vectors::streams(streams)?.elements, vectors::priorities(scaled, None)?);
+    let (ends, starts) = (vectors::ends(ends)?, vectors::ends(starts)?);
+    if [ends.len(), starts.len(), scaled.len()] != [streams.len(); 3] {
+        return Err(PyValueError::new_err("the tags differ in length"));
+    }
+    let tags = collect(streams.iter().enumerate().map(|(row, &stream)| {
+        Ok(Tag { stream, ends: ends[row], starts: Some(starts[row]), scaled: scaled[row] as f32 })
+    }))?;
+    let (py, value) = (rows.py(), Value::of(rows, &batchwire::Limits::DEFAULT)?);
+    let views = value.views()?;
+    range(
+        py,
+        buffer.run(py, value.byte_len(), |buffer| adapter::extend_tagged(buffer, &views, &tags))?,
+    )
+}
+
+/// The sum of the priorities of the rows that start a whole sequence, or else their number.
+#[pyfunction]
+pub fn whole_priority_total(
+    buffer: &ReplayBuffer,
+    length: &Object<'_>,
+    across_episodes: bool,
+    prioritized: bool,
+) -> PyResult<f64> {
+    let (py, sequence) = (length.py(), (count("length", length)?, across_episodes));
+    buffer
+        .run(py, usize::MAX, |buffer| adapter::whole_priority_total(buffer, sequence, prioritized))
 }
 
 /// Evicts the rows before `id`.

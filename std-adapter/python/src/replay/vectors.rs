@@ -7,11 +7,10 @@ use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyIndexError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
-use crate::dtype::Elements;
 use crate::errors::{OrRaise, with_place};
 use crate::memory::{self, Contiguous};
 use crate::shutdown;
-use crate::value::{Leaf, as_array};
+use crate::value::{Leaf, to_numpy};
 
 /// A copy of an array.
 pub struct Shaped<T> {
@@ -54,25 +53,6 @@ fn read<T: Element + numpy::Element>(
     elements.try_reserve_exact(found.len()).map_err(refused).or_raise()?;
     elements.extend_from_slice(found);
     Ok(Shaped { elements, shape: array.shape().to_vec() })
-}
-
-/// An array, a tensor, or whatever else NumPy takes for an array.
-fn to_numpy<'py>(value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyUntypedArray>> {
-    let py = value.py();
-    if let Ok(array) = value.cast_exact::<PyUntypedArray>() {
-        return Ok(array.clone());
-    } else if !value.hasattr("__dlpack__")? {
-        return Ok(py.import("numpy")?.call_method1("asarray", (value,))?.cast_into()?);
-    }
-    match as_array(value, false)? {
-        // These are the upper bits of an `f32`.
-        (bits, Elements::BF16) => {
-            let wide = bits.call_method1("view", ("u2",))?.call_method1("astype", ("u4",))?;
-            wide.call_method1("__ilshift__", (16,))?;
-            Ok(wide.call_method1("view", ("f4",))?.cast_into()?)
-        }
-        (array, _) => Ok(array),
-    }
 }
 
 /// Ids in any shape. Those that follow a short sequence are taken if it `pads`.

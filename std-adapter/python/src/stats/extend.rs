@@ -112,7 +112,7 @@ impl From<Item> for Value {
     }
 }
 
-fn for_each(
+pub fn for_each(
     values: &Bound<'_, PyAny>,
     mut take: impl FnMut(Value) -> PyResult<()>,
 ) -> PyResult<()> {

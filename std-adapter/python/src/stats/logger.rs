@@ -9,7 +9,7 @@ use pyo3::exceptions::PyKeyError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 
-use super::value::{check_room_for_result, copy_text, named, nested, scalar, to_python};
+use super::value::{check_room_for_result, copy_text, named, nested, pushed, scalar, to_python};
 use super::{check_room, enter, from_state, options, to_state};
 use crate::buffers::{self, as_bytes, to_bytes};
 use crate::errors::{OrRaise, with_place, wrong_type};
@@ -45,6 +45,9 @@ fn flattened_bytes(values: &[(String, Value)], key_bytes: usize) -> usize {
         values.iter().map(|(name, value)| match (key_bytes + name.len() + PART_BYTES, value) {
             (key_bytes, Value::Map(inner)) => flattened_bytes(inner, key_bytes),
             (key_bytes, Value::Text(text)) => 4 * (key_bytes + text.len() + PART_BYTES),
+            (key_bytes, Value::List(all)) => {
+                4 * (key_bytes + PART_BYTES) + 2 * size_of_val(&all[..])
+            }
             (key_bytes, _) => 4 * (key_bytes + PART_BYTES),
         });
     each.fold(0, usize::saturating_add)
@@ -79,7 +82,8 @@ impl Logger {
         Ok(Self(Arc::new(if root { stats::Logger::root() } else { stats::Logger::worker() })))
     }
 
-    /// Pushes one value. The first use of a key fixes its kind and options.
+    /// Pushes one value, or each element of an array or a tensor. The first use of a key fixes its
+    /// kind and options.
     #[pyo3(signature = (key, kind, value, **options))]
     fn log(
         &self,
@@ -90,7 +94,7 @@ impl Logger {
     ) -> PyResult<()> {
         let (path, options) = (path(key)?, self::options(kind, options)?);
         let place = |error| with_place(key.py(), format_args!("key {path:?}"), error);
-        self.0.log(&path, options, scalar(value).map_err(place)?).or_raise()
+        self.0.log(&path, options, pushed(value).map_err(place)?).or_raise()
     }
 
     /// Pushes each value under `prefix` and its name, all or none. Dicts among them nest further.
@@ -103,7 +107,7 @@ impl Logger {
         options: Option<&Bound<'_, PyDict>>,
     ) -> PyResult<()> {
         let (prefix, options) = (path(prefix)?, self::options(kind, options)?);
-        let values = named(values, 0)?;
+        let values = named(values, 0, pushed)?;
         let prefix_bytes = prefix.iter().map(|part| part.len() + PART_BYTES).sum();
         check_room(flattened_bytes(&values, prefix_bytes))?;
         self.0.log_map(prefix, options, values).or_raise()
@@ -224,6 +228,6 @@ pub fn append_json_line(
     #[pyo3(from_py_with = shutdown::extract)] path: PathBuf,
 ) -> PyResult<()> {
     enter()?;
-    let value = nested(results, 0)?;
+    let value = nested(results, 0, scalar)?;
     gil::run(results.py(), usize::MAX, || value.append_json_line(path))
 }

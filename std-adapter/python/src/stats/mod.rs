@@ -71,6 +71,7 @@ impl Raise for LoggerError {
 fn options(kind: &str, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<StatsOptions> {
     enter()?;
     let mut options = StatsOptions::new(kind.parse::<Kind>().or_raise()?);
+    let mut keep = false;
     for (name, value) in keywords.map_or(Ok(Vec::new()), items_of)? {
         options = match text_key(&name)? {
             "window" | "coefficient" | "percentiles" if value.is_none() => options,
@@ -81,10 +82,18 @@ fn options(kind: &str, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<StatsOp
             }
             "throughput" if value.is_truthy()? => options.with_throughput(),
             "throughput" => options,
+            "keep" => {
+                keep = value.is_truthy()?;
+                options
+            }
             other => return Err(PyTypeError::new_err(format!("no option is called {other:?}"))),
         };
     }
-    Ok(options)
+    match options.window() {
+        _ if !keep => Ok(options),
+        Some(window) => Ok(options.with_kept_window(window)),
+        None => Err(PyValueError::new_err("keep: it needs a window")),
+    }
 }
 
 /// What is pickled: the library's own state, as JSON, which later releases go on reading.

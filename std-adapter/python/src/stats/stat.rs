@@ -1,13 +1,13 @@
 //! One stat. The package's `stats.py` has a subclass for each kind.
 
 use batchwire::adapter::{stat_result_bytes, try_clone_summary};
-use batchwire::stats::{self, Value};
+use batchwire::stats::{self, Kind, Value};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use super::extend::extend;
-use super::value::{check_room_for_result, scalar, to_python};
+use super::value::{check_room_for_result, elements, pushed, to_python};
 use super::{enter, from_state, options, to_state};
 use crate::collect::collect;
 use crate::errors::{OrRaise, wrong_type};
@@ -39,10 +39,14 @@ impl Stat {
         Ok(Self(stats::Stat::new(self::options(kind, options)?).or_raise()?.into_root()))
     }
 
-    /// Adds a number, a bool, or a 0-d array or tensor. The item kinds also take text.
+    /// Adds a number or a bool, or each element of an array or a tensor. The item kinds also take text.
     fn push(this: &Bound<'_, Self>, value: &Bound<'_, PyAny>) -> PyResult<()> {
         enter()?;
-        let value = scalar(value)?;
+        let is_one_item = this.try_borrow()?.0.options().kind() == Kind::Item;
+        if !is_one_item && let Some(values) = elements(value)? {
+            return extend(this, &values);
+        }
+        let value = pushed(value)?;
         this.try_borrow_mut()?.0.push(value).or_raise()
     }
 
@@ -62,7 +66,7 @@ impl Stat {
         Self::give(this, |stat| stat.peek_latest())
     }
 
-    /// Gives the value and clears. A moving average and a lifetime sum carry on.
+    /// Gives the value and clears. A moving average, a lifetime sum and a kept window carry on.
     fn reduce<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
         Self::give(this, stats::Stat::reduce)
     }

@@ -1,17 +1,20 @@
 //! What is pushed into stats, and what they give, as Python's objects.
 
 use batchwire::stats::Value;
-use numpy::PyUntypedArray;
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
 use super::check_room;
+use super::extend::for_each;
 use crate::collect::collect;
 use crate::errors::{with_place, wrong_type};
 use crate::spare;
-use crate::value::{items_of, text_key};
+use crate::value::{items_of, text_key, to_numpy};
+
+type Leaf = fn(&Bound<'_, PyAny>) -> PyResult<Value>;
 
 /// More than a logger's keys and the results under them can have.
 const MAX_DEPTH: usize = 40;
@@ -31,6 +34,39 @@ pub fn scalar(object: &Bound<'_, PyAny>) -> PyResult<Value> {
         return builtin(&item)?.ok_or_else(|| wrong_type("a real number", &item));
     }
     Err(wrong_type("a number, a bool, text or a 0-d array", object))
+}
+
+/// The elements of an array or a tensor, on any device, as a vector. `None` for anything else, and
+/// for one that says it is 0-d.
+pub fn elements<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    if object.is_instance_of::<PyFloat>()
+        || object.is_instance_of::<PyInt>()
+        || !(object.hasattr("__array__")? || object.hasattr("__dlpack__")?)
+        || object.getattr_opt("ndim")?.map_or(Ok(false), |rank| rank.eq(0))?
+    {
+        return Ok(None);
+    }
+    let array = to_numpy(object)?;
+    if b"mM".contains(&array.dtype().kind()) {
+        return Err(PyTypeError::new_err(format!("the dtype cannot be {}", array.dtype())));
+    }
+    array.call_method0("ravel").map(Some)
+}
+
+/// A scalar, or the list of those in an array, a tensor, a list or a tuple.
+pub fn pushed(object: &Bound<'_, PyAny>) -> PyResult<Value> {
+    let is_list = object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>();
+    let Some(values) = (if is_list { Some(object.clone()) } else { elements(object)? }) else {
+        return scalar(object);
+    };
+    // The logger copies the list once, to try it before it pushes any.
+    check_room(values.len()?.saturating_mul(3 * size_of::<Value>()))?;
+    let mut all = Vec::with_capacity(values.len()?);
+    for_each(&values, |value| {
+        all.push(value);
+        Ok(())
+    })?;
+    Ok(Value::List(all))
 }
 
 fn builtin(object: &Bound<'_, PyAny>) -> PyResult<Option<Value>> {
@@ -55,30 +91,30 @@ pub fn copy_text(text: &str) -> PyResult<String> {
     Ok(text.into())
 }
 
-/// Scalars and None, in dicts and lists that are `depth` levels down.
-pub fn nested(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
+/// What `leaf` takes, and None, in dicts and lists that are `depth` levels down.
+pub fn nested(object: &Bound<'_, PyAny>, depth: usize, leaf: Leaf) -> PyResult<Value> {
     spare::check()?;
     if depth > MAX_DEPTH {
         return Err(PyValueError::new_err(format!("over {MAX_DEPTH} levels of nesting")));
     }
     if let Ok(dict) = object.cast::<PyDict>() {
-        named(dict, depth).map(Value::Map)
+        named(dict, depth, leaf).map(Value::Map)
     } else if object.is_instance_of::<PyList>() || object.is_instance_of::<PyTuple>() {
-        let items = object.try_iter()?.map(|item| nested(&item?, depth + 1));
+        let items = object.try_iter()?.map(|item| nested(&item?, depth + 1, leaf));
         collect(items).map(Value::List)
     } else if object.is_none() {
         Ok(Value::None)
     } else {
-        scalar(object)
+        leaf(object)
     }
 }
 
 /// The items of a dict that is `depth` levels down.
-pub fn named(dict: &Bound<'_, PyDict>, depth: usize) -> PyResult<Vec<(String, Value)>> {
+pub fn named(dict: &Bound<'_, PyDict>, depth: usize, leaf: Leaf) -> PyResult<Vec<(String, Value)>> {
     let convert = |(key, child): (Bound<'_, PyAny>, _)| {
         let key = text_key(&key)?;
         let place = |error| with_place(dict.py(), format_args!("key {key:?}"), error);
-        Ok((copy_text(key)?, nested(&child, depth + 1).map_err(place)?))
+        Ok((copy_text(key)?, nested(&child, depth + 1, leaf).map_err(place)?))
     };
     collect(items_of(dict)?.into_iter().map(convert))
 }
