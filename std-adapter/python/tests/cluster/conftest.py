@@ -106,6 +106,7 @@ def nodes():
     paths = [str(HERE), str(HERE.parent), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     nodes = Nodes()
+    # A driver joins any node that has its address, so it connects while there is only one.
     ray.init(address=nodes.address)
     nodes.restore()
     yield nodes
