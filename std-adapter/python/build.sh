@@ -16,6 +16,38 @@ need_wheel() {
     export PYTHONPATH=$folder/site
 }
 
+# has_conda: fails, saying so, if torch cannot be installed. PyPI's torch brings gigabytes of CUDA
+# libraries with it, and conda-forge's has a build for CPUs.
+has_conda() {
+    command -v micromamba >/dev/null && return
+    echo "SKIPPED all that needs torch: installing it needs micromamba"
+    return 1
+}
+
+# need_beside_torch NAME REQUIREMENTS_FILE: adds those packages alone to $CACHE/NAME-env.
+need_beside_torch() {
+    "$CACHE/$1-env/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile \
+        --root-user-action ignore --no-deps --requirement "$2"
+}
+
+# need_torch: makes $CACHE/torch-env, with the oldest Python and NumPy that are supported.
+need_torch() {
+    need_conda torch python=3.10 numpy=1.26.4 'pytorch=2.10.0=cpu_generic*' pytest=9.1.1 lz4=4.4.5 \
+        ml_dtypes=0.5.4
+}
+
+# need_frameworks: makes $CACHE/frameworks-env, with Stable-Baselines3 and TorchRL. TorchRL's
+# prioritised samplers load only under the torch that it was built for.
+need_frameworks() {
+    need_conda frameworks python=3.13 numpy=2.4.6 'pytorch=2.14.1=cpu_mkl*' pytest=9.1.1
+    need_beside_torch frameworks std-adapter/python/tests/frameworks/requirements.txt
+}
+
+# test_the_package PYTHON: runs the tests that have no stage of their own.
+test_the_package() {
+    "$1" -m pytest --quiet --ignore=std-adapter/python/tests/{cluster,frameworks} std-adapter/python/tests
+}
+
 # test_on_the_double PYTHON: runs the package's GPU tests over the test double of the driver.
 test_on_the_double() {
     need_packages g++

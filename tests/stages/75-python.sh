@@ -10,9 +10,9 @@ if [[ ! -v BATCHWIRE_PROGRAM ]]; then
 fi
 
 python -m mypy.stubtest batchwire._native
-pytest --quiet std-adapter/python/tests
+test_the_package python
 test_on_the_double python
 
 PYTHONPATH=$PYTHONPATH:$numpy1
 python -c 'import numpy; assert numpy.__version__.startswith("1.26")'
-pytest --quiet std-adapter/python/tests
+test_the_package python

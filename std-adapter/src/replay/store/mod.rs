@@ -1,30 +1,26 @@
 //! The rows of one schema, within a budget: adding and changing them, and evicting the oldest.
 
-use std::iter::repeat;
+mod loading;
+mod sizing;
+
 use std::ops::{DerefMut, Range};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use batchwire_core::adapter::{
-    self, Class, Cut, FARTHEST, Form, LEVELS, Lend, Links, Scratch, SumTree,
-};
+use batchwire_core::adapter::{Form, LEVELS, Lend, Links, Scratch, SumTree};
 
 use super::budget::Budget;
-use super::columns::{Columns, row_bytes};
+use super::columns::Columns;
 use super::encoder::{Encoder, Hints, NewRow};
-use super::error::{ReplayError, Result};
-use super::pages::{Growth, Log, Planes, Pool, RowLayout, Rows, footprint, vec_for};
+use super::error::Result;
+use super::pages::{Growth, Log, Planes, Pool, Rows};
 use super::seen::{Extent, Seen};
 use super::streams::{MAX_ROWS, Streams, Tag};
-use crate::heap;
 use crate::schema::Schema;
 
 /// The records, the planes, the marks of streams, and each level of the priorities.
 const LOGS: usize = 3 + LEVELS;
 const PLANES: usize = 1;
 const MARKS: usize = 2;
-/// Links could not span the planes of a larger row.
-const MAX_PLANE_BYTES: usize = FARTHEST / 4;
 
 pub(super) struct Store {
     pub(super) rows: Rows,
@@ -80,154 +76,6 @@ pub(super) enum Placing<'a> {
 }
 
 impl Store {
-    /// A store whose first row will be `first_id`. One row always fits it, whatever its bytes.
-    pub(super) fn new(schema: Schema<'_>, max_bytes: usize, first_id: u64) -> Result<Self> {
-        Self::with_cuts(schema, schema.fields().map(|field| Cut::of(&field)), max_bytes, first_id)
-    }
-
-    /// The same with other `cuts`, if the budget has room for planes at all.
-    pub(super) fn with_cuts(
-        schema: Schema<'_>,
-        cuts: impl Iterator<Item = Cut>,
-        max_bytes: usize,
-        first_id: u64,
-    ) -> Result<Self> {
-        let mut layout = lay_out(schema, cuts)?;
-        let mut budget = Budget::new(max_bytes, &layout);
-        // Planes need scratch, which must not crowd out the rows that they are to make room for.
-        if Self::fixed_bytes(schema, &layout, &budget) > max_bytes / 2
-            || layout.plane_bytes >= MAX_PLANE_BYTES
-            || Self::least_bytes(schema, &layout, &budget, true) > budget.when_adding
-        {
-            drop(layout);
-            layout = lay_out(schema, repeat(Cut::Plain))?;
-            budget = Budget::new(max_bytes, &layout);
-        }
-        if Self::least_bytes(schema, &layout, &budget, false) > budget.when_adding {
-            return Err(Self::too_small(schema, &layout, max_bytes));
-        }
-        Ok(Self::planned(schema, layout, budget, first_id)?)
-    }
-
-    fn too_small(schema: Schema<'_>, layout: &RowLayout, max_bytes: usize) -> ReplayError {
-        let larger = |bytes: &usize| bytes.checked_add(bytes / 32 + 64);
-        let needed = std::iter::successors(Some(max_bytes), larger).find(|&bytes| {
-            let budget = Budget::new(bytes, layout);
-            Self::least_bytes(schema, layout, &budget, true) <= budget.when_adding
-        });
-        let (row_bytes, needed) = (row_bytes(schema), needed.unwrap_or(usize::MAX));
-        ReplayError::RowTooLarge { row_bytes, needed, max_bytes }
-    }
-
-    /// The same with the cuts and the pages that a saved one had, if they can hold a row.
-    pub(super) fn shaped(
-        schema: Schema<'_>,
-        cuts: impl Iterator<Item = Cut>,
-        (max_bytes, page_bytes): (usize, usize),
-        first_id: u64,
-        has_streams: bool,
-    ) -> crate::Result<Option<Self>> {
-        let layout = lay_out(schema, cuts)?;
-        let mut budget = Budget::with_pages(max_bytes, &layout, page_bytes);
-        let needed = Self::least_bytes(schema, &layout, &budget, has_streams);
-        budget.when_adding = budget.when_adding.max(needed);
-        (needed <= budget.when_loading && layout.plane_bytes < MAX_PLANE_BYTES)
-            .then(|| Self::planned(schema, layout, budget, first_id))
-            .transpose()
-    }
-
-    fn planned(
-        schema: Schema<'_>,
-        layout: RowLayout,
-        budget: Budget,
-        first_id: u64,
-    ) -> crate::Result<Self> {
-        static STORES: AtomicU64 = AtomicU64::new(0);
-        let log = || Log::new(budget.page_bytes);
-        let locked = |len| heap::zeroed(len).map(|bytes| Locked(Mutex::new(bytes)));
-        Ok(Self {
-            held: first_id..first_id,
-            oldest_at: 0,
-            priorities: SumTree { levels: std::array::from_fn(|_| log()) },
-            streams: Streams::new(budget.page_bytes, first_id),
-            scratch: Scratch {
-                staging: locked(layout.image_bytes)?,
-                spill: locked(layout.largest_plane())?,
-            },
-            updated: 0,
-            examined: None,
-            horizon: 0,
-            pool: Pool::new(budget.page_bytes, budget.spare_pages)?,
-            encoder: Encoder::new(&layout, &budget)?,
-            fixed_bytes: Self::fixed_bytes(schema, &layout, &budget),
-            rows: Rows {
-                layout,
-                records: log(),
-                planes: Planes { log: log(), end: 0 },
-                origin: first_id,
-                log_id: STORES.fetch_add(1, Relaxed),
-            },
-            budget,
-        })
-    }
-
-    fn fixed_bytes(schema: Schema<'_>, layout: &RowLayout, budget: &Budget) -> usize {
-        let blocks = [
-            size_of::<Self>(),
-            schema.bytes().len(),
-            layout.fields.capacity() * size_of::<(usize, Form)>(),
-            layout.classes.capacity() * size_of::<Class>(),
-            layout.image_bytes,
-            layout.largest_plane(),
-            budget.spare_pages * size_of::<Box<[u8]>>(),
-            // The list of a call's fields.
-            schema.field_count() * size_of::<&[u8]>(),
-        ];
-        blocks
-            .map(footprint)
-            .into_iter()
-            .fold(Encoder::heap_bytes(layout, budget), usize::saturating_add)
-    }
-
-    /// The most that a lone row takes besides the fixed bytes, wherever it falls on the pages.
-    fn one_row(layout: &RowLayout, budget: &Budget, has_streams: bool) -> usize {
-        let span = |len: usize| len.div_ceil(budget.page_bytes) + usize::from(len > 0);
-        let pages = [span(layout.record_bytes()), span(layout.max_appended()), has_streams.into()];
-        let table = if has_streams { Streams::table_bytes_for(1) } else { 0 };
-        (pages.into_iter().chain([1; LEVELS]))
-            .map(|pages| pages * footprint(budget.page_bytes) + Log::list_bytes_for(pages))
-            .fold(table, usize::saturating_add)
-    }
-
-    fn least_bytes(
-        schema: Schema<'_>,
-        layout: &RowLayout,
-        budget: &Budget,
-        streams: bool,
-    ) -> usize {
-        Self::fixed_bytes(schema, layout, budget)
-            .saturating_add(Self::one_row(layout, budget, streams))
-    }
-
-    /// The most that it takes with a lone row, of any stream.
-    pub(super) fn lone_row_bytes(&self) -> usize {
-        self.fixed_bytes.saturating_add(Self::one_row(&self.rows.layout, &self.budget, true))
-    }
-
-    /// Refuses `rows` new rows if their `tags` need marks, and the budget is too small for any.
-    pub(super) fn check_tags(
-        &self,
-        schema: Schema<'_>,
-        rows: usize,
-        tags: impl Fn(usize) -> Tag,
-    ) -> Result<()> {
-        let is_marked = |row| self.streams.marks(&tags(row), row > 0 || !self.held.is_empty());
-        if self.lone_row_bytes() > self.budget.when_adding && (0..rows).any(is_marked) {
-            return Err(Self::too_small(schema, &self.rows.layout, self.budget.max_bytes));
-        }
-        Ok(())
-    }
-
     pub(super) fn nbytes(&self) -> usize {
         self.bytes_with(Growth::default())
     }
@@ -264,56 +112,9 @@ impl Store {
         (logs.into_iter().chain(&mut self.priorities.levels), &mut self.pool)
     }
 
-    /// Readies a new store for `rows` saved rows, of which there are some. Their planes take the
-    /// bytes `hinted` of the log, or else the most that they could. Those from an id on may be of a
-    /// number of `streams`. Returns the memory that it will then have taken, or `None` if that is
-    /// over `most` or refused. It is of no use after that.
-    ///
-    /// Each list of pages gets its whole length now. If it grew, it might outgrow the saved one's.
-    pub(super) fn expect(
-        &mut self,
-        rows: u64,
-        hinted: Option<Range<u64>>,
-        streams: Option<(u64, usize)>,
-        most: usize,
-    ) -> Option<usize> {
-        let bytes = |each: usize| rows.saturating_mul(each as u64);
-        let planes = hinted.unwrap_or(0..bytes(self.rows.layout.max_appended()));
-        if bytes(self.rows.layout.record_bytes()).max(planes.end) > most as u64 {
-            return None;
-        }
-        let end = self.rows.origin + rows;
-        let (first, last) = (self.places(self.rows.origin), self.places(end - 1));
-        let places: [_; LOGS] = std::array::from_fn(|log| match log {
-            PLANES => planes.clone(),
-            MARKS => streams.map_or(0..0, |(first, _)| Streams::place(first..end)),
-            _ => first[log].start..last[log].end,
-        });
-        let table = streams.map_or(0, |(_, count)| Streams::table_bytes_for(count));
-        let needed = Some(self.bytes_with(self.growth(&places)).saturating_add(table));
-        let needed = needed.filter(|&bytes| bytes <= most)?;
-        // False hints can ask for any length, and the rows may well fit without them.
-        for (log, place) in self.logs_mut().0.zip(&places) {
-            log.reserve(place).ok()?;
-        }
-        streams.map(|(_, count)| self.streams.reserve(count)).transpose().ok()?;
-        self.start_planes_at(planes.start);
-        Some(needed)
-    }
-
     /// Has the log of planes of a new store start `at` this position.
     pub(super) fn start_planes_at(&mut self, at: u64) {
         (self.rows.planes.end, self.oldest_at, self.horizon) = (at, at, at);
-    }
-
-    /// Appends saved planes that come before those of any row. It has no rows yet, and expects
-    /// these bytes.
-    pub(super) fn inherit(&mut self, bytes: &[u8]) -> crate::Result<()> {
-        let place = self.rows.planes.end..self.rows.planes.end + bytes.len() as u64;
-        self.rows.planes.log.cover(&place, &mut self.pool)?;
-        self.rows.planes.append(bytes);
-        self.oldest_at = self.rows.planes.end;
-        Ok(())
     }
 
     fn growth(&self, places: &[Range<u64>; LOGS]) -> Growth {
@@ -395,38 +196,6 @@ impl Store {
             self.evict();
         }
         Ok(())
-    }
-
-    /// Gives the row `id` the saved planes at `links`, and says whether they were the row's.
-    fn adopt(
-        &mut self,
-        id: u64,
-        (columns, row): (&Columns<'_>, usize),
-        links: Option<Links>,
-        room: Room,
-    ) -> Result<bool> {
-        let (new, encoder, rows, _) = self.lend(id, (columns, row), room);
-        let Some(links) = links.filter(|_| rows.layout.planes > 0) else {
-            return self.can_append(columns, row).map(|()| false);
-        };
-        if encoder.adopt(rows, new, links).is_none() {
-            return self.can_append(columns, row).map(|()| false);
-        }
-        if self.held.is_empty() {
-            self.oldest_at = links.at();
-        }
-        Ok(true)
-    }
-
-    fn can_append(&self, columns: &Columns<'_>, row: usize) -> Result<()> {
-        let mut fields = self.rows.layout.fields.iter().enumerate();
-        match fields.all(|(field, &(len, _))| columns.get(field, row, len).is_some()) {
-            true => Ok(()),
-            false => Err(ReplayError::BadFile(format!(
-                "the planes of row {} are not in its log",
-                self.held.end
-            ))),
-        }
     }
 
     /// Gives the rows `ids` that it holds the fields that `columns` have.
@@ -560,8 +329,4 @@ impl Store {
         let (logs, pool) = self.logs_mut();
         logs.for_each(|log| log.clear(pool));
     }
-}
-
-fn lay_out(schema: Schema<'_>, cuts: impl Iterator<Item = Cut>) -> crate::Result<RowLayout> {
-    Ok(adapter::RowLayout::new(schema, cuts, vec_for(schema.field_count())?))
 }
