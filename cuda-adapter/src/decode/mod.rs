@@ -62,14 +62,13 @@ pub struct Decoded {
 }
 
 impl Decoded {
-    /// Waits for it, and fails if a block was malformed.
-    pub fn check(&self) -> Result<()> {
-        self.flight.check()
-    }
-
-    /// Whether a kernel decodes one of a packet's blocks, which the host has therefore not checked.
-    pub fn needs_check(&self) -> bool {
-        !self.flight.blocks.is_empty()
+    /// Fails if a packet's block was malformed. It waits only if a kernel decodes one, since the host
+    /// has checked the others.
+    pub fn checked(self) -> Result<Self> {
+        if !self.flight.blocks.is_empty() {
+            self.flight.check()?;
+        }
+        Ok(self)
     }
 }
 

@@ -88,9 +88,7 @@ impl Device {
     ) -> Result<Decoded, Error> {
         let idle = locked(&self.decoders).pop();
         let mut decoder = idle.unwrap_or_else(|| Decoder::new(&self.gpu, Decoding::Fastest, true));
-        let decoded = decoder.join(stream, join, given).and_then(|decoded| {
-            if decoded.needs_check() { decoded.check().map(|()| decoded) } else { Ok(decoded) }
-        });
+        let decoded = decoder.join(stream, join, given).and_then(Decoded::checked);
         locked(&self.decoders).push(decoder);
         decoded
     }
