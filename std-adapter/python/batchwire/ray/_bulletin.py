@@ -5,6 +5,9 @@ copies can be merged in any order and any number of times.
 """
 
 from dataclasses import dataclass, field
+from typing import TypeVar
+
+Key = TypeVar("Key")
 
 #: Stands for a life in `Bulletin.added`, for the rows that `load` gave a shard.
 LOADED = 0
@@ -20,20 +23,25 @@ class Bulletin:
     checkpoint: tuple[int, str] = (0, "")
     #: The rows that were added in each life of each shard, by (shard, life).
     added: dict[tuple[int, int], int] = field(default_factory=dict)
+    #: For each shard, the rows of its earlier lives that it did not come back with.
+    lost: dict[int, int] = field(default_factory=dict)
 
     def __or__(self, other: "Bulletin") -> "Bulletin":
-        grown = {key: rows for key, rows in other.added.items() if rows > self.added.get(key, -1)}
         return Bulletin(
             self.template or other.template,
             max(self.top, other.top),
             max(self.checkpoint, other.checkpoint),
-            self.added | grown,
+            _larger(self.added, other.added),
+            _larger(self.lost, other.lost),
         )
 
-    def rows_added(self, shard: int, without: int | None = None) -> int:
-        """In all of a shard's lives but `without`."""
-        lives = self.added.items()
-        return sum(rows for (own, life), rows in lives if own == shard and life != without)
+    def rows_added(self, shard: int) -> int:
+        return sum(rows for (own, _), rows in self.added.items() if own == shard)
 
-    def restarts(self, shard: int) -> int:
-        return max(0, sum(own == shard and life != LOADED for own, life in self.added) - 1)
+    def restarts(self) -> int:
+        lives = [shard for shard, life in self.added if life != LOADED]
+        return len(lives) - len(set(lives))
+
+
+def _larger(ours: dict[Key, int], theirs: dict[Key, int]) -> dict[Key, int]:
+    return ours | {key: rows for key, rows in theirs.items() if rows > ours.get(key, -1)}

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from dataclasses import replace
 
 from batchwire.ray import _manifest
 from batchwire.ray._bulletin import Bulletin
@@ -61,11 +60,13 @@ class Coordinator:
     async def admit_waiting_writers(self) -> None:
         self._limiter.admit_waiting_writers()
 
-    async def commit(self, directory: str, manifest: _manifest.Manifest) -> Bulletin:
+    async def commit(
+        self, directory: str, manifest: _manifest.Manifest, news: Bulletin
+    ) -> Bulletin:
         """Ends a save. Commits take turns, so that none removes the files of a later one."""
         await self.recall()
         async with self._saving:
             await asyncio.to_thread(_manifest.commit, directory, manifest)
             saves = self._bulletin.checkpoint[0] + 1
-            self._bulletin = replace(self._bulletin, checkpoint=(saves, directory))
+            self._bulletin |= news | Bulletin(checkpoint=(saves, directory))
         return self._bulletin

@@ -58,9 +58,6 @@ class Report(NamedTuple):
     """A shard's part of the buffer's status."""
 
     known: Bulletin
-    life: int
-    #: How many of the rows of its earlier lives it came back with, evicted ones included.
-    restored: int
     rows: int
     nbytes: int
 

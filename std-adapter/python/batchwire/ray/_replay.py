@@ -293,32 +293,27 @@ class ReplayBuffer:
         From then on, a shard that restarts comes back from it.
         """
         client, directory = self._client, os.path.abspath(path)
-        files, statuses = zip(
-            *self._insist_on_all("save", directory, secrets.token_hex(8)), strict=True
-        )
-        top = max(status.top for status in statuses)
-        manifest = _manifest.Manifest(self._name, client.settings, top, list(files))
-        client.ask_all("exchange", client.ask_coordinator("commit", directory, manifest))
+        files = []
+        for shard, saved in enumerate(self._insist_on_all("save", directory, secrets.token_hex(8))):
+            files.append(saved[0])
+            client.note(shard, saved[1])
+        manifest = _manifest.Manifest(self._name, client.settings, client.top, files)
+        known = client.ask_coordinator("commit", directory, manifest, client.known())
+        client.ask_all("exchange", known)
 
     def status(self) -> Status:
         """The rows of each shard, and what has been lost."""
         client, shards = self._client, range(self._client.settings.shards)
-        reports = client.ask_all("report")
-        known = client.known()
+        known = client.ask_coordinator("exchange", client.known())
+        reports = client.ask_all("report", known)
         for report in reports.values():
             known |= report.known
-        known = client.ask_coordinator("exchange", known)
-        # Rows that a shard has been given since it answered are not lost.
-        lost = sum(
-            known.rows_added(shard, without=report.life) - report.restored
-            for shard, report in reports.items()
-        )
         return Status(
             rows=tuple(reports[shard].rows if shard in reports else None for shard in shards),
             nbytes=sum(report.nbytes for report in reports.values()),
-            rows_added=sum(map(known.rows_added, shards)),
-            rows_lost=lost,
-            restarts=sum(map(known.restarts, shards)),
+            rows_added=sum(known.added.values()),
+            rows_lost=sum(known.lost.values()),
+            restarts=known.restarts(),
         )
 
     def __len__(self) -> int:

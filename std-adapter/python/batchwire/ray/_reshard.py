@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from batchwire import _native
-from batchwire._native import ReplayBuffer, tags_of
+from batchwire._native import ReplayBuffer, extend_tagged, tags_of
 from batchwire.ray._manifest import Manifest, ShardFile
 from batchwire.ray._settings import Settings
 
@@ -85,4 +84,4 @@ def _copy(parts: list[tuple[ReplayBuffer, NDArray[np.int64]]], new: ReplayBuffer
     for at in range(rounds):
         for old, ids in parts:
             if len(chunk := ids[len(ids) * at // rounds : len(ids) * (at + 1) // rounds]):
-                _native.extend_tagged(new, old.get(chunk), *tags_of(old, chunk))
+                extend_tagged(new, old.get(chunk), *tags_of(old, chunk))

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from batchwire import _native
 from batchwire._native import (
     ReplayBuffer,
     pack,
@@ -17,6 +16,7 @@ from batchwire._native import (
     raise_top_priority,
     tags_of,
     unpack,
+    whole_priority_total,
 )
 from batchwire.ray import _ids, _manifest
 from batchwire.ray._bulletin import LOADED, Bulletin
@@ -103,7 +103,10 @@ class Shard:
     def exchange(self, news: Bulletin) -> Bulletin:
         """Takes in `news`, and returns all that it knows."""
         with self._lock:
-            self._bulletin |= news | Bulletin(added={(self._index, self._base): self._added})
+            life = self._index, self._base
+            known = self._bulletin | news | Bulletin(added={life: self._added})
+            earlier = known.rows_added(self._index) - known.added[life]
+            self._bulletin = known | Bulletin(lost={self._index: max(0, earlier - self._restored)})
             return self._bulletin
 
     def status(self, query: Query | None = None) -> Status:
@@ -111,14 +114,13 @@ class Shard:
         rows = len(self._buffer)
         if query and query.options.get("whole"):
             length, across = query.options["length"], query.options["across_episodes"]
-            odds = _native.whole_priority_total(self._buffer, length, across, query.prioritized)
+            odds = whole_priority_total(self._buffer, length, across, query.prioritized)
         elif not (query and query.prioritized):
             odds = rows
         return Status(self._base, self._added, rows, odds, least, max(top, self._bulletin.top))
 
-    def report(self) -> Report:
-        known, buffer = self.exchange(Bulletin()), self._buffer
-        return Report(known, self._base, self._restored, len(buffer), buffer.nbytes)
+    def report(self, news: Bulletin) -> Report:
+        return Report(self.exchange(news), len(self._buffer), self._buffer.nbytes)
 
     def extend(self, part: Part) -> tuple[int, Status]:
         """Returns the global id of the first row."""
