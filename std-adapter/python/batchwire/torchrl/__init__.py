@@ -26,7 +26,7 @@ from torchrl.data.replay_buffers.storages.tensor import _flip_list
 
 from batchwire.torchrl import _archive, _view
 from batchwire.torchrl._columns import NOT_SHARED, Columns, fit
-from batchwire.torchrl._layout import Branch, Leaf, Node, leaves, take_apart
+from batchwire.torchrl._layout import Branch, Leaf, Node, take_apart
 
 __all__ = ["Storage"]
 
@@ -116,8 +116,8 @@ class Storage(TensorStorage):
             whole = _view.read(self._columns, slots, root)
             return whole[index] if self._is_tensordict else tree_map(lambda it: it[index], whole)
         rows = _view.read(self._columns, picked, root)
-        if isinstance(rows, _view.View):
-            rows.is_whole = picked.numel() == self.max_size and picked.is_contiguous()
+        if isinstance(rows, _view.View) and isinstance(index, slice) and index == slice(None):
+            rows.is_whole = self._is_full
         return rows
 
     def __getitem__(self, index: Any) -> Any:
@@ -179,7 +179,7 @@ class Storage(TensorStorage):
 
         if root is not self._root:
             with self._columns.changing():
-                columns.add(leaves(root))
+                columns.add(root.leaves)
                 self._adopt(root, columns, grid.shape)
         columns.write(slots, tensors)
         if set_cursor:
@@ -235,7 +235,12 @@ class Storage(TensorStorage):
         self.set(coordinates, TensorDict(patch, [len(index)]), set_cursor=False)
 
     def _empty(self) -> None:
-        self._columns.clear()
+        # Views keep the old columns, so `rows = buffer[:]` may be read after `buffer.empty()`.
+        with self._columns.changing():
+            if self._root is not None:
+                columns = Columns(self.max_size, self.device)
+                columns.add(self._root.leaves)
+                self._adopt(self._root, columns, self._total_shape)
         super()._empty()
 
     # Saving

@@ -28,7 +28,7 @@ class Saved:
 
 def save(saved: Saved, file: IO[bytes]) -> None:
     root, columns = saved.root, saved.columns
-    numbers = {leaf: n for n, leaf in enumerate(_layout.leaves(root))} if root else {}
+    numbers = {leaf: n for n, leaf in enumerate(root.leaves)} if root else {}
     with columns.reading(), zipfile.ZipFile(file, "w") as archive:
         index = {
             "version": _VERSION,
@@ -64,7 +64,7 @@ def _load(archive: zipfile.ZipFile, device: torch.device) -> Saved:
     if (version := index["version"]) != _VERSION:
         raise ValueError(f"the saved storage has version {version}, which needs a later release")
     root = index["row"] and _layout.from_json(index["row"])
-    leaves = list(_layout.leaves(root)) if root else []
+    leaves = root.leaves if root else ()
     columns = Columns(index["capacity"], device)
     columns.extent = index["extent"]
     for number in index["plain"]:

@@ -14,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 
 from batchwire.torchrl._layout import Leaf, name
+from batchwire.torchrl._loans import Loan, Loans
 from batchwire.torchrl._slots import Slots
 
 # The buffer would not compress less than this. Such a leaf is a flag, a reward or an episode's id,
@@ -83,6 +84,7 @@ class Columns:
         self.extent = 0
         #: Those that must not see the next write.
         self.readers: weakref.WeakSet[Reader] = weakref.WeakSet()
+        self.loans = Loans()
         self.revision = 0
         # A forked child shares this, and so can tell that its copy of the rows is out of date.
         self._latest_revision = multiprocessing.RawValue("q", 0)
@@ -90,12 +92,19 @@ class Columns:
         self._lock = threading.RLock()
 
     def reading(self) -> AbstractContextManager[Any]:
+        """Brings the rows up to date, and returns the lock to read them under."""
         if os.getpid() == self._pid:
+            with self._lock:
+                self._store_loans()
             return self._lock
         if self._latest_revision.value != self.revision:
             raise RuntimeError(f"{NOT_SHARED}, and it has changed since this process was forked")
         # Nothing writes in a child, and the thread that held the lock may not exist there.
         return nullcontext()
+
+    def _store_loans(self) -> None:
+        for loan in self.loans.take_changed():
+            self.write(loan.slots, {loan.leaf: loan.tensor}, loan)
 
     def check_process(self) -> None:
         if os.getpid() != self._pid:
@@ -105,6 +114,7 @@ class Columns:
     def changing(self) -> Iterator[None]:
         self.check_process()
         with self._lock:
+            self._store_loans()
             while self.readers:
                 self.readers.pop().settle()
             self._latest_revision.value = self.revision = self.revision + 1
@@ -153,15 +163,16 @@ class Columns:
                     tensors |= group.read(slots.numpy(), wanted, self.device)
         return tensors
 
-    def write(self, slots: Any, tensors: dict[Leaf, Any]) -> None:
+    def write(self, slots: Any, tensors: dict[Leaf, Any], source: Loan | None = None) -> None:
         """`tensors` are as `fit` returns them. Of two rows for one slot, the later counts."""
         if not slots.numel():
             return
         if not slots.ndim:
             slots, tensors = slots[None], {leaf: it[None] for leaf, it in tensors.items()}
         numbers = slots.numpy()
-        distinct, from_end = np.unique(numbers.ravel()[::-1], return_index=True)
-        if len(distinct) < numbers.size:
+        ordered = np.sort(numbers, axis=None)
+        if (ordered[1:] == ordered[:-1]).any():
+            _, from_end = np.unique(numbers.ravel()[::-1], return_index=True)
             last = np.unravel_index(np.sort(numbers.size - 1 - from_end), numbers.shape)
             numbers, tensors = numbers[last], {leaf: it[last] for leaf, it in tensors.items()}
         index = (torch.from_numpy(numbers).to(self.device, torch.int64),)
@@ -172,7 +183,8 @@ class Columns:
             if leaf in self.plain
         }
         with self.changing():
-            self.extent = max(self.extent, int(distinct[-1]) + 1)
+            self.loans.outdate(ordered[0], ordered[-1], tensors, source)
+            self.extent = max(self.extent, int(ordered[-1]) + 1)
             for group in self.groups:
                 if not group.fields.keys().isdisjoint(tensors):
                     group.write(numbers, tensors)
@@ -181,14 +193,6 @@ class Columns:
                     self.plain[leaf].view(signed).index_put_(index, tensor.view(signed))
                 else:
                     self.plain[leaf].index_put_(index, tensor)
-
-    def clear(self) -> None:
-        with self.changing():
-            for group in self.groups:
-                group.slots.clear()
-            for leaf in self.plain:
-                self.add_plain(leaf)
-            self.extent = 0
 
 
 def fit(tensors: dict[Leaf, Any], batch: tuple[int, ...], casts: bool) -> dict[Leaf, Any]:

@@ -2,8 +2,9 @@
 
 import sys
 from collections import namedtuple
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from math import prod
 from typing import Any, TypeAlias
 
@@ -26,8 +27,12 @@ class Leaf:
     def nbytes(self) -> int:
         return int(self.dtype.itemsize) * prod(self.shape)
 
+    @property
+    def leaves(self) -> tuple["Leaf", ...]:
+        return (self,)
 
-@dataclass(frozen=True, eq=False, slots=True)
+
+@dataclass(frozen=True, eq=False)
 class Branch:
     #: `TensorDict`, `dict`, `tuple`, `list` or a named tuple's class.
     kind: type
@@ -36,20 +41,16 @@ class Branch:
     shape: tuple[int, ...] = ()
     names: tuple[str | None, ...] = ()
 
+    @cached_property
+    def leaves(self) -> tuple[Leaf, ...]:
+        return tuple(leaf for child in self.children.values() for leaf in child.leaves)
+
 
 Node: TypeAlias = Branch | Leaf
 
 
 def name(path: Path) -> str:
     return f"the key {path[0] if len(path) == 1 else path!r}" if path else "the data"
-
-
-def leaves(node: Node) -> Iterator[Leaf]:
-    if isinstance(node, Leaf):
-        yield node
-    else:
-        for child in node.children.values():
-            yield from leaves(child)
 
 
 def take_apart(
@@ -68,7 +69,7 @@ def take_apart(
         found[known] = value
         return known
     if known is not None and isinstance(value, bool | int | float):
-        found.update((leaf, torch.tensor(value, dtype=leaf.dtype)) for leaf in leaves(known))
+        found.update((leaf, torch.tensor(value, dtype=leaf.dtype)) for leaf in known.leaves)
         return known
 
     kind, items = _items(value, path)

@@ -85,11 +85,6 @@ class Slots:
         passed = live[len(moved)] if len(moved) < len(live) else len(ids)
         evict_before(self.buffer, held.start + int(passed))
 
-    def clear(self) -> None:
-        self._ends = np.zeros(len(self._ends), np.int64)
-        self._live = self._credit = 0
-        self.buffer.clear()
-
     def save(self, file: IO[bytes]) -> None:
         self.buffer.save(file, compact=True)
 

@@ -1,11 +1,10 @@
 """A TensorDict of some slots, which decodes each key when it is read."""
 
-import functools
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Iterator, MutableMapping
 from typing import Any
 
 import torch
-from tensordict import TensorDict, unravel_key
+from tensordict import TensorDict, is_tensor_collection, unravel_key
 from tensordict._pytree import _register_td_node
 
 from batchwire.torchrl._columns import Columns, fit
@@ -14,7 +13,6 @@ from batchwire.torchrl._layout import (
     Key,
     Leaf,
     Node,
-    leaves,
     put_together,
     take_apart,
     tensordict,
@@ -58,30 +56,29 @@ class Selection:
     def __init__(self, columns: Columns, slots: Any) -> None:
         self.columns, self.slots = columns, slots
         self.is_live = columns.is_view(slots)
-        #: Whether `write_through` is under way. Decoded tensors are then ahead of the storage.
-        self.is_changing = False
         self._revision = columns.revision
         self._tensors: dict[Leaf, Any] = {}
-        #: The `_version` that each compressed leaf's tensor had when it was decoded.
-        self._versions: dict[Leaf, int] = {}
         if not self.is_live:
             with columns.reading():
                 self._tensors = columns.read(slots, columns.plain)
                 columns.readers.add(self)
 
     def get(self, leaf: Leaf) -> Any:
-        with self.columns.reading():
-            if self.is_live and self._revision != self.columns.revision:
-                self._revision, self._tensors, self._versions = self.columns.revision, {}, {}
+        columns = self.columns
+        with columns.reading():
+            if self.is_live and self._revision != columns.revision:
+                self._revision, self._tensors = columns.revision, {}
             if leaf not in self._tensors:
-                if leaf in self.columns.plain:
-                    self._tensors[leaf] = self.columns.view(self.slots, leaf)
-                else:
-                    # Tensors that are made in inference mode have no version.
-                    with torch.inference_mode(False):
-                        self._tensors |= self.columns.read(self.slots, [leaf])
-                    self._versions[leaf] = self._tensors[leaf]._version
+                self._tensors[leaf] = self._read(leaf)
             return self._tensors[leaf]
+
+    def _read(self, leaf: Leaf) -> Any:
+        if leaf in self.columns.plain:
+            return self.columns.view(self.slots, leaf)
+        # Tensors that are made in inference mode have no version counter.
+        with torch.inference_mode(False):
+            tensor = self.columns.read(self.slots, [leaf])[leaf]
+            return self.columns.loans.lend(self.slots, leaf, tensor) if self.is_live else tensor
 
     def has_given(self, leaf: Leaf, tensor: Any) -> bool:
         return self._tensors.get(leaf) is tensor
@@ -90,25 +87,6 @@ class Selection:
         for group in self.columns.groups:
             for leaf in group.fields:
                 self.get(leaf)
-
-    def write_through(self, change: Callable[[], Any]) -> Any:
-        """Calls `change`, and stores the decoded tensors that it changed in place."""
-        with self.columns.reading():
-            if self.is_changing or not self.is_live:
-                return change()
-            self._versions = {leaf: self._tensors[leaf]._version for leaf in self._versions}
-            self.is_changing = True
-            try:
-                result = change()
-            finally:
-                self.is_changing = False
-            if self._revision == self.columns.revision and (changed := self._changed()):
-                self.columns.write(self.slots, changed)
-        return result
-
-    def _changed(self) -> dict[Leaf, Any]:
-        tensors = {leaf: self._tensors[leaf] for leaf in self._versions}
-        return {leaf: it for leaf, it in tensors.items() if it._version != self._versions[leaf]}
 
 
 class _Entries(MutableMapping[Key, Any]):
@@ -153,13 +131,13 @@ def read(columns: Columns, slots: Any, root: Node) -> Any:
     """A view if torch would give one, and if `root` can be one. Otherwise it is decoded now."""
     if columns.is_view(slots) and isinstance(root, Branch) and root.kind is TensorDict:
         return view(Selection(columns, slots), root)
-    return put_together(root, columns.read(slots, leaves(root)), slots.shape, columns.device)
+    return put_together(root, columns.read(slots, root.leaves), slots.shape, columns.device)
 
 
 class View(TensorDict):
     """Every method of TensorDict works through `_Entries`.
 
-    Those that are overridden here would decode more than they need, or must reach the storage.
+    Those that are overridden here would otherwise decode more than they need.
     """
 
     _entries: _Entries
@@ -202,7 +180,7 @@ class View(TensorDict):
     def _pick(self, index: Any) -> Any:
         """The slots that `index` means, or `None` if they do not tell the whole story."""
         selection = self._entries.selection
-        if selection.is_live and not selection.is_changing and self._is_as_stored():
+        if selection.is_live and self._is_as_stored():
             return pick(selection.slots, index, self._entries.branch)
         return None
 
@@ -268,24 +246,29 @@ class View(TensorDict):
         return self, index
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        selection, branch = self._entries.selection, self._entries.branch
-        if key := key_of(index):
-            # `view[key] += 1` gives back the tensor that it took.
-            leaf = self._leaf(key)
-            if leaf and (self.is_whole or selection.has_given(leaf, value)):
-                if self._write(self._pick(()), leaf, value):
-                    return
-        elif self._write(self._pick(index), branch, value):
+        if not (key := key_of(index)):
+            if not self._write(self._pick(index), self._entries.branch, value):
+                TensorDict.__setitem__(*self._narrow(index), value)
             return
-        rows, index = self._narrow(index)
-        rows._entries.selection.write_through(lambda: TensorDict.__setitem__(rows, index, value))
+        selection, leaf = self._entries.selection, self._leaf(key)
+        # `view[key] += 1` gives back the tensor that it took, which is stored as any loan is.
+        if leaf and selection.has_given(leaf, value) and self._is_as_stored():
+            return
+        # A value of another kind would have to be cast, so it stays in this view.
+        if leaf and self.is_whole and torch.is_tensor(value):
+            is_alike = (value.shape, value.dtype) == (
+                selection.slots.shape + leaf.shape,
+                leaf.dtype,
+            )
+            if is_alike and self._write(self._pick(()), leaf, value):
+                return
+        super().__setitem__(index, value)
 
     def set_at_(self, key: Any, value: Any, index: Any, **kwargs: Any) -> Any:
-        if (leaf := self._leaf(key_of(key))) and self._write(self._pick(index), leaf, value):
-            return self
-        rows, index = self._narrow(index)
-        change = functools.partial(TensorDict.set_at_, rows, key, value, index, **kwargs)
-        rows._entries.selection.write_through(change)
+        leaf = self._leaf(key_of(key))
+        if not (leaf and self._write(self._pick(index), leaf, value)):
+            rows, index = self._narrow(index)
+            TensorDict.set_at_(rows, key, value, index, **kwargs)
         return self
 
     def _write(self, slots: Any, node: Node, value: Any) -> bool:
@@ -302,7 +285,7 @@ class View(TensorDict):
         return True
 
     def _update_(self, source: Any, **kwargs: Any) -> Any:
-        given = source if isinstance(source, TensorDict) else TensorDict(source)
+        given = source if is_tensor_collection(source) else TensorDict(source)
         self.select(*given.keys(True, True), strict=False)._update_(source, **kwargs)
         return self
 
@@ -321,17 +304,4 @@ def _unchanged(value: Any) -> Any:
     return value
 
 
-def _writing_through(method: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(method)
-    def wrapper(self: View, *args: Any, **kwargs: Any) -> Any:
-        return self._entries.selection.write_through(lambda: method(self, *args, **kwargs))
-
-    return wrapper
-
-
-# TensorDict's methods that work in place end in "_", or take `inplace=True`.
-for _name in dir(TensorDict):
-    _is_in_place = _name.endswith("_") and not _name.startswith("_")
-    if (_is_in_place or _name in ("set", "update", "apply")) and _name not in vars(View):
-        setattr(View, _name, _writing_through(getattr(TensorDict, _name)))
 _register_td_node(View)

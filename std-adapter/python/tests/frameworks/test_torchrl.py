@@ -6,6 +6,7 @@ import multiprocessing
 import pickle
 import random
 import threading
+import weakref
 import zipfile
 from collections import namedtuple
 
@@ -16,6 +17,7 @@ import torch
 from batchwire.torchrl import Storage, _columns
 from tensordict import TensorClass, TensorDict, TensorDictBase, lazy_stack
 from torch.utils._pytree import tree_flatten, tree_map
+from torch.utils.data import DataLoader
 from torchrl import data as rl
 from torchrl.data import LazyTensorStorage, ReplayBuffer, TensorDictReplayBuffer
 from torchrl.envs import GymEnv, SerialEnv, StepCounter, ToTensorImage
@@ -280,10 +282,71 @@ def test_keys_are_updated_in_place(key, rows):
         lambda buffer: buffer[:].__setitem__(slice(6, 8), new[:2]),
         lambda buffer: buffer[torch.tensor([0, 9])].zero_(),
         lambda buffer: buffer.__setitem__(key, new[key] * 5),
+        lambda buffer: buffer[key].__setitem__(slice(11, 13), 8.0),
+        lambda buffer: buffer[:5].select(key).mul_(2),
         add_one,
     ]:
         twins(operation)
         twins.check()
+
+
+def test_a_tensor_that_is_changed_in_place_is_stored_and_never_undoes_a_write():
+    twins = filled()
+
+    def change(buffer):
+        first, second = buffer[:3]["state"], buffer[10]["state"][5:]
+        first += 1
+        buffer.sample(2)
+        buffer[20] = steps(seed=1)
+        second *= 2
+        with torch.inference_mode():
+            first[1] = buffer[4]["state"].neg_()
+
+    twins(change)
+    twins.ours = pickle.loads(pickle.dumps(twins.ours))
+    twins.check()
+
+    stale = twins.ours[:5]["state"]
+    twins.put(2, steps(seed=2))
+    stale[0] = 0
+    twins.check()
+
+
+def test_decoded_tensors_are_freed_with_the_last_reference(monkeypatch):
+    decoded, read = [], _columns.Group.read
+
+    def spy(*arguments):
+        tensors = read(*arguments)
+        decoded.extend(map(weakref.ref, tensors.values()))
+        return tensors
+
+    monkeypatch.setattr(_columns.Group, "read", spy)
+    buffer = filled().ours
+    part = buffer[:]["next"]["pixels"][3:]
+    assert decoded[0]() is not None
+    del part
+    assert decoded[0]() is None
+
+
+def test_a_key_that_is_given_another_dtype_changes_only_in_that_view():
+    twins = filled()
+    rows = twins.ours[:]
+    rows["pixels"] = rows["pixels"] / 255
+    assert torch.equal(rows["pixels"], steps(30)["pixels"] / 255)
+    twins.check()
+
+
+def test_it_serves_in_ensembles_queries_and_data_loaders():
+    twins = filled(28)
+    twins(lambda buffer: [it["pixels"] for it in buffer.query(lambda _: True)])
+    twins(lambda buffer: rl.ReplayBufferEnsemble(buffer, buffer, batch_size=4).sample()["state"])
+    twins(lambda buffer: list(buffer.storage)[20])
+
+    def load(buffer):
+        rows = buffer.storage.as_dataset()
+        return next(iter(DataLoader(rows, 5, shuffle=True, collate_fn=rl.tensordict_collate)))
+
+    twins(load)
 
 
 def test_a_key_that_comes_later_is_zero_in_earlier_rows():
@@ -498,8 +561,10 @@ def test_an_emptied_buffer_frees_its_rows_and_fills_again():
     twins = Twins(3000)
     twins.extend(steps(3000))
     before = twins.ours.storage.nbytes
+    ours, theirs = twins.ours[:], twins.theirs[:]
     twins(lambda buffer: buffer.empty())
     assert twins.ours.storage.nbytes < before - 3000 * 296
+    assert_same(ours, theirs)
     twins.extend(steps(7, seed=1))
     twins.check()
 
