@@ -145,7 +145,7 @@ def pong() -> Any:
 
 def training(run: Run) -> Iterator[Line]:
     """Both models have SB3's default settings and one seed, and must end with the same weights."""
-    tasks = {
+    tasks: dict[str, tuple[Callable[..., Any], Callable[[], Any], int]] = {
         "DQN on Pong": (partial(DQN, "CnnPolicy"), pong, 40),
         "SAC on HalfCheetah": (
             partial(SAC, "MlpPolicy"),

@@ -65,7 +65,7 @@ class ReplayBuffer(buffers.ReplayBuffer):
     ) -> None:
         # The parents' constructors are not called: they allocate every row, and assign to `pos`.
         _check_spaces(observation_space, action_space)
-        _check_returns(n_steps, gamma)
+        _check_options(buffer_size, n_steps, gamma)
         self.buffer_size = max(buffer_size // n_envs, 1)
         self.observation_space, self.action_space = observation_space, action_space
         self.obs_shape = get_obs_shape(observation_space)
@@ -95,6 +95,7 @@ class ReplayBuffer(buffers.ReplayBuffer):
         infos: list[dict[str, Any]],
     ) -> None:
         """Copies one step of every environment. A step that is refused changes nothing."""
+        action = np.asarray(action)
         if action.size != self.n_envs * self.action_dim:
             raise ValueError(
                 f"action has the shape {action.shape}, and the replay buffer was made for "
@@ -263,7 +264,7 @@ class ReplayBuffer(buffers.ReplayBuffer):
         """Tensors on `self.device`, which SB3 changes when it loads a buffer."""
         batch: dict[str, Any]
         if _decodes_on(self.device):
-            batch = self.storage.get(ids, fields=fields, device=self.device)
+            batch = self.storage.get(ids, fields=fields, device=torch.device(self.device))
         else:
             batch = _map(self._to_device, self.storage.get(ids, fields=fields))
         return batch
@@ -299,7 +300,9 @@ def _check_spaces(observation_space: spaces.Space[Any], action_space: spaces.Spa
             raise ValueError(f"{name} is {space}, which SB3 cannot store. It must have one axis")
 
 
-def _check_returns(n_steps: int, gamma: float | None) -> None:
+def _check_options(buffer_size: int, n_steps: int, gamma: float | None) -> None:
+    if not isinstance(buffer_size, numbers.Integral):
+        raise TypeError(f"buffer_size must be an integer, not {buffer_size!r}")
     if not isinstance(n_steps, numbers.Integral) or n_steps < 1:
         raise ValueError(f"n_steps must be an integer of at least 1, not {n_steps!r}")
     if gamma is None and n_steps > 1:
@@ -335,8 +338,9 @@ def _map(function: Callable[[Any], Any], arrays: dict[str, Any]) -> dict[str, An
 
 
 @functools.cache
-def _decodes_on(device: torch.device) -> bool:
+def _decodes_on(device: torch.device | str) -> bool:
     """Torch runs on more GPUs than we do. Even "cuda" may be ROCm, Windows or an old card."""
+    device = torch.device(device)
     if device.type != "cuda":
         return False
     try:

@@ -217,10 +217,12 @@ def test_it_copies_what_it_is_given_and_what_it_returns():
     assert_same_draws(ours, theirs)
 
 
+@pytest.mark.filterwarnings("ignore:__array__ implementation")  # SB3's copy of a tensor
 def test_values_of_other_dtypes_and_layouts_are_cast_as_sb3_casts_them():
     ours, theirs = pair(9, IMAGE, n_envs=2)
     for obs, next_obs, action, reward, done, infos in steps(ours, 3):
-        step = obs * 0.7, np.asfortranarray(next_obs), action * 1.0, list(reward), done * 1, infos
+        action = torch.from_numpy(action).float()
+        step = obs * 0.7, np.asfortranarray(next_obs), action, list(reward), done * 1, infos
         ours.add(*step), theirs.add(*step)
     assert_same_draws(ours, theirs)
 
@@ -286,6 +288,7 @@ def test_a_space_that_it_cannot_serve_is_refused_by_name(observations, actions, 
     ("options", "message"),
     [
         ({"n_steps": 3}, "n_steps=3 needs gamma"),
+        ({"buffer_size": 1e6}, "buffer_size must be an integer"),
         ({"n_steps": 0}, "n_steps must be"),
         ({"n_steps": 2.5, "gamma": 0.9}, "n_steps must be"),
         ({"n_steps": 2, "gamma": float("nan")}, "gamma must be"),
@@ -296,7 +299,7 @@ def test_a_space_that_it_cannot_serve_is_refused_by_name(observations, actions, 
 )
 def test_an_option_that_it_cannot_serve_is_refused_by_name(options, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        ReplayBuffer(10, VECTOR, VECTOR, **options)
+        ReplayBuffer(observation_space=VECTOR, action_space=VECTOR, **{"buffer_size": 9} | options)
 
 
 def test_a_step_of_the_wrong_shape_is_refused_by_name_and_changes_nothing():
@@ -317,7 +320,7 @@ def test_pos_cannot_be_assigned_to_no_effect():
 @pytest.mark.parametrize("options", [{}, {"n_steps": 3, "gamma": 0.9}])
 def test_samples_reach_a_device_that_batchwire_cannot_decode_on(options):
     buffer = filled(ReplayBuffer(9, IMAGE, VECTOR, **options), 4)
-    buffer.device = torch.device("meta")
+    buffer.device = "meta"
     assert {it.device.type for it in buffer.sample(2) if it is not None} == {"meta"}
 
 
