@@ -3,6 +3,7 @@
 import base64
 import inspect
 import json
+import os
 import pickle
 import warnings
 
@@ -12,6 +13,7 @@ import pytest
 from batchwire import DamageError, Limits, rllib
 from samples import DTYPES, assert_same, frames, is_aligned, noise
 
+os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     theirs = pytest.importorskip("ray.rllib.utils.compression")
@@ -50,7 +52,7 @@ def test_pack_gives_our_packet_in_base64_for_any_nested_value():
     assert_same([rllib.unpack(text), rllib.unpack(batchwire.pack(value))], [value, value])
 
 
-@pytest.mark.parametrize("name", sorted(set(rllib.__all__) - {"patch", "unpatch"}))
+@pytest.mark.parametrize("name", [it for it in rllib.__all__ if hasattr(theirs, it)])
 def test_each_call_has_rllibs_parameters(name):
     ours = inspect.signature(getattr(rllib, name)).parameters.values()
     needed = [it.name for it in ours if it.kind is not it.KEYWORD_ONLY or it.default is it.empty]
@@ -70,7 +72,7 @@ def test_a_pickle_that_would_call_something_is_refused_and_not_run(tmp_path):
             return (tmp_path / "ran").touch, ()
 
     payload = theirs.pack(Toucher())
-    with pytest.raises(TypeError, match="must hold one numeric NumPy array"):
+    with pytest.raises(TypeError, match="must hold numeric arrays"):
         rllib.unpack(payload)
     assert not (tmp_path / "ran").exists()
     theirs.unpack(payload)
@@ -92,7 +94,7 @@ def test_a_pickle_that_would_call_something_is_refused_and_not_run(tmp_path):
         (lambda: rllib.unpack(np.array([rllib.pack(1)])), TypeError, "an array of them"),
         (lambda: rllib.unpack(np.frombuffer(batchwire.pack(1)[:-1], "u1")), DamageError, "trunc"),
         (lambda: rllib.unpack(1), TypeError, "expected str or bytes, not int"),
-        (lambda: rllib.unpack(theirs.pack({"a": 1})), TypeError, "one numeric NumPy array"),
+        (lambda: rllib.unpack(theirs.pack({"a": "text"})), TypeError, "numeric arrays"),
         (lambda: rllib.pack({"a": 1}, rllib_form=True), TypeError, "one array .* not dict"),
         (lambda: rllib.pack(np.zeros(1, "m8[s]"), rllib_form=True), TypeError, "times cannot"),
         (

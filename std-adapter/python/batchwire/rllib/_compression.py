@@ -1,10 +1,4 @@
-"""The calls of `ray.rllib.utils.compression`, with no unpickling. Only `patch` needs Ray.
-
->>> import numpy as np
->>> from batchwire import rllib
->>> rllib.unpack_if_needed(rllib.pack_if_needed(np.arange(3)))
-array([0, 1, 2])
-"""
+"""The calls of `ray.rllib.utils.compression`, with no unpickling."""
 
 from typing import Any
 
@@ -12,18 +6,6 @@ import numpy as np
 
 from batchwire import _native
 from batchwire._native import DamageError, Limits
-from batchwire._sample_batch import patch, unpatch
-
-__all__ = [
-    "compression_supported",
-    "is_compressed",
-    "pack",
-    "pack_if_needed",
-    "patch",
-    "unpack",
-    "unpack_if_needed",
-    "unpatch",
-]
 
 
 def compression_supported() -> bool:
@@ -37,7 +19,7 @@ def pack(data: object, *, rllib_form: bool = False, limits: Limits | None = None
 
 
 def unpack(data: str | bytes, *, limits: Limits | None = None) -> Any:
-    """Reads our packets, raw or in base64, and RLlib's payloads of one numeric array."""
+    """Reads our packets, raw or in base64, and RLlib's payloads of arrays and numbers."""
     try:
         return _native.unpack_any(data, limits)
     except DamageError:
