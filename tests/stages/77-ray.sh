@@ -7,7 +7,8 @@ if ! refusal=$(tests/setup/loopback-ray --check 2>&1); then
 fi
 source std-adapter/python/build.sh
 source tests/setup/ray.sh
-need_torch || exit 0
+has_conda || exit 0
+need_torch
 need_ray
 need_wheel dev
 
