@@ -234,6 +234,11 @@ class Storage(TensorStorage):
         coordinates = index.unbind(-1) if index.ndim > 1 else index
         self.set(coordinates, TensorDict(patch, [len(index)]), set_cursor=False)
 
+    def _bump_mutation_revision(self) -> None:
+        # A buffer's `set_` and `update_` end with this, having changed a view's tensors in place.
+        with self._columns.changing():
+            super()._bump_mutation_revision()
+
     def _empty(self) -> None:
         # Views keep the old columns, so `rows = buffer[:]` may be read after `buffer.empty()`.
         with self._columns.changing():

@@ -1,5 +1,6 @@
 """A TensorDict of some slots, which decodes each key when it is read."""
 
+import operator
 from collections.abc import Iterator, MutableMapping
 from typing import Any
 
@@ -151,7 +152,8 @@ class View(TensorDict):
         return TensorDict(*args, **kwargs)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return _unchanged, (self.clone(),)
+        # It loads as an ordinary TensorDict, with no need of this package.
+        return operator.getitem, ([self.clone()], 0)
 
     def _memmap_(self, *, inplace: bool, **kwargs: Any) -> Any:
         if inplace:
@@ -202,7 +204,8 @@ class View(TensorDict):
                 one = torch.empty((), dtype=entry.dtype, device=device)
                 items[key] = one.expand(slots.shape + entry.shape)
             else:
-                items[key] = entries[key]._outline() if _is_branch(entry) else entry
+                is_nested = isinstance(entry, Branch | View)
+                items[key] = entries[key]._outline() if is_nested else entry
         return TensorDict._new_unsafe(items, self.batch_size, self.device, self._maybe_names())
 
     def __repr__(self) -> str:
@@ -256,10 +259,8 @@ class View(TensorDict):
             return
         # A value of another kind would have to be cast, so it stays in this view.
         if leaf and self.is_whole and torch.is_tensor(value):
-            is_alike = (value.shape, value.dtype) == (
-                selection.slots.shape + leaf.shape,
-                leaf.dtype,
-            )
+            shape = selection.slots.shape + leaf.shape
+            is_alike = value.dtype == leaf.dtype and value.shape == shape
             if is_alike and self._write(self._pick(()), leaf, value):
                 return
         super().__setitem__(index, value)
@@ -293,15 +294,6 @@ class View(TensorDict):
         # A buffer calls this before it lets transforms assign to keys, which must not be stored.
         self.is_whole = False
         return super().unlock_()
-
-
-def _is_branch(entry: Any) -> bool:
-    return isinstance(entry, Branch | View)
-
-
-def _unchanged(value: Any) -> Any:
-    """Pickles of views name this function and its module, so neither name may change."""
-    return value
 
 
 _register_td_node(View)

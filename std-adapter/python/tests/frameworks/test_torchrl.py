@@ -838,6 +838,7 @@ def test_a_forked_process_reads_until_the_parent_writes_and_never_writes():
     def work():
         attempt(lambda: twins.ours[3]["state"].tolist())
         attempt(lambda: twins.ours.extend(steps(2)))
+        attempt(lambda: twins.ours.set_("state", torch.ones(10, 20)))
         child.recv()
         attempt(lambda: twins.ours[3]["state"].tolist())
 
@@ -845,7 +846,7 @@ def test_a_forked_process_reads_until_the_parent_writes_and_never_writes():
     process.start()
     child.close()
     assert parent.recv() == steps(10)["state"][3].tolist()
-    assert "cannot write" in parent.recv()
+    assert "cannot write" in parent.recv() and "cannot write" in parent.recv()
     twins.extend(steps(4, seed=1))
     parent.send(None)
     assert "has changed since" in parent.recv()
