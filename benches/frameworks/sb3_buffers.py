@@ -25,7 +25,8 @@ from transitions import FIRST, Rows
 
 # Each keeps `next_obs` only as the next step's `obs`, and so cannot tell a timeout from an end.
 HALVED = {"optimize_memory_usage": True, "handle_timeout_termination": False}
-ROUNDS = 40
+# Turns are short and many, so that the machine's changes of speed fall on both contenders.
+ROUNDS = 120
 
 
 def resident_bytes(new: Callable[[], Any], blocks: Callable[[], Iterator[Rows]]) -> int:
@@ -146,15 +147,15 @@ def pong() -> Any:
 def training(run: Run) -> Iterator[Line]:
     """Both models have SB3's default settings and one seed, and must end with the same weights."""
     tasks: dict[str, tuple[Callable[..., Any], Callable[[], Any], int]] = {
-        "DQN on Pong": (partial(DQN, "CnnPolicy"), pong, 40),
+        "DQN on Pong": (partial(DQN, "CnnPolicy"), pong, 8),
         "SAC on HalfCheetah": (
             partial(SAC, "MlpPolicy"),
             partial(make_vec_env, "HalfCheetah-v5"),
-            25,
+            5,
         ),
-        "DQN on CartPole": (partial(DQN, "MlpPolicy"), partial(make_vec_env, "CartPole-v1"), 200),
+        "DQN on CartPole": (partial(DQN, "MlpPolicy"), partial(make_vec_env, "CartPole-v1"), 80),
     }
-    warm_up, rounds = (400, 4) if run.small else (8000, ROUNDS)
+    warm_up, rounds = (400, 10) if run.small else (5000, ROUNDS)
     settings = {"buffer_size": 100_000, "learning_starts": warm_up, "seed": 1, "device": "cpu"}
     for task, (algorithm, new_env, steps) in tasks.items():
         ours, theirs = (
