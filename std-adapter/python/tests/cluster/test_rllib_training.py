@@ -11,6 +11,10 @@ from batchwire.rllib import _episodes, _spaces
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
+    # conda's torch needs its own libstdc++, and pyarrow would load the system's older one first.
+    import torch  # noqa: F401
+
+    # isort: split
     import pyarrow as pa
     import pyarrow.parquet as pq
     import ray
