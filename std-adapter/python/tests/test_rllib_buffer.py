@@ -366,3 +366,14 @@ def test_a_config_that_cannot_be_served_is_refused_by_name():
         rllib.use_replay_buffer(DQNConfig().api_stack(False, False))
     with pytest.raises(TypeError, match="AlgorithmConfig, not dict"):
         rllib.use_replay_buffer({})
+
+
+def test_rllib_finds_the_buffer_by_its_dotted_name():
+    from ray.rllib.algorithms.algorithm import Algorithm
+
+    config = DQNConfig().environment("CartPole-v1")
+    config.training(replay_buffer_config={"type": "batchwire.rllib.EpisodeReplayBuffer"}).validate()
+    algorithm = types.SimpleNamespace(config=config)
+    buffer = Algorithm._create_local_replay_buffer_if_necessary(algorithm, config)
+    buffer.add(counting(0, 0, 1))
+    assert type(buffer) is Ours and spans(buffer, 1, beta=None) == {(0, 0, 1)}
