@@ -116,16 +116,10 @@ def decoded(monkeypatch):
     return seen
 
 
-def prioritized(kind):
-    if rl.replay_buffers.samplers.prioritized.SumSegmentTreeFp32 is None:
-        pytest.skip("TorchRL's sum trees were compiled for another version of torch")
-    return kind
-
-
 SAMPLERS = {
     "uniform": rl.RandomSampler,
     "without replacement": rl.SamplerWithoutReplacement,
-    "prioritized": lambda: prioritized(rl.PrioritizedSampler)(60, 0.7, 0.5),
+    "prioritized": lambda: rl.PrioritizedSampler(60, 0.7, 0.5),
     "slices": lambda: rl.SliceSampler(slice_len=4),
     "slices by ends": lambda: rl.SliceSampler(slice_len=4, end_key=("next", "done")),
     "cached slices": lambda: rl.SliceSampler(num_slices=3, cache_values=True),
@@ -135,9 +129,7 @@ SAMPLERS = {
     "slices without replacement": lambda: rl.SliceSamplerWithoutReplacement(
         slice_len=4, strict_length=False
     ),
-    "prioritized slices": lambda: prioritized(rl.PrioritizedSliceSampler)(
-        60, 0.7, 0.5, slice_len=4
-    ),
+    "prioritized slices": lambda: rl.PrioritizedSliceSampler(60, 0.7, 0.5, slice_len=4),
 }
 
 
@@ -163,7 +155,7 @@ def test_every_sampler_draws_the_same_batches_before_and_after_wrapping(sampler,
 
 
 def test_the_prioritized_buffer_gives_the_same_weights():
-    twins = Twins(20, prioritized(rl.TensorDictPrioritizedReplayBuffer), alpha=0.6, beta=0.4)
+    twins = Twins(20, rl.TensorDictPrioritizedReplayBuffer, alpha=0.6, beta=0.4)
     for seed in range(4):
         twins.extend(steps(9, seed=seed).set("td_error", torch.arange(1.0, 10)))
         twins(lambda buffer, seed=seed: buffer.add(steps(seed=seed).set("td_error", 3.0)))
