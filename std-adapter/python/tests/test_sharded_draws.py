@@ -130,6 +130,15 @@ def test_sequences_are_those_of_one_buffer(across_episodes):
         assert_same(ours, local.get_sequences(ours.batch["number"][:, 0], 7, **options), ids)
 
 
+def test_a_batch_that_the_shards_pack_in_pieces_is_whole():
+    replay = buffer(2, max_bytes=64 << 20)
+    frames = np.arange(8, dtype=np.uint8).repeat(1 << 18).reshape(8, 512, 512)
+    ids = replay.extend({"frame": frames}, streams=np.arange(8) % 2)
+    batch, drawn = replay.sample(101, return_ids=True)
+    assert (batch["frame"] == frames[[ids.tolist().index(it) for it in drawn]]).all()
+    assert len(drawn) == 101
+
+
 def test_a_batch_is_decoded_into_out():
     replay, _, ids = twins([5, 5], None)
     out = {"number": np.full(64, -1)}

@@ -8,24 +8,24 @@ from collections.abc import Mapping
 from typing import Any
 
 import ray
-from ray.exceptions import (
-    ActorUnschedulableError,
-    GetTimeoutError,
-    ObjectLostError,
-    RayActorError,
-    RayTaskError,
-)
+from ray import exceptions
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from batchwire.ray._bulletin import Bulletin
-from batchwire.ray._coordinator import HEARTBEAT, Coordinator
-from batchwire.ray._messages import Part, Status, Unreachable
+from batchwire.ray._coordinator import Coordinator, report_seconds
+from batchwire.ray._messages import Part, ShardStatus, Unreachable
 from batchwire.ray._shard import Blueprint, Shard
 
-#: A shard that is given rows tells the coordinator so at most this often, in seconds.
-_REPORT_EVERY = 0.1
 #: Calls depend on these options' values.
 _FIXED_OPTIONS = {"name", "lifetime", "get_if_exists", "max_concurrency", "max_task_retries"}
+#: The ways in which Ray says that an actor, or its answer, is gone.
+_LOSSES = (
+    exceptions.RayActorError,
+    exceptions.ActorUnschedulableError,
+    exceptions.NodeDiedError,
+    exceptions.ObjectLostError,
+    exceptions.OutOfMemoryError,
+)
 
 
 class ReplayCoordinator(Coordinator):
@@ -45,12 +45,12 @@ class ReplayShard(Shard):
         self._tell(coordinator)
         threading.Thread(target=self._keep_telling, args=[coordinator], daemon=True).start()
 
-    def started(self) -> Status:
+    def started(self) -> ShardStatus:
         if self._failure:
             raise self._failure
         return self.status()
 
-    def extend(self, part: Part) -> tuple[int, Status]:
+    def extend(self, part: Part) -> tuple[int, ShardStatus]:
         added = super().extend(part)
         self._has_news.set()
         return added
@@ -60,15 +60,16 @@ class ReplayShard(Shard):
         self.exchange(ray.get(coordinator.exchange.remote(known, self._index)))
 
     def _keep_telling(self, coordinator: Any) -> None:
+        pause, wait = report_seconds(self._blueprint.settings.shards)
         while True:
-            self._has_news.wait(HEARTBEAT)
+            self._has_news.wait(wait)
             self._has_news.clear()
             try:
                 self._tell(coordinator)
-            except RayActorError:
+            except exceptions.RayActorError:
                 # Ray retries these calls through a restart, so the buffer has been closed.
                 return
-            time.sleep(_REPORT_EVERY)
+            time.sleep(pause)
 
 
 class Call:
@@ -95,11 +96,11 @@ class Call:
             if self._future:
                 return self._future.result(timeout)
             return ray.get(self._ref, timeout=timeout)
-        except RayTaskError as error:
+        except exceptions.RayTaskError as error:
             raise error.cause from None
-        except (GetTimeoutError, concurrent.futures.TimeoutError):
+        except (exceptions.GetTimeoutError, concurrent.futures.TimeoutError):
             raise TimeoutError from None
-        except (RayActorError, ActorUnschedulableError, ObjectLostError) as error:
+        except _LOSSES as error:
             raise Unreachable from error
 
 

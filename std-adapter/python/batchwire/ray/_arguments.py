@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from batchwire._arrays import as_array
 from batchwire._devices import is_instance
-from batchwire._native import unpack
+from batchwire._native import pack, unpack
 from batchwire.ray._ids import NO_ROW
 from batchwire.ray._messages import LIMITS
 
@@ -49,6 +49,22 @@ def read_rows(rows: Any) -> tuple[Any, int]:
         found = ", and ".join(f"{name!r} has {length}" for length, name in lengths.items())
         raise ValueError(f"the fields must have one number of rows: {found or 'there are none'}")
     return rows, next(iter(lengths))
+
+
+def template_of(rows: Any) -> bytes:
+    """A packet of one row of zeros, with the schema of `rows`."""
+
+    def zeros(array: Any, _: str) -> Any:
+        is_tensor = is_instance(array, "torch", "Tensor")
+        return array.new_zeros(array[:1].shape) if is_tensor else np.zeros_like(array[:1])
+
+    return pack(map_fields(zeros, rows), limits=LIMITS)
+
+
+def raw_bytes(rows: Any) -> int:
+    sizes: list[int] = []
+    map_fields(lambda array, _: sizes.append(array.nbytes), rows)
+    return sum(sizes)
 
 
 def _read(name: str, value: Any, kinds: str, dtype: type) -> NDArray[Any]:

@@ -18,7 +18,7 @@ from batchwire._devices import destination
 from batchwire._native import pack, unpack, unpack_concat
 from batchwire.ray import _draws
 from batchwire.ray._client import Client
-from batchwire.ray._messages import LIMITS, Query, Run, Status, Update
+from batchwire.ray._messages import LIMITS, Query, Run, ShardStatus, Update
 from batchwire.ray._settings import finite_number, whole_number
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Batches(Generic[Sample]):
         #: The exponent of the importance weights. A change holds from the next batch on.
         self.beta = finite_number("beta", beta) if query.prioritized else beta
         self._ahead: deque[_Draw] = deque()
-        self._statuses: dict[int, Status] = {}
+        self._statuses: dict[int, ShardStatus] = {}
         self._odds = np.zeros(client.settings.shards)
         self._is_admitted = False
 
@@ -113,7 +113,7 @@ class Batches(Generic[Sample]):
                 calls[shard] = self._client.actors.call_shard(shard, "draw", *arguments).fetch()
         return _Draw(self._odds, [shard for shard, _ in runs], calls)
 
-    def _learn(self, statuses: dict[int, Status]) -> int:
+    def _learn(self, statuses: dict[int, ShardStatus]) -> int:
         """Takes in the answers of all shards that are up, and returns their rows."""
         self._statuses, self._odds = statuses, np.zeros_like(self._odds)
         rows = sum(status.rows for status in statuses.values())
@@ -125,7 +125,7 @@ class Batches(Generic[Sample]):
     def _wait_for_rows(self, deadline: float) -> None:
         client, pause = self._client, _FIRST_PAUSE
         while True:
-            rows = self._learn(client.ask_all("status", self._query))
+            rows = self._learn(client.statuses(self._query))
             if self._odds.any():
                 return
             if client.settings.samples_per_insert:
@@ -152,8 +152,9 @@ class Batches(Generic[Sample]):
     def _collect(self, draw: _Draw, max_drift: float) -> tuple[list[Run], float] | None:
         """Its runs and the least scaled priority, unless it must be drawn again."""
         answers = self._client.gather(draw.calls)
-        unasked = {at: status for at, status in self._statuses.items() if at not in draw.calls}
-        self._learn(unasked | {shard: status for shard, (status, _) in answers.items()})
+        unasked = (self._statuses.keys() - draw.calls.keys()) & set(self._client.up())
+        statuses = {shard: self._statuses[shard] for shard in unasked}
+        self._learn(statuses | {shard: status for shard, (status, _) in answers.items()})
         runs = {shard: iter(found) for shard, (_, found) in answers.items() if found}
         if not runs.keys() >= set(draw.order) or _draws.drift(draw.odds, self._odds) > max_drift:
             return None
@@ -162,8 +163,9 @@ class Batches(Generic[Sample]):
 
     def _decode(self, runs: list[Run], least: float) -> Sample:
         out, device = self._out, self._device
-        batch = unpack_concat([run.batch for run in runs], out=out, device=device, limits=LIMITS)
-        beside = unpack_concat([run.beside for run in runs], limits=LIMITS)
+        packets = [packet for run in runs for packet in run.batch]
+        batch = unpack_concat(packets, out=out, device=device, limits=LIMITS)
+        beside = unpack_concat([packet for run in runs for packet in run.beside], limits=LIMITS)
         if self._query.prioritized:
             beta = finite_number("beta", self.beta)
             beside["weights"] = _draws.weights(beside.pop("scaled"), least, beta)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from batchwire.ray._bulletin import Bulletin
 from batchwire.ray._limiter import Side
-from batchwire.ray._messages import Status, Unreachable
+from batchwire.ray._messages import Query, ShardStatus, Unreachable
 from batchwire.ray._settings import Settings
 
 if TYPE_CHECKING:
@@ -34,11 +34,12 @@ class Client:
         self.timeout, self.shard_timeout = timeout, shard_timeout
         #: The highest scaled priority that it has heard of.
         self.top = 1.0
-        self._latest: dict[int, Status] = {}
+        self._latest: dict[int, ShardStatus] = {}
         #: The rows that it knows were added in the lives that have ended.
         self._ended = Bulletin()
         #: For each shard that is down, a call that Ray repeats until the shard is back.
-        self._probes: dict[int, Call] = {}
+        #: None once Ray has given up.
+        self._probes: dict[int, Call | None] = {}
         self._unanswered: list[deque[Call]] = [deque() for _ in range(settings.shards)]
 
     def ask_coordinator(self, method: str, *arguments: Any, waits: float = 0) -> Any:
@@ -102,6 +103,12 @@ class Client:
             self.ask_coordinator("exchange", Bulletin())
         return answers
 
+    def statuses(self, query: Query | None = None) -> dict[int, ShardStatus]:
+        statuses = self.ask_all("status", query)
+        for shard, status in statuses.items():
+            self.note(shard, status)
+        return statuses
+
     def send(self, shard: int, method: str, *arguments: Any) -> None:
         """Makes a call without waiting for it, unless too many are under way."""
         unanswered = self._unanswered[shard]
@@ -113,14 +120,17 @@ class Client:
 
     def up(self) -> list[int]:
         for shard, probe in list(self._probes.items()):
-            if probe.done():
-                with contextlib.suppress(Unreachable):
+            if probe and probe.done():
+                try:
                     self.note(shard, probe.result(0))
+                except Unreachable:
+                    self._probes[shard] = None
+                else:
                     self._probes.pop(shard, None)
                     self._unanswered[shard].clear()
         return [shard for shard in range(self.settings.shards) if shard not in self._probes]
 
-    def note(self, shard: int, status: Status) -> None:
+    def note(self, shard: int, status: ShardStatus) -> None:
         self.top = max(self.top, status.top)
         last = self._latest.get(shard, status)
         self._latest[shard] = (

@@ -9,8 +9,12 @@ from batchwire.ray._limiter import Limiter, Side
 from batchwire.ray._placement import place
 from batchwire.ray._settings import Settings
 
-#: A shard exchanges bulletins with the coordinator at least this often, in seconds.
-HEARTBEAT = 1.0
+
+def report_seconds(shards: int) -> tuple[float, float]:
+    """The pause after each of a shard's exchanges with the coordinator, and its further wait for
+    new rows. So the coordinator has at most ten such calls a second, however many shards it has.
+    """
+    return shards / 10, 1.0
 
 
 class Coordinator:
@@ -41,7 +45,8 @@ class Coordinator:
         """All that is known. After a restart, that waits for the shards that are alive."""
         if self._unheard:
             with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._heard_all.wait(), 3 * HEARTBEAT)
+                longest = sum(report_seconds(self._settings.shards))
+                await asyncio.wait_for(self._heard_all.wait(), 3 * longest)
             self._unheard.clear()
         return self._bulletin
 

@@ -40,7 +40,7 @@ class Query(NamedTuple):
     options: dict[str, Any]
 
 
-class Status(NamedTuple):
+class ShardStatus(NamedTuple):
     """A shard, as it was when it answered."""
 
     life: int
@@ -63,11 +63,11 @@ class Report(NamedTuple):
 
 
 class Run(NamedTuple):
-    """Some of a batch's samples, all from one shard, as two packets."""
+    """Some of a batch's samples, all from one shard, as packets."""
 
-    batch: bytes
+    batch: list[bytes]
     #: Their ids, their scaled priorities, and whatever else their kind has.
-    beside: bytes
+    beside: list[bytes]
 
 
 class Unreachable(Exception):

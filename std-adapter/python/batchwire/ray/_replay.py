@@ -318,7 +318,7 @@ class ReplayBuffer:
 
     def __len__(self) -> int:
         """The rows on the shards that are up."""
-        return sum(status.rows for status in self._client.ask_all("status").values())
+        return sum(status.rows for status in self._client.statuses().values())
 
     def close(self) -> None:
         """Ends the actors. Every copy of the handle then raises a RuntimeError, even in a wait."""

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from batchwire._native import ReplayBuffer, extend_tagged, tags_of
+from batchwire.ray._arguments import raw_bytes
 from batchwire.ray._manifest import Manifest, ShardFile
 from batchwire.ray._settings import Settings
 
@@ -78,9 +79,9 @@ def _copy(parts: list[tuple[ReplayBuffer, NDArray[np.int64]]], new: ReplayBuffer
     """Takes a slice of each part in turn, so that the oldest rows of all are evicted first."""
     if not parts:
         return
-    row_bytes = sum(field["raw_bytes"] for field in parts[0][0].usage().values())
+    row_bytes = raw_bytes(parts[0][0].get(parts[0][1][:1]))
     rows = sum(len(ids) for _, ids in parts)
-    rounds = max(min(rows, 256), int(rows * row_bytes) // _CHUNK_BYTES)
+    rounds = max(min(rows, 256), rows * row_bytes // _CHUNK_BYTES)
     for at in range(rounds):
         for old, ids in parts:
             if len(chunk := ids[len(ids) * at // rounds : len(ids) * (at + 1) // rounds]):

@@ -1,6 +1,7 @@
 """One shard: a local buffer that takes packets and returns packets."""
 
 import logging
+import math
 import threading
 from collections import OrderedDict
 from dataclasses import dataclass
@@ -19,14 +20,17 @@ from batchwire._native import (
     whole_priority_total,
 )
 from batchwire.ray import _ids, _manifest
+from batchwire.ray._arguments import raw_bytes, template_of
 from batchwire.ray._bulletin import LOADED, Bulletin
 from batchwire.ray._manifest import ShardFile
-from batchwire.ray._messages import LIMITS, Part, Query, Report, Run, Status, Update
+from batchwire.ray._messages import LIMITS, Part, Query, Report, Run, ShardStatus, Update
 from batchwire.ray._reshard import Source, load_file, load_shard
 from batchwire.ray._settings import Settings
 
 #: A shard knows a repeated call from any of this many writers, the last that it has heard from.
 MAX_RECEIPTS = 1 << 14
+#: Samples are decoded and packed about this many raw bytes at a time, while they are in the cache.
+_PIECE_BYTES = 4 << 20
 
 logger = logging.getLogger("batchwire.ray")
 
@@ -63,10 +67,11 @@ class Shard:
             self._buffer = self._empty()
         if has_lived or blueprint.source:
             self._buffer.branch(self._base)
-        newest = self._buffer.ids[-1:]
-        template = pack(self._buffer.get(newest), limits=LIMITS) if newest else None
-        self._has_schema = bool(newest)
-        self.exchange(Bulletin(template, priority_totals(self._buffer)[2]))
+        #: The raw bytes of a row, once there is a schema.
+        self._row_bytes: int | None = None
+        if len(self._buffer):
+            self._note_schema()
+        self.exchange(Bulletin(top=priority_totals(self._buffer)[2]))
 
     def _empty(self) -> ReplayBuffer:
         settings, seed = self._blueprint.settings, self._blueprint.seed
@@ -109,7 +114,7 @@ class Shard:
             self._bulletin = known | Bulletin(lost={self._index: max(0, earlier - self._restored)})
             return self._bulletin
 
-    def status(self, query: Query | None = None) -> Status:
+    def status(self, query: Query | None = None) -> ShardStatus:
         odds, least, top = priority_totals(self._buffer)
         rows = len(self._buffer)
         if query and query.options.get("whole"):
@@ -117,16 +122,16 @@ class Shard:
             odds = whole_priority_total(self._buffer, length, across, query.prioritized)
         elif not (query and query.prioritized):
             odds = rows
-        return Status(self._base, self._added, rows, odds, least, max(top, self._bulletin.top))
+        return ShardStatus(self._base, self._added, rows, odds, least, max(top, self._bulletin.top))
 
     def report(self, news: Bulletin) -> Report:
         return Report(self.exchange(news), len(self._buffer), self._buffer.nbytes)
 
-    def extend(self, part: Part) -> tuple[int, Status]:
+    def extend(self, part: Part) -> tuple[int, ShardStatus]:
         """Returns the global id of the first row."""
         serial, first = self._receipts.get(part.writer, (0, 0))
         if part.serial > serial:
-            if not self._has_schema:
+            if self._row_bytes is None:
                 self._adopt(part.template)
             streams, ends, priorities = unpack(part.tags, limits=LIMITS)
             raise_top_priority(self._buffer, self._bulletin.top)
@@ -146,11 +151,15 @@ class Shard:
     def _adopt(self, template: bytes) -> None:
         """Fixes the schema. `like=` would too, but would also have arrays cast."""
         self._buffer.extend(template, limits=LIMITS)
+        self._note_schema()
         self._buffer.clear()
-        self._has_schema = True
-        self.exchange(Bulletin(template))
 
-    def update(self, update: Update) -> Status:
+    def _note_schema(self) -> None:
+        row = self._buffer.get(self._buffer.ids[-1:])
+        self._row_bytes = raw_bytes(row)
+        self.exchange(Bulletin(template_of(row)))
+
+    def update(self, update: Update) -> ShardStatus:
         self._apply(update)
         return self.status()
 
@@ -160,7 +169,7 @@ class Shard:
 
     def draw(
         self, query: Query, counts: list[int], update: Update | None = None
-    ) -> tuple[Status, list[Run]]:
+    ) -> tuple[ShardStatus, list[Run]]:
         """Applies `update`, and returns a run for each count, or none if nothing can be drawn."""
         if update:
             self._apply(update)
@@ -168,6 +177,12 @@ class Shard:
         return status, [self._run(query, count) for count in counts if status.odds]
 
     def _run(self, query: Query, count: int) -> Run:
+        sample_bytes = (self._row_bytes or 1) * query.options.get("length", 1)
+        pieces = min(count, math.ceil(count * sample_bytes / _PIECE_BYTES))
+        drawn = [self._piece(query, (count + at) // pieces) for at in range(pieces)]
+        return Run([batch for batch, _ in drawn], [beside for _, beside in drawn])
+
+    def _piece(self, query: Query, count: int) -> tuple[bytes, bytes]:
         buffer, (kind, prioritized, options) = self._buffer, query
         beside: dict[str, Any] = {}
         if kind == "transitions":
@@ -186,9 +201,9 @@ class Shard:
         beside["ids"] = _ids.to_global(ids, self._base)
         if prioritized:
             beside["scaled"] = tags_of(buffer, ids[:, 0] if kind == "sequences" else ids)[3]
-        return Run(pack(batch, limits=LIMITS), pack(beside, limits=LIMITS))
+        return pack(batch, limits=LIMITS), pack(beside, limits=LIMITS)
 
-    def save(self, directory: str, save: str) -> tuple[ShardFile, Status]:
+    def save(self, directory: str, save: str) -> tuple[ShardFile, ShardStatus]:
         path = Path(directory, _manifest.file_name(self._index, save))
         path.parent.mkdir(parents=True, exist_ok=True)
         with _manifest.durable(path) as out:

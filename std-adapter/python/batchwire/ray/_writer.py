@@ -85,7 +85,7 @@ class Writer:
 
     def _join(self, rows: Any, streams: list[int]) -> tuple[bytes, Placement]:
         settings = self._client.settings
-        row = pack(_take(rows, np.arange(1)), limits=LIMITS)
+        row = _arguments.template_of(rows)
         # A row that no shard could hold must not fix the schema.
         ReplayBuffer(settings.shard_bytes).extend(row, streams=1)
         template, shards = self._client.ask_coordinator("join", row, len(streams))
@@ -106,9 +106,10 @@ class Writer:
             for shard, call in calls.items():
                 firsts[shard], status = client.insist(shard, call)
                 client.note(shard, status)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, MemoryError):
+            # A shard that ran out of memory has kept some of the rows, which no others may follow.
+            self._attempt, self._has_gap = None, True
             if client.settings.samples_per_insert:
-                attempt.is_admitted = False
                 client.ask_coordinator("refund", rows)
             raise
         return firsts

@@ -15,8 +15,7 @@ import batchwire
 import numpy as np
 import pytest
 import ray
-from batchwire.ray import _manifest
-from batchwire.ray._replay import ReplayBuffer
+from batchwire.ray import ReplayBuffer, _manifest
 from sharded import actors, another_handle, chain, differ, numbered, steps
 
 
@@ -112,8 +111,10 @@ def test_a_learner_that_stops_or_dies_holds_the_writers_back_and_leaves_nothing_
 
         # The learner takes what it is owed, and dies in its wait for more.
         ray.get(learner.run.remote(learn, replay, 2))
+        replay.timeout = 30
         assert not ray.wait([learner.run.remote(learn, replay, 1)], timeout=0.3)[0]
         ray.kill(learner)
+        replay.timeout = 0.2
         writing, batches = writer.run.remote(write, replay, 60, 6), replay.batches(80, prefetch=4)
         while not ray.wait([writing], timeout=0)[0]:
             with contextlib.suppress(TimeoutError):
@@ -187,7 +188,8 @@ def test_the_others_go_on_without_a_removed_node_and_its_shard_comes_back_on_a_n
         replay.extend(numbered(0, 4), streams=streams)
         replay.save(tmp_path)
         replay.extend(numbered(4, 8), streams=streams)
-        batches = replay.batches(100, prioritized=True)
+        # Answers this large lie in the object store of the shard's node, and are lost with it.
+        batches = replay.batches(100_000, prioritized=True, prefetch=4)
         next(batches)
 
         cluster.remove_node("other")
