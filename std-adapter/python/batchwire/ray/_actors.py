@@ -1,19 +1,21 @@
 """The shards and the coordinator as Ray's actors. No other part of the buffer calls Ray."""
 
 import concurrent.futures
+import functools
 import math
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import ray
 from ray import exceptions
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from batchwire.ray import _slices
 from batchwire.ray._bulletin import Bulletin
 from batchwire.ray._coordinator import Coordinator, report_seconds
-from batchwire.ray._messages import Part, ShardStatus, Unreachable
+from batchwire.ray._messages import ShardStatus, Unreachable
 from batchwire.ray._shard import Blueprint, Shard
 
 #: Calls depend on these options' values.
@@ -50,10 +52,14 @@ class ReplayShard(Shard):
             raise self._failure
         return self.status()
 
-    def extend(self, part: Part) -> tuple[int, ShardStatus]:
-        added = super().extend(part)
+    def extend_from_slices(self, *slices: bytes) -> tuple[int, ShardStatus]:
+        added = self.extend(*_slices.join(slices))
         self._has_news.set()
         return added
+
+    def draw_in_slices(self, count: int, arguments: bytes) -> bytes | list[bytes]:
+        slices = _slices.cut(self.draw(*_slices.join([arguments])), count)
+        return slices if count > 1 else slices[0]
 
     def _tell(self, coordinator: Any) -> None:
         known = self.exchange(Bulletin())
@@ -104,6 +110,23 @@ class Call:
             raise Unreachable from error
 
 
+class _SlicedCall(Call):
+    """Its slices come together, but for the last, which may be in the object store."""
+
+    def __init__(self, refs: list[Any], note_size: Callable[[int], None]) -> None:
+        super().__init__(refs[-1])
+        self._others, self._note_size = refs[:-1], note_size
+        self._result = None
+
+    def result(self, seconds: float) -> Any:
+        if self._result is None:
+            last = super().result(seconds)
+            slices = [*(Call(self._others).result(seconds) if self._others else []), last]
+            self._note_size(sum(map(len, slices)))
+            self._result = _slices.join(slices)
+        return self._result
+
+
 class Actors:
     """Ray restarts each of them without limit, and ends them with the process that made them."""
 
@@ -135,6 +158,8 @@ class Actors:
         shard = ray.remote(ReplayShard).options(**{**defaults, **options})
         indices = range(blueprint.settings.shards)
         self.shards = [shard.remote(blueprint, index, self.coordinator) for index in indices]
+        #: The bytes of each shard's last draw, from which those of its next are guessed.
+        self._draw_bytes = [0] * len(indices)
 
     def call_coordinator(self, method: str, *arguments: Any) -> Call:
         """Ray repeats the call until there is an answer, or the actor is dead for good."""
@@ -142,8 +167,19 @@ class Actors:
 
     def call_shard(self, shard: int, method: str, *arguments: Any, retry: bool = False) -> Call:
         """With `retry`, Ray repeats the call as it does the coordinator's."""
+        if method == "draw":
+            return self._draw(shard, arguments)
+        if method == "extend":
+            method, arguments = "extend_from_slices", tuple(_slices.cut(arguments))
         remote = getattr(self.shards[shard], method)
         return Call((remote.options(max_task_retries=-1) if retry else remote).remote(*arguments))
+
+    def _draw(self, shard: int, arguments: tuple[Any, ...]) -> Call:
+        count = _slices.count_for(self._draw_bytes[shard] * 4 // 3)
+        draw = self.shards[shard].draw_in_slices.options(num_returns=count)
+        refs = draw.remote(count, *_slices.cut(arguments, 1))
+        note_size = functools.partial(self._draw_bytes.__setitem__, shard)
+        return _SlicedCall(refs if count > 1 else [refs], note_size)
 
     def kill(self) -> None:
         for actor in [*self.shards, self.coordinator]:

@@ -80,6 +80,16 @@ def test_a_schema_that_differs_is_refused_and_tensors_come_and_go():
         assert set(replay.sample_prioritized(50)[0]["number"]) == {3}
 
 
+def test_rows_and_batches_of_any_size_arrive_whole():
+    frames = np.random.default_rng(0).integers(256, size=(120, 100_000), dtype=np.uint8)
+    with start(shards=1) as replay:
+        # In slices, and through the object store.
+        ids = np.concatenate([replay.extend({"frame": it}) for it in np.split(frames, [5])])
+        for count in (1, 5, 5, 20, 1, 120, 120, 2):
+            batch, drawn = replay.sample(count, return_ids=True)
+            assert len(drawn) == count and (batch["frame"] == frames[drawn - ids[0]]).all()
+
+
 def write(kept, replay, first, calls):
     """Adds ten rows at a time to the process's stream 0."""
     replay = kept.setdefault("replay", replay)
@@ -188,7 +198,6 @@ def test_the_others_go_on_without_a_removed_node_and_its_shard_comes_back_on_a_n
         replay.extend(numbered(0, 4), streams=streams)
         replay.save(tmp_path)
         replay.extend(numbered(4, 8), streams=streams)
-        # Answers this large lie in the object store of the shard's node, and are lost with it.
         batches = replay.batches(100_000, prioritized=True, prefetch=4)
         next(batches)
 
