@@ -17,9 +17,6 @@ from batchwire.ray._coordinator import Coordinator  # noqa: E402
 from batchwire.ray._messages import Unreachable  # noqa: E402
 from batchwire.ray._shard import Shard  # noqa: E402
 
-LOOP = asyncio.new_event_loop()
-threading.Thread(target=LOOP.run_forever, daemon=True).start()
-
 
 class Call:
     def __init__(self, future):
@@ -38,6 +35,8 @@ class Call:
 class Actors:
     """Runs a shard's call at once. One with `retry` waits for a shard that is down, as in Ray."""
 
+    loop = None
+
     def __init__(self, blueprint, options):
         self.blueprint, self.lock = blueprint, threading.RLock()
         self.coordinator = Coordinator(blueprint.settings)
@@ -48,13 +47,12 @@ class Actors:
     def call_coordinator(self, method, *arguments):
         self.calls.append(method)
         coroutine = getattr(self.coordinator, method)(*arguments)
-        return Call(asyncio.run_coroutine_threadsafe(coroutine, LOOP))
+        return Call(asyncio.run_coroutine_threadsafe(coroutine, self.loop))
 
     def call_shard(self, shard, method, *arguments, retry=False):
         self.calls.append(method)
         if method == "started":
             self.start(shard)
-            method = "status"
         future = concurrent.futures.Future()
         self.run(future, shard, method, pickle.dumps(arguments), retry)
         return Call(future)
@@ -106,7 +104,16 @@ class Actors:
 
 @pytest.fixture(autouse=True)
 def in_this_process(monkeypatch):
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    monkeypatch.setattr(Actors, "loop", loop)
     monkeypatch.setattr(_replay, "Actors", Actors)
+    yield
+    asyncio.run_coroutine_threadsafe(loop.shutdown_default_executor(), loop).result(30)
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+    loop.close()
 
 
 def buffer(shards, **options):

@@ -243,7 +243,7 @@ def test_a_shard_whose_checkpoint_is_gone_comes_back_empty_and_says_so(fault, tm
     actors(replay).restart(1)
     status = replay.status()
     assert (status.rows, status.rows_lost) == ((80, 0, 80), 100)
-    assert "shard 1 starts empty" in caplog.text
+    assert "shard 1 cannot load its checkpoint" in caplog.text
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -36,21 +36,10 @@ class ReplayCoordinator(Coordinator):
 
 class ReplayShard(Shard):
     def __init__(self, blueprint: Blueprint, index: int, coordinator: Any) -> None:
-        known = ray.get(coordinator.recall.remote())
-        self._failure, self._has_news = None, threading.Event()
-        try:
-            super().__init__(blueprint, index, known)
-        except (OSError, ValueError) as error:
-            # Raised from here, it would reach the creator only as the text of an actor's death.
-            self._failure = error
-            return
+        super().__init__(blueprint, index, ray.get(coordinator.recall.remote()))
+        self._has_news = threading.Event()
         self._tell(coordinator)
         threading.Thread(target=self._keep_telling, args=[coordinator], daemon=True).start()
-
-    def started(self) -> ShardStatus:
-        if self._failure:
-            raise self._failure
-        return self.status()
 
     def extend_from_slices(self, *slices: bytes) -> tuple[int, ShardStatus]:
         added = self.extend(*_slices.join(slices))

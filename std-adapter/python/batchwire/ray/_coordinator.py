@@ -11,8 +11,9 @@ from batchwire.ray._settings import Settings
 
 
 def report_seconds(shards: int) -> tuple[float, float]:
-    """The pause after each of a shard's exchanges with the coordinator, and its further wait for
-    new rows. So the coordinator has at most ten such calls a second, however many shards it has.
+    """A shard's pause after it reports, and how much longer it waits if no rows have come.
+
+    The coordinator gets at most ten reports a second, however many shards there are.
     """
     return shards / 10, 1.0
 

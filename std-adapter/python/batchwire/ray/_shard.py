@@ -58,13 +58,12 @@ class Shard:
         #: For each writer, its last serial and the local id of that call's first row.
         self._receipts: OrderedDict[int, tuple[int, int]] = OrderedDict()
         self._added = self._restored = 0
+        self._failure: Exception | None = None
         try:
             self._buffer = self._restore()
         except (OSError, ValueError) as error:
-            if not has_lived:
-                raise
-            logger.warning("shard %d starts empty, without its checkpoint: %s", index, error)
-            self._buffer = self._empty()
+            logger.warning("shard %d cannot load its checkpoint, and is empty: %s", index, error)
+            self._buffer, self._failure = self._empty(), error
         if has_lived or blueprint.source:
             self._buffer.branch(self._base)
         #: The raw bytes of a row, once there is a schema.
@@ -104,6 +103,12 @@ class Shard:
         self._restored = file.kept
         self._receipts.update((writer, (serial, first)) for writer, serial, first in file.receipts)
         return buffer
+
+    def started(self) -> ShardStatus:
+        """For the creator, to whom a checkpoint that could not be loaded is an error."""
+        if self._failure:
+            raise self._failure
+        return self.status()
 
     def exchange(self, news: Bulletin) -> Bulletin:
         """Takes in `news`, and returns all that it knows."""
