@@ -19,15 +19,15 @@ from batchwire.ray._shard import Shard  # noqa: E402
 
 
 class Call:
-    def __init__(self, future):
-        self.future, self.done = future, future.done
+    def __init__(self, future, may_time_out=True):
+        self.future, self.done, self.may_time_out = future, future.done, may_time_out
 
     def fetch(self):
         return self
 
     def result(self, seconds):
         try:
-            return self.future.result(min(seconds, 30))
+            return self.future.result(min(seconds, 30) if self.may_time_out else 30)
         except concurrent.futures.TimeoutError:
             raise TimeoutError from None
 
@@ -47,7 +47,8 @@ class Actors:
     def call_coordinator(self, method, *arguments):
         self.calls.append(method)
         coroutine = getattr(self.coordinator, method)(*arguments)
-        return Call(asyncio.run_coroutine_threadsafe(coroutine, self.loop))
+        # A test's short timeout is for a shard that it has stopped, and not for a busy machine.
+        return Call(asyncio.run_coroutine_threadsafe(coroutine, self.loop), may_time_out=False)
 
     def call_shard(self, shard, method, *arguments, retry=False):
         self.calls.append(method)

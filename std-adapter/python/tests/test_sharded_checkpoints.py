@@ -99,7 +99,7 @@ def test_a_save_replaces_the_last_and_leaves_other_files_alone(tmp_path):
 
 @pytest.mark.parametrize("fault", ["a shard is down", "a file is elsewhere", "the rename fails"])
 def test_a_save_that_fails_leaves_the_last_checkpoint(fault, tmp_path, monkeypatch):
-    replay = buffer(2, shard_timeout=0.5 if fault == "a shard is down" else 30)
+    replay = buffer(2, shard_timeout=0.05)
     replay.extend(numbered(0, 2), streams=[0, 1])
     replay.save(tmp_path)
     old = set(tmp_path.iterdir())
