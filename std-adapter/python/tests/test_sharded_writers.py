@@ -180,10 +180,12 @@ def test_threads_keep_the_ratio_with_calls_far_larger_than_the_tolerance(rows, s
         for _ in range(600 // rows):
             replay.extend(numbered(0, rows))
 
+    # With nothing to draw yet, the learner might let a writer go on that is ahead.
+    replay.extend(numbered(0, 1))
     with ThreadPoolExecutor(2) as threads:
         writers = [threads.submit(write) for _ in range(2)]
         batches = replay.batches(samples, prefetch=4)
-        for taken in range(0, 2 * 1199 + 1, samples):
+        for taken in range(0, 2 * 1200 + 1, samples):
             next(batches)
             assert (
                 taken <= 2 * (len(replay) + 2 * rows)

@@ -128,9 +128,11 @@ class Batches(Generic[Sample]):
             rows = self._learn(client.statuses(self._query))
             if self._odds.any():
                 return
-            if client.settings.samples_per_insert:
+            left = deadline - time.monotonic()
+            # Not at once, since rows that the limiter has admitted may be on their way.
+            if client.settings.samples_per_insert and (pause == _LONGEST_PAUSE or left <= pause):
                 client.ask_coordinator("admit_waiting_writers")
-            if (left := deadline - time.monotonic()) <= 0:
+            if left <= 0:
                 raise TimeoutError(
                     f"nothing could be drawn within the timeout of {client.timeout:g} s: "
                     + self._why_not(rows)
