@@ -20,6 +20,7 @@ from batchwire import stats
 from torch import Tensor, nn
 
 GAMMA = 0.99
+REWARD_SCALE = 0.02  # keeps values near 1, where a new network's are
 ENVIRONMENTS = 8  # of each actor
 FRAGMENT = 32  # steps of each environment in one `extend`
 BATCH = 256
@@ -75,7 +76,8 @@ def act(replay: batchwire.ray.ReplayBuffer, board: Any, epsilon: float, seed: in
             actions = np.where(explores, random.integers(2, size=ENVIRONMENTS), greedy)
             for number, (env, action) in enumerate(zip(envs, actions, strict=True)):
                 after, reward, terminated, truncated, _ = env.step(action)
-                steps.append((observations[number], action, np.float32(reward), after, terminated))
+                reward = np.float32(reward * REWARD_SCALE)
+                steps.append((observations[number], action, reward, after, terminated))
                 ends.append(terminated or truncated)
                 observations[number] = env.reset()[0] if ends[-1] else after
 
@@ -117,7 +119,7 @@ def train(actors: int, shards: int, updates: int, goal: float, seed: int = 0) ->
 
     score, last = 0.0, ["next_obs", "terminated"]
     samples = replay.transitions(
-        BATCH, n_step=3, gamma=GAMMA, from_last=last, prioritized=True, prefetch=4, device=device
+        BATCH, n_step=5, gamma=GAMMA, from_last=last, prioritized=True, prefetch=4, device=device
     )
     try:
         for update, sample in zip(range(1, updates + 1), samples, strict=False):

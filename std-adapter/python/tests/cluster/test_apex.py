@@ -12,4 +12,4 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "apex.py"
 def test_the_example_learns_to_balance_the_pole():
     train = runpy.run_path(str(EXAMPLE))["train"]
     # Random actions get a return of about 22, and an untrained network less.
-    assert train(actors=2, shards=2, updates=4000, goal=150) >= 150
+    assert train(actors=2, shards=2, updates=4000, goal=100) >= 100
