@@ -20,8 +20,8 @@ from timing import Line
 from transitions import ENVIRONMENTS, FIRST, INTERLEAVED, Recording, Rows
 from two_nodes import FAR, cpu_ticks, network_bytes, store_bytes, two_nodes
 
-# The plainest game, a usual one, and one that scrolls.
-GAMES = ["Pong", "MsPacman", "Enduro"]
+# A usual game, and one that scrolls and so packs the worst.
+GAMES = ["MsPacman", "Enduro"]
 BATCH = 256
 PREFETCH = 4
 TURN_SECONDS = 0.6
@@ -282,7 +282,7 @@ def cost(rows_a_call: int, call: Callable[[], object], seconds: float) -> Line:
 
 def costs(run: Run) -> Iterator[Line]:
     """What a row of Ms. Pac-Man costs each process. The caller is the actor or the learner."""
-    recording, seconds = run.recording(), 1.0 if run.small else 3.0
+    recording, seconds = run.recording(), 1.0 if run.small else 2.0
     blocks = list(steps(recording, BATCH * (16 if run.small else 80)))
     fragments = [recording.rows(it, FIRST) for it in np.arange(len(blocks) * 250).reshape(-1, 50)]
     # The limiter is asked about every call, and its tolerance never holds one back.
