@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 # The CUDA adapter runs the page that its manifest gives as its readme.
 RUNNERS = {
     "rust": ["tests/src/lib.rs", "cuda-adapter/Cargo.toml"],
-    "python": ["std-adapter/python/tests/test_manual.py", "cuda-adapter/tests/python/*_manual.py"],
+    "python": ["std-adapter/python/tests/**/*_manual.py", "cuda-adapter/tests/python/*_manual.py"],
     "sh": ["tests/stages/*.sh", "tests/install/*.sh", "std-adapter/cli/tests/cli/manual.rs"],
     "toml": ["tests/stages/*.sh"],
     "cmake": ["tests/stages/41-c.sh"],

@@ -7,4 +7,4 @@ need_wheel dev
 python=$CACHE/frameworks-env/bin/python
 "$python" -c 'import stable_baselines3, torch, torchrl._torchrl'
 # The networks are too small to gain from threads.
-OMP_NUM_THREADS=1 "$python" -m pytest --quiet std-adapter/python/tests/{frameworks,test_surface.py}
+OMP_NUM_THREADS=1 "$python" -m pytest --quiet std-adapter/python/tests/{frameworks,test_manual.py,test_surface.py}

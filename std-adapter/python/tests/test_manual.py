@@ -11,17 +11,37 @@ import pytest
 ROOT = Path(__file__).parents[3]
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("page", ["docs/python.md", "docs/replay.md", "README.md"])
-def test_a_pages_snippets_run_one_after_another(page, tmp_path, monkeypatch):
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert snippets
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+def run_snippets(page, text):
+    snippets = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    assert snippets
     names = {}
     for snippet in snippets:
         if "from ray" in snippet and not importlib.util.find_spec("ray"):
             pytest.skip("the snippets from here on need Ray")
         exec(compile(snippet, page, "exec"), names)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("page", ["docs/python.md", "docs/replay.md", "README.md"])
+def test_a_pages_snippets_run_one_after_another(page):
+    run_snippets(page, (ROOT / page).read_text())
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("heading", "framework"),
+    [("Stable-Baselines3", "stable_baselines3"), ("TorchRL", "torchrl"), ("RLlib", "ray")],
+)
+def test_a_frameworks_snippets_run_one_after_another(heading, framework):
+    pytest.importorskip(framework)
+    sections = (ROOT / "docs/frameworks.md").read_text().split("\n## ")
+    [section] = [it for it in sections if it.startswith(f"{heading}\n")]
+    run_snippets("docs/frameworks.md", section)
 
 
 @pytest.mark.parametrize("module", [batchwire, batchwire.rllib, batchwire.stats])
