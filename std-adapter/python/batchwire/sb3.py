@@ -3,8 +3,10 @@
 import functools
 import numbers
 import operator
+import struct
 import sys
 import warnings
+import zlib
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -155,7 +157,7 @@ class ReplayBuffer(buffers.ReplayBuffer):
 
     def __getstate__(self) -> dict[str, Any]:
         attributes = {name: value for name, value in vars(self).items() if name != "_staged"}
-        return {"version": _STATE_VERSION, "attributes": attributes}
+        return {"version": _STATE_VERSION, "attributes": attributes, "checksum": self._checksum()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if state["version"] != _STATE_VERSION:
@@ -164,7 +166,15 @@ class ReplayBuffer(buffers.ReplayBuffer):
                 f"this release of batchwire reads version {_STATE_VERSION}"
             )
         self.__dict__.update(state["attributes"])
+        if self._checksum() != state["checksum"]:
+            raise _native.DamageError("the settings of the saved replay buffer are damaged")
         self._staged = self._new_step()
+
+    def _checksum(self) -> int:
+        """That of the settings which decide what a sample holds. `storage` has its own."""
+        counts = self.buffer_size, self.n_envs, self.n_steps, self._first_id
+        flags = self.optimize_memory_usage, self.handle_timeout_termination
+        return zlib.crc32(struct.pack("<4q2?d", *counts, *flags, self.gamma or 0))
 
     def _new_step(self) -> dict[str, Any]:
         """Arrays for one step of every environment, with the shapes and dtypes of SB3's."""

@@ -3,13 +3,14 @@
 import copy
 import pickle
 import re
+import struct
 from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
 import pytest
 import torch
-from batchwire import _native, sb3
+from batchwire import DamageError, _native, sb3
 from batchwire.sb3 import ReplayBuffer
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
 from stable_baselines3.common import buffers
@@ -206,6 +207,12 @@ def test_a_pickle_of_a_later_format_is_refused():
     state = ReplayBuffer(4, VECTOR, Discrete(2)).__getstate__() | {"version": 2}
     with pytest.raises(ValueError, match="saved in version 2"):
         ReplayBuffer.__new__(ReplayBuffer).__setstate__(state)
+
+
+def test_a_pickle_whose_settings_are_damaged_is_refused():
+    saved = pickle.dumps(filled(ReplayBuffer(9, VECTOR, Discrete(2), n_steps=2, gamma=0.93), 4))
+    with pytest.raises(DamageError, match="settings"):
+        pickle.loads(saved.replace(struct.pack(">d", 0.93), struct.pack(">d", 0.465)))
 
 
 def test_it_copies_what_it_is_given_and_what_it_returns():
