@@ -117,7 +117,7 @@ class Storage(TensorStorage):
             return whole[index] if self._is_tensordict else tree_map(lambda it: it[index], whole)
         rows = _view.read(self._columns, picked, root)
         if isinstance(rows, _view.View) and isinstance(index, slice) and index == slice(None):
-            rows.is_whole = self._is_full
+            rows.whole_of = self if self._is_full else None
         return rows
 
     def __getitem__(self, index: Any) -> Any:
@@ -181,11 +181,15 @@ class Storage(TensorStorage):
             with self._columns.changing():
                 columns.add(root.leaves)
                 self._adopt(root, columns, grid.shape)
-        columns.write(slots, tensors)
-        if set_cursor:
-            self._set_last_cursor(cursor)
-            self._len = min(self._len + slots.numel(), self.max_size)
-        self._bump_mutation_revision()
+        length = min(self._len + slots.numel(), self.max_size)
+
+        def record() -> None:
+            if set_cursor:
+                self._set_last_cursor(cursor)
+                self._len = length
+            TensorStorage._bump_mutation_revision(self)
+
+        columns.write(slots, tensors, then=record)
 
     def _check(
         self, data: Any, batch: tuple[int, ...], casts: bool
@@ -319,6 +323,8 @@ class Storage(TensorStorage):
 
     def _share_memory_(self) -> None:
         """A forked process reads its own copy, and is refused once that is out of date."""
+        # It could not store the changes that have been made in place.
+        self._columns.reading(self._columns.numbers)
 
     def _fork_safe(self) -> bool:
         return True

@@ -29,7 +29,7 @@ class Saved:
 def save(saved: Saved, file: IO[bytes]) -> None:
     root, columns = saved.root, saved.columns
     numbers = {leaf: n for n, leaf in enumerate(root.leaves)} if root else {}
-    with columns.reading(), zipfile.ZipFile(file, "w") as archive:
+    with columns.reading(columns.numbers), zipfile.ZipFile(file, "w") as archive:
         index = {
             "version": _VERSION,
             "shape": saved.shape,

@@ -3,8 +3,9 @@
 import multiprocessing
 import os
 import threading
+import warnings
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from math import prod
 from typing import IO, Any, Protocol
@@ -43,11 +44,16 @@ class Group:
     def __init__(self, leaves: list[Leaf], capacity: int, file: IO[bytes] | None = None) -> None:
         self.fields = {leaf: str(number) for number, leaf in enumerate(leaves)}
         self.slots = Slots(capacity, sum(leaf.nbytes for leaf in leaves), file)
+        # Small batches pass the buffer several times faster as arrays than as tensors.
+        self._fits_numpy = all(leaf.dtype != torch.bfloat16 for leaf in leaves)
 
     def read(self, slots: NDArray[Any], leaves: list[Leaf], device: Any) -> dict[Leaf, Any]:
         ids = self.slots.ids(slots)
         if ids.size and ids.min() >= 0:
             fields = [self.fields[leaf] for leaf in leaves]
+            if self._fits_numpy and device == _CPU:
+                batch = self.slots.buffer.get(ids, fields=fields)
+                return {leaf: torch.from_numpy(batch[self.fields[leaf]]) for leaf in leaves}
             batch = self.slots.buffer.get(ids, fields=fields, device=device)
             return {leaf: batch[self.fields[leaf]] for leaf in leaves}
         tensors = {leaf: _zeros(ids.shape + leaf.shape, leaf.dtype, device) for leaf in leaves}
@@ -66,7 +72,8 @@ class Group:
             rows = self.read(chunk, kept, _CPU) if kept else {}
             for leaf in self.fields.keys() - kept:
                 part = tensors[leaf] if step >= len(slots) else tensors[leaf][start : start + step]
-                rows[leaf] = part.flatten(0, slots.ndim - 1)
+                part = part.flatten(0, slots.ndim - 1)
+                rows[leaf] = part.numpy(force=True) if self._fits_numpy else part
             self.slots.write(chunk, {field: rows[leaf] for leaf, field in self.fields.items()})
 
 
@@ -79,6 +86,7 @@ class Columns:
         with torch.inference_mode(False):
             self.numbers = torch.arange(capacity, dtype=torch.int32, device=_CPU)
         self.plain: dict[Leaf, Any] = {}
+        self._plain_addresses: set[int] = set()
         self.groups: list[Group] = []
         #: No slot from this one on has been written.
         self.extent = 0
@@ -91,20 +99,64 @@ class Columns:
         self._pid = os.getpid()
         self._lock = threading.RLock()
 
-    def reading(self) -> AbstractContextManager[Any]:
-        """Brings the rows up to date, and returns the lock to read them under."""
+    def reading(self, slots: Any = None) -> AbstractContextManager[Any]:
+        """Stores pending changes to any `slots`, and returns the lock to read under."""
         if os.getpid() == self._pid:
-            with self._lock:
-                self._store_loans()
+            if slots is not None and self.loans:
+                with self._lock:
+                    self._store_loans(self._span(slots))
             return self._lock
         if self._latest_revision.value != self.revision:
             raise RuntimeError(f"{NOT_SHARED}, and it has changed since this process was forked")
+        if slots is not None and any(it.is_changed for it in self.loans.near(self._span(slots))):
+            raise RuntimeError(f"{NOT_SHARED}, so a forked process cannot store a change in place")
         # Nothing writes in a child, and the thread that held the lock may not exist there.
         return nullcontext()
 
-    def _store_loans(self) -> None:
-        for loan in self.loans.take_changed():
-            self.write(loan.slots, {loan.leaf: loan.tensor}, loan)
+    def _span(self, slots: Any) -> range:
+        """From the least of `slots` to the greatest."""
+        if not slots.numel():
+            return range(0)
+        if not self.is_view(slots):
+            return range(int(slots.min()), int(slots.max()) + 1)
+        reach = sum((size - 1) * it for size, it in zip(slots.shape, slots.stride(), strict=True))
+        return range(slots.storage_offset(), slots.storage_offset() + reach + 1)
+
+    def _store_loans(self, span: range) -> None:
+        """Stores the changes to loans that are near `span` or have been returned."""
+        returned = self.loans.returned[:]
+        for loan in returned + self.loans.near(span):
+            if loan.is_changed:
+                version = loan.tensor._version
+                self._write(loan.slots, {loan.leaf: loan.tensor}, source=loan)
+                loan.version = version
+        for loan in returned:
+            self.loans.end(loan)
+        del self.loans.returned[: len(returned)]
+
+    def _refresh_loans(
+        self, slots: NDArray[Any], leaves: Container[Leaf], source: Loan | None
+    ) -> None:
+        """Copies rows that have been written into the loans that have them. `slots` is sorted."""
+        for loan in self.loans.near(range(slots[0], slots[-1] + 1)):
+            if loan is source or loan.leaf not in leaves:
+                continue
+            numbers = loan.slots.numpy().ravel()
+            [places] = np.nonzero(np.isin(numbers, slots))
+            if not len(places):
+                continue
+            [rows] = self.decode(torch.from_numpy(numbers[places]), [loan.leaf]).values()
+            was_changed, version = loan.is_changed, loan.tensor._version
+            _bytes(loan.tensor, len(numbers))[places] = _bytes(rows, len(places))
+            loan.version += loan.tensor._version - version
+            if was_changed:
+                warnings.warn(
+                    f"{name(loan.leaf.path)} was changed in place through two tensors that have "
+                    "some of the same slots, with no read of the storage between. Those slots "
+                    "keep the changes of only one",
+                    RuntimeWarning,
+                    stacklevel=2,
+                )
 
     def check_process(self) -> None:
         if os.getpid() != self._pid:
@@ -114,11 +166,15 @@ class Columns:
     def changing(self) -> Iterator[None]:
         self.check_process()
         with self._lock:
-            self._store_loans()
-            while self.readers:
-                self.readers.pop().settle()
-            self._latest_revision.value = self.revision = self.revision + 1
+            if self.loans:
+                self._store_loans(range(0))
+            self._advance()
             yield
+
+    def _advance(self) -> None:
+        while self.readers:
+            self.readers.pop().settle()
+        self._latest_revision.value = self.revision = self.revision + 1
 
     def add(self, leaves: Iterable[Leaf]) -> None:
         """Makes room for those of `leaves` that are new."""
@@ -135,6 +191,7 @@ class Columns:
 
     def add_plain(self, leaf: Leaf) -> None:
         self.plain[leaf] = _zeros((len(self.numbers), *leaf.shape), leaf.dtype, self.device)
+        self._plain_addresses.add(_address(self.plain[leaf]))
 
     def is_view(self, slots: Any) -> bool:
         """Whether `slots` came of `numbers` by ints and slices, for which torch gives views."""
@@ -147,26 +204,49 @@ class Columns:
         strides = [step * stride for stride in slots.stride()] + within
         return column.as_strided(slots.shape + leaf.shape, strides, step * slots.storage_offset())
 
-    def read(self, slots: Any, leaves: Iterable[Leaf]) -> dict[Leaf, Any]:
-        """New tensors, which start with the shape of `slots`."""
+    def lend(self, slots: Any, leaf: Leaf) -> Any:
+        """What stands in for `view`, for a compressed leaf. The caller holds the lock."""
+        # Tensors that are made in inference mode have no version counter.
+        with torch.inference_mode(False):
+            tensor = self.decode(slots, [leaf])[leaf]
+            span = self._span(slots)
+            return self.loans.lend(slots, span, leaf, tensor) if span else tensor
+
+    def decode(self, slots: Any, leaves: Iterable[Leaf]) -> dict[Leaf, Any]:
+        """New tensors, which start with the shape of `slots`. The caller holds the lock."""
         tensors, compressed = {}, []
-        index = slots.reshape(-1).to(self.device)
-        with self.reading():
-            for leaf in leaves:
-                if (column := self.plain.get(leaf)) is None:
-                    compressed.append(leaf)
-                else:
-                    rows = column.index_select(0, index)
-                    tensors[leaf] = rows if slots.ndim == 1 else rows.view(slots.shape + leaf.shape)
-            for group in self.groups:
-                if wanted := [leaf for leaf in compressed if leaf in group.fields]:
-                    tensors |= group.read(slots.numpy(), wanted, self.device)
+        is_flat = slots.ndim == 1
+        index = (slots if is_flat else slots.reshape(-1)).to(self.device)
+        for leaf in leaves:
+            if (column := self.plain.get(leaf)) is None:
+                compressed.append(leaf)
+            else:
+                rows = column.index_select(0, index)
+                tensors[leaf] = rows if is_flat else rows.view(slots.shape + leaf.shape)
+        for group in self.groups:
+            if wanted := [leaf for leaf in compressed if leaf in group.fields]:
+                tensors |= group.read(slots.numpy(), wanted, self.device)
         return tensors
 
-    def write(self, slots: Any, tensors: dict[Leaf, Any], source: Loan | None = None) -> None:
-        """`tensors` are as `fit` returns them. Of two rows for one slot, the later counts."""
-        if not slots.numel():
-            return
+    def write(
+        self, slots: Any, tensors: dict[Leaf, Any], then: Callable[[], None] | None = None
+    ) -> None:
+        """`tensors` are as `fit` returns them. Of two rows for one slot, the later counts.
+
+        `then` is the last part of the write. It may be called twice.
+        """
+        self.check_process()
+        with self.reading(slots):
+            if slots.numel():
+                self._write(slots, tensors, then)
+
+    def _write(
+        self,
+        slots: Any,
+        tensors: dict[Leaf, Any],
+        then: Callable[[], None] | None = None,
+        source: Loan | None = None,
+    ) -> None:
         if not slots.ndim:
             slots, tensors = slots[None], {leaf: it[None] for leaf, it in tensors.items()}
         numbers = slots.numpy()
@@ -178,12 +258,15 @@ class Columns:
         index = (torch.from_numpy(numbers).to(self.device, torch.int64),)
         # A value may be a view of a column that is about to change.
         plain = {
-            leaf: tensor.to(self.device, copy=tensor._base is not None)
+            leaf: tensor.to(self.device, copy=True)
+            if tensor.device != self.device or _address(tensor) in self._plain_addresses
+            else tensor
             for leaf, tensor in tensors.items()
             if leaf in self.plain
         }
-        with self.changing():
-            self.loans.outdate(ordered[0], ordered[-1], tensors, source)
+
+        def store() -> None:
+            self._advance()
             self.extent = max(self.extent, int(ordered[-1]) + 1)
             for group in self.groups:
                 if not group.fields.keys().isdisjoint(tensors):
@@ -193,6 +276,26 @@ class Columns:
                     self.plain[leaf].view(signed).index_put_(index, tensor.view(signed))
                 else:
                     self.plain[leaf].index_put_(index, tensor)
+            if then:
+                then()
+
+        try:
+            _finish(store)
+        finally:
+            if self.loans:
+                _finish(lambda: self._refresh_loans(ordered, tensors, source))
+
+
+def _finish(action: Callable[[], None]) -> None:
+    """Runs `action` again if Ctrl-C interrupts it, and only then lets that through.
+
+    Otherwise rows would have new frames and old rewards, and a handler may well save them.
+    """
+    try:
+        action()
+    except KeyboardInterrupt:
+        action()
+        raise
 
 
 def fit(tensors: dict[Leaf, Any], batch: tuple[int, ...], casts: bool) -> dict[Leaf, Any]:
@@ -218,6 +321,10 @@ def fit(tensors: dict[Leaf, Any], batch: tuple[int, ...], casts: bool) -> dict[L
                 ) from None
         fitted[leaf] = tensor
     return fitted
+
+
+def _address(tensor: Any) -> int:
+    return int(tensor.untyped_storage().data_ptr())
 
 
 def _bytes(tensor: Any, rows: int) -> Any:

@@ -57,29 +57,22 @@ class Selection:
     def __init__(self, columns: Columns, slots: Any) -> None:
         self.columns, self.slots = columns, slots
         self.is_live = columns.is_view(slots)
-        self._revision = columns.revision
         self._tensors: dict[Leaf, Any] = {}
         if not self.is_live:
-            with columns.reading():
-                self._tensors = columns.read(slots, columns.plain)
+            with columns.reading(slots):
+                self._tensors = columns.decode(slots, columns.plain)
                 columns.readers.add(self)
 
     def get(self, leaf: Leaf) -> Any:
-        columns = self.columns
-        with columns.reading():
-            if self.is_live and self._revision != columns.revision:
-                self._revision, self._tensors = columns.revision, {}
+        columns, slots = self.columns, self.slots
+        is_lent = self.is_live and leaf not in columns.plain
+        with columns.reading(slots if is_lent else None):
             if leaf not in self._tensors:
-                self._tensors[leaf] = self._read(leaf)
+                if self.is_live:
+                    self._tensors[leaf] = (columns.lend if is_lent else columns.view)(slots, leaf)
+                else:
+                    self._tensors |= columns.decode(slots, [leaf])
             return self._tensors[leaf]
-
-    def _read(self, leaf: Leaf) -> Any:
-        if leaf in self.columns.plain:
-            return self.columns.view(self.slots, leaf)
-        # Tensors that are made in inference mode have no version counter.
-        with torch.inference_mode(False):
-            tensor = self.columns.read(self.slots, [leaf])[leaf]
-            return self.columns.loans.lend(self.slots, leaf, tensor) if self.is_live else tensor
 
     def has_given(self, leaf: Leaf, tensor: Any) -> bool:
         return self._tensors.get(leaf) is tensor
@@ -129,10 +122,16 @@ def view(selection: Selection, branch: Branch) -> "View":
 
 
 def read(columns: Columns, slots: Any, root: Node) -> Any:
-    """A view if torch would give one, and if `root` can be one. Otherwise it is decoded now."""
-    if columns.is_view(slots) and isinstance(root, Branch) and root.kind is TensorDict:
+    """A view if torch would give one, and otherwise a copy. Only a TensorDict is decoded lazily."""
+    if not columns.is_view(slots):
+        with columns.reading(slots):
+            tensors = columns.decode(slots, root.leaves)
+    elif isinstance(root, Branch) and root.kind is TensorDict:
         return view(Selection(columns, slots), root)
-    return put_together(root, columns.read(slots, root.leaves), slots.shape, columns.device)
+    else:
+        selection = Selection(columns, slots)
+        tensors = {leaf: selection.get(leaf) for leaf in root.leaves}
+    return put_together(root, tensors, slots.shape, columns.device)
 
 
 class View(TensorDict):
@@ -142,8 +141,8 @@ class View(TensorDict):
     """
 
     _entries: _Entries
-    #: Whether assigning to a key replaces it in the storage, as it does in a full TensorStorage.
-    is_whole = False
+    #: The storage, if this is all of a full one. Assigning to a key then stores it, as in TorchRL.
+    whole_of: Any = None
 
     # What is derived from a view is an ordinary TensorDict.
     _new_unsafe = TensorDict._new_unsafe
@@ -257,11 +256,15 @@ class View(TensorDict):
         # `view[key] += 1` gives back the tensor that it took, which is stored as any loan is.
         if leaf and selection.has_given(leaf, value) and self._is_as_stored():
             return
-        # A value of another kind would have to be cast, so it stays in this view.
-        if leaf and self.is_whole and torch.is_tensor(value):
-            shape = selection.slots.shape + leaf.shape
-            is_alike = value.dtype == leaf.dtype and value.shape == shape
-            if is_alike and self._write(self._pick(()), leaf, value):
+        if self.whole_of is not None and torch.is_tensor(value) and self._is_as_stored():
+            if key not in self.keys(True):
+                self.whole_of[:] = TensorDict({key: value}, self.batch_size)
+                self._tensordict = self._entries = self.whole_of[:]._entries
+                return
+            # A value of another kind would have to be cast, so it stays in this view.
+            shape = selection.slots.shape
+            if leaf and value.dtype == leaf.dtype and value.shape == shape + leaf.shape:
+                self._write(selection.slots, leaf, value)
                 return
         super().__setitem__(index, value)
 
@@ -292,7 +295,7 @@ class View(TensorDict):
 
     def unlock_(self) -> Any:
         # A buffer calls this before it lets transforms assign to keys, which must not be stored.
-        self.is_whole = False
+        self.whole_of = None
         return super().unlock_()
 
 

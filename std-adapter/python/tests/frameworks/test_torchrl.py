@@ -242,7 +242,7 @@ def test_rows_and_numbers_are_broadcast_and_cast():
 def test_a_slice_may_be_assigned_to_one_that_it_overlaps():
     buffer = filled().ours
     expected = buffer[:20].clone()
-    buffer[1:21] = buffer[:20]
+    buffer[1:21] = buffer[:20].detach()
     assert_same(buffer[1:21], expected)
 
 
@@ -298,9 +298,94 @@ def test_a_tensor_that_is_changed_in_place_is_stored_and_never_undoes_a_write():
     twins.ours = pickle.loads(pickle.dumps(twins.ours))
     twins.check()
 
-    stale = twins.ours[:5]["state"]
+    kept = [buffer[:5]["state"] for buffer in (twins.ours, twins.theirs)]
     twins.put(2, steps(seed=2))
-    stale[0] = 0
+    assert_same(*kept)
+    kept[0][0] = kept[1][0] = 0
+    twins.check()
+
+
+def test_any_number_of_tensors_may_be_kept_and_then_changed():
+    def change(buffer):
+        for row in [buffer[it]["state"] for it in range(0, 1100, 3)]:
+            row += 1
+
+    twins = filled(1100, 1100)
+    twins(change)
+    twins(lambda buffer: buffer[torch.tensor([1098, 1026])])
+    twins.check()
+
+
+def test_a_change_through_a_detached_tensor_is_stored():
+    twins = filled()
+    twins(lambda buffer: buffer["state"].detach().add_(1))
+    twins.check()
+
+
+@pytest.mark.parametrize("envs", [(), (2,)])
+def test_kept_tensors_and_writes_in_any_order_act_as_views_do(envs, monkeypatch):
+    monkeypatch.setattr("batchwire.torchrl._loans._BLOCK", 8)
+    draw, twins, kept = random.Random(1), Twins(40, ndim=1 + len(envs)), []
+    twins.extend(steps(*envs, 40))
+    size = len(twins.ours.storage[:])
+    for turn in range(100):
+        start = draw.randrange(size)
+        index = draw.choice([start, slice(start, start + 9), slice(start, None, 3)])
+        match draw.choice("kkcccwwd"):
+            case "k":
+                kept.append([it.storage[index]["state"] for it in (twins.ours, twins.theirs)])
+            case "c" if kept:
+                for tensor in draw.choice(kept):
+                    tensor[-1] += turn
+            case "w":
+                for buffer in (twins.ours, twins.theirs):
+                    buffer.storage[torch.tensor([start, size - 1])] = steps(2, *envs, seed=turn)
+            case "d" if kept:
+                del kept[draw.randrange(len(kept))]
+        twins.check()
+        for pair in kept:
+            assert_same(*pair)
+
+
+def test_changes_through_two_tensors_with_one_slot_are_not_lost_in_silence():
+    buffer = filled().ours
+    first, second = buffer[:5]["state"], buffer[4:9]["state"]
+    first[0], second[4] = 1, 2
+    with pytest.warns(RuntimeWarning, match="'state' was changed in place through two tensors"):
+        buffer[:]["state"]
+    assert buffer["state"][[0, 8], 0].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("key", ["value", ("next", "value"), ("new", "value")])
+@pytest.mark.parametrize("width", [1, 32], ids=["plain", "compressed"])
+def test_a_full_buffer_is_given_a_key_by_assignment(width, key, decoded):
+    twins, value = filled(), torch.randn(30, width)
+
+    def assign(buffer):
+        rows = buffer[:]
+        rows[key] = value.clone()
+        rows[key][3] = 0
+
+    twins(assign)
+    assert {path[-1] for path, _ in decoded} <= {"value"}
+    twins.check()
+
+
+@pytest.mark.parametrize("rows", [10, 30], ids=["part", "full"])
+def test_a_write_that_ctrl_c_interrupts_is_finished(rows, monkeypatch):
+    twins, write = filled(rows), _columns.Group.write
+
+    def interrupted(*arguments):
+        monkeypatch.undo()
+        write(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(_columns.Group, "write", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        twins.ours.extend(steps(5, seed=1))
+    twins.theirs.extend(steps(5, seed=1))
+    twins.check()
+    twins.extend(steps(5, seed=2))
     twins.check()
 
 
@@ -480,6 +565,7 @@ def test_tensors_and_pytrees_keep_their_structure(tree, tmp_path):
     twins.put(torch.tensor([4, 0]), make(steps(2, seed=7)))
     twins(lambda buffer: buffer.sample(9))
     twins(lambda buffer: buffer[3])
+    twins(lambda buffer: tree_map(torch.Tensor.zero_, buffer[5:7]))
     twins.ours.dumps(tmp_path)
     twins.ours = ReplayBuffer(storage=Storage(20))
     twins.ours.loads(tmp_path)
@@ -676,17 +762,16 @@ def test_prefetching_threads_and_views_see_whole_rows_while_others_are_written()
 
 def test_rows_are_decoded_on_the_device_by_the_buffer(monkeypatch):
     """With no GPU here, this shows only that the storage's device is what the buffer is given."""
-    storage, asked = filled().ours.storage, []
-    slots = storage._columns.groups[0].slots
+    [group], asked = filled().ours.storage._columns.groups, []
 
     class Spy:
-        def get(self, ids, buffer=slots.buffer, **options):
-            asked.append(options["device"])
-            return buffer.get(ids, **options)
+        def get(self, ids, fields, device):
+            asked.append(device)
+            return dict.fromkeys(fields)
 
-    monkeypatch.setattr(slots, "buffer", Spy())
-    storage.get(torch.arange(3))
-    assert asked == [storage.device] and isinstance(asked[0], torch.device)
+    monkeypatch.setattr(group.slots, "buffer", Spy())
+    group.read(np.arange(3), list(group.fields), torch.device("cuda", 1))
+    assert asked == [torch.device("cuda", 1)]
     assert Storage(5, device="cuda:1")._columns.device == torch.device("cuda", 1)
 
 
@@ -844,3 +929,23 @@ def test_a_forked_process_reads_until_the_parent_writes_and_never_writes():
     assert "has changed since" in parent.recv()
     process.join()
     twins.check()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_process_never_reads_rows_without_a_change_in_place():
+    buffer, context = filled(10).ours, multiprocessing.get_context("fork")
+
+    def refused():
+        with pytest.raises(RuntimeError, match="cannot store a change in place"):
+            buffer[3]["state"]
+
+    def served():
+        assert buffer[3]["state"][0] == 7
+
+    buffer["state"][3] = 7
+    for work in [refused, served]:
+        process = context.Process(target=work, daemon=True)
+        process.start()
+        process.join()
+        assert process.exitcode == 0
+        buffer.storage.as_dataset()
