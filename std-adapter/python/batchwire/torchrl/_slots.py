@@ -59,20 +59,23 @@ class Slots:
                 part = slice(start, start + self.chunk_rows)
                 self.write(slots[part], {name: rows[part] for name, rows in fields.items()})
             return
-        new = len(slots) - int(np.count_nonzero(self._ends[slots]))
+        old_ends = self._ends[slots]
+        replaced = int(np.count_nonzero(old_ends))
         self._append(slots, fields | {_SLOT: slots.astype(np.int32)})
-        self._live += new
+        self._live += len(slots) - replaced
+        # A circle replaces just the oldest rows, and that shows with no need to read their slots.
+        if replaced and old_ends.max() == (end := self.buffer.ids.start + replaced):
+            evict_before(self.buffer, end)
         self._credit += _SWEPT_PER_WRITTEN * len(slots)
         if self._credit >= min(_MIN_SWEEP, self.chunk_rows):
             self._sweep()
 
     def _sweep(self) -> None:
         """Frees dead rows, with as much work as the writes since the last sweep have paid for."""
-        held = self.buffer.ids
-        ids = np.arange(held.start, min(held.stop, held.start + self._credit))
-        self._credit = 0
+        held, credit, self._credit = self.buffer.ids, self._credit, 0
         if len(held) == self._live:
             return
+        ids = np.arange(held.start, min(held.stop, held.start + credit))
         slots = self._slots_of(ids)
         [live] = np.nonzero(self.ids(slots) == ids)
         # Passing the dead rows before a survivor may be enough, and then it stays where it is.

@@ -31,6 +31,8 @@ def key_of(index: Any) -> tuple[str, ...]:
 
 def pick(slots: Any, index: Any, root: Node) -> Any:
     """`slots[index]`, or `None` if the index also reaches into the rows of `root`."""
+    if type(index) is torch.Tensor and index.dtype is torch.int64:
+        return slots[index.cpu()]
     parts = index if isinstance(index, tuple) else (index,)
     dims = 0
     for part in parts:
