@@ -29,8 +29,8 @@ PATIENCE_SECONDS = 0.5
 # An object that Ray is making again, or reading back from remote storage, is on no node either.
 RECOVERY_SECONDS = 60.0
 
-# A process id, a node's and a worker's: one connection to Ray.
-_Session = tuple[int, str, str]
+# One connection to Ray: a process id, and the `Node` that each `ray.init` makes anew.
+_Session = tuple[int, object]
 
 
 def _ray_can_free() -> bool:
@@ -54,24 +54,24 @@ def is_enabled() -> bool:
     return True
 
 
-def _session() -> _Session | None:
-    if not ray.is_initialized():
-        return None
-    context = ray.get_runtime_context()
-    return os.getpid(), context.get_node_id(), context.get_worker_id()
+def _session() -> _Session:
+    # Asking for an id instead would abort an actor that is exiting.
+    return os.getpid(), ray.get_runtime_context().worker.node
 
 
 class _Freer:
     """One session's refs that wait to be freed. A thread polls them for as long as any do."""
 
-    def __init__(self, session: _Session | None) -> None:
+    def __init__(self, session: _Session) -> None:
         self._session = session
         self._queue = FreeQueue(MAX_WAIT_SECONDS)
         # Held while freeing, so that Ray's own exit handler cannot overtake the thread.
         self._lock = threading.Lock()
         self._is_polled = False
-        # Ray registered its handler on import, so it runs after this one.
-        atexit.register(self._flush)
+        # Ray registered its handler on import, so it runs after this one. A worker has left the
+        # cluster before any handler runs, and freeing then would abort it.
+        if ray.get_runtime_context().worker.mode == ray.SCRIPT_MODE:
+            atexit.register(self._flush)
 
     def push(self, refs: list[ray.ObjectRef]) -> None:
         with self._lock:
@@ -87,7 +87,7 @@ class _Freer:
                 time.sleep(IDLE_POLL_SECONDS)
                 with self._lock:
                     self._is_polled = False
-                    if _session() != self._session:
+                    if _session() != self._session or not threading.main_thread().is_alive():
                         return
                     self._free(self._queue.poll())
                     if not len(self._queue):
@@ -107,7 +107,7 @@ class _Freer:
 
 # An ended session keeps its freer, with up to 100 refs. Ray aborts the process if it is asked to
 # free them, and dropping them could release a later session's objects, which reuse their ids.
-_freers: dict[_Session | None, _Freer] = {}
+_freers: dict[_Session, _Freer] = {}
 
 
 def free_later(refs: list[ray.ObjectRef]) -> None:

@@ -1,5 +1,6 @@
 """`put`, `get` and `get_concat`, and `get_and_free`, on two nodes."""
 
+import atexit
 import subprocess
 import sys
 import threading
@@ -319,3 +320,15 @@ def test_a_process_frees_what_waits_as_it_exits_and_nothing_of_an_ended_session(
     with pytest.raises(RayTaskError, match="manually freed"):
         ray.get(owner.get_kept.remote())
     ray.kill(owner)
+
+
+@pytest.mark.timeout(30)
+def test_an_actor_that_exits_while_refs_wait_still_runs_its_exit_handlers(tmp_path):
+    def get_and_exit():
+        atexit.register((tmp_path / "ran").touch)
+        get_and_free(put(1))
+        ray.actor.exit_actor()
+
+    actor = Peer.remote()
+    actor.call.remote(get_and_exit)
+    wait_until((tmp_path / "ran").exists)
