@@ -11,6 +11,8 @@ python benches/frameworks/rllib_episodes.py "$EPISODES"
 
 has_conda || exit 0
 need_frameworks
-need_beside_torch frameworks benches/frameworks/requirements.txt
-"$CACHE/frameworks-env/bin/python" benches/frameworks/sb3_buffers.py "$EPISODES"
-"$CACHE/frameworks-env/bin/python" benches/frameworks/torchrl_storage.py "$EPISODES"
+# The simulators stay out of the tests' environment, since TorchRL imports those that it finds.
+"$CACHE/frameworks-env/bin/python" -m venv --system-site-packages "$CACHE/simulators-env"
+need_beside_torch simulators benches/frameworks/requirements.txt
+"$CACHE/simulators-env/bin/python" benches/frameworks/sb3_buffers.py "$EPISODES"
+"$CACHE/simulators-env/bin/python" benches/frameworks/torchrl_storage.py "$EPISODES"

@@ -71,3 +71,15 @@ def test_a_replay_buffer_is_unpickled_with_its_streams_and_its_update():
     found = buffer.get_sequences(12, 9)
     assert (buffer.ids, found.ids.tolist()) == (range(10, 30), [12, 15, 18, 21, 24, 27, -1, -1, -1])
     assert found.batch["state"][:3, 0].tolist() == [-12, 15, 18]
+
+
+def test_a_standard_deviation_and_a_kept_window_are_unpickled_and_aggregated():
+    # Each was given 1, 2, 3 and 4. The window is 3, and was reduced before the 4.
+    spread, recent, report = pickle.loads((STORED / "../v2/stats-kept.pickle").read_bytes())
+    assert (spread.peek(), recent.reduce(), recent.peek()) == (np.std([1, 2, 3, 4]), 3, 3)
+    parent = stats.Mean(3, keep=True)
+    parent.merge([pickle.loads((STORED / "../v2/stats-kept.pickle").read_bytes())[1]])
+    assert parent.peek() == 4
+    root = stats.Logger()
+    root.aggregate([report])
+    assert root.compile() == {"recent": 3, "spread": spread.peek()}

@@ -49,9 +49,12 @@ const V2_FILES: &[(&str, u32)] = &[
     ("rllib-buffer-steps.bwire", 0x70f6_276b),
     ("rllib-episode.bwire", 0x8fc5_4f8f),
     ("rllib-multi-agent.bwire", 0xff5e_4d8d),
+    ("sb3-buffer.pickle", 0x93ea_4865),
+    ("stats-kept.pickle", 0x179c_8338),
     ("stats.json", 0x38a7_b7d6),
     ("stats.pickle", 0x7401_91c5),
     ("stats.postcard", 0xfe6f_2ca4),
+    ("torchrl-storage.zip", 0xeca8_a285),
 ];
 
 fn path(name: &str) -> PathBuf {

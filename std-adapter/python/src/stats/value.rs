@@ -33,7 +33,7 @@ pub fn scalar(object: &Bound<'_, PyAny>) -> PyResult<Value> {
         let item = object.call_method0("item")?;
         return builtin(&item)?.ok_or_else(|| wrong_type("a real number", &item));
     }
-    Err(wrong_type("a number, a bool, text or a 0-d array", object))
+    Err(wrong_type("a number, a bool or text", object))
 }
 
 /// The elements of an array or a tensor, on any device, as a vector. `None` for anything else, and
