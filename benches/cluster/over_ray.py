@@ -24,6 +24,8 @@ from two_nodes import FAR, cpu_ticks, network_bytes, store_bytes, two_nodes
 GAMES = ["MsPacman", "Enduro"]
 BATCH = 256
 PREFETCH = 4
+# Ray sends a result of up to 100 KiB in the call's reply, and a larger one through the store.
+PIECES = 4
 TURN_SECONDS = 0.6
 N_STEP: dict[str, Any] = {"n_step": 3, "from_last": ["next_obs", "done"], "prioritized": True}
 
@@ -89,7 +91,8 @@ def prefetched(ask: Callable[[], Any], take: Callable[[Any], Rows]) -> Iterator[
     ahead = deque(ask() for _ in range(PREFETCH))
     while True:
         ahead.append(ask())
-        ray.wait(list(ahead), num_returns=len(ahead), timeout=0)
+        refs = [ref for it in ahead for ref in (it if isinstance(it, list) else [it])]
+        ray.wait(refs, num_returns=len(refs), timeout=0)
         yield take(ahead.popleft())
 
 
@@ -115,6 +118,10 @@ class Collector:
     def packet(self) -> NDArray[np.uint8]:
         return np.frombuffer(batchwire.pack(self.arrays()), np.uint8)
 
+    def pieces(self) -> list[bytes]:
+        split = {name: np.split(array, PIECES) for name, array in self.arrays().items()}
+        return [batchwire.pack({name: split[name][at] for name in split}) for at in range(PIECES)]
+
     def put(self) -> list[Any]:
         return [batchwire.ray.put(self.arrays())]
 
@@ -126,8 +133,10 @@ def actor_to_learner(run: Run) -> Iterator[Line]:
         fragments = [recording.rows(np.arange(BATCH) + 6000 * it, FIRST) for it in range(12)]
         for rows in fragments:
             ray.get(actor.keep.remote(rows))
-        ways = {
+        in_pieces = actor.pieces.options(num_returns=PIECES)
+        ways: dict[str, tuple[Callable[[], Any], Callable[[Any], Rows]]] = {
             "NumPy": (actor.arrays.remote, ray.get),
+            "4 returned packets, `get_concat`": (in_pieces.remote, batchwire.ray.get_concat),
             "a returned packet, `get`": (actor.packet.remote, batchwire.ray.get),
             "`put`, `get`": (actor.put.remote, lambda ref: batchwire.ray.get(ray.get(ref)[0])),
         }
