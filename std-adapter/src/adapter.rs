@@ -13,6 +13,7 @@ use crate::Limit;
 pub use crate::file::*;
 pub use crate::formats::{numpy, safetensors, transpose::Transpose};
 pub use crate::heap::{reserve, resize};
+pub use crate::packer::KEPT_BYTES;
 pub use crate::pool::loan::{Loan, Memory, PoolOf};
 pub use crate::replay::bindings::*;
 pub use crate::replay::output::{Uninit, sealed::Fields};

@@ -10,7 +10,9 @@ use crate::schema::{Field, Segment};
 use crate::{BatchView, Error, ErrorKind, Filter, Limits, Packable, Result, heap, threads};
 
 /// The largest buffer that a thread keeps between calls of [`pack`].
-const KEPT_BYTES: usize = 8 << 20;
+///
+/// Up to this size glibc zeroes a new buffer by writing it, which takes as long as packing does.
+pub const KEPT_BYTES: usize = 32 << 20;
 
 /// Packs an array or a batch as one packet, which needs nothing else to be unpacked.
 ///

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 
-use batchwire::adapter::{Join, Purpose, Threads, Until};
+use batchwire::adapter::{Join, KEPT_BYTES, Purpose, Threads, Until};
 use batchwire::{Axis, Input, Packer};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -14,9 +14,6 @@ use crate::destination::{Arrays, Destination};
 use crate::errors::OrRaise;
 use crate::settings::{self, Limits};
 use crate::{gil, shutdown, value::Value};
-
-/// The largest value whose packer a thread keeps, for the sake of its buffer.
-const KEPT_BYTES: usize = 8 << 20;
 
 /// Packs an array, or nested dicts and tuples of arrays, as one packet.
 #[pyfunction]
