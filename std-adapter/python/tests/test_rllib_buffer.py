@@ -110,6 +110,21 @@ def test_nested_episodes_give_the_same_samples_as_lists_and_as_arrays():
     assert_same(samples[1][4][0], np.stack([step[0] for step in samples[0][4]]))
 
 
+def test_listed_steps_are_not_forced_into_the_first_ones_dtype_or_shape():
+    def listed(*observations):
+        return SingleAgentEpisode(
+            observations=list(observations), actions=[0], rewards=[0.0], len_lookback_buffer=0
+        )
+
+    buffer = Ours()
+    buffer.add(listed({"x": np.array([0, 1])}, {"x": np.array([0.5, 1.5])}))
+    for second in [{"x": np.ones(1)}, {"x": np.ones(2), "y": 1}]:
+        with pytest.raises(ValueError, match="shape|keys"):
+            buffer.add(listed({"x": np.ones(2)}, second))
+    assert len(buffer) == 1
+    assert buffer.sample(1)[0].get_observations(1)["x"].tolist() == [0.5, 1.5]
+
+
 def test_a_transition_is_shorter_at_the_end_of_an_episode_and_says_so():
     buffer = Ours(seed=0)
     buffer.add([counting(0, 0, 4, terminated=True), counting(1, 0, 2)])
@@ -138,6 +153,16 @@ def test_no_transition_spans_a_lost_fragment():
     buffer = Ours(seed=0)
     buffer.add([counting(0, 0, 1), counting(0, 1, 2), counting(0, 5, 6), counting(0, 6, 7)])
     assert spans(buffer, n_step=9) == {(0, 0, 2), (0, 1, 2), (0, 5, 7), (0, 6, 7)}
+
+
+def test_a_fragment_that_comes_late_or_twice_makes_no_wrong_transition():
+    buffer = Ours(seed=0)
+    buffer.add([counting(0, start, start + 2) for start in [0, 4, 2, 2, 4, 6]])
+    assert len(buffer) == 12
+    for it in buffer.sample(200, n_step=9, gamma=1.0):
+        (_, first), (_, last) = it.get_observations()
+        assert extra(it, "n_step") == last - first
+        assert it.get_return() == sum(range(first + 1, last + 1))
 
 
 def test_a_fragment_with_no_steps_can_end_its_episode():
@@ -196,11 +221,23 @@ def test_an_error_of_zero_leaves_a_step_drawable_and_the_count_must_match():
     assert len(buffer.sample(1)) == 1
 
 
+def test_the_priority_of_an_evicted_step_goes_to_no_other():
+    buffer = Ours(4, seed=0)
+    buffer.add(counting(0, 0, 4))
+    errors = [[100.0, 100.0, 0.5, 0.25][it.t_started] for it in buffer.sample(64)]
+    buffer.add(counting(0, 4, 6))
+    buffer.update_priorities(errors)
+    weights = {it.t_started: extra(it, "weights") for it in buffer.sample(200, beta=1.0)}
+    assert weights == {2: 0.5, 3: 1.0, 4: 0.25, 5: 0.25}
+
+
 def test_with_an_alpha_of_zero_priorities_change_nothing():
     buffer = Ours(alpha=0, seed=0)
     buffer.add(counting(0, 0, 4))
     buffer.update_priorities([1000.0**it.t_started for it in buffer.sample(40)])
     drawn = buffer.sample(400, beta=1.0)
+    # A learner that takes minibatches reports only the last one's errors.
+    buffer.update_priorities([1.0])
     assert min(collections.Counter(it.t_started for it in drawn).values()) > 70
     assert {extra(it, "weights") for it in drawn} == {1.0}
 
@@ -290,6 +327,7 @@ def test_a_state_that_does_not_fit_changes_nothing():
     for wrong, kind, message in [
         (Ours(8).get_state(), ValueError, "capacity is 8, and this buffer's is 9"),
         (Ours(9, alpha=0.5).get_state(), ValueError, "alpha is 0.5"),
+        (state | {"steps": buffer.get_state()["steps"]}, ValueError, "not saved together"),
         (Theirs(9).get_state(), ValueError, "not that of a batchwire"),
         (state | {"steps": state["steps"][:-5]}, DamageError, None),
         (state | {"index": state["index"][:-5]}, DamageError, None),
@@ -334,9 +372,10 @@ def test_an_episode_that_does_not_fit_is_refused_and_nothing_is_lost():
     assert (spans(buffer, 5), buffer.get_num_episodes()) == ({(0, 0, 1)}, 1)
 
 
-def initialized(config, buffer, **attributes):
+def initialized(config, buffer, is_stateful=False):
     """Stands for an `Algorithm`, since making one starts Ray. tests/cluster has real ones."""
-    algorithm = types.SimpleNamespace(config=config, local_replay_buffer=buffer, **attributes)
+    algorithm = types.SimpleNamespace(config=config, local_replay_buffer=buffer)
+    algorithm.env_runner_group = types.SimpleNamespace(foreach_env_runner=lambda _: [is_stateful])
     for callback in config.callbacks_on_algorithm_init:
         callback(algorithm=algorithm, metrics_logger=None)
     return algorithm
@@ -355,7 +394,7 @@ def test_a_config_gets_our_buffer_with_its_own_options_and_keeps_its_callback():
 def test_a_config_that_cannot_be_served_is_refused_by_name():
     config = rllib.use_replay_buffer(DQNConfig())
     with pytest.raises(ValueError, match="use_lstm"):
-        initialized(config, Theirs(7), _module_is_stateful=True)
+        initialized(config, Theirs(7), is_stateful=True)
     with pytest.raises(ValueError, match="no replay buffer"):
         initialized(config, None)
     with pytest.raises(ValueError, match="MultiAgentEpisodeReplayBuffer"):

@@ -1,8 +1,10 @@
 """The episodes and the buffer's state that an earlier release stored, under Ray 2.61."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
+import pytest
 from batchwire import rllib
 from rllib_samples import SPACES
 from samples import assert_same
@@ -29,6 +31,20 @@ def test_a_stored_multi_agent_episode_is_unpacked():
     }
     assert episode.get_actions(-1) == {"a": 0, 7: 0, ("c", 1): 0}
     assert episode.module_for("new") == "default_policy"
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "_config\nInEveryProcess",
+        "_config\ninstall_buffer",
+        "_config\nreplace_unpack",
+        "_episodes\nreceived",
+        "_episodes\nregister",
+    ],
+)
+def test_a_name_that_checkpoints_have_pickled_is_still_found(name):
+    assert callable(pickle.loads(f"cbatchwire.rllib.{name}\n.".encode()))
 
 
 def test_a_stored_buffer_is_restored():

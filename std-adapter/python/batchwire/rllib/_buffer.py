@@ -196,14 +196,16 @@ class EpisodeReplayBuffer(PrioritizedEpisodeReplayBuffer):
 
     def update_priorities(self, priorities: ArrayLike, module_id: object = None) -> None:
         """Sets the priorities of the last sample, in its order. Evicted steps are ignored."""
+        # RLlib never passes priorities to its own uniform buffer, so any number of them will do.
+        if self._alpha == 0:
+            return
         floored = np.maximum(np.asarray(priorities, np.float64), _MIN_PRIORITY).reshape(-1)
         if len(floored) != len(self._last_sampled):
             raise ValueError(
                 f"got {len(floored)} priorities, but {len(self._last_sampled)} steps of the last "
                 "sample are waiting for theirs"
             )
-        if self._alpha > 0:
-            self._rows.update_priorities(self._last_sampled, floored)
+        self._rows.update_priorities(self._last_sampled, floored)
         self._last_sampled = self._last_sampled[:0]
 
     def get_num_episodes(self, module_id: object = None) -> int:
@@ -274,13 +276,18 @@ class EpisodeReplayBuffer(PrioritizedEpisodeReplayBuffer):
         for name, own in [("capacity", self.capacity), ("alpha", self._alpha)]:
             if notes[name] != own:
                 raise ValueError(f"the state's {name} is {notes[name]}, and this buffer's is {own}")
-        self._rows = _native.ReplayBuffer.load(
+        rows = _native.ReplayBuffer.load(
             io.BytesIO(state["steps"]), max_bytes=self._max_bytes, evict=True
         )
+        unfinished = OrderedDict((id_, _Unfinished(*it)) for id_, *it in notes["unfinished"])
+        finished = deque(index["finished"].tolist())
+        # An older index would join the next fragment to the wrong step.
+        newest = max([*finished, *(it.last_id for it in unfinished.values())], default=-1)
+        if newest != rows.ids.stop - 1:
+            raise ValueError("the state's index and steps were not saved together")
         observations, actions = (text and _spaces.read(text) for text in notes["spaces"])
-        self._spaces = (observations, actions)
-        self._unfinished = OrderedDict((id_, _Unfinished(*it)) for id_, *it in notes["unfinished"])
-        self._finished_last_ids = deque(index["finished"].tolist())
+        self._rows, self._spaces = rows, (observations, actions)
+        self._unfinished, self._finished_last_ids = unfinished, finished
         self._last_sampled = index["last_sampled"]
         self.sampled_timesteps = notes["sampled_timesteps"]
         self._forget_evicted()

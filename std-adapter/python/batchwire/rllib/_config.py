@@ -86,13 +86,14 @@ def install_buffer(*, algorithm: Any, max_bytes: int | None, **_: object) -> Non
     from batchwire.rllib._buffer import EpisodeReplayBuffer
 
     config, theirs = algorithm.config, type(algorithm.local_replay_buffer)
-    if algorithm.local_replay_buffer is None:
+    if algorithm.local_replay_buffer is None or algorithm.env_runner_group is None:
         raise ValueError(f"{type(algorithm).__name__} has no replay buffer to replace")
     if config.is_multi_agent:
         raise ValueError("multi_agent is not supported: the buffer holds single-agent episodes")
     if theirs.__name__ not in _PRIORITIZED:
         raise ValueError(f"a replay buffer of the type {theirs.__name__} cannot be replaced")
-    if getattr(algorithm, "_module_is_stateful", False):
+    # DQN sets its own `_module_is_stateful` only after this callback.
+    if any(algorithm.env_runner_group.foreach_env_runner(lambda it: it.module.is_stateful())):
         raise ValueError("a stateful module (use_lstm) is not supported: it needs sequences")
     options = {"seed": config.seed, "max_bytes": max_bytes, **config.replay_buffer_config}
     del options["type"]

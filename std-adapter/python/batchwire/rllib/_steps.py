@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
-from ray.rllib.utils.spaces.space_utils import batch
 
 from batchwire._replay import Transitions
 from batchwire.rllib import _nests
@@ -16,7 +15,7 @@ FROM_LAST = ["new_obs", "terminated", "truncated"]
 def of_episode(episode: Any) -> dict[str, Any]:
     # Each of an episode's buffers is a list of steps until it is made arrays.
     observations, actions = (
-        batch(steps) if type(steps) is list else steps
+        _nests.stack(steps) if type(steps) is list else steps
         for steps in (episode.get_observations(), episode.get_actions())
     )
     terminated, truncated = np.zeros((2, len(episode)), bool)

@@ -23,10 +23,13 @@ with warnings.catch_warnings():
     from ray.rllib.algorithms.bc import BCConfig
     from ray.rllib.algorithms.dqn import DQNConfig
     from ray.rllib.algorithms.sac import SACConfig
+    from ray.rllib.connectors.env_to_module import MeanStdFilter
     from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
+    from ray.rllib.env.single_agent_env_runner import SingleAgentEnvRunner
     from ray.rllib.env.single_agent_episode import SingleAgentEpisode
     from ray.rllib.offline import json_reader, offline_prelearner
     from ray.rllib.offline.offline_env_runner import OfflineSingleAgentEnvRunner
+    from ray.rllib.utils.replay_buffers import PrioritizedEpisodeReplayBuffer
 
 # RLlib, Gymnasium and torch warn of much that is their own.
 pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.timeout(240)]
@@ -131,6 +134,41 @@ def test_sac_trains_with_a_range_of_n_step_from_a_config_that_went_through_a_dic
         assert "batchwire_replay_buffer" not in algorithm.get_state()
     finally:
         algorithm.stop()
+
+
+def test_the_learners_connector_makes_the_same_batch_of_our_samples_as_of_rllibs():
+    config = small(SACConfig(), "Pendulum-v1", runners=0).env_runners(
+        num_envs_per_env_runner=2, env_to_module_connector=lambda *_, **__: MeanStdFilter()
+    )
+    runner = SingleAgentEnvRunner(config=config)
+    ours, peer = rllib.EpisodeReplayBuffer(seed=0), PrioritizedEpisodeReplayBuffer()
+    for _ in range(4):
+        fragments = runner.sample(num_timesteps=4)
+        peer.add(fragments)
+        ours.add([rllib.unpack_episode(rllib.pack_episode(it)) for it in fragments])
+    by_action = {it.get_actions(0).item(): it for it in ours.sample(400, n_step=3)}
+    theirs = peer.sample(16, n_step=3)
+    env = runner.env
+    connector = config.build_learner_connector(
+        env.single_observation_space, env.single_action_space
+    )
+    # A step that was drawn twice would share one episode, and with that its id.
+    pairs = {it.get_actions(0).item(): it for it in theirs}
+    found, expected = (
+        connector(rl_module=runner.module.as_multi_rl_module(), batch={}, episodes=episodes)
+        for episodes in ([by_action[action] for action in pairs], list(pairs.values()))
+    )
+    found, expected = found["default_policy"], expected["default_policy"]
+    assert found.keys() == expected.keys() >= {"obs", "new_obs", "weights", "n_step"}
+    for name, column in expected.items():
+        torch.testing.assert_close(found[name], column, rtol=1e-12, atol=0, msg=name)
+
+
+def test_a_stateful_module_is_refused_when_the_algorithm_is_built():
+    config = small(DQNConfig(), "CartPole-v1", runners=0)
+    config.rl_module(model_config={"use_lstm": True, "max_seq_len": 4})
+    with pytest.raises(ValueError, match="use_lstm"):
+        rllib.use_replay_buffer(config).build_algo()
 
 
 @pytest.mark.parametrize("as_episodes", [False, True], ids=["columns", "episodes"])
