@@ -4,8 +4,10 @@ tests/cluster/test_rllib_training.py reads what the whole writers make.
 """
 
 import base64
+import gzip
 import json
 import pickle
+import tracemalloc
 import types
 import warnings
 
@@ -141,6 +143,28 @@ def test_a_folders_files_are_read_in_the_order_of_their_numbers(tmp_path):
     assert_has(read([str(tmp_path / "output_3.json")]), steps_of(episodes[3:4]))
 
 
+def test_each_recording_in_a_folder_is_read_once_whether_or_not_it_is_gzipped(tmp_path):
+    episodes = [episode_of("vector", 2, seed) for seed in range(3)]
+    lines = [json_writer._to_json(sample_batch(it), ["obs", "new_obs"]).encode() for it in episodes]
+    folder = tmp_path / ".cache"
+    (folder / ".ipynb_checkpoints").mkdir(parents=True)
+    for name, content in {
+        "0.json": lines[0],
+        ".ipynb_checkpoints/0-checkpoint.json": lines[0],
+        "1.json.gz": gzip.compress(lines[1]),
+        "2.json": lines[2],
+        "2.json.gz": gzip.compress(lines[2]),
+    }.items():
+        (folder / name).write_bytes(content)
+    assert_has(read(folder), steps_of(episodes))
+
+
+def test_a_recurrent_policys_columns_keep_a_row_for_each_sequence(tmp_path):
+    states = {"seq_lens": np.array([3, 1]), "state_in_0": np.ones((2, 8))}
+    write_json(tmp_path, [sample_batch(episode_of("vector", 4), **states)])
+    assert_has(read(tmp_path), states)
+
+
 def test_one_policy_of_several_is_chosen_by_name(tmp_path):
     left, right = episode_of("vector", 3), episode_of("dict", 2)
     batches = [
@@ -160,6 +184,13 @@ def test_the_old_stacks_parquet_is_read(tmp_path):
     episodes = recorded("dict")
     rows = [json_writer._to_json_dict(sample_batch(it), ["obs", "new_obs"]) for it in episodes]
     assert_has(read(write_parquet(tmp_path / "a.parquet", rows)), steps_of(episodes))
+
+
+def test_a_column_of_the_old_stacks_parquet_that_is_not_wanted_is_not_decoded(tmp_path):
+    episode = episode_of("vector", 2)
+    row = json_writer._to_json_dict(sample_batch(episode), ["obs"]) | {"own": Trap(tmp_path)}
+    path = write_parquet(tmp_path / "a.parquet", [row])
+    assert_has(read(path, columns=["obs"]), {"obs": steps_of([episode])["obs"]})
 
 
 @pytest.mark.parametrize("compress", [(), ("obs", "actions")], ids=["plain", "compressed"])
@@ -199,6 +230,18 @@ def test_the_episode_form_is_read_exactly_without_its_lookback(space, as_arrays,
     path = write_parquet(tmp_path / "a.parquet", rows)
     assert_has(read(path), expected | {"eps_id": np.repeat([0, 1], [7, 5])})
     assert read(path, columns=["infos"])[0]["infos"]["lives"].tolist() == [3, 0, 1]
+
+
+def test_episodes_are_decoded_one_at_a_time(tmp_path):
+    [row] = episode_rows([episode_of(spaces.Box(0, 255, (84, 84), np.uint8), 20)])
+    path = write_parquet(tmp_path / "a.parquet", [row] * 50)
+    assert len(read(path)) == 50
+    tracemalloc.start()
+    try:
+        next(rllib.read_offline(path))
+        assert tracemalloc.get_traced_memory()[1] < 10 * len(row["item"])
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_recording_becomes_one_stream_or_leaves_the_old_file(tmp_path):
@@ -275,6 +318,13 @@ def test_what_cannot_be_read_is_refused_with_its_place(tmp_path):
         (whole[:-1], DamageError, "no footer"),
         (whole[:4] + bytes(200) + whole[204:], DamageError, "other"),
         (b'{"episode_return_mean": 1}', ValueError, "no column 'obs'"),
+        (gzip.compress(b'{"obs": 1}')[:-9], DamageError, "other: Compressed file ended"),
+        (b"PK\3\4\x14\0\xff", ValueError, "zip archive"),
+        (
+            b'{"type": "SampleBatch", "obs": [1, 2], "actions": [0], "rewards": [1, 1]}',
+            DamageError,
+            "line 1: .* 'obs' has 2, 'actions' has 1",
+        ),
         (b"[1]", DamageError, "not a JSON object"),
         (b'{"type": "MultiAgentBatch"}', DamageError, "policy_batches"),
         (b'{"obs": [1]}\n{"obs": [1, 2]}', ValueError, "differ in shape"),
@@ -283,6 +333,9 @@ def test_what_cannot_be_read_is_refused_with_its_place(tmp_path):
         (tmp_path / "other").write_bytes(content)
         with pytest.raises(kind, match=message):
             read(tmp_path / "other")
+    several = [{"item": msgpack.packb({"agent_episodes": {}})}]
+    with pytest.raises(ValueError, match="row 0: multi-agent episodes are not supported"):
+        read(write_parquet(tmp_path / "b.parquet", several))
     (tmp_path / "empty").mkdir()
     with pytest.raises(FileNotFoundError, match="holds no file"):
         rllib.read_offline(tmp_path / "empty")

@@ -2,14 +2,16 @@
 
 import contextlib
 import functools
+import gzip
 import itertools
 import json
 import os
 import re
+import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
@@ -29,11 +31,13 @@ if TYPE_CHECKING:
         limits: Limits | None
 
 
-_SUFFIXES = (".json", ".jsonl", ".parquet")
-_PARQUET_MAGIC = b"PAR1"
+_SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz", ".parquet")
+_PARQUET_MAGIC, _GZIP_MAGIC, _ZIP_MAGIC = b"PAR1", b"\x1f\x8b", b"PK\3\4"
 # How many records are read at once, where each is a step.
 _STEPS = 256
 _OBSERVATIONS, _ACTIONS = ("obs", "new_obs"), ("actions", "prev_actions")
+# Other columns may have a row for each sequence, as `seq_lens` and `state_in_0` do.
+_FOR_EACH_STEP = (*_OBSERVATIONS, *_ACTIONS, "rewards", "terminateds", "truncateds", "dones")
 
 
 def read_offline(
@@ -70,15 +74,23 @@ def convert_offline(
 def _paths(source: _files.Path | Iterable[_files.Path]) -> list[Path]:
     paths = []
     for path in map(Path, [source] if isinstance(source, str | os.PathLike) else source):
-        if not path.is_dir():
-            paths.append(path)
-            continue
-        # Names that start so are other programs' notes, such as the "._" files of macOS.
-        found = [it for it in path.rglob("[!._]*") if it.suffix in _SUFFIXES and it.is_file()]
-        if not found:
-            raise FileNotFoundError(f"{path} holds no file that ends in {', '.join(_SUFFIXES)}")
-        paths += sorted(found, key=_as_numbered)
+        paths += _recordings(path) if path.is_dir() else [path]
     return paths
+
+
+def _recordings(folder: Path) -> list[Path]:
+    found = {
+        path
+        for path in folder.rglob("*")
+        if path.name.endswith(_SUFFIXES)
+        and path.is_file()
+        # Other programs keep notes and copies under such names, as in ".ipynb_checkpoints".
+        and not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts)
+    }
+    if not found:
+        raise FileNotFoundError(f"{folder} holds no file that ends in {', '.join(_SUFFIXES)}")
+    # A file that is there both plain and compressed is read once.
+    return sorted(found - {path.with_name(f"{path.name}.gz") for path in found}, key=_as_numbered)
 
 
 def _as_numbered(path: Path) -> list[int | str]:
@@ -95,6 +107,8 @@ def _at(place: str) -> Iterator[None]:
     except (TypeError, ValueError) as error:
         kind = next(it for it in (DamageError, TypeError, ValueError) if isinstance(error, it))
         raise kind(f"{place}: {error}") from None
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise DamageError(f"{place}: {error}") from None
     except (LookupError, AttributeError, RecursionError) as error:
         raise DamageError(f"{place}: it is not as RLlib writes it ({error!r})") from error
 
@@ -105,6 +119,15 @@ _Table = dict[str, Callable[[], Any]]
 
 def _ready(columns: dict[str, Any]) -> _Table:
     return {name: functools.partial(columns.__getitem__, name) for name in columns}
+
+
+def _first_row(read: Callable[[], Any]) -> Any:
+    return _nests.cut(read(), 0)
+
+
+def _has_whole_rows(columns: Collection[str]) -> bool:
+    """Whether each row is a whole batch or episode, and so may take many megabytes."""
+    return "type" in columns or list(columns) == ["item"]
 
 
 @dataclass
@@ -121,20 +144,26 @@ class _Recording:
     def batches(self, paths: list[Path]) -> Iterator[dict[str, Any]]:
         for path in paths:
             with path.open("rb") as file:
-                is_parquet = file.read(4) == _PARQUET_MAGIC
+                magic = file.read(4)
             with _at(str(path)):
-                yield from self._parquet(path) if is_parquet else self._json(path)
+                if magic == _PARQUET_MAGIC:
+                    yield from self._parquet(path)
+                elif magic == _ZIP_MAGIC:
+                    raise ValueError("it is a zip archive: extract it first")
+                else:
+                    yield from self._json(path, is_gzip=magic.startswith(_GZIP_MAGIC))
         if self.policy is not None and self.policy not in self.policies:
             raise ValueError(f"no batch is of the policy {self.policy!r}: {sorted(self.policies)}")
 
-    def _json(self, path: Path) -> Iterator[dict[str, Any]]:
-        with path.open(encoding="utf-8-sig") as file:
+    def _json(self, path: Path, is_gzip: bool) -> Iterator[dict[str, Any]]:
+        opened: Callable[..., TextIO] = gzip.open if is_gzip else open
+        with opened(path, "rt", encoding="utf-8-sig") as file:
             lines = ((number, line) for number, line in enumerate(file, 1) if line.strip())
             records = itertools.starmap(_record, lines)
             for number, record in records:
                 if "type" in record:
                     with _at(f"line {number}"):
-                        yield from self._sample_batch(record)
+                        yield from self._sample_batch(_ready(record))
                     continue
                 steps = [record, *(it for _, it in itertools.islice(records, _STEPS - 1))]
                 with _at(f"from line {number}"):
@@ -146,49 +175,48 @@ class _Recording:
         from batchwire.rllib import _parquet
 
         row = 0
-        for count, table in _parquet.tables(path, _STEPS, self.limits):
-            if "type" in table or list(table) == ["item"]:
-                # Each row is a whole batch or a whole episode.
-                wanted = {key: read() for key, read in table.items() if self._may_want(key)}
-                for place in range(count):
-                    with _at(f"row {row + place}"):
-                        yield from self._whole(_nests.cut(wanted, place))
+        tables = _parquet.tables(path, lambda it: 1 if _has_whole_rows(it) else _STEPS, self.limits)
+        for count, table in tables:
+            if _has_whole_rows(table):
+                cells: _Table = {key: functools.partial(_first_row, table[key]) for key in table}
+                with _at(f"row {row}"):
+                    yield from self._whole(cells)
             else:
                 with _at(f"from row {row}"):
                     yield self._batch(table)
             row += count
 
-    def _may_want(self, name: str) -> bool:
-        return name != "infos" or name in (self.columns or ())
-
-    def _whole(self, record: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    def _whole(self, record: _Table) -> Iterator[dict[str, Any]]:
         if "type" in record:
             yield from self._sample_batch(record)
-        elif steps := _episode_steps(record["item"]):
+        elif steps := _episode_steps(record["item"]()):
             yield self._batch(_ready(steps))
 
-    def _sample_batch(self, record: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        kind = record.pop("type")
-        if kind not in ("SampleBatch", "MultiAgentBatch"):
+    def _sample_batch(self, record: _Table) -> Iterator[dict[str, Any]]:
+        kind = record.pop("type")()
+        if kind == "SampleBatch":
+            tables = {"default_policy": record}
+        elif kind == "MultiAgentBatch":
+            tables = {name: _ready(it or {}) for name, it in record["policy_batches"]().items()}
+        else:
             raise ValueError(f"its type is {kind!r}, which is no batch of RLlib's")
-        batches = {"default_policy": record} if kind == "SampleBatch" else record["policy_batches"]
-        self.policies.update(name for name, batch in batches.items() if batch)
+        self.policies.update(name for name, table in tables.items() if table)
         if self.policy is None and len(self.policies) > 1:
             raise ValueError(
                 f"there are several policies: pass policy= one of {sorted(self.policies)}"
             )
-        for name, batch in batches.items():
-            if batch and self.policy in (None, name):
-                counted = batch.get("rewards", batch.get("t"))
-                rows = None if counted is None else len(self._arrays("rewards", counted, None))
+        for name, table in tables.items():
+            if table and self.policy in (None, name):
+                counted = table.get("rewards") or table.get("t")
+                rows = len(self._arrays("rewards", counted(), None)) if counted else None
                 if rows != 0:
-                    yield self._batch(_ready(batch), rows)
+                    yield self._batch(table, rows)
 
     def _batch(self, table: _Table, rows: int | None = None) -> dict[str, Any]:
         if self.columns is None and "obs" not in table:
             raise ValueError(f"there is no column 'obs' among {list(table)}: name some in columns=")
         batch = {}
-        for name in filter(self._may_want, table) if self.columns is None else self.columns:
+        for name in [it for it in table if it != "infos"] if self.columns is None else self.columns:
             if name not in table:
                 raise ValueError(f"there is no column {name!r} among {list(table)}")
             with _at(f"the column {name!r}"):
@@ -197,6 +225,7 @@ class _Recording:
                 is_absent = isinstance(column, list) and all(it is None for it in column)
                 if self.columns is not None or not is_absent:
                     batch[name] = self._arrays(name, column, rows)
+        _check_lengths(batch)
         return batch
 
     def _arrays(self, name: str, column: Any, rows: int | None) -> Any:
@@ -217,6 +246,16 @@ class _Recording:
         return found.astype(np.float64) if is_whole else found
 
 
+def _check_lengths(batch: dict[str, Any]) -> None:
+    lengths: dict[int, str] = {}
+    for name in filter(batch.__contains__, _FOR_EACH_STEP):
+        for leaf in _nests.leaves(batch[name]):
+            lengths.setdefault(len(leaf), name)
+    if len(lengths) > 1:
+        counts = ", ".join(f"{name!r} has {length}" for length, name in lengths.items())
+        raise DamageError(f"the columns differ in their steps: {counts}")
+
+
 def _record(number: int, line: str) -> tuple[int, dict[str, Any]]:
     try:
         record = json.loads(line)
@@ -232,6 +271,8 @@ def _episode_steps(packed: bytes) -> dict[str, Any] | None:
     import msgpack
 
     state = msgpack.unpackb(packed, object_hook=_numpy, use_list=False, strict_map_key=False)
+    if "agent_episodes" in state:
+        raise ValueError("multi-agent episodes are not supported")
     if not (count := state["t"] - state["t_started"]):
         return None
     terminated, truncated = np.zeros((2, count), bool)

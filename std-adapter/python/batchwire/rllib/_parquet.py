@@ -24,11 +24,12 @@ _TYPE_OPTIONS = b"ARROW:extension:metadata"
 
 
 def tables(
-    path: Path, rows: int, limits: Limits | None
+    path: Path, rows: Callable[[list[str]], int], limits: Limits | None
 ) -> Iterator[tuple[int, dict[str, Callable[[], Any]]]]:
-    """Up to `rows` rows at a time: their number, and for each column a call that decodes it.
+    """Some rows at a time: their number, and for each column a call that decodes it.
 
-    That returns an array, a list of cells, or a dict of either.
+    That returns an array, a list of cells, or a dict of either. `rows` gets the names of the
+    columns, and returns how many rows to take at once.
     """
     try:
         footer = _footer(path)
@@ -37,7 +38,7 @@ def tables(
             if stored := (footer.metadata or {}).get(_HIDDEN_SCHEMA):
                 hidden = base64.b64decode(stored).replace(_TYPE, _HIDDEN_TYPE)
                 schema = pa.ipc.read_schema(pa.py_buffer(hidden))
-            for table in file.iter_batches(rows, use_threads=False):
+            for table in file.iter_batches(rows(schema.names), use_threads=False):
                 pairs = zip(schema, table.columns, strict=True)
                 yield (
                     len(table),
