@@ -3,6 +3,7 @@
 Each game is played at random as it is measured, so no buffer is given a frame that it has seen.
 """
 
+import gc
 import os
 import pickle
 import time
@@ -154,6 +155,13 @@ def buffers(run: Run) -> Iterator[Line]:
             turns = turns[1:] + turns[:1]
             for _, timed in turns:
                 timed.call("fill" if number < 0 else "long", timed.buffer.add, fragments)
+        for _, timed in turns:
+            # RLlib imports scipy.signal in its first sample, which takes half a second.
+            timed.buffer.sample(BATCH, n_step=1, sample_episodes=True)
+            timed.buffer.get_metrics()
+        # A full collection, of all that Ray has imported, would fall on one side by chance.
+        gc.collect()
+        gc.freeze()
         for _ in range(steps):
             fragments, errors = player.play(SHORT), rng.random(BATCH)
             turns = turns[1:] + turns[:1]
