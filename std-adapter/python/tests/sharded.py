@@ -41,7 +41,7 @@ class Actors:
         self.blueprint, self.lock = blueprint, threading.RLock()
         self.coordinator = Coordinator(blueprint.settings)
         self.shards, self.waiting, self.calls = {}, [], []
-        # A function for a shard, which is called in place of its next answer.
+        # A function for a shard, which is called in place of its next answer but a status.
         self.instead_of_answer = {}
 
     def call_coordinator(self, method, *arguments):
@@ -65,7 +65,7 @@ class Actors:
                     result = getattr(self.shards[shard], method)(*pickle.loads(arguments))
                 except Exception as error:
                     return future.set_exception(error)
-                if shard not in self.instead_of_answer:
+                if method == "status" or shard not in self.instead_of_answer:
                     return future.set_result(result)
                 self.instead_of_answer.pop(shard)()
             if not retry:
@@ -75,9 +75,9 @@ class Actors:
             else:
                 self.waiting.append((future, shard, method, arguments, retry))
 
-    def start(self, shard):
+    def start(self, shard, as_it_was=None):
         known = self.call_coordinator("recall").result(30)
-        self.shards[shard] = Shard(self.blueprint, shard, known)
+        self.shards[shard] = as_it_was or Shard(self.blueprint, shard, known)
         self.heartbeat()
         waiting, self.waiting = self.waiting, []
         for call in waiting:

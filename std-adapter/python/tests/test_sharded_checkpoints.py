@@ -19,6 +19,8 @@ from sharded import (  # noqa: F401
     steps,
 )
 
+from batchwire.ray._shard import Shard  # isort: skip
+
 
 def filled(shards=3, **options):
     random = np.random.default_rng(5)
@@ -87,6 +89,24 @@ def test_rows_that_do_not_fit_are_an_error_or_the_oldest_of_every_shard_go(tmp_p
     assert set(numbers) == set(range(180, 300))
 
 
+def test_a_full_buffer_keeps_to_its_total_and_nearly_all_of_it_loads_into_other_shards(tmp_path):
+    saved, random = buffer(2, max_bytes=4 << 20), np.random.default_rng(6)
+    frames = random.integers(256, size=(4800, 1024), dtype=np.uint8)
+    saved.extend({"frame": frames}, streams=np.arange(4800) % 48)
+    assert 3 << 20 < saved.status().nbytes <= 4 << 20 and len(saved) < 4800
+    saved.save(tmp_path)
+    assert len(load(tmp_path)) == len(saved)
+    loaded = load(tmp_path, shards=3, evict=True)
+    assert len(loaded) > 0.85 * len(saved) and loaded.status().nbytes <= 4 << 20
+
+
+def test_a_url_is_not_taken_for_a_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for call in (buffer(1).save, load):
+        with pytest.raises(ValueError, match="s3://bucket/run is a URL"):
+            call("s3://bucket/run")
+
+
 def test_a_save_replaces_the_last_and_leaves_other_files_alone(tmp_path):
     (tmp_path / "shard-0-notes.bwire").write_text("mine")
     filled().save(tmp_path)
@@ -112,6 +132,36 @@ def test_a_save_that_fails_leaves_the_last_checkpoint(fault, tmp_path, monkeypat
     else:
         monkeypatch.setattr(type(tmp_path), "replace", lambda *_: os.rmdir(tmp_path))
     with pytest.raises(OSError, match="did not answer|same directory|not empty"):
+        replay.save(tmp_path)
+    assert len(load(tmp_path)) == 2
+
+
+@pytest.mark.parametrize("fault", ["a shard is down", "the disk is full"])
+def test_a_save_that_a_shard_fails_leaves_no_file_behind(fault, tmp_path, monkeypatch):
+    replay = buffer(2, shard_timeout=0.05)
+    replay.save(tmp_path)
+    old = set(tmp_path.iterdir())
+    if fault == "a shard is down":
+        actors(replay).stop(1)
+    else:
+        errors = [OSError("no space"), None]
+
+        def sync(_):
+            if error := errors.pop():
+                raise error
+
+        monkeypatch.setattr(os, "fsync", sync)
+    with pytest.raises(OSError, match="did not answer|no space"):
+        replay.save(tmp_path)
+    assert set(tmp_path.iterdir()) == old
+    assert actors(replay).calls.count("save") == (2 if fault == "a shard is down" else 4)
+
+
+def test_of_two_saves_at_once_one_fails_and_the_other_is_whole(tmp_path):
+    replay = buffer(2)
+    replay.extend(numbered(0, 2), streams=[0, 1])
+    actors(replay).instead_of_answer[1] = lambda: another_handle(replay).save(tmp_path)
+    with pytest.raises(FileNotFoundError, match="one save at a time"):
         replay.save(tmp_path)
     assert len(load(tmp_path)) == 2
 
@@ -230,6 +280,26 @@ def test_a_shard_of_a_loaded_buffer_comes_back_from_what_was_loaded(tmp_path):
     expected = contents(loaded)
     actors(loaded).restart(1)
     assert contents(loaded) == expected and loaded.status().rows_lost == 0
+
+
+def test_a_shard_that_restarts_as_a_save_replaces_what_was_loaded_takes_that_save(tmp_path):
+    filled().save(tmp_path)
+    loaded = load(tmp_path, shards=2)
+    before = actors(loaded).call_coordinator("recall").result(30)
+    loaded.save(tmp_path)
+    actors(loaded).start(1, Shard(actors(loaded).blueprint, 1, before))
+    assert len(loaded) == 240 and loaded.status().rows_lost == 0
+
+
+def test_rows_that_a_shard_never_reported_are_counted_by_a_handle_that_saw_it_go_down():
+    replay = buffer(2)
+    writer, learner = another_handle(replay), another_handle(replay)
+    writer.extend(numbered(0, 4), streams=[0, 1, 0, 1])
+    learner.sample(1)
+    actors(replay).stop(1)
+    learner.sample(1)
+    actors(replay).start(1)
+    assert replay.status().rows_lost == 2
 
 
 @pytest.mark.parametrize("fault", ["damaged", "removed", "replaced"])

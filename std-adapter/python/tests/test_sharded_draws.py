@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import batchwire
 import numpy as np
@@ -165,6 +166,24 @@ def test_a_step_of_training_makes_one_call_to_each_shard():
         seen |= set(drawn.ids)
     assert actors(replay).calls == ["draw"] * 20
     assert not seen & set(replay.sample_prioritized(5000)[1])
+
+
+def test_an_update_leaves_an_iterator_alone_while_another_thread_takes_a_batch():
+    replay, _, ids = twins([2, 2], None)
+    run = actors(replay).run
+
+    def update_meanwhile(*call):
+        actors(replay).run = run
+        learner.submit(replay.update_priorities, ids[:3], np.zeros(3)).result()
+        run(*call)
+
+    with ThreadPoolExecutor(1) as learner:
+        next(batches := learner.submit(replay.batches, 8, prefetch=2).result())
+        actors(replay).run = update_meanwhile
+        actors(replay).calls.clear()
+        next(batches)
+    assert actors(replay).calls == ["draw", "update", "update", "draw"]
+    assert set(replay.sample_prioritized(50)[1]) == {ids[3]}
 
 
 def test_a_prefetched_batch_is_drawn_again_if_the_shares_had_moved():

@@ -21,15 +21,27 @@ from batchwire.ray._limiter import Limiter  # isort: skip
 from batchwire.ray._settings import Settings  # isort: skip
 
 
-def test_each_copy_of_a_handle_and_each_thread_has_its_own_stream_0():
+def test_each_copy_of_a_handle_has_its_own_stream_0_which_its_threads_share():
     replay = buffer(1)
     other = another_handle(replay)
     with ThreadPoolExecutor(1) as thread:
-        for step in range(3):
+        for step in range(0, 6, 2):
             replay.extend(numbered(step, step + 1))
             other.extend(numbered(10 + step, 11 + step))
-            thread.submit(replay.extend, numbered(20 + step, 21 + step)).result()
-    assert steps(replay) == chain([0, 1, 2]) | chain([10, 11, 12]) | chain([20, 21, 22])
+            thread.submit(replay.extend, numbered(step + 1, step + 2)).result()
+    assert steps(replay) == chain(range(6)) | chain([10, 12, 14])
+
+
+def test_threads_that_add_at_once_keep_their_streams_whole():
+    replay = buffer(2)
+
+    def write(stream):
+        for number in range(100 * stream, 100 * stream + 20):
+            replay.extend(numbered(number, number + 1), streams=stream)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(write, range(4)))
+    assert steps(replay) == set().union(*(chain(range(n, n + 20)) for n in range(0, 400, 100)))
 
 
 @pytest.mark.parametrize(("writers", "streams"), [(1, 8), (4, 1), (3, 4), (200, 8)])
@@ -120,9 +132,61 @@ def test_the_same_extend_after_a_timeout_adds_its_rows_once():
     for _ in range(2):
         with pytest.raises(TimeoutError, match="shard 1 did not answer"):
             replay.extend(numbered(2, 4), streams=[0, 1])
+    # The rows wait in Ray's queue once, however often the call is made.
+    assert actors(replay).calls.count("extend") == 4
     actors(replay).start(1)
     replay.extend(numbered(2, 4), streams=[0, 1])
-    assert replay.status().rows == (2, 1) and steps(replay) == chain([0, 2]) | chain([3])
+    replay.extend(numbered(4, 6), streams=[0, 1])
+    assert replay.status().rows == (3, 2) and steps(replay) == chain([0, 2, 4]) | chain([3, 5])
+
+
+def test_a_writer_goes_on_without_a_shard_that_timed_out_and_may_repeat_that_call_later():
+    replay = buffer(2, shard_timeout=0.05)
+    replay.extend(numbered(0, 2), streams=[0, 1])
+    actors(replay).stop(1)
+    with pytest.raises(TimeoutError, match="shard 1 did not answer"):
+        replay.extend(numbered(2, 4), streams=[0, 1])
+    replay.extend(numbered(4, 8), streams=[0, 1, 0, 1])
+    actors(replay).start(1)
+    ids = replay.extend(numbered(2, 4), streams=[0, 1])
+    replay.extend(numbered(8, 10), streams=[0, 1])
+    streams = [0, 2], [3], [4, 6], [5, 7], [8], [9]
+    assert steps(replay) == set().union(*map(chain, streams)) and replay.status().rows == (7, 2)
+    batch, drawn = replay.sample(500, return_ids=True)
+    assert [set(batch["number"][drawn == it]) for it in ids] == [{2}, {3}]
+
+
+def test_streams_go_round_a_shard_that_is_out_of_reach_and_none_crosses_its_detour():
+    replay = buffer(2)
+    shard, streams = actors(replay).shards[1], []
+    for start in (0, 6):
+        replay.extend(numbered(start, start + 2), streams=[0, 1])
+        actors(replay).stop(1)
+        assert replay.status().rows[1] is None
+        replay.extend(numbered(start + 2, start + 4), streams=[0, 1])
+        replay.extend(numbered(start + 4, start + 6), streams=[0, 1])
+        # It comes back with its rows, as after a fault of the network.
+        actors(replay).start(1, shard)
+        streams += [[start + 1], [start + 3, start + 5]]
+    assert steps(replay) == set().union(chain(range(0, 12, 2)), *map(chain, streams))
+    assert replay.status().rows == (10, 2)
+
+
+def test_a_new_writer_does_not_wait_for_a_shard_that_is_down():
+    replay = buffer(2, shard_timeout=0.05)
+    actors(replay).stop(1)
+    replay.extend(numbered(0, 4), streams=[0, 1, 0, 1])
+    assert steps(replay) == chain([0, 2]) | chain([1, 3])
+
+
+def test_a_learner_goes_on_without_a_shard_that_has_hung():
+    replay = buffer(2, shard_timeout=0.05)
+    replay.extend(numbered(0, 2), streams=[0, 1])
+    run = actors(replay).run
+    actors(replay).run = lambda future, shard, *call: shard or run(future, shard, *call)
+    with pytest.raises(TimeoutError, match="shard 1 did not answer"):
+        replay.sample(50)
+    assert set(replay.sample(50)["number"]) == {0}
 
 
 def test_equal_rows_are_added_again_if_the_first_call_returned():
@@ -195,12 +259,28 @@ def test_threads_keep_the_ratio_with_calls_far_larger_than_the_tolerance(rows, s
 
 
 def test_a_learner_that_a_loss_has_left_nothing_to_draw_lets_the_writers_go_on():
-    replay = buffer(1, samples_per_insert=1, min_rows=10, timeout=20)
+    replay = buffer(1, samples_per_insert=1, min_rows=100, timeout=20)
     replay.extend(numbered(0, 1000))
     actors(replay).restart(0)
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(lambda: [replay.extend(numbered(0, 5)) for _ in range(2)])
+        thread.submit(lambda: [replay.extend(numbered(0, 5)) for _ in range(20)])
         assert replay.sample(4)["number"].max() < 5
+    # The writer did not wait for the learner before each of its calls.
+    assert actors(replay).calls.count("need") < 10
+
+
+def test_writers_that_are_ahead_add_the_rows_that_a_learner_needs_and_no_more():
+    async def run():
+        limiter = Limiter(Settings(1, 1, samples_per_insert=1), rows=1)
+        assert await limiter.admit("insert", 1000, 0)
+        limiter.need(500)
+        assert not await limiter.admit("insert", 10, 0)
+        waiting = asyncio.create_task(limiter.admit("insert", 10, 30))
+        await asyncio.sleep(0)
+        limiter.need(35)
+        return [await waiting] + [await limiter.admit("insert", 10, 0) for _ in range(4)]
+
+    assert asyncio.run(run()) == [True, True, True, True, False]
 
 
 def test_waiting_calls_go_in_their_order_and_one_that_gave_up_is_not_counted():

@@ -19,7 +19,15 @@ from batchwire.ray._messages import ShardStatus, Unreachable
 from batchwire.ray._shard import Blueprint, Shard
 
 #: Calls depend on these options' values.
-_FIXED_OPTIONS = {"name", "lifetime", "get_if_exists", "max_concurrency", "max_task_retries"}
+_FIXED_OPTIONS = {
+    "allow_out_of_order_execution",
+    "get_if_exists",
+    "lifetime",
+    "max_concurrency",
+    "max_pending_calls",
+    "max_task_retries",
+    "name",
+}
 #: The ways in which Ray says that an actor, or its answer, is gone.
 _LOSSES = (
     exceptions.RayActorError,

@@ -5,6 +5,7 @@ only those few answers, which go with the iterator.
 """
 
 import sys
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -41,7 +42,7 @@ class _Draw:
 
 
 class Batches(Generic[Sample]):
-    """An endless iterator of samples, for one thread. It can go on after an exception."""
+    """An endless iterator of samples. Threads may share it, and it can go on after an exception."""
 
     def __init__(
         self,
@@ -67,11 +68,17 @@ class Batches(Generic[Sample]):
         self._statuses: dict[int, ShardStatus] = {}
         self._odds = np.zeros(client.settings.shards)
         self._is_admitted = False
+        self._lock = threading.Lock()
 
     def __iter__(self) -> "Batches[Sample]":
         return self
 
     def __next__(self) -> Sample:
+        with self._lock:
+            found = self._take()
+        return self._decode(*found)
+
+    def _take(self) -> tuple[list[Run], float]:
         client = self._client
         deadline = time.monotonic() + client.timeout
         # Only now, so that the limiter never counts a prefetched batch that no one takes.
@@ -85,11 +92,17 @@ class Batches(Generic[Sample]):
         while len(self._ahead) < self._prefetch and self._ask_ahead({}):
             pass
         self._is_admitted = False
-        return self._decode(*found)
+        return found
 
     def _carry(self, updates: Mapping[int, Update]) -> bool:
         """Makes the next step's calls early, so that `updates` need none of their own."""
-        return 0 < len(self._ahead) <= self._prefetch and self._ask_ahead(updates)
+        # Another thread may be waiting here for a batch, for as long as the timeout.
+        if not self._lock.acquire(blocking=False):
+            return False
+        try:
+            return 0 < len(self._ahead) <= self._prefetch and self._ask_ahead(updates)
+        finally:
+            self._lock.release()
 
     def _ask_ahead(self, updates: Mapping[int, Update]) -> bool:
         for draw in reversed(self._ahead):
@@ -131,7 +144,7 @@ class Batches(Generic[Sample]):
             left = deadline - time.monotonic()
             # Not at once, since rows that the limiter has admitted may be on their way.
             if client.settings.samples_per_insert and (pause == _LONGEST_PAUSE or left <= pause):
-                client.ask_coordinator("admit_waiting_writers")
+                client.ask_coordinator("need", max(1, client.settings.min_rows - rows))
             if left <= 0:
                 raise TimeoutError(
                     f"nothing could be drawn within the timeout of {client.timeout:g} s: "

@@ -67,12 +67,14 @@ class Client:
                 )
 
     def insist(self, shard: int, call: "Call") -> Any:
-        """The result of a call that Ray retries."""
+        """The result of a call that Ray retries. A shard that gives none is noted as down."""
         try:
             result = call.result(self.shard_timeout)
         except Unreachable as error:
+            self._leave_out(shard)
             raise RuntimeError(f"shard {shard} is dead for good, or {_GONE}") from error.__cause__
         except TimeoutError:
+            self._leave_out(shard)
             raise self._late(f"shard {shard}") from None
         self._probes.pop(shard, None)
         return result
@@ -84,14 +86,18 @@ class Client:
             try:
                 results[shard] = call.result(self.shard_timeout)
             except Unreachable:
-                if shard not in self._probes:
-                    logger.warning("shard %d is down, and is left out until it is back", shard)
-                    self._probes[shard] = self.actors.call_shard(
-                        shard, "status", retry=True
-                    ).fetch()
+                self._leave_out(shard)
             except TimeoutError:
+                self._leave_out(shard)
                 raise self._late(f"shard {shard}") from None
         return results
+
+    def _leave_out(self, shard: int) -> None:
+        if shard not in self._probes:
+            logger.warning("shard %d is down, and is left out until it is back", shard)
+            self._probes[shard] = self.actors.call_shard(shard, "status", retry=True).fetch()
+            # It may not have told the coordinator of its last rows, and this process may end first.
+            self.actors.call_coordinator("exchange", self.known())
 
     def ask_all(self, method: str, *arguments: Any) -> dict[int, Any]:
         """The answers of the shards that are up."""

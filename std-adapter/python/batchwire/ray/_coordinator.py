@@ -63,8 +63,8 @@ class Coordinator:
     async def refund(self, rows: int) -> None:
         self._limiter.refund(rows)
 
-    async def admit_waiting_writers(self) -> None:
-        self._limiter.admit_waiting_writers()
+    async def need(self, rows: int) -> None:
+        self._limiter.need(rows)
 
     async def commit(
         self, directory: str, manifest: _manifest.Manifest, news: Bulletin

@@ -22,6 +22,8 @@ class Limiter:
         self._tolerance = tolerance * self._ratio
         #: The samples that the learners are behind by.
         self._owed = min(0, rows - settings.min_rows) * self._ratio
+        #: The rows that writers may add even though they are ahead.
+        self._needed = 0
         self._waiting: dict[Side, OrderedDict[asyncio.Future[None], int]] = {
             "insert": OrderedDict(),
             "sample": OrderedDict(),
@@ -44,15 +46,15 @@ class Limiter:
         self._owed -= rows * self._ratio
         self._advance()
 
-    def admit_waiting_writers(self) -> None:
-        """For learners that have nothing to draw, as after a loss, and so cannot catch up."""
-        while self._waiting["insert"]:
-            self._admit_first("insert")
-        self._advance()
+    def need(self, rows: int) -> None:
+        """For learners that cannot catch up until `rows` more have come, as after a loss."""
+        if self._waiting["insert"]:
+            self._needed = rows
+            self._advance()
 
     def _advance(self) -> None:
         while True:
-            if self._waiting["insert"] and self._owed <= self._tolerance:
+            if self._waiting["insert"] and (self._owed <= self._tolerance or self._needed):
                 self._admit_first("insert")
             elif self._waiting["sample"] and self._owed >= -self._tolerance:
                 self._admit_first("sample")
@@ -61,5 +63,9 @@ class Limiter:
 
     def _admit_first(self, side: Side) -> None:
         turn, rows = self._waiting[side].popitem(last=False)
-        self._owed += rows * self._ratio if side == "insert" else -rows
+        if side == "insert":
+            self._owed += rows * self._ratio
+            self._needed = max(0, self._needed - rows)
+        else:
+            self._owed -= rows
         turn.set_result(None)

@@ -12,10 +12,20 @@ from batchwire.ray._bulletin import Bulletin
 LIMITS = Limits(decoded_bytes=1 << 46, packet_bytes=1 << 46, rank=32)
 
 
-class Part(NamedTuple):
-    """The rows of one `extend` that go to one shard."""
+class Route(NamedTuple):
+    """Takes some of a writer's streams to one shard, for as long as no row is left out."""
 
+    shard: int
+    #: A random number, by which the shard knows a call that is repeated.
     writer: int
+    #: Another, which is added to the streams' numbers to keep them apart from all others.
+    offset: int
+
+
+class Part(NamedTuple):
+    """The rows of one `extend` that take one route."""
+
+    route: Route
     #: It rises with each `extend` of the writer, and is the same when one is sent again.
     serial: int
     #: The agreed schema, for a shard that has none yet.

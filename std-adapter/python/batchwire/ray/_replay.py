@@ -3,7 +3,6 @@
 import math
 import os
 import secrets
-import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -92,7 +91,7 @@ class ReplayBuffer:
         """
         if fixed := sorted(settings.keys() - (Settings.__annotations__.keys() - {"alpha"})):
             raise TypeError(f"load() cannot set {fixed[0]}")
-        directory = os.path.abspath(path)
+        directory = _directory(path)
         source = Source(directory, _manifest.read(directory), evict)
         changed = replace(source.manifest.settings, **settings)
         self = cls.__new__(cls)
@@ -130,8 +129,9 @@ class ReplayBuffer:
     def __setstate__(self, state: tuple[str, Actors, Settings, float, float]) -> None:
         self._name, self._client = state[0], Client(*state[1:])
         self._random = np.random.default_rng()
-        # Each thread's writer, and a weak reference to its latest iterator that prefetches.
-        self._thread = threading.local()
+        self._writer = Writer(self._client)
+        #: The latest iterator that prefetches, whose calls can carry updates.
+        self._batches: weakref.ref[Batches[Any]] | None = None
 
     @property
     def timeout(self) -> float | None:
@@ -152,13 +152,10 @@ class ReplayBuffer:
     ) -> NDArray[np.int64]:
         """Adds rows, as arrays or as a packet, and returns their ids once they can be drawn.
 
-        Each thread of each copy of the handle has streams of its own. After an exception, the same
-        call again adds the rows exactly once, and any other call starts the streams anew.
+        Each copy of the handle has streams of its own, which its threads share. After an exception,
+        the same call again adds the rows exactly once, and any other call starts the streams anew.
         """
-        if not hasattr(self._thread, "writer"):
-            self._thread.writer = Writer(self._client)
-        writer: Writer = self._thread.writer
-        return writer.extend(rows, streams, ends, priorities)
+        return self._writer.extend(rows, streams, ends, priorities)
 
     def batches(
         self,
@@ -243,7 +240,7 @@ class ReplayBuffer:
             device=device,
         )
         if prefetch:
-            self._thread.batches = weakref.ref(batches)
+            self._batches = weakref.ref(batches)
         return batches
 
     def sample(self, rows: int, **options: Any) -> Any:
@@ -282,7 +279,7 @@ class ReplayBuffer:
                 client.note(shard, status)
             client.spread_top(top)
             return
-        batches = self._thread.batches() if hasattr(self._thread, "batches") else None
+        batches = self._batches() if self._batches else None
         if not (batches and batches._carry(updates)):
             for shard, update in updates.items():
                 client.send(shard, "update", update)
@@ -292,11 +289,19 @@ class ReplayBuffer:
 
         From then on, a shard that restarts comes back from it.
         """
-        client, directory = self._client, os.path.abspath(path)
-        files = []
-        for shard, saved in enumerate(self._insist_on_all("save", directory, secrets.token_hex(8))):
-            files.append(saved[0])
-            client.note(shard, saved[1])
+        client, directory, save = self._client, _directory(path), secrets.token_hex(8)
+        # While one shard is down, the others should not stop to write files that are of no use.
+        self._insist_on_all("status")
+        try:
+            saved = self._insist_on_all("save", directory, save)
+        except BaseException:
+            # Otherwise a disk that this save has filled would stay too full for the next.
+            for shard in range(client.settings.shards):
+                client.actors.call_shard(shard, "discard", directory, save, retry=True)
+            raise
+        for shard, (_, status) in enumerate(saved):
+            client.note(shard, status)
+        files = [file for file, _ in saved]
         manifest = _manifest.Manifest(self._name, client.settings, client.top, files)
         known = client.ask_coordinator("commit", directory, manifest, client.known())
         client.ask_all("exchange", known)
@@ -334,6 +339,13 @@ class ReplayBuffer:
         client, shards = self._client, range(self._client.settings.shards)
         calls = [client.actors.call_shard(at, method, *arguments, retry=True) for at in shards]
         return [client.insist(shard, call) for shard, call in enumerate(calls)]
+
+
+def _directory(path: Path) -> str:
+    """Ray's own checkpoints take URLs, and one would pass here for a relative path."""
+    if "://" in (name := os.fsdecode(path)):
+        raise ValueError(f"{name} is a URL, and a checkpoint needs a directory that all nodes see")
+    return os.path.abspath(name)
 
 
 def _names(names: Names | None) -> Any:

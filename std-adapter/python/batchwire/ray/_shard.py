@@ -1,5 +1,6 @@
 """One shard: a local buffer that takes packets and returns packets."""
 
+import contextlib
 import logging
 import math
 import threading
@@ -81,14 +82,21 @@ class Shard:
 
     def _restore(self) -> ReplayBuffer:
         saves, directory = self._bulletin.checkpoint
-        if saves:
-            try:
-                return self._load_own(directory)
-            except FileNotFoundError:
-                # A save may have replaced the manifest, and its files, since it was read.
-                return self._load_own(directory)
-        if not (source := self._blueprint.source):
-            return self._empty()
+        if not saves:
+            if not (source := self._blueprint.source):
+                return self._empty()
+            directory = source.directory
+        try:
+            return self._load_own(directory) if saves else self._load_source()
+        except FileNotFoundError:
+            # A save may have replaced the manifest, and its files, since it was read.
+            if _manifest.read(directory).buffer != self._blueprint.buffer:
+                raise
+            return self._load_own(directory)
+
+    def _load_source(self) -> ReplayBuffer:
+        source = self._blueprint.source
+        assert source
         buffer = load_shard(source, self._blueprint.settings, self._index)
         self._restored = len(buffer)
         self.exchange(Bulletin(top=source.manifest.top, added={(self._index, LOADED): len(buffer)}))
@@ -134,21 +142,22 @@ class Shard:
 
     def extend(self, part: Part) -> tuple[int, ShardStatus]:
         """Returns the global id of the first row."""
-        serial, first = self._receipts.get(part.writer, (0, 0))
+        _, writer, offset = part.route
+        serial, first = self._receipts.get(writer, (0, 0))
         if part.serial > serial:
             if self._row_bytes is None:
                 self._adopt(part.template)
             streams, ends, priorities = unpack(part.tags, limits=LIMITS)
             raise_top_priority(self._buffer, self._bulletin.top)
             # Each life has streams of its own, so that none goes on across rows that were lost.
-            streams += np.uint64(self._base)
+            streams += np.uint64((offset + self._base) % 2**64)
             ids = self._buffer.extend(
                 part.rows, limits=LIMITS, streams=streams, ends=ends, priorities=priorities
             )
             first = ids.start
             self._added += len(ids)
-            self._receipts[part.writer] = part.serial, first
-            self._receipts.move_to_end(part.writer)
+            self._receipts[writer] = part.serial, first
+            self._receipts.move_to_end(writer)
             if len(self._receipts) > MAX_RECEIPTS:
                 self._receipts.popitem(last=False)
         return self._base + first, self.status()
@@ -216,3 +225,8 @@ class Shard:
         receipts = [[writer, *receipt] for writer, receipt in self._receipts.items()]
         rows, kept = len(self._buffer), self._restored + self._added
         return ShardFile(path.name, path.stat().st_size, rows, kept, receipts), self.status()
+
+    def discard(self, directory: str, save: str) -> None:
+        """Removes its file of a save that will never be committed."""
+        with contextlib.suppress(OSError):
+            Path(directory, _manifest.file_name(self._index, save)).unlink()

@@ -27,8 +27,12 @@ def inside(actor, function):
     return ray.get(actor.__ray_call__.remote(function), timeout=30)
 
 
+def pid_of(actor):
+    return inside(actor, lambda _: os.getpid())
+
+
 def crash(actor):
-    os.kill(inside(actor, lambda _: os.getpid()), signal.SIGKILL)
+    os.kill(pid_of(actor), signal.SIGKILL)
 
 
 def wait_until(condition):
@@ -80,14 +84,17 @@ def test_a_schema_that_differs_is_refused_and_tensors_come_and_go():
         assert set(replay.sample_prioritized(50)[0]["number"]) == {3}
 
 
-def test_rows_and_batches_of_any_size_arrive_whole():
+def test_rows_and_batches_of_any_size_arrive_whole_and_dropping_the_handle_ends_the_actors():
     frames = np.random.default_rng(0).integers(256, size=(120, 100_000), dtype=np.uint8)
-    with start(shards=1) as replay:
-        # In slices, and through the object store.
-        ids = np.concatenate([replay.extend({"frame": it}) for it in np.split(frames, [5])])
-        for count in (1, 5, 5, 20, 1, 120, 120, 2):
-            batch, drawn = replay.sample(count, return_ids=True)
-            assert len(drawn) == count and (batch["frame"] == frames[drawn - ids[0]]).all()
+    replay = start(shards=1)
+    # In slices, and through the object store.
+    ids = np.concatenate([replay.extend({"frame": it}) for it in np.split(frames, [5])])
+    for count in (1, 5, 5, 20, 1, 120, 120, 2):
+        batch, drawn = replay.sample(count, return_ids=True)
+        assert len(drawn) == count and (batch["frame"] == frames[drawn - ids[0]]).all()
+    pids = [pid_of(actors(replay).coordinator), pid_of(actors(replay).shards[0])]
+    del replay
+    wait_until(lambda: not any(os.path.exists(f"/proc/{pid}/exe") for pid in pids))
 
 
 def write(kept, replay, first, calls):
@@ -151,7 +158,7 @@ def test_a_killed_shard_comes_back_from_its_checkpoint_though_the_coordinator_di
         crash(actors(replay).coordinator)
         crash(actors(replay).shards[1])
         wait_until(lambda: set(next(batches)["number"]) == {0, 2, 4, 6})
-        # Ray repeats this call until the shard is back.
+        wait_until(lambda: None not in replay.status().rows)
         replay.extend(numbered(8, 10), streams=[0, 1])
         assert steps(replay) == chain([0, 2, 4, 6, 8]) | chain([1, 3]) | chain([9])
         status = another_handle(replay).status()
@@ -171,11 +178,12 @@ def test_rays_retry_of_a_call_that_had_added_its_rows_adds_none_and_damage_fails
         shard.status = status
 
     with start(shards=1) as replay:
+        replay.extend(numbered(0, 1))
         replay.save(tmp_path)
         inside(actors(replay).shards[0], save_and_die_before_answering)
-        ids = replay.extend(numbered(0, 3))
+        ids = replay.extend(numbered(1, 3))
         batch, drawn = replay.sample(100, return_ids=True)
-        assert (ids[batch["number"]] == drawn).all()
+        assert (ids[0] - 1 + batch["number"] == drawn).all()
         status = replay.status()
         assert (status.rows, status.rows_lost, status.restarts) == ((3,), 0, 1)
 
@@ -198,7 +206,7 @@ def test_the_others_go_on_without_a_removed_node_and_its_shard_comes_back_on_a_n
         replay.extend(numbered(0, 4), streams=streams)
         replay.save(tmp_path)
         replay.extend(numbered(4, 8), streams=streams)
-        batches = replay.batches(100_000, prioritized=True, prefetch=4)
+        batches = another_handle(replay).batches(100_000, prioritized=True, prefetch=4)
         next(batches)
 
         cluster.remove_node("other")
@@ -209,11 +217,12 @@ def test_the_others_go_on_without_a_removed_node_and_its_shard_comes_back_on_a_n
         with pytest.raises(TimeoutError, match=f"shard {lost} did not answer"):
             replay.extend(numbered(8 + lost, 9 + lost), streams=lost)
         replay._client.shard_timeout = 60
+        another_handle(replay).extend(numbered(20, 22), streams=[0, 1])
 
         cluster.add_node("other")
         replay.extend(numbered(8 + lost, 9 + lost), streams=lost)
         expected = chain(range(kept, 10, 2)) | chain([lost, lost + 2]) | chain([8 + lost])
-        assert steps(replay) == expected and len(replay) == 8
+        assert steps(replay) == expected | chain([20]) | chain([21]) and len(replay) == 10
         assert replay.status().rows_lost == 2
 
 
