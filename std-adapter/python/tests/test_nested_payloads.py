@@ -53,12 +53,14 @@ def holding_itself():
         ({"mission": "go left"}, TypeError, "this has a string"),
         ({1: FRAME}, TypeError, "a Python int as a key"),
         ({"k" * 300: FRAME}, TypeError, "a key of 256 bytes or more"),
+        ({"\ud800": 1, "\ud801": 2}, TypeError, "not valid Unicode"),
+        ([2**63], TypeError, "an int of over 64 bits"),
         ({"set": {1}}, TypeError, "a set"),
         (holding_itself(), ValueError, "depth"),
         (doubled(12), ValueError, "decoded_bytes"),
         ([None] * 20_000, TypeError, "more objects than the limits allow"),
     ],
-    ids=["text", "int key", "long key", "set", "cycle", "shared", "many"],
+    ids=["text", "int key", "long key", "surrogates", "long int", "set", "cycle", "shared", "many"],
 )
 def test_what_cannot_be_read_is_refused_by_name(value, kind, message):
     with pytest.raises(kind, match=message):

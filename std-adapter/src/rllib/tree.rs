@@ -91,6 +91,10 @@ impl Builder<'_> {
     fn key(&mut self, key: &Object) -> Result<String, PayloadError> {
         match key {
             Object::Text(text, _) if text.len() < NAME_BYTES => {
+                // Two such keys could have become one.
+                if text.contains(char::REPLACEMENT_CHARACTER) {
+                    return Err(unsupported("a key that is not valid Unicode"));
+                }
                 self.count(text.len() as u64)?;
                 Ok(text.to_string())
             }

@@ -254,7 +254,7 @@ impl<R: Pickle> Machine<'_, R> {
                 let unused = 64 - 8 * width;
                 Ok((self.number(width)? << unused) as i64 >> unused)
             }
-            _ => Err(ErrorKind::Overflow.into()),
+            _ => Err(object::unsupported("an int of over 64 bits")),
         }
     }
 

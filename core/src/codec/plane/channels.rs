@@ -54,6 +54,15 @@ impl Kernel for Split<'_> {
                     }
                 }
             }
+            (4, 4) => {
+                let (a, rest) = self.planes.as_chunks_mut::<4>().0.split_at_mut(len / 4);
+                let (b, rest) = rest.split_at_mut(len / 4);
+                let (c, d) = rest.split_at_mut(len / 4);
+                let pixels = self.image.as_chunks().0.as_chunks().0.iter();
+                for ((((pixel, a), b), c), d) in pixels.zip(a).zip(b).zip(c).zip(d) {
+                    [*a, *b, *c, *d] = *pixel;
+                }
+            }
             (1, _) => self.any::<1>(len),
             (2, _) => self.any::<2>(len),
             (4, _) => self.any::<4>(len),
@@ -85,7 +94,7 @@ impl Kernel for Join<'_> {
 
     #[inline(always)]
     fn run<I: Isa>(self, _: I) {
-        // Pixels are set a byte at a time. Set whole, they would be made with shifts, not shuffles.
+        // Pixels are set an element at a time. Set whole, they would be made with shifts, not shuffles.
         match (self.size, self.planes) {
             (1, &[a, b, c]) => {
                 let pixels = self.image.elements().as_chunks_mut().0.iter_mut();
@@ -93,12 +102,8 @@ impl Kernel for Join<'_> {
                     let _ = (x.set([*a]), y.set([*b]), z.set([*c]));
                 }
             }
-            (1, &[a, b, c, d]) => {
-                let pixels = self.image.elements().as_chunks_mut().0.iter_mut();
-                for (((([w, x, y, z], a), b), c), d) in pixels.zip(a).zip(b).zip(c).zip(d) {
-                    let _ = (w.set([*a]), x.set([*b]), y.set([*c]), z.set([*d]));
-                }
-            }
+            (1, &[a, b, c, d]) => self.four::<1>([a, b, c, d]),
+            (4, &[a, b, c, d]) => self.four::<4>([a, b, c, d]),
             (1, _) => self.any::<1>(),
             (2, _) => self.any::<2>(),
             (4, _) => self.any::<4>(),
@@ -108,6 +113,15 @@ impl Kernel for Join<'_> {
 }
 
 impl Join<'_> {
+    #[inline(always)]
+    fn four<const SIZE: usize>(self, [a, b, c, d]: [&[u8]; 4]) {
+        let (a, b, c, d) = (a.as_chunks().0, b.as_chunks().0, c.as_chunks().0, d.as_chunks().0);
+        let pixels = self.image.elements::<SIZE>().as_chunks_mut().0.iter_mut();
+        for (((([w, x, y, z], a), b), c), d) in pixels.zip(a).zip(b).zip(c).zip(d) {
+            let _ = (w.set(*a), x.set(*b), y.set(*c), z.set(*d));
+        }
+    }
+
     #[inline(always)]
     fn any<const SIZE: usize>(self) {
         for (channel, plane) in self.planes.iter().enumerate() {
@@ -130,7 +144,7 @@ mod tests {
     #[test]
     fn every_instruction_set_moves_each_byte_where_its_index_says() {
         let mut rng = SmallRng::seed_from_u64(1);
-        for (size, channels) in [(1, 2), (1, 3), (1, 4), (1, 12), (2, 4), (4, 3), (8, 2)] {
+        for (size, channels) in [(1, 2), (1, 3), (1, 4), (1, 12), (2, 4), (4, 3), (4, 4), (8, 2)] {
             let pixels = rng.random_range(100..300);
             let image: Vec<u8> = (0..pixels * channels * size).map(|_| rng.random()).collect();
             let place = |at: usize| (at / size % pixels * channels + at / size / pixels) * size;
