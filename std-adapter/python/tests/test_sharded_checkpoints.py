@@ -4,6 +4,7 @@ import json
 import os
 import zlib
 from collections import Counter
+from pathlib import Path
 
 import batchwire
 import numpy as np
@@ -71,6 +72,16 @@ def test_a_loaded_buffer_has_the_schema_and_settings_and_starts_its_streams_anew
     with pytest.raises(TimeoutError, match="rate limiter"):
         loaded.extend(numbered(4, 5))
     assert steps(loaded) == chain([0, 1]) | chain([2, 3])
+
+
+@pytest.mark.parametrize("shards", [2, 3])
+def test_a_checkpoint_that_an_earlier_release_stored_loads(shards):
+    replay = load(Path(__file__).parents[3] / "tests/data/stored/v2/sharded", shards=shards)
+    episodes = [[0, 4], [8], [1, 5, 9], [2, 6, 10], [3, 7, 11]]
+    assert steps(replay) == set().union(*map(chain, episodes))
+    # Row n has the priority n + 1, and alpha is 1.
+    batch, _, weights = replay.sample_prioritized(100, beta=1)
+    np.testing.assert_allclose(weights, 1 / (batch["number"] + 1), rtol=1e-6)
 
 
 def test_an_empty_buffer_saves_and_loads(tmp_path):

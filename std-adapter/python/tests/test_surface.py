@@ -47,6 +47,9 @@ def describe_class(name, kind):
     if any(method in own for method in PICKLING):
         yield f"{name}: pickles"
     yield from (f"{name}.__{it}__" for it in PROTOCOLS if own.get(f"__{it}__"))
+    yield from (
+        f"{name}.{key}: attribute" for key in inspect.get_annotations(kind) if key[0] != "_"
+    )
     for key, member in own.items():
         if key.startswith("_"):
             continue

@@ -28,7 +28,7 @@ Name = str | int | tuple[str | int, ...]
 Names = str | Iterable[Name]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Status:
     """What `ReplayBuffer.status` returns."""
 
