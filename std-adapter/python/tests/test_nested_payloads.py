@@ -53,7 +53,7 @@ def holding_itself():
         ({"mission": "go left"}, TypeError, "this has a string"),
         ({1: FRAME}, TypeError, "a Python int as a key"),
         ({"k" * 300: FRAME}, TypeError, "a key of 256 bytes or more"),
-        ({"\ud800": 1, "\ud801": 2}, TypeError, "not valid Unicode"),
+        ({"\ud800": 1}, TypeError, "not valid Unicode"),
         ([2**63], TypeError, "an int of over 64 bits"),
         ({"set": {1}}, TypeError, "a set"),
         (holding_itself(), ValueError, "depth"),
