@@ -43,9 +43,10 @@ need_frameworks() {
     need_beside_torch frameworks std-adapter/python/tests/frameworks/requirements.txt
 }
 
-# test_the_package PYTHON: runs the tests that have no stage of their own.
+# test_the_package PYTHON OPTION...: runs the tests that have no stage of their own.
 test_the_package() {
-    "$1" -m pytest --quiet --ignore=std-adapter/python/tests/{cluster,frameworks} std-adapter/python/tests
+    "$1" -m pytest --quiet --ignore=std-adapter/python/tests/{cluster,frameworks} "${@:2}" \
+        std-adapter/python/tests
 }
 
 # test_on_the_double PYTHON: runs the package's GPU tests over the test double of the driver.

@@ -15,4 +15,5 @@ test_on_the_double python
 
 PYTHONPATH=$PYTHONPATH:$numpy1
 python -c 'import numpy; assert numpy.__version__.startswith("1.26")'
-test_the_package python
+# The stage `ray` has NumPy 1 for these.
+test_the_package python --ignore-glob='*/test_'{rllib,sharded}'_*.py'

@@ -410,6 +410,7 @@ def test_a_config_that_cannot_be_served_is_refused_by_name():
 def test_rllib_finds_the_buffer_by_its_dotted_name():
     from ray.rllib.algorithms.algorithm import Algorithm
 
+    pytest.importorskip("torch", reason="RLlib validates a config only where torch is installed")
     config = DQNConfig().environment("CartPole-v1")
     config.training(replay_buffer_config={"type": "batchwire.rllib.EpisodeReplayBuffer"}).validate()
     algorithm = types.SimpleNamespace(config=config)
