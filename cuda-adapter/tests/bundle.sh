@@ -30,6 +30,7 @@ need_wheel "$profile"
 rm -rf "$folder"/{site,python-tests,recordings}
 cp -r "$PYTHONPATH" "$folder/site"
 cp -r cuda-adapter/tests/python "$folder/python-tests"
+cp std-adapter/python/tests/sharded.py "$folder/python-tests"
 cp cuda-adapter/benches/python/train.py "$folder"
 
 if [[ $profile == dev ]]; then
