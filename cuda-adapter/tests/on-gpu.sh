@@ -22,7 +22,8 @@ else
     echo 'SKIPPED the tests under compute-sanitizer: it is not on PATH'
 fi
 if python3 -c 'import numpy, pytest' 2>/dev/null; then
-    python3 -m pytest --quiet -ra -p no:cacheprovider python-tests
+    # One test imports Ray, which must not start itself.
+    RAY_ENABLE_AUTO_CONNECT=0 python3 -m pytest --quiet -ra -p no:cacheprovider python-tests
 else
     echo 'SKIPPED the Python tests: python3 has no NumPy or no pytest'
 fi

@@ -9,7 +9,8 @@ import pytest
 from batchwire import DeviceArray, pack, unpack
 from games import assert_rows, transitions
 
-sys.path.append(str(Path(__file__).parents[3] / "std-adapter" / "python" / "tests"))
+# In the bundle, `sharded` lies beside this file.
+sys.path.append(str(Path(__file__, "../../../../std-adapter/python/tests").resolve()))
 
 from sharded import buffer, in_this_process  # noqa: E402, F401
 
