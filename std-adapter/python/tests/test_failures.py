@@ -249,8 +249,9 @@ def room(megabytes):
         resource.setrlimit(resource.RLIMIT_AS, (resource.RLIM_INFINITY,) * 2)
 """
 
+# Python takes its own memory a megabyte at a time, so a room that is nearly filled must be larger.
 EXTENDED = """
-many, count = np.ones(1 << 20, "u1"), 1 << 17
+many, count = np.ones(1 << 20, "u1"), 1 << 18
 every_other = np.ones(2 * count, "f2")[::2]
 for stat, values, megabytes in [
     (stats.Sum(), many, 1),
@@ -258,8 +259,8 @@ for stat, values, megabytes in [
     (stats.ItemSeries(10), many, 1),
     (stats.ItemSeries(10), range(count), 1),
     (stats.Percentiles(), many, 9),
-    (stats.Sum(), every_other, 3),
-    (stats.Sum(), itertools.repeat(1, count), 3),
+    (stats.Sum(), every_other, 6),
+    (stats.Sum(), itertools.repeat(1, count), 6),
     (stats.ItemSeries(), many, 25),
 ]:
     with room(megabytes):
@@ -270,7 +271,7 @@ for stat, values, megabytes in [
 
 @on_linux
 def test_extend_takes_little_more_memory_than_the_stat_keeps(tmp_path):
-    lengths = [1 << 20, 10, 10, 10, 1 << 20, 1 << 17, 1 << 17, 1 << 20]
+    lengths = [1 << 20, 10, 10, 10, 1 << 20, 1 << 18, 1 << 18, 1 << 20]
     assert list(map(int, run(LIMITED + EXTENDED, tmp_path))) == lengths
 
 
