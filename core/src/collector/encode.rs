@@ -24,7 +24,7 @@ pub(super) fn write_packet(
     let (front, rest) = output.split_at_mut_checked(NARROW_LEN)?;
     let filtered = options.filter != Filter::None;
     let mut sink = Sink::new(rest);
-    Items { schema: with_schema.then_some(options.schema.bytes()), metadata: None }
+    Items { schema: with_schema.then_some(options.schema.bytes()), metadata: None, position: None }
         .write(&mut sink);
     let code =
         if filtered { const { Filter::Sensor.code() } } else { const { Filter::None.code() } };

@@ -47,7 +47,8 @@ impl<'a> CollectorOptions<'a> {
             filter: Filter::Auto,
             deadline: Duration::MAX,
             row_bytes,
-            items_bytes: Items { schema: Some(schema.bytes()), metadata: None }.len(),
+            items_bytes: Items { schema: Some(schema.bytes()), metadata: None, position: None }
+                .len(),
         }
     }
 

@@ -8,20 +8,23 @@ use crate::wire::{Cursor, MAX_VARINT, Sink};
 use crate::{ErrorKind, Filter};
 
 // The tags of items. A reader skips an even tag that it does not know, and refuses an odd one.
-const END: usize = 0;
-const SCHEMA: usize = 2;
+pub(crate) const END: usize = 0;
+pub(crate) const SCHEMA: usize = 2;
 const METADATA: usize = 4;
+pub(crate) const POSITION: usize = 6;
 
 /// The optional parts of a packet.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Items<'a> {
     pub(crate) schema: Option<&'a [u8]>,
     pub(crate) metadata: Option<&'a [u8]>,
+    /// Unchecked: [`Position::read`](super::Position::read) checks it.
+    pub(crate) position: Option<&'a [u8]>,
 }
 
 impl<'a> Items<'a> {
     pub(crate) const fn any(&self) -> bool {
-        self.schema.is_some() || self.metadata.is_some()
+        self.schema.is_some() || self.metadata.is_some() || self.position.is_some()
     }
 
     /// Writes nothing if there are none.
@@ -33,6 +36,10 @@ impl<'a> Items<'a> {
         if let Some(metadata) = self.metadata {
             sink.varint(METADATA);
             sink.sized(metadata);
+        }
+        if let Some(position) = self.position {
+            sink.varint(POSITION);
+            sink.sized(position);
         }
         if self.any() {
             sink.varint(END);
@@ -53,6 +60,7 @@ impl<'a> Items<'a> {
                 END => return Ok(items),
                 SCHEMA => items.schema = Some(cursor.sized()?),
                 METADATA => items.metadata = Some(cursor.sized()?),
+                POSITION => items.position = Some(cursor.sized()?),
                 tag if tag % 2 == 0 => drop(cursor.sized()?),
                 tag => return Err(ErrorKind::Unknown { what: "packet item", code: tag as u64 }),
             }

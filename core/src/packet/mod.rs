@@ -19,10 +19,12 @@
 
 pub(crate) mod directory;
 pub(crate) mod header;
+mod position;
 pub(crate) mod read;
 pub(crate) mod write;
 
 pub use header::{PacketKind, Stamp};
+pub use position::{Position, RowTimes};
 pub use read::{EncodedField, Packet};
 pub(crate) use read::{Framed, body_header};
 pub use write::Draft;

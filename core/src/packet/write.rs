@@ -28,7 +28,7 @@ pub struct Draft<'a> {
 impl<'a> Draft<'a> {
     /// A standalone packet that carries its schema, with filters chosen from the data.
     pub fn new(batch: BatchView<'a>) -> Self {
-        let items = Items { schema: Some(batch.schema().bytes()), metadata: None };
+        let items = Items { schema: Some(batch.schema().bytes()), metadata: None, position: None };
         let (stamp, limits) = (Stamp::default(), Limits::DEFAULT);
         Self { batch, stamp, items, filters: &|_| Filter::Auto, limits }
     }
