@@ -1,6 +1,6 @@
 //! Runs the program as a user does. `tests/cli/interop.py` checks it against NumPy.
 
-#[path = "../../src/args.rs"]
+#[path = "../../src/args/mod.rs"]
 #[allow(dead_code, reason = "only the grammar is looked at")]
 mod args;
 #[path = "../../src/limits.rs"]

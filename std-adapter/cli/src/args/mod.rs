@@ -1,5 +1,7 @@
 //! The command line.
 
+mod record;
+
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
@@ -9,6 +11,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint::FilePath};
 
 use crate::limits::Limits;
+pub use record::Record;
 
 /// Packs, records, inspects and converts streams of training samples.
 #[derive(Parser)]
@@ -51,11 +54,6 @@ Examples:
   batchwire unpack run.bwire --fields obs -o obs.npy
   batchwire unpack link.bwire --salvage --source 7 --stamps --format csv -o -")]
     Unpack(Unpack),
-    /// Records a serial port or standard input, until Ctrl-C
-    #[command(after_help = "\
-Examples:
-  batchwire record /dev/ttyUSB0 --baud 921600 -o run.bwire
-  ./simulator | batchwire record - --append -o run.bwire")]
     Record(Record),
     /// Shows a stream's sources, schemas, rows, ratios, gaps and damage
     #[command(after_help = "\
@@ -139,24 +137,6 @@ pub struct Unpack {
     /// Add each row's source, boot id, sequence number and device time as columns
     #[arg(long)]
     pub stamps: bool,
-    #[command(flatten)]
-    pub limits: Limits,
-}
-
-#[derive(Args)]
-pub struct Record {
-    /// A serial port, or - for standard input
-    #[arg(value_hint = FilePath)]
-    pub port: String,
-    #[command(flatten)]
-    pub output: Destination,
-    /// The port's speed, with 8 data bits, no parity and 1 stop bit
-    #[arg(long, value_name = "N", default_value_t = 115_200)]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
-    pub baud: u32,
-    /// Add to the end of the output if it exists
-    #[arg(long, conflicts_with = "force")]
-    pub append: bool,
     #[command(flatten)]
     pub limits: Limits,
 }
