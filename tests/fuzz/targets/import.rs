@@ -3,7 +3,7 @@
 #![no_main]
 #![allow(dead_code, unused_imports, reason = "the CLI's modules come without its commands")]
 
-#[path = "../../../std-adapter/cli/src/args.rs"]
+#[path = "../../../std-adapter/cli/src/args/mod.rs"]
 mod args;
 #[path = "../../../std-adapter/cli/src/exit.rs"]
 mod exit;
