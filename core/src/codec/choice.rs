@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use super::probe::Share;
+use super::probe::{Share, WHOLE};
 use super::{Block, LARGEST_BLOCK, WRONG_LENGTH, delta, sensor};
 use crate::ErrorKind;
 use crate::schema::Field;
@@ -14,8 +14,8 @@ macro_rules! filters {
     ($($(#[$doc:meta])* $variant:ident = $code:literal, $name:literal, $method:ty;)*) => {
         /// A lossless change to a field's bytes that makes them pack better.
         ///
-        /// Filters work from one row to the next within a block. So a field of one row, or of rows
-        /// over 2 MiB, gets none, whichever is asked for.
+        /// A filter that works from one row to the next is not used on a field of one row, or of
+        /// rows over 2 MiB, even if it is asked for.
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
         #[cfg_attr(feature = "defmt", derive(defmt::Format))]
         #[non_exhaustive]
@@ -46,6 +46,21 @@ macro_rules! filters {
                 match self {
                     Self::Auto | Self::None => Rules::USUAL,
                     $(Self::$variant => <$method>::RULES,)*
+                }
+            }
+
+            fn needs_two_rows(self) -> bool {
+                match self {
+                    Self::Auto | Self::None => false,
+                    $(Self::$variant => <$method>::NEEDS_TWO_ROWS,)*
+                }
+            }
+
+            /// The bytes in each block of `rows` rows of `field`.
+            pub(crate) fn block_bytes(self, field: &Field<'_>, rows: usize) -> usize {
+                match self {
+                    Self::Auto | Self::None => Rules::USUAL.block_bytes(rows, field.row_bytes()),
+                    $(Self::$variant => <$method>::block_bytes(field, rows),)*
                 }
             }
 
@@ -95,8 +110,16 @@ impl fmt::Display for Filter {
 pub(super) trait Method {
     const RULES: Rules;
 
-    /// The share of `rows` that it would leave, and the distance for that, if it would beat plain
-    /// LZ4. They are a whole field, of two rows or more.
+    /// Whether it needs two whole rows in a block. If not, it also gets one row, or a part of one.
+    const NEEDS_TWO_ROWS: bool = true;
+
+    /// The bytes in each block of `rows` rows of `field`: whole rows, or whole elements of one.
+    fn block_bytes(field: &Field<'_>, rows: usize) -> usize {
+        Self::RULES.block_bytes(rows, field.row_bytes())
+    }
+
+    /// The share of `rows`, which are a whole field, that it would leave, and the distance for that.
+    /// `None` if it does not suit them.
     fn estimate(rows: &Block<'_>, scratch: &mut [u8]) -> Option<(Share, usize)>;
 
     /// Returns the length of the coded block, or `None` if that would not be shorter.
@@ -145,6 +168,20 @@ pub struct Filtered {
     pub distance: usize,
 }
 
+/// What [`Filter::Auto`] chooses among.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Among {
+    /// The highest code of a filter that it may choose.
+    pub(crate) newest: u8,
+    /// What plain LZ4's size counts for beside a filter's. It is [`WHOLE`] unless a later stage
+    /// gains more on the one than on the other.
+    pub(crate) lz4_weight: Share,
+}
+
+impl Among {
+    pub(crate) const ALL: Self = Self { newest: u8::MAX, lz4_weight: WHOLE };
+}
+
 /// The filter of one field of one packet, which is not `Auto`, and its distance if it has one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Choice {
@@ -154,19 +191,30 @@ pub(crate) struct Choice {
 
 impl Choice {
     /// Settles `filter` for `bytes`, which are rows of `field`.
-    pub(crate) fn new(filter: Filter, field: &Field<'_>, bytes: &[u8], scratch: &mut [u8]) -> Self {
+    pub(crate) fn new(
+        filter: Filter,
+        among: Among,
+        field: &Field<'_>,
+        bytes: &[u8],
+        scratch: &mut [u8],
+    ) -> Self {
         let (row, none) = (field.row_bytes(), Self { filter: Filter::None, distance: 0 });
-        // Each filter works from one row to the next within a block.
-        if bytes.len() <= row || row > LARGEST_BLOCK / 2 {
+        let has_two_rows = bytes.len() > row && row <= LARGEST_BLOCK / 2;
+        let applies = |filter: Filter| has_two_rows || !filter.needs_two_rows();
+        if bytes.is_empty() || !applies(filter) {
             return none;
         } else if filter != Filter::Auto {
             return Self { filter, distance: row };
         }
         let rows = Block::of(field, bytes);
-        let estimates = FILTER_NAMES.iter().filter_map(|&(_, filter)| {
+        let filters = FILTER_NAMES.iter().map(|&(_, filter)| filter);
+        let allowed = filters.filter(|&filter| filter.code() <= among.newest && applies(filter));
+        let estimates = allowed.filter_map(|filter| {
             let (share, distance) = filter.estimate(&rows, scratch)?;
             Some((share, Self { filter, distance }))
         });
-        estimates.min_by_key(|&(share, _)| share).map_or(none, |(_, choice)| choice)
+        let Some((share, choice)) = estimates.min_by_key(|&(share, _)| share) else { return none };
+        let plain = super::plain_share(&rows, scratch) * among.lz4_weight / WHOLE;
+        if share <= plain && share < rows.geometry.worthwhile { choice } else { none }
     }
 }

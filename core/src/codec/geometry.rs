@@ -10,6 +10,33 @@ pub(super) const OFFSETS: usize = 5;
 /// An axis this short is more likely a stack of frames than a side of an image.
 const LONGEST_STACK: usize = 16;
 
+/// The lengths of a row's axes, outermost first, without those of length 1. If there are more than
+/// four, the outer ones are taken as one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Axes {
+    lens: [usize; 4],
+    first: usize,
+}
+
+impl Axes {
+    pub(crate) fn of(row_shape: &[usize]) -> Self {
+        let mut axes = Self { lens: [1; 4], first: 4 };
+        for &len in row_shape.iter().rev().filter(|&&len| len > 1) {
+            axes.first = axes.first.saturating_sub(1);
+            axes.lens[axes.first] *= len;
+        }
+        axes
+    }
+}
+
+impl core::ops::Deref for Axes {
+    type Target = [usize];
+
+    fn deref(&self) -> &[usize] {
+        &self.lens[self.first..]
+    }
+}
+
 /// The distances at which a field's bytes are likely to repeat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Geometry {

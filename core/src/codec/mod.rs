@@ -11,17 +11,17 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use choice::Choice;
+pub(crate) use choice::{Among, Choice};
 pub use choice::{FILTER_NAMES, Filter, Filtered};
-pub(crate) use geometry::Geometry;
+pub(crate) use geometry::{Axes, Geometry};
 
 use self::probe::{Share, WHOLE};
 use self::source::{Source, WINDOW};
-use crate::ErrorKind;
 use crate::lz4::{BlockSize, block};
 use crate::schema::Field;
 use crate::simd::Level;
 use crate::write_only::WriteOnly;
+use crate::{DType, ErrorKind};
 
 const LARGEST_BLOCK: usize = BlockSize::MiB4.bytes();
 /// Below this share, the shape-aware encoder is used without a look at the general one.
@@ -32,15 +32,33 @@ const WELL_SHAPED: Share = WHOLE / 4;
 pub(crate) struct Block<'a> {
     pub(crate) bytes: &'a [u8],
     pub(crate) geometry: Geometry,
+    pub(crate) axes: Axes,
+    pub(crate) dtype: DType,
     pub(crate) element_size: usize,
     pub(crate) row_bytes: usize,
+    /// Where `bytes` start in their field. Only a part of a row starts inside one.
+    pub(crate) start: usize,
 }
 
 impl<'a> Block<'a> {
     /// `bytes` are not empty.
     pub(crate) fn of(field: &Field<'_>, bytes: &'a [u8]) -> Self {
-        let geometry = Geometry::of(field.dtype(), &field.row_shape());
-        Self { bytes, geometry, element_size: field.dtype().size(), row_bytes: field.row_bytes() }
+        Self::new(field.dtype(), &field.row_shape(), bytes)
+    }
+
+    /// `bytes` are rows of this shape, and are not empty.
+    pub(crate) fn new(dtype: DType, row_shape: &[usize], bytes: &'a [u8]) -> Self {
+        let (axes, element_size) = (Axes::of(row_shape), dtype.size());
+        let row_bytes = element_size * axes.iter().product::<usize>();
+        let geometry = Geometry::of(dtype, &axes);
+        Self { bytes, geometry, axes, dtype, element_size, row_bytes, start: 0 }
+    }
+
+    /// Takes its first `len` bytes as a block of their own.
+    pub(crate) fn split_off(&mut self, len: usize) -> Option<Self> {
+        let first = Self { bytes: self.bytes.split_off(..len)?, ..*self };
+        self.start += len;
+        Some(first)
     }
 
     /// As much of a whole field as an estimate looks at.
@@ -98,6 +116,13 @@ pub(crate) fn compress(block: &[u8], geometry: &Geometry, output: &mut [u8]) -> 
     } else {
         None
     }
+}
+
+/// The share that [`compress`] would leave of `rows`.
+fn plain_share(rows: &Block<'_>, scratch: &mut [u8]) -> Share {
+    let block = rows.sample();
+    let shaped = shaped_share(block, &rows.geometry, block.len() / 4);
+    if shaped < WELL_SHAPED / 4 { shaped } else { shaped.min(probe::general(block, scratch)) }
 }
 
 /// Runs the shape-aware encoder. `None` if the result is no shorter, or does not fit.

@@ -90,7 +90,7 @@ impl Entry {
     pub(crate) fn new(field: &Field<'_>, rows: usize, choice: Choice) -> Self {
         let row_bytes = field.row_bytes();
         let len = rows * row_bytes;
-        let block_bytes = choice.filter.rules().block_bytes(rows, row_bytes);
+        let block_bytes = choice.filter.block_bytes(field, rows);
         Self { choice, rows, len, row_bytes, block_bytes }
     }
 

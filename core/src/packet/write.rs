@@ -6,7 +6,7 @@ use super::body_header;
 use super::directory::{Entry, Items, MAX_ENTRY};
 use super::header::{Header, NARROW_LEN, Stamp, WIDE_LEN};
 use crate::checksum::crc32;
-use crate::codec::{self, Block, Choice, FILTER_NAMES, swap_if_big_endian};
+use crate::codec::{self, Among, Block, Choice, FILTER_NAMES, swap_if_big_endian};
 use crate::lz4::BlockSize;
 use crate::lz4::descriptor::{SHORT_HEADER, STORED, WORD};
 use crate::schema::Field;
@@ -149,7 +149,7 @@ impl<'a> Draft<'a> {
         let (mut sink, mut largest_block) = (Sink::new(directory), 0);
         self.items.write(&mut sink);
         for (field, rows, bytes) in self.batch.columns() {
-            let choice = Choice::new((self.filters)(&field), &field, bytes, scratch);
+            let choice = Choice::new((self.filters)(&field), Among::ALL, &field, bytes, scratch);
             let entry = Entry::new(&field, rows, choice);
             entry.write(&field, packet_rows, &mut sink);
             largest_block = largest_block.max(entry.block_bytes);
@@ -204,8 +204,7 @@ impl<'a> Iterator for Blocks<'a> {
                 && !rest.bytes.is_empty()
             {
                 let len = entry.block_at(entry.len - rest.bytes.len());
-                let block = Block { bytes: rest.bytes.split_off(..len)?, ..*rest };
-                return Some(Plain { block, choice: entry.choice });
+                return Some(Plain { block: rest.split_off(len)?, choice: entry.choice });
             }
             let (field, _, bytes) = self.columns.next()?;
             let entry = Entry::read(&mut self.entries, &field, self.rows).ok()?;

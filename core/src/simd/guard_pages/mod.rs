@@ -149,10 +149,10 @@ fn the_delta_filter_stays_within_its_buffers() {
     let mut coded = 0;
     each_case(|rig, len| {
         let distance = rig.rng.random_range(1..=len.div_ceil(2));
-        let (bytes, geometry) = (rig.repeats(len, distance), Geometry::of(DType::U8, &[distance]));
+        let bytes = rig.repeats(len, distance);
         let (filter, row_bytes) = (Filter::Delta, distance);
         let encoder = |bytes: &[u8], to: &mut [u8]| {
-            let block = Block { bytes, geometry, element_size: 1, row_bytes };
+            let block = Block::new(DType::U8, &[distance], bytes);
             Choice { filter, distance }.encode(&block, to)
         };
         if let Some(block) = rig.encode(&bytes, len, encoder) {

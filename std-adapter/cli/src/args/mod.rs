@@ -69,7 +69,9 @@ Examples:
     Stats(Stats),
     /// Prints a shell's completion script
     #[command(after_help = "Examples:\n  source <(batchwire completions bash)")]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
