@@ -15,7 +15,10 @@ from numpy.typing import NDArray
 
 GAMES = ["Pong", "Breakout", "MsPacman", "Seaquest"]
 # Never used for tuning: they show whether the codec's choices carry over to other games.
-OTHER_GAMES = ["SpaceInvaders", "Qbert", "Enduro", "BeamRider"]
+OTHER_GAMES = [
+    *["SpaceInvaders", "Qbert", "Enduro", "BeamRider"],
+    *["Amidar", "Centipede", "Gopher", "Jamesbond", "Phoenix", "UpNDown"],
+]
 SIMULATORS = ["HalfCheetah", "Humanoid"]
 ROWS = 512
 # Skips the opening of a game, in which little moves.
