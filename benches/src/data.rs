@@ -6,7 +6,7 @@ use std::path::Path;
 
 use batchwire::{Array, ArrayView, DType};
 
-/// Loads a little-endian, C-ordered `.npy` file of `u8`, `i16` or `f32`.
+/// Loads a little-endian, C-ordered `.npy` file of numbers.
 pub fn load(path: &Path) -> Array {
     let file = File::open(path).unwrap_or_else(|error| panic!("cannot open {path:?}: {error}"));
     let mut file = BufReader::new(file);
@@ -14,7 +14,11 @@ pub fn load(path: &Path) -> Array {
     let dtype = match header.dtype().descr().as_str() {
         "'|u1'" => DType::U8,
         "'<i2'" => DType::I16,
+        "'<u2'" => DType::U16,
+        "'<i4'" => DType::I32,
+        "'<i8'" => DType::I64,
         "'<f4'" => DType::F32,
+        "'<f8'" => DType::F64,
         other => panic!("{path:?} has the dtype {other}"),
     };
     assert_eq!(header.order(), npyz::Order::C, "{path:?}");

@@ -1,4 +1,4 @@
-//! The codecs that batchwire is measured against. None has any framing or checksum added.
+//! batchwire, and the codecs that it is measured against. They have no framing or checksum added.
 
 #![allow(unsafe_code, reason = "liblz4 and blosc2 are C libraries")]
 
@@ -6,7 +6,10 @@ use std::ffi::{c_char, c_int};
 use std::path::Path;
 
 use batchwire::align::Alignment;
-use batchwire::{ArrayView, HeapBlock, Storage};
+use batchwire::{ArrayView, Batch, DType, HeapBlock, Packer, Storage};
+use bytemuck::Pod;
+use pco::data_types::Number;
+use pco::standalone::{simple_compress, simple_decompress_into};
 
 use crate::contest::Codec;
 
@@ -58,6 +61,32 @@ impl Codec for Peer {
         let output = room(&mut self.output, like.bytes().len());
         (self.decode)(encoded, like, output);
         output
+    }
+}
+
+/// Standalone packets from `packer`, with their schema, checksums and all.
+pub fn batchwire(name: &'static str, packer: Packer) -> Box<dyn Codec> {
+    Box::new(Packets { name, packer, batch: Batch::new() })
+}
+
+struct Packets {
+    name: &'static str,
+    packer: Packer,
+    batch: Batch,
+}
+
+impl Codec for Packets {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn encode(&mut self, part: ArrayView<'_>) -> &[u8] {
+        self.packer.pack(&part).expect("a packet")
+    }
+
+    fn decode(&mut self, encoded: &[u8], _: ArrayView<'_>) -> &[u8] {
+        self.batch.unpack(encoded).expect("a good packet");
+        self.batch.bytes()
     }
 }
 
@@ -117,6 +146,53 @@ pub fn zstd(name: &'static str, level: i32) -> Box<dyn Codec> {
             assert_eq!(decoder.decompress_to_buffer(input, output).ok(), Some(output.len()))
         },
     )
+}
+
+/// pcodec on each channel, with no container but a length of two bytes.
+// Inlined so that only the benchmarks that use it spend the time to compile it.
+#[inline]
+pub fn pcodec() -> Box<dyn Codec> {
+    macro_rules! by_dtype {
+        ($part:ident, $function:ident $arguments:tt) => {
+            match $part.dtype() {
+                DType::I16 => $function::<i16> $arguments,
+                DType::I64 => $function::<i64> $arguments,
+                DType::F32 => $function::<f32> $arguments,
+                DType::F64 => $function::<f64> $arguments,
+                other => panic!("pcodec is not built for {other}"),
+            }
+        };
+    }
+    peer(
+        "pcodec",
+        |part, output| by_dtype!(part, encode_channels(part, output)),
+        |input, like, output| by_dtype!(like, decode_channels(input, like.rows(), output)),
+    )
+}
+
+fn encode_channels<T: Number + Pod>(part: ArrayView<'_>, output: &mut [u8]) -> usize {
+    let values: &[T] = bytemuck::cast_slice(part.bytes());
+    let channels = values.len() / part.rows();
+    (0..channels).fold(0, |len, channel| {
+        let column = Vec::from_iter(values[channel..].iter().step_by(channels).copied());
+        let bytes = simple_compress(&column, &pco::ChunkConfig::default()).expect("pcodec");
+        let size = u16::try_from(bytes.len()).expect("a channel of under 64 KiB");
+        output[len..][..2].copy_from_slice(&size.to_le_bytes());
+        output[len + 2..][..bytes.len()].copy_from_slice(&bytes);
+        len + 2 + bytes.len()
+    })
+}
+
+fn decode_channels<T: Number + Pod>(mut input: &[u8], rows: usize, output: &mut [u8]) {
+    let values: &mut [T] = bytemuck::cast_slice_mut(output);
+    let (channels, mut column) = (values.len() / rows, vec![T::zeroed(); rows]);
+    for channel in 0..channels {
+        let bytes;
+        (bytes, input) = input[2..].split_at(u16::from_le_bytes([input[0], input[1]]).into());
+        simple_decompress_into(bytes, &mut column).expect("pcodec");
+        let places = values[channel..].iter_mut().step_by(channels);
+        places.zip(&column).for_each(|(to, value)| *to = *value);
+    }
 }
 
 /// blosc2 from its makers' shared `library`: LZ4 at level 5 after a byte shuffle, on one thread.

@@ -69,38 +69,6 @@ fn heatshrink() -> Box<dyn Codec> {
     )
 }
 
-/// pcodec on each channel, with no container but a length of two bytes.
-fn pcodec() -> Box<dyn Codec> {
-    use pco::standalone::{simple_compress, simple_decompress_into};
-    let channels = |part: ArrayView<'_>| part.bytes().len() / 2 / part.rows();
-    let encode = move |part: ArrayView<'_>, output: &mut [u8]| {
-        let values: &[i16] = part.as_slice().expect("i16");
-        (0..channels(part)).fold(0, |len, channel| {
-            let column: Vec<i16> =
-                values[channel..].iter().step_by(channels(part)).copied().collect();
-            let bytes = simple_compress(&column, &pco::ChunkConfig::default()).expect("pcodec");
-            output[len..][..2].copy_from_slice(&(bytes.len() as u16).to_le_bytes());
-            output[len + 2..][..bytes.len()].copy_from_slice(&bytes);
-            len + 2 + bytes.len()
-        })
-    };
-    let mut column = [0i16; ROWS as usize];
-    peers::peer("pcodec", encode, move |mut input, like, output| {
-        let values: &mut [i16] = bytemuck::cast_slice_mut(output);
-        for channel in 0..channels(like) {
-            let (bytes, rest) =
-                input[2..].split_at(u16::from_le_bytes([input[0], input[1]]).into());
-            simple_decompress_into(bytes, &mut column).expect("pcodec");
-            values[channel..]
-                .iter_mut()
-                .step_by(channels(like))
-                .zip(column)
-                .for_each(|(to, value)| *to = value);
-            input = rest;
-        }
-    })
-}
-
 fn main() {
     let arguments: Vec<PathBuf> = std::env::args_os().skip(1).map(PathBuf::from).collect();
     let [folder, elf, baseline] = &arguments[..] else {
@@ -113,8 +81,13 @@ fn main() {
         [("imu-walk", IMU, 2.3), ("imu-hand", IMU, 2.4), ("ecg", ECG, 2.5)]
     {
         let zstd = peers::zstd("zstd -19", 19);
-        let mut codecs =
-            [Box::new(Collected::new(schema)), pcodec(), peers::liblz4(), heatshrink(), zstd];
+        let mut codecs = [
+            Box::new(Collected::new(schema)),
+            peers::pcodec(),
+            peers::liblz4(),
+            heatshrink(),
+            zstd,
+        ];
         let scores = measure(&mut codecs, &data::parts(&load(name), ROWS.into()));
         let table = table.get_or_insert_with(|| {
             Table::new(["data"].into_iter().chain(codecs.iter().map(|c| c.name())))
