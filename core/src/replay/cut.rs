@@ -1,5 +1,6 @@
 //! How a field's rows are cut into planes. A wrong cut costs memory and never a bit of data.
 
+use crate::DType;
 use crate::plan::MAX_CHANNELS;
 use crate::schema::Field;
 
@@ -9,6 +10,8 @@ const SMALLEST_PLANE: usize = 64;
 pub(super) const LONGEST_STACK: usize = 16;
 /// An axis of any length is a sequence of frames if each is an image of this many bytes.
 const SMALLEST_IMAGE: usize = 4096;
+/// The channels of a colour image.
+const COLOURS: usize = 3;
 // Saved buffers have images of this many channels.
 const _: () = assert!(MAX_CHANNELS >= 64);
 
@@ -26,17 +29,44 @@ pub enum Cut {
 impl Cut {
     /// The best guess from the shape of `field`. It is free to change.
     pub fn of(field: &Field<'_>) -> Self {
+        if let Some(cut) = Self::into_colour_images(field) {
+            return cut;
+        }
         let shape = field.row_shape();
         let first = shape.iter().position(|&len| len != 1).unwrap_or(0);
         // A deep stack with the channels last has square or colour frames.
         if let [height, width, count] = shape[first..]
             && (LONGEST_STACK + 1..height.min(width)).contains(&count)
-            && (height == width || count.is_multiple_of(3))
+            && (height == width || count.is_multiple_of(COLOURS))
             && Self::Channels(count).fits(field)
         {
             return Self::Channels(count);
         }
         Self::of_version_1(field)
+    }
+
+    /// The cut into colour images, if the shape of `field` is that of one or of a stack of them. Its
+    /// colours are alike, so an image is much smaller whole than as three planes.
+    ///
+    /// A stack of three grey frames has the same shape, which only [`between`](Self::between) tells.
+    pub fn into_colour_images(field: &Field<'_>) -> Option<Self> {
+        let is_side = |len: usize| len > LONGEST_STACK;
+        let images = match field.row_shape()[..] {
+            _ if !matches!(field.dtype(), DType::U8 | DType::U16) => return None,
+            [ref outer @ .., height, width, COLOURS] if is_side(height) && is_side(width) => {
+                outer.iter().product()
+            }
+            [ref outer @ .., channels, height, width]
+                if channels.is_multiple_of(COLOURS)
+                    && channels <= LONGEST_STACK
+                    && is_side(height)
+                    && is_side(width) =>
+            {
+                outer.iter().product::<usize>() * channels / COLOURS
+            }
+            _ => return None,
+        };
+        Some(Self::Planes(images)).filter(|cut| cut.fits(field))
     }
 
     /// The cut that version 1 of a saved buffer's hints implies. It is frozen, with its three
@@ -105,7 +135,7 @@ impl Cut {
             let cuts = [
                 (Self::Planes(frames), len, len / frames),
                 (Self::Channels(frames), frames, 1),
-                (Self::Channels(3 * frames), 3 * frames, 3),
+                (Self::Channels(COLOURS * frames), COLOURS * frames, COLOURS),
             ];
             let found = cuts
                 .into_iter()

@@ -9,7 +9,7 @@ use super::output::sealed::Fields as _;
 use super::pages::vec_for;
 use super::store::{Placing, Room, Store};
 use crate::Batch;
-use crate::schema::Schema;
+use crate::schema::{Field, Schema};
 
 /// Frames are looked for in no later row, which bounds the time that cutting anew takes.
 const LAST_EXAMINED: u64 = 1 << 17;
@@ -139,8 +139,8 @@ impl Store {
         Ok(())
     }
 
-    /// Now and then, looks for frames in the fields whose shapes show none, and cuts them anew if
-    /// there are. Rows are being added `together` at a time.
+    /// Now and then, looks for frames in the fields whose shapes show none, or show colour images
+    /// that may be grey frames, and cuts them anew if there are. Rows are being added `together` at a time.
     pub(super) fn find_frames(
         &mut self,
         schema: Schema<'_>,
@@ -152,16 +152,26 @@ impl Store {
             return Ok(());
         }
         let layout = &self.rows.layout;
-        let class_of = |field: usize| match layout.fields[field] {
-            (128.., Form::Planes { class, count: 1 }) => Some(class),
-            _ => None,
+        // The class of each field whose cut is in doubt.
+        let doubts = || {
+            schema.fields().zip(&layout.fields).map(|(field, &(row_bytes, form))| match form {
+                Form::Planes { class, count: 1 } if row_bytes >= 128 => Some(class),
+                Form::Planes { class, count } => {
+                    (Cut::into_colour_images(&field) == Some(Cut::Planes(count))).then_some(class)
+                }
+                _ => None,
+            })
         };
-        let (fields, rows) = (0..layout.fields.len(), row_bytes(schema).saturating_mul(2));
+        let rows = row_bytes(schema).saturating_mul(2);
         // No row is to be evicted for this.
         let is_roomy = self.nbytes().saturating_add(rows) <= self.budget.when_adding / 3;
-        if !is_roomy || fields.clone().all(|field| class_of(field).is_none()) {
+        if !is_roomy || doubts().all(|class| class.is_none()) {
             return Ok(());
         }
+        let mut classes = vec_for(layout.fields.len())?;
+        classes.extend(doubts());
+        let mut is_settled = vec_for(classes.len())?;
+        is_settled.resize(classes.len(), false);
         let (mut earlier, mut later, mut cuts) = (Batch::new(), Batch::new(), self.cuts()?);
         // The next step is in the row itself, or in the next row of its environment.
         let pairs =
@@ -173,11 +183,12 @@ impl Store {
             self.read(schema, first, &mut earlier)?;
             self.read(schema, second, &mut later)?;
             for (position, (field, array)) in later.view().arrays().enumerate() {
-                let Some(class) = class_of(position).filter(|_| cuts[position] == Cut::Planes(1))
-                else {
+                let Some(class) = classes[position].filter(|_| !is_settled[position]) else {
                     continue;
                 };
-                let is_alike = |&(other, _): &(usize, _)| class_of(other) == Some(class);
+                let is_alike = |(other, (its_field, _)): &(usize, (Field<'_>, _))| {
+                    classes[*other] == Some(class) && its_field.row_bytes() == field.row_bytes()
+                };
                 let others =
                     earlier.view().arrays().enumerate().filter(is_alike).take(MAX_COMPARED);
                 let found = others.into_iter().find_map(|(other, (its_field, its))| {
@@ -186,6 +197,7 @@ impl Store {
                 });
                 if let Some((cut, other)) = found {
                     (cuts[position], cuts[other]) = (cut, cut);
+                    (is_settled[position], is_settled[other]) = (true, true);
                 }
             }
         }
