@@ -1,5 +1,19 @@
 # shellcheck shell=bash
 # Installs the Ray that loopback-ray starts. Sourced, from the repository root.
+source std-adapter/python/build.sh
+
+# need_ray_or_skip WHAT: installs Ray. Where it cannot be kept to loopback, says so and exits.
+need_ray_or_skip() {
+    local refusal
+    need_packages iproute2 util-linux
+    if ! refusal=$(tests/setup/loopback-ray --check 2>&1); then
+        echo "SKIPPED the $1 on Ray: they need a network namespace of their own ($refusal)"
+        exit 0
+    fi
+    has_conda || exit 0
+    need_torch
+    need_ray
+}
 
 # need_ray: makes $CACHE/ray-venv, over the environment that `need_torch` has made.
 need_ray() {

@@ -1,15 +1,7 @@
 # shellcheck shell=bash
 # `batchwire.ray` and RLlib on a cluster of two nodes, which has no network but loopback.
-need_packages iproute2 util-linux
-if ! refusal=$(tests/setup/loopback-ray --check 2>&1); then
-    echo "SKIPPED the tests on Ray: they need a network namespace of their own ($refusal)"
-    exit 0
-fi
-source std-adapter/python/build.sh
 source tests/setup/ray.sh
-has_conda || exit 0
-need_torch
-need_ray
+need_ray_or_skip tests
 need_wheel dev
 
 # Each test on the cluster has a limit too. This one is for a Ray that hangs as it starts or ends.
