@@ -98,6 +98,9 @@ filters! {
     Delta = 1, "delta", delta::Delta<'_>;
     /// Each channel's steps from row to row, bit-packed. For signals that change slowly.
     Sensor = 2, "sensor", sensor::Sensor;
+    /// Floats as the integers that they are multiples of, and integers less their usual step. For
+    /// scaled readings, decimals, clocks and simulators' states.
+    Numeric = 4, "numeric", super::numeric::Numeric;
 }
 
 impl fmt::Display for Filter {

@@ -4,6 +4,7 @@ mod choice;
 mod delta;
 mod geometry;
 mod matcher;
+pub(crate) mod numeric;
 pub(crate) mod plane;
 mod probe;
 pub(crate) mod sensor;

@@ -12,7 +12,7 @@ from batchwire._files import Read, Readable, Sink, Writable
 from batchwire._replay import Sequences, Transitions
 
 _Out = TypeVar("_Out")
-_FilterName: TypeAlias = Literal["auto", "none", "delta", "sensor"]
+_FilterName: TypeAlias = Literal["auto", "none", "delta", "sensor", "numeric"]
 _Filter: TypeAlias = _FilterName | dict[str, _FilterName]
 _Name: TypeAlias = str | int | tuple[str | int, ...]
 _Names: TypeAlias = str | Iterable[_Name]

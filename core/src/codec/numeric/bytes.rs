@@ -1,0 +1,168 @@
+//! Writes and reads a block's bytes a word at a time. Both run on past the end without touching
+//! memory there, so that the end is checked once for a group and not once for a number.
+
+use super::{GROUP, low_bits, positions};
+use crate::ErrorKind;
+
+/// In a list of positions, marks each but the last.
+const MORE: u8 = 0x80;
+
+/// Writes what fits and counts all of it. It may overwrite the seven bytes after the last.
+pub(super) struct Writer<'a> {
+    output: &'a mut [u8],
+    len: usize,
+}
+
+impl<'a> Writer<'a> {
+    pub(super) fn new(output: &'a mut [u8]) -> Self {
+        Self { output, len: 0 }
+    }
+
+    /// The bytes given so far, written or not.
+    pub(super) fn len(&self) -> usize {
+        self.len
+    }
+
+    pub(super) fn fits(&self) -> bool {
+        self.len <= self.output.len()
+    }
+
+    #[inline]
+    pub(super) fn byte(&mut self, byte: u8) {
+        if let Some(place) = self.output.get_mut(self.len) {
+            *place = byte;
+        }
+        self.len += 1;
+    }
+
+    /// The low `len` bytes of `word`.
+    #[inline]
+    pub(super) fn word(&mut self, word: u64, len: usize) {
+        let rest = self.output.get_mut(self.len..).unwrap_or_default();
+        match rest.first_chunk_mut() {
+            Some(place) => *place = word.to_le_bytes(),
+            None => rest.iter_mut().zip(word.to_le_bytes()).for_each(|(place, byte)| *place = byte),
+        }
+        self.len += len;
+    }
+
+    /// The low `len` bytes of each of `words`.
+    #[inline]
+    pub(super) fn words(&mut self, words: &[u64], len: usize) {
+        // A copy stays in registers.
+        let mut writer = Writer { output: self.output, len: self.len };
+        words.iter().for_each(|&word| writer.word(word, len));
+        self.len = writer.len;
+    }
+
+    pub(super) fn varint(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.byte(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.byte(value as u8);
+    }
+
+    /// A set of positions that is not empty, as a mask if [`is_mask`] and otherwise as a list.
+    #[inline]
+    pub(super) fn set(&mut self, set: u32) {
+        if is_mask(set) {
+            return self.word(set.into(), 4);
+        }
+        for position in positions(set) {
+            self.byte(position as u8 | if set >> position > 1 { MORE } else { 0 });
+        }
+    }
+}
+
+/// Whether a set is as short in a mask as in a list.
+#[inline]
+pub(super) fn is_mask(set: u32) -> bool {
+    set.count_ones() >= 4
+}
+
+/// Returns zeros past the end.
+pub(super) struct Reader<'a> {
+    input: &'a [u8],
+    at: usize,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(input: &'a [u8]) -> Self {
+        Self { input, at: 0 }
+    }
+
+    /// The bytes that are left, or an error if more were taken than there are.
+    #[inline]
+    pub(super) fn left(&self) -> Result<usize, ErrorKind> {
+        self.input
+            .len()
+            .checked_sub(self.at)
+            .ok_or(ErrorKind::Corrupt("a numeric block ends early"))
+    }
+
+    #[inline]
+    pub(super) fn byte(&mut self) -> u8 {
+        self.at += 1;
+        self.input.get(self.at - 1).copied().unwrap_or(0)
+    }
+
+    /// A number of `len` bytes, which are at most 8.
+    #[inline(always)]
+    pub(super) fn word(&mut self, len: usize) -> u64 {
+        let rest = self.input.get(self.at..).unwrap_or_default();
+        self.at += len;
+        let word = match rest.first_chunk() {
+            Some(word) => u64::from_le_bytes(*word),
+            None => last_word(rest),
+        };
+        word & low_bits(8 * len as u32)
+    }
+
+    /// Fills `words` with numbers of `len` bytes.
+    #[inline(always)]
+    pub(super) fn words(&mut self, words: &mut [u64], len: usize) {
+        // A copy stays in registers.
+        let mut reader = Reader { ..*self };
+        words.iter_mut().for_each(|word| *word = reader.word(len));
+        self.at = reader.at;
+    }
+
+    pub(super) fn varint(&mut self) -> Result<u64, ErrorKind> {
+        let mut value = 0;
+        for shift in (0..u64::BITS).step_by(7) {
+            let byte = self.byte();
+            value |= u64::from(byte & 0x7f) << shift;
+            if (shift > 0 && byte == 0) || (shift == 63 && byte > 1) {
+                break;
+            } else if byte < 0x80 {
+                return Ok(value);
+            }
+        }
+        self.left()?;
+        Err(ErrorKind::Corrupt("a numeric block has a varint that is padded or over 64 bits"))
+    }
+
+    /// A set of positions that are under `count`.
+    #[inline(always)]
+    pub(super) fn set(&mut self, is_mask: bool, count: usize) -> Result<u32, ErrorKind> {
+        const BAD: ErrorKind =
+            ErrorKind::Corrupt("a numeric block has a position out of order or outside its group");
+        let mut set = if is_mask { self.word(4) } else { 0 };
+        let mut more = !is_mask;
+        while more {
+            let byte = self.byte();
+            let position = byte & !MORE;
+            if usize::from(position) >= GROUP || set >> position != 0 {
+                return Err(BAD);
+            }
+            (set, more) = (set | 1 << position, byte >= MORE);
+        }
+        if set >> count == 0 { Ok(set as u32) } else { Err(BAD) }
+    }
+}
+
+#[cold]
+fn last_word(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+}

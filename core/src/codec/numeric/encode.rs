@@ -1,0 +1,369 @@
+//! The numeric filter's encoder. It runs on small chips too: no table, and one group in memory.
+//!
+//! `SAMPLE` is how many places of a channel a plan looks at. Without `SCALES`, floats are only taken
+//! by their bits, and no floating point is linked.
+
+use core::ops::Range;
+
+use super::bytes::{Writer, is_mask};
+use super::column::{Column, Element, sign_bit};
+use super::mapping::{Mapping, write_model};
+use super::plan::Plan;
+use super::{GROUP, Group, codes, positions, tag, vectorised, zigzag};
+use crate::DType;
+use crate::codec::sensor::Rows;
+use crate::simd::Level;
+
+/// The sample of a host, and that of a collector, which has little stack.
+const HOST_SAMPLE: usize = 32;
+const CHIP_SAMPLE: usize = 16;
+
+/// A plan is given up once its corrections have taken this many bytes more than it promised.
+const PATIENCE: usize = 96;
+/// The rows that the next plan is then made for. That bounds the time spent on planning.
+const DETOUR: usize = 8 * GROUP;
+
+/// Encodes the elements that lie at `columns` of each row as one block. Returns the length, or
+/// `None` if `output` is too small.
+pub(crate) fn encode(
+    rows: Rows<'_>,
+    columns: Range<usize>,
+    dtype: DType,
+    output: &mut [u8],
+) -> Option<usize> {
+    encode_columns::<CHIP_SAMPLE, true>(rows, columns, dtype, output)
+}
+
+/// The same with no search for a float's scale, and so with no floating point.
+pub(crate) fn encode_integers(
+    rows: Rows<'_>,
+    columns: Range<usize>,
+    dtype: DType,
+    output: &mut [u8],
+) -> Option<usize> {
+    encode_columns::<CHIP_SAMPLE, false>(rows, columns, dtype, output)
+}
+
+/// The same as [`encode`] for whole rows, with a larger sample.
+pub(super) fn encode_block(
+    bytes: &[u8],
+    row_bytes: usize,
+    dtype: DType,
+    output: &mut [u8],
+) -> Option<usize> {
+    let rows = Rows::contiguous(bytes, row_bytes);
+    encode_columns::<HOST_SAMPLE, true>(rows, 0..row_bytes, dtype, output)
+}
+
+fn encode_columns<const SAMPLE: usize, const SCALES: bool>(
+    rows: Rows<'_>,
+    mut columns: Range<usize>,
+    dtype: DType,
+    output: &mut [u8],
+) -> Option<usize> {
+    let (level, element, mut writer) = (Level::best(), Element::of(dtype), Writer::new(output));
+    while !columns.is_empty() {
+        let column = Column::new(rows, columns.start, element)?;
+        let mut encoder = Encoder::<SCALES>::new(level, &column, &mut writer);
+        let (mut row, mut gave_up) = (0, false);
+        while row < column.len() {
+            let end = if gave_up { column.len().min(row + DETOUR) } else { column.len() };
+            encoder.adopt(Plan::new::<SAMPLE, SCALES>(level, &column, row..end));
+            row = encoder.rows(row..end, !gave_up);
+            gave_up = row < end;
+        }
+        encoder.end_run();
+        if !writer.fits() {
+            return None;
+        }
+        columns.start += element.size;
+    }
+    Some(writer.len())
+}
+
+/// Two numbers in the ratio of the encoded to the plain length of `bytes`, in blocks of
+/// `block_rows`. It encodes a few groups of a few channels, each with the plan for its block.
+pub(super) fn estimate(
+    bytes: &[u8],
+    row_bytes: usize,
+    dtype: DType,
+    block_rows: usize,
+) -> (u64, u64) {
+    let (level, element) = (Level::best(), Element::of(dtype));
+    let (all_channels, blocks) = (row_bytes / element.size, bytes.len() / row_bytes / block_rows);
+    // A sixteenth of the channels of all blocks, within limits.
+    let trials = (all_channels * blocks).min(6 + all_channels * blocks / 16).min(48);
+    let all_groups = block_rows.div_ceil(GROUP);
+    let groups = all_groups.min((16 / trials).clamp(4, 8));
+    let mut encoded = 0;
+    for trial in 0..trials {
+        // Steps of the golden ratio fall in with no period that the channels or the rows may have.
+        let spread = |len: usize| ((trial as u64 * 40_503 % 65_536 * len as u64) >> 16) as usize;
+        let channel =
+            if trials < all_channels { spread(all_channels) } else { trial % all_channels };
+        let block = &bytes[(2 * trial + 1) * blocks / (2 * trials) * block_rows * row_bytes..];
+        let rows = Rows::contiguous(&block[..block_rows * row_bytes], row_bytes);
+        let Some(column) = Column::new(rows, channel * element.size, element) else { continue };
+        let mut writer = Writer::new(&mut []);
+        let mut encoder = Encoder::<true>::new(level, &column, &mut writer);
+        encoder.adopt(Plan::new::<HOST_SAMPLE, true>(level, &column, 0..block_rows));
+        let mut sampled = 0;
+        for group in 0..groups {
+            let row = (group * all_groups + spread(all_groups)) / groups * GROUP;
+            let rows = row..block_rows.min(row + GROUP);
+            sampled += rows.len();
+            encoder.jumped = true;
+            encoder.rows(rows, false);
+        }
+        encoder.end_run();
+        let once = encoder.overhead;
+        encoded += (once + (writer.len() - once) * block_rows / sampled) as u64;
+    }
+    (encoded, (trials * block_rows * element.size) as u64)
+}
+
+/// Encodes one channel.
+struct Encoder<'a, 'w, const SCALES: bool> {
+    level: Level,
+    column: &'a Column<'a>,
+    writer: &'a mut Writer<'w>,
+    plan: Plan,
+    /// Whether the plan's model has been written. That waits for its first value.
+    announced: bool,
+    /// Whether the predictor has yet to be led into the next group.
+    jumped: bool,
+    fill: u64,
+    /// The tag of the run that has yet to be written, and its number of groups.
+    run: (u8, usize),
+    /// The bytes that do not grow with the rows: models, scales, fills and runs.
+    overhead: usize,
+}
+
+impl<'a, 'w, const SCALES: bool> Encoder<'a, 'w, SCALES> {
+    fn new(level: Level, column: &'a Column<'a>, writer: &'a mut Writer<'w>) -> Self {
+        let plan = Plan::INITIAL;
+        Self {
+            level,
+            column,
+            writer,
+            plan,
+            announced: false,
+            jumped: true,
+            fill: 0,
+            run: (0, 0),
+            overhead: 0,
+        }
+    }
+
+    fn adopt(&mut self, plan: Plan) {
+        (self.plan, self.announced, self.jumped) = (plan, false, true);
+    }
+
+    /// Encodes `rows`, or with `may_give_up` as many as the plan suits. Returns the next row.
+    #[inline(never)]
+    fn rows(&mut self, rows: Range<usize>, may_give_up: bool) -> usize {
+        vectorised(
+            self.level,
+            #[inline(always)]
+            || {
+                let mut buffers = [[0; GROUP]; 3];
+                let (mut row, mut excess) = (rows.start, 0usize);
+                while row < rows.end && !(may_give_up && excess > PATIENCE) {
+                    let count = GROUP.min(rows.end - row);
+                    let corrections = self.group(row, count, &mut buffers);
+                    excess = (excess + corrections).saturating_sub(self.plan.allowance);
+                    row += count;
+                }
+                row
+            },
+        )
+    }
+
+    /// Encodes one group, and returns the bytes of its corrections.
+    #[inline(always)]
+    fn group(
+        &mut self,
+        row: usize,
+        rows: usize,
+        [values, integers, spare]: &mut [Group; 3],
+    ) -> usize {
+        let size = self.column.element.size;
+        self.column.read(row, &mut values[..rows.min(GROUP)]);
+        let (mut count, mut holes, mut wild) = (rows, 0, false);
+        if rows < GROUP {
+            pad(values, rows);
+        }
+        if self.column.element.is_float() && self.may_have_holes(values) {
+            (count, holes, wild) = self.take_holes(values, rows);
+            if count == 0 {
+                self.extend_run(tag::FILLED_RUN);
+                return 0;
+            }
+        }
+
+        self.plan.mapping.integers::<GROUP, SCALES>(size, values, integers);
+        if SCALES && wild {
+            self.tame(values, integers);
+        }
+        let mut missed = 0;
+        while !self.plan.mapping.is_total() {
+            missed = self.plan.mapping.misses::<GROUP, SCALES>(size, (values, integers), spare);
+            if !(SCALES && missed != 0 && self.rescale(values, integers)) {
+                break;
+            }
+        }
+        if self.jumped {
+            self.lead_into(integers);
+        }
+        let codes = integers;
+        self.plan.predictor.encode(codes, count);
+        if u64::from(holes) | missed | codes.iter().fold(0, |all, code| all | code) == 0 {
+            self.extend_run(tag::PREDICTED_RUN);
+            return 0;
+        }
+
+        if self.run.1 > 0 {
+            self.end_run();
+        }
+        if holes != 0 {
+            self.writer.byte(if is_mask(holes) { tag::HOLE_MASK } else { tag::HOLE_LIST });
+            self.writer.set(holes);
+        }
+        let start = self.writer.len();
+        if missed != 0 {
+            let shift = missed.trailing_zeros();
+            spare.iter_mut().for_each(|miss| *miss = zigzag((*miss as i64 >> shift) as u64));
+            spare.iter_mut().skip(count).for_each(|code| *code = 0);
+            self.writer.byte(tag::CORRECTIONS + shift as u8);
+            codes::write(self.level, spare, count, self.writer);
+        }
+        let corrections = self.writer.len() - start;
+        codes::write(self.level, codes, count, self.writer);
+        corrections
+    }
+
+    /// The float that is far from the others although it is finite: a scale has no -0, and by its
+    /// bits 0 is far from everything.
+    #[inline(always)]
+    fn odd_zero(&self) -> u64 {
+        if let Mapping::Scaled(_) = self.plan.mapping {
+            sign_bit(self.column.element.size)
+        } else {
+            0
+        }
+    }
+
+    #[inline(always)]
+    fn may_have_holes(&self, values: &Group) -> bool {
+        let (element, zero) = (self.column.element, self.odd_zero());
+        values.iter().fold(false, |any, &value| any | element.is_special(value) | (value == zero))
+    }
+
+    /// Makes one of the odd floats the fill, and closes up the other values. Returns their number,
+    /// the set of holes, and whether odd floats remain.
+    #[inline(never)]
+    fn take_holes(&mut self, values: &mut Group, rows: usize) -> (usize, u32, bool) {
+        let (element, zero, old) = (self.column.element, self.odd_zero(), self.fill);
+        let set_of = |test: &dyn Fn(u64) -> bool| {
+            values
+                .iter()
+                .take(rows)
+                .rev()
+                .fold(0u32, |set, &value| set << 1 | u32::from(test(value)))
+        };
+        let odd = set_of(&|value| element.is_special(value) | (value == zero));
+        let mut holes = set_of(&|value| value == old) & odd;
+        if 2 * holes.count_ones() < odd.count_ones() {
+            let fill = values[(odd & !holes).trailing_zeros() as usize % GROUP];
+            (self.fill, holes) = (fill, set_of(&|value| value == fill));
+            self.set(tag::FILL, fill, element.size);
+        }
+        let count = rows - holes.count_ones() as usize;
+        for (to, from) in positions(!holes).take(count).enumerate() {
+            values[to % GROUP] = values[from];
+        }
+        pad(values, count);
+        (count, holes, holes != odd)
+    }
+
+    /// Gives each NaN and infinity the integer before it, which leaves all of it to a correction.
+    #[cold]
+    fn tame(&self, values: &Group, integers: &mut Group) {
+        let Mapping::Scaled(_) = self.plan.mapping else { return };
+        let mut last = self.plan.predictor.state[0];
+        for (&value, integer) in values.iter().zip(integers) {
+            last = if self.column.element.is_special(value) { last } else { *integer };
+            *integer = last;
+        }
+    }
+
+    /// Moves the scale so that these values are exact too, if the plan allows. Says whether it did.
+    #[inline(always)]
+    fn rescale(&mut self, values: &Group, integers: &Group) -> bool {
+        let (Mapping::Scaled(scaled), Some(bounds)) =
+            (&mut self.plan.mapping, &mut self.plan.bounds)
+        else {
+            return false;
+        };
+        let scale = bounds.tighten(values, integers, self.column.element.size);
+        let Some(scale) = scale.filter(|&scale| scale != scaled.scale) else {
+            self.plan.bounds = None;
+            return false;
+        };
+        scaled.scale = scale;
+        if self.announced {
+            self.set(tag::SCALE, scale.to_bits(), 8);
+        }
+        true
+    }
+
+    #[cold]
+    fn lead_into(&mut self, integers: &Group) {
+        self.jumped = false;
+        self.plan.predictor.lead_into(integers);
+        if !core::mem::replace(&mut self.announced, true) {
+            self.end_run();
+            let (start, size) = (self.writer.len(), self.column.element.size);
+            write_model(&self.plan.mapping, &self.plan.predictor, size, self.writer);
+            self.overhead += self.writer.len() - start;
+        }
+    }
+
+    /// Writes a tag and a number of `len` bytes.
+    #[cold]
+    fn set(&mut self, tag: u8, number: u64, len: usize) {
+        self.end_run();
+        self.writer.byte(tag);
+        self.writer.word(number, len);
+        self.overhead += 1 + len;
+    }
+
+    #[inline]
+    fn extend_run(&mut self, tag: u8) {
+        if self.run.0 != tag {
+            self.end_run();
+        }
+        self.run = (tag, self.run.1 + 1);
+    }
+
+    #[inline(never)]
+    fn end_run(&mut self) {
+        match core::mem::take(&mut self.run) {
+            (_, 0) => {}
+            // A list of codes of no width.
+            (tag::PREDICTED_RUN, 1) => self.writer.byte(0),
+            (tag, groups) => {
+                self.writer.byte(tag);
+                self.writer.varint(groups as u64);
+                self.overhead += 2;
+            }
+        }
+    }
+}
+
+/// Repeats the first value after the first `count`, so that loops can take whole groups.
+#[inline(always)]
+fn pad(values: &mut Group, count: usize) {
+    let first = values[0];
+    values.iter_mut().skip(count).for_each(|value| *value = first);
+}

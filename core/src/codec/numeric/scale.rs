@@ -1,0 +1,369 @@
+//! Finds the constant that a sample of floats are whole multiples of, perhaps with an offset.
+//!
+//! Euclid's algorithm on the gaps between the sorted floats finds the spacing of a grid, with a
+//! bound on its error carried along. The spacing is then turned into the arithmetic that made the
+//! floats, which is checked against their bits. Decimals too long for that are found as in ALP, by
+//! trying the powers of ten.
+
+use super::mapping::{Mapping, Scaled, integer_to_float, is_scale, round, to_float};
+use super::plan::{correction_bits, sort};
+use super::{low_bits, vectorised};
+use crate::simd::Level;
+
+/// The bits of an `f64` that an `f32` lacks.
+const WIDENED: u32 = f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS;
+
+/// The scale that suits `values`, which are finite floats of `size` bytes, and its bounds if it
+/// is only known to lie within some.
+#[inline(never)]
+pub(super) fn find<const N: usize>(
+    level: Level,
+    values: &[u64; N],
+    size: usize,
+) -> Option<(Scaled, Option<Bounds>)> {
+    let is_single = |&value: &u64| value & low_bits(WIDENED) == 0;
+    // Halves and quarters are f32s by chance, and either arithmetic is exact for them.
+    let single = size == 4 || values.iter().all(is_single);
+    let mut search = Search { level, values, size, single, best: None, bits: usize::MAX };
+    let mut points = Points::new(level, values, size, single);
+    let largest = points.floats().iter().fold(0.0, |most: f64, float| most.max(float.abs()));
+    let mut bounds = None;
+    if let Some(grid) = points.grid(level) {
+        bounds = search.multiples(&points, &grid);
+        if search.bits > 0 {
+            bounds = None;
+            search.consider(points.fit(&grid));
+        }
+    }
+    if search.bits > 0 {
+        search.decimals(largest);
+    }
+    Some((search.best?, bounds))
+}
+
+/// The candidates so far.
+struct Search<'a, const N: usize> {
+    level: Level,
+    values: &'a [u64; N],
+    size: usize,
+    single: bool,
+    best: Option<Scaled>,
+    /// The bits of the best one's corrections.
+    bits: usize,
+}
+
+impl<const N: usize> Search<'_, N> {
+    fn plain(&self, scale: f64, divides: bool) -> Scaled {
+        Scaled { scale, offset: 0.0, divides, rounder: 0.0, single: self.single }
+    }
+
+    /// The number of values that `scaled` misses, and the bits of their corrections.
+    #[inline(never)]
+    fn test(&self, scaled: Scaled, integers: &mut [u64; N]) -> (usize, usize) {
+        vectorised(
+            self.level,
+            #[inline(always)]
+            || {
+                let (mapping, mut misses) = (Mapping::Scaled(scaled), [0; N]);
+                mapping.integers::<N, true>(self.size, self.values, integers);
+                if mapping.misses::<N, true>(self.size, (self.values, integers), &mut misses) == 0 {
+                    return (0, 0);
+                }
+                let count =
+                    misses.iter().filter(|&&miss| miss << 1 << (64 - 8 * self.size) != 0).count();
+                (count, correction_bits(&misses, self.values, &mapping, self.size))
+            },
+        )
+    }
+
+    /// Keeps `scaled` if it is the best so far.
+    fn consider(&mut self, scaled: Scaled) {
+        // An offset takes eight more bytes, and a fit flatters its own sample.
+        let handicap = if scaled.offset == 0.0 { 0 } else { N / 4 };
+        if self.bits > 0 && scaled.is_valid() {
+            let bits = self.test(scaled, &mut [0; N]).1 + handicap;
+            if bits < self.bits {
+                (self.best, self.bits) = (Some(scaled), bits);
+            }
+        }
+    }
+
+    /// Tries the ways to make the points of `grid` with no offset. Returns the bounds of the scale
+    /// if they are what made it exact.
+    fn multiples(&mut self, points: &Points<N>, grid: &Grid) -> Option<Bounds> {
+        // Many constants are whole divisors, and rounding to one takes out the spacing's error.
+        let divisor = round(1.0 / grid.spacing);
+        let is_whole = (divisor * grid.spacing - 1.0).abs() <= divisor * grid.error;
+        let spacing = if is_whole { 1.0 / divisor } else { grid.spacing };
+        let far = points.farthest(grid);
+        let count = round(far / spacing);
+        let scale = far / count;
+        if !is_scale(scale) || (scale - spacing).abs() > 2.0 * grid.error + points.ulp(far / count)
+        {
+            return None;
+        }
+        if !self.single {
+            if is_whole {
+                self.consider(self.plain(divisor, true));
+            }
+            // The quotient is within a bit of the constant, whichever way that was used.
+            for nudge in [0, 1, -1] {
+                let near = |float: f64| f64::from_bits(float.to_bits().wrapping_add_signed(nudge));
+                self.consider(self.plain(near(scale), false));
+                self.consider(self.plain(near(count / far), true));
+            }
+            return None;
+        }
+        // In f32, any way of one rounding is a product in f64. Constants that are f32s come first,
+        // since they will be exact outside the sample too.
+        let mut integers = [0; N];
+        self.test(self.plain(scale, false), &mut integers);
+        let mut bounds = Bounds { low: 0.0, high: f64::MAX };
+        let middle = bounds.tighten(self.values, &integers, self.size);
+        let scale = middle.unwrap_or_else(|| points.mean_scale(grid, scale));
+        let narrow = |float: f64| f64::from(float as f32);
+        for scale in
+            [if is_whole { spacing } else { 0.0 }, narrow(scale), 1.0 / narrow(1.0 / scale), scale]
+        {
+            self.consider(self.plain(scale, false));
+        }
+        middle.map(|_| bounds)
+    }
+
+    /// Tries the fewest decimal places that nearly all of the values have.
+    fn decimals(&mut self, largest: f64) {
+        let limit = if self.single { (1u64 << 24) as f64 } else { (1u64 << 49) as f64 };
+        // Powers of ten up to the largest scale are exact.
+        let (mut power, mut places) = (1.0, 0);
+        while places < 19 && power * 10.0 * largest < limit {
+            (power, places) = (power * 10.0, places + 1);
+        }
+        let mut found = None;
+        for _ in 0..=places {
+            // In f32, this is the same as dividing, and faster.
+            let scaled =
+                if self.single { self.plain(1.0 / power, false) } else { self.plain(power, true) };
+            if power * largest >= limit || self.test(scaled, &mut [0; N]).0 > N / 8 {
+                break;
+            }
+            (found, power) = (Some(scaled), power / 10.0);
+        }
+        found.into_iter().for_each(|scaled| self.consider(scaled));
+    }
+}
+
+/// The scales whose products round to the `f32`s that have been seen.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Bounds {
+    low: f64,
+    high: f64,
+}
+
+impl Bounds {
+    /// Takes in more values and their integers. Returns the middle, unless no scale is left.
+    #[inline(never)]
+    pub(super) fn tighten(&mut self, values: &[u64], integers: &[u64], size: usize) -> Option<f64> {
+        for (&value, &integer) in values.iter().zip(integers) {
+            let (float, count) = (to_float(value, size).abs(), integer_to_float(integer).abs());
+            if count != 0.0 && float.is_finite() {
+                let (half, inverse) = (ulp(float, true) / 2.0, 1.0 / count);
+                self.low = self.low.max((float - half) * inverse);
+                self.high = self.high.min((float + half) * inverse);
+            }
+        }
+        let middle = (self.low + self.high) / 2.0;
+        (self.low <= self.high && is_scale(middle)).then_some(middle)
+    }
+}
+
+/// The distance from `float` to the next larger one.
+fn ulp(float: f64, single: bool) -> f64 {
+    let power = f64::from_bits(float.to_bits() & f64::INFINITY.to_bits());
+    power * if single { f32::EPSILON.into() } else { f64::EPSILON }
+}
+
+/// Evenly spaced floats.
+struct Grid {
+    /// One of them.
+    anchor: f64,
+    spacing: f64,
+    /// How far the true spacing may be from that.
+    error: f64,
+    /// The set of the points that are on it.
+    members: u32,
+}
+
+/// How far apart two floats may be from whole steps of a grid.
+#[derive(Clone, Copy)]
+enum Slack {
+    /// This part of the smallest gap, for floats that were printed or had an offset cancelled.
+    Part(f64),
+    /// This many units in their last place.
+    Ulps(f64),
+}
+
+/// The distinct floats of a sample, in order.
+struct Points<const N: usize> {
+    floats: [f64; N],
+    len: usize,
+    single: bool,
+}
+
+impl<const N: usize> Points<N> {
+    fn new(level: Level, values: &[u64; N], size: usize, single: bool) -> Self {
+        // Turns a float's bits into a signed number of the same order, and back.
+        let ordered = |bits: u64| bits ^ ((bits as i64 >> 63) as u64) >> 1;
+        let mut sorted = [0; N];
+        sort(
+            level,
+            &values.map(|value| ordered((to_float(value, size) + 0.0).to_bits())),
+            &mut sorted,
+        );
+        let mut points = Self { floats: [0.0; N], len: 0, single };
+        for (at, &key) in sorted.iter().enumerate() {
+            points.floats[points.len % N] = f64::from_bits(ordered(key));
+            points.len += usize::from(sorted.get(at + 1) != Some(&key));
+        }
+        points
+    }
+
+    fn floats(&self) -> &[f64] {
+        &self.floats[..self.len.min(N)]
+    }
+
+    fn ulp(&self, float: f64) -> f64 {
+        ulp(float, self.single)
+    }
+
+    fn members(&self, grid: &Grid) -> impl Iterator<Item = f64> {
+        super::positions(grid.members).map(|at| self.floats[at % N])
+    }
+
+    /// The point of `grid` that is farthest from zero.
+    fn farthest(&self, grid: &Grid) -> f64 {
+        self.members(grid).fold(0.0, |most, float| most.max(float.abs()))
+    }
+
+    /// A grid that nearly all of the points are on.
+    fn grid(&mut self, level: Level) -> Option<Grid> {
+        // Each gap, with the index of its lower point in place of its lowest bits.
+        let mut gaps = [i64::MAX as u64; N];
+        for (at, (gap, pair)) in gaps.iter_mut().zip(self.floats().windows(2)).enumerate() {
+            *gap = (pair[1] - pair[0]).to_bits() & !(N as u64 - 1) | at as u64;
+        }
+        let mut sorted = [0; N];
+        sort(level, &gaps, &mut sorted);
+        let order = sorted.map(|gap| gap as u8 % N as u8);
+        let order = order.get(..self.len.checked_sub(1).filter(|&gaps| gaps >= 3)?)?;
+        // A stray point makes two gaps that are smaller than the spacing, so the last try skips some.
+        [(Slack::Part(1.0 / 64.0), 0), (Slack::Ulps(1.5), 0), (Slack::Ulps(6.0), order.len() / 6)]
+            .into_iter()
+            .find_map(|(slack, skipped)| self.grid_within(order.get(skipped..)?, slack))
+    }
+
+    /// The same from the gaps after the points in `order`, which are the smallest first.
+    fn grid_within(&self, order: &[u8], slack: Slack) -> Option<Grid> {
+        let ends =
+            |at: u8| (self.floats[usize::from(at) % N], self.floats[(usize::from(at) + 1) % N]);
+        let (&first, others) = order.split_first()?;
+        let (anchor, next) = ends(first);
+        let error = |a: f64, b: f64| match slack {
+            Slack::Part(part) => (next - anchor) * part,
+            Slack::Ulps(ulps) => self.ulp(a.abs().max(b.abs())) * ulps,
+        };
+        let mut spacing = Rough { value: next - anchor, error: error(anchor, next) };
+        let mut strays = 0;
+        for &at in others {
+            let (a, b) = ends(at);
+            match spacing.gcd(Rough { value: b - a, error: error(a, b) }) {
+                Some(divisor) => spacing = divisor,
+                None if strays < 2 => strays += 1,
+                None => return None,
+            }
+        }
+        // Outwards from the anchor, each point on the grid makes the spacing more exact.
+        let (mut members, first) = (1 << first, usize::from(first));
+        for at in (first + 1..self.len).chain((0..first).rev()) {
+            let float = self.floats[at % N];
+            let distance = Rough { value: (float - anchor).abs(), error: error(float, anchor) };
+            if let Some(refined) = spacing.divides(distance) {
+                (spacing, members) = (refined, members | 1 << at);
+            }
+        }
+        let enough = u32::count_ones(members) as usize >= self.len - self.len / 5;
+        enough.then_some(Grid { anchor, spacing: spacing.value, error: spacing.error, members })
+    }
+
+    /// The mean of what the points of `grid` say that a `scale` with no offset is.
+    fn mean_scale(&self, grid: &Grid, scale: f64) -> f64 {
+        let (mut sum, mut count) = (0.0, 0.0);
+        for float in self.members(grid).filter(|float| float.abs() > scale / 2.0) {
+            (sum, count) = (sum + float / round(float / scale), count + 1.0);
+        }
+        sum / count
+    }
+
+    /// The line through the points of `grid`, by least squares in units of their last places.
+    fn fit(&self, grid: &Grid) -> Scaled {
+        let nearer = |a: f64, b: f64| if b.abs() < a.abs() { b } else { a };
+        let (origin, spacing) = (self.members(grid).fold(grid.anchor, nearer), grid.spacing);
+        // A point near zero may have lost its low bits to the offset, so it must not count for all.
+        let floor = self.farthest(grid) / 16.0;
+        let [mut total, mut n1, mut n2, mut r1, mut nr] = [0.0; 5];
+        for float in self.members(grid) {
+            let n = round((float - origin) / spacing);
+            let (rest, weight) = (float - origin - n * spacing, floor / float.abs().max(floor));
+            let weight = weight * weight;
+            (total, n1, n2) = (total + weight, n1 + weight * n, n2 + weight * n * n);
+            (r1, nr) = (r1 + weight * rest, nr + weight * n * rest);
+        }
+        let slope = (total * nr - n1 * r1) / (total * n2 - n1 * n1);
+        let offset = origin + (r1 - slope * n1) / total;
+        Scaled { scale: spacing + slope, offset, divides: false, rounder: 0.0, single: self.single }
+    }
+}
+
+/// A positive number, and a bound on its error.
+#[derive(Clone, Copy)]
+struct Rough {
+    value: f64,
+    error: f64,
+}
+
+impl Rough {
+    /// The whole times that it goes into `other`, and the size of what is left.
+    fn divide(self, other: Self) -> (f64, Self) {
+        let times = round(other.value / self.value);
+        let value = (other.value - times * self.value).abs();
+        (times, Self { value, error: other.error + times * self.error })
+    }
+
+    /// Itself, made more exact by `other`, if that is surely a multiple.
+    fn divides(self, other: Self) -> Option<Self> {
+        let (times, rest) = self.divide(other);
+        (times >= 1.0 && rest.value <= rest.error && rest.error < self.value / 3.0).then(|| {
+            let refined = Self { value: other.value / times, error: other.error / times };
+            if refined.error < self.error { refined } else { self }
+        })
+    }
+
+    /// The greatest common divisor, unless it is lost in the errors. If `other` is too large to
+    /// tell anything, that is itself.
+    fn gcd(self, other: Self) -> Option<Self> {
+        let (mut divisor, mut dividend) = (self, other);
+        // Each round at least halves the divisor, and no error shrinks.
+        for round in 0..f64::MANTISSA_DIGITS {
+            let (_, rest) = divisor.divide(dividend);
+            if round == 0 && rest.error >= self.value / 3.0 {
+                return (self.error < self.value / 8.0).then_some(self);
+            } else if rest.value <= rest.error {
+                let divisor = if round == 0 { self } else { divisor.divides(self)? };
+                return divisor.divides(other);
+            } else if rest.value < 4.0 * rest.error {
+                break;
+            }
+            (divisor, dividend) = (rest, divisor);
+        }
+        None
+    }
+}
