@@ -23,7 +23,7 @@ pub use crate::stats::stat::{stat_result_bytes, try_clone_summary};
 pub use crate::stats::supplies::{
     MEMORY_IS_SHORT, check_room, check_room_to_restore, deserializing,
 };
-pub use crate::stream::reader::latest_packet;
+pub use crate::stream::added::Added;
 pub use crate::stream::sync::sync_file;
 pub use crate::stream::writer::{Receipt, count_sent, count_torn, is_same_batch, prepare_packet};
 pub use crate::threads::Threads;

@@ -2,12 +2,15 @@
 
 use core::fmt;
 
+use super::Position;
 use super::directory::{Entry, Items};
 use super::header::{Header, PacketKind, Stamp};
 use crate::lz4::descriptor::{SHORT_HEADER, STORED, WORD};
 use crate::lz4::{BlockSize, FrameOptions};
 use crate::plan::{Coding, Op, Place, Source};
 use crate::schema::{Field, FieldKind, Fields, Schema};
+use crate::stream::Placement;
+use crate::stream::placement::Outline;
 use crate::wire::{Cursor, Sink};
 use crate::write_only::Byte;
 use crate::{Error, ErrorKind, Filter, Limit, Limits, Result};
@@ -61,15 +64,18 @@ impl<'a> Framed<'a> {
         Ok((items, entries, body))
     }
 
-    /// The bytes of the schema, if the packet carries it.
-    pub(crate) fn carried_schema(&self) -> Result<Option<&'a [u8]>, ErrorKind> {
-        Ok(self.parts()?.0.schema)
+    pub(crate) fn items(&self) -> Result<Items<'a>, ErrorKind> {
+        Ok(self.parts()?.0)
+    }
+
+    pub(crate) fn position(&self) -> Result<Option<Position<'a>>, ErrorKind> {
+        self.items()?.position.map(|item| Position::read(item, self.header.rows)).transpose()
     }
 
     /// The schema that the packet carries, or else `known` if that is the one that it names.
     pub(crate) fn schema(&self, known: Option<Schema<'a>>, limits: &Limits) -> Result<Schema<'a>> {
         let hash = self.header.schema_hash;
-        let schema = match (self.carried_schema()?, known) {
+        let schema = match (self.items()?.schema, known) {
             (Some(bytes), Some(known)) if bytes == known.bytes() => known,
             (Some(bytes), _) => Schema::parse(bytes, limits)?,
             (None, Some(known)) if known.hash() == hash => known,
@@ -86,7 +92,7 @@ impl<'a> Framed<'a> {
 
     /// Checks that the directory and the blocks agree with `schema` and with each other.
     pub(crate) fn open(self, schema: Schema<'a>, limits: &Limits) -> Result<Packet<'a>> {
-        let (items, entries, body) = self.parts()?;
+        let (_, entries, body) = self.parts()?;
         let rows = usize::try_from(self.header.rows).map_err(|_| ErrorKind::Overflow)?;
         let (largest_block, blocks) = split_body(body)?;
         let walk = Walk {
@@ -111,7 +117,9 @@ impl<'a> Framed<'a> {
             return Err(ErrorKind::Corrupt("a packet's row count is not its first field's").into());
         }
         let decoded_len = decoded_len as usize;
-        Ok(Packet { framed: self, schema, metadata: items.metadata, decoded_len, walk })
+        let placement =
+            Placement::alone(&Outline::with_position(self.header, self.bytes, self.position()?));
+        Ok(Packet { framed: self, schema, placement, decoded_len, walk })
     }
 }
 
@@ -184,7 +192,7 @@ fn take_block<'a>(
 pub struct Packet<'a> {
     pub(crate) framed: Framed<'a>,
     schema: Schema<'a>,
-    metadata: Option<&'a [u8]>,
+    pub(crate) placement: Placement,
     decoded_len: usize,
     walk: Walk<'a>,
 }
@@ -216,6 +224,18 @@ impl<'a> Packet<'a> {
         self.framed.header.stamp
     }
 
+    /// What it states of its rows' index and sampling times. A collector's packets state the
+    /// index, unless they are from release 0.1.0.
+    pub fn position(&self) -> Option<Position<'a>> {
+        self.framed.position().ok()?
+    }
+
+    /// Where it lies in its source's stream. A reader knows that from the packets before it too.
+    /// Of a packet that was parsed alone, this is only what it says itself.
+    pub fn placement(&self) -> Placement {
+        self.placement
+    }
+
     /// Its fields.
     pub fn schema(&self) -> Schema<'a> {
         self.schema
@@ -233,7 +253,7 @@ impl<'a> Packet<'a> {
 
     /// The bytes that the writer attached, if any.
     pub fn metadata(&self) -> Option<&'a [u8]> {
-        self.metadata
+        self.framed.items().ok()?.metadata
     }
 
     /// Its fields' data, in the schema's order.

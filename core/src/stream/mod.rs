@@ -21,15 +21,24 @@
 //! # Ok::<(), batchwire_core::Error>(())
 //! ```
 
+mod arrival;
 mod buffers;
 mod index;
+mod numbering;
+pub(crate) mod placement;
 mod reader;
 mod report;
+mod ring;
 mod scanner;
 mod sequence;
 mod shelf;
 mod sources;
+mod window;
 
+pub use arrival::{Arrival, arrival_note};
 pub use buffers::Buffers;
+pub use placement::{Hole, Placement};
 pub use reader::{Mode, Reader, Step};
 pub use report::{Incident, Notice, Report};
+pub use ring::Ring;
+pub use window::reorder_window_bytes;

@@ -1,11 +1,13 @@
 //! The reader: pairs each good packet with its schema, and accounts for everything else.
 
 use super::index::Key;
+use super::placement::{self, Outline};
 use super::scanner::{Found, Scanner};
 use super::sequence::Incidents;
 use super::shelf::{self, Item, Refusal, Shelf};
 use super::sources::Sources;
-use super::{Buffers, Incident, Notice, Report};
+use super::window::{Admission, Window};
+use super::{Arrival, Buffers, Hole, Incident, Notice, Placement, Report, arrival};
 use crate::packet::header::Header;
 use crate::packet::{Framed, Packet, PacketKind};
 use crate::schema::Schema;
@@ -40,6 +42,8 @@ pub enum Step {
     NeedInput,
     /// The input has ended, and nothing is left.
     End,
+    /// The recording has a note of when an earlier packet arrived.
+    Arrival(Arrival),
 }
 
 /// Finds the packets in a stream that arrives in pieces of any size.
@@ -50,16 +54,50 @@ pub struct Reader<S> {
     schemas: Shelf<S>,
     /// The bytes of the schemas that sources still used, when the others were last cleared out.
     schemas_in_use: usize,
+    /// Packets that wait for their schema, each after its placement.
     held: Shelf<S>,
+    window: Option<Window<S>>,
+    /// The source whose waiting packets may have come to their turn.
+    stirred: Option<u32>,
+    /// Whether the window is being emptied.
+    is_flushing: bool,
     mode: Mode,
     limits: Limits,
-    /// The good packet at the front of the scanner, and how far it has been dealt with.
-    front: Option<(Header, Stage)>,
+    /// The good packet that is being dealt with, and how far that has gone.
+    front: Option<(Front, Stage)>,
     /// What that packet revealed and is yet to be reported, last first.
     incidents: Incidents,
     /// The held packet that is being lent.
     released: Option<Item>,
+    /// The packet that was found last, which a note may be about.
+    latest: Option<Latest>,
     failure: Option<Error>,
+}
+
+#[derive(Clone, Debug)]
+struct Front {
+    header: Header,
+    offset: u64,
+    /// Its place in the window, if it is not at the front of the scanner.
+    waited: Option<Item>,
+    placement: Placement,
+    hole: Option<Hole>,
+    /// To be reported after it.
+    arrival: Option<Arrival>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Latest {
+    checksum: u32,
+    offset: u64,
+    whereabouts: Whereabouts,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Whereabouts {
+    Waiting(Key),
+    /// It has been placed, and lacks only the wall clock's time.
+    Followed(Arrival),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,11 +122,15 @@ impl<S: Storage> Reader<S> {
             schemas: Shelf::new(buffers.schemas),
             schemas_in_use: 0,
             held: Shelf::new(buffers.held),
+            window: None,
+            stirred: None,
+            is_flushing: false,
             mode: Mode::Strict,
             limits: Limits::DEFAULT,
             front: None,
             incidents: Incidents::new(),
             released: None,
+            latest: None,
             failure: None,
         }
     }
@@ -105,13 +147,41 @@ impl<S: Storage> Reader<S> {
         Self { limits, ..self }
     }
 
+    /// Puts packets back in order. After a gap, up to `packets` of a source wait in `memory` for it
+    /// to be filled; with one more it is given up. A reader that has a window keeps its memory.
+    ///
+    /// Fixed memory needs [`reorder_window_bytes`](super::reorder_window_bytes). If it is full, or
+    /// has reached the limit on held bytes, gaps are given up sooner.
+    #[must_use]
+    pub fn with_reorder_window(mut self, packets: usize, memory: S) -> Self {
+        match &mut self.window {
+            Some(window) => window.packets = packets,
+            None => self.window = (packets > 0).then(|| Window::new(packets, memory)),
+        }
+        self
+    }
+
+    /// Sets whether runs of zeros around packets are padding, as runs of `0xFF` around a
+    /// recording's always are. Both are then allowed around packets of any kind.
+    #[must_use]
+    pub fn with_zero_padding(mut self, allowed: bool) -> Self {
+        self.scanner.zero_padding = allowed;
+        self
+    }
+
+    /// Gives up every gap that the reorder window is waiting for, as when a link has gone quiet.
+    /// The next steps hand over the packets that were waiting.
+    pub fn stop_waiting(&mut self) {
+        self.is_flushing = true;
+    }
+
     /// Takes bytes off the front of `input` until it has a packet, or `None` when `input` is used
     /// up. Notices are only counted. After an error, every call gives that error.
     pub fn read(&mut self, input: &mut &[u8]) -> Result<Option<Packet<'_>>> {
         loop {
             match self.advance()? {
                 Step::Packet => return Ok(self.packet()),
-                Step::Notice(_) => {}
+                Step::Notice(_) | Step::Arrival(_) => {}
                 Step::NeedInput if !input.is_empty() => {
                     let space = self.space();
                     let (taken, rest) = input.split_at(input.len().min(space.len()));
@@ -154,9 +224,12 @@ impl<S: Storage> Reader<S> {
 
     /// The packet that the latest step came to, if it did.
     pub fn packet(&self) -> Option<Packet<'_>> {
-        match (&self.released, self.front?) {
-            (Some(item), _) => self.open_held(item).ok(),
-            (None, (header, Stage::Lent)) => self.open(self.framed(header)).ok(),
+        match (&self.released, self.front.as_ref()?) {
+            (Some(item), _) => {
+                let (framed, placement) = self.held_packet(item).ok()?;
+                self.open(framed, placement).ok()
+            }
+            (None, (front, Stage::Lent)) => self.open_front(front).ok(),
             _ => None,
         }
     }
@@ -165,7 +238,8 @@ impl<S: Storage> Reader<S> {
     /// the first byte not yet dealt with.
     pub fn offset(&self) -> u64 {
         let released = self.released.as_ref().map(|item| item.note);
-        self.failure.as_ref().and_then(Error::offset).or(released).unwrap_or(self.scanner.offset())
+        let packet = released.or(self.front.as_ref().map(|(front, _)| front.offset));
+        self.failure.as_ref().and_then(Error::offset).or(packet).unwrap_or(self.scanner.offset())
     }
 
     /// The totals so far.
@@ -180,95 +254,198 @@ impl<S: Storage> Reader<S> {
 
     /// Does one thing, which may or may not be something for the caller.
     fn step(&mut self) -> Result<Option<Step>> {
-        let Some((header, stage)) = self.front else { return self.scan() };
+        let Some((front, stage)) = self.front.clone() else { return self.scan() };
+        let (header, offset) = (front.header, front.offset);
         if let Some(incident) = self.incidents.pop() {
             if let (Mode::Strict, Incident::Missing(packets)) = (self.mode, incident)
                 && header.stamp.kind != PacketKind::Recording
             {
                 let expected = header.stamp.sequence.wrapping_sub(packets);
-                return Err(Error::from(ErrorKind::MissingPacket { expected }).at(self.offset()));
+                return Err(Error::from(ErrorKind::MissingPacket { expected }).at(offset));
             }
-            return self.notify(self.offset(), header.stamp.source, incident);
+            use Incident::{Dropped, JoinedLate, Late, Missing};
+            let has_rows =
+                matches!(incident, Missing(_) | JoinedLate(_) | Dropped(_) | Late { .. });
+            let hole = front.hole.filter(|_| has_rows);
+            return self.notify(offset, header.stamp.source, incident, hole);
         }
         let (next, step) = match stage {
-            Stage::Arrived => match self.find_schema(header) {
+            Stage::Arrived => match self.find_schema(&front) {
                 Ok(next) => (next, None),
-                Err(error) => {
-                    (Stage::Done, self.refuse(self.offset(), header.stamp.source, error)?)
-                }
+                Err(error) => (Stage::Done, self.refuse(offset, header, front.placement, error)?),
             },
-            Stage::Holding => self.hold(header)?,
+            Stage::Holding => self.hold(&front)?,
             Stage::Releasing(from) => match self.held.find(key(&header), from) {
                 Some(item) => (Stage::Releasing(item.place.end), self.release(item)?),
                 None => (Stage::Due, None),
             },
-            Stage::Due => match self.open(self.framed(header)).map(drop) {
-                Ok(()) => {
-                    self.sources.count_packet(header.stamp.source, header.rows);
-                    (Stage::Lent, Some(Step::Packet))
-                }
-                Err(error) => {
-                    (Stage::Done, self.refuse(self.offset(), header.stamp.source, error)?)
-                }
+            Stage::Due => match self.open_front(&front).map(drop) {
+                Ok(()) => (Stage::Lent, self.hand_over(header)),
+                Err(error) => (Stage::Done, self.refuse(offset, header, front.placement, error)?),
             },
             Stage::Lent | Stage::Done => {
-                self.scanner.consume(header.packet_len() as usize);
+                if front.waited.is_none() {
+                    self.scanner.consume(header.packet_len() as usize);
+                }
                 self.front = None;
-                return Ok(None);
+                return Ok(front.arrival.map(Step::Arrival));
             }
         };
-        self.front = Some((header, next));
+        self.front = Some((front, next));
         Ok(step)
     }
 
+    /// Finds the next packet to follow, in the window or else in the input.
     fn scan(&mut self) -> Result<Option<Step>> {
-        let header = match self.scanner.next(&self.limits, self.mode == Mode::Strict)? {
-            Found::Packet(header) => header,
+        if let Some(source) = self.due_source() {
+            self.follow_waiting(source);
+            return Ok(None);
+        }
+        let found = self.scanner.next(&self.limits, self.mode == Mode::Strict);
+        self.sources.count_padding(core::mem::take(&mut self.scanner.padding));
+        match found? {
+            Found::Packet(header) => self.admit(header),
             Found::Run(notice) => {
                 self.sources.count(&notice);
-                return Ok(Some(Step::Notice(notice)));
+                Ok(Some(Step::Notice(notice)))
             }
-            Found::NeedInput => return Ok(Some(Step::NeedInput)),
-            Found::End => return self.wind_up(),
-        };
-        self.front = Some((header, Stage::Done));
-        let checksum = header.stated_checksum(self.scanner.unread());
-        match self.sources.meet(header.stamp.source, &self.limits) {
-            Ok(source) => self.incidents = source.sequence.follow(&header, checksum),
-            Err(cause) => return self.refuse(self.offset(), header.stamp.source, cause.into()),
+            Found::NeedInput => Ok(Some(Step::NeedInput)),
+            Found::End if self.window.as_ref().and_then(Window::oldest).is_some() => {
+                self.stop_waiting();
+                Ok(None)
+            }
+            Found::End => self.wind_up(),
         }
+    }
+
+    /// A source whose earliest waiting packet is to go now.
+    fn due_source(&mut self) -> Option<u32> {
+        let window = self.window.as_ref()?;
+        let is_due = |&id: &u32| {
+            self.sources.get(id).is_some_and(|it| window.is_due(id, &it.sequence, &it.lane))
+        };
+        self.stirred = self.stirred.filter(is_due);
+        self.is_flushing &= window.oldest().is_some();
+        self.stirred.or_else(|| window.oldest().filter(|_| self.is_flushing))
+    }
+
+    /// Deals with the packet at the front of the scanner.
+    fn admit(&mut self, header: Header) -> Result<Option<Step>> {
+        let (id, offset) = (header.stamp.source, self.scanner.offset());
+        let bytes = &self.scanner.unread()[..header.packet_len() as usize];
+        let (len, latest) = (bytes.len(), self.latest.take());
+        if let Some((checksum, wall_time_us)) = arrival::read(header, bytes) {
+            self.scanner.consume(len);
+            let latest = latest.filter(|latest| latest.checksum == checksum);
+            return Ok(latest.and_then(|latest| self.note_arrival(latest, wall_time_us)));
+        }
+        let outline = Outline::new(header, bytes);
+        let source = match self.sources.meet(id, &self.limits) {
+            Ok(source) => source,
+            Err(cause) => {
+                self.scanner.consume(len);
+                return self.refuse(offset, header, Placement::alone(&outline), cause.into());
+            }
+        };
+        let admission = self.window.as_mut().map_or(Ok(Admission::Now), |window| {
+            window.admit(
+                (&source.sequence, &mut source.lane),
+                (&outline, bytes, offset),
+                &self.limits,
+            )
+        })?;
+        self.stirred = Some(id);
+        let latest = |whereabouts| Latest { checksum: outline.checksum, offset, whereabouts };
+        match admission {
+            Admission::Now => {
+                self.latest =
+                    self.follow(&outline, offset, None).map(Whereabouts::Followed).map(latest);
+            }
+            Admission::Waits(key) => {
+                self.scanner.consume(len);
+                self.latest = Some(latest(Whereabouts::Waiting(key)));
+            }
+            Admission::Repeat => {
+                self.scanner.consume(len);
+                return self.notify(offset, id, Incident::Repeated, None);
+            }
+            Admission::After(source) => {
+                self.scanner.put_back(header);
+                self.follow_waiting(source);
+            }
+        }
+        Ok(None)
+    }
+
+    fn note_arrival(&mut self, packet: Latest, wall_time_us: i64) -> Option<Step> {
+        match packet.whereabouts {
+            Whereabouts::Followed(arrival) => {
+                Some(Step::Arrival(Arrival { wall_time_us, ..arrival }))
+            }
+            Whereabouts::Waiting(key) => {
+                self.window.as_mut()?.note_arrival(key, wall_time_us);
+                None
+            }
+        }
+    }
+
+    /// Follows the earliest of the packets of `source` that wait in the window.
+    fn follow_waiting(&mut self, source: u32) -> Option<()> {
+        self.stirred = Some(source);
+        let window = self.window.as_mut()?;
+        let released = window.release(source, &mut self.sources.get(source)?.lane)?;
+        let outline = Outline::new(released.header, window.bytes(&released.item));
+        let offset = released.item.note;
+        let arrival = self.follow(&outline, offset, Some(released.item))?;
+        if let Some(latest) = self.latest.as_mut().filter(|latest| latest.offset == offset) {
+            latest.whereabouts = Whereabouts::Followed(arrival);
+        }
+        self.front.as_mut()?.0.arrival =
+            Some(Arrival { wall_time_us: released.wall_time_us?, ..arrival });
+        Some(())
+    }
+
+    /// Makes a packet of a source that has been met the front. Returns what a note of its arrival
+    /// would complete, if it is part of a sequence.
+    fn follow(&mut self, packet: &Outline, offset: u64, waited: Option<Item>) -> Option<Arrival> {
+        let (header, source) = (packet.header, packet.header.stamp.source);
+        let window = self.window.as_ref().map_or(0, |window| window.packets);
+        let followed = self.sources.get(source)?.sequence.follow(packet, window);
+        let (placement, hole) = (followed.placement, followed.hole);
+        let front = Front { header, offset, waited, placement, hole, arrival: None };
+        self.incidents = followed.incidents;
         self.incidents.reverse();
         // An end mark is no packet for the caller, unless some writer has put rows in it.
         let is_mark =
             header.stamp.kind == PacketKind::End && header.schema_hash == Schema::EMPTY.hash();
         // A mark too may have an item that must not be passed over.
-        let is_mark = is_mark && self.framed(header).carried_schema().is_ok();
-        if !is_mark && self.incidents != [Incident::Repeated] {
-            self.front = Some((header, Stage::Arrived));
-        }
-        Ok(None)
+        let is_mark = is_mark && front.framed(&self.scanner, &self.window).items().is_ok();
+        let is_repeat = self.incidents == [Incident::Repeated];
+        self.front = Some((front, if is_mark || is_repeat { Stage::Done } else { Stage::Arrived }));
+        let Placement { boot_number, clock_us, .. } = placement;
+        let arrival = Arrival { source, boot_number, clock_us, wall_time_us: 0 };
+        (!is_repeat && header.stamp.kind != PacketKind::Standalone).then_some(arrival)
     }
 
     /// Shelves the schema that the front packet brings, or looks for the one that it names.
-    fn find_schema(&mut self, header: Header) -> Result<Stage> {
-        let (key, framed) = (key(&header), self.framed(header));
+    fn find_schema(&mut self, front: &Front) -> Result<Stage> {
+        let (key, framed) = (key(&front.header), front.framed(&self.scanner, &self.window));
         let known = self.schemas.find(key, 0);
-        let Some(carried) = framed.carried_schema()? else {
+        let Some(carried) = framed.items()?.schema else {
             self.incidents.extend(known.is_none().then_some(Incident::BeforeSchema));
             return Ok(if known.is_some() { Stage::Due } else { Stage::Holding });
         };
         if known.as_ref().is_some_and(|known| self.schemas.bytes(known) == carried) {
             return Ok(Stage::Due);
         }
-        let bytes = &self.scanner.unread()[..framed.bytes.len()];
-        let schema = Framed { header, bytes }.schema(None, &self.limits)?;
+        let schema = framed.schema(None, &self.limits)?;
         let largest = shelf::room_for(self.limits.get(Limit::SchemaBytes));
         known.inspect(|item| self.schemas.remove(item));
         loop {
             // Twice what is in use, so that a clearing is paid for by the schemas since the last.
             let in_use = self.schemas_in_use.saturating_mul(2);
             let most = largest.saturating_mul(SPARE_SCHEMAS).saturating_add(in_use);
-            match self.schemas.push(key, schema.field_count() as u64, schema.bytes(), most) {
+            match self.schemas.push(key, schema.field_count() as u64, &[schema.bytes()], most) {
                 Ok(()) => return Ok(Stage::Releasing(0)),
                 Err(Refusal::TooLarge) => return Ok(Stage::Due),
                 Err(Refusal::Failed(error)) => return Err(error),
@@ -286,16 +463,16 @@ impl<S: Storage> Reader<S> {
     }
 
     /// Holds the front packet, or gives up the oldest to make room for it.
-    fn hold(&mut self, header: Header) -> Result<(Stage, Option<Step>)> {
-        let (offset, most) = (self.offset(), self.limits.get(Limit::HeldBytes));
-        let bytes = &self.scanner.unread()[..header.packet_len() as usize];
-        Ok(match self.held.push(key(&header), offset, bytes, most) {
+    fn hold(&mut self, front: &Front) -> Result<(Stage, Option<Step>)> {
+        let Front { header, offset, placement, .. } = *front;
+        let parts = [&placement.store(), front.framed(&self.scanner, &self.window).bytes];
+        Ok(match self.held.push(key(&header), offset, &parts, self.limits.get(Limit::HeldBytes)) {
             Ok(()) => (Stage::Done, None),
             Err(Refusal::Full) => (Stage::Holding, self.give_up_oldest()?),
             Err(Refusal::Failed(error)) => return Err(error.at(offset)),
             Err(Refusal::TooLarge) => {
                 let cause = ErrorKind::MissingSchema(header.schema_hash);
-                (Stage::Done, self.refuse(offset, header.stamp.source, cause.into())?)
+                (Stage::Done, self.refuse(offset, header, placement, cause.into())?)
             }
         })
     }
@@ -303,19 +480,26 @@ impl<S: Storage> Reader<S> {
     fn give_up_oldest(&mut self) -> Result<Option<Step>> {
         let Some(item) = self.held.items(0).next() else { return Ok(None) };
         self.held.remove(&item);
-        self.refuse(item.note, item.key.source, ErrorKind::MissingSchema(item.key.hash).into())
+        let (Framed { header, .. }, placement) = self.held_packet(&item)?;
+        self.refuse(item.note, header, placement, ErrorKind::MissingSchema(item.key.hash).into())
     }
 
     fn release(&mut self, item: Item) -> Result<Option<Step>> {
         self.held.remove(&item);
-        match self.open_held(&item).map(|packet| packet.rows()) {
-            Ok(rows) => {
-                self.sources.count_packet(item.key.source, rows as u64);
+        let (framed, placement) = self.held_packet(&item)?;
+        let header = framed.header;
+        match self.open(framed, placement).map(drop) {
+            Ok(()) => {
                 self.released = Some(item);
-                Ok(Some(Step::Packet))
+                Ok(self.hand_over(header))
             }
-            Err(error) => self.refuse(item.note, item.key.source, error),
+            Err(error) => self.refuse(item.note, header, placement, error),
         }
+    }
+
+    fn hand_over(&mut self, header: Header) -> Option<Step> {
+        self.sources.update(header.stamp.source, |report| report.count_packet(header.rows));
+        Some(Step::Packet)
     }
 
     /// At the end of the input: reports what is still held, and each file that is still open.
@@ -325,42 +509,74 @@ impl<S: Storage> Reader<S> {
             return Ok(Some(step));
         }
         let Some(id) = self.sources.leave_open_file() else { return Ok(Some(Step::End)) };
-        self.notify(self.offset(), id, Incident::Unfinished)
+        self.notify(self.offset(), id, Incident::Unfinished, None)
     }
 
     /// Deals with a whole packet that cannot be used.
-    fn refuse(&mut self, offset: u64, source: u32, error: Error) -> Result<Option<Step>> {
-        match self.mode {
-            // A lack of memory is no fault of the packet's, which must not be written off for it.
-            Mode::Salvage if !matches!(error.kind(), ErrorKind::OutOfMemory(_)) => {
-                self.notify(offset, source, Incident::Unreadable(error.kind()))
-            }
-            _ => Err(error.at(offset)),
+    fn refuse(
+        &mut self,
+        offset: u64,
+        header: Header,
+        placement: Placement,
+        error: Error,
+    ) -> Result<Option<Step>> {
+        // A lack of memory is no fault of the packet's, which must not be written off for it.
+        if self.mode == Mode::Strict || matches!(error.kind(), ErrorKind::OutOfMemory(_)) {
+            return Err(error.at(offset));
         }
+        let (source, rows) = (header.stamp.source, header.rows);
+        self.sources.update(source, |it| it.rows_lost = it.rows_lost.saturating_add(rows));
+        let first_index = placement.first_index.filter(|_| rows > 0);
+        let hole = first_index.map(|first_index| Hole { first_index, rows, dropped: 0 });
+        self.notify(offset, source, Incident::Unreadable(error.kind()), hole)
     }
 
-    fn notify(&mut self, offset: u64, source: u32, incident: Incident) -> Result<Option<Step>> {
+    fn notify(
+        &mut self,
+        offset: u64,
+        source: u32,
+        incident: Incident,
+        hole: Option<Hole>,
+    ) -> Result<Option<Step>> {
         if (self.mode, incident) == (Mode::Strict, Incident::Unfinished) {
             return Err(Error::from(ErrorKind::MissingEnd).at(offset));
         }
-        let notice = Notice { offset, source: Some(source), incident };
+        let notice = Notice { offset, source: Some(source), incident, hole };
         self.sources.count(&notice);
         Ok(Some(Step::Notice(notice)))
     }
 
-    fn framed(&self, header: Header) -> Framed<'_> {
-        Framed { header, bytes: &self.scanner.unread()[..header.packet_len() as usize] }
+    fn held_packet(&self, item: &Item) -> Result<(Framed<'_>, Placement)> {
+        let (stored, bytes) = self.held.bytes(item).split_at(size_of::<placement::Stored>());
+        let placement = Placement::load(core::array::from_fn(|at| stored[at]));
+        Ok((Framed::at_front(bytes, &Limits::NONE)?, placement))
     }
 
-    fn open_held(&self, item: &Item) -> Result<Packet<'_>> {
-        self.open(Framed::at_front(self.held.bytes(item), &self.limits)?)
+    fn open_front(&self, front: &Front) -> Result<Packet<'_>> {
+        self.open(front.framed(&self.scanner, &self.window), front.placement)
     }
 
-    fn open<'a>(&'a self, framed: Framed<'a>) -> Result<Packet<'a>> {
+    fn open<'a>(&'a self, framed: Framed<'a>, placement: Placement) -> Result<Packet<'a>> {
         let known = self.schemas.find(key(&framed.header), 0).map(|item| {
             Schema::from_parts(self.schemas.bytes(&item), item.key.hash, item.note as usize)
         });
-        framed.open(framed.schema(known, &self.limits)?, &self.limits)
+        let mut packet = framed.open(framed.schema(known, &self.limits)?, &self.limits)?;
+        packet.placement = placement;
+        Ok(packet)
+    }
+}
+
+impl Front {
+    fn framed<'a, S: Storage>(
+        &self,
+        scanner: &'a Scanner<S>,
+        window: &'a Option<Window<S>>,
+    ) -> Framed<'a> {
+        let bytes = match self.waited.as_ref().zip(window.as_ref()) {
+            Some((item, window)) => window.bytes(item),
+            None => &scanner.unread()[..self.header.packet_len() as usize],
+        };
+        Framed { header: self.header, bytes }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use core::fmt;
 
+use super::Hole;
 use crate::ErrorKind;
 
 /// Something in a stream other than a good packet in its turn.
@@ -15,6 +16,10 @@ pub struct Notice {
     pub source: Option<u32>,
     /// What it is.
     pub incident: Incident,
+    /// The rows concerned, where packets state their index: those that are missing, dropped or
+    /// unreadable, or those that a late packet brings back. If packets are missing and rows were
+    /// dropped at one place, both notices have the whole hole.
+    pub hole: Option<Hole>,
 }
 
 /// What a [`Notice`] is about. Each adds to the [`Report`] count of the like name.
@@ -47,6 +52,10 @@ pub enum Incident {
     Unreadable(ErrorKind),
     /// A file that was written whole stops without its end mark.
     Unfinished,
+    /// A packet came after a later one of its boot, and is handed over out of order. It no longer
+    /// counts as missing if it `was_missing`, or else as sent before joining.
+    #[non_exhaustive]
+    Late { was_missing: bool },
 }
 
 /// The totals of a stream, or of one source in it.
@@ -84,10 +93,18 @@ pub struct Report {
     pub unreadable: u64,
     /// Files, written whole, that lack their end mark.
     pub unfinished: u64,
+    /// Packets that came out of order, and were not put back. Each takes back what its gap added
+    /// to the other counts.
+    pub late: u64,
+    /// Rows that were sent and not handed over: those of unreadable packets, and of packets that
+    /// are missing or came before joining. The last two count only if packets state their index.
+    pub rows_lost: u64,
+    /// Bytes of erased flash, or of zeros where those are allowed. They are no damage.
+    pub padding: u64,
 }
 
 /// A report's counts, in a form that can live in a reader's bytes.
-pub(super) type Counts = [u64; 13];
+pub(super) type Counts = [u64; 16];
 
 macro_rules! counts {
     ($($count:ident)*) => {
@@ -104,7 +121,7 @@ macro_rules! counts {
 }
 counts! {
     packets rows bytes_skipped damaged missing before_joining repeated rows_dropped reboots
-    schema_changes before_schema unreadable unfinished
+    schema_changes before_schema unreadable unfinished late rows_lost padding
 }
 
 impl Report {
@@ -120,7 +137,11 @@ impl Report {
         self.rows = self.rows.saturating_add(rows);
     }
 
-    pub(super) fn count(&mut self, incident: Incident) {
+    pub(super) fn count(&mut self, incident: Incident, hole: Option<Hole>) {
+        let lost = hole.map_or(0, |hole| hole.rows - hole.dropped);
+        if let Incident::Missing(_) | Incident::JoinedLate(_) = incident {
+            self.rows_lost = self.rows_lost.saturating_add(lost);
+        }
         let (total, amount) = match incident {
             Incident::Skipped { bytes, .. } => (&mut self.bytes_skipped, bytes),
             Incident::Damaged { bytes, .. } => {
@@ -136,6 +157,12 @@ impl Report {
             Incident::BeforeSchema => (&mut self.before_schema, 1),
             Incident::Unreadable(_) => (&mut self.unreadable, 1),
             Incident::Unfinished => (&mut self.unfinished, 1),
+            Incident::Late { was_missing } => {
+                let absent = if was_missing { &mut self.missing } else { &mut self.before_joining };
+                *absent = absent.saturating_sub(1);
+                self.rows_lost = self.rows_lost.saturating_sub(lost);
+                (&mut self.late, 1)
+            }
         };
         *total = total.saturating_add(amount);
     }
@@ -150,6 +177,8 @@ impl fmt::Display for Report {
             ("damaged", self.damaged),
             ("missing", self.missing),
             ("before joining", self.before_joining),
+            ("rows lost", self.rows_lost),
+            ("late", self.late),
             ("repeated", self.repeated),
             ("rows dropped at the source", self.rows_dropped),
             ("reboots", self.reboots),
@@ -157,6 +186,7 @@ impl fmt::Display for Report {
             ("before their schema", self.before_schema),
             ("unreadable", self.unreadable),
             ("unfinished files", self.unfinished),
+            ("bytes of padding", self.padding),
         ];
         let mut counts = counts.into_iter().filter(|&(_, count)| count > 0);
         counts.try_for_each(|(name, count)| write!(f, ", {name}: {count}"))
@@ -183,6 +213,10 @@ impl fmt::Display for Notice {
             Incident::BeforeSchema => f.write_str("a packet came before its schema"),
             Incident::Unreadable(cause) => write!(f, "a packet cannot be used ({cause})"),
             Incident::Unfinished => ErrorKind::MissingEnd.fmt(f),
-        }
+            Incident::Late { .. } => f.write_str("a packet came late, and is out of order"),
+        }?;
+        self.hole.map_or(Ok(()), |Hole { first_index, rows, .. }| {
+            write!(f, " (rows {first_index} to {})", first_index + (rows - 1))
+        })
     }
 }

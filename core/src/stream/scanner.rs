@@ -1,7 +1,8 @@
 //! Cuts a stream's bytes into packets whose checksums pass, and the runs between them.
 
-use super::{Incident, Notice};
+use super::{Incident, Notice, arrival};
 use crate::lz4::descriptor::WORD;
+use crate::packet::PacketKind;
 use crate::packet::header::{Header, MAGIC, WIDE_LEN};
 use crate::storage::ensure;
 use crate::{Error, ErrorKind, Limits, Result, Storage};
@@ -17,6 +18,11 @@ const FIRST_SIZE: usize = 64 << 10;
 // work wasted exceeds this many times the stream's length, and this many bytes.
 const WASTE_FACTOR: u64 = 16;
 const WASTE_ALLOWANCE: u64 = 4 << 20;
+
+/// What erased flash reads as.
+const ERASED: u8 = 0xff;
+/// Beside damage, a shorter run of fill bytes is part of the damage.
+const MIN_PADDING: u64 = 16;
 
 pub(super) enum Found {
     /// A packet at the front, which stays there until it is consumed.
@@ -37,6 +43,8 @@ pub(super) struct Scanner<S> {
     ended: bool,
     /// The run that is being passed over. Its length is not yet filled in.
     run: Option<Notice>,
+    /// A run that has ended, and is yet to be reported.
+    closed: Option<Notice>,
     /// A packet that has been checked, and waits for the run before it to be reported.
     ready: Option<Header>,
     /// The end of a damaged packet that seems to have kept its length.
@@ -44,6 +52,16 @@ pub(super) struct Scanner<S> {
     /// The end of the furthest claim that proved false, and the bytes of all such claims.
     false_end: u64,
     wasted: u64,
+    /// The end of what the latest damaged packet claims. Nothing before that is padding.
+    claim_end: u64,
+    /// How many fill bytes lie just before `offset`. What follows shows whether they are padding.
+    fill: u64,
+    /// Whether the latest good packet was a recording's. `None` before any.
+    in_recording: Option<bool>,
+    /// Whether zeros are fill bytes too. Padding may then lie beside packets of any kind.
+    pub(super) zero_padding: bool,
+    /// Bytes of padding that the owner has yet to count.
+    pub(super) padding: u64,
 }
 
 impl<S: Storage> Scanner<S> {
@@ -55,10 +73,16 @@ impl<S: Storage> Scanner<S> {
             offset: 0,
             ended: false,
             run: None,
+            closed: None,
             ready: None,
             enclosing_end: 0,
             false_end: 0,
             wasted: 0,
+            claim_end: 0,
+            fill: 0,
+            in_recording: None,
+            zero_padding: false,
+            padding: 0,
         }
     }
 
@@ -87,52 +111,109 @@ impl<S: Storage> Scanner<S> {
         self.offset += len as u64;
     }
 
-    /// Finds what comes next. If `strict`, anything but a packet is an error.
+    /// Has the packet at the front found again, without a second check.
+    pub(super) fn put_back(&mut self, header: Header) {
+        self.ready = Some(header);
+    }
+
+    /// Finds what comes next. If `strict`, anything but a packet or padding is an error.
     pub(super) fn next(&mut self, limits: &Limits, strict: bool) -> Result<Found> {
         loop {
-            if let Some(header) = self.ready {
-                let run = self.close_run();
-                self.ready = run.and(self.ready);
-                return Ok(run.map_or(Found::Packet(header), Found::Run));
+            if let Some(run) = self.closed.take() {
+                return Ok(Found::Run(run));
             }
+            if let Some(header) = self.ready.take() {
+                return Ok(Found::Packet(header));
+            }
+            self.pass_fill();
             if self.ended && self.start == self.end {
-                return Ok(self.close_run().map_or(Found::End, Found::Run));
+                self.settle_fill(None, true, strict)?;
+                self.close_run(self.offset);
+                return Ok(self.closed.take().map_or(Found::End, Found::Run));
             }
-            let (cause, header) = match self.examine(limits, strict)? {
+            match self.examine(limits, strict)? {
                 Verdict::Wait => return Ok(Found::NeedInput),
                 Verdict::Good(header) if self.is_enclosed(&header, limits) => {
                     self.consume((self.enclosing_end - self.offset) as usize);
-                    continue;
                 }
                 Verdict::Good(header) => {
-                    (self.ready, self.enclosing_end) = (Some(header), 0);
-                    continue;
+                    self.settle_fill(Some(header), true, strict)?;
+                    self.close_run(self.offset);
+                    (self.ready, self.enclosing_end, self.claim_end) = (Some(header), 0, 0);
+                    self.in_recording = Some(is_of_recording(header));
                 }
-                Verdict::Bad(cause, _) if strict => return Err(Error::from(cause).at(self.offset)),
-                Verdict::Bad(cause, header) => (cause, header),
-            };
-            let closed = header.and_then(|_| self.close_run());
-            let incident = match header {
-                Some(_) => Incident::Damaged { bytes: 0, cause },
-                None => Incident::Skipped { bytes: 0, cause },
-            };
-            let source = header.map(|header| header.stamp.source);
-            self.run.get_or_insert(Notice { offset: self.offset, source, incident });
-            let rest = &self.unread()[1..];
-            self.consume(1 + memchr::memchr(MAGIC[0], rest).unwrap_or(rest.len()));
-            if let Some(run) = closed {
-                return Ok(Found::Run(run));
+                Verdict::Bad(cause, header) => {
+                    self.settle_fill(header, header.is_some(), strict)?;
+                    if strict {
+                        return Err(Error::from(cause).at(self.offset));
+                    }
+                    self.pass_damage(cause, header);
+                }
             }
         }
     }
 
-    fn close_run(&mut self) -> Option<Notice> {
-        let mut run = self.run.take()?;
+    /// Adds the front to a run, as far as the next byte that may start a packet or padding.
+    fn pass_damage(&mut self, cause: ErrorKind, header: Option<Header>) {
+        let mut incident = Incident::Skipped { bytes: 0, cause };
+        if let Some(header) = header {
+            self.close_run(self.offset);
+            incident = Incident::Damaged { bytes: 0, cause };
+            self.claim_end = self.offset.saturating_add(header.packet_len());
+        }
+        let source = header.map(|header| header.stamp.source);
+        self.run.get_or_insert(Notice { offset: self.offset, source, incident, hole: None });
+        self.consume(1);
+        let rest = self.unread();
+        let len = match self.claim_end.saturating_sub(self.offset).min(rest.len() as u64) as usize {
+            0 => {
+                let other = if self.zero_padding { 0 } else { ERASED };
+                memchr::memchr3(MAGIC[0], ERASED, other, rest).unwrap_or(rest.len())
+            }
+            claimed => memchr::memchr(MAGIC[0], &rest[..claimed]).unwrap_or(claimed),
+        };
+        self.consume(len);
+    }
+
+    fn pass_fill(&mut self) {
+        if self.offset >= self.claim_end {
+            let is_fill = |&&byte: &&u8| byte == ERASED || byte == 0 && self.zero_padding;
+            let len = self.unread().iter().take_while(is_fill).count();
+            self.consume(len);
+            self.fill += len as u64;
+        }
+    }
+
+    /// Counts the fill bytes before the front as padding or as damage. They end `cleanly` at the
+    /// end of the input or at a sound header, which is `next`.
+    fn settle_fill(&mut self, next: Option<Header>, cleanly: bool, strict: bool) -> Result<()> {
+        let len @ 1.. = core::mem::take(&mut self.fill) else { return Ok(()) };
+        let offset = self.offset - len;
+        // In a file, or among standalone packets, they may be all that shows that data is gone.
+        let is_allowed = self.zero_padding
+            || next.is_some_and(is_of_recording)
+            || self.in_recording.unwrap_or(next.is_none());
+        if is_allowed && (len >= MIN_PADDING || cleanly && self.run.is_none()) {
+            self.close_run(offset);
+            self.padding += len;
+            return Ok(());
+        }
+        let cause = ErrorKind::BadMagic("a packet");
+        if strict {
+            return Err(Error::from(cause).at(offset));
+        }
+        let incident = Incident::Skipped { bytes: 0, cause };
+        self.run.get_or_insert(Notice { offset, source: None, incident, hole: None });
+        Ok(())
+    }
+
+    fn close_run(&mut self, end: u64) {
+        let Some(mut run) = self.run.take() else { return };
         if let Incident::Skipped { bytes, .. } | Incident::Damaged { bytes, .. } = &mut run.incident
         {
-            *bytes = self.offset - run.offset;
+            *bytes = end - run.offset;
         }
-        Some(run)
+        self.closed = Some(run);
     }
 
     /// Judges what is at the front.
@@ -212,6 +293,10 @@ impl<S: Storage> Scanner<S> {
         }
         Ok(Verdict::Wait)
     }
+}
+
+fn is_of_recording(header: Header) -> bool {
+    header.stamp.kind == PacketKind::Recording || arrival::may_be_note(&header)
 }
 
 enum Verdict {

@@ -1,13 +1,21 @@
-//! Follows one source from packet to packet: gaps, repeats, reboots, dropped rows.
+//! Follows one source from packet to packet: gaps, late packets, repeats, reboots, dropped rows.
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Incident;
+use super::numbering::Numbering;
+use super::placement::Outline;
+use super::{Hole, Incident, Placement};
 use crate::packet::PacketKind;
-use crate::packet::header::Header;
 
 /// How many packets back a repeat is recognised.
 const REMEMBERED: usize = 32;
+/// How many sequence numbers back a gap is recent, beyond a reorder window.
+const RECENT: u64 = 64;
+/// The same for the numbers before the first that was seen. It is less, because a source that
+/// reuses its boot id starts again among those.
+const RECENT_BEFORE_JOINING: u64 = 4;
+/// How many sequence numbers back a gap is remembered, whatever the window.
+const MAX_RECENT: u64 = 1024;
 
 /// The most incidents that one packet reveals.
 pub(super) type Incidents = heapless::Vec<Incident, 6>;
@@ -22,14 +30,42 @@ const IN_FILE: u64 = 2;
 pub(super) struct Sequence {
     state: u64,
     boot: u64,
-    /// The sequence number that should come next.
+    /// How many boots there have been.
+    boots: u64,
+    /// The unwrapped sequence numbers of the first packet seen, and of the one that should come next.
+    joined_at: u64,
     expected: u64,
     dropped: u64,
+    clock_us: u64,
+    numbering: Numbering,
     /// The hash of the latest schema, with bit 32 set. 0 before any.
     schema: u64,
+    /// A ring of bits, set for each of the numbers before `expected` whose packet has not come.
+    gaps: [u64; MAX_RECENT as usize / 64],
     /// The fingerprints of the latest packets, and how many there have been.
     recent: [u64; REMEMBERED],
     seen: u64,
+}
+
+/// How a packet stands to those of its source so far.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Turn {
+    Standalone,
+    Repeat,
+    /// It goes on after a gap of this many packets.
+    After(u64),
+    /// It fills a recent gap, at this unwrapped sequence number.
+    Late(u64),
+    /// It is the first seen of a boot.
+    Start,
+}
+
+/// What a packet revealed.
+pub(super) struct Followed {
+    pub(super) incidents: Incidents,
+    /// The rows that are absent just before it, or that it brings back if it is late.
+    pub(super) hole: Option<Hole>,
+    pub(super) placement: Placement,
 }
 
 impl Sequence {
@@ -47,71 +83,140 @@ impl Sequence {
         self.state = UNSEEN;
     }
 
-    /// Takes the next packet that passed its `checksum`.
-    pub(super) fn follow(&mut self, header: &Header, checksum: u32) -> Incidents {
-        let mut incidents = Incidents::new();
-        let mut note = |incident| incidents.extend([incident]);
-        let stamp = header.stamp;
-        if stamp.kind != PacketKind::Standalone {
-            // The same numbers alone do not make a repeat: a source may reuse its boot id.
-            let numbers = (stamp.boot ^ stamp.boot >> 32 ^ stamp.sequence << 8) as u32;
-            let fingerprint = u64::from(numbers) << 32 | u64::from(checksum);
-            if self.recent[..self.seen.min(REMEMBERED as u64) as usize].contains(&fingerprint) {
-                note(Incident::Repeated);
-                return incidents;
+    /// What `packet` would be if it came next, to a reader with a reorder window of `window`.
+    pub(super) fn turn(&self, packet: &Outline, window: usize) -> Turn {
+        let (stamp, (sequence_mask, dropped_mask)) = (packet.header.stamp, packet.masks());
+        if stamp.kind == PacketKind::Standalone {
+            return Turn::Standalone;
+        }
+        if self.recent[..self.seen.min(REMEMBERED as u64) as usize].contains(&fingerprint(packet)) {
+            return Turn::Repeat;
+        }
+        if (self.state, self.boot) != (state_of(packet), stamp.boot) {
+            return Turn::Start;
+        }
+        // If a source reuses its boot id, only a counter that goes back shows that it has restarted.
+        let step = |from: u64, to: u64, mask: u64| {
+            Some(to.wrapping_sub(from) & mask).filter(|&step| step <= mask / 2)
+        };
+        if let Some(gap) = step(self.expected, stamp.sequence, sequence_mask) {
+            let goes_on = step(self.dropped, stamp.dropped, dropped_mask).is_some()
+                && self.numbering.allows_after(packet);
+            return if goes_on { Turn::After(gap) } else { Turn::Start };
+        }
+        let behind = self.expected.wrapping_sub(stamp.sequence) & sequence_mask;
+        let is_late = |&number: &u64| {
+            let recent = if number < self.joined_at { RECENT_BEFORE_JOINING } else { RECENT };
+            behind <= recent.saturating_add(window as u64).min(MAX_RECENT)
+                && self.gaps[(number % MAX_RECENT / 64) as usize] >> (number % 64) & 1 != 0
+                && stamp.kind != PacketKind::End
+                && step(stamp.dropped, self.dropped, dropped_mask).is_some()
+                && self.numbering.allows_before(packet)
+        };
+        self.expected.checked_sub(behind).filter(is_late).map_or(Turn::Start, Turn::Late)
+    }
+
+    /// Takes the next packet that passed its checksum.
+    pub(super) fn follow(&mut self, packet: &Outline, window: usize) -> Followed {
+        let (kind, turn) = (packet.header.stamp.kind, self.turn(packet, window));
+        let placement = Placement::alone(packet);
+        let mut found = Followed { incidents: Incidents::new(), hole: None, placement };
+        match turn {
+            Turn::Standalone => {}
+            Turn::Repeat => {
+                found.incidents.extend([Incident::Repeated]);
+                return found;
             }
-            if self.state == UNSEEN {
-                // At most the last file's end mark is remembered, and this file may end alike.
-                self.seen = 0;
-            }
-            self.advance(header, &mut note);
-            if stamp.kind == PacketKind::End {
+            Turn::After(gap) => self.advance(packet, gap, Incident::Missing, &mut found),
+            Turn::Late(number) => self.fill(packet, number, &mut found),
+            Turn::Start => self.start(packet, &mut found),
+        }
+        if turn != Turn::Standalone {
+            found.placement.boot_number = self.boots - 1;
+            if kind == PacketKind::End {
                 // The same file may well follow again.
                 (self.state, self.seen) = (UNSEEN, 0);
             }
-            self.recent[(self.seen % REMEMBERED as u64) as usize] = fingerprint;
+            self.recent[(self.seen % REMEMBERED as u64) as usize] = fingerprint(packet);
             self.seen += 1;
         }
-        if stamp.kind != PacketKind::End {
-            let schema = 1 << 32 | u64::from(header.schema_hash);
+        if kind != PacketKind::End && !found.placement.is_late {
+            let schema = 1 << 32 | u64::from(packet.header.schema_hash);
             if ![0, schema].contains(&core::mem::replace(&mut self.schema, schema)) {
-                note(Incident::SchemaChange);
+                found.incidents.extend([Incident::SchemaChange]);
             }
         }
-        incidents
+        found
     }
 
-    fn advance(&mut self, header: &Header, note: &mut impl FnMut(Incident)) {
-        let stamp = header.stamp;
-        let state = if stamp.kind == PacketKind::Recording { RECORDING } else { IN_FILE };
-        // A narrow header has only the low bits of each counter.
-        let (sequence_mask, dropped_mask) = match header.wide {
-            true => (u64::MAX, u64::MAX),
-            false => ((1 << 24) - 1, (1 << 32) - 1),
-        };
-        let gap = stamp.sequence.wrapping_sub(self.expected) & sequence_mask;
-        let more_dropped = stamp.dropped.wrapping_sub(self.dropped) & dropped_mask;
-        // If a source reuses its boot id, only a counter that goes back shows that it has restarted.
-        let forwards = gap <= sequence_mask / 2 && more_dropped <= dropped_mask / 2;
-        let goes_on = self.state == state && self.boot == stamp.boot && forwards;
-        if !goes_on {
-            match self.state {
-                IN_FILE => note(Incident::Unfinished),
-                RECORDING if state == RECORDING => note(Incident::Reboot),
-                _ => {}
-            }
-            self.dropped = 0;
+    fn start(&mut self, packet: &Outline, found: &mut Followed) {
+        let (stamp, state) = (packet.header.stamp, state_of(packet));
+        match self.state {
+            IN_FILE => found.incidents.extend([Incident::Unfinished]),
+            RECORDING if state == RECORDING => found.incidents.extend([Incident::Reboot]),
+            // At most the last file's end mark is remembered, and this file may end alike.
+            UNSEEN => self.seen = 0,
+            _ => {}
         }
-        match (if goes_on { gap } else { stamp.sequence }, goes_on || state == IN_FILE) {
-            (0, _) => {}
-            (packets, true) => note(Incident::Missing(packets)),
-            (packets, false) => note(Incident::JoinedLate(packets)),
-        }
-        match stamp.dropped.wrapping_sub(self.dropped) & dropped_mask {
-            0 => {}
-            rows => note(Incident::Dropped(rows)),
-        }
-        (self.state, self.boot, self.dropped) = (state, stamp.boot, stamp.dropped);
-        self.expected = stamp.sequence.wrapping_add(1);
+        (self.state, self.boot, self.boots) = (state, stamp.boot, self.boots + 1);
+        (self.expected, self.dropped, self.clock_us) = (0, 0, 0);
+        self.numbering = Numbering::zeroed();
+        self.joined_at = if state == RECORDING { stamp.sequence } else { 0 };
+        let absent = if state == RECORDING { Incident::JoinedLate } else { Incident::Missing };
+        self.advance(packet, stamp.sequence, absent, found);
+        found.placement.follows_on = false;
     }
+
+    fn advance(
+        &mut self,
+        packet: &Outline,
+        gap: u64,
+        absent: fn(u64) -> Incident,
+        found: &mut Followed,
+    ) {
+        let (stamp, placement) = (packet.header.stamp, &mut found.placement);
+        let dropped = stamp.dropped.wrapping_sub(self.dropped) & packet.masks().1;
+        found.incidents.extend((gap > 0).then(|| absent(gap)));
+        found.incidents.extend((dropped > 0).then_some(Incident::Dropped(dropped)));
+        found.hole = self.numbering.follow(packet, (gap, dropped), placement);
+        placement.sequence = self.expected.wrapping_add(gap);
+        // A packet that has rows' times has already been placed by them.
+        if packet.last_time_us.is_none() {
+            placement.clock_us = packet.clock_after(self.clock_us);
+        }
+        if gap >= MAX_RECENT {
+            self.gaps.fill(u64::MAX);
+        } else {
+            (0..gap).for_each(|step| self.mark(self.expected.wrapping_add(step), true));
+        }
+        self.mark(placement.sequence, false);
+        self.expected = placement.sequence.wrapping_add(1);
+        (self.dropped, self.clock_us) = (stamp.dropped, placement.clock_us);
+    }
+
+    fn fill(&mut self, packet: &Outline, number: u64, found: &mut Followed) {
+        found.incidents.extend([Incident::Late { was_missing: number >= self.joined_at }]);
+        found.hole = self.numbering.fill(packet);
+        (found.placement.sequence, found.placement.is_late) = (number, true);
+        if packet.last_time_us.is_none() {
+            found.placement.clock_us = packet.clock_before(self.clock_us);
+        }
+        self.mark(number, false);
+    }
+
+    fn mark(&mut self, number: u64, is_absent: bool) {
+        let word = &mut self.gaps[(number % MAX_RECENT / 64) as usize];
+        *word = *word & !(1 << (number % 64)) | u64::from(is_absent) << (number % 64);
+    }
+}
+
+fn state_of(packet: &Outline) -> u64 {
+    if packet.is_recording() { RECORDING } else { IN_FILE }
+}
+
+/// The same numbers alone do not make a repeat: a source may reuse its boot id.
+fn fingerprint(packet: &Outline) -> u64 {
+    let stamp = packet.header.stamp;
+    let numbers = (stamp.boot ^ stamp.boot >> 32 ^ stamp.sequence << 8) as u32;
+    u64::from(numbers) << 32 | u64::from(packet.checksum)
 }

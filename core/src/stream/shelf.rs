@@ -1,4 +1,4 @@
-//! A queue of labelled byte strings in one buffer: a reader's schemas, or the packets that it holds.
+//! A queue of labelled byte strings in one buffer: a reader's schemas, or packets that wait.
 
 use core::ops::Range;
 
@@ -67,6 +67,10 @@ impl<S: Storage> Shelf<S> {
         &self.buffer.bytes()[item.place.clone()]
     }
 
+    pub(super) fn bytes_mut(&mut self, item: &Item) -> &mut [u8] {
+        &mut self.buffer.bytes_mut()[item.place.clone()]
+    }
+
     fn label(&self, at: usize) -> Label {
         bytemuck::pod_read_unaligned(&self.buffer.bytes()[at..at + LABEL])
     }
@@ -91,6 +95,11 @@ impl<S: Storage> Shelf<S> {
     pub(super) fn find(&self, key: Key, from: usize) -> Option<Item> {
         let first = self.index.first_from(self.buffer.bytes(), key, from);
         first.filter(|first| first.0 == key).and_then(|(_, at)| self.items(at).next())
+    }
+
+    /// The lowest key of any item that is `key` or higher.
+    pub(super) fn first_key_from(&self, key: Key) -> Option<Key> {
+        self.index.first_from(self.buffer.bytes(), key, 0).map(|(key, _)| key)
     }
 
     /// Takes an item off. Its bytes stay readable until the next `push`.
@@ -125,16 +134,16 @@ impl<S: Storage> Shelf<S> {
         won
     }
 
-    /// Adds a string, growing the buffer if need be to no more than `most` bytes.
+    /// Adds `parts` as one string, growing the buffer if need be to no more than `most` bytes.
     pub(super) fn push(
         &mut self,
         key: Key,
         note: u64,
-        bytes: &[u8],
+        parts: &[&[u8]],
         most: usize,
     ) -> Result<(), Refusal> {
-        let (room, len) =
-            (room_for(bytes.len()), bytes.len().try_into().or(Err(Refusal::TooLarge))?);
+        let len: usize = parts.iter().map(|part| part.len()).sum();
+        let (room, len) = (room_for(len), len.try_into().or(Err(Refusal::TooLarge))?);
         let kept = self.kept();
         let wanted = kept.saturating_add(room);
         if self.used.end.saturating_add(room) > self.buffer.bytes().len() {
@@ -160,7 +169,10 @@ impl<S: Storage> Shelf<S> {
         let (label, string) = self.buffer.bytes_mut()[self.used.end..][..room].split_at_mut(LABEL);
         let node = Node::zeroed();
         label.copy_from_slice(bytemuck::bytes_of(&Label { node, note, len, present: 1 }));
-        string.copy_from_slice(bytes);
+        parts.iter().fold(0, |at, part| {
+            string[at..][..part.len()].copy_from_slice(part);
+            at + part.len()
+        });
         self.index.insert(self.buffer.bytes_mut(), key, self.used.end);
         self.used.end += room;
         Ok(())

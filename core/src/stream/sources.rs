@@ -1,10 +1,13 @@
 //! The table of the sources that a reader has met, and the counts of each.
 
+use core::mem::take;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::index::{Index, Key, Node};
 use super::report::Counts;
 use super::sequence::Sequence;
+use super::window::Lane;
 use super::{Incident, Notice, Report};
 use crate::storage::ensure;
 use crate::{ErrorKind, Limit, Limits, Storage};
@@ -16,6 +19,7 @@ pub(super) struct Source {
     node: Node,
     counts: Counts,
     pub(super) sequence: Sequence,
+    pub(super) lane: Lane,
 }
 
 impl Source {
@@ -54,8 +58,9 @@ pub(super) struct Sources<S> {
     pub(super) total: Report,
     /// The source of the latest good packet.
     latest: Option<u32>,
-    /// Skipped bytes that wait for a source to count against.
+    /// Skipped bytes and padding that wait for a source to count against.
     unclaimed: u64,
+    unclaimed_padding: u64,
     /// Damaged packets that name a source that has yet to send a good one: its id, and how many.
     /// They take no room in the table, since a header alone may be false.
     strangers: heapless::Vec<(u32, u32), STRANGERS>,
@@ -71,6 +76,7 @@ impl<S: Storage> Sources<S> {
             total: Report::default(),
             latest: None,
             unclaimed: 0,
+            unclaimed_padding: 0,
             strangers: heapless::Vec::new(),
         }
     }
@@ -99,7 +105,7 @@ impl<S: Storage> Sources<S> {
         core::iter::successors(self.first_from(id), next).map(|(_, at)| self.at(at))
     }
 
-    fn get(&mut self, id: u32) -> Option<&mut Source> {
+    pub(super) fn get(&mut self, id: u32) -> Option<&mut Source> {
         self.position(id).map(|at| self.at_mut(at))
     }
 
@@ -121,12 +127,13 @@ impl<S: Storage> Sources<S> {
     pub(super) fn meet(&mut self, id: u32, limits: &Limits) -> Result<&mut Source, ErrorKind> {
         let position = self.position(id).map_or_else(|| self.insert(id, limits), Ok)?;
         let damaged = self.take_stranger(id);
-        let skipped = core::mem::take(&mut self.unclaimed);
+        let (skipped, padding) = (take(&mut self.unclaimed), take(&mut self.unclaimed_padding));
         self.latest = Some(id);
         let source = self.at_mut(position);
         source.update(|report| {
             report.damaged += u64::from(damaged);
             report.bytes_skipped += skipped;
+            report.padding += padding;
         });
         Ok(source)
     }
@@ -158,17 +165,23 @@ impl<S: Storage> Sources<S> {
         Ok(at)
     }
 
-    pub(super) fn count_packet(&mut self, id: u32, rows: u64) {
-        self.total.count_packet(rows);
+    /// Changes the totals, and those of the source `id` if it has been met.
+    pub(super) fn update(&mut self, id: u32, change: impl Fn(&mut Report)) {
+        change(&mut self.total);
         if let Some(source) = self.get(id) {
-            source.update(|report| report.count_packet(rows));
+            source.update(change);
         }
     }
 
+    pub(super) fn count_padding(&mut self, bytes: u64) {
+        self.total.padding += bytes;
+        self.unclaimed_padding += bytes;
+    }
+
     pub(super) fn count(&mut self, notice: &Notice) {
-        self.total.count(notice.incident);
+        self.total.count(notice.incident, notice.hole);
         if let Some(source) = notice.source.and_then(|id| self.get(id)) {
-            return source.update(|report| report.count(notice.incident));
+            return source.update(|report| report.count(notice.incident, notice.hole));
         }
         if let Incident::Skipped { bytes, .. } | Incident::Damaged { bytes, .. } = notice.incident {
             self.unclaimed += bytes;
@@ -184,9 +197,12 @@ impl<S: Storage> Sources<S> {
 
     /// Counts the bytes that were skipped at the end of the stream against the last source.
     pub(super) fn close(&mut self) {
-        let skipped = core::mem::take(&mut self.unclaimed);
+        let (skipped, padding) = (take(&mut self.unclaimed), take(&mut self.unclaimed_padding));
         if let Some(source) = self.latest.and_then(|id| self.get(id)) {
-            source.update(|report| report.bytes_skipped += skipped);
+            source.update(|report| {
+                report.bytes_skipped += skipped;
+                report.padding += padding;
+            });
         }
     }
 }

@@ -9,7 +9,8 @@ use super::{Column, FileError};
 use crate::DType;
 use crate::packet::{EncodedField, Packet, Stamp};
 use crate::schema::{FieldKind, Schema};
-use crate::stream::{Event, Mode, Notice, Reader, Report, StreamError};
+use crate::stream::added::Added;
+use crate::stream::{Clocks, Event, Mode, Notice, Reader, Report, StreamError};
 
 #[derive(Debug)]
 pub struct Index {
@@ -17,6 +18,7 @@ pub struct Index {
     pub groups: Vec<Group>,
     pub report: Report,
     pub sources: Vec<(u32, Report)>,
+    pub clocks: Clocks,
     /// A warning of good packets that have only part of a row, if there are any.
     pub left_out: Option<String>,
 }
@@ -51,9 +53,16 @@ pub struct IndexedField {
     pub filters: BTreeSet<String>,
     /// That of the stored field which counts its rows.
     position: usize,
-    /// Makes its values, if they are not stored but are part of each packet's stamp.
-    pub(super) stamp: Option<fn(&Stamp) -> u64>,
+    pub(super) values: Values,
     rows_in_run: u64,
+}
+
+/// Where a field's values come from.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Values {
+    Stored,
+    Stamp(fn(&Stamp) -> u64),
+    Added(Added),
 }
 
 impl Index {
@@ -64,9 +73,11 @@ impl Index {
         mut on_notice: impl FnMut(Notice) -> Result<(), E>,
     ) -> Result<Self, E> {
         let (mut reader, mut groups, mut places) = (reader.with_mode(mode), vec![], HashMap::new());
+        let mut clocks = Clocks::new();
         while let Some(event) = reader.next_event()? {
             match event {
                 Event::Notice(notice) => on_notice(notice)?,
+                Event::Arrival(arrival) => clocks.add(arrival).map_err(StreamError::Data)?,
                 Event::Packet { packet, offset } => {
                     let (source, schema) = (packet.stamp().source, packet.schema());
                     let place = *places.entry((source, schema.hash())).or_insert_with(|| {
@@ -77,10 +88,13 @@ impl Index {
                 }
             }
         }
+        // A reorder window hands packets over in another order than they lie.
+        groups.iter_mut().for_each(|group: &mut Group| group.left_out.sort_unstable());
         let offsets = groups.iter().flat_map(|group| &group.left_out);
         let left_out = conventions::left_out(offsets.clone().count(), mode)
             .map_err(|error| StreamError::Data(error.at(*offsets.min().unwrap_or(&0))))?;
-        Ok(Self { groups, report: reader.report(), sources: reader.sources().collect(), left_out })
+        let (report, sources) = (reader.report(), reader.sources().collect());
+        Ok(Self { groups, report, sources, clocks, left_out })
     }
 
     /// Goes through the file again, with a new reader of the same mode and limits.
@@ -157,7 +171,7 @@ impl IndexedField {
             encoded: 0,
             filters: BTreeSet::new(),
             position,
-            stamp: None,
+            values: Values::Stored,
             rows_in_run: 0,
         }
     }
@@ -165,11 +179,17 @@ impl IndexedField {
     /// A field that has, for each row of this one, `part` of the stamp of its packet.
     pub fn beside(&self, name: &str, part: fn(&Stamp) -> u64) -> Self {
         let column = Column::new(vec![name.into()], DType::U64, Vec::new());
-        Self {
-            rows: self.rows,
-            stamp: Some(part),
-            ..Self::new(column, self.has_rows, self.position)
-        }
+        self.with_values(column, Values::Stamp(part))
+    }
+
+    /// A field that has `added` for each row of this one.
+    pub fn adding(&self, added: Added) -> Self {
+        let column = Column::new(vec![added.name().into()], DType::I64, Vec::new());
+        self.with_values(Column { time: added.time(), ..column }, Values::Added(added))
+    }
+
+    fn with_values(&self, column: Column, values: Values) -> Self {
+        Self { rows: self.rows, values, ..Self::new(column, self.has_rows, self.position) }
     }
 
     /// That of all its rows. 0-d values are stacked, unless there is only one.

@@ -1,12 +1,14 @@
 //! Some packets and fields of a file that has been indexed, and their rows.
 
 use std::io::Read;
+use std::iter::repeat;
 
 use batchwire_core::adapter::{Byte, operations};
 
+use super::index::Values;
 use super::{FileError, Group, Index, IndexedField, conventions};
-use crate::packet::{EncodedField, Stamp};
-use crate::stream::{Event, Notice, Reader, StreamError};
+use crate::packet::{EncodedField, Packet};
+use crate::stream::{Clocks, Event, Notice, Reader, StreamError};
 use crate::{Error, heap};
 
 /// The packets of one schema, from one source or several.
@@ -25,7 +27,8 @@ pub enum Step<'a> {
 /// A packet of a whole run. Its methods take the fields of its own selection.
 #[derive(Debug)]
 pub struct SelectedPacket<'a> {
-    stamp: Stamp,
+    packet: &'a Packet<'a>,
+    clocks: &'a Clocks,
     offset: u64,
     stored: Vec<EncodedField<'a>>,
     /// Whether its 0-d values came with an earlier one.
@@ -99,6 +102,7 @@ impl<'a> Selection<'a> {
                 Ok(())
             }
             Event::Notice(notice) => each(Step::Notice(notice)),
+            Event::Arrival(_) => Ok(()),
             Event::Packet { packet, offset } => {
                 let (stamp, schema) = (packet.stamp(), packet.schema());
                 let is_chosen = |&at: &usize| {
@@ -111,7 +115,15 @@ impl<'a> Selection<'a> {
                 }
                 let repeats = conventions::repeats(&packet, last[at].replace(stamp));
                 let (stored, buffer) = (packet.fields().collect(), &mut buffer);
-                each(Step::Packet(SelectedPacket { stamp, offset, stored, repeats, buffer }))
+                let (packet, clocks) = (&packet, &self.index.clocks);
+                each(Step::Packet(SelectedPacket {
+                    packet,
+                    clocks,
+                    offset,
+                    stored,
+                    repeats,
+                    buffer,
+                }))
             }
         })
     }
@@ -131,10 +143,13 @@ impl SelectedPacket<'_> {
         mut each: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         let rows = self.rows(field);
-        if let Some(part) = field.stamp {
-            let stamps = [part(&self.stamp).to_le_bytes(); 256];
-            let mut counts = (0..rows).step_by(256).map(|first| (rows - first).min(256));
-            return counts.try_for_each(|count| each(stamps[..count].as_flattened()));
+        if let Some(mut values) = self.made_values(field) {
+            let mut block = [[0; 8]; 256];
+            return (0..rows).step_by(block.len()).try_for_each(|first| {
+                let block = &mut block[..(rows - first).min(256)];
+                block.iter_mut().zip(&mut values).for_each(|(place, value)| *place = value);
+                each(block.as_flattened())
+            });
         }
         let elements = field.elements(&self.stored);
         for op in operations(&elements).filter(|_| field.has_rows || rows > 0) {
@@ -148,14 +163,37 @@ impl SelectedPacket<'_> {
 
     /// Makes `output` all that it has of `field`: the rows, or one value that stands beside each.
     pub fn decode(&self, field: &IndexedField, output: &mut Vec<u8>) -> Result<(), FileError> {
-        if let Some(part) = field.stamp {
-            *output = part(&self.stamp).to_le_bytes().into();
+        if let Some(values) = self.made_values(field) {
+            let rows = if let Values::Added(_) = field.values { self.rows(field) } else { 1 };
+            heap::resize(output, rows.saturating_mul(8)).map_err(|error| self.blame(error))?;
+            output.as_chunks_mut().0.iter_mut().zip(values).for_each(|(to, value)| *to = value);
             return Ok(());
         }
         let elements = field.elements(&self.stored);
         heap::resize(output, elements.decoded_len()).map_err(|error| self.blame(error))?;
         output.shrink_to_fit();
         elements.decode_into(output).map_err(|error| self.blame(error))
+    }
+
+    /// Whether `field` is added, and is not known for these rows. It is for all of them or for none.
+    pub fn lacks(&self, field: &IndexedField) -> bool {
+        let Values::Added(added) = field.values else { return false };
+        self.made_values(field).and_then(|mut it| it.next()) == Some(added.unknown().to_le_bytes())
+    }
+
+    /// The bytes of each value of a field that is not stored, without end.
+    fn made_values(&self, field: &IndexedField) -> Option<Box<dyn Iterator<Item = [u8; 8]> + '_>> {
+        Some(match field.values {
+            Values::Stored => return None,
+            Values::Stamp(part) => Box::new(repeat(part(&self.packet.stamp()).to_le_bytes())),
+            // A field with a row count of its own has other rows than those that are numbered.
+            Values::Added(added) if self.rows(field) != self.packet.rows() => {
+                Box::new(repeat(added.unknown().to_le_bytes()))
+            }
+            Values::Added(added) => {
+                Box::new(added.values(self.packet, self.clocks).map(i64::to_le_bytes))
+            }
+        })
     }
 
     fn blame(&self, error: Error) -> FileError {

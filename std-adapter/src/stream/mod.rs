@@ -17,14 +17,21 @@
 //! # Ok::<(), batchwire::stream::StreamError>(())
 //! ```
 
+pub(crate) mod added;
+mod clocks;
 mod error;
 mod new_file;
 pub(crate) mod reader;
+mod ring;
 pub(crate) mod sync;
 pub(crate) mod writer;
 
-pub use batchwire_core::stream::{Incident, Mode, Notice, Report};
+pub use batchwire_core::stream::{
+    Arrival, Hole, Incident, Mode, Notice, Placement, Report, arrival_note,
+};
+pub use clocks::{Clocks, FittedClock};
 pub use error::StreamError;
 pub use new_file::NewFile;
 pub use reader::{Event, Reader};
+pub use ring::RingInput;
 pub use writer::Writer;

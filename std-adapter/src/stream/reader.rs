@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use batchwire_core::packet::{Packet, Stamp};
-use batchwire_core::stream::{self, Buffers, Mode, Notice, Report, Step};
+use batchwire_core::stream::{self, Arrival, Buffers, Mode, Notice, Report, Step};
 
 use super::StreamError;
 use super::error::about;
@@ -35,6 +35,8 @@ pub enum Event<'a> {
     },
     /// A gap, a reboot, a damaged range and so on.
     Notice(Notice),
+    /// A note of when an earlier packet arrived, for [`Clocks`](super::Clocks).
+    Arrival(Arrival),
 }
 
 impl Reader<File> {
@@ -63,6 +65,32 @@ impl<R: Read> Reader<R> {
         Self { inner: self.inner.with_limits(limits), ..self }
     }
 
+    /// Puts packets back in order. After a gap, up to `packets` of a source wait for it to be
+    /// filled; with one more it is given up.
+    #[must_use]
+    pub fn with_reorder_window(self, packets: usize) -> Self {
+        Self { inner: self.inner.with_reorder_window(packets, HeapBlock::default()), ..self }
+    }
+
+    /// Sets whether runs of zeros around packets are padding, as runs of `0xFF` around a
+    /// recording's always are. Both are then allowed around packets of any kind.
+    #[must_use]
+    pub fn with_zero_padding(self, allowed: bool) -> Self {
+        Self { inner: self.inner.with_zero_padding(allowed), ..self }
+    }
+
+    /// Gives up every gap that the reorder window is waiting for, as after a socket's timeout.
+    /// The next calls return the packets that were waiting.
+    pub fn stop_waiting(&mut self) {
+        self.inner.stop_waiting();
+    }
+
+    /// The packet that the latest call came to. After [`read_batch`](Self::read_batch), it has the
+    /// index and the times of the batch's rows.
+    pub fn packet(&self) -> Option<Packet<'_>> {
+        self.inner.packet()
+    }
+
     /// Decodes the next packet into `batch` and gives its stamp, or `None` at the end.
     ///
     /// The batch's own limit on decoded bytes holds too. If the packet is over that, does not fit, or
@@ -79,7 +107,7 @@ impl<R: Read> Reader<R> {
 
     /// The next packet, or `None` at the end. Notices are only counted.
     pub fn next_packet(&mut self) -> Result<Option<Packet<'_>>, StreamError> {
-        while let Step::Notice(_) = self.advance()? {}
+        while let Step::Notice(_) | Step::Arrival(_) = self.advance()? {}
         Ok(self.inner.packet())
     }
 
@@ -87,6 +115,7 @@ impl<R: Read> Reader<R> {
     pub fn next_event(&mut self) -> Result<Option<Event<'_>>, StreamError> {
         Ok(match self.advance()? {
             Step::Notice(notice) => Some(Event::Notice(notice)),
+            Step::Arrival(arrival) => Some(Event::Arrival(arrival)),
             _ => self
                 .inner
                 .packet()
@@ -117,9 +146,4 @@ impl<R: Read> Reader<R> {
     pub fn sources(&self) -> impl Iterator<Item = (u32, Report)> {
         self.inner.sources()
     }
-}
-
-/// The packet that the latest call returned, for a binding that had no memory to take it.
-pub fn latest_packet<R>(reader: &Reader<R>) -> Option<Packet<'_>> {
-    reader.inner.packet()
 }

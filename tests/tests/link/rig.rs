@@ -5,7 +5,7 @@ use std::time::Duration;
 use batchwire::collector::{Collector, CollectorOptions};
 use batchwire::packet::Stamp;
 use batchwire::schema::{FieldSpec, Schema};
-use batchwire::stream::{Mode, Report};
+use batchwire::stream::{Arrival, Mode, Placement, Report};
 use batchwire::{DType, Storage, schema};
 use batchwire_core::stream::{Buffers, Notice, Reader, Step};
 
@@ -13,7 +13,7 @@ pub const SCHEMA: Schema =
     schema![FieldSpec::new("number", DType::U32, &[]), FieldSpec::new("wave", DType::I16, &[2])];
 
 /// What a held packet takes beyond its own bytes.
-pub const LABEL: usize = 24 + 2 * size_of::<usize>();
+pub const LABEL: usize = 57 + 2 * size_of::<usize>();
 
 /// Row `number`. Now and then its second field is the packets' magic number.
 pub fn row(number: u32) -> [u32; 2] {
@@ -44,6 +44,8 @@ pub struct Outcome {
     /// Each packet's stamp, and its rows' numbers.
     pub packets: Vec<(Stamp, Vec<u32>)>,
     pub notices: Vec<Notice>,
+    pub placements: Vec<Placement>,
+    pub arrivals: Vec<Arrival>,
     pub report: Report,
     pub sources: Vec<(u32, Report)>,
 }
@@ -75,8 +77,10 @@ pub fn read_with(
                 let expected: Vec<u32> = numbers.iter().map(|&number| row(number)[1]).collect();
                 assert_eq!(waves, bytemuck::cast_slice::<_, u8>(&expected), "a wrong row");
                 outcome.packets.push((packet.stamp(), numbers.to_vec()));
+                outcome.placements.push(packet.placement());
             }
             Step::Notice(notice) => outcome.notices.push(notice),
+            Step::Arrival(arrival) => outcome.arrivals.push(arrival),
             Step::NeedInput if link.is_empty() => reader.end_input(),
             Step::NeedInput => {
                 let space = reader.space();

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::mem;
 
-use batchwire::adapter::{Gathered, Join, Purpose, latest_packet, reshapes};
+use batchwire::adapter::{Gathered, Join, Purpose, reshapes};
 use batchwire::packet::Packet;
 use batchwire::stream::{self, Event, Incident, Mode, Notice, Reader};
 use batchwire::{Axis, ErrorKind};
@@ -220,7 +220,7 @@ impl Packets {
         look: impl FnOnce(Packet<'_>) -> T,
     ) -> PyResult<Option<T>> {
         if self.is_pending
-            && let Some(packet) = latest_packet(&self.reader)
+            && let Some(packet) = self.reader.packet()
         {
             return Ok(Some(look(packet)));
         }
