@@ -13,7 +13,7 @@ use crate::status::*;
 /// A packet whose checksums have passed. It refers to the bytes that it came from.
 #[repr(C)]
 pub struct bw_packet {
-    opaque: [u64; 36],
+    opaque: [u64; 44],
     /// The rows of its batch.
     pub rows: usize,
     /// Its fields.
@@ -32,9 +32,33 @@ pub struct bw_packet {
     pub reserved: [u32; 5],
 }
 
+/// Where a packet lies in its source's stream, as far as that can be known.
+#[repr(C)]
+pub struct bw_placement {
+    /// Counts the source's boots in this stream from 0.
+    pub boot_number: u64,
+    /// The sequence number, unwrapped.
+    pub sequence: u64,
+    /// `time_us`, unwrapped: when the packet was made.
+    pub clock_us: u64,
+    /// The index of its first row in that boot, counting dropped and lost rows. The others follow
+    /// by one. It is `UINT64_MAX` where it cannot be known.
+    pub first_index: u64,
+    /// 1 if its first row is known to come right after the last of the source's packet before.
+    pub follows_on: u8,
+    /// 1 if the source may have dropped rows between two of its rows.
+    pub may_have_hole: u8,
+    /// 1 if a later packet of its boot came before it.
+    pub is_late: u8,
+    /// 1 if it says when each row was sampled.
+    pub has_row_times: u8,
+    /// Room for later facts.
+    pub reserved: [u32; 5],
+}
+
 impl Opaque for bw_packet {
     type Value = Packet<'static>;
-    const WORDS: usize = 36;
+    const WORDS: usize = 44;
     const PINNED: bool = false;
 }
 
@@ -89,6 +113,50 @@ pub unsafe extern "C" fn bw_packet_parse(
             false => Packet::parse_with_schema(bytes, *raw::value(schema)?, &Limits::DEFAULT),
         };
         fill(packet, parsed.map_err(code)?)
+    })
+}
+
+/// Says where a packet lies. Of one that was parsed alone, this is only what it says itself.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_packet_placement(
+    packet: *const bw_packet,
+    placement: *mut bw_placement,
+) -> bw_status {
+    // SAFETY: by the header's rules.
+    run(|| unsafe {
+        let packet = &*raw::value(packet)?;
+        let (found, time) =
+            (packet.placement(), packet.position().and_then(|it| it.first_time_us()));
+        let described = bw_placement {
+            boot_number: found.boot_number,
+            sequence: found.sequence,
+            clock_us: found.clock_us,
+            first_index: found.first_index.unwrap_or(u64::MAX),
+            follows_on: found.follows_on.into(),
+            may_have_hole: found.may_have_hole.into(),
+            is_late: found.is_late.into(),
+            has_row_times: time.is_some().into(),
+            reserved: [0; _],
+        };
+        raw::put(placement, described)
+    })
+}
+
+/// Writes when each row was sampled, in microseconds on the source's clock, to the first of `count`
+/// numbers. A packet that has no row times is refused.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_packet_row_time_us(
+    packet: *const bw_packet,
+    times: *mut u64,
+    count: usize,
+) -> bw_status {
+    // SAFETY: by the header's rules.
+    run(|| unsafe {
+        let (packet, output) = (&*raw::value(packet)?, raw::slice_mut(times, count)?);
+        let times = packet.position().and_then(|it| it.times_us()).ok_or(BW_ERROR_ARGUMENT)?;
+        let output = output.get_mut(..packet.rows()).ok_or(BW_ERROR_TOO_SMALL)?;
+        output.iter_mut().zip(times).for_each(|(place, time)| *place = time);
+        Ok(())
     })
 }
 

@@ -1,6 +1,7 @@
 //! Finding packets in a stream.
 
-use batchwire_core::stream::{Buffers, Mode, Reader, Report};
+use batchwire_core::stream::{Buffers, Mode, Reader, Report, Ring, reorder_window_bytes};
+use batchwire_core::{Error, Limits};
 
 use crate::packet::{self, bw_packet};
 use crate::raw::{self, Opaque};
@@ -24,12 +25,12 @@ pub struct bw_reader_options {
 /// Finds the packets in a stream that arrives in pieces of any size.
 #[repr(C)]
 pub struct bw_reader {
-    opaque: [u64; 160],
+    opaque: [u64; 224],
 }
 
 impl Opaque for bw_reader {
     type Value = Reader<&'static mut [u8]>;
-    const WORDS: usize = 160;
+    const WORDS: usize = 224;
     const PINNED: bool = true;
 }
 
@@ -62,8 +63,14 @@ pub struct bw_report {
     pub unreadable: u64,
     /// Files, written whole, that lack their end.
     pub unfinished: u64,
+    /// Packets that came out of order, and were not put back. They are not counted as missing.
+    pub late: u64,
+    /// Rows that were sent and not handed over, as far as packets say how many.
+    pub rows_lost: u64,
+    /// Bytes of erased flash, or of zeros where those are allowed. They are no damage.
+    pub padding: u64,
     /// Room for later counts.
-    pub reserved: [u64; 7],
+    pub reserved: [u64; 4],
 }
 
 impl From<Report> for bw_report {
@@ -73,7 +80,7 @@ impl From<Report> for bw_report {
         }
         copy! {
             packets rows bytes_skipped damaged missing before_joining repeated rows_dropped reboots
-            schema_changes before_schema unreadable unfinished
+            schema_changes before_schema unreadable unfinished late rows_lost padding
         }
     }
 }
@@ -106,6 +113,47 @@ pub unsafe extern "C" fn bw_reader_init(
             Ok(Reader::new(buffers.map_err(code)?).with_mode(mode))
         })
     })
+}
+
+/// Has a reader put packets back in order. After a gap, up to `packets` of each source wait for it
+/// to be filled, in `memory`, for which `BW_REORDER_WINDOW_BYTES` is enough. With less, gaps are
+/// given up sooner. A reader that has a window keeps the memory that it was first given.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_reader_set_reorder_window(
+    reader: *mut bw_reader,
+    packets: usize,
+    memory: *mut u8,
+    memory_size: usize,
+) -> bw_status {
+    // SAFETY: by the header's rules. The value that is read is written back.
+    run(|| unsafe {
+        let (reader, memory) = (raw::value(reader)?, raw::slice_mut(memory, memory_size)?);
+        if packets > 0 && memory_size < reorder_window_bytes(0, 1, 1) {
+            return Err(BW_ERROR_TOO_SMALL);
+        }
+        reader.write(reader.read().with_reorder_window(packets, memory));
+        Ok(())
+    })
+}
+
+/// With 1, runs of zeros around packets are padding, as runs of 0xFF around a recording's always are.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_reader_set_zero_padding(
+    reader: *mut bw_reader,
+    allowed: u8,
+) -> bw_status {
+    // SAFETY: by the header's rules. The value that is read is written back.
+    run(|| unsafe {
+        raw::value(reader).map(|reader| reader.write(reader.read().with_zero_padding(allowed != 0)))
+    })
+}
+
+/// Gives up every gap that the reorder window is waiting for, as when the link has gone quiet. The
+/// next reads hand over the packets that were waiting.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_reader_stop_waiting(reader: *mut bw_reader) -> bw_status {
+    // SAFETY: by the header's rules.
+    run(|| unsafe { raw::value(reader).map(|reader| (*reader).stop_waiting()) })
 }
 
 /// Takes bytes off the front of `*bytes` and `*size` until it has a packet, which is good until the
@@ -158,5 +206,37 @@ pub unsafe extern "C" fn bw_reader_report(
             None => reader.report(),
         };
         raw::put(report, found.into())
+    })
+}
+
+/// The packets in memory that was written as a ring. Give a reader the two parts in turn.
+#[repr(C)]
+pub struct bw_ring {
+    /// Where each part starts. The first starts with the oldest packet.
+    pub bytes: [*const u8; 2],
+    /// The size of each. The second is 0 unless the packets go round the end.
+    pub size: [usize; 2],
+}
+
+/// Finds the packets in `bytes`, from the oldest to the newest, and leaves out what lies between
+/// those two. `scratch` must hold the largest packet and 71 bytes more.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_ring_find(
+    ring: *mut bw_ring,
+    bytes: *const u8,
+    size: usize,
+    scratch: *mut u8,
+    scratch_size: usize,
+) -> bw_status {
+    // SAFETY: by the header's rules.
+    run(|| unsafe {
+        let (dump, scratch) = (raw::slice(bytes, size)?, raw::slice_mut(scratch, scratch_size)?);
+        let found = Ring::find(size as u64, scratch, &Limits::DEFAULT, |offset, output| {
+            output.copy_from_slice(&dump[offset as usize..][..output.len()]);
+            Ok::<(), Error>(())
+        });
+        let parts =
+            found.map_err(code)?.parts().map(|it| &dump[it.start as usize..it.end as usize]);
+        raw::put(ring, bw_ring { bytes: parts.map(<[u8]>::as_ptr), size: parts.map(<[u8]>::len) })
     })
 }
