@@ -30,7 +30,11 @@
 
 // Bytes that are enough for a reader. Any more hold packets that come before their schema.
 #define BW_READER_BYTES(packet_bytes, sources, schema_bytes) \
-    (80 + (packet_bytes) + (sources) * (472 + (schema_bytes)))
+    (80 + (packet_bytes) + (sources) * (720 + (schema_bytes)))
+
+// Bytes that are enough for a reorder window of `packets`.
+#define BW_REORDER_WINDOW_BYTES(packet_bytes, sources, packets) \
+    (((sources) * (packets) + 1) * (52 + (packet_bytes) + (packet_bytes) / 16))
 
 // For `schema_interval`: only the first packet carries the schema.
 #define BW_SCHEMA_ONCE 65535
@@ -74,7 +78,7 @@ typedef struct bw_collector_options {
 
 // A packet whose checksums have passed. It refers to the bytes that it came from.
 typedef struct bw_packet {
-  uint64_t opaque[36];
+  uint64_t opaque[44];
   // The rows of its batch.
   size_t rows;
   // Its fields.
@@ -92,6 +96,29 @@ typedef struct bw_packet {
   // Room for later facts.
   uint32_t reserved[5];
 } bw_packet;
+
+// Where a packet lies in its source's stream, as far as that can be known.
+typedef struct bw_placement {
+  // Counts the source's boots in this stream from 0.
+  uint64_t boot_number;
+  // The sequence number, unwrapped.
+  uint64_t sequence;
+  // `time_us`, unwrapped: when the packet was made.
+  uint64_t clock_us;
+  // The index of its first row in that boot, counting dropped and lost rows. The others follow
+  // by one. It is `UINT64_MAX` where it cannot be known.
+  uint64_t first_index;
+  // 1 if its first row is known to come right after the last of the source's packet before.
+  uint8_t follows_on;
+  // 1 if the source may have dropped rows between two of its rows.
+  uint8_t may_have_hole;
+  // 1 if a later packet of its boot came before it.
+  uint8_t is_late;
+  // 1 if it says when each row was sampled.
+  uint8_t has_row_times;
+  // Room for later facts.
+  uint32_t reserved[5];
+} bw_placement;
 
 // The type of a field's elements.
 typedef uint8_t bw_dtype;
@@ -117,7 +144,7 @@ typedef struct bw_field {
 
 // Finds the packets in a stream that arrives in pieces of any size.
 typedef struct bw_reader {
-  uint64_t opaque[160];
+  uint64_t opaque[224];
 } bw_reader;
 
 // What a reader makes room for, and what it does about damage.
@@ -162,9 +189,23 @@ typedef struct bw_report {
   uint64_t unreadable;
   // Files, written whole, that lack their end.
   uint64_t unfinished;
+  // Packets that came out of order, and were not put back. They are not counted as missing.
+  uint64_t late;
+  // Rows that were sent and not handed over, as far as packets say how many.
+  uint64_t rows_lost;
+  // Bytes of erased flash, or of zeros where those are allowed. They are no damage.
+  uint64_t padding;
   // Room for later counts.
-  uint64_t reserved[7];
+  uint64_t reserved[4];
 } bw_report;
+
+// The packets in memory that was written as a ring. Give a reader the two parts in turn.
+typedef struct bw_ring {
+  // Where each part starts. The first starts with the oldest packet.
+  const uint8_t *bytes[2];
+  // The size of each. The second is 0 unless the packets go round the end.
+  size_t size[2];
+} bw_ring;
 
 // The sum of the last values pushed, with NaN left out. It does not drift.
 typedef struct bw_sum {
@@ -333,6 +374,13 @@ bw_status bw_packet_parse(struct bw_packet *packet,
                           size_t size,
                           const struct bw_schema *schema);
 
+// Says where a packet lies. Of one that was parsed alone, this is only what it says itself.
+bw_status bw_packet_placement(const struct bw_packet *packet, struct bw_placement *placement);
+
+// Writes when each row was sampled, in microseconds on the source's clock, to the first of `count`
+// numbers. A packet that has no row times is refused.
+bw_status bw_packet_row_time_us(const struct bw_packet *packet, uint64_t *times, size_t count);
+
 // Gives the index of the field with this name.
 bw_status bw_packet_find(const struct bw_packet *packet, const char *name, size_t *index);
 
@@ -361,6 +409,22 @@ bw_status bw_reader_init(struct bw_reader *reader,
                          uint8_t *memory,
                          size_t memory_size);
 
+// Has a reader put packets back in order. After a gap, up to `packets` of each source wait for it
+// to be filled, in `memory`, for which `BW_REORDER_WINDOW_BYTES` is enough. With less, gaps are
+// given up sooner. A reader that has a window keeps the memory that it was first given.
+bw_status bw_reader_set_reorder_window(struct bw_reader *reader,
+                                       size_t packets,
+                                       uint8_t *memory,
+                                       size_t memory_size);
+
+// With 1, runs of zeros around packets are padding, as runs of 0xFF around a recording's always are.
+bw_status bw_reader_set_zero_padding(struct bw_reader *reader,
+                                     uint8_t allowed);
+
+// Gives up every gap that the reorder window is waiting for, as when the link has gone quiet. The
+// next reads hand over the packets that were waiting.
+bw_status bw_reader_stop_waiting(struct bw_reader *reader);
+
 // Takes bytes off the front of `*bytes` and `*size` until it has a packet, which is good until the
 // reader's next read. Call it until it gives `BW_NO_PACKET`. An error in the data is for good.
 bw_status bw_reader_read(struct bw_reader *reader,
@@ -378,6 +442,14 @@ bw_status bw_reader_offset(const struct bw_reader *reader, uint64_t *offset);
 bw_status bw_reader_report(const struct bw_reader *reader,
                            const uint32_t *source,
                            struct bw_report *report);
+
+// Finds the packets in `bytes`, from the oldest to the newest, and leaves out what lies between
+// those two. `scratch` must hold the largest packet and 71 bytes more.
+bw_status bw_ring_find(struct bw_ring *ring,
+                       const uint8_t *bytes,
+                       size_t size,
+                       uint8_t *scratch,
+                       size_t scratch_size);
 
 // Builds a schema of `count` fields in `buffer`, for which `BW_SCHEMA_BYTES` is enough.
 // `fields` and their names are not needed afterwards.
