@@ -23,6 +23,7 @@
 
 mod arrival;
 mod buffers;
+mod cutter;
 mod index;
 mod numbering;
 pub(crate) mod placement;
@@ -37,6 +38,8 @@ mod window;
 
 pub use arrival::{Arrival, arrival_note};
 pub use buffers::Buffers;
+#[doc(hidden)]
+pub use cutter::{Cutter, LinkPart};
 pub use placement::{Hole, Placement};
 pub use reader::{Mode, Reader, Step};
 pub use report::{Incident, Notice, Report};

@@ -11,7 +11,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint::FilePath};
 
 use crate::limits::Limits;
-pub use record::Record;
+pub use record::{LinkName, Record};
 
 /// Packs, records, inspects and converts streams of training samples.
 #[derive(Parser)]

@@ -1,5 +1,6 @@
 // Preloaded into the program. Its FAIL_CALLth read, write, seek or sync of a file or of standard
-// input or output fails with EIO, and standard error says so.
+// input or output fails with EIO, and standard error says so. Reads are counted apart from the
+// rest, since another thread may make them, and FAIL_READS says which count is meant.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -7,6 +8,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -15,6 +17,7 @@ static int fails(const char *call, int descriptor) {
     static atomic_int calls;
     struct stat file;
     int counts = descriptor < 2 || (fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode));
+    if ((strcmp(call, "read") == 0) != (*getenv("FAIL_READS") == '1')) return 0;
     if (!counts || descriptor == 2 || ++calls != atoi(getenv("FAIL_CALL"))) return 0;
     fprintf(stderr, "failing %s\n", call);
     errno = EIO;

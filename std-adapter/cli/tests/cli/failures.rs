@@ -40,21 +40,26 @@ fn inputs() -> Folder {
 fn fail_each_call(folder: &Folder, line: &str, is_unharmed: impl Fn(&[u8]) -> bool) {
     let (line, input) = line.split_once(" < ").unwrap_or((line, "a.csv"));
     let mut failed = BTreeSet::new();
-    for call in 1.. {
-        folder.write("out", "old");
-        let (names, mut command) = (folder.names(), folder.command(line));
-        command.env("LD_PRELOAD", folder.path("failing_io.so")).env("TMPDIR", folder.path(""));
-        command.env("FAIL_CALL", call.to_string()).stdin(File::open(folder.path(input)).unwrap());
-        let outcome = Outcome::from(command.output().unwrap());
-        assert_eq!(folder.names(), names, "{line}, call {call}");
-        let Some(name) = outcome.stderr.lines().find_map(|it| it.strip_prefix("failing ")) else {
-            outcome.ok();
-            break;
-        };
-        failed.insert(name.to_owned());
-        let is_reported = outcome.code == Some(1) && outcome.stderr.contains(CAUSE);
-        assert!(is_reported, "{line}, call {call}: {:?}, {}", outcome.code, outcome.stderr);
-        assert!(is_unharmed(&folder.read("out")), "{line}, call {call}");
+    for reads in ["1", "0"] {
+        for call in 1.. {
+            folder.write("out", "old");
+            let (names, mut command) = (folder.names(), folder.command(line));
+            command.env("LD_PRELOAD", folder.path("failing_io.so")).env("TMPDIR", folder.path(""));
+            command
+                .env("FAIL_CALL", call.to_string())
+                .stdin(File::open(folder.path(input)).unwrap());
+            let outcome = Outcome::from(command.env("FAIL_READS", reads).output().unwrap());
+            assert_eq!(folder.names(), names, "{line}, call {call}");
+            let Some(name) = outcome.stderr.lines().find_map(|it| it.strip_prefix("failing "))
+            else {
+                outcome.ok();
+                break;
+            };
+            failed.insert(name.to_owned());
+            let is_reported = outcome.code == Some(1) && outcome.stderr.contains(CAUSE);
+            assert!(is_reported, "{line}, call {call}: {:?}, {}", outcome.code, outcome.stderr);
+            assert!(is_unharmed(&folder.read("out")), "{line}, call {call}");
+        }
     }
     assert!(failed.contains("read") && failed.contains("write"), "{line}: {failed:?}");
 }

@@ -22,6 +22,10 @@ mod manual;
 mod outputs;
 #[cfg(target_os = "linux")]
 mod record;
+#[cfg(target_os = "linux")]
+mod record_links;
+#[cfg(target_os = "linux")]
+mod record_screen;
 mod refusals;
 mod reports;
 mod streams;

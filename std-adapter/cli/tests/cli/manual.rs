@@ -16,7 +16,7 @@ const PORT: &str = "/dev/ttyACM0";
 fn the_manuals_commands_run_one_after_another() {
     let page = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/cli.md");
     let page = std::fs::read_to_string(page).unwrap();
-    let snippets = page.split("```").skip(1).step_by(2);
+    let snippets = page.split("```").skip(1).step_by(2).filter(|it| !it.starts_with("text\n"));
     let lines = snippets.flat_map(|snippet| snippet.strip_prefix("sh\n").expect(snippet).lines());
     let folder = Folder::with("log.csv", "time,speed\n0,1.5\n1,2.5\n");
     for line in lines {

@@ -18,11 +18,11 @@ pub fn plug_in(folder: &Folder) -> File {
     device.into()
 }
 
-fn saved(folder: &Folder) -> Option<Vec<u8>> {
+pub fn saved(folder: &Folder) -> Option<Vec<u8>> {
     fs::read(folder.path("a.bwire")).ok()
 }
 
-fn wait_for_news(folder: &Folder, news: &str) {
+pub fn wait_for_news(folder: &Folder, news: &str) {
     wait_until(|| String::from_utf8_lossy(&folder.read("log")).contains(news));
 }
 

@@ -1,162 +1,188 @@
 //! `batchwire record`. Every byte is saved as it comes, damage too, so a reader can account for it.
+//!
+//! Each link has a thread that reads it, the main thread saves and counts, and one more thread
+//! writes to the terminal. None waits for the last, so a stalled terminal loses nothing.
 
+mod clash;
 mod link;
+mod meter;
 mod rate;
+mod screen;
+mod senders;
 mod sink;
+mod text;
+mod watch;
 
-use std::cell::{Cell, RefCell};
-use std::io::{self, Read};
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::Result;
-use batchwire::stream::{Mode, Reader, Report, StreamError};
-use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use anyhow::{Context, Result};
 
-use crate::args::Record;
-use crate::{output, signals, terminal};
-use link::Arrival;
-use rate::Rate;
+use crate::args::{LinkName, Record};
+use crate::{output, signals};
+use clash::Clashes;
+use link::{Event, Inbox, SenderId};
+use meter::Meter;
+use screen::Screen;
+use senders::{Piece, Senders, Take};
 use sink::Sink;
 
+/// How often the file is synced and the figures are renewed.
 const REFRESH: Duration = Duration::from_millis(500);
 
 static STOPPING: AtomicBool = AtomicBool::new(false);
 
+fn is_stopping() -> bool {
+    STOPPING.load(Relaxed)
+}
+
 pub fn run(args: &Record) -> Result<()> {
     output::check_binary(&args.output.path)?;
     signals::on_stop(|| STOPPING.store(true, Relaxed))?;
-    // The port first: a wrong name must not leave an empty file.
-    let link = link::open(&args.port, args.baud)?;
-    let sink = RefCell::new(Sink::create(args)?);
-    let line = ProgressBar::no_length().with_style(ProgressStyle::with_template("{wide_msg}")?);
-    let saved = Cell::new(0);
-    let arrivals = link.start()?;
-    let saver =
-        Saver { arrivals, sink: &sink, unread: io::Cursor::default(), saved: &saved, line: &line };
-    let mut reader = Reader::new(saver).with_mode(Mode::Salvage).with_limits(args.limits.all());
-
-    let (start, mut meter) = (Instant::now(), Meter::default());
-    let (mut shown, mut synced) = (Duration::ZERO, 0);
-    let outcome = loop {
-        match reader.next_packet() {
-            Ok(Some(packet)) => {
-                meter.decoded += packet.decoded_len() as u64;
-                meter.bytes_at_last_packet = saved.get();
-            }
-            Ok(None) => break Ok(()),
-            Err(StreamError::Io(error)) if error.kind() == io::ErrorKind::WouldBlock => {}
-            Err(error) => break Err(error),
-        }
-        if reader.sources().next().is_some() {
-            sink.borrow_mut().replace_old_file()?;
-        }
-        let (report, bytes, now) = (reader.report(), saved.get(), start.elapsed());
-        meter.update(now, bytes, report);
-        if now - shown >= REFRESH {
-            line.set_message(meter.live_line(now, bytes, report));
-            if bytes > synced {
-                sink.borrow().sync()?;
-            }
-            (shown, synced) = (now, bytes);
-        }
+    // The links first: a wrong name must not leave an empty file.
+    let links = link::open_all(args)?;
+    let names = Vec::from_iter(links.iter().map(|link| link.name.clone()));
+    let has_serial_port = links.iter().any(|link| link.is_serial);
+    let is_shared = names.len() > 1 || names.iter().any(|name| socket_of(name).is_some());
+    let mut recorder = Recorder {
+        sink: Sink::create(args)?,
+        screen: Screen::start(args.watch, args.limits.all())?,
+        senders: Senders::new(args.limits.all()),
+        meter: Meter::new(args.limits.all()),
+        clashes: Clashes::default(),
+        start: (Instant::now(), SystemTime::now()),
+        saves_pieces: is_shared,
+        pieces: Vec::new(),
+        is_synced: true,
+        names,
     };
-    line.finish_and_clear();
-    let (report, bytes) = (reader.report(), saved.get());
-    let totals = meter.totals(bytes, report);
-    terminal::say(format_args!("recorded {}, {totals}{}", HumanBytes(bytes), no_losses(report)));
-    if bytes > 0 && report.packets == 0 {
-        terminal::say(
-            "no packet could be read; is --baud right? If the device prints a table, \
-             `batchwire pack` reads the recording",
-        );
-    } else if report.bytes_skipped + report.unreadable + report.unfinished > 0 {
-        terminal::say("the recording has damage, so `batchwire unpack` will need --salvage");
-    }
-    outcome?;
-    let mut sink = sink.borrow_mut();
-    if reader.sources().next().is_some() {
-        sink.replace_old_file()?;
-    }
-    sink.finish()
+    recorder.names.iter().filter_map(greeting).for_each(|news| recorder.screen.say(news));
+    let outcome = link::start(links).and_then(|inbox| recorder.record(&inbox));
+    let outcome = outcome.and(recorder.sink.finish());
+    recorder.screen.finish(recorder.meter.summary(has_serial_port));
+    outcome
 }
 
-fn no_losses(report: Report) -> &'static str {
-    if report.packets > 0 && report.is_lossless() { ", no losses" } else { "" }
+fn socket_of(name: &LinkName) -> Option<SocketAddr> {
+    if let LinkName::Udp(address) | LinkName::Tcp(address) = name { Some(*address) } else { None }
 }
 
-/// The figures that are shown beside the reader's report.
-#[derive(Default)]
-struct Meter {
-    decoded: u64,
-    bytes_at_last_packet: u64,
-    bytes: Rate,
-    packets: Rate,
-    rows: Rate,
+fn greeting(name: &LinkName) -> Option<String> {
+    Some(match socket_of(name)?.ip().is_loopback() {
+        true => format!("listening on {name} for this machine only; host 0.0.0.0 lets others in"),
+        false => format!("listening on {name} for anyone who can reach it"),
+    })
 }
 
-impl Meter {
-    fn update(&mut self, now: Duration, bytes: u64, report: Report) {
-        self.bytes.update(now, bytes);
-        self.packets.update(now, report.packets);
-        self.rows.update(now, report.rows);
-    }
+struct Recorder {
+    names: Vec<LinkName>,
+    sink: Sink,
+    screen: Screen,
+    senders: Senders,
+    meter: Meter,
+    clashes: Clashes,
+    /// Arrivals are timed from here, so that setting the wall clock does not move them.
+    start: (Instant, SystemTime),
+    /// Whether a packet is saved only once it is whole, since something else may come between two.
+    saves_pieces: bool,
+    /// The bytes of the next write.
+    pieces: Vec<u8>,
+    is_synced: bool,
+}
 
-    fn totals(&self, bytes: u64, report: Report) -> String {
-        format!("ratio {:.2}, {report}", self.decoded as f64 / bytes.max(1) as f64)
-    }
-
-    fn live_line(&self, now: Duration, bytes: u64, report: Report) -> String {
-        let whole = |rate: &Rate| rate.per_second(now).map(|rate| rate.round() as u64);
-        let byte_rate = whole(&self.bytes).map_or("? B".into(), |it| HumanBytes(it).to_string());
-        let row_rate = whole(&self.rows).map_or("?".into(), |it| it.to_string());
-        let (rates, totals) =
-            (format!("{byte_rate}/s, {row_rate} rows/s"), self.totals(bytes, report));
-        // The reader counts bytes as skipped only when a packet or the end follows them.
-        match bytes - self.bytes_at_last_packet {
-            unread @ 1.. if self.packets.is_stalled(now) => {
-                format!("{rates}, no packet in the last {}, {totals}", HumanBytes(unread))
+impl Recorder {
+    /// Returns when every link has ended. If one fails, the others are stopped.
+    fn record(&mut self, inbox: &Inbox) -> Result<()> {
+        let (mut open, mut outcome) = (Vec::from_iter(0..self.names.len()), Ok(()));
+        // The time up to which the links have been heard, which lags while the queue is long.
+        let (mut heard, mut refreshed) = (self.start.0, self.start.0);
+        while !open.is_empty() {
+            match inbox.next() {
+                Some(Event::Bytes(sender, at, bytes)) => {
+                    heard = at;
+                    if !self.saves_pieces {
+                        self.save(&bytes)?;
+                    }
+                    self.cut(|senders, take| senders.push(sender, at, &bytes, take))?;
+                }
+                Some(Event::Closed(sender)) => self.cut(|all, take| all.close(sender, take))?,
+                Some(Event::News(news)) => self.screen.say(news),
+                Some(Event::Ended(link, ending)) => {
+                    open.retain(|&it| it != link);
+                    STOPPING.fetch_or(ending.is_err(), Relaxed);
+                    outcome = outcome.and(ending);
+                    self.cut(|all, take| all.close(SenderId { link, peer: None }, take))?;
+                }
+                // A read of standard input cannot be called off.
+                None if is_stopping()
+                    && open.iter().all(|&it| self.names[it] == LinkName::Stdin) =>
+                {
+                    break;
+                }
+                None => heard = Instant::now(),
             }
-            _ => format!("{rates}, {totals}{}", no_losses(report)),
+            self.meter.update_rates(self.start.0.elapsed());
+            if refreshed.elapsed() >= REFRESH {
+                refreshed = Instant::now();
+                self.refresh(heard)?;
+            }
         }
+        self.cut(Senders::close_all)?;
+        self.meter.end(|packet| self.screen.watch(packet))?;
+        self.replace_old_file()?;
+        outcome
     }
-}
 
-/// Saves what arrives, before the reader sees it.
-struct Saver<'a> {
-    arrivals: Receiver<Arrival>,
-    sink: &'a RefCell<Sink>,
-    unread: io::Cursor<Vec<u8>>,
-    saved: &'a Cell<u64>,
-    line: &'a ProgressBar,
-}
+    fn refresh(&mut self, heard: Instant) -> Result<()> {
+        self.cut(|senders, take| {
+            senders.notice_silence(heard, take);
+            Ok(())
+        })?;
+        self.screen.set_status(self.meter.live_line(self.start.0.elapsed()));
+        if std::mem::replace(&mut self.is_synced, true) { Ok(()) } else { self.sink.sync() }
+    }
 
-impl Saver<'_> {
-    fn save(&mut self, bytes: &[u8]) -> io::Result<()> {
-        let saved = self.sink.borrow_mut().write(bytes);
-        saved.map_err(|error| io::Error::other(format!("cannot save the recording: {error}")))?;
-        self.saved.update(|saved| saved + bytes.len() as u64);
+    /// Shows and saves the pieces that `work` finds.
+    fn cut(&mut self, work: impl FnOnce(&mut Senders, &mut Take) -> Result<()>) -> Result<()> {
+        let mut pieces = std::mem::take(&mut self.pieces);
+        let name = |sender: SenderId| match (sender.peer, &self.names[sender.link]) {
+            (Some(peer), _) => peer.to_string(),
+            (None, LinkName::Path(path)) => path.clone(),
+            (None, _) => "stdin".into(),
+        };
+        work(&mut self.senders, &mut |sender, piece| match piece {
+            Piece::Line(line) => self.screen.quote(&name(sender), &line),
+            _ if !self.saves_pieces => {}
+            Piece::Other(bytes) => pieces.extend_from_slice(bytes),
+            Piece::Packet(bytes, stamp, _arrived) => {
+                pieces.extend_from_slice(bytes);
+                if let Some(other) = self.clashes.check(sender, stamp) {
+                    let (one, other, source) = (name(sender), name(other), stamp.source);
+                    self.screen.say(format!(
+                        "{one} and {other} both send as source {source}, which reads as one board \
+                         that keeps restarting; give each its own source id"
+                    ));
+                }
+            }
+        })?;
+        self.save(&pieces)?;
+        pieces.clear();
+        self.pieces = pieces;
         Ok(())
     }
-}
 
-impl Read for Saver<'_> {
-    /// Returns `WouldBlock` after each arrival and each wait, which lets the line be refreshed.
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if let len @ 1.. = self.unread.read(buffer)? {
-            return Ok(len);
+    fn save(&mut self, bytes: &[u8]) -> Result<()> {
+        if bytes.is_empty() {
+            return Ok(());
         }
-        match self.arrivals.recv_timeout(REFRESH / 2) {
-            Ok(Arrival::Bytes(bytes)) => {
-                self.save(&bytes)?;
-                self.unread = io::Cursor::new(bytes);
-            }
-            Ok(Arrival::News(news)) => self.line.suspend(|| terminal::say(news)),
-            Ok(Arrival::Failure(error)) => return Err(io::Error::other(error)),
-            Err(RecvTimeoutError::Timeout) if !STOPPING.load(Relaxed) => {}
-            Err(_) => return Ok(0),
-        }
-        Err(io::ErrorKind::WouldBlock.into())
+        self.sink.write(bytes).context("cannot save the recording")?;
+        self.is_synced = false;
+        self.meter.count(bytes, |packet| self.screen.watch(packet))?;
+        self.replace_old_file()
+    }
+
+    fn replace_old_file(&mut self) -> Result<()> {
+        if self.meter.has_source() { self.sink.replace_old_file() } else { Ok(()) }
     }
 }
