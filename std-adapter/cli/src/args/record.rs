@@ -15,7 +15,7 @@ Examples:
   batchwire record /dev/ttyUSB0 --baud 921600 --watch -o run.bwire
   batchwire record udp://:9000 -o run.bwire                    # from this machine only
   batchwire record tcp://0.0.0.0:9000 -o run.bwire             # from the network
-  batchwire record /dev/ttyACM0 /dev/ttyACM1 -o run.bwire
+  batchwire record /dev/ttyACM0 /dev/ttyACM1 --arrivals -o run.bwire
   ./simulator | batchwire record - --append -o run.bwire")]
 pub struct Record {
     /// A serial port, a FIFO, - for standard input, or udp://[HOST]:PORT or tcp://[HOST]:PORT to
@@ -31,6 +31,9 @@ pub struct Record {
     /// Add to the end of the output if it exists
     #[arg(long, conflicts_with = "force")]
     pub append: bool,
+    /// Note in the recording when packets arrived, so that boards' clocks can be lined up
+    #[arg(long)]
+    pub arrivals: bool,
     /// Show the latest values of each channel
     #[arg(long)]
     pub watch: bool,

@@ -4,9 +4,10 @@ use std::fs::File;
 use std::io::Write;
 use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::process::Command;
+use std::time::SystemTime;
 
 use batchwire::ArrayView;
-use batchwire::stream::Writer;
+use batchwire::stream::{Event, Reader, Writer};
 use clap::Parser;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -196,6 +197,32 @@ fn two_boards_with_one_source_id_are_pointed_out_once() {
     }
     stop(recorder);
     assert_eq!(log(&folder).matches("both send as source 7").count(), 1, "{}", log(&folder));
+}
+
+#[test]
+fn arrivals_note_when_each_packets_first_byte_came_and_change_no_packet() {
+    let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_micros() as i64;
+    let (folder, sent) = (Folder::new(), packets(1, 2));
+    let mut recorder = start(&folder, "- --arrivals");
+    let mut send = |bytes: &[u8]| recorder.0.stdin.as_mut().unwrap().write_all(bytes).unwrap();
+    let before = now();
+    send(&[&sent[0], &sent[1][..9]].concat());
+    wait_until(|| saved(&folder).unwrap().len() > sent[0].len());
+    let between = now();
+    send(&sent[1][9..]);
+    assert!(recorder.0.wait().unwrap().success());
+
+    let (mut reader, mut times) = (Reader::open(folder.path("a.bwire")).unwrap(), Vec::new());
+    while let Some(event) = reader.next_event().unwrap() {
+        if let Event::Arrival(arrival) = event {
+            times.push(arrival.wall_time_us);
+        }
+    }
+    assert_eq!(times, [times[0]; 2]);
+    // The recorder reads its two clocks one after the other, and may be put off between them.
+    assert!((before - 50_000..between + 50_000).contains(&times[0]));
+    assert_eq!(packets_of(&saved(&folder).unwrap()), sent);
+    assert!(log(&folder).contains("packets: 2, rows: 4, no losses"));
 }
 
 fn with_fifo() -> Folder {

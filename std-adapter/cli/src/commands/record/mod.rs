@@ -18,6 +18,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
+use batchwire::packet::PacketKind;
+use batchwire::stream::arrival_note;
 
 use crate::args::{LinkName, Record};
 use crate::{output, signals};
@@ -51,8 +53,9 @@ pub fn run(args: &Record) -> Result<()> {
         senders: Senders::new(args.limits.all()),
         meter: Meter::new(args.limits.all()),
         clashes: Clashes::default(),
-        start: (Instant::now(), SystemTime::now()),
-        saves_pieces: is_shared,
+        start: Instant::now(),
+        saves_pieces: is_shared || args.arrivals,
+        arrival_clock: args.arrivals.then(WallClock::start),
         pieces: Vec::new(),
         is_synced: true,
         names,
@@ -75,6 +78,27 @@ fn greeting(name: &LinkName) -> Option<String> {
     })
 }
 
+/// The wall clock, read once, so that setting it during a recording puts no step in the arrivals.
+#[derive(Clone, Copy)]
+struct WallClock {
+    start: Instant,
+    start_us: i64,
+}
+
+impl WallClock {
+    fn start() -> Self {
+        let start_us = match SystemTime::UNIX_EPOCH.elapsed() {
+            Ok(after) => after.as_micros() as i64,
+            Err(before) => -(before.duration().as_micros() as i64),
+        };
+        Self { start: Instant::now(), start_us }
+    }
+
+    fn time_us(self, at: Instant) -> i64 {
+        self.start_us + at.duration_since(self.start).as_micros() as i64
+    }
+}
+
 struct Recorder {
     names: Vec<LinkName>,
     sink: Sink,
@@ -82,10 +106,10 @@ struct Recorder {
     senders: Senders,
     meter: Meter,
     clashes: Clashes,
-    /// Arrivals are timed from here, so that setting the wall clock does not move them.
-    start: (Instant, SystemTime),
+    start: Instant,
     /// Whether a packet is saved only once it is whole, since something else may come between two.
     saves_pieces: bool,
+    arrival_clock: Option<WallClock>,
     /// The bytes of the next write.
     pieces: Vec<u8>,
     is_synced: bool,
@@ -96,7 +120,7 @@ impl Recorder {
     fn record(&mut self, inbox: &Inbox) -> Result<()> {
         let (mut open, mut outcome) = (Vec::from_iter(0..self.names.len()), Ok(()));
         // The time up to which the links have been heard, which lags while the queue is long.
-        let (mut heard, mut refreshed) = (self.start.0, self.start.0);
+        let (mut heard, mut refreshed) = (self.start, self.start);
         while !open.is_empty() {
             match inbox.next() {
                 Some(Event::Bytes(sender, at, bytes)) => {
@@ -122,7 +146,7 @@ impl Recorder {
                 }
                 None => heard = Instant::now(),
             }
-            self.meter.update_rates(self.start.0.elapsed());
+            self.meter.update_rates(self.start.elapsed());
             if refreshed.elapsed() >= REFRESH {
                 refreshed = Instant::now();
                 self.refresh(heard)?;
@@ -139,7 +163,7 @@ impl Recorder {
             senders.notice_silence(heard, take);
             Ok(())
         })?;
-        self.screen.set_status(self.meter.live_line(self.start.0.elapsed()));
+        self.screen.set_status(self.meter.live_line(self.start.elapsed()));
         if std::mem::replace(&mut self.is_synced, true) { Ok(()) } else { self.sink.sync() }
     }
 
@@ -155,8 +179,13 @@ impl Recorder {
             Piece::Line(line) => self.screen.quote(&name(sender), &line),
             _ if !self.saves_pieces => {}
             Piece::Other(bytes) => pieces.extend_from_slice(bytes),
-            Piece::Packet(bytes, stamp, _arrived) => {
+            Piece::Packet(bytes, stamp, arrived) => {
                 pieces.extend_from_slice(bytes);
+                // End marks have no time, and another recorder's notes are of that kind.
+                if let Some(clock) = self.arrival_clock.filter(|_| stamp.kind != PacketKind::End) {
+                    // It fails only for a header that is not sound.
+                    pieces.extend(arrival_note(bytes, clock.time_us(arrived)).iter().flatten());
+                }
                 if let Some(other) = self.clashes.check(sender, stamp) {
                     let (one, other, source) = (name(sender), name(other), stamp.source);
                     self.screen.say(format!(
