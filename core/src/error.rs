@@ -72,6 +72,8 @@ pub enum ErrorKind {
     MissingPacket { expected: u64 },
     /// A file that was written whole stops before its end mark.
     MissingEnd,
+    /// The named thing needs the core's `std` feature, which this build lacks, as firmware does.
+    NeedsStd(&'static str),
 }
 
 /// One of the adjustable bounds on input.
@@ -228,6 +230,7 @@ impl fmt::Display for ErrorKind {
             Self::Unknown { what, code } => {
                 write!(f, "unknown {what} {code}: a later release is needed to read this")
             }
+            Self::NeedsStd(what) => write!(f, "{what} is not in this build, which has no std"),
             Self::LegacyFrame => f.write_str("legacy LZ4 frames (lz4 -l) are not supported"),
             Self::DictionaryId(id) => {
                 write!(f, "the LZ4 frame has dictionary id {id}; dictionaries are not supported")

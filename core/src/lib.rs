@@ -44,5 +44,6 @@ pub use codec::Filter;
 pub use dtype::{DType, Element};
 pub use error::{Error, ErrorKind, Limit, Result};
 pub use limits::Limits;
+pub use packet::settings::{Level, Release};
 pub use shape::Shape;
 pub use storage::{AlignedBuffer, Storage};

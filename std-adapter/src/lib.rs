@@ -46,8 +46,8 @@ mod until;
 pub use batch::{Batch, unpack, unpack_concat};
 pub use batchwire_core::{
     AlignedBuffer, ArrayView, Axis, BatchView, DType, Element, Error, ErrorKind, Filter, Input,
-    Limit, Limits, Result, Shape, Storage, align, collector, concat, free_queue, lz4, packet,
-    schema,
+    Level, Limit, Limits, Release, Result, Shape, Storage, align, collector, concat, free_queue,
+    lz4, packet, schema,
 };
 pub use device::Device;
 pub use heap::HeapBlock;

@@ -7,7 +7,9 @@ use batchwire_core::adapter::{BlockJob, write_with};
 use batchwire_core::packet::Draft;
 
 use crate::schema::{Field, Segment};
-use crate::{BatchView, Error, ErrorKind, Filter, Limits, Packable, Result, heap, threads};
+use crate::{
+    BatchView, Error, ErrorKind, Filter, Level, Limits, Packable, Release, Result, heap, threads,
+};
 
 /// The largest buffer that a thread keeps between calls of [`pack`].
 ///
@@ -52,16 +54,26 @@ pub fn pack(value: &(impl Packable + ?Sized)) -> Result<Vec<u8>> {
 pub struct Packer {
     filter: Filter,
     field_filters: Vec<(String, Filter)>,
+    level: Level,
+    readable_by: Option<Release>,
     threads: usize,
     pub(crate) limits: Limits,
     pub(crate) buffer: Box<[u8]>,
 }
 
 impl Packer {
-    /// Picks each field's filter from its data, on one thread.
+    /// Picks each field's filter from its data, at the fast level, on one thread.
     pub fn new() -> Self {
-        let (field_filters, buffer) = Default::default();
-        Self { filter: Filter::Auto, field_filters, threads: 1, limits: Limits::DEFAULT, buffer }
+        let (field_filters, level, readable_by, buffer) = Default::default();
+        Self {
+            filter: Filter::Auto,
+            field_filters,
+            level,
+            readable_by,
+            threads: 1,
+            limits: Limits::DEFAULT,
+            buffer,
+        }
     }
 
     /// Sets the filter of every field.
@@ -76,6 +88,39 @@ impl Packer {
     pub fn with_field_filter(mut self, name: impl Into<String>, filter: Filter) -> Self {
         self.field_filters.push((name.into(), filter));
         self
+    }
+
+    /// Sets the level of every field but those with [`Filter::None`], which stay plain LZ4.
+    ///
+    /// ```
+    /// use batchwire::{ArrayView, Level, Packer, pack};
+    ///
+    /// let squares = Vec::from_iter((0..10_000u32).map(|n| (n * n / 97 % 23) as u8));
+    /// let mut packer = Packer::new().with_level(Level::Small);
+    /// let small = packer.pack(&ArrayView::vector(&squares))?;
+    /// assert!(small.len() < pack(&ArrayView::vector(&squares))?.len());
+    /// # Ok::<(), batchwire::Error>(())
+    /// ```
+    #[must_use]
+    pub fn with_level(self, level: Level) -> Self {
+        Self { level, ..self }
+    }
+
+    /// Keeps to what `release` can read, as firmware that is not updated needs. `Auto` chooses among
+    /// that release's filters. Packing with any other filter or level is an error.
+    #[must_use]
+    pub fn with_readable_by(self, release: Release) -> Self {
+        Self { readable_by: Some(release), ..self }
+    }
+
+    /// Refuses settings that contradict each other, for a binding that must know before it packs.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<()> {
+        let Some(release) = self.readable_by else { return Ok(()) };
+        release.check(self.filter, self.level)?;
+        self.field_filters.iter().try_for_each(|(name, filter)| {
+            release.check(*filter, self.level).map_err(|kind| Error::from(kind).in_field(name))
+        })
     }
 
     /// Sets the most threads that encode: 1 by default, and 0 for one per core. Each needs 4 MiB
@@ -111,7 +156,8 @@ impl Packer {
             let own = self.field_filters.iter().rfind(|(name, _)| key == Some(Segment::Key(name)));
             own.map_or(self.filter, |&(_, filter)| filter)
         };
-        let draft = draft.with_filters(&filters).with_limits(self.limits);
+        let draft = draft.with_filters(&filters).with_level(self.level).with_limits(self.limits);
+        let draft = self.readable_by.map_or(draft, |release| draft.with_readable_by(release));
         let threads = threads::worth_using(self.threads, || batch.byte_len());
         loop {
             let written = match threads {
@@ -142,6 +188,8 @@ impl fmt::Debug for Packer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         (f.debug_struct("Packer").field("filter", &self.filter))
             .field("field_filters", &self.field_filters)
+            .field("level", &self.level)
+            .field("readable_by", &self.readable_by)
             .field("threads", &self.threads)
             .finish_non_exhaustive()
     }

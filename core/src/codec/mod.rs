@@ -2,6 +2,8 @@
 
 mod choice;
 mod delta;
+#[cfg(any(feature = "std", test))]
+pub(crate) mod entropy;
 mod geometry;
 mod matcher;
 pub(crate) mod numeric;

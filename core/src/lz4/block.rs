@@ -74,9 +74,7 @@ impl<const VARINTS: bool> Kernel for Decode<'_, VARINTS> {
                 else {
                     return Ok(at);
                 };
-                if !copy_in_vectors(output, at, offset, len) {
-                    copy_exactly(output, at, offset, len)?;
-                }
+                copy_match(output, at, offset, len)?;
                 at += len;
             }
         }
@@ -163,6 +161,28 @@ fn read_length<const VARINTS: bool>(nibble: u8, input: &mut &[u8]) -> Result<usi
 fn check_room(output: &WriteOnly, at: usize, len: usize) -> Result<(), ErrorKind> {
     let (needed, available) = (at.saturating_add(len), output.len());
     if needed > available { Err(ErrorKind::OutputTooSmall { needed, available }) } else { Ok(()) }
+}
+
+/// Copies `len` bytes to `at` from `offset` before. The bytes after them may be overwritten.
+///
+/// # Safety
+///
+/// The bytes before `at` are initialised.
+#[inline(always)]
+pub(crate) unsafe fn copy_match(
+    output: &mut WriteOnly,
+    at: usize,
+    offset: usize,
+    len: usize,
+) -> Result<(), ErrorKind> {
+    // SAFETY: as promised.
+    unsafe {
+        if copy_in_vectors(output, at, offset, len) {
+            Ok(())
+        } else {
+            copy_exactly(output, at, offset, len)
+        }
+    }
 }
 
 /// Copies a match that ends near the end of the output, and nothing more.

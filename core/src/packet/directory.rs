@@ -5,7 +5,7 @@ use crate::lz4::BlockSize;
 use crate::plan::Coding;
 use crate::schema::{Field, FieldKind};
 use crate::wire::{Cursor, MAX_VARINT, Sink};
-use crate::{ErrorKind, Filter};
+use crate::{ErrorKind, Filter, Level};
 
 // The tags of items. A reader skips an even tag that it does not know, and refuses an odd one.
 pub(crate) const END: usize = 0;
@@ -68,7 +68,9 @@ impl<'a> Items<'a> {
     }
 }
 
-// An entry's first byte: a filter's code in the low six bits, and flags for the numbers after it.
+// An entry's first byte: a filter's code in the low five bits, its level, and flags for the numbers
+// after it.
+const SMALL: u8 = 0x20;
 const OWN_ROWS: u8 = 0x40;
 const SPLIT: u8 = 0x80;
 
@@ -78,6 +80,7 @@ pub(crate) const MAX_ENTRY: usize = 1 + 3 * MAX_VARINT;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
     pub(crate) choice: Choice,
+    pub(crate) level: Level,
     pub(crate) rows: usize,
     /// The field's bytes, decoded.
     pub(crate) len: usize,
@@ -87,11 +90,11 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub(crate) fn new(field: &Field<'_>, rows: usize, choice: Choice) -> Self {
+    pub(crate) fn new(field: &Field<'_>, rows: usize, choice: Choice, level: Level) -> Self {
         let row_bytes = field.row_bytes();
         let len = rows * row_bytes;
         let block_bytes = choice.filter.block_bytes(field, rows);
-        Self { choice, rows, len, row_bytes, block_bytes }
+        Self { choice, level, rows, len, row_bytes, block_bytes }
     }
 
     pub(crate) fn write(&self, field: &Field<'_>, packet_rows: usize, sink: &mut Sink<'_>) {
@@ -99,7 +102,8 @@ impl Entry {
         let split = self.block_bytes < self.len;
         let Choice { filter, distance } = self.choice;
         let distance = filter.rules().has_distance.then_some(distance);
-        sink.byte(filter.code() | (u8::from(own_rows) * OWN_ROWS) | (u8::from(split) * SPLIT));
+        let code = filter.code() | (u8::from(self.level == Level::Small) * SMALL);
+        sink.byte(code | (u8::from(own_rows) * OWN_ROWS) | (u8::from(split) * SPLIT));
         let numbers = [own_rows.then_some(self.rows), split.then_some(self.block_bytes), distance];
         numbers.into_iter().flatten().for_each(|number| sink.varint(number));
     }
@@ -119,23 +123,25 @@ impl Entry {
         let row_bytes = field.row_bytes();
         let len = rows.checked_mul(row_bytes).ok_or(ErrorKind::Overflow)?;
         let block_bytes = if first & SPLIT != 0 { cursor.varint()? } else { len };
-        let code = first & !(OWN_ROWS | SPLIT);
+        let code = first & !(SMALL | OWN_ROWS | SPLIT);
         let unknown = ErrorKind::Unknown { what: "filter", code: code.into() };
         let filter = Filter::from_code(code).ok_or(unknown)?;
+        let level = if first & SMALL != 0 { Level::Small } else { Level::Fast };
+        level.check_is_built()?;
         let rules = filter.rules();
         let distance = if rules.has_distance { cursor.varint()? } else { 0 };
         let choice = Choice { filter, distance };
         if rules.has_distance && distance == 0 {
             return Err(ErrorKind::Corrupt("a delta's distance is 0"));
         } else if len == 0 {
-            return Ok(Self { choice, rows, len, row_bytes, block_bytes: 0 });
+            return Ok(Self { choice, level, rows, len, row_bytes, block_bytes: 0 });
         }
         let is_part = rules.splits_rows && block_bytes < row_bytes;
         let unit = if is_part { field.dtype().size() } else { row_bytes };
         if !(1..=BlockSize::MiB4.bytes()).contains(&block_bytes) || block_bytes % unit != 0 {
             return Err(ErrorKind::Corrupt("a field's blocks have a size that cannot be"));
         }
-        Ok(Self { choice, rows, len, row_bytes, block_bytes })
+        Ok(Self { choice, level, rows, len, row_bytes, block_bytes })
     }
 
     /// How a block of `field` is coded, if it has `size` bytes and decodes to `len`.
@@ -149,11 +155,11 @@ impl Entry {
     ) -> Result<Coding, ErrorKind> {
         let (Choice { filter, distance }, row_bytes) = (self.choice, self.row_bytes);
         let element_size = field.dtype().size() as u8;
+        let how = Filtered { filter, element_size, row_bytes, distance };
         match stored {
             true if size == len => Ok(Coding::Stored { element_size }),
-            true if size < len && filter != Filter::None => {
-                Ok(Coding::Filtered(Filtered { filter, element_size, row_bytes, distance }))
-            }
+            true if size < len && self.level == Level::Small => Ok(Coding::Small(how)),
+            true if size < len && filter != Filter::None => Ok(Coding::Filtered(how)),
             // A byte of LZ4 gives no more than 255, so this refuses a lie before it takes memory.
             false if len / 255 <= size => Ok(Coding::Lz4 { element_size }),
             _ => Err(WRONG_LENGTH),

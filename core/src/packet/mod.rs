@@ -21,6 +21,7 @@ pub(crate) mod directory;
 pub(crate) mod header;
 mod position;
 pub(crate) mod read;
+pub(crate) mod settings;
 pub(crate) mod write;
 
 pub use header::{PacketKind, Stamp};

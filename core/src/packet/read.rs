@@ -13,7 +13,7 @@ use crate::stream::Placement;
 use crate::stream::placement::Outline;
 use crate::wire::{Cursor, Sink};
 use crate::write_only::Byte;
-use crate::{Error, ErrorKind, Filter, Limit, Limits, Result};
+use crate::{Error, ErrorKind, Filter, Level, Limit, Limits, Result};
 
 /// The start of a packet's LZ4 frame: independent blocks, and no checksums of LZ4's own.
 pub(crate) const fn body_header(block_size: BlockSize) -> [u8; SHORT_HEADER] {
@@ -304,6 +304,11 @@ impl<'a> EncodedField<'a> {
     /// The filter that it was written with, which is never `Auto`.
     pub fn filter(&self) -> Filter {
         self.entry.choice.filter
+    }
+
+    /// The level that it was written at.
+    pub fn level(&self) -> Level {
+        self.entry.level
     }
 
     /// The bytes that its blocks take in the packet.

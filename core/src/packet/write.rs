@@ -5,13 +5,14 @@ use core::fmt;
 use super::body_header;
 use super::directory::{Entry, Items, MAX_ENTRY};
 use super::header::{Header, NARROW_LEN, Stamp, WIDE_LEN};
+use super::settings::Settings;
 use crate::checksum::crc32;
-use crate::codec::{self, Among, Block, Choice, FILTER_NAMES, swap_if_big_endian};
+use crate::codec::{self, Block, Choice, FILTER_NAMES, swap_if_big_endian};
 use crate::lz4::BlockSize;
 use crate::lz4::descriptor::{SHORT_HEADER, STORED, WORD};
 use crate::schema::Field;
 use crate::wire::{Cursor, Sink};
-use crate::{BatchView, ErrorKind, Filter, Limit, Limits, Result};
+use crate::{BatchView, ErrorKind, Filter, Level, Limit, Limits, Release, Result};
 
 /// A batch that is about to be written as a packet, and the settings for that.
 ///
@@ -22,6 +23,7 @@ pub struct Draft<'a> {
     stamp: Stamp,
     items: Items<'a>,
     filters: &'a dyn Fn(&Field<'_>) -> Filter,
+    settings: Settings,
     limits: Limits,
 }
 
@@ -30,7 +32,14 @@ impl<'a> Draft<'a> {
     pub fn new(batch: BatchView<'a>) -> Self {
         let items = Items { schema: Some(batch.schema().bytes()), metadata: None, position: None };
         let (stamp, limits) = (Stamp::default(), Limits::DEFAULT);
-        Self { batch, stamp, items, filters: &|_| Filter::Auto, limits }
+        Self {
+            batch,
+            stamp,
+            items,
+            filters: &|_| Filter::Auto,
+            settings: Settings::default(),
+            limits,
+        }
     }
 
     /// Sets where the packet comes from, and when.
@@ -58,6 +67,19 @@ impl<'a> Draft<'a> {
         Self { filters, ..self }
     }
 
+    /// Sets the level. [`Level::Small`] takes memory from the heap, and is refused without `std`.
+    #[must_use]
+    pub fn with_level(self, level: Level) -> Self {
+        Self { settings: Settings { level, ..self.settings }, ..self }
+    }
+
+    /// Keeps to what `release` can read. `Auto` chooses among that release's filters, and any other
+    /// filter or level is refused.
+    #[must_use]
+    pub fn with_readable_by(self, release: Release) -> Self {
+        Self { settings: Settings { readable_by: Some(release), ..self.settings }, ..self }
+    }
+
     /// Sets the limits on the packet's size, decoded and stored.
     #[must_use]
     pub fn with_limits(self, limits: Limits) -> Self {
@@ -71,7 +93,8 @@ impl<'a> Draft<'a> {
             decoded = decoded.saturating_add(bytes.len() as u64);
             self.limits.check(Limit::DecodedBytes, decoded).map_err(|kind| field.error(kind))?;
             // Any filter may be chosen, and those that cut the shortest blocks cut the most.
-            let entry = |filter| Entry::new(&field, rows, Choice { filter, distance: 0 });
+            let entry =
+                |filter| Entry::new(&field, rows, Choice { filter, distance: 0 }, Level::Fast);
             let entries = FILTER_NAMES.iter().map(|&(_, filter)| entry(filter));
             blocks +=
                 entries.min_by_key(|entry| entry.block_bytes).map_or(0, |it| it.blocks().count());
@@ -108,7 +131,7 @@ impl<'a> Draft<'a> {
             return Err(ErrorKind::OutputTooSmall { needed, available: output.len() }.into());
         }
         let rows = self.batch.rows();
-        let (directory_len, largest_block) = self.write_directory(rows, &mut output[WIDE_LEN..]);
+        let (directory_len, largest_block) = self.write_directory(rows, &mut output[WIDE_LEN..])?;
         let (directory, body) = output[WIDE_LEN..].split_at_mut(directory_len);
         let (mut crc, mut body_len) = (crc32(0, directory), 0);
         if largest_block > 0 {
@@ -143,18 +166,19 @@ impl<'a> Draft<'a> {
         Ok(header.packet_len() as usize)
     }
 
-    /// Settles each field's filter. Returns the directory's length, and that of the largest block.
-    fn write_directory(&self, packet_rows: usize, output: &mut [u8]) -> (usize, usize) {
+    /// Settles each field's coding. Returns the directory's length, and that of the largest block.
+    fn write_directory(&self, packet_rows: usize, output: &mut [u8]) -> Result<(usize, usize)> {
         let (directory, scratch) = output.split_at_mut(self.directory_bound());
         let (mut sink, mut largest_block) = (Sink::new(directory), 0);
         self.items.write(&mut sink);
         for (field, rows, bytes) in self.batch.columns() {
-            let choice = Choice::new((self.filters)(&field), Among::ALL, &field, bytes, scratch);
-            let entry = Entry::new(&field, rows, choice);
+            let chosen = self.settings.choose((self.filters)(&field), &field, bytes, scratch);
+            let (choice, level) = chosen.map_err(|kind| field.error(kind))?;
+            let entry = Entry::new(&field, rows, choice, level);
             entry.write(&field, packet_rows, &mut sink);
             largest_block = largest_block.max(entry.block_bytes);
         }
-        (sink.len(), largest_block)
+        Ok((sink.len(), largest_block))
     }
 }
 
@@ -204,7 +228,11 @@ impl<'a> Iterator for Blocks<'a> {
                 && !rest.bytes.is_empty()
             {
                 let len = entry.block_at(entry.len - rest.bytes.len());
-                return Some(Plain { block: rest.split_off(len)?, choice: entry.choice });
+                return Some(Plain {
+                    block: rest.split_off(len)?,
+                    choice: entry.choice,
+                    level: entry.level,
+                });
             }
             let (field, _, bytes) = self.columns.next()?;
             let entry = Entry::read(&mut self.entries, &field, self.rows).ok()?;
@@ -213,11 +241,12 @@ impl<'a> Iterator for Blocks<'a> {
     }
 }
 
-/// A block, and the filter to encode it with.
+/// A block, and the filter and the level to encode it with.
 #[derive(Clone, Copy)]
 struct Plain<'a> {
     block: Block<'a>,
     choice: Choice,
+    level: Level,
 }
 
 /// The room that encoding blocks of `len` bytes in all needs, beyond `len`.
@@ -237,8 +266,12 @@ impl Plain<'_> {
     /// [`settle`](Self::settle), which then need not move it.
     fn encode(&self, output: &mut [u8]) {
         let (word, data) = output[..self.room()].split_at_mut(WORD);
-        let filtered = self.choice.encode(&self.block, data).map(|size| size as u32 | STORED);
-        let size = filtered.or_else(|| {
+        let coded = match self.level {
+            #[cfg(any(feature = "std", test))]
+            Level::Small => codec::entropy::encode(self.choice, &self.block, data),
+            _ => self.choice.encode(&self.block, data),
+        };
+        let size = coded.map(|size| size as u32 | STORED).or_else(|| {
             let (bytes, output) = self.block.little_endian(data)?;
             codec::compress(bytes, &self.block.geometry, output).map(|size| size as u32)
         });

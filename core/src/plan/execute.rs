@@ -114,6 +114,10 @@ impl Coding {
             Self::Stored { element_size } => (output.copy_from(input), element_size),
             Self::Lz4 { element_size } => (decompress::<false>(input, output)?, element_size),
             Self::Filtered(how) => return how.decode(input, output),
+            #[cfg(any(feature = "std", test))]
+            Self::Small(how) => return crate::codec::entropy::decode(input, how, output),
+            #[cfg(not(any(feature = "std", test)))]
+            Self::Small(_) => return Err(crate::Level::NOT_BUILT),
             Self::Patch { key } => {
                 let key = log.pieces(key, output.len());
                 return patch::apply(input, output.gather(key));

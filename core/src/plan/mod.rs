@@ -90,6 +90,8 @@ pub enum Coding {
     Lz4 { element_size: u8 },
     /// A filter's block.
     Filtered(Filtered),
+    /// A block of the entropy stage, which holds plain bytes or that filter's block.
+    Small(Filtered),
     /// A patch to the key frame that starts at `key` in the plan's log.
     Patch { key: u64 },
 }

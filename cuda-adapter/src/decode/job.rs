@@ -212,7 +212,7 @@ impl<'l, 'a, L: Log> Lister<'l, 'a, L> {
         let other = match op.coding {
             Coding::Patch { key } => self.source(Source::Log { at: key, len }, 0)?,
             Coding::Filtered(how) => how.distance.min(len) as u64,
-            Coding::Stored { .. } | Coding::Lz4 { .. } => 0,
+            Coding::Stored { .. } | Coding::Lz4 { .. } | Coding::Small(_) => 0,
         };
         let mut tag = op.place.field;
         if let Source::Bytes(_) = op.source {
@@ -399,7 +399,7 @@ fn kernel_for(op: &Op<'_>) -> Option<Kind> {
         Coding::Lz4 { .. } => Some(Kind::Lz4),
         Coding::Patch { .. } => Some(Kind::Patch),
         Coding::Filtered(how) if how.filter == Filter::Delta => Some(Kind::Delta),
-        Coding::Filtered(_) | Coding::Stored { .. } => None,
+        Coding::Filtered(_) | Coding::Small(_) | Coding::Stored { .. } => None,
     };
     kind.filter(|_| op.place.len.max(coded_len(op)) <= MAX_JOB)
 }

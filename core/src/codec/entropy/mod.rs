@@ -1,0 +1,111 @@
+//! The entropy stage of [`Level::Small`](crate::Level): a second coding of a filter's block, or the
+//! only one of a block that has no filter.
+//!
+//! Bytes are cut into literals and matches, as in LZ4, but a match reaches across the whole block
+//! and names a recent offset by its rank. The literals and the three numbers of the sequences go to
+//! an array each, with a Huffman code of its own. `docs/format.md` has the layout.
+
+mod bits;
+mod code;
+mod decode;
+mod encode;
+mod huffman;
+mod parser;
+mod scratch;
+mod symbols;
+#[cfg(test)]
+mod tests;
+
+use self::encode::Encoder;
+use self::parser::Hints;
+use self::scratch::Scratch;
+use super::{Block, Choice, Filtered, WRONG_LENGTH, swap_if_big_endian};
+use crate::ErrorKind;
+use crate::wire::{Cursor, Sink};
+use crate::write_only::{Byte, WriteOnly};
+
+// A block's first byte says what follows it.
+/// The coded form of the plain bytes.
+const PLAIN: u8 = 0;
+/// The filter's block as it is, where the stage gains too little to be worth its time.
+const FILTERED: u8 = 1;
+/// The filter's block in parts, each in the coded form.
+const PARTS: u8 = 2;
+
+/// The stage must save one byte in this many of a filter's block.
+const LEAST_GAIN: usize = 64;
+/// A filter's block has no shape, but may have runs.
+const RUNS: Hints = [1, 2, 4, 8];
+
+/// Encodes `block` with the filter of `choice` and then the stage, to an `output` with the room that
+/// LZ4 would need. `None` if that is no shorter than the block, or if memory is short.
+pub(crate) fn encode(choice: Choice, block: &Block<'_>, output: &mut [u8]) -> Option<usize> {
+    let shorter = block.bytes.len() - 1;
+    scratch::with(|Scratch { encoder, filtered, .. }| {
+        let Some(len) = choice.encode(block, output) else {
+            let (bytes, output) = block.little_endian(output)?;
+            let mut sink = Sink::new(&mut output[..shorter]);
+            sink.byte(PLAIN);
+            encoder.encode(bytes, hints(block), &mut sink).ok()?;
+            return sink.finish().ok().map(<[u8]>::len);
+        };
+        let mut sink = Sink::new(scratch::bytes(filtered, len - len / LEAST_GAIN).ok()?);
+        encode_parts(encoder, [&output[..len]], &mut sink).ok()?;
+        if let Ok(coded) = sink.finish() {
+            output[..coded.len()].copy_from_slice(coded);
+            return Some(coded.len());
+        }
+        (len < shorter).then(|| {
+            output.copy_within(..len, 1);
+            output[0] = FILTERED;
+            len + 1
+        })
+    })
+}
+
+/// The likeliest offsets, of which the first may be out of LZ4's reach.
+fn hints(block: &Block<'_>) -> Hints {
+    let far = block.geometry.far.into_iter().rev().filter(|&distance| distance > 0);
+    let mut likeliest = far.chain(block.geometry.offsets.map(usize::from));
+    core::array::from_fn(|_| likeliest.next().unwrap_or(1))
+}
+
+fn encode_parts<const N: usize>(
+    encoder: &mut Encoder,
+    parts: [&[u8]; N],
+    output: &mut Sink<'_>,
+) -> Result<(), ErrorKind> {
+    output.byte(PARTS);
+    output.varint(parts.iter().map(|part| part.len()).sum());
+    parts.into_iter().filter(|part| !part.is_empty()).try_for_each(|part| {
+        output.varint(part.len());
+        encoder.encode(part, RUNS, output)
+    })
+}
+
+/// Writes every byte of `output`, in this machine's byte order, or refuses `input`.
+pub(crate) fn decode(input: &[u8], how: Filtered, output: &mut WriteOnly) -> Result<(), ErrorKind> {
+    const MORE: ErrorKind = ErrorKind::Corrupt("bytes follow the end of a small block");
+    let mut input = Cursor(input);
+    match input.byte()? {
+        PLAIN => scratch::with(|Scratch { arrays, .. }| {
+            let bytes = decode::decode(&mut input, arrays, output)?;
+            swap_if_big_endian(bytes, how.element_size.into());
+            input.is_empty().then_some(()).ok_or(MORE)
+        }),
+        FILTERED => how.decode(input.0, output),
+        PARTS => scratch::with(|Scratch { arrays, filtered, .. }| {
+            // A filter's block is shorter than its plain bytes, which bounds the memory.
+            let len = Some(input.varint()?).filter(|&len| len < output.len());
+            let filtered = scratch::bytes(filtered, len.ok_or(WRONG_LENGTH)?)?;
+            let mut rest = &mut *filtered;
+            while !rest.is_empty() {
+                let part = rest.split_off_mut(..input.varint()?).filter(|part| !part.is_empty());
+                decode::decode(&mut input, arrays, u8::write_only(part.ok_or(WRONG_LENGTH)?))?;
+            }
+            input.is_empty().then_some(()).ok_or(MORE)?;
+            how.decode(filtered, output)
+        }),
+        form => Err(ErrorKind::Unknown { what: "form of small block", code: form.into() }),
+    }
+}
