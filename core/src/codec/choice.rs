@@ -3,7 +3,7 @@
 use core::fmt;
 
 use super::probe::{Share, WHOLE};
-use super::{Block, LARGEST_BLOCK, WRONG_LENGTH, delta, sensor};
+use super::{Block, LARGEST_BLOCK, WRONG_LENGTH, delta, image, sensor};
 use crate::ErrorKind;
 use crate::schema::Field;
 use crate::write_only::WriteOnly;
@@ -98,6 +98,9 @@ filters! {
     Delta = 1, "delta", delta::Delta<'_>;
     /// Each channel's steps from row to row, bit-packed. For signals that change slowly.
     Sensor = 2, "sensor", sensor::Sensor;
+    /// Each line less a prediction from its neighbours and the frame before, bit-packed. For cameras
+    /// and depth, in elements of one or two bytes.
+    Image = 3, "image", image::Image;
     /// Floats as the integers that they are multiples of, and integers less their usual step. For
     /// scaled readings, decimals, clocks and simulators' states.
     Numeric = 4, "numeric", super::numeric::Numeric;

@@ -5,6 +5,7 @@ mod delta;
 #[cfg(any(feature = "std", test))]
 pub(crate) mod entropy;
 mod geometry;
+pub(crate) mod image;
 mod matcher;
 pub(crate) mod numeric;
 pub(crate) mod plane;

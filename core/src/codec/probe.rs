@@ -51,7 +51,7 @@ impl<S: Source> Kernel for Shaped<S> {
 /// Places below `len` that spread evenly and fall in step with no row length: the golden ratio's
 /// multiples, modulo 1.
 #[inline(always)]
-fn scatter(sample: usize, len: usize) -> usize {
+pub(super) fn scatter(sample: usize, len: usize) -> usize {
     let fraction = (sample as u32 + 1).wrapping_mul(0x9e37_79b9);
     ((u64::from(fraction) * len as u64) >> 32) as usize
 }

@@ -1,0 +1,82 @@
+//! Where a block's lines are, and what each may be predicted from.
+
+use super::layout::{Layout, Mode};
+
+/// Where one line is, in bytes from the start of its block.
+#[derive(Clone, Copy)]
+pub(super) struct Line {
+    pub(super) start: usize,
+    /// The start and the end of the lines that lie one after another with it: the whole block, or
+    /// the first channel of a planar frame.
+    first: usize,
+    pub(super) end: usize,
+}
+
+/// How many bytes back the line above and the earlier frame are, or 0 if they are not used.
+#[derive(Clone, Copy)]
+pub(super) struct Prediction {
+    pub(super) up: usize,
+    pub(super) back: usize,
+}
+
+/// The lines of a block.
+#[derive(Clone, Copy)]
+pub(super) struct Lines<'a> {
+    pub(super) layout: &'a Layout,
+    pub(super) count: usize,
+    stride: usize,
+    /// The bytes of the lines that lie one after another.
+    run: usize,
+    /// The layout's distances in bytes. One that may not be used is beyond any block.
+    backs: [usize; 2],
+}
+
+impl<'a> Lines<'a> {
+    /// For a block of `len` bytes, or `None` if that is not whole lines or frames.
+    pub(super) fn new(layout: &'a Layout, len: usize) -> Option<Self> {
+        let backs = layout.distances.map(|distance| distance.saturating_mul(layout.element_size));
+        (len > 0 && len % layout.grain() == 0).then(|| Self {
+            layout,
+            count: len / layout.line_bytes(),
+            stride: layout.stride(),
+            run: if layout.is_planar() { layout.channel_bytes() } else { len },
+            backs: backs.map(|back| if back < layout.grain() { usize::MAX } else { back }),
+        })
+    }
+
+    /// The line with this number, which is less than the count.
+    #[inline(always)]
+    pub(super) fn line(&self, number: usize) -> Line {
+        let frame = if self.layout.is_planar() { number / self.layout.height } else { 0 };
+        // Each earlier frame has two more channels to pass.
+        let (start, first) = (number * self.stride + frame * 2 * self.run, frame * 3 * self.run);
+        Line { start, first, end: first + self.run }
+    }
+
+    /// What `mode` predicts `line` from, or `None` if that is not all decoded before it.
+    #[inline(always)]
+    pub(super) fn prediction(&self, line: Line, mode: u8) -> Option<Prediction> {
+        let up = if mode & Mode::UP == 0 { 0 } else { self.stride };
+        let back = match mode & (Mode::NEAR | Mode::FAR) {
+            0 => 0,
+            Mode::NEAR => self.backs[0],
+            Mode::FAR => self.backs[1],
+            _ => usize::MAX,
+        };
+        (line.first + up <= line.start && back <= line.start - up)
+            .then_some(Prediction { up, back })
+    }
+
+    /// Whether `line` of `block` is the same as the one `back` bytes before it.
+    #[inline(always)]
+    pub(super) fn repeats(&self, block: &[u8], line: Line, back: usize) -> bool {
+        let word = |at: usize| block[at..].first_chunk::<8>();
+        // Most lines differ at once, and are spared the calls.
+        let middle = line.start + self.stride / 2;
+        (self.stride < 16 || word(middle) == word(middle - back))
+            && (0..if self.layout.is_planar() { 3 } else { 1 }).all(|channel| {
+                let at = line.start + channel * self.run;
+                block[at..][..self.stride] == block[at - back..][..self.stride]
+            })
+    }
+}

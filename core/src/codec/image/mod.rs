@@ -1,0 +1,95 @@
+//! The image filter: each line less a prediction of it, bit-packed in groups of 16.
+//!
+//! A line is predicted from the one above, from an earlier frame, or from both, which is plain
+//! vector arithmetic on the bytes as they lie. Green is then taken from red and blue. Each group
+//! may also be coded as steps from pixel to pixel, which one prefix sum undoes. `docs/format.md`
+//! has the layout.
+
+mod decode;
+mod encode;
+mod estimate;
+mod layout;
+mod line_encoder;
+mod lines;
+#[cfg(test)]
+#[allow(dead_code)]
+pub(crate) mod model;
+#[allow(dead_code, reason = "the collector is yet to use it")]
+mod scalar;
+#[cfg(test)]
+pub(crate) mod tests;
+mod units;
+
+#[allow(unused_imports, reason = "the entropy stage is yet to use it")]
+pub(crate) use decode::Sections;
+pub(crate) use decode::decode;
+pub(crate) use encode::encode;
+pub(crate) use layout::Layout;
+#[allow(unused_imports, reason = "the collector is yet to use it")]
+pub(crate) use scalar::encode as encode_scalar;
+
+use super::choice::{Filtered, Method, Rules};
+use super::probe::Share;
+use super::{Axes, Block, LARGEST_BLOCK};
+use crate::ErrorKind;
+use crate::schema::Field;
+use crate::write_only::WriteOnly;
+
+/// Rows of fewer elements are not tried as images.
+const SMALLEST: usize = 256;
+
+pub(super) struct Image;
+
+impl Method for Image {
+    const RULES: Rules = Rules::USUAL;
+    const NEEDS_TWO_ROWS: bool = false;
+
+    fn block_bytes(field: &Field<'_>, rows: usize) -> usize {
+        let row = field.row_bytes();
+        let layout = || Layout::of(field.dtype().size(), &Axes::of(&field.row_shape()));
+        let part = if row > LARGEST_BLOCK { layout().and_then(part_bytes) } else { None };
+        part.unwrap_or_else(|| Self::RULES.block_bytes(rows, row))
+    }
+
+    fn estimate(rows: &Block<'_>, _: &mut [u8]) -> Option<(Share, usize)> {
+        let Block { bytes, element_size, row_bytes, .. } = *rows;
+        if row_bytes < SMALLEST * element_size || rows.dtype.is_float() {
+            return None;
+        }
+        let layout = Layout::of(element_size, &rows.axes)?;
+        // A block from the middle stands for the others.
+        let count = bytes.len() / row_bytes;
+        let (start, len) = if row_bytes > LARGEST_BLOCK {
+            let len = part_bytes(layout)?;
+            (count / 2 * row_bytes + row_bytes / len / 2 * len, len)
+        } else {
+            let len = Self::RULES.block_bytes(count, row_bytes);
+            (bytes.len() / len / 2 * len, len)
+        };
+        let block = &bytes[start..][..len];
+        Some((estimate::estimate(block, &layout.fitted(block, row_bytes))?, 0))
+    }
+
+    fn encode(block: &Block<'_>, _: usize, output: &mut [u8]) -> Option<usize> {
+        let layout = Layout::of(block.element_size, &block.axes)?;
+        encode(block.bytes, &layout.fitted(block.bytes, block.row_bytes), output)
+    }
+
+    fn decode(input: &[u8], how: Filtered, output: &mut WriteOnly) -> Result<(), ErrorKind> {
+        decode(input, how.element_size.into(), output)
+    }
+}
+
+/// The bytes in each part of a row that no block can hold. Parts are whole frames if one fits, or
+/// else whole channels, which then predict each other, or else an even number of lines.
+fn part_bytes(layout: Layout) -> Option<usize> {
+    let whole = [layout.frame_bytes(), layout.channel_bytes()]
+        .into_iter()
+        .find(|&len| len <= LARGEST_BLOCK);
+    match whole {
+        Some(len) => Some(LARGEST_BLOCK / len * len),
+        None => Some(2 * layout.stride())
+            .filter(|&lines| lines <= LARGEST_BLOCK)
+            .map(|lines| (Image::RULES.block.0 / lines).max(1) * lines),
+    }
+}
