@@ -2,20 +2,22 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::iter::zip;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use batchwire::adapter::{self, FileError, Group, Index, IndexedField, Step};
+use batchwire::adapter::{self, Added, FileError, Group, Index, IndexedField, Step};
 
 use crate::args::Choice;
-use crate::input;
 use crate::stream::Stream;
+use crate::{input, terminal};
 
 pub struct Selection<'a> {
     stream: &'a Stream,
     packets: adapter::Selection<'a>,
     pub fields: Vec<IndexedField>,
-    /// How many of the fields, at the front, are parts of the stamp.
-    stamps: usize,
+    /// How many of the fields, at the front, are not stored. The `added` ones come first.
+    made: usize,
+    added: Vec<Added>,
 }
 
 impl<'a> Selection<'a> {
@@ -40,12 +42,18 @@ impl<'a> Selection<'a> {
             false => list.split(',').collect(),
         });
         let fields = packets.fields(&Vec::from_iter(names))?;
-        Ok(Self { stream, packets, fields, stamps: 0 })
+        Ok(Self { stream, packets, fields, made: 0, added: Vec::new() })
     }
 
-    /// Gives each row its stamp, or each 0-d value if no field has rows.
-    pub fn add_stamps(&mut self) -> Result<()> {
-        self.check_same_rows(|field| field.rows).context("--stamps needs one count of rows")?;
+    /// Gives each row its stamp and the `added` columns, or each 0-d value if no field has rows.
+    pub fn add_columns(&mut self, stamps: bool, added: &[Added]) -> Result<()> {
+        let option = match (stamps, added) {
+            (false, []) => return Ok(()),
+            (false, _) => "--add",
+            (true, _) => "--stamps",
+        };
+        let same_rows = self.check_same_rows(|field| field.rows);
+        same_rows.with_context(|| format!("{option} needs one count of rows"))?;
         let leader = self.leader().context("the stream has no field")?;
         // Rows with no elements cost a packet nothing, so it may have any number.
         let packets: u64 = self.packets.groups.iter().map(|group| group.packets).sum();
@@ -55,14 +63,17 @@ impl<'a> Selection<'a> {
             "{} rows are over the limit of {max} for their stamps",
             leader.rows
         );
-        let stamps = [
+        let parts = [
             leader.beside("packet_source", |stamp| stamp.source.into()),
             leader.beside("packet_boot", |stamp| stamp.boot),
             leader.beside("packet_sequence", |stamp| stamp.sequence),
             leader.beside("packet_time_us", |stamp| stamp.time_us),
         ];
-        self.stamps = stamps.len();
-        self.fields.splice(..0, stamps);
+        let wanted = Vec::from_iter(Added::ALL.into_iter().filter(|it| added.contains(it)));
+        let columns = wanted.iter().map(|&added| leader.adding(added));
+        let columns = Vec::from_iter(columns.chain(parts.into_iter().filter(|_| stamps)));
+        (self.made, self.added) = (columns.len(), wanted);
+        self.fields.splice(..0, columns);
         Ok(())
     }
 
@@ -87,7 +98,7 @@ impl<'a> Selection<'a> {
 
     /// Refuses fields whose rows in one packet cannot be held side by side.
     pub fn check_rows_fit(&self) -> Result<()> {
-        let stored = &self.fields[self.stamps..];
+        let stored = &self.fields[self.made..];
         for field in stored {
             ensure!(!field.is_flattened, "{:?} is stored flattened; use .npz", field.column.name());
         }
@@ -99,16 +110,24 @@ impl<'a> Selection<'a> {
         Ok(())
     }
 
-    /// Goes through the packets, and the notices that concern them.
+    /// Goes through the packets, and the notices that concern them. Then tells of added values
+    /// that could not be known.
     pub fn read(&self, mut each: impl FnMut(Step<'_>) -> Result<()>) -> Result<()> {
+        let mut unknown = vec![0u64; self.added.len()];
         self.stream.read("decoding", |reader| {
             self.packets.read(reader, |step| {
-                if let (Step::Packet(packet), 1..) = (&step, self.stamps) {
+                if let (Step::Packet(packet), 1..) = (&step, self.made) {
                     self.check_same_rows(|field| packet.rows(field) as u64)?;
+                    let lacking = zip(&mut unknown, &self.fields).filter(|it| packet.lacks(it.1));
+                    lacking.for_each(|(rows, field)| *rows += packet.rows(field) as u64);
                 }
                 each(step)
             })
-        })
+        })?;
+        for (added, rows) in zip(&self.added, unknown).filter(|&(_, rows)| rows > 0) {
+            terminal::say(format_args!("note: {}", added.lack(rows)));
+        }
+        Ok(())
     }
 
     /// Writes all the rows of each field in turn, after calling `start` for it.

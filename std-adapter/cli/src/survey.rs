@@ -8,6 +8,7 @@ use batchwire::Packer;
 use batchwire::adapter::{Index, flatten};
 use batchwire::stream::{Incident, Mode, Notice, Reader, StreamError, Writer};
 
+use crate::args::Reading;
 use crate::exit::Failure;
 use crate::formats::{Content, foreign, payload};
 use crate::input::{self, Input, Region};
@@ -27,13 +28,14 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn of(path: &Path, mode: Mode, limits: &Limits) -> Result<Self> {
-        Self::make(path, mode, limits).with_context(|| input::name(path))
+    pub fn of(path: &Path, mode: Mode, reading: Reading, limits: &Limits) -> Result<Self> {
+        Self::make(path, mode, reading, limits).with_context(|| input::name(path))
     }
 
-    fn make(path: &Path, mode: Mode, limits: &Limits) -> Result<Self> {
+    fn make(path: &Path, mode: Mode, reading: Reading, limits: &Limits) -> Result<Self> {
         let input = Input::open(path)?;
-        let content = Content::of(&input.start);
+        // A ring may start with any bytes at all.
+        let content = if reading.ring { Content::Other } else { Content::of(&input.start) };
         let refuse = |it| bail!("it is {it}, not a stream; `batchwire pack` makes a stream of it");
         let file = match content {
             Content::Stream | Content::Other => input.bytes.into_region()?,
@@ -47,7 +49,7 @@ impl Survey {
             Content::Npz => return refuse("a zip file"),
             Content::Safetensors => return refuse("a .safetensors file"),
         };
-        let stream = Stream { file, mode, limits: limits.clone() };
+        let stream = Stream::new(file, mode, reading, limits)?;
         let (mut first_notices, mut notices) = (Vec::new(), 0);
         let on_notice = |notice| {
             first_notices.extend((first_notices.len() < LISTED).then_some(notice));
@@ -77,14 +79,24 @@ impl Survey {
     pub fn report_losses(&self) {
         let Index { report, left_out, .. } = &self.index;
         left_out.iter().for_each(terminal::say);
-        if report.is_lossless() && report.reboots == 0 {
+        if report.is_lossless() && report.reboots + report.late == 0 {
             return;
         }
+        self.ring_note().iter().for_each(terminal::say);
         self.first_notices.iter().for_each(terminal::say);
         if let more @ 1.. = self.notices - self.first_notices.len() as u64 {
             terminal::say(format_args!("and {more} more, which `batchwire inspect` lists"));
         }
         terminal::say(report);
+        if report.late > 0 {
+            terminal::say("rows are out of order; a larger --reorder-window puts them back");
+        }
+    }
+
+    /// Says what offsets count from, if that is not the start of the file.
+    pub fn ring_note(&self) -> Option<String> {
+        let start = self.stream.ring.as_ref()?.start();
+        Some(format!("the ring's oldest packet is at byte {start}, and offsets count from there"))
     }
 }
 

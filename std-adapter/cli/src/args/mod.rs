@@ -1,5 +1,6 @@
 //! The command line.
 
+mod reading;
 mod record;
 
 use std::num::{NonZeroU64, NonZeroUsize};
@@ -11,6 +12,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint::FilePath};
 
 use crate::limits::Limits;
+pub use reading::{Additions, Reading};
 pub use record::{LinkName, Record};
 
 /// Packs, records, inspects and converts streams of training samples.
@@ -52,7 +54,9 @@ Examples:
 Examples:
   batchwire unpack run.bwire -o run.npz
   batchwire unpack run.bwire --fields obs -o obs.npy
-  batchwire unpack link.bwire --salvage --source 7 --stamps --format csv -o -")]
+  batchwire unpack link.bwire --salvage --source 7 --stamps --format csv -o -
+  batchwire unpack udp.bwire --reorder-window 8 --add row_index,row_time_us -o imu.csv
+  batchwire unpack flash.bin --ring -o run.npz")]
     Unpack(Unpack),
     Record(Record),
     /// Shows a stream's sources, schemas, rows, ratios, gaps and damage
@@ -140,6 +144,10 @@ pub struct Unpack {
     #[arg(long)]
     pub stamps: bool,
     #[command(flatten)]
+    pub additions: Additions,
+    #[command(flatten)]
+    pub reading: Reading,
+    #[command(flatten)]
     pub limits: Limits,
 }
 
@@ -151,6 +159,8 @@ pub struct Inspect {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub reading: Reading,
     #[command(flatten)]
     pub limits: Limits,
 }
@@ -174,6 +184,10 @@ pub struct Stats {
     pub force: bool,
     #[command(flatten)]
     pub choice: Choice,
+    #[command(flatten)]
+    pub additions: Additions,
+    #[command(flatten)]
+    pub reading: Reading,
     #[command(flatten)]
     pub limits: Limits,
 }

@@ -4,7 +4,8 @@ use std::io::Write;
 
 use anyhow::Result;
 use batchwire::adapter::{Group, IndexedField};
-use batchwire::stream::{Event, Incident, Mode, Notice, Report};
+use batchwire::stream::{Event, Incident, Mode, Notice, Report, RingInput};
+use chrono::DateTime;
 use serde_json::{Value, json};
 
 use crate::args::Inspect;
@@ -13,7 +14,7 @@ use crate::survey::Survey;
 use crate::terminal;
 
 pub fn run(args: &Inspect) -> Result<()> {
-    let survey = Survey::of(&args.input, Mode::Salvage, &args.limits)?;
+    let survey = Survey::of(&args.input, Mode::Salvage, args.reading, &args.limits)?;
     let mut out = Output::stdout();
     if args.json { write_json(&survey, &mut out) } else { write_text(&survey, &mut out) }?;
     out.commit()
@@ -48,6 +49,7 @@ fn write_text(survey: &Survey, out: &mut Output) -> Result<()> {
     let (bytes, decoded) = (survey.stream.file.len(), decoded(survey));
     writeln!(out, "bytes: {bytes}, decoded: {decoded}, ratio: {}", ratio(decoded, bytes))?;
     writeln!(out, "{}", survey.index.report)?;
+    survey.ring_note().iter().try_for_each(|note| writeln!(out, "{note}"))?;
     for (source, report) in &survey.index.sources {
         writeln!(out, "\nsource {source}: {report}")?;
         for group in groups_of(survey, *source) {
@@ -73,6 +75,17 @@ fn write_text(survey: &Survey, out: &mut Output) -> Result<()> {
             }));
             terminal::table(out, 3, || rows.iter().cloned())?;
         }
+    }
+    let mut gap = "\n";
+    for (source, boot, clock) in survey.index.clocks.iter() {
+        let zero = DateTime::from_timestamp_micros(clock.wall_time_us(0));
+        let zero = zero.map_or("no date".into(), |zero| format!("{:?}Z", zero.naive_utc()));
+        let (drift, arrivals) = (clock.drift_ppm(), clock.arrivals());
+        write!(out, "{}source {source}, boot number {boot}: ", std::mem::take(&mut gap))?;
+        writeln!(
+            out,
+            "its clock was 0 at {zero}, and drifts {drift:+.1} ppm ({arrivals} arrivals)"
+        )?;
     }
     let mut gap = "\n";
     for_each_notice(survey, |notice| writeln!(out, "{}{notice}", std::mem::take(&mut gap)))?;
@@ -107,7 +120,18 @@ fn write_json(survey: &Survey, out: &mut Output) -> Result<()> {
         let schemas = Value::from_iter(groups_of(survey, *id).map(schema));
         json!({"id": id, "report": counts(report), "schemas": schemas})
     };
+    let clocks = survey.index.clocks.iter().map(|(source, boot_number, clock)| {
+        json!({
+            "source": source,
+            "boot_number": boot_number,
+            "arrivals": clock.arrivals(),
+            "drift_ppm": clock.drift_ppm(),
+            "zero_wall_time_us": clock.wall_time_us(0),
+        })
+    });
     let summary = json!({
+        "clocks": Value::from_iter(clocks),
+        "ring_start": survey.stream.ring.as_ref().map(RingInput::start),
         "bytes": survey.stream.file.len(),
         "decoded_bytes": decoded(survey),
         "ratio": ratio(decoded(survey), survey.stream.file.len()),
@@ -139,6 +163,9 @@ pub fn counts(report: &Report) -> Value {
         "before_schema": report.before_schema,
         "unreadable": report.unreadable,
         "unfinished": report.unfinished,
+        "late": report.late,
+        "rows_lost": report.rows_lost,
+        "padding": report.padding,
     })
 }
 
@@ -155,6 +182,7 @@ fn incident(notice: Notice) -> Value {
         Incident::BeforeSchema => ("before_schema", None),
         Incident::Unreadable(_) => ("unreadable", None),
         Incident::Unfinished => ("unfinished", None),
+        Incident::Late { .. } => ("late", None),
         _ => ("other", None),
     };
     let message = notice.to_string();
@@ -162,6 +190,10 @@ fn incident(notice: Notice) -> Value {
         json!({"kind": kind, "offset": notice.offset, "source": notice.source, "message": message});
     if let Some((unit, amount)) = amount {
         value[unit] = amount.into();
+    }
+    if let Some(hole) = notice.hole {
+        value["hole"] =
+            json!({"first_index": hole.first_index, "rows": hole.rows, "dropped": hole.dropped});
     }
     value
 }

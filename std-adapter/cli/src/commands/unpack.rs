@@ -22,12 +22,10 @@ pub fn run(args: &Unpack) -> Result<()> {
     }
     let mut output = Output::create(path, args.output.force)?;
     let mode = if args.salvage { Mode::Salvage } else { Mode::Strict };
-    let survey = Survey::of(&args.input, mode, &args.limits)?;
+    let survey = Survey::of(&args.input, mode, args.reading, &args.limits)?;
     survey.report_losses();
     let mut selection = Selection::new(&survey.stream, &survey.index, &args.choice)?;
-    if args.stamps {
-        selection.add_stamps()?;
-    }
+    selection.add_columns(args.stamps, &args.additions.add)?;
     if matches!(format, Format::Npy | Format::B64) {
         let names: Vec<String> = selection.fields.iter().map(|field| field.column.name()).collect();
         ensure!(

@@ -41,9 +41,10 @@ pub fn run(args: &Stats) -> Result<()> {
     let only_plots = args.plot.as_deref() == Some(Path::new("-"));
     ensure!(!(only_plots && args.json), Misuse("--json and the plot cannot share standard output"));
     let picture = args.plot.as_ref().map(|path| Output::create(path, args.force)).transpose()?;
-    let survey = Survey::of(&args.input, Mode::Salvage, &args.limits)?;
+    let survey = Survey::of(&args.input, Mode::Salvage, args.reading, &args.limits)?;
     survey.report_losses();
-    let selection = Selection::new(&survey.stream, &survey.index, &args.choice)?;
+    let mut selection = Selection::new(&survey.stream, &survey.index, &args.choice)?;
+    selection.add_columns(false, &args.additions.add)?;
     let window = args.window.map_or(u64::MAX, Into::into);
     let mut figures: Vec<_> =
         selection.fields.iter().map(|field| Figures::new(field, window)).collect();
