@@ -3,12 +3,17 @@
 #     set(BATCHWIRE_RUST_TARGET thumbv7em-none-eabihf)  # leave it out for the host
 #     include(path/to/batchwire/core/ffi/batchwire.cmake)
 #     target_link_libraries(firmware PRIVATE batchwire::batchwire)
+#
+# Cargo builds in CARGO_TARGET_DIR if that is an absolute path, and otherwise in CMake's folder.
 include_guard(GLOBAL)
 
 function(_batchwire_add_library)
   find_program(BATCHWIRE_CARGO cargo REQUIRED)
   set(source "${CMAKE_CURRENT_FUNCTION_LIST_DIR}")
   set(build "${CMAKE_BINARY_DIR}/batchwire-cargo")
+  if(IS_ABSOLUTE "$ENV{CARGO_TARGET_DIR}")
+    set(build "$ENV{CARGO_TARGET_DIR}")
+  endif()
   if(CMAKE_CROSSCOMPILING AND NOT BATCHWIRE_RUST_TARGET)
     message(FATAL_ERROR "Set BATCHWIRE_RUST_TARGET to your chip's Rust target, with its float ABI")
   endif()

@@ -21,13 +21,15 @@ diff $header $build/batchwire.h || {
 cargo fmt --check --manifest-path core/ffi/Cargo.toml
 cargo clippy --locked --manifest-path core/ffi/Cargo.toml --target-dir target \
     --target thumbv6m-none-eabi -- --deny warnings
+# Every build below shares this folder, and so does the stage `c-archive`.
+export CARGO_TARGET_DIR=$PWD/$build/cargo
 
 cmake --log-level=WARNING -S tests/c/host -B $build/host
 cmake --build $build/host
 $build/host/api_c
 $build/host/api_cpp
 diff <(grep -v '^//' $header | grep -oE '\bbw_[a-z_]+\(' | tr -d '(' | sort) \
-    <(nm $build/host/batchwire-cargo/release/libbatchwire.a 2>/dev/null | grep -oP ' T \Kbw_.*' | sort)
+    <(nm "$CARGO_TARGET_DIR"/release/libbatchwire.a 2>/dev/null | grep -oP ' T \Kbw_.*' | sort)
 
 for board in mps2:thumbv7em-none-eabihf microbit:thumbv6m-none-eabi; do
     elf=$build/${board%:*}/collect
@@ -39,11 +41,9 @@ for board in mps2:thumbv7em-none-eabihf microbit:thumbv6m-none-eabi; do
     target/debug/check_uart "$elf.uart"
 done
 
-# The manual's lines, in place of those of the same firmware. Cargo's build is shared.
+# The manual's lines, in place of those of the same firmware.
 lines=$(documented embedded.md 'In C' cmake)
 echo "${lines/path\/to\/batchwire/$PWD}" >$build/manual.cmake
-mkdir -p $build/manual
-ln -sfn ../mps2/batchwire-cargo $build/manual/batchwire-cargo
 cmake --log-level=WARNING -S tests/c/manual -B $build/manual -DLINES="$PWD/$build/manual.cmake"
 cmake --build $build/manual
 refuse_allocator $build/manual/firmware

@@ -1,4 +1,4 @@
-// Start-up and peripherals of QEMU's mps2-an386 and microbit.
+// Start-up and peripherals of QEMU's mps2-an386, mps2-an505 and microbit.
 #include "board.h"
 
 #include <string.h>
@@ -19,18 +19,24 @@ static void send(uint8_t byte) {
     while (!REGISTER(0x4000211c)) {}
 }
 #else
+#ifdef AN505
+#define TICKS_PER_MICRO 20
+#define UART 0x50200000
+#else
 #define TICKS_PER_MICRO 25
+#define UART 0x40004000
+#endif
 
 static void start_board(void) {
     REGISTER(0xe000ed88) |= 0xf << 20; // enable the floating-point unit
     __asm__ volatile("dsb\n isb");
-    REGISTER(0x40004010) = 25000000 / 115200;
-    REGISTER(0x40004008) = 1; // enable sending
+    REGISTER(UART + 0x10) = TICKS_PER_MICRO * 1000000 / 115200;
+    REGISTER(UART + 0x08) = 1; // enable sending
 }
 
 static void send(uint8_t byte) {
-    while (REGISTER(0x40004004) & 1) {}
-    REGISTER(0x40004000) = byte;
+    while (REGISTER(UART + 0x04) & 1) {}
+    REGISTER(UART) = byte;
 }
 #endif
 
