@@ -26,6 +26,8 @@ mod manuals {
     struct Packing;
     #[doc = include_str!("../../docs/embedded.md")]
     struct Embedded;
+    #[doc = include_str!("../../docs/reading.md")]
+    struct Reading;
     #[doc = include_str!("../../docs/stats.md")]
     struct Stats;
     #[doc = include_str!("../../docs/memory.md")]
