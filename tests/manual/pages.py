@@ -13,7 +13,7 @@ RUNNERS = {
     "python": ["std-adapter/python/tests/**/*_manual.py", "cuda-adapter/tests/python/*_manual.py"],
     "sh": ["tests/stages/*.sh", "tests/install/*.sh", "std-adapter/cli/tests/cli/manual.rs"],
     "toml": ["tests/stages/*.sh"],
-    "cmake": ["tests/stages/41-c.sh"],
+    "cmake": ["tests/stages/*.sh"],
 }
 FENCED = re.compile(r"^```(\S*)\n.*?^```$", re.MULTILINE | re.DOTALL)
 
