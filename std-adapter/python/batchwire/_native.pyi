@@ -14,6 +14,8 @@ from batchwire._replay import Sequences, Transitions
 _Out = TypeVar("_Out")
 _FilterName: TypeAlias = Literal["auto", "none", "delta", "sensor", "numeric"]
 _Filter: TypeAlias = _FilterName | dict[str, _FilterName]
+_Level: TypeAlias = Literal["fast", "small"]
+_Release: TypeAlias = Literal["0.1.0"]
 _Name: TypeAlias = str | int | tuple[str | int, ...]
 _Names: TypeAlias = str | Iterable[_Name]
 _Steps: TypeAlias = int | range | tuple[int, int]
@@ -249,7 +251,12 @@ class DeviceArray:
 def download(array: object) -> tuple[NDArray[Any], bool]: ...
 def set_num_threads(threads: int) -> None: ...
 def pack(
-    value: object, *, filter: _Filter | None = None, limits: Limits | None = None
+    value: object,
+    *,
+    filter: _Filter | None = None,
+    level: _Level | None = None,
+    readable_by: _Release | None = None,
+    limits: Limits | None = None,
 ) -> bytes: ...
 def unpack(
     packet: ReadableBuffer | Sealed, *, limits: Limits | None = None, device: object = None
@@ -373,6 +380,8 @@ class PacketWriter:
         whole: bool,
         source: int,
         filter: _Filter | None,
+        level: _Level | None,
+        readable_by: _Release | None,
         limits: Limits | None,
     ) -> Self: ...
     def write(self, value: object, unconfirmed: list[object]) -> None: ...

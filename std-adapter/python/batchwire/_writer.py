@@ -10,7 +10,7 @@ from batchwire import _files
 from batchwire._native import Limits, PacketWriter
 
 if TYPE_CHECKING:
-    from batchwire._native import _Filter
+    from batchwire._native import _Filter, _Level, _Release
 
 
 class _Unconfirmed(threading.local):
@@ -39,13 +39,17 @@ class Writer:
         whole: bool = False,
         source: int = 0,
         filter: "_Filter | None" = None,
+        level: "_Level | None" = None,
+        readable_by: "_Release | None" = None,
         limits: Limits | None = None,
     ) -> None:
         self._lock = threading.RLock()
         self._unconfirmed = _Unconfirmed()
         self._file: _files.Writable | None = None
         self._own: io.FileIO | None = None
-        self._packets = PacketWriter(lambda: self._open(file, whole), whole, source, filter, limits)
+        self._packets = PacketWriter(
+            lambda: self._open(file, whole), whole, source, filter, level, readable_by, limits
+        )
 
     def _open(self, file: _files.Path | _files.Writable, whole: bool) -> _files.Sink | str:
         if not isinstance(file, str | os.PathLike):

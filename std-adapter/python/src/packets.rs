@@ -12,32 +12,35 @@ use crate::buffers::{self, Packet, to_bytes};
 use crate::collect::collect;
 use crate::destination::{Arrays, Destination};
 use crate::errors::OrRaise;
-use crate::settings::{self, Limits};
+use crate::settings::{self, Limits, Packing};
 use crate::{gil, shutdown, value::Value};
 
 /// Packs an array, or nested dicts and tuples of arrays, as one packet.
 #[pyfunction]
-#[pyo3(signature = (value, *, filter = None, limits = None))]
+#[pyo3(signature = (value, *, filter = None, level = None, readable_by = None, limits = None))]
 pub fn pack<'py>(
     value: &Bound<'py, PyAny>,
     filter: Option<&Bound<'py, PyAny>>,
+    level: Option<&Bound<'py, PyAny>>,
+    readable_by: Option<&Bound<'py, PyAny>>,
     limits: Option<&Limits>,
 ) -> PyResult<Bound<'py, PyBytes>> {
-    with_packet(value, filter, settings::limits(limits), |packet| to_bytes(value.py(), packet))
+    let packing = Packing { filter, level, readable_by };
+    with_packet(value, packing, settings::limits(limits), |packet| to_bytes(value.py(), packet))
 }
 
 /// Packs `value`, and lends the packet to `then`.
 pub fn with_packet<T>(
     value: &Bound<'_, PyAny>,
-    filter: Option<&Bound<'_, PyAny>>,
+    packing: Packing<'_, '_>,
     limits: batchwire::Limits,
     then: impl FnOnce(&[u8]) -> PyResult<T>,
 ) -> PyResult<T> {
     thread_local!(static KEPT: Cell<Option<Packer>> = const { Cell::new(None) });
     let (py, value) = (value.py(), Value::of(value, &limits)?);
-    let is_kept = filter.is_none() && value.byte_len() <= KEPT_BYTES;
+    let is_kept = packing.is_reusable() && value.byte_len() <= KEPT_BYTES;
     let kept = if is_kept { KEPT.try_with(Cell::take).ok().flatten() } else { None };
-    let packer = kept.map_or_else(|| settings::packer(filter), Ok)?;
+    let packer = packing.apply(kept.unwrap_or_default())?;
     let mut packer = packer.with_threads(settings::threads()).with_limits(limits);
     let (views, lent) = (value.views()?, &mut packer);
     let result = then(gil::run(py, value.byte_len(), move || Packer::pack(lent, &views))?);

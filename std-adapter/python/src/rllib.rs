@@ -39,7 +39,7 @@ pub fn pack_text<'py>(
     limits: Option<&Limits>,
 ) -> PyResult<Bound<'py, PyString>> {
     let py = value.py();
-    with_packet(value, None, settings::limits(limits), |packet| {
+    with_packet(value, settings::Packing::default(), settings::limits(limits), |packet| {
         PyString::from_bytes(py, gil::run(py, packet.len(), || text::encode(packet))?.as_bytes())
     })
 }

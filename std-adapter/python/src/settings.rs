@@ -1,14 +1,14 @@
-//! What a caller can set: threads, limits and filters.
+//! What a caller can set: threads, limits, and how to pack.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use batchwire::adapter::{FILTER_NAMES, LIMIT_NAMES};
-use batchwire::{Axis, Filter, Limit, Packer};
+use batchwire::{Axis, Level, Limit, Packer, Release};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use crate::errors::{with_place, wrong_type};
+use crate::errors::{OrRaise, with_place, wrong_type};
 use crate::shutdown;
 use crate::value::{items_of, text_key};
 
@@ -147,21 +147,47 @@ pub fn limits(given: Option<&Limits>) -> batchwire::Limits {
     given.map_or(batchwire::Limits::DEFAULT, |limits| limits.0)
 }
 
-/// A packer with `filter`: the name of one, or a dict of them by the outermost keys.
-pub fn packer(filter: Option<&Bound<'_, PyAny>>) -> PyResult<Packer> {
-    let Some(filter) = filter else { return Ok(Packer::new()) };
-    let Ok(by_key) = filter.cast::<PyDict>() else {
-        return Ok(Packer::new().with_filter(filter_named(filter)?));
-    };
-    items_of(by_key)?.iter().try_fold(Packer::new(), |packer, (key, name)| {
-        Ok(packer.with_field_filter(text_key(key)?, filter_named(name)?))
-    })
+/// The keywords that say how to pack.
+#[derive(Clone, Copy, Default)]
+pub struct Packing<'a, 'py> {
+    /// The name of a filter, or a dict of them by the outermost keys.
+    pub filter: Option<&'a Bound<'py, PyAny>>,
+    pub level: Option<&'a Bound<'py, PyAny>>,
+    pub readable_by: Option<&'a Bound<'py, PyAny>>,
 }
 
-fn filter_named(name: &Bound<'_, PyAny>) -> PyResult<Filter> {
-    let text: &str = name.extract().map_err(|_| wrong_type("the name of a filter", name))?;
-    batchwire::adapter::filter_named(text).ok_or_else(|| {
-        let names = Vec::from_iter(FILTER_NAMES.iter().map(|&(name, _)| name)).join(", ");
-        PyValueError::new_err(format!("no filter is called {text:?}; there are: {names}"))
+impl Packing<'_, '_> {
+    /// Whether it sets only the level, which [`apply`](Self::apply) always sets anew. Its packer
+    /// can then serve a later call.
+    pub fn is_reusable(self) -> bool {
+        self.filter.is_none() && self.readable_by.is_none()
+    }
+
+    /// `packer` with these settings, unless they contradict each other.
+    pub fn apply(self, mut packer: Packer) -> PyResult<Packer> {
+        let filter_named = |name: &Bound<'_, PyAny>| named("filter", FILTER_NAMES, name);
+        if let Some(by_key) = self.filter.and_then(|filter| filter.cast::<PyDict>().ok()) {
+            for (key, name) in items_of(by_key)?.iter() {
+                packer = packer.with_field_filter(text_key(key)?, filter_named(name)?);
+            }
+        } else if let Some(name) = self.filter {
+            packer = packer.with_filter(filter_named(name)?);
+        }
+        if let Some(name) = self.readable_by {
+            packer = packer.with_readable_by(named("release", Release::NAMES, name)?);
+        }
+        let level = self.level.map(|name| named("level", Level::NAMES, name)).transpose()?;
+        let packer = packer.with_level(level.unwrap_or_default());
+        packer.check().or_raise().map(|()| packer)
+    }
+}
+
+/// The `what` that has this `name` in `table`.
+fn named<T: Copy>(what: &str, table: &[(&str, T)], name: &Bound<'_, PyAny>) -> PyResult<T> {
+    let not_text = |_| wrong_type(&format!("the name of a {what}"), name);
+    let text: &str = name.extract().map_err(not_text)?;
+    table.iter().find(|(known, _)| *known == text).map(|&(_, value)| value).ok_or_else(|| {
+        let names = Vec::from_iter(table.iter().map(|&(name, _)| name)).join(", ");
+        PyValueError::new_err(format!("no {what} is called {text:?}; there are: {names}"))
     })
 }

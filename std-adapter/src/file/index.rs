@@ -51,6 +51,7 @@ pub struct IndexedField {
     pub decoded: u64,
     pub encoded: u64,
     pub filters: BTreeSet<String>,
+    pub levels: BTreeSet<String>,
     /// That of the stored field which counts its rows.
     position: usize,
     pub(super) values: Values,
@@ -154,6 +155,7 @@ impl Group {
             field.encoded += elements.encoded_len() as u64;
             if elements.decoded_len() > 0 {
                 field.filters.insert(elements.filter().to_string());
+                field.levels.insert(elements.level().to_string());
             }
         }
         Ok(())
@@ -170,6 +172,7 @@ impl IndexedField {
             decoded: 0,
             encoded: 0,
             filters: BTreeSet::new(),
+            levels: BTreeSet::new(),
             position,
             values: Values::Stored,
             rows_in_run: 0,

@@ -83,6 +83,7 @@ impl<'a> Selection<'a> {
                 field.decoded += more.decoded;
                 field.encoded += more.encoded;
                 field.filters.extend(more.filters.iter().cloned());
+                field.levels.extend(more.levels.iter().cloned());
             }
             field
         };

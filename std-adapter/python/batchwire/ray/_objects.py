@@ -16,15 +16,20 @@ from batchwire._native import Limits, Sealed, is_packet, pack, unpack, unpack_co
 from batchwire.ray import _freeing
 
 if TYPE_CHECKING:
-    from batchwire._native import _Filter
+    from batchwire._native import _Filter, _Level, _Release
 
 
 def put(
-    value: object, *, filter: _Filter | None = None, limits: Limits | None = None
+    value: object,
+    *,
+    filter: _Filter | None = None,
+    level: _Level | None = None,
+    readable_by: _Release | None = None,
+    limits: Limits | None = None,
 ) -> ray.ObjectRef:
     """Packs `value` into the object store. The `bytes` of a packet are stored as they are."""
     if not (isinstance(value, bytes) and is_packet(value)):
-        value = pack(value, filter=filter, limits=limits)
+        value = pack(value, filter=filter, level=level, readable_by=readable_by, limits=limits)
     return ray.put(np.frombuffer(value, np.uint8))
 
 

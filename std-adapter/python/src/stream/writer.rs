@@ -70,16 +70,19 @@ impl PacketWriter {
     /// `open()` returns a path or a `_files.Sink`. It is called only once the options have proved
     /// good.
     #[new]
-    fn new(
+    fn new<'py>(
         open: &Bound<'_, PyAny>,
         whole: bool,
         source: &Bound<'_, PyAny>,
-        filter: Option<&Bound<'_, PyAny>>,
+        filter: Option<&Bound<'py, PyAny>>,
+        level: Option<&Bound<'py, PyAny>>,
+        readable_by: Option<&Bound<'py, PyAny>>,
         limits: Option<&Limits>,
     ) -> PyResult<Self> {
         shutdown::guard_thread();
         let (source, limits) = (source_id(source)?, settings::limits(limits));
-        let packer = settings::packer(filter)?.with_threads(settings::threads());
+        let packing = settings::Packing { filter, level, readable_by };
+        let packer = packing.apply(batchwire::Packer::new())?.with_threads(settings::threads());
         let writer = if whole { Writer::whole(Vec::new()) } else { Writer::recording(Vec::new()) };
         let writer = writer?.with_source(source).with_packer(packer.with_limits(limits));
         let (py, opened) = (open.py(), open.call0()?);
