@@ -6,7 +6,7 @@ use bytemuck::Zeroable;
 
 use super::layout::{BAD_LAYOUT, Layout, Mode};
 use super::lines::{Line, Lines, Prediction};
-use super::units::{Place, Units, group_bytes};
+use super::units::{Place, Units, each_plane, group_bytes};
 use crate::ErrorKind;
 use crate::simd::Level;
 use crate::simd::pixels::{FLAG, GROUP, PixelKernel, Pixels, UNIT};
@@ -126,19 +126,18 @@ impl<P: Pixels, const S: usize, const C: usize> Decoder<P, S, C> {
         self.groups = input.as_ptr();
         // The usual modes get loops of their own, with no branch on the mode.
         macro_rules! units {
-            ($mode:expr) => {
+            ($units:expr, $mode:expr) => {
                 for number in 0..unchecked {
+                    let place = $units.whole_unit(line, number);
                     // SAFETY: as promised, and the input has a whole unit's bytes.
-                    unsafe {
-                        self.unit(units.whole_unit(line, number), $mode, prediction, &mut before)
-                    };
+                    unsafe { self.unit($units, place, $mode, prediction, &mut before) };
                 }
             };
         }
-        match Mode(mode.0 & !(Mode::UP | Mode::NEAR | Mode::FAR)) {
-            PAIRED if S == 1 && C == 3 && !units.is_planar() => units!(PAIRED),
-            FIRST_ONLY if S == 1 && C == 3 && !units.is_planar() => units!(FIRST_ONLY),
-            _ => units!(mode),
+        match (Mode(mode.0 & !(Mode::UP | Mode::NEAR | Mode::FAR)), units.interleaved()) {
+            (PAIRED, Some(units)) if const { S == 1 && C == 3 } => units!(units, PAIRED),
+            (FIRST_ONLY, Some(units)) if const { S == 1 && C == 3 } => units!(units, FIRST_ONLY),
+            _ => units!(units, mode),
         }
 
         let mut at = self.groups.addr() - input.as_ptr().addr();
@@ -152,7 +151,7 @@ impl<P: Pixels, const S: usize, const C: usize> Decoder<P, S, C> {
             }
             self.groups = left.as_ptr();
             // SAFETY: as promised, and `left` has a whole unit's bytes.
-            unsafe { self.unit(place, mode, prediction, &mut before) };
+            unsafe { self.unit(units, place, mode, prediction, &mut before) };
             at += self.groups.addr() - left.as_ptr().addr();
         }
         at
@@ -166,45 +165,55 @@ impl<P: Pixels, const S: usize, const C: usize> Decoder<P, S, C> {
     #[inline(always)]
     unsafe fn unit(
         &mut self,
+        units: Units<S, C>,
         place: Place,
         mode: Mode,
         prediction: Prediction,
         before: &mut [P::Unit; C],
     ) {
         let (isa, mut planes) = (self.isa, [P::Unit::zeroed(); C]);
-        for plane in 0..C {
-            if mode.is_empty(plane) {
-                continue;
+        each_plane!(C, |plane| {
+            if !mode.is_empty(plane) {
+                let pairs = S == 1 && mode.pairs(plane);
+                // SAFETY: as promised.
+                planes[plane] = unsafe { self.plane(place, pairs, &mut before[plane]) };
             }
-            let pairs = S == 1 && mode.pairs(plane);
-            // SAFETY: as promised. A group is no longer than the 16 bytes that are read for it.
-            let (byte, values) = unsafe {
-                let byte = self.codes.read();
-                let used = if pairs { byte } else { byte & !(FLAG | FLAG << 4) };
-                let codes = [used % 16, used / 16];
-                let [first, second] = group_bytes::<S>(codes, place.pixels, pairs);
-                let group = |at: usize| &*self.groups.add(at).cast::<[u8; GROUP]>();
-                let values = isa.unpack::<S>([group(0), group(first)], codes);
-                (self.codes, self.groups) = (self.codes.add(1), self.groups.add(first + second));
-                (byte, values)
-            };
-            planes[plane] = values;
-            if !pairs {
-                let flags =
-                    if S == 1 { byte >> 3 & 1 | byte >> 6 & 2 } else { (byte >> 3 & 1) * 3 };
-                planes[plane] = isa.sums::<S>(values, before[plane], flags);
-                before[plane] = planes[plane];
-            }
-        }
-        let mut units = self.units.merge(isa, planes);
+        });
+        let mut vectors = units.merge(isa, planes);
         // SAFETY: as promised.
         unsafe {
-            let predicted = self.units.predict(isa, self.block, place, prediction);
+            let predicted = units.predict(isa, self.block, place, prediction);
             for k in 0..C {
-                units[k] = isa.add::<S>(units[k], predicted[k]);
+                vectors[k] = isa.add::<S>(vectors[k], predicted[k]);
             }
-            self.units.store::<P>(self.block, place, units);
+            units.store::<P>(self.block, place, vectors);
         }
+    }
+
+    /// Decodes the next plane's residuals.
+    ///
+    /// # Safety
+    ///
+    /// `self.codes` has a byte, and `self.groups` has `UNIT`.
+    #[inline(always)]
+    unsafe fn plane(&mut self, place: Place, pairs: bool, before: &mut P::Unit) -> P::Unit {
+        // SAFETY: as promised. A group is no longer than the 16 bytes that are read for it.
+        let (byte, values) = unsafe {
+            let byte = self.codes.read();
+            let used = if pairs { byte } else { byte & !(FLAG | FLAG << 4) };
+            let codes = [used % 16, used / 16];
+            let [first, second] = group_bytes::<S>(codes, place.pixels, pairs);
+            let group = |at: usize| &*self.groups.add(at).cast::<[u8; GROUP]>();
+            let values = self.isa.unpack::<S>([group(0), group(first)], codes);
+            (self.codes, self.groups) = (self.codes.add(1), self.groups.add(first + second));
+            (byte, values)
+        };
+        if pairs {
+            return values;
+        }
+        let flags = if S == 1 { byte >> 3 & 1 | byte >> 6 & 2 } else { (byte >> 3 & 1) * 3 };
+        *before = self.isa.sums::<S>(values, *before, flags);
+        *before
     }
 }
 

@@ -8,9 +8,9 @@ use bytemuck::{Zeroable, cast, pod_read_unaligned};
 
 use super::layout::{Layout, Mode};
 use super::lines::{Line, Lines, Prediction};
-use super::units::{Place, Units, group_bytes};
+use super::units::{Place, Units, each_plane, group_bytes};
 use crate::simd::Level;
-use crate::simd::pixels::{Flags, GROUP, PixelKernel, Pixels, UNIT, width};
+use crate::simd::pixels::{Flags, GROUP, PixelKernel, Pixels, UNIT};
 
 /// What coding some units gave.
 pub(super) struct Coded {
@@ -92,47 +92,63 @@ impl PixelKernel for Encode<'_> {
         let (units, bytes) = (Units::<S, C>::of(block.lines.layout), block.bytes.as_ptr());
         let paired = S == 1 && mode.has(Mode::PAIRED);
         let before = [P::Unit::zeroed(); C];
-        let mut packer = Packer { isa, units, bytes, prediction, paired, groups, len: 0, before };
-        let (codes, whole) =
-            (&mut codes.as_chunks_mut::<C>().0[..end - start], units.whole_units());
-        let mut used = [0; C];
-        for (number, codes) in (start..end).zip(codes) {
-            // SAFETY: each place is in `line`, which is the block's and has this prediction.
-            *codes = unsafe {
-                match number < whole {
-                    true => packer.unit(units.whole_unit(line, number))?,
-                    false => packer.unit(units.short_unit(line)?)?,
+        let mut packer =
+            Packer::<P, S, C> { isa, bytes, prediction, groups, len: 0, before, used: [0; C] };
+        let codes = &mut codes.as_chunks_mut::<C>().0[..end - start];
+        let (whole, short) = codes.split_at_mut(end.min(units.whole_units()).saturating_sub(start));
+        macro_rules! units {
+            ($units:expr, $paired:expr) => {
+                for (number, codes) in (start..).zip(whole) {
+                    // SAFETY: the place is in `line`, which is the block's and has this prediction.
+                    unsafe {
+                        packer.unit($units, $units.whole_unit(line, number), $paired, codes)?
+                    };
                 }
             };
-            (0..C).for_each(|plane| used[plane] |= codes[plane]);
         }
-        let empty = (0..C).fold(0, |empty, plane| empty | u8::from(used[plane] == 0) << plane);
+        // The usual case gets a loop of its own, with fewer branches.
+        match units.interleaved() {
+            Some(units) if const { S == 1 && C == 3 } && paired => units!(units, true),
+            _ => units!(units, paired),
+        }
+        if let [codes] = short {
+            // SAFETY: as above.
+            unsafe { packer.unit(units, units.short_unit(line)?, paired, codes)? };
+        }
+        let empty =
+            (0..C).fold(0, |empty, plane| empty | u8::from(packer.used[plane] == 0) << plane);
         Some(Coded { len: packer.len, mode: Mode(mode.0 | (empty * Mode::EMPTY)) })
     }
 }
 
 struct Packer<'a, P: Pixels, const S: usize, const C: usize> {
     isa: P,
-    units: Units<S, C>,
     bytes: *const u8,
     prediction: Prediction,
-    paired: bool,
     groups: &'a mut [u8],
+    /// The bytes of the groups so far.
     len: usize,
     /// Each plane's residuals in the unit before.
     before: [P::Unit; C],
+    /// The bits of all of each plane's codes.
+    used: [u8; C],
 }
 
 impl<P: Pixels, const S: usize, const C: usize> Packer<'_, P, S, C> {
-    /// Writes a unit's groups, and returns its codes.
+    /// Writes the next unit's groups and its `codes`, if there is room.
     ///
     /// # Safety
     ///
     /// `place` is in a line of the block at `self.bytes`, and `self.prediction` is that line's.
     #[inline(always)]
-    unsafe fn unit(&mut self, place: Place) -> Option<[u8; C]> {
-        let (isa, units) = (self.isa, self.units);
-        let room = self.groups.get_mut(self.len..self.len + C * UNIT)?.as_mut_ptr();
+    unsafe fn unit(
+        &mut self,
+        units: Units<S, C>,
+        place: Place,
+        paired: bool,
+        codes: &mut [u8; C],
+    ) -> Option<()> {
+        let isa = self.isa;
         // SAFETY: as promised, and the whole block is initialised.
         let (mut differences, predicted) = unsafe {
             (
@@ -143,38 +159,52 @@ impl<P: Pixels, const S: usize, const C: usize> Packer<'_, P, S, C> {
         for k in 0..C {
             differences[k] = isa.sub::<S>(differences[k], predicted[k]);
         }
-        let (planes, mut codes, mut at) = (units.split(isa, differences), [0; C], 0);
-        for plane in 0..C {
-            let (plain, pairs) = (self.cut(planes[plane], place), self.paired && plane > 0);
-            let (packed, [first, second]) = if pairs {
-                if isa.is_zero(plain) {
-                    continue;
-                }
-                let within_pairs =
-                    isa.and(isa.steps::<S>(plain, plain), cast([[0u8, 0xff]; GROUP]));
-                isa.pack(plain, self.cut(within_pairs, place), Flags::Pairs)
-            } else {
-                let steps = self.cut(isa.steps::<S>(plain, self.before[plane]), place);
-                self.before[plane] = plain;
-                match S {
-                    1 => isa.pack(plain, steps, Flags::Narrower),
-                    _ => isa.pack(isa.digits(plain), isa.digits(steps), Flags::BothNarrower),
-                }
-            };
-            let packed: [[[u8; 8]; 2]; 2] = cast(packed);
-            let bytes = group_bytes::<S>([first, second], place.pixels, pairs);
-            for (g, code) in [first, second].into_iter().enumerate() {
-                // SAFETY: no group is over 16 bytes or writes beyond them, and there is room for all.
+        let planes = units.split(isa, differences);
+        let mut packed = [(P::Unit::zeroed(), [0; 2]); C];
+        each_plane!(C, |plane| {
+            packed[plane] =
+                self.plane(plane, self.cut(planes[plane], place), place, paired && plane > 0);
+        });
+        let mut room = self.groups.get_mut(self.len..)?.get_mut(..C * UNIT)?.as_mut_ptr();
+        each_plane!(C, |plane| {
+            let (groups, both): ([[u8; GROUP]; 2], _) = (cast(packed[plane].0), packed[plane].1);
+            let bytes = group_bytes::<S>(both, place.pixels, paired && plane > 0);
+            for g in 0..2 {
+                // SAFETY: no group is over 16 bytes, and there is room for all of the unit's.
                 unsafe {
-                    room.add(at).cast::<[u8; 8]>().write(packed[g][0]);
-                    room.add(at + width(code)).cast::<[u8; 8]>().write(packed[g][1]);
+                    room.cast::<[u8; GROUP]>().write(groups[g]);
+                    room = room.add(bytes[g]);
                 }
-                at += bytes[g];
             }
-            codes[plane] = first | second << 4;
+            codes[plane] = both[0] | both[1] << 4;
+            self.used[plane] |= codes[plane];
+        });
+        self.len = room.addr() - self.groups.as_ptr().addr();
+        Some(())
+    }
+
+    /// Packs one plane's residuals, and returns their codes too.
+    #[inline(always)]
+    fn plane(
+        &mut self,
+        plane: usize,
+        plain: P::Unit,
+        place: Place,
+        pairs: bool,
+    ) -> (P::Unit, [u8; 2]) {
+        let isa = self.isa;
+        if pairs && isa.is_zero(plain) {
+            return (plain, [0; 2]);
+        } else if pairs {
+            let within_pairs = isa.and(isa.steps::<S>(plain, plain), cast([[0u8, 0xff]; GROUP]));
+            return isa.pack(plain, self.cut(within_pairs, place), Flags::Pairs);
         }
-        self.len += at;
-        Some(codes)
+        let steps = self.cut(isa.steps::<S>(plain, self.before[plane]), place);
+        self.before[plane] = plain;
+        match S {
+            1 => isa.pack(plain, steps, Flags::Narrower),
+            _ => isa.pack(isa.digits(plain), isa.digits(steps), Flags::BothNarrower),
+        }
     }
 
     /// Clears the elements that are not the place's.

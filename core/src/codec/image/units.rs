@@ -39,8 +39,14 @@ impl<const S: usize, const C: usize> Units<S, C> {
     }
 
     #[inline(always)]
-    pub(super) fn is_planar(&self) -> bool {
+    fn is_planar(&self) -> bool {
         C == 3 && self.channel.is_some()
+    }
+
+    /// The same, in a form that tells the compiler that they are not planar.
+    #[inline(always)]
+    pub(super) fn interleaved(self) -> Option<Self> {
+        (!self.is_planar()).then_some(Self { channel: None, ..self })
     }
 
     /// The bytes from one unit to the next.
@@ -191,6 +197,21 @@ impl<const S: usize, const C: usize> Units<S, C> {
         if C > 1 && !self.is_planar() { isa.interleave::<S, C>(planes) } else { planes }
     }
 }
+
+/// Runs a block for each plane of `C`. Compilers leave a loop this long rolled up, with a branch on
+/// the plane and its vectors in memory.
+macro_rules! each_plane {
+    ($planes:ident, |$plane:ident| $body:block) => {
+        each_plane!($planes, $plane, $body, 0 1 2 3)
+    };
+    ($planes:ident, $plane:ident, $body:block, $($number:literal)*) => {
+        $(if const { $number < $planes } {
+            let $plane = $number % $planes;
+            $body
+        })*
+    };
+}
+pub(super) use each_plane;
 
 /// The bytes of each of a unit's groups. `pairs` is whether a flag means that.
 #[inline(always)]

@@ -23,7 +23,7 @@ pub(crate) const FLAG: u8 = 8;
 /// The bits of each value in a group that has this code.
 #[inline(always)]
 pub(crate) const fn width(code: u8) -> usize {
-    [0, 1, 2, 3, 4, 5, 6, 8u8][code as usize % 8] as usize
+    (code % 8 + (code % 8 + 1) / 8) as usize
 }
 
 /// Bits whose highest is the last that `value` needs as a signed number.
@@ -133,7 +133,7 @@ pub(crate) trait Pixels: Copy {
     fn digits(self, unit: Self::Unit) -> Self::Unit;
 
     /// Codes and packs each group of `plain`, or flags it and packs `other`, as `flags` says. Each
-    /// eight values are packed into the front of their own eight bytes.
+    /// is packed into the front of its own 16 bytes, and the rest of those may hold anything.
     fn pack(self, plain: Self::Unit, other: Self::Unit, flags: Flags) -> (Self::Unit, [u8; 2]);
 
     /// Reads a group from the front of each of `packed`. A flagged one has each value twice. For

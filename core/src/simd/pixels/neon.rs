@@ -170,7 +170,10 @@ impl Pixels for Neon {
             let met = vshlq_u16(pairs, cast(vdupq_n_u32((16 - 2 * width) as u32)));
             let fours = vshlq_u32(cast(met), cast(vdupq_n_s8(2 * width - 16)));
             let met = vshlq_u32(fours, cast(vdupq_n_u64((32 - 4 * width) as u64)));
-            cast(vshlq_u64(cast(met), cast(vdupq_n_s8(4 * width - 32))))
+            let eights = vshlq_u64(cast(met), cast(vdupq_n_s8(4 * width - 32)));
+            let places = cast(core::array::from_fn::<u8, GROUP, _>(|i| i as u8));
+            let moved = vaddq_u8(places, vdupq_n_u8((8 - width) as u8));
+            vqtbl1q_u8(cast(eights), vbslq_u8(vcgtq_u8(moved, vdupq_n_u8(7)), moved, places))
         });
         (packed, codes)
     }

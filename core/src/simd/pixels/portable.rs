@@ -136,8 +136,9 @@ impl Pixels for Portable {
             let width = width(codes[g]);
             let push =
                 |bits: u64, &value: &u8| bits << width | u64::from(value) & ((1 << width) - 1);
-            cast::<_, [[u8; 8]; 2]>(values)
-                .map(|eight| eight.iter().rev().fold(0, push).to_le_bytes())
+            let [low, high] =
+                cast::<_, [[u8; 8]; 2]>(values).map(|eight| eight.iter().rev().fold(0, push));
+            (u128::from(high) << (8 * width) | u128::from(low)).to_le_bytes()
         });
         (cast(packed), codes)
     }

@@ -39,6 +39,9 @@ static UNPACK: [[__m256i; 4]; 16] = table!(16, |code| {
 static FLAGGED: [__m256i; 4] =
     table!(4, |flags| vector(table!(UNIT, |i| -((flags >> (i / GROUP) & 1) as i8))));
 
+/// For each pair of flags, ones in the groups whose sums go on from the unit before.
+static REACHED: [__m256i; 4] = [FLAGGED[0], FLAGGED[1], FLAGGED[0], FLAGGED[3]];
+
 /// In 48 bytes of three channels, the same place in each third holds a different channel. So a
 /// channel is two blends of the thirds, and then a shuffle.
 struct Thirds<const S: usize>;
@@ -234,7 +237,7 @@ impl Pixels for Avx2 {
             let first = _mm256_inserti128_si256::<1>(_mm256_setzero_si256(), first);
             sums = self.add::<S>(sums, self.and(first, flagged));
             // Only these few steps wait for the unit before.
-            let reached = FLAGGED[[0, 1, 0, 3][usize::from(flags % 4)]];
+            let reached = REACHED[usize::from(flags % 4)];
             let before = _mm256_permute2x128_si256::<0x11>(before, before);
             self.add::<S>(sums, self.and(_mm256_shuffle_epi8(before, last), reached))
         }
@@ -253,6 +256,7 @@ impl Pixels for Avx2 {
     #[inline(always)]
     fn pack(self, plain: __m256i, other: __m256i, flags: Flags) -> (__m256i, [u8; 2]) {
         const GAPS: [u8; UNIT] = table!(UNIT, |code| 8 - width(code as u8) as u8);
+        const PLACES: [u8; UNIT] = table!(UNIT, |i| (i % GROUP) as u8);
         const MASKS: [u8; UNIT] = table!(UNIT, |code| ((1u16 << width(code as u8)) - 1) as u8);
         // SAFETY: `self` proves AVX2.
         unsafe {
@@ -292,11 +296,12 @@ impl Pixels for Avx2 {
                     )
                 }
             };
-            let mask = _mm256_shuffle_epi8(cast(MASKS), _mm256_shuffle_epi8(codes, zero));
+            let in_each_byte = _mm256_shuffle_epi8(codes, zero);
+            let mask = _mm256_shuffle_epi8(cast(MASKS), in_each_byte);
             let mut values = _mm256_and_si256(_mm256_blendv_epi8(plain, other, flagged), mask);
-            // Closes the gaps between values, then between pairs, and then between fours.
-            let mut gap =
-                _mm256_shuffle_epi8(cast(GAPS), _mm256_or_si256(codes, cast([!0xffu64; 4])));
+            // Closes the gaps between values, pairs and fours with shifts, and the last with a shuffle.
+            let gaps = _mm256_shuffle_epi8(cast(GAPS), in_each_byte);
+            let mut gap = _mm256_srli_epi64::<56>(gaps);
             for second in [0xff00_ff00_ff00_ff00, 0xffff_0000_ffff_0000, u64::MAX << 32] {
                 let seconds = _mm256_and_si256(values, cast([second; 4]));
                 values = _mm256_or_si256(
@@ -305,6 +310,10 @@ impl Pixels for Avx2 {
                 );
                 gap = _mm256_add_epi64(gap, gap);
             }
+            let moved = _mm256_add_epi8(cast(PLACES), gaps);
+            let is_second = _mm256_cmpgt_epi8(moved, _mm256_set1_epi8(7));
+            values =
+                _mm256_shuffle_epi8(values, _mm256_blendv_epi8(cast(PLACES), moved, is_second));
             let codes: [u32; 8] =
                 cast(_mm256_or_si256(codes, _mm256_and_si256(flagged, cast([u64::from(FLAG); 4]))));
             (values, [codes[0] as u8, codes[4] as u8])
