@@ -18,12 +18,13 @@
 //! # Ok::<(), batchwire::Error>(())
 //! ```
 //!
-//! [`stream`] reads and writes files and links.
+//! [`stream`] reads and writes files and links, and a [`Dataset`] trains on them.
 
 #[doc(hidden)]
 pub mod adapter;
 mod batch;
 pub mod clock;
+pub mod dataset;
 pub mod dealloc;
 mod device;
 pub mod executor;
@@ -49,6 +50,7 @@ pub use batchwire_core::{
     Level, Limit, Limits, Release, Result, Shape, Storage, align, collector, concat, free_queue,
     lz4, packet, schema,
 };
+pub use dataset::Dataset;
 pub use device::Device;
 pub use heap::HeapBlock;
 pub use nested::Nested;

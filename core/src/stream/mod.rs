@@ -24,6 +24,8 @@
 mod arrival;
 mod buffers;
 mod cutter;
+#[doc(hidden)]
+pub mod headers;
 mod index;
 mod numbering;
 pub(crate) mod placement;

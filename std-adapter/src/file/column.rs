@@ -17,7 +17,7 @@ impl Column {
         Self { path, dtype, time: None, row_shape }
     }
 
-    pub(super) fn of(field: &Field<'_>) -> Self {
+    pub(crate) fn of(field: &Field<'_>) -> Self {
         let path = field.path().segments().map(|segment| segment.to_string());
         let column = Self::new(path.collect(), field.dtype(), field.row_shape().to_vec());
         Self { time: field.time(), ..column }

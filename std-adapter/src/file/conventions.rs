@@ -35,7 +35,7 @@ pub(super) fn keys(row_shape: &[usize]) -> [String; 2] {
 }
 
 /// The flattened fields of `schema`, each with the position of its count. Its elements are the next.
-pub(super) fn flattened(schema: Schema<'_>) -> impl Iterator<Item = (usize, Column)> {
+pub(crate) fn flattened(schema: Schema<'_>) -> impl Iterator<Item = (usize, Column)> {
     let neighbours = schema.fields().zip(schema.fields().skip(1)).enumerate();
     neighbours.filter_map(|(at, (count, elements))| Some((at, restore(&count, &elements)?)))
 }
@@ -76,7 +76,7 @@ fn step_below<'a>(dict: &[String], leaf: Path<'a>) -> Option<Segment<'a>> {
 /// Follows one source's packets. A flattened row is spread over a run of them, which counts only if
 /// it is whole. Any other packet is a run of one.
 #[derive(Debug, Default)]
-pub(super) struct Runs {
+pub(crate) struct Runs {
     /// The flattened fields, each with the bytes that the open run has yet to supply.
     fields: Vec<((usize, Column), u64)>,
     /// The latest packet of the open run, if there is one.
@@ -97,34 +97,48 @@ pub(super) struct InRun {
 
 impl Runs {
     /// Says that the packets from now on have `schema`.
-    pub(super) fn expect(&mut self, schema: Schema<'_>) {
+    pub(crate) fn expect(&mut self, schema: Schema<'_>) {
         (self.fields, self.open) = (flattened(schema).map(|field| (field, 0)).collect(), None);
     }
 
     pub(super) fn follow(&mut self, packet: &Packet<'_>) -> InRun {
-        let stamp = packet.stamp();
+        let (stamp, mut stored) = (packet.stamp(), packet.fields().enumerate());
+        let repeats = repeats(packet, self.continued_by(stamp).or(self.whole));
+        let rows_of = |position| stored.find(|(at, _)| *at == position).map_or(0, |it| it.1.rows());
+        let (starts, ends) = self.follow_rows(stamp, rows_of);
+        InRun { starts, ends, repeats }
+    }
+
+    /// The latest packet of the open run, if one with `stamp` is its next.
+    fn continued_by(&self, stamp: Stamp) -> Option<Stamp> {
         let before = (stamp.boot, stamp.sequence.wrapping_sub(1));
-        let open = self.open.take().filter(|open| (open.boot, open.sequence) == before);
-        let (starts, repeats) = (open.is_none(), repeats(packet, open.or(self.whole)));
-        let (mut stored, mut ends) = (packet.fields().enumerate(), true);
+        self.open.filter(|open| (open.boot, open.sequence) == before)
+    }
+
+    /// Whether a packet starts a run, and whether that is whole with it. `rows_of` is asked for the
+    /// rows of its fields by position, in order.
+    pub(crate) fn follow_rows(
+        &mut self,
+        stamp: Stamp,
+        mut rows_of: impl FnMut(usize) -> usize,
+    ) -> (bool, bool) {
+        let (starts, mut ends) = (self.continued_by(stamp).is_none(), true);
+        self.open = None;
         for ((position, column), due) in &mut self.fields {
-            let count = stored.find(|(at, _)| at == position);
-            let owed = count.zip(stored.next()).and_then(|((_, count), (_, elements))| {
-                let started = (column.row_bytes() as u64).saturating_mul(count.rows() as u64);
-                let owed = started.saturating_add(if starts { 0 } else { *due });
-                owed.checked_sub(elements.decoded_len() as u64)
-            });
+            let started = (column.row_bytes() as u64).saturating_mul(rows_of(*position) as u64);
+            let given = (column.dtype.size() as u64).saturating_mul(rows_of(*position + 1) as u64);
+            let owed = started.saturating_add(if starts { 0 } else { *due }).checked_sub(given);
             // It has elements of a row whose start is lost.
-            let Some(owed) = owed else { return InRun { starts, ends: false, repeats } };
+            let Some(owed) = owed else { return (starts, false) };
             (*due, ends) = (owed, ends && owed == 0);
         }
         *(if ends { &mut self.whole } else { &mut self.open }) = Some(stamp);
-        InRun { starts, ends, repeats }
+        (starts, ends)
     }
 }
 
 /// Refuses `packets` that are in no whole run, or in salvage returns a warning of them.
-pub(super) fn left_out(packets: usize, mode: Mode) -> Result<Option<String>> {
+pub(crate) fn left_out(packets: usize, mode: Mode) -> Result<Option<String>> {
     if packets > 0 && mode == Mode::Strict {
         return Err(ErrorKind::Corrupt("a row that is spread over packets is not whole").into());
     }

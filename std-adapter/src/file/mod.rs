@@ -1,7 +1,7 @@
 //! A file as a whole: its index, selections from it, and writing tables to it.
 //!
 //! [`Index`] counts a file's rows in one pass, and a [`Selection`] decodes some in another.
-//! [`Gathered`] is for input that can be read only once. No other module knows the [`conventions`].
+//! [`Gathered`] is for input that can be read only once. The [`conventions`] are known only here.
 
 #![allow(missing_docs, reason = "not public yet, and some names say it all")]
 
@@ -15,6 +15,7 @@ mod write;
 
 pub use column::Column;
 pub use conventions::reshapes;
+pub(crate) use conventions::{Runs, flattened, left_out};
 pub use error::FileError;
 pub use gathered::Gathered;
 pub use index::{Group, Index, IndexedField};

@@ -9,13 +9,13 @@ use crate::{ArrayView, DType, heap};
 
 /// Any element, exactly.
 #[derive(Clone, Copy)]
-pub(super) enum Number {
+pub(crate) enum Number {
     Integer(i128),
     Float(f64),
 }
 
 impl Number {
-    pub(super) fn to_f64(self) -> f64 {
+    pub(crate) fn to_f64(self) -> f64 {
         match self {
             Self::Integer(value) => value as f64,
             Self::Float(value) => value,
@@ -24,7 +24,7 @@ impl Number {
 }
 
 /// The function that reads one element of `dtype`.
-pub(super) fn reader(dtype: DType) -> fn(&[u8]) -> Number {
+pub(crate) fn reader(dtype: DType) -> fn(&[u8]) -> Number {
     match_dtype!(dtype, T, {
         bool => |bytes| Number::Integer((bytes[0] != 0).into()),
         integer => |bytes| Number::Integer(pod_read_unaligned::<T>(bytes).into()),

@@ -33,7 +33,7 @@ impl Given<'_> {
 
 /// A schema that owns its bytes, and is lent without being checked again.
 #[derive(Debug)]
-pub(super) struct OwnedSchema {
+pub(crate) struct OwnedSchema {
     bytes: Box<[u8]>,
     hash: u32,
     fields: usize,
@@ -41,7 +41,7 @@ pub(super) struct OwnedSchema {
 
 impl OwnedSchema {
     /// The schema of the leaves that `declare` pushes, which it is asked to do twice.
-    pub(super) fn build(
+    pub(crate) fn build(
         limits: &Limits,
         declare: impl Fn(&mut SchemaBuilder<'_>) -> crate::Result<()>,
     ) -> crate::Result<Self> {
@@ -55,13 +55,19 @@ impl OwnedSchema {
         Ok(Self { bytes, hash, fields })
     }
 
-    pub(super) fn get(&self) -> Schema<'_> {
+    pub(crate) fn copy_of(schema: Schema<'_>) -> crate::Result<Self> {
+        let mut bytes = heap::zeroed(schema.bytes().len())?;
+        bytes.copy_from_slice(schema.bytes());
+        Ok(Self { bytes, hash: schema.hash(), fields: schema.field_count() })
+    }
+
+    pub(crate) fn get(&self) -> Schema<'_> {
         Schema::from_parts(&self.bytes, self.hash, self.fields)
     }
 }
 
 /// Declares a leaf like `leaf` at `steps`. A field is given its dtype and the shape of its rows.
-pub(super) fn spec_of<'a>(
+pub(crate) fn spec_of<'a>(
     steps: &'a [Segment<'a>],
     leaf: Leaf<'_>,
     rows: Option<(DType, &'a [usize])>,

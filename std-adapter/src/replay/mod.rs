@@ -29,8 +29,8 @@
 
 mod budget;
 mod buffer;
-mod cast;
-mod columns;
+pub(crate) mod cast;
+pub(crate) mod columns;
 mod composing;
 mod encoder;
 mod error;
@@ -40,13 +40,13 @@ mod hints;
 mod options;
 pub(crate) mod output;
 mod pages;
-mod random;
+pub(crate) mod random;
 mod rebuild;
 mod resident;
 mod sampling;
 mod seen;
 mod sequences;
-mod settings;
+pub(crate) mod settings;
 mod store;
 mod streams;
 mod transitions;

@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
 
-pub(super) struct Random(AtomicU64);
+pub(crate) struct Random(AtomicU64);
 
 impl Random {
-    pub(super) fn new(state: u64) -> Self {
+    pub(crate) fn new(state: u64) -> Self {
         Self(AtomicU64::new(state))
     }
 
@@ -19,12 +19,12 @@ impl Random {
     }
 
     /// Jumps to a place in the sequence that depends on this one and on `number`.
-    pub(super) fn branch(&self, number: u64) {
+    pub(crate) fn branch(&self, number: u64) {
         self.0.store(mix(self.state() ^ mix(number.wrapping_add(STEP))), Relaxed);
     }
 
     /// The next `count` numbers.
-    pub(super) fn take(&self, count: usize) -> impl Iterator<Item = u64> + use<> {
+    pub(crate) fn take(&self, count: usize) -> impl Iterator<Item = u64> + use<> {
         let state = self.0.fetch_add(STEP.wrapping_mul(count as u64), Relaxed);
         (1..=count as u64).map(move |step| mix(state.wrapping_add(STEP.wrapping_mul(step))))
     }
@@ -37,7 +37,7 @@ pub(super) fn mix(state: u64) -> u64 {
 }
 
 /// One of `count` choices. Their chances differ by 2^-64 at most.
-pub(super) fn below(count: u64, random: u64) -> u64 {
+pub(crate) fn below(count: u64, random: u64) -> u64 {
     ((u128::from(random) * u128::from(count)) >> 64) as u64
 }
 

@@ -28,7 +28,7 @@ struct Version {
 
 /// The metadata of the first packet.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Settings {
+pub(crate) struct Settings {
     /// It is 2 only with `streams` or `compact`, which a reader of version 1 must not pass over.
     pub(super) replay_buffer: u64,
     pub(super) max_bytes: u64,
@@ -46,7 +46,7 @@ pub(super) struct Settings {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) streams: Option<SavedStreams>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(super) compact: bool,
+    pub(crate) compact: bool,
     #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
     pub(super) hints: Option<Outline>,
 }
@@ -65,7 +65,12 @@ struct Hinted {
 }
 
 impl Settings {
-    pub(super) fn read(packet: &Packet<'_>) -> Result<Self> {
+    /// Whether `packet` claims to have some, of any version.
+    pub(crate) fn is_in(packet: &Packet<'_>) -> bool {
+        serde_json::from_slice::<Version>(packet.metadata().unwrap_or_default()).is_ok()
+    }
+
+    pub(crate) fn read(packet: &Packet<'_>) -> Result<Self> {
         let text = packet.metadata().unwrap_or_default();
         match serde_json::from_slice(text) {
             Ok(Version { replay_buffer: 1 | 2 }) => {}
@@ -120,7 +125,7 @@ impl Settings {
 
     /// The tag of each row of a packet, by its number, and the packet's hints. `before` rows came
     /// before it.
-    pub(super) fn read_tags<'a>(
+    pub(crate) fn read_tags<'a>(
         &self,
         packet: &Packet<'a>,
         before: u64,

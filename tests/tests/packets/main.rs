@@ -1,6 +1,7 @@
 //! Packets, frames and streams through the std adapter, and against other people's LZ4.
 
 mod choice;
+mod dataset;
 mod executors;
 mod files;
 mod frames;

@@ -1,0 +1,314 @@
+//! The times of a table's rows, in nanoseconds: those in a field, or those that its packets give.
+//!
+//! Only the bounds of each zone of rows are kept. A zone's own times are read when they are needed.
+
+use std::ops::Range;
+
+use super::Dataset;
+use super::blocks::Fetcher;
+use super::columns::Columns;
+use super::error::{DatasetError, Result};
+use super::items::extend;
+use super::table::{Boot, Table};
+use crate::packet::PacketKind;
+use crate::replay::FieldName;
+use crate::replay::cast::{self, Number};
+use crate::schema::{Epoch, Time, TimeUnit};
+use crate::{DType, ErrorKind, heap};
+
+/// The rows in a zone of a field.
+const ZONE_ROWS: usize = 1024;
+
+pub(super) struct Clock {
+    /// With none, each zone is a packet.
+    field: Option<TimeField>,
+    /// What the times count, as they are stored.
+    pub(super) time: Time,
+    zones: Vec<Zone>,
+}
+
+struct Zone {
+    rows: Range<u64>,
+    least: i64,
+    most: i64,
+    /// Whether its times never go back.
+    is_sorted: bool,
+    /// What has been added to the field's value before it, for its wraps, and that value.
+    before: Wraps,
+}
+
+type Wraps = (i128, Option<i128>);
+
+struct TimeField {
+    columns: Columns,
+    unit: i64,
+    /// The value at which it wraps to 0, if it does.
+    modulus: Option<i128>,
+}
+
+impl TimeField {
+    /// The times of the values in `bytes`.
+    fn read(&self, bytes: &[u8], (added, last): &mut Wraps) -> impl Iterator<Item = i64> {
+        let column = &self.columns.all[0];
+        bytes.chunks(column.row_bytes).map(cast::reader(column.dtype)).map(|number| match number {
+            Number::Float(seconds) => (seconds * 1e9).round() as i64,
+            Number::Integer(value) => {
+                if let Some((modulus, last)) = self.modulus.zip(last.replace(value)) {
+                    *added += modulus * i128::from(last - value > modulus / 2);
+                }
+                saturated((value + *added).saturating_mul(self.unit.into()))
+            }
+        })
+    }
+}
+
+fn saturated(nanos: i128) -> i64 {
+    nanos.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
+/// A time on the clock of `boot`, moved to the wall clock if it has one.
+fn nanos_of_micros(boot: &Boot, micros: u64) -> i64 {
+    let wall = boot.wall_clock.as_ref().map(|clock| clock.wall_time_us(micros));
+    saturated(wall.map_or(micros.into(), i128::from) * 1000)
+}
+
+fn nanos_in(unit: TimeUnit) -> i64 {
+    const SECOND: i64 = 1_000_000_000;
+    match unit {
+        TimeUnit::Microseconds => 1000,
+        TimeUnit::Milliseconds => 1_000_000,
+        TimeUnit::Seconds => SECOND,
+        TimeUnit::Minutes => 60 * SECOND,
+        TimeUnit::Hours => 3600 * SECOND,
+        TimeUnit::Days => 86_400 * SECOND,
+        _ => 1,
+    }
+}
+
+impl Table {
+    /// The field's if there is one, and else the packets'.
+    pub(super) fn clock(&self) -> Result<&Clock> {
+        let marked = || {
+            let mut fields = self.first_variant()?.shown.get().fields();
+            let field =
+                fields.find(|it| it.time().is_some() && it.row_bytes() == it.dtype().size())?;
+            Some(field.path().segments().collect())
+        };
+        if let Some(clock) = self.field_clock.get() {
+            return Ok(clock);
+        }
+        let name = self.options.time.clone().or_else(marked);
+        let Some(name) = name.filter(|_| self.len() > 0 && !self.options.wall_clock) else {
+            return self.packet_clock();
+        };
+        let clock = Clock::of_field(self, name)?;
+        Ok(self.field_clock.get_or_init(|| clock))
+    }
+
+    pub(super) fn packet_clock(&self) -> Result<&Clock> {
+        if let Some(clock) = self.packet_clock.get() {
+            return Ok(clock);
+        }
+        let clock = Clock::of_packets(self)?;
+        Ok(self.packet_clock.get_or_init(|| clock))
+    }
+
+    /// Whether its packets say when each row was sampled, and no field was named instead.
+    pub(super) fn has_sampling_times(&self) -> bool {
+        self.options.time.is_none() && self.boots.iter().all(|boot| boot.is_timed)
+    }
+}
+
+impl Clock {
+    /// Reads the whole field once.
+    fn of_field(table: &Table, name: FieldName) -> Result<Self> {
+        let columns = table.choose(&[name], "time")?.check_numbers("time")?;
+        let ([column], Some(field)) = (&columns.all[..], columns.schema.get().fields().next())
+        else {
+            return Err(ErrorKind::InvalidArgument("time: it must name one field").into());
+        };
+        let unit = if column.dtype.is_float() { TimeUnit::Seconds } else { TimeUnit::Nanoseconds };
+        let (time, size) = (field.time().unwrap_or(Time::elapsed(unit)), column.row_bytes);
+        let wraps =
+            matches!(column.dtype, DType::U16 | DType::U32) && time.epoch() == Epoch::Elapsed;
+        let modulus = wraps.then(|| 1 << (8 * size));
+        let (field, mut zones) =
+            (TimeField { columns, unit: nanos_in(time.unit()), modulus }, Vec::new());
+        for boot in &table.boots {
+            let mut wraps = (0, None);
+            table.pass(&field.columns, boot.rows.clone(), |rows, fields| {
+                for (start, bytes) in
+                    rows.step_by(ZONE_ROWS).zip(fields[0].chunks(ZONE_ROWS * size))
+                {
+                    let before = wraps;
+                    let (mut least, mut most, mut is_sorted) = (i64::MAX, i64::MIN, true);
+                    for time in field.read(bytes, &mut wraps) {
+                        (least, most, is_sorted) =
+                            (least.min(time), most.max(time), is_sorted && time >= most);
+                    }
+                    let rows = start..start + (bytes.len() / size) as u64;
+                    heap::reserve(&mut zones, 1)?;
+                    zones.push(Zone { rows, least, most, is_sorted, before });
+                }
+                Ok(())
+            })?;
+        }
+        Ok(Self { field: Some(field), time, zones })
+    }
+
+    fn of_packets(table: &Table) -> Result<Self> {
+        let mut zones = Vec::new();
+        heap::reserve(&mut zones, table.packets.len())?;
+        for boot in table.boots.iter().filter(|boot| !boot.rows.is_empty()) {
+            let lack = match boot.wall_clock {
+                None if table.options.wall_clock => Some(
+                    "has a boot with no notes of when its packets arrived, which `wall_clock` needs",
+                ),
+                _ if boot.kind != PacketKind::Recording && !boot.is_timed => {
+                    Some("is no recording, and no field is marked as time: name one with `time`")
+                }
+                _ => None,
+            };
+            if let Some(lack) = lack {
+                return Err(DatasetError::Unsuitable(format!(
+                    "{:?} {lack}",
+                    table.path(boot.file)
+                )));
+            }
+            for number in boot.packets.clone().filter(|&number| !table.rows_of(number).is_empty()) {
+                let [least, most] =
+                    table.packets[number].times_us.map(|it| nanos_of_micros(boot, it));
+                let rows = table.rows_of(number);
+                zones.push(Zone { rows, least, most, is_sorted: true, before: (0, None) });
+            }
+        }
+        let epoch = if table.options.wall_clock { Epoch::Utc } else { Epoch::Elapsed };
+        Ok(Self { field: None, time: Time::new(TimeUnit::Microseconds, epoch), zones })
+    }
+
+    /// The numbers of the zones of `rows`, which start and end where boots do.
+    fn zones_of(&self, rows: &Range<u64>) -> Range<usize> {
+        let before = |row: u64| self.zones.partition_point(|zone| zone.rows.end <= row);
+        before(rows.start)..before(rows.end)
+    }
+
+    /// A row near which the times of `rows` go back, if they do.
+    pub(super) fn disorder(&self, rows: &Range<u64>) -> Option<u64> {
+        let mut most = i64::MIN;
+        let mut goes_back =
+            |zone: &&Zone| !zone.is_sorted || zone.least < std::mem::replace(&mut most, zone.most);
+        self.zones[self.zones_of(rows)].iter().find(&mut goes_back).map(|zone| zone.rows.start)
+    }
+}
+
+/// Looks up times, and keeps those of the latest two zones.
+pub(super) struct Times<'t> {
+    table: &'t Table,
+    clock: &'t Clock,
+    /// The number and the times of each, the latest first.
+    kept: [(usize, Vec<i64>); 2],
+    /// Keeps a file open from one packet to the next.
+    fetcher: Option<Fetcher<'t>>,
+}
+
+impl<'t> Times<'t> {
+    pub(super) fn new(table: &'t Table, clock: &'t Clock) -> Self {
+        Self { table, clock, kept: [(); 2].map(|()| (usize::MAX, Vec::new())), fetcher: None }
+    }
+
+    fn of_zone(&mut self, number: usize) -> Result<&[i64]> {
+        if self.kept[0].0 != number {
+            self.kept.swap(0, 1);
+        }
+        let ((kept, times), zone) = (&mut self.kept[0], &self.clock.zones[number]);
+        if *kept == number {
+            return Ok(times);
+        }
+        let rows =
+            usize::try_from(zone.rows.end - zone.rows.start).map_err(|_| ErrorKind::Overflow)?;
+        *kept = usize::MAX;
+        times.clear();
+        heap::reserve(times, rows)?;
+        if let Some(field) = &self.clock.field {
+            let mut wraps = zone.before;
+            self.table.pass(&field.columns, zone.rows.clone(), |_, fields| {
+                times.extend(field.read(&fields[0], &mut wraps));
+                Ok(())
+            })?;
+        } else {
+            let fetcher = self.fetcher.get_or_insert_with(|| Fetcher::new(self.table));
+            let packet =
+                fetcher.packet(&self.table.packets[self.table.packet_of(zone.rows.start)])?;
+            let sampled = packet.position().and_then(|position| position.times_us());
+            let (boot, sampled) = (
+                &self.table.boots[self.table.boot_of(zone.rows.start)],
+                sampled.into_iter().flatten(),
+            );
+            times.extend(sampled.map(|micros| nanos_of_micros(boot, micros)).take(rows));
+            times.resize(rows, zone.most);
+        }
+        *kept = number;
+        Ok(times)
+    }
+
+    pub(super) fn at(&mut self, row: u64) -> Result<i64> {
+        let (zones, latest) = (&self.clock.zones, self.kept[0].0);
+        let number = match zones.get(latest) {
+            Some(zone) if zone.rows.contains(&row) => latest,
+            _ => zones.partition_point(|zone| zone.rows.end <= row),
+        };
+        Ok(self.of_zone(number)?[(row - zones[number].rows.start) as usize])
+    }
+
+    /// The first of `rows` whose time is `time` or later, or else their end. They are in order.
+    pub(super) fn first_from(&mut self, rows: &Range<u64>, time: i64) -> Result<u64> {
+        let (zones, numbers) = (&self.clock.zones, self.clock.zones_of(rows));
+        let number =
+            numbers.start + zones[numbers.clone()].partition_point(|zone| zone.most < time);
+        if number == numbers.end {
+            return Ok(rows.end);
+        }
+        Ok(zones[number].rows.start
+            + self.of_zone(number)?.partition_point(|&own| own < time) as u64)
+    }
+}
+
+impl Dataset {
+    /// What its times count as they are stored: in the field that
+    /// [`with_time`](super::DatasetOptions::with_time) describes, or else in its packets.
+    ///
+    /// An integer field that is not marked as time is taken to count nanoseconds.
+    pub fn time(&self) -> Result<Time> {
+        Ok(self.table.clock()?.time)
+    }
+
+    /// The time of each row in nanoseconds, which for a window is that of its start.
+    pub fn times(&self) -> Result<Vec<i64>> {
+        let (mut times, mut all) = (Times::new(&self.table, self.table.clock()?), Vec::new());
+        heap::reserve(&mut all, usize::try_from(self.len()).map_err(|_| ErrorKind::Overflow)?)?;
+        for run in self.items.all() {
+            for item in 0..run.count {
+                all.push(times.at(self.items.row(run.first + item * self.items.stride))?);
+            }
+        }
+        Ok(all)
+    }
+
+    /// A dataset of the rows whose times are in `nanos`, or of the windows that lie within it.
+    ///
+    /// Times start again with each boot, and then this has that part of each.
+    pub fn between(&self, nanos: Range<i64>) -> Result<Self> {
+        let clock = self.table.clock()?;
+        let (mut times, mut rows) = (Times::new(&self.table, clock), Vec::new());
+        for (number, zone) in clock.zones.iter().enumerate() {
+            if nanos.contains(&zone.least) && nanos.contains(&zone.most) {
+                extend(&mut rows, zone.rows.clone());
+            } else if zone.least < nanos.end && nanos.start <= zone.most {
+                let own = zone.rows.clone().zip(times.of_zone(number)?);
+                own.filter(|(_, time)| nanos.contains(time))
+                    .for_each(|(row, _)| extend(&mut rows, row..row + 1));
+            }
+        }
+        Ok(self.with_items(self.items.within(&rows)))
+    }
+}

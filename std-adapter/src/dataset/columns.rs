@@ -1,0 +1,240 @@
+//! The schemas that a dataset's packets have, and where some chosen fields are in each.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use batchwire_core::adapter::Finder;
+
+use super::error::{DatasetError, Result};
+use crate::adapter::project_rows;
+use crate::file::{Column as FileColumn, flattened};
+use crate::replay::columns::{OwnedSchema, spec_of};
+use crate::replay::{FieldName, ReplayError, SampleOptions};
+use crate::schema::{FieldKind, FieldSpec, Leaf, Schema, Segment};
+use crate::{DType, Limit, Limits};
+
+/// For schemas that are made of ones which have passed the user's limits.
+pub(super) const LIFTED: Limits = Limits::DEFAULT
+    .with(Limit::Rank, usize::MAX)
+    .with(Limit::Depth, 64)
+    .with(Limit::Fields, usize::MAX)
+    .with(Limit::SchemaBytes, usize::MAX);
+
+/// How a packet holds a field's rows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Form {
+    Rows,
+    /// One 0-d value, which stands beside each of the packet's rows.
+    Value,
+    /// The field before it counts the rows, whose elements go on in the packets that follow.
+    Flattened,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct StoredField {
+    /// That of its elements, among the packet's fields.
+    pub(super) position: usize,
+    pub(super) form: Form,
+}
+
+impl StoredField {
+    /// The position of the field that counts its rows, unless it is a 0-d value.
+    pub(super) fn counter(self) -> Option<usize> {
+        match self.form {
+            Form::Rows => Some(self.position),
+            Form::Flattened => Some(self.position - 1),
+            Form::Value => None,
+        }
+    }
+}
+
+/// One schema, as it is stored and as the dataset shows it.
+pub(super) struct Variant {
+    pub(super) stored: OwnedSchema,
+    /// Flattened fields have their shapes back, and 0-d values have rows.
+    pub(super) shown: OwnedSchema,
+    /// One for each field that is shown.
+    pub(super) fields: Vec<StoredField>,
+    /// The first file that has it.
+    pub(super) path: Arc<Path>,
+}
+
+impl Variant {
+    fn new(schema: Schema<'_>, path: &Arc<Path>) -> crate::Result<Self> {
+        let restored: HashMap<usize, FileColumn> = flattened(schema).collect();
+        let stored_field = |position: usize, kind| match kind {
+            _ if restored.contains_key(&position) => None,
+            _ if restored.contains_key(&position.wrapping_sub(1)) => Some(Form::Flattened),
+            FieldKind::Rows => Some(Form::Rows),
+            _ => Some(Form::Value),
+        };
+        let shown = OwnedSchema::build(&LIFTED, |builder| {
+            let mut position = 0;
+            for (path, leaf) in schema.leaves() {
+                let steps: Vec<_> = path.segments().collect();
+                let Leaf::Field(field) = leaf else {
+                    builder.push(spec_of(&steps, leaf, None));
+                    continue;
+                };
+                match stored_field(position, field.kind()) {
+                    None => {}
+                    Some(Form::Flattened) => {
+                        let shape = &restored[&(position - 1)].row_shape[..];
+                        let outer = &steps[..steps.len() - 1];
+                        builder.push(spec_of(outer, leaf, Some((field.dtype(), shape))));
+                    }
+                    Some(_) => builder.push(reshaped(&steps, leaf, &field.row_shape())),
+                }
+                position += 1;
+            }
+            Ok(())
+        })?;
+        let fields = schema.fields().enumerate().filter_map(|(position, field)| {
+            Some(StoredField { position, form: stored_field(position, field.kind())? })
+        });
+        let (stored, path) = (OwnedSchema::copy_of(schema)?, Arc::clone(path));
+        Ok(Self { stored, shown, fields: fields.collect(), path })
+    }
+
+    pub(super) fn has_flattened(&self) -> bool {
+        self.fields.iter().any(|field| field.form == Form::Flattened)
+    }
+
+    /// The fields `names` of what is shown, or all. `argument` says where they were given.
+    fn project(&self, options: &SampleOptions, argument: &'static str) -> Result<OwnedSchema> {
+        match project_rows(self.shown.get(), options, &[]) {
+            Ok(chosen) => Ok(OwnedSchema::copy_of(chosen.schema().unwrap_or(self.shown.get()))?),
+            Err(ReplayError::NoSuchField { name, known, .. }) => {
+                let path = self.path.to_path_buf();
+                Err(DatasetError::NoSuchField { argument, path, name, known })
+            }
+            Err(other) => Err(other.into()),
+        }
+    }
+}
+
+/// Declares a leaf like `leaf` at `steps`. A field's rows have this `shape`.
+pub(super) fn reshaped<'a>(
+    steps: &'a [Segment<'a>],
+    leaf: Leaf<'_>,
+    shape: &'a [usize],
+) -> FieldSpec<'a> {
+    let rows = if let Leaf::Field(field) = leaf { Some((field.dtype(), shape)) } else { None };
+    spec_of(steps, leaf, rows)
+}
+
+/// Every schema that has been met, each once.
+#[derive(Default)]
+pub(super) struct Variants {
+    pub(super) all: Vec<Variant>,
+    numbers: HashMap<Box<[u8]>, u32>,
+}
+
+impl Variants {
+    /// The number of the schema with these `bytes`, which a packet of the file at `path` has.
+    pub(super) fn meet(
+        &mut self,
+        bytes: &[u8],
+        path: &Arc<Path>,
+        limits: &Limits,
+    ) -> crate::Result<u32> {
+        if let Some(&number) = self.numbers.get(bytes) {
+            return Ok(number);
+        }
+        let number = self.all.len() as u32;
+        self.all.push(Variant::new(Schema::parse(bytes, limits)?, path)?);
+        self.numbers.insert(bytes.into(), number);
+        Ok(number)
+    }
+}
+
+/// One field, through all of a dataset's packets.
+pub(super) struct Column {
+    pub(super) dtype: DType,
+    pub(super) row_bytes: usize,
+    /// Where it is in each variant that has rows in the dataset.
+    pub(super) stored: Vec<Option<StoredField>>,
+}
+
+/// Some fields, which every packet with rows has alike.
+pub(super) struct Columns {
+    pub(super) schema: OwnedSchema,
+    pub(super) all: Vec<Column>,
+    /// What chooses them of a replay buffer's.
+    pub(super) options: SampleOptions,
+}
+
+impl Columns {
+    /// The fields `names`, or all, of the variants that are `used`. They have the first's order.
+    pub(super) fn choose(
+        variants: &[Variant],
+        used: &[u32],
+        names: Option<&[FieldName]>,
+        argument: &'static str,
+    ) -> Result<Self> {
+        let with_names = |names: &[FieldName]| SampleOptions::new().with_fields(names.to_vec());
+        let options = names.map(with_names).unwrap_or_default();
+        let Some(first) = used.first().map(|&number| &variants[number as usize]) else {
+            let schema = OwnedSchema::copy_of(Schema::EMPTY)?;
+            return Ok(Self { schema, all: Vec::new(), options });
+        };
+        let schema = first.project(&options, argument)?;
+        let mut all = Vec::from_iter(schema.get().fields().map(|field| Column {
+            dtype: field.dtype(),
+            row_bytes: field.row_bytes(),
+            stored: vec![None; variants.len()],
+        }));
+        for &number in used {
+            let variant = &variants[number as usize];
+            let own = variant.project(&options, argument)?;
+            if let Some((field, [expected, found])) = difference(schema.get(), own.get()) {
+                let [path, first] = [variant, first].map(|it| it.path.to_path_buf());
+                return Err(DatasetError::Mismatch { field, found, path, expected, first });
+            }
+            let mut finder = Finder::new(variant.shown.get());
+            for (column, field) in all.iter_mut().zip(schema.get().fields()) {
+                let found = finder.find(field.path());
+                column.stored[number as usize] = found.map(|(at, _)| variant.fields[at]);
+            }
+        }
+        Ok(Self { schema, all, options })
+    }
+
+    /// Refuses them unless each is one number in a row.
+    pub(super) fn check_numbers(self, argument: &str) -> Result<Self> {
+        let wide = self.schema.get().fields().find(|it| it.row_bytes() != it.dtype().size());
+        match wide.map(|field| field.path().to_string()) {
+            Some(name) => Err(DatasetError::Unsuitable(format!(
+                "{argument}: the field {name:?} is not one number in each row"
+            ))),
+            None => Ok(self),
+        }
+    }
+
+    pub(super) fn row_bytes(&self) -> usize {
+        self.all.iter().fold(0, |sum, column| sum.saturating_add(column.row_bytes))
+    }
+}
+
+/// The first leaf that two schemas do not have alike, and what it is in each. Order does not count.
+fn difference(first: Schema<'_>, other: Schema<'_>) -> Option<(String, [String; 2])> {
+    if first == other {
+        return None;
+    }
+    let mut finders = [first, other].map(Finder::new);
+    first.leaves().chain(other.leaves()).find_map(|(path, _)| {
+        let leaves = finders.each_mut().map(|finder| finder.find(path).map(|(_, leaf)| leaf));
+        (leaves[0] != leaves[1]).then(|| (path.to_string(), leaves.map(in_words)))
+    })
+}
+
+fn in_words(leaf: Option<Leaf<'_>>) -> String {
+    match leaf {
+        Some(Leaf::Field(field)) => FileColumn::of(&field).type_in_words(),
+        Some(Leaf::None) => "None".into(),
+        Some(Leaf::EmptyDict) => "an empty dict".into(),
+        Some(_) => "an empty tuple".into(),
+        None => "missing".into(),
+    }
+}

@@ -1,0 +1,88 @@
+//! Reads ranges of files, through one buffer.
+//!
+//! Files are read and not mapped, since a mapped file that is cut kills the process. A file is open
+//! only during a call, so a dataset may have any number, and shares no handle with a forked child.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::error::{DatasetError, Result};
+use crate::{ErrorKind, heap};
+
+/// A larger buffer is freed when its file is closed.
+const KEPT_BYTES: usize = 16 << 20;
+
+/// Refuses a pipe or a device, which cannot be read twice and may block as it is opened.
+pub(super) fn open(path: &Path) -> Result<File> {
+    let opened = fs::metadata(path).and_then(|metadata| match metadata.is_file() {
+        true => File::open(path),
+        false => Err(io::Error::new(io::ErrorKind::InvalidInput, "it is not a regular file")),
+    });
+    opened.map_err(|error| DatasetError::io(path, error))
+}
+
+#[derive(Default)]
+pub(super) struct Input {
+    file: Option<(Arc<Path>, File)>,
+    buffer: Vec<u8>,
+    /// The file's bytes that are at the front of the buffer.
+    held: Range<u64>,
+}
+
+impl Input {
+    /// The bytes in `range`. If it has to read them, it reads on to the offset `ahead` if it can.
+    pub(super) fn read(
+        &mut self,
+        path: &Arc<Path>,
+        range: Range<u64>,
+        ahead: u64,
+    ) -> Result<&[u8]> {
+        let file = match &mut self.file {
+            Some((own, file)) if Arc::ptr_eq(own, path) => file,
+            other => {
+                self.held = 0..0;
+                &mut other.insert((Arc::clone(path), open(path)?)).1
+            }
+        };
+        let size = |end: u64| usize::try_from(end - range.start).map_err(|_| ErrorKind::Overflow);
+        let len = size(range.end)?;
+        if range.start < self.held.start || self.held.end < range.end {
+            let room = size(ahead.max(range.end))?;
+            if self.buffer.len() < room {
+                heap::resize(&mut self.buffer, room)?;
+            }
+            self.held = 0..0;
+            let filled = read_at_least(file, range.start, len, &mut self.buffer[..room]);
+            let filled = filled.map_err(|error| match error.kind() {
+                io::ErrorKind::UnexpectedEof => DatasetError::Changed { path: path.to_path_buf() },
+                _ => DatasetError::io(path, error),
+            })?;
+            self.held = range.start..range.start + filled as u64;
+        }
+        Ok(&self.buffer[(range.start - self.held.start) as usize..][..len])
+    }
+
+    pub(super) fn close(&mut self) {
+        self.file = None;
+        if self.buffer.len() > KEPT_BYTES {
+            self.buffer = Vec::new();
+        }
+    }
+}
+
+fn read_at_least(file: &mut File, offset: u64, len: usize, room: &mut [u8]) -> io::Result<usize> {
+    file.seek(SeekFrom::Start(offset))?;
+    let mut filled = 0;
+    while filled < len {
+        match file.read(&mut room[filled..]) {
+            Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(more) => filled += more,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(filled)
+}

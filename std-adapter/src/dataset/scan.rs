@@ -1,0 +1,492 @@
+//! Finds one source's packets in a file.
+//!
+//! A sound file is skimmed, from header to header. At anything else, and to salvage, the whole file
+//! goes through a reader, which alone decides what is damage and what is lost.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::io::{BufReader, Read};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use batchwire_core::stream::headers::{Follower, Head, Standing};
+
+use super::DatasetOptions;
+use super::columns::Variants;
+use super::error::{DatasetError, Result};
+use super::input::{self, Input};
+use super::table::{File, Identity, Indexed};
+use crate::packet::{Packet, PacketKind};
+use crate::replay::settings::Settings;
+use crate::replay::{LoadOptions, ReplayBuffer};
+use crate::schema::FieldKind;
+use crate::stream::{Arrival, Clocks, Event, Mode, Placement, Reader, Report};
+use crate::{ErrorKind, Limit, heap};
+
+/// After a packet that is shorter than this, the next headers are read many at a time.
+const SMALL_PACKET: u64 = 8 << 10;
+const READ_AHEAD: [u64; 2] = [512, 128 << 10];
+
+/// What the front of a packet says.
+pub(super) struct Found {
+    /// But for its file and its rows' numbers.
+    indexed: Indexed,
+    pub(super) rows: u64,
+    /// Those of each field, unless they all have the header's.
+    pub(super) field_rows: Option<Box<[usize]>>,
+    pub(super) kind: PacketKind,
+    pub(super) boot_id: u64,
+    pub(super) boot_number: u64,
+    pub(super) sequence: u64,
+    /// That of its first row, if it states it.
+    index: Option<u64>,
+    /// The low bits of the rows that the source has dropped.
+    pub(super) dropped: u32,
+    pub(super) may_have_hole: bool,
+    pub(super) is_timed: bool,
+    /// Whether it starts a saved replay buffer.
+    pub(super) has_settings: bool,
+}
+
+impl Found {
+    pub(super) fn variant(&self) -> u32 {
+        self.indexed.variant
+    }
+
+    pub(super) fn offset(&self) -> u64 {
+        self.indexed.offset
+    }
+
+    /// It as a packet of the file with this number, whose rows go up to `end`.
+    pub(super) fn indexed(&self, file: usize, end: u64) -> Indexed {
+        Indexed { file: file as u32, end, ..self.indexed }
+    }
+
+    pub(super) fn rows_of(&self, position: usize) -> usize {
+        self.field_rows.as_ref().map_or(self.rows as usize, |rows| rows[position])
+    }
+
+    pub(super) fn has_data(&self) -> bool {
+        self.rows > 0 || self.field_rows.is_some()
+    }
+
+    pub(super) fn has_boot_of(&self, other: &Self) -> bool {
+        (self.kind, self.boot_number) == (other.kind, other.boot_number)
+    }
+
+    /// Whether nothing is missing between it and an earlier packet of its boot.
+    pub(super) fn follows(&self, before: &Self) -> bool {
+        match before.index.zip(self.index) {
+            Some((first, own)) => first + before.rows == own,
+            None => {
+                self.kind != PacketKind::Standalone
+                    && before.sequence.wrapping_add(1) == self.sequence
+            }
+        }
+    }
+
+    /// Whether its directory says only what that of the packet `before` leads one to expect. Damage
+    /// there would otherwise go unnoticed until the packet is read, and misplace other packets' rows.
+    fn is_expected(&self, before: Option<&Self>) -> bool {
+        let spare = |found: &Self, rows: &usize| rows.wrapping_sub(found.rows as usize);
+        let Some(before) = before else { return self.index.is_none() && self.field_rows.is_none() };
+        let rows_fit = match (&before.field_rows, &self.field_rows) {
+            (Some(earlier), Some(own)) => {
+                let is_alike =
+                    |(earlier, own)| earlier == own || spare(before, earlier) == spare(self, own);
+                earlier.len() == own.len() && earlier.iter().zip(own).all(is_alike)
+            }
+            (earlier, own) => earlier.is_none() && own.is_none(),
+        };
+        rows_fit
+            && (before.index.is_some(), before.is_timed) == (self.index.is_some(), self.is_timed)
+            && (self.index.is_none() || self.follows(before))
+            && (!self.is_timed || before.indexed.times_us[1] <= self.indexed.times_us[0])
+    }
+}
+
+pub(super) struct Scan {
+    pub(super) file: File,
+    /// In the order that they came.
+    pub(super) packets: Vec<Found>,
+    pub(super) sources: BTreeSet<u32>,
+    pub(super) report: Report,
+    /// The source, and its clocks if they are wanted.
+    pub(super) clocks: (u32, Clocks),
+}
+
+impl Scan {
+    /// With an `expected` identity, it leaves out what has been appended since, and refuses any other change.
+    pub(super) fn of(
+        path: Arc<Path>,
+        expected: Option<Identity>,
+        options: &DatasetOptions,
+        variants: &mut Variants,
+    ) -> Result<Self> {
+        let metadata = input::open(&path)?.metadata();
+        let found_len = metadata.map_err(|error| DatasetError::io(&path, error))?.len();
+        let len = expected.map_or(found_len, |(len, _)| len);
+        let changed = || DatasetError::Changed { path: path.to_path_buf() };
+        if found_len < len {
+            return Err(changed());
+        }
+        let mut scanner = Scanner::new(&path, len, options, variants);
+        if options.mode != Mode::Strict || scanner.skim().is_none() {
+            scanner = Scanner::new(&path, len, options, variants);
+            scanner.read_all()?;
+        }
+        let Scanner { packets, sources, report, source, clocks, .. } = scanner;
+        if options.source.is_none() && sources.len() > 1 {
+            let (path, sources) = (path.to_path_buf(), Vec::from_iter(sources));
+            return Err(DatasetError::SeveralSources { path, sources });
+        }
+        let mut checksum = crc32fast::Hasher::new();
+        for packets in packets.chunks(256) {
+            let stated = packets.iter().map(|found| found.indexed.checksum.to_le_bytes());
+            checksum.update(Vec::from_iter(stated).as_flattened());
+        }
+        let identity = (len, checksum.finalize());
+        if expected.is_some_and(|expected| expected != identity) {
+            return Err(changed());
+        }
+        let (file, clocks) = (File { path, identity, loaded: None }, (source.unwrap_or(0), clocks));
+        let mut scan = Self { file, packets, sources, report, clocks };
+        scan.find_saved_buffers(options, variants)?;
+        Ok(scan)
+    }
+
+    /// Keeps the mark only on packets that do have a buffer's settings, and loads a compact buffer.
+    fn find_saved_buffers(&mut self, options: &DatasetOptions, variants: &Variants) -> Result<()> {
+        let (path, mut input, mut is_compact) = (&self.file.path, Input::default(), false);
+        for found in self.packets.iter_mut().filter(|found| found.has_settings) {
+            let (bytes, schema) = (
+                input.read(path, found.indexed.bytes(), 0)?,
+                &variants.all[found.variant() as usize],
+            );
+            let packet = Packet::parse_with_schema(bytes, schema.stored.get(), &options.limits)
+                .map_err(|error| DatasetError::file(path, error.at(found.offset())))?;
+            found.has_settings = Settings::is_in(&packet);
+            if found.has_settings {
+                let settings =
+                    Settings::read(&packet).map_err(|error| DatasetError::saved(path, error))?;
+                is_compact |= settings.compact;
+            }
+        }
+        if !is_compact {
+            return Ok(());
+        }
+        let input = BufReader::new(input::open(path)?.take(self.file.identity.0));
+        let packets = self.packets.len() as u64;
+        self.packets.truncate(1);
+        match ReplayBuffer::load_from(input, LoadOptions::new()) {
+            Ok(buffer) => {
+                (self.packets[0].rows, self.packets[0].field_rows) = (buffer.len() as u64, None);
+                (self.packets[0].indexed.block_rows, self.file.loaded) = (1, Some(buffer));
+            }
+            // Any row may need any part of the file.
+            Err(_) if !self.report.is_lossless() => {
+                self.report.unreadable += packets;
+                self.report.rows_lost += std::mem::take(&mut self.report.rows);
+            }
+            Err(error) => return Err(DatasetError::saved(path, error)),
+        }
+        Ok(())
+    }
+}
+
+struct Scanner<'a> {
+    path: &'a Arc<Path>,
+    len: u64,
+    options: &'a DatasetOptions,
+    variants: &'a mut Variants,
+    /// The one that was chosen, or else the first that was met.
+    source: Option<u32>,
+    sources: BTreeSet<u32>,
+    packets: Vec<Found>,
+    report: Report,
+    clocks: Clocks,
+    /// The latest directory that was read: its entries, its variant and its rows.
+    entries: (Vec<u8>, Option<(u32, u64)>),
+}
+
+impl<'a> Scanner<'a> {
+    fn new(
+        path: &'a Arc<Path>,
+        len: u64,
+        options: &'a DatasetOptions,
+        variants: &'a mut Variants,
+    ) -> Self {
+        Self {
+            path,
+            len,
+            options,
+            variants,
+            source: options.source,
+            sources: BTreeSet::new(),
+            packets: Vec::new(),
+            report: Report::default(),
+            clocks: Clocks::new(),
+            entries: (Vec::new(), None),
+        }
+    }
+
+    /// Notes a source, and says whether it is the dataset's.
+    fn wants(&mut self, source: u32) -> bool {
+        self.sources.insert(source);
+        *self.source.get_or_insert(source) == source
+    }
+
+    fn read_all(&mut self) -> Result<()> {
+        let (path, options) = (self.path, self.options);
+        let reader = Reader::new(input::open(path)?.take(self.len));
+        let mut reader = reader.with_mode(options.mode).with_limits(options.limits);
+        while let Some(event) =
+            reader.next_event().map_err(|error| DatasetError::stream(path, error))?
+        {
+            let added = match event {
+                Event::Packet { packet, offset } if self.wants(packet.stamp().source) => {
+                    let variant =
+                        self.variants.meet(packet.schema().bytes(), path, &options.limits);
+                    variant.and_then(|variant| {
+                        self.add(&Head::of(&packet)?, offset, variant, packet.placement())
+                    })
+                }
+                Event::Arrival(arrival) => self.note(arrival),
+                _ => Ok(()),
+            };
+            added.map_err(|error| DatasetError::file(path, error))?;
+        }
+        let own =
+            reader.sources().find(|&(id, _)| Some(id) == self.source).map(|(_, report)| report);
+        self.report =
+            if self.sources.len() > 1 { own.unwrap_or_default() } else { reader.report() };
+        Ok(())
+    }
+
+    fn note(&mut self, arrival: Arrival) -> crate::Result<()> {
+        let is_wanted = self.options.wall_clock && Some(arrival.source) == self.source;
+        if is_wanted { self.clocks.add(arrival) } else { Ok(()) }
+    }
+
+    fn add(
+        &mut self,
+        head: &Head<'_>,
+        offset: u64,
+        variant: u32,
+        placement: Placement,
+    ) -> crate::Result<()> {
+        let (stamp, position, rows) = (head.stamp(), head.position(), head.rows());
+        let is_same = self.entries.1 == Some((variant, rows)) && self.entries.0 == head.entries();
+        let (field_rows, block_rows) = match self.packets.last().filter(|_| is_same) {
+            Some(last) => (last.field_rows.clone(), last.indexed.block_rows),
+            None => self.read_entries(head, variant)?,
+        };
+        let sampled = position.and_then(|it| Some([it.first_time_us()?, it.last_time_us()?]));
+        let indexed = Indexed {
+            offset,
+            end: 0,
+            times_us: sampled.unwrap_or([placement.clock_us; 2]),
+            len: u32::try_from(head.packet_len()).map_err(|_| ErrorKind::Overflow)?,
+            checksum: head.checksum(),
+            file: 0,
+            variant,
+            block_rows,
+        };
+        heap::reserve(&mut self.packets, 1)?;
+        self.packets.push(Found {
+            indexed,
+            rows,
+            field_rows,
+            kind: stamp.kind,
+            boot_id: stamp.boot,
+            boot_number: placement.boot_number,
+            sequence: placement.sequence,
+            index: position.map(|position| position.first_index()),
+            dropped: stamp.dropped as u32,
+            may_have_hole: placement.may_have_hole,
+            is_timed: sampled.is_some(),
+            has_settings: (stamp.kind, stamp.sequence, rows) == (PacketKind::File, 0, 0)
+                && head.has_metadata(),
+        });
+        Ok(())
+    }
+
+    /// Each field's rows unless all have the header's, and the rows in a block of the widest field.
+    fn read_entries(
+        &mut self,
+        head: &Head<'_>,
+        variant: u32,
+    ) -> crate::Result<(Option<Box<[usize]>>, u32)> {
+        let schema = self.variants.all[variant as usize].stored.get();
+        let (mut fields, mut all, mut differ, mut widest) =
+            (schema.fields(), Vec::new(), false, (0, 0));
+        head.fields(schema, |rows, block_rows| {
+            let field = fields.next().filter(|field| field.kind() == FieldKind::Rows);
+            differ |= field.is_some() && rows as u64 != head.rows();
+            widest = widest.max(field.map_or((0, 0), |field| (field.row_bytes(), block_rows)));
+            all.push(rows);
+        })?;
+        head.entries().clone_into(&mut self.entries.0);
+        self.entries.1 = Some((variant, head.rows()));
+        Ok((differ.then(|| all.into()), u32::try_from(widest.1).unwrap_or(u32::MAX)))
+    }
+
+    /// Reads the fronts of the packets. Returns `None` if the file is not just a sound stream.
+    fn skim(&mut self) -> Option<()> {
+        let mut heads = Heads::new(self);
+        let (mut followers, mut schemas) = (BTreeMap::<u32, Follower>::new(), Schemas::default());
+        let mut latest = None;
+        while heads.next < self.len {
+            let (offset, head) = heads.next()?;
+            let (source, earlier) = (head.stamp().source, latest.take());
+            if let Some((checksum, wall_time_us)) = head.arrival() {
+                let Some((_, mut arrival)) =
+                    earlier.filter(|&(own, _): &(u32, Arrival)| own == checksum)
+                else {
+                    continue;
+                };
+                arrival.wall_time_us = wall_time_us;
+                if self.options.wall_clock {
+                    heads.verify(offset..heads.next)?;
+                    self.note(arrival).ok()?;
+                }
+                continue;
+            }
+            self.options.limits.check(Limit::Sources, followers.len() as u64).ok()?;
+            let follower = followers.entry(source).or_default();
+            let placement = match follower.follow(&head) {
+                Standing::Placed(placement) if self.wants(source) => placement,
+                Standing::Unsound => return None,
+                _ => continue,
+            };
+            let (variant, has_come) = schemas.variant_of(self, &head, offset)?;
+            follower.report.before_schema += u64::from(!has_come);
+            self.add(&head, offset, variant, placement).ok()?;
+
+            let mut arrival = Arrival::default();
+            (arrival.source, arrival.boot_number, arrival.clock_us) =
+                (source, placement.boot_number, placement.clock_us);
+            latest = Some((head.checksum(), arrival));
+            let pair = &self.packets[self.packets.len().saturating_sub(2)..];
+            let (found, before) = pair.split_last()?;
+            if !found.is_expected(before.first()) {
+                pair.iter().try_for_each(|found| heads.verify(found.indexed.bytes()))?;
+            }
+        }
+        // No later packet shows its times to be right.
+        if let Some(last) = self.packets.last().filter(|last| last.is_timed) {
+            heads.verify(last.indexed.bytes())?;
+        }
+        let own = self.source.and_then(|source| followers.get(&source));
+        self.report = own.map(|follower| follower.report).unwrap_or_default();
+        (!followers.values().any(Follower::is_in_file)).then_some(())
+    }
+}
+
+/// Steps from the front of one packet to that of the next.
+struct Heads<'a> {
+    path: &'a Arc<Path>,
+    len: u64,
+    options: &'a DatasetOptions,
+    input: Input,
+    next: u64,
+    ahead: u64,
+    /// The end of the latest packet that was checked whole.
+    verified: u64,
+}
+
+impl<'a> Heads<'a> {
+    fn new(&Scanner { path, len, options, .. }: &Scanner<'a>) -> Self {
+        Self {
+            path,
+            len,
+            options,
+            input: Input::default(),
+            next: 0,
+            ahead: READ_AHEAD[0],
+            verified: 0,
+        }
+    }
+
+    fn next(&mut self) -> Option<(u64, Head<'_>)> {
+        let (offset, limits) = (self.next, &self.options.limits);
+        let header = offset..self.len.min(offset + Head::MAX_HEADER as u64);
+        let header = self.input.read(self.path, header, offset + self.ahead).ok()?;
+        let needed = Head::len_at(header)?;
+        // No memory is taken on the word of a header that is damaged.
+        if needed > SMALL_PACKET {
+            Head::stated_checksum(header)?;
+            limits.check(Limit::PacketBytes, needed).ok()?;
+        }
+        let front = Some(offset..offset + needed).filter(|front| front.end <= self.len)?;
+        let head =
+            Head::parse(self.input.read(self.path, front, offset + self.ahead).ok()?, limits)
+                .ok()?;
+        self.next = offset.checked_add(head.packet_len()).filter(|&end| end <= self.len)?;
+        self.ahead = READ_AHEAD[usize::from(head.packet_len() < SMALL_PACKET)];
+        Some((offset, head))
+    }
+
+    fn verify(&mut self, packet: Range<u64>) -> Option<()> {
+        if std::mem::replace(&mut self.verified, packet.end) == packet.end {
+            return Some(());
+        }
+        let ahead = packet.end + self.ahead;
+        Head::verify(self.input.read(self.path, packet, ahead).ok()?, &self.options.limits).ok()
+    }
+}
+
+/// The source's schemas, by their hashes.
+#[derive(Default)]
+struct Schemas {
+    /// The variant of each, and the offset of the first packet that carries it.
+    known: HashMap<u32, (u32, u64)>,
+    /// The hash and the variant of the latest packet, if its schema had come.
+    latest: Option<(u32, u32)>,
+    /// How far it has looked ahead for one.
+    searched: u64,
+}
+
+impl Schemas {
+    /// That of the packet at `offset`, and whether its schema has come by then.
+    fn variant_of(
+        &mut self,
+        scanner: &mut Scanner<'_>,
+        head: &Head<'_>,
+        offset: u64,
+    ) -> Option<(u32, bool)> {
+        let (hash, carried) = head.schema();
+        if let Some((_, variant)) = self.latest.filter(|latest| latest.0 == hash)
+            && carried.is_none_or(|bytes| {
+                bytes == scanner.variants.all[variant as usize].stored.get().bytes()
+            })
+        {
+            return Some((variant, true));
+        }
+        self.learn(scanner, head, offset)?;
+        if !self.known.contains_key(&hash) {
+            // A recording that was joined late has its schema further on.
+            let mut heads = Heads { next: self.searched.max(offset), ..Heads::new(scanner) };
+            while !self.known.contains_key(&hash) {
+                let (offset, later) = heads.next()?;
+                if later.stamp().source == head.stamp().source {
+                    self.learn(scanner, &later, offset)?;
+                }
+            }
+            self.searched = heads.next;
+        }
+        let (variant, from) = self.known[&hash];
+        self.latest = (from <= offset).then_some((hash, variant));
+        Some((variant, from <= offset))
+    }
+
+    /// Takes any schema that the packet at `offset` carries. Two with one hash are left to a reader.
+    fn learn(&mut self, scanner: &mut Scanner<'_>, head: &Head<'_>, offset: u64) -> Option<()> {
+        let (hash, Some(bytes)) = head.schema() else { return Some(()) };
+        if crc32fast::hash(bytes) != hash {
+            return None;
+        }
+        let variant = scanner.variants.meet(bytes, scanner.path, &scanner.options.limits).ok()?;
+        (self.known.entry(hash).or_insert((variant, offset)).0 == variant).then_some(())
+    }
+}

@@ -1,0 +1,311 @@
+//! The index of a dataset: one source's packets in all its files, with their rows numbered.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+use std::path::{self, Path};
+use std::sync::{Arc, OnceLock};
+
+use super::DatasetOptions;
+use super::blocks::Fetchers;
+use super::clock::Clock;
+use super::columns::{Columns, Variant, Variants};
+use super::error::{DatasetError, Result};
+use super::holes;
+use super::scan::{Found, Scan};
+use crate::file::{Runs, left_out};
+use crate::packet::{PacketKind, Stamp};
+use crate::replay::{FieldName, ReplayBuffer};
+use crate::stream::{FittedClock, Report};
+use crate::{ErrorKind, heap};
+
+/// The bytes of a file that were indexed, and a checksum of its packets' checksums.
+pub type Identity = (u64, u32);
+
+pub(super) struct File {
+    pub(super) path: Arc<Path>,
+    pub(super) identity: Identity,
+    /// A compact save of a replay buffer, whose rows can be read only once it is loaded.
+    pub(super) loaded: Option<ReplayBuffer>,
+}
+
+/// A packet in a file, or all the rows of a file that is loaded.
+#[derive(Clone, Copy)]
+pub(super) struct Indexed {
+    pub(super) offset: u64,
+    /// The rows of the table up to its last.
+    pub(super) end: u64,
+    /// When its first row and its last were sampled, or else twice when it was made.
+    pub(super) times_us: [u64; 2],
+    pub(super) len: u32,
+    pub(super) checksum: u32,
+    pub(super) file: u32,
+    pub(super) variant: u32,
+    /// The rows in each block of its widest field.
+    pub(super) block_rows: u32,
+}
+
+impl Indexed {
+    pub(super) fn bytes(&self) -> Range<u64> {
+        self.offset..self.offset + u64::from(self.len)
+    }
+}
+
+/// The packets of one file from one start of the source to the next.
+pub(super) struct Boot {
+    pub(super) id: u64,
+    pub(super) kind: PacketKind,
+    pub(super) file: usize,
+    pub(super) packets: Range<usize>,
+    pub(super) rows: Range<u64>,
+    /// Whether each packet says when its rows were sampled.
+    pub(super) is_timed: bool,
+    /// What its clock is on the wall clock, if that is wanted and was noted.
+    pub(super) wall_clock: Option<FittedClock>,
+    /// The packet with the settings, if it is a saved replay buffer.
+    pub(super) settings: Option<Indexed>,
+}
+
+/// Rows between which no packet shows a hole or an end.
+#[derive(Clone, Debug)]
+pub(super) struct Stretch {
+    pub(super) rows: Range<u64>,
+    /// Its last packet, if some of that one's fields have more rows than others.
+    pub(super) tail: Option<usize>,
+}
+
+pub(super) struct Table {
+    pub(super) options: DatasetOptions,
+    pub(super) files: Vec<File>,
+    pub(super) variants: Vec<Variant>,
+    /// The numbers of those that the rows have.
+    used: Vec<u32>,
+    pub(super) columns: Columns,
+    pub(super) packets: Vec<Indexed>,
+    pub(super) boots: Vec<Boot>,
+    pub(super) stretches: Vec<Stretch>,
+    /// Rows among which a hole may be.
+    doubts: Vec<Range<u64>>,
+    /// For each tail, the rows that each column has beyond the packet's.
+    pub(super) extras: HashMap<usize, Vec<usize>>,
+    /// Why the columns' rows cannot be taken side by side, if they cannot.
+    uneven: Option<String>,
+    pub(super) report: Report,
+    /// The columns' rows, if they are held in memory.
+    pub(super) held: Option<ReplayBuffer>,
+    pub(super) fetchers: Fetchers,
+    /// Each is made when it is first needed.
+    pub(super) field_clock: OnceLock<Clock>,
+    pub(super) packet_clock: OnceLock<Clock>,
+}
+
+impl Table {
+    pub(super) fn open(paths: &[&Path], options: &DatasetOptions) -> Result<Self> {
+        if paths.is_empty() {
+            return Err(ErrorKind::InvalidArgument("a dataset needs at least one file").into());
+        }
+        let (mut variants, mut scans) = (Variants::default(), Vec::new());
+        for (number, &path) in paths.iter().enumerate() {
+            // The process may change its directory.
+            let path = path::absolute(path).map_err(|error| DatasetError::io(path, error))?;
+            let expected = options.identities.as_ref().and_then(|all| all.get(number).copied());
+            scans.push(Scan::of(path.into(), expected, options, &mut variants)?);
+        }
+        let known: BTreeSet<u32> = scans.iter().flat_map(|scan| scan.sources.clone()).collect();
+        if let Some(id) = options.source.filter(|id| !known.contains(id)) {
+            return Err(DatasetError::NoSuchSource { id, known: Vec::from_iter(known) });
+        }
+        let (variants, used) = (variants.all, used_variants(&scans));
+        let columns = Columns::choose(&variants, &used, options.fields.as_deref(), "fields")?;
+        let mut table = Self {
+            options: options.clone(),
+            files: Vec::new(),
+            variants,
+            used,
+            columns,
+            packets: Vec::new(),
+            boots: Vec::new(),
+            stretches: Vec::new(),
+            doubts: Vec::new(),
+            extras: HashMap::new(),
+            uneven: None,
+            report: Report::default(),
+            held: None,
+            fetchers: Fetchers::default(),
+            field_clock: OnceLock::new(),
+            packet_clock: OnceLock::new(),
+        };
+        heap::reserve(&mut table.packets, scans.iter().map(|scan| scan.packets.len()).sum())?;
+        for Scan { file, mut packets, report, clocks: (source, clocks), .. } in scans {
+            table.report = table.report.plus(report);
+            table.files.push(file);
+            for boot in packets.chunk_by_mut(Found::has_boot_of) {
+                // Datagrams may have come late.
+                if !boot.is_sorted_by_key(|found| found.sequence) {
+                    boot.sort_by_key(|found| found.sequence);
+                }
+                table.add_boot(boot, clocks.get(source, boot[0].boot_number).cloned())?;
+            }
+        }
+        if let Some(name) = &options.time {
+            table.choose(std::slice::from_ref(name), "time")?.check_numbers("time")?;
+        }
+        if options.in_memory {
+            table.hold()?;
+        }
+        Ok(table)
+    }
+
+    /// Appends the packets of one boot of the latest file.
+    fn add_boot(&mut self, packets: &[Found], wall_clock: Option<FittedClock>) -> Result<()> {
+        let (file, first_packet, first_row) =
+            (self.files.len() - 1, self.packets.len(), self.len());
+        let mut before: Option<&Found> = None;
+        let whole = self.in_whole_runs(packets)?;
+        for (found, _) in packets.iter().zip(whole).filter(|(_, is_whole)| *is_whole) {
+            let follows = before.replace(found).is_some_and(|before| found.follows(before));
+            let start = self.len();
+            if !(follows && self.stretches.last().is_some_and(|last| last.tail.is_none())) {
+                self.stretches.pop_if(|last| last.rows.is_empty() && last.tail.is_none());
+                self.stretches.push(Stretch { rows: start..start, tail: None });
+            }
+            if !found.has_data() {
+                continue;
+            }
+            let (rows, extras) = self.count_rows(found);
+            let end = start.checked_add(rows).filter(|&end| end <= i64::MAX as u64);
+            let end =
+                end.ok_or_else(|| DatasetError::file(self.path(file), ErrorKind::Overflow))?;
+            let stretch = self.stretches.last_mut().expect("one has been started");
+            stretch.rows.end = end;
+            if let Some(extras) = extras {
+                stretch.tail = Some(self.packets.len());
+                self.extras.insert(self.packets.len(), extras);
+            }
+            self.packets.push(found.indexed(file, end));
+        }
+        self.stretches.pop_if(|last| last.rows.is_empty() && last.tail.is_none());
+        // A collector's fields all have the header's rows.
+        if packets.iter().all(|found| found.field_rows.is_none()) {
+            self.doubts.extend(holes::doubts(packets, first_row));
+        }
+        self.boots.push(Boot {
+            id: packets[0].boot_id,
+            wall_clock,
+            kind: packets[0].kind,
+            file,
+            packets: first_packet..self.packets.len(),
+            rows: first_row..self.len(),
+            is_timed: packets.iter().all(|found| found.rows == 0 || found.is_timed),
+            settings: packets[0].has_settings.then(|| packets[0].indexed(file, first_row)),
+        });
+        Ok(())
+    }
+
+    /// Which of `packets` have no part of a flattened row whose rest is lost.
+    fn in_whole_runs(&mut self, packets: &[Found]) -> Result<Vec<bool>> {
+        let mut whole = vec![true; packets.len()];
+        if !self.variants.iter().any(Variant::has_flattened) {
+            return Ok(whole);
+        }
+        let (mut runs, mut variant, mut start) = (Runs::default(), None, 0);
+        for (at, found) in packets.iter().enumerate() {
+            if variant.replace(found.variant()) != Some(found.variant()) {
+                runs.expect(self.variants[found.variant() as usize].stored.get());
+            }
+            let mut stamp = Stamp::default();
+            stamp.sequence = found.sequence;
+            let (starts, ends) = runs.follow_rows(stamp, |position| found.rows_of(position));
+            start = if starts { at } else { start };
+            whole[at] = false;
+            if ends {
+                whole[start..=at].fill(true);
+            }
+        }
+        let broken = whole.iter().filter(|is_whole| !**is_whole).count();
+        left_out(broken, self.options.mode)
+            .map_err(|error| DatasetError::file(self.path(self.files.len() - 1), error))?;
+        self.report.unreadable += broken as u64;
+        Ok(whole)
+    }
+
+    /// The rows that every column has in a packet. If the packet's fields differ in length, also the
+    /// rows that each column has beyond those.
+    fn count_rows(&mut self, found: &Found) -> (u64, Option<Vec<usize>>) {
+        let Some(counts) = &found.field_rows else { return (found.rows, None) };
+        let variant = found.variant() as usize;
+        let own = self.columns.all.iter().map(|column| {
+            column.stored[variant].and_then(|field| field.counter()).map(|at| counts[at])
+        });
+        let rows = own.clone().flatten().min().map_or(found.rows, |rows| rows as u64);
+        let extras = Vec::from_iter(own.map(|own| own.map_or(0, |own| own - rows as usize)));
+        if let (None, Some(long)) = (&self.uneven, extras.iter().position(|&extra| extra > 1)) {
+            let name = self.columns.schema.get().fields().nth(long).map(|it| it.path().to_string());
+            self.uneven = Some(format!(
+                "{:?}: the field {:?} has {} more rows than another at byte {}: choose fields of \
+                 one length, or read the dataset as episodes",
+                self.path(self.files.len() - 1),
+                name.unwrap_or_default(),
+                extras[long],
+                found.offset(),
+            ));
+        }
+        // A field that has run out, as the shorter arrays of an archive do, ends nothing.
+        let counters = self.variants[variant].fields.iter().filter_map(|field| field.counter());
+        let differ = counters.map(|at| counts[at] as u64).any(|own| own != 0 && own != rows);
+        let has_any = rows > 0 || extras.iter().any(|&extra| extra > 0);
+        (rows, (differ && has_any).then_some(extras))
+    }
+
+    pub(super) fn len(&self) -> u64 {
+        self.packets.last().map_or(0, |packet| packet.end)
+    }
+
+    pub(super) fn path(&self, file: usize) -> &Arc<Path> {
+        &self.files[file].path
+    }
+
+    pub(super) fn rows_of(&self, packet: usize) -> Range<u64> {
+        packet.checked_sub(1).map_or(0, |before| self.packets[before].end)..self.packets[packet].end
+    }
+
+    pub(super) fn packet_of(&self, row: u64) -> usize {
+        self.packets.partition_point(|packet| packet.end <= row)
+    }
+
+    pub(super) fn boot_of(&self, row: u64) -> usize {
+        self.boots.partition_point(|boot| boot.rows.end <= row)
+    }
+
+    /// Other fields than those of the dataset's rows.
+    pub(super) fn choose(&self, names: &[FieldName], argument: &'static str) -> Result<Columns> {
+        Columns::choose(&self.variants, &self.used, Some(names), argument)
+    }
+
+    /// The variant whose fields set the order.
+    pub(super) fn first_variant(&self) -> Option<&Variant> {
+        self.used.first().map(|&number| &self.variants[number as usize])
+    }
+
+    /// Refuses to pair the rows of fields that differ in length by more than a final observation.
+    pub(super) fn check_even(&self) -> Result<()> {
+        self.uneven.clone().map_or(Ok(()), |reason| Err(DatasetError::Unsuitable(reason)))
+    }
+
+    /// The stretches, less the rows among which a hole may be.
+    pub(super) fn unbroken(&self, queue_rows: Option<usize>) -> Vec<Stretch> {
+        holes::without(&self.stretches, &self.doubts, queue_rows)
+    }
+}
+
+/// The variants of the packets that have data, in order. With no data, that of the first packet.
+fn used_variants(scans: &[Scan]) -> Vec<u32> {
+    let (mut used, mut seen, mut last) = (Vec::new(), BTreeSet::new(), None);
+    let packets = scans.iter().flat_map(|scan| &scan.packets);
+    for variant in packets.clone().filter(|found| found.has_data()).map(Found::variant) {
+        if last.replace(variant) != Some(variant) && seen.insert(variant) {
+            used.push(variant);
+        }
+    }
+    used.extend(packets.map(Found::variant).next().filter(|_| seen.is_empty()));
+    used
+}

@@ -1,0 +1,178 @@
+//! Files that are damaged, that change while they are open, or that do not fit together.
+
+use batchwire::dataset::{DatasetError, WindowOptions};
+
+use super::*;
+
+fn small_recording() -> Vec<u8> {
+    let packet = |sequence: u32| {
+        let (index, rows) = (sequence * 2, [sequence * 2, sequence * 2 + 1]);
+        let sampled_us = Some((u64::from(index) * 1000, u64::from(index) * 1000 + 1000));
+        let sent = Sent { sequence, index: Some(index.into()), sampled_us, ..Sent::default() };
+        sent.of(&[("n", ArrayView::vector(&rows))])
+    };
+    (0..4).flat_map(packet).collect()
+}
+
+/// Three episodes, each with an observation more than it has actions.
+fn small_episodes() -> Vec<u8> {
+    let mut writer = Writer::whole(Vec::new()).unwrap();
+    for first in [0u32, 2, 4] {
+        let (obs, n) = ([0u8; 3], [first, first + 1]);
+        writer.write(&[("obs", ArrayView::vector(&obs)), ("n", ArrayView::vector(&n))]).unwrap();
+    }
+    writer.finish().unwrap()
+}
+
+#[test]
+fn a_flipped_bit_anywhere_is_an_error_that_names_the_file_and_moves_no_row() {
+    let (folder, mut batch) = (Folder::new(), Batch::new());
+    for (stream, len) in [(small_recording(), 8), (small_episodes(), 6)] {
+        for at in 0..stream.len() {
+            let mut damaged = stream.clone();
+            damaged[at] ^= 1 << (at % 2);
+            let (path, mut errors) = (folder.file("damaged", damaged), Vec::new());
+            match Dataset::open([&path], &plain()) {
+                Err(error) => errors.push(error),
+                Ok(data) => {
+                    assert_eq!(data.len(), len, "byte {at}");
+                    for id in 0..len {
+                        match data.get(&[id], &mut batch) {
+                            Ok(()) => assert_eq!(batch.slice::<u32>("n").unwrap(), [id as u32]),
+                            Err(error) => errors.push(error),
+                        }
+                    }
+                }
+            }
+            assert!(!errors.is_empty(), "byte {at}");
+            assert!(
+                errors.iter().all(|error| error.to_string().contains("damaged\"")),
+                "{errors:?}"
+            );
+
+            let data = Dataset::open([&path], &salvage()).unwrap();
+            let rows = read_all(&data).slice::<u32>("n").unwrap().to_vec();
+            assert!(
+                rows.is_sorted() && rows.len() + 2 >= len as usize && !data.report().is_lossless()
+            );
+        }
+    }
+}
+
+#[test]
+fn a_file_that_was_cut_before_it_is_opened_is_refused_or_salvaged() {
+    let (folder, stream) = (Folder::new(), whole(0..30, 10));
+    let ends = Vec::from_iter(
+        packets(&stream).iter().scan(0, |end, it| Some(*end + it.len()).inspect(|&it| *end = it)),
+    );
+    for (len, rows) in [(ends[0], 10), (ends[1] - 1, 10), (ends[1] + 3, 20), (ends[2], 30)] {
+        let path = folder.file("cut", &stream[..len]);
+        assert!(matches!(Dataset::open([&path], &plain()), Err(DatasetError::File { .. })));
+        let data = Dataset::open([&path], &salvage()).unwrap();
+        assert_eq!(
+            (numbers(&read_all(&data)), data.report().unfinished),
+            (Vec::from_iter(0..rows), 1)
+        );
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_replaced_or_removed_while_open_is_an_error_that_names_it() {
+    let (folder, mut batch, stream) = (Folder::new(), Batch::new(), whole(0..4000, 2000));
+    let mut overwritten = stream.clone();
+    overwritten[stream.len() - 5000..].fill(7);
+    for changed in [
+        Some(&stream[..stream.len() - 5000]),
+        Some(&whole(1..4001, 2000)),
+        Some(&overwritten),
+        None,
+    ] {
+        // A packet that has been read from before is read a block at a time.
+        for has_been_read in [false, true] {
+            let path = folder.file("changing", &stream);
+            let data = Dataset::open([&path], &plain()).unwrap();
+            has_been_read.then(|| data.get(&[2000], &mut batch).unwrap());
+            changed
+                .map_or_else(|| fs::remove_file(&path), |bytes| fs::write(&path, bytes))
+                .unwrap();
+            let error = data.get(&[3999], &mut batch).unwrap_err().to_string();
+            assert!(error.contains("changing\""), "{error}");
+        }
+    }
+}
+
+#[test]
+fn with_salvage_an_epoch_counts_the_rows_that_went_while_it_was_open() {
+    let (folder, mut batch, stream) = (Folder::new(), Batch::new(), whole(0..1000, 100));
+    for (length, buffer) in [(1, 1 << 20), (1, 20_000), (10, 20_000)] {
+        let path = folder.file("shrinking", &stream);
+        let options = EpochOptions::new().with_buffer_bytes(buffer);
+        let [mut strict, mut batches] = [plain(), salvage()].map(|mode| {
+            let windows =
+                Dataset::open([&path], &mode).unwrap().windows(length, &WindowOptions::new());
+            windows.unwrap().batches(32, &options).unwrap()
+        });
+        fs::write(&path, packets(&stream)[..7].concat()).unwrap();
+        assert!(
+            std::iter::repeat_with(|| strict.read(&mut batch)).take(40).any(|read| read.is_err())
+        );
+        let mut firsts = Vec::new();
+        while batches.read(&mut batch).unwrap() {
+            firsts.extend(numbers(&batch).into_iter().step_by(length));
+        }
+        assert_eq!((sorted(firsts), batches.lost()), (Vec::from_iter(0..701 - length as u32), 300));
+    }
+}
+
+#[test]
+fn a_recording_that_grows_while_open_keeps_its_rows() {
+    let folder = Folder::new();
+    let path = folder.file("growing", collected(1, 0, 0..10));
+    let data = Dataset::open([&path], &plain()).unwrap();
+    fs::write(&path, [collected(1, 0, 0..10), collected(1, 1, 10..20)].concat()).unwrap();
+    assert_eq!(numbers(&read_all(&data)), Vec::from_iter(0..10));
+}
+
+#[test]
+fn files_whose_schemas_differ_are_refused_by_field_unless_it_is_left_out() {
+    let (folder, x) = (Folder::new(), ("x", ArrayView::vector(&[1u8, 2])));
+    let first = folder.file("first", pack(&[x, ("y", ArrayView::vector(&[1i16, 2]))]).unwrap());
+    for (other, found) in [
+        (vec![x, ("y", ArrayView::vector(&[1f32, 2.0]))], "\"y\" is f32 in"),
+        (vec![x, ("y", ArrayView::new(&[1i16, 2], &[2, 1]).unwrap())], "\"y\" is i16[1] in"),
+        (vec![x], "\"y\" is missing in"),
+        (vec![x, ("y", ArrayView::vector(&[1i16, 2])), ("z", x.1)], "\"z\" is u8 in"),
+    ] {
+        let paths = [&first, &folder.file("other", pack(&other[..]).unwrap())];
+        let error = Dataset::open(paths, &plain()).unwrap_err().to_string();
+        assert!(
+            error.contains(found) && error.contains("other\"") && error.ends_with("first\""),
+            "{error}"
+        );
+        assert_eq!(Dataset::open(paths, &plain().with_fields(["x"])).unwrap().len(), 4);
+    }
+}
+
+#[test]
+fn arguments_of_any_size_are_taken_or_refused() {
+    let folder = Folder::new();
+    let (data, usual) = (folder.open(whole(0..10, 4), &plain()), EpochOptions::new);
+    for options in [usual().with_rank(2, 2), usual().with_worker(0, 0), usual().with_start(4)] {
+        assert!(data.batches(4, &options).is_err());
+    }
+    assert!(data.batches(0, &usual()).is_err());
+    assert_eq!(epoch(&data, usize::MAX, &usual().with_buffer_bytes(0)).concat().len(), 10);
+    assert!(epoch(&data, usize::MAX, &usual().with_drop_last(true)).is_empty());
+    let last = usual().with_rank(usize::MAX - 1, usize::MAX).with_worker(0, usize::MAX);
+    assert_eq!(epoch(&data, 4, &last).concat().len(), 1);
+
+    let stride = |stride| WindowOptions::new().with_stride(stride);
+    assert!(data.windows(0, &stride(1)).is_err() && data.windows(1, &stride(0)).is_err());
+    assert!(data.windows(usize::MAX, &stride(1)).is_err());
+    assert!(data.windows(11, &stride(1)).unwrap().is_empty());
+    let one = data.windows(2, &stride(usize::MAX)).unwrap();
+    assert_eq!(epoch(&one, 4, &usual()), [[0, 1]]);
+    assert!(one.windows(1, &stride(1)).is_err());
+    let error = data.windows(2, &stride(1).with_ends(["wide"])).unwrap_err();
+    assert_eq!(error.to_string(), "ends: the field \"wide\" is not one number in each row");
+}

@@ -1,0 +1,176 @@
+//! Several sources, joined on time.
+
+use std::time::Duration;
+
+use batchwire::dataset::{Join, WindowOptions};
+use batchwire::schema::Segment;
+use batchwire::stream::arrival_note;
+
+use super::*;
+
+/// The packets of a source whose row `i` is sampled at `start + i * period` µs, and holds that time
+/// plus its boot id. Each has `rows` rows.
+fn sensor(
+    (source, boot): (u16, u32),
+    (start, period): (u32, u32),
+    rows: u32,
+    count: u32,
+) -> Vec<Vec<u8>> {
+    let packet = |sequence: u32| {
+        let times = Vec::from_iter(
+            (sequence * rows..(sequence + 1) * rows).map(|row| start + row * period),
+        );
+        let (time_us, index) = (times[times.len() - 1], Some((sequence * rows).into()));
+        let sampled_us = Some((times[0].into(), time_us.into()));
+        let values = Vec::from_iter(times.iter().map(|time| time + boot));
+        Sent { source, boot, sequence, time_us, index, sampled_us, dropped: 0 }
+            .of(&[("at", ArrayView::vector(&values))])
+    };
+    (0..count).map(packet).collect()
+}
+
+fn sources<const N: usize>(
+    folder: &Folder,
+    packets: &[Vec<u8>],
+    options: DatasetOptions,
+) -> [Dataset; N] {
+    let path = folder.file("robot", packets.concat());
+    std::array::from_fn(|at| {
+        Dataset::open([&path], &options.clone().with_source(at as u32 + 1)).unwrap()
+    })
+}
+
+fn joined(batch: &Batch, name: &str) -> (Vec<u32>, Vec<bool>) {
+    let values = batch.slice::<u32>([Segment::Key(name), Segment::Key("at")]).unwrap();
+    let valid = batch.array(&*format!("{name}_valid")).unwrap().bytes();
+    (values.to_vec(), valid.iter().map(|&byte| byte == 1).collect())
+}
+
+#[test]
+fn each_row_has_the_latest_of_another_source_and_is_marked_where_none_is_near() {
+    let mut slow = sensor((2, 0), (2500, 4000), 2, 4);
+    slow.remove(2);
+    let folder = Folder::new();
+    for options in [plain(), plain().with_in_memory(true)] {
+        let [fast, slow] =
+            sources(&folder, &[sensor((1, 0), (0, 1000), 10, 4), slow.clone()].concat(), options);
+        let times = [2500, 6500, 10_500, 14_500, 26_500, 30_500];
+        let latest = |time: u32| times.into_iter().rfind(|&other| other <= time);
+        let model = |is_near: &dyn Fn(u32, u32) -> bool| -> (Vec<u32>, Vec<bool>) {
+            let found =
+                (0..40).map(|row| latest(row * 1000).filter(|&other| is_near(row * 1000, other)));
+            found.map(|found| (found.unwrap_or(0), found.is_some())).unzip()
+        };
+        let data =
+            fast.join("slow", &slow, Join::latest_within(Duration::from_micros(2500))).unwrap();
+        assert_eq!(joined(&read_all(&data), "slow"), model(&|time, other| time - other <= 2500));
+        // Nothing is known of what followed the last row before the hole.
+        let data = fast.join("slow", &slow, Join::latest()).unwrap();
+        let expected = model(&|_, other| other != 14_500);
+        assert_eq!(joined(&read_all(&data), "slow"), expected);
+
+        let windows = data.windows(8, &WindowOptions::new().with_stride(8)).unwrap();
+        assert_eq!(read_all(&windows).array("slow_valid").unwrap().shape(), [5, 8]);
+        assert_eq!(joined(&read_all(&windows), "slow"), expected);
+    }
+}
+
+#[test]
+fn each_window_has_all_the_samples_of_one_source_and_the_latest_of_another_in_any_order_of_reading()
+{
+    let mut sound = sensor((2, 0), (100, 300), 10, 12);
+    sound.remove(5);
+    let all = [sensor((1, 0), (0, 1000), 10, 4), sound, sensor((3, 0), (0, 9000), 1, 5)];
+    let folder = Folder::new();
+    let [imu, sound, label] = sources(&folder, &all.concat(), plain());
+    let windows = imu.windows(5, &WindowOptions::new().with_stride(2)).unwrap();
+    let data = windows
+        .join("sound", &sound, Join::samples())
+        .unwrap()
+        .join("label", &label, Join::latest())
+        .unwrap();
+    let check = |batch: &Batch| {
+        let ((sound, valid), labels) = (joined(batch, "sound"), joined(batch, "label").0);
+        let mask = batch.array("sound_mask").unwrap();
+        assert_eq!(mask.shape(), [batch.rows(), 17]);
+        for (at, window) in batch.slice::<u32>("at").unwrap().chunks(5).enumerate() {
+            let sampled = (0..).map(|row| (row, 100 + row * 300)).skip_while(|it| it.1 < window[0]);
+            let sampled = Vec::from_iter(sampled.take_while(|it| it.1 < window[0] + 5000));
+            let came = sampled.iter().filter(|(row, _)| *row < 120 && row / 10 != 5);
+            let mut expected = Vec::from_iter(came.map(|it| it.1));
+            assert_eq!(valid[at], expected.len() == sampled.len(), "{window:?}");
+            assert!(
+                mask.bytes()[at * 17..][..17]
+                    .iter()
+                    .copied()
+                    .eq((0..17).map(|it| u8::from(it < expected.len())))
+            );
+            expected.resize(17, 0);
+            assert_eq!(
+                (&sound[at * 17..][..17], labels[at]),
+                (&expected[..], window[4] / 9000 * 9000)
+            );
+        }
+        batch.rows()
+    };
+    assert_eq!(check(&read_all(&data)), 18);
+    let (mut batches, mut batch) =
+        (data.batches(4, &EpochOptions::new().with_buffer_bytes(1000)).unwrap(), Batch::new());
+    let rows = std::iter::from_fn(|| batches.read(&mut batch).unwrap().then(|| check(&batch)));
+    assert_eq!(rows.sum::<usize>(), 18);
+}
+
+#[test]
+fn rows_are_joined_only_within_one_boot() {
+    let (fast, slow) =
+        (|boot| sensor((1, boot), (0, 1000), 2, 1), |boot| sensor((2, boot), (0, 5000), 1, 1));
+    let folder = Folder::new();
+    let join = |all: &[Vec<Vec<u8>>]| {
+        let [fast, slow] = sources(&folder, &all.concat(), plain());
+        fast.join("slow", &slow, Join::latest()).map(|data| joined(&read_all(&data), "slow").0)
+    };
+    assert_eq!(join(&[fast(1), slow(1), fast(2), fast(3), slow(3)]).unwrap(), [1, 1, 0, 0, 3, 3]);
+    assert_eq!(join(&[fast(1), slow(7), fast(2), slow(8)]).unwrap(), [7, 7, 8, 8]);
+    let error = join(&[fast(1), slow(7), fast(2)]).unwrap_err().to_string();
+    assert!(error.contains("one source has 2 boots and the other 1"), "{error}");
+}
+
+#[test]
+fn boards_with_their_own_clocks_are_joined_on_the_wall_clock() {
+    const WALL: i64 = 1_700_000_000_000_000;
+    let noted = |packets: Vec<Vec<u8>>, booted: i64| {
+        let with_note = |packet: Vec<u8>| {
+            let made = u32::from_le_bytes(packet[22..26].try_into().unwrap());
+            [&packet[..], &arrival_note(&packet, booted + i64::from(made)).unwrap()].concat()
+        };
+        Vec::from_iter(packets.into_iter().map(with_note))
+    };
+    let all = [
+        noted(sensor((1, 0), (0, 1000), 2, 3), WALL),
+        noted(sensor((2, 0), (50_000, 2000), 1, 3), WALL - 50_500),
+    ];
+    let folder = Folder::new();
+    for options in [plain(), salvage()] {
+        let [one, other] = sources(&folder, &all.concat(), options.with_wall_clock(true));
+        assert_eq!(one.times().unwrap()[3], (WALL + 3000) * 1000);
+        let batch = read_all(&one.join("other", &other, Join::latest()).unwrap());
+        assert_eq!(joined(&batch, "other").0, [50_000, 50_000, 52_000, 52_000, 54_000, 54_000]);
+    }
+    let unnoted = folder.open(collected(1, 0, 0..5), &plain().with_wall_clock(true));
+    assert!(
+        unnoted.times().unwrap_err().to_string().contains("no notes of when its packets arrived")
+    );
+}
+
+#[test]
+fn a_join_refuses_a_name_that_is_taken_and_times_that_go_back() {
+    let folder = Folder::new();
+    let data = folder.open(collected(1, 0, 0..5), &plain());
+    let refusal =
+        |name, other: &Dataset| data.join(name, other, Join::latest()).unwrap_err().to_string();
+    assert_eq!(refusal("wide", &data), "the dataset has a field \"wide\" already");
+    assert!(refusal("other", &data.subset(1..5).unwrap()).contains("as it was opened"));
+    let unsorted = folder
+        .open(pack(&[("t", ArrayView::vector(&[2i64, 1]))]).unwrap(), &plain().with_time("t"));
+    assert!(refusal("other", &unsorted).contains("must be in order"));
+}
