@@ -6,6 +6,7 @@
 
 #![allow(unsafe_code)]
 
+mod groups;
 #[cfg(all(test, unix))]
 mod guard_pages;
 #[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]
@@ -16,7 +17,7 @@ mod portable;
 mod x86;
 
 /// An instruction set. Holding a value proves that the processor has it.
-pub(crate) trait Isa: Copy {
+pub(crate) trait Isa: groups::Groups {
     /// Bit `i` is set where `a[i] == b[i]`.
     fn equal_mask(self, a: &[u8; 64], b: &[u8; 64]) -> u64;
 

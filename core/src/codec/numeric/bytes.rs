@@ -7,7 +7,7 @@ use crate::ErrorKind;
 /// In a list of positions, marks each but the last.
 const MORE: u8 = 0x80;
 
-/// Writes what fits and counts all of it. It may overwrite the seven bytes after the last.
+/// Writes what fits and counts all of it. It may overwrite a few bytes after the last.
 pub(super) struct Writer<'a> {
     output: &'a mut [u8],
     len: usize,
@@ -21,6 +21,11 @@ impl<'a> Writer<'a> {
     /// The bytes given so far, written or not.
     pub(super) fn len(&self) -> usize {
         self.len
+    }
+
+    /// Takes back all but the first `len` bytes.
+    pub(super) fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
     }
 
     pub(super) fn fits(&self) -> bool {
@@ -46,13 +51,26 @@ impl<'a> Writer<'a> {
         self.len += len;
     }
 
-    /// The low `len` bytes of each of `words`.
+    /// The low `len` bytes of each of `words`, which are at most a group.
     #[inline]
     pub(super) fn words(&mut self, words: &[u64], len: usize) {
-        // A copy stays in registers.
-        let mut writer = Writer { output: self.output, len: self.len };
-        words.iter().for_each(|&word| writer.word(word, len));
-        self.len = writer.len;
+        let len = len.min(8);
+        // With one check of the room, the loop has none.
+        if cfg!(not(target_os = "none"))
+            && let Some(room) = self
+                .output
+                .get_mut(self.len..)
+                .and_then(<[u8]>::first_chunk_mut::<{ 8 * GROUP + 8 }>)
+        {
+            for (index, word) in words.iter().enumerate() {
+                room[index * len % (8 * GROUP)..][..8].copy_from_slice(&word.to_le_bytes());
+            }
+            self.len += words.len() * len;
+        } else if self.fits() {
+            words.iter().for_each(|&word| self.word(word, len));
+        } else {
+            self.len += words.len() * len;
+        }
     }
 
     pub(super) fn varint(&mut self, mut value: u64) {
@@ -107,25 +125,42 @@ impl<'a> Reader<'a> {
         self.input.get(self.at - 1).copied().unwrap_or(0)
     }
 
+    /// Moves on by `len` bytes, and returns a reader of them.
+    #[inline(always)]
+    pub(super) fn skip(&mut self, len: usize) -> Self {
+        self.at += len;
+        Self { input: self.input, at: self.at - len }
+    }
+
+    /// The eight bytes that are `ahead`.
+    #[inline(always)]
+    pub(super) fn peek(&self, ahead: usize) -> u64 {
+        let at = self.at + ahead;
+        match self.input.get(at..at + 8) {
+            Some(word) => u64::from_le_bytes(bytemuck::pod_read_unaligned(word)),
+            None => last_word(self.input, at),
+        }
+    }
+
     /// A number of `len` bytes, which are at most 8.
     #[inline(always)]
     pub(super) fn word(&mut self, len: usize) -> u64 {
-        let rest = self.input.get(self.at..).unwrap_or_default();
-        self.at += len;
-        let word = match rest.first_chunk() {
-            Some(word) => u64::from_le_bytes(*word),
-            None => last_word(rest),
-        };
-        word & low_bits(8 * len as u32)
+        self.skip(len).peek(0) & low_bits(8 * len as u32)
     }
 
-    /// Fills `words` with numbers of `len` bytes.
+    /// Fills `words`, at most a group, with numbers of `len` bytes, and anything in the bytes above.
     #[inline(always)]
     pub(super) fn words(&mut self, words: &mut [u64], len: usize) {
-        // A copy stays in registers.
-        let mut reader = Reader { ..*self };
-        words.iter_mut().for_each(|word| *word = reader.word(len));
-        self.at = reader.at;
+        let from = self.skip(words.len() * len);
+        let len = len.min(8);
+        // With one check of the length, the loop has none.
+        match from.input.get(from.at..).and_then(<[u8]>::first_chunk::<{ 8 * GROUP + 8 }>) {
+            Some(bytes) => words.iter_mut().enumerate().for_each(|(index, word)| {
+                let at = index * len % (8 * GROUP);
+                *word = u64::from_le_bytes(bytemuck::pod_read_unaligned(&bytes[at..at + 8]));
+            }),
+            None => words.iter_mut().enumerate().for_each(|(at, word)| *word = from.peek(at * len)),
+        }
     }
 
     pub(super) fn varint(&mut self) -> Result<u64, ErrorKind> {
@@ -163,6 +198,6 @@ impl<'a> Reader<'a> {
 }
 
 #[cold]
-fn last_word(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+fn last_word(input: &[u8], at: usize) -> u64 {
+    input.iter().skip(at).rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
 }

@@ -75,28 +75,33 @@ impl<'a> Column<'a> {
     }
 
     /// The bits of the element in `row`.
+    #[inline]
     pub(super) fn get(&self, row: usize) -> u64 {
-        let mut value = [0];
-        self.read(row, &mut value);
-        value[0]
+        let [(first, rows), (second, _)] = self.runs;
+        let (run, row) = if row < rows { (first, row) } else { (second, row - rows) };
+        let bytes = run.get(row * self.stride..).unwrap_or_default();
+        match self.element.size {
+            1 => bytes.first().map_or(0, |&byte| byte.into()),
+            2 => bytes.first_chunk().map_or(0, |bytes| u16::from_ne_bytes(*bytes).into()),
+            4 => bytes.first_chunk().map_or(0, |bytes| u32::from_ne_bytes(*bytes).into()),
+            _ => bytes.first_chunk().map_or(0, |bytes| u64::from_ne_bytes(*bytes)),
+        }
     }
 
     /// Fills `values` with the bits of the elements from `row` on, which must exist.
     #[inline(always)]
-    pub(super) fn read(&self, mut row: usize, mut values: &mut [u64]) {
-        for (run, rows) in self.runs {
-            let count = rows.saturating_sub(row).min(values.len());
-            if let Some(values @ [_, ..]) = values.split_off_mut(..count)
-                && let Some(run) = run.get(row * self.stride..)
-            {
-                match self.element.size {
-                    1 => gather(run, self.stride, values, |[byte]| byte.into()),
-                    2 => gather(run, self.stride, values, |bytes| u16::from_ne_bytes(bytes).into()),
-                    4 => gather(run, self.stride, values, |bytes| u32::from_ne_bytes(bytes).into()),
-                    _ => gather(run, self.stride, values, u64::from_ne_bytes),
-                }
-            }
-            row = row.saturating_sub(rows);
+    pub(super) fn read(&self, row: usize, values: &mut [u64]) {
+        let [(run, rows), _] = self.runs;
+        // Only a ring has two runs, and on a chip the other loops are flash spent for little.
+        if cfg!(target_os = "none") || row + values.len() > rows {
+            return values.iter_mut().zip(row..).for_each(|(value, row)| *value = self.get(row));
+        }
+        let run = run.get(row * self.stride..).unwrap_or_default();
+        match self.element.size {
+            1 => gather(run, self.stride, values, |[byte]| byte.into()),
+            2 => gather(run, self.stride, values, |bytes| u16::from_ne_bytes(bytes).into()),
+            4 => gather(run, self.stride, values, |bytes| u32::from_ne_bytes(bytes).into()),
+            _ => gather(run, self.stride, values, u64::from_ne_bytes),
         }
     }
 }
@@ -108,8 +113,7 @@ fn gather<const SIZE: usize>(
     values: &mut [u64],
     widen: impl Fn([u8; SIZE]) -> u64,
 ) {
-    // On a chip the second loop is flash spent for little.
-    if cfg!(target_pointer_width = "64") && stride == SIZE {
+    if stride == SIZE {
         return values.iter_mut().zip(run.as_chunks().0).for_each(|(to, from)| *to = widen(*from));
     }
     let Some(last) = run.len().checked_sub(SIZE) else { return };

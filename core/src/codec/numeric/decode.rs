@@ -1,13 +1,15 @@
 //! The numeric filter's decoder.
 
+use bytemuck::{Pod, bytes_of};
+
 use super::bytes::Reader;
 use super::mapping::{Mapping, read_model, read_scale};
 use super::predictor::Predictor;
-use super::{GROUP, Group, codes, low_bits, positions, tag, unzigzag, vectorised};
+use super::{GROUP, Group, codes, low_bits, positions, tag, unzigzag};
 use crate::ErrorKind;
 use crate::codec::WRONG_LENGTH;
-use crate::simd::Level;
-use crate::write_only::{Unset, WriteOnly};
+use crate::simd::{Isa, Kernel, Level};
+use crate::write_only::WriteOnly;
 
 /// Decodes to `output`, which is one row or more, each of `row_bytes` in elements of `size`.
 pub(super) fn decode(
@@ -20,27 +22,27 @@ pub(super) fn decode(
     let (mut reader, rows) = (Reader::new(input), output.len() / row_bytes);
     for column in (0..row_bytes).step_by(size) {
         let output = output.split_at(column).1;
-        let channel = Channel { size, stride: row_bytes / size, rows, output };
-        vectorised(
-            level,
-            #[inline(always)]
-            || channel.decode(&mut reader),
-        )?;
+        level.run(Channel { reader: &mut reader, size, stride: row_bytes / size, rows, output })?;
     }
     if reader.left()? == 0 { Ok(()) } else { Err(WRONG_LENGTH) }
 }
 
 /// Every `stride`th element of `output`, from the first.
-struct Channel<'a> {
+struct Channel<'a, 'r> {
+    reader: &'a mut Reader<'r>,
     size: usize,
     stride: usize,
     rows: usize,
     output: &'a mut WriteOnly,
 }
 
-impl Channel<'_> {
+impl Kernel for Channel<'_, '_> {
+    type Output = Result<(), ErrorKind>;
+
     #[inline(always)]
-    fn decode(mut self, reader: &mut Reader<'_>) -> Result<(), ErrorKind> {
+    fn run<I: Isa>(mut self, isa: I) -> Self::Output {
+        // A copy stays in registers.
+        let reader = &mut self.reader.skip(0);
         let (mut mapping, mut predictor, mut fill) = (Mapping::INITIAL, Predictor::INITIAL, 0);
         let (mut integers, mut values, mut corrections) = ([0; GROUP], [0; GROUP], [0; GROUP]);
         // The tag of a run, and how many of its groups are still to come.
@@ -80,11 +82,11 @@ impl Channel<'_> {
             let count = rows - holes.count_ones() as usize;
             if let tag::CORRECTIONS..tag::MODEL = first {
                 shift = Some(first - tag::CORRECTIONS);
-                codes::read(reader.byte(), count, reader, &mut corrections)?;
+                codes::read(isa, reader.byte(), count, reader, &mut corrections)?;
                 first = reader.byte();
             }
-            codes::read(first, count, reader, &mut integers)?;
-            predictor.decode(&mut integers, count);
+            codes::read(isa, first, count, reader, &mut integers)?;
+            predictor.decode(isa, &mut integers, count);
             mapping.values::<GROUP, true>(self.size, &integers, &mut values);
             if let Some(shift) = shift {
                 for (value, &code) in values.iter_mut().zip(&corrections) {
@@ -98,9 +100,12 @@ impl Channel<'_> {
             self.store(row, rows, &values);
             row += rows;
         }
+        *self.reader = reader.skip(0);
         Ok(())
     }
+}
 
+impl Channel<'_, '_> {
     /// Writes the first `rows` of `values` from `row` on.
     #[inline(always)]
     fn store(&mut self, row: usize, rows: usize, values: &Group) {
@@ -108,30 +113,31 @@ impl Channel<'_> {
         let output = self.output.split_at(from * self.size).1;
         let values = &values[..rows];
         match self.size {
-            1 => scatter(values, stride, output.elements(), |value| [value as u8]),
-            2 => scatter(values, stride, output.elements(), |value| (value as u16).to_ne_bytes()),
-            4 => scatter(values, stride, output.elements(), |value| (value as u32).to_ne_bytes()),
-            _ => scatter(values, stride, output.elements(), u64::to_ne_bytes),
+            1 => scatter(values, stride, output, |value| value as u8),
+            2 => scatter(values, stride, output, |value| value as u16),
+            4 => scatter(values, stride, output, |value| value as u32),
+            _ => scatter(values, stride, output, |value| value),
         }
     }
 }
 
+/// Writes `values` to every `stride`th element of `output`.
 #[inline(always)]
-fn scatter<const SIZE: usize>(
+fn scatter<T: Pod>(
     values: &[u64],
     stride: usize,
-    elements: &mut [Unset<SIZE>],
-    narrow: impl Fn(u64) -> [u8; SIZE],
+    output: &mut WriteOnly,
+    narrow: impl Fn(u64) -> T,
 ) {
-    if stride == 1
-        && let (Some(elements), Some(values)) =
-            (elements.first_chunk_mut::<GROUP>(), values.first_chunk::<GROUP>())
-    {
-        elements.iter_mut().zip(values).for_each(|(element, &value)| element.set(narrow(value)));
-    } else {
-        values
-            .iter()
-            .enumerate()
-            .for_each(|(row, &value)| elements[row * stride].set(narrow(value)));
+    if let (1, Some(values)) = (stride, values.first_chunk::<GROUP>()) {
+        let mut elements = [T::zeroed(); GROUP];
+        elements.iter_mut().zip(values).for_each(|(element, &value)| *element = narrow(value));
+        output.part(0, size_of_val(&elements)).copy_from(bytes_of(&elements));
+        return;
+    }
+    for (row, &value) in values.iter().enumerate() {
+        output
+            .part(row * stride * size_of::<T>(), size_of::<T>())
+            .copy_from(bytes_of(&narrow(value)));
     }
 }

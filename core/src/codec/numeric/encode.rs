@@ -14,9 +14,9 @@ use crate::DType;
 use crate::codec::sensor::Rows;
 use crate::simd::Level;
 
-/// The sample of a host, and that of a collector, which has little stack.
+/// The sample of a host, and that of an estimate or of a collector, which has little stack.
 const HOST_SAMPLE: usize = 32;
-const CHIP_SAMPLE: usize = 16;
+const SMALL_SAMPLE: usize = 16;
 
 /// A plan is given up once its corrections have taken this many bytes more than it promised.
 const PATIENCE: usize = 96;
@@ -31,7 +31,7 @@ pub(crate) fn encode(
     dtype: DType,
     output: &mut [u8],
 ) -> Option<usize> {
-    encode_columns::<CHIP_SAMPLE, true>(rows, columns, dtype, output)
+    encode_columns::<SMALL_SAMPLE, true>(rows, columns, dtype, output)
 }
 
 /// The same with no search for a float's scale, and so with no floating point.
@@ -41,7 +41,7 @@ pub(crate) fn encode_integers(
     dtype: DType,
     output: &mut [u8],
 ) -> Option<usize> {
-    encode_columns::<CHIP_SAMPLE, false>(rows, columns, dtype, output)
+    encode_columns::<SMALL_SAMPLE, false>(rows, columns, dtype, output)
 }
 
 /// The same as [`encode`] for whole rows, with a larger sample.
@@ -91,22 +91,32 @@ pub(super) fn estimate(
 ) -> (u64, u64) {
     let (level, element) = (Level::best(), Element::of(dtype));
     let (all_channels, blocks) = (row_bytes / element.size, bytes.len() / row_bytes / block_rows);
-    // A sixteenth of the channels of all blocks, within limits.
-    let trials = (all_channels * blocks).min(6 + all_channels * blocks / 16).min(48);
+    // A quarter of the channels of all blocks, within limits. Channels differ more than blocks do,
+    // so each is tried if they are not many, and each as often.
+    let trials = (6 + all_channels * blocks / 4).clamp(all_channels.min(48), 96);
+    let trials = if trials < all_channels {
+        trials
+    } else {
+        (trials / all_channels).min(blocks) * all_channels
+    };
     let all_groups = block_rows.div_ceil(GROUP);
-    let groups = all_groups.min((16 / trials).clamp(4, 8));
+    let groups = all_groups.min((8 / trials).clamp(3, 6));
     let mut encoded = 0;
     for trial in 0..trials {
         // Steps of the golden ratio fall in with no period that the channels or the rows may have.
-        let spread = |len: usize| ((trial as u64 * 40_503 % 65_536 * len as u64) >> 16) as usize;
-        let channel =
-            if trials < all_channels { spread(all_channels) } else { trial % all_channels };
+        let spread =
+            |len: usize| (((trial as u64 + 1) * 40_503 % 65_536 * len as u64) >> 16) as usize;
+        let channel = if trials < all_channels {
+            (trial * all_channels + spread(all_channels)) / trials
+        } else {
+            trial % all_channels
+        };
         let block = &bytes[(2 * trial + 1) * blocks / (2 * trials) * block_rows * row_bytes..];
         let rows = Rows::contiguous(&block[..block_rows * row_bytes], row_bytes);
         let Some(column) = Column::new(rows, channel * element.size, element) else { continue };
         let mut writer = Writer::new(&mut []);
         let mut encoder = Encoder::<true>::new(level, &column, &mut writer);
-        encoder.adopt(Plan::new::<HOST_SAMPLE, true>(level, &column, 0..block_rows));
+        encoder.adopt(Plan::new::<SMALL_SAMPLE, true>(level, &column, 0..block_rows));
         let mut sampled = 0;
         for group in 0..groups {
             let row = (group * all_groups + spread(all_groups)) / groups * GROUP;
@@ -188,10 +198,11 @@ impl<'a, 'w, const SCALES: bool> Encoder<'a, 'w, SCALES> {
         [values, integers, spare]: &mut [Group; 3],
     ) -> usize {
         let size = self.column.element.size;
-        self.column.read(row, &mut values[..rows.min(GROUP)]);
         let (mut count, mut holes, mut wild) = (rows, 0, false);
-        if rows < GROUP {
-            pad(values, rows);
+        if rows < GROUP || cfg!(target_os = "none") {
+            self.read_short(row, rows, values);
+        } else {
+            self.column.read(row, values);
         }
         if self.column.element.is_float() && self.may_have_holes(values) {
             (count, holes, wild) = self.take_holes(values, rows);
@@ -242,6 +253,12 @@ impl<'a, 'w, const SCALES: bool> Encoder<'a, 'w, SCALES> {
         corrections
     }
 
+    #[inline(never)]
+    fn read_short(&self, row: usize, rows: usize, values: &mut Group) {
+        self.column.read(row, &mut values[..rows.min(GROUP)]);
+        pad(values, rows);
+    }
+
     /// The float that is far from the others although it is finite: a scale has no -0, and by its
     /// bits 0 is far from everything.
     #[inline(always)]
@@ -256,7 +273,11 @@ impl<'a, 'w, const SCALES: bool> Encoder<'a, 'w, SCALES> {
     #[inline(always)]
     fn may_have_holes(&self, values: &Group) -> bool {
         let (element, zero) = (self.column.element, self.odd_zero());
-        values.iter().fold(false, |any, &value| any | element.is_special(value) | (value == zero))
+        // Arithmetic vectorises better than comparisons: each leaves a top bit where it matches.
+        let is_zero = |bits: u64| bits.wrapping_sub(1) & !bits;
+        let is_odd =
+            |value: u64| (element.exponent & !value).wrapping_sub(1) | is_zero(value ^ zero);
+        values.iter().fold(0, |any, &value| any | is_odd(value)) >> 63 != 0
     }
 
     /// Makes one of the odd floats the fill, and closes up the other values. Returns their number,

@@ -38,7 +38,7 @@ pub(super) struct Scaled {
 }
 
 /// Adding this to a float under 2^51 leaves the nearest integer in the low bits of the sum.
-const ROUNDER: f64 = (3u64 << 51) as f64;
+pub(super) const ROUNDER: f64 = (3u64 << 51) as f64;
 
 /// The nearest whole number to a float under 2^51.
 #[inline(always)]
@@ -111,10 +111,14 @@ impl Mapping {
                 each(integers, values, |n| n >> 1 << shift ^ sign & (n & 1).wrapping_neg());
             }
             Self::Scaled(Scaled { scale, offset, divides, rounder, single }) if SCALES => {
-                if divides {
+                let product = |n| integer_to_float(n) * scale + offset;
+                if size == 4 && !divides && rounder.to_bits() == 0 {
+                    // The commonest case takes one pass.
+                    return each(integers, values, |n| (product(n) as f32).to_bits().into());
+                } else if divides {
                     each(integers, values, |n| (integer_to_float(n) / scale + offset).to_bits());
                 } else {
-                    each(integers, values, |n| (integer_to_float(n) * scale + offset).to_bits());
+                    each(integers, values, |n| product(n).to_bits());
                 }
                 if rounder.to_bits() != 0 {
                     let round = |bits| (f64::from_bits(bits) + rounder - rounder).to_bits();

@@ -12,6 +12,8 @@ mod column;
 mod decode;
 mod encode;
 mod mapping;
+#[cfg(test)]
+mod model;
 mod plan;
 mod predictor;
 mod scale;

@@ -36,22 +36,25 @@ impl Plan {
     ) -> Self {
         let element = column.element;
         let mut sample = Sample::<N>::take(column, &rows);
+        if element.is_float() && sample.keep(level, |value| !element.is_special(value)) == 0 {
+            return Self::INITIAL;
+        }
         let mut scaled = None;
-        if element.is_float() {
-            if sample.keep(|value| !element.is_special(value)) == 0 {
-                return Self::INITIAL;
-            }
-            if SCALES && element.size >= 4 && sample.varies() {
-                scaled =
-                    scale::find(level, &sample.pairs(), element.size).map(|(scaled, bounds)| {
-                        let (plan, bits) =
-                            sample.try_out::<SCALES>(level, Mapping::Scaled(scaled), element);
-                        (Self { bounds, ..plan }, bits)
-                    });
+        if SCALES
+            && element.is_float()
+            && element.size >= 4
+            && sample.varies()
+            && let Some(found) = scale::find(level, &sample.pairs(), element.size)
+        {
+            let (plan, bits) =
+                sample.try_out::<SCALES>(level, Mapping::Scaled(found.scaled), element);
+            scaled = Some((Self { bounds: found.bounds, ..plan }, bits));
+            if found.is_clear && sample.changes() > N / 2 {
+                return Self { bounds: found.bounds, ..plan }.smoothed::<N, SCALES>(column, &rows);
             }
         }
         // By their bits, a float's zeros are holes, which cost a bit each.
-        let kept = if element.is_float() { sample.keep(|value| value != 0) } else { N };
+        let kept = if element.is_float() { sample.keep(level, |value| value != 0) } else { N };
         let (plan, bits) = if sample.varies() {
             sample.try_out::<SCALES>(level, sample.by_bits(element), element)
         } else {
@@ -60,10 +63,36 @@ impl Plan {
         };
         let bits = if kept < N { bits * kept / N + 2 * N } else { bits };
         // A scale takes longer to describe and to decode.
-        match scaled {
-            Some((scaled, fewer)) if fewer + 64 * N / rows.len().max(1) < bits => scaled,
-            _ => plan,
+        let scaled = scaled.filter(|(_, fewer)| fewer + 64 * N / rows.len().max(1) < bits);
+        scaled.map_or(plan, |(scaled, _)| scaled).smoothed::<N, SCALES>(column, &rows)
+    }
+
+    /// Takes a third difference, if the second was best and that is better still.
+    #[inline(never)]
+    fn smoothed<const N: usize, const SCALES: bool>(
+        mut self,
+        column: &Column<'_>,
+        rows: &Range<usize>,
+    ) -> Self {
+        let (Order::DeltaOfDelta, Some(span)) = (self.predictor.order, rows.len().checked_sub(4))
+        else {
+            return self;
+        };
+        let (mut second, mut third) = (0, 0);
+        for place in 0..N {
+            let (row, mut integers) = (rows.start + place * span / (N - 1), [0; 4]);
+            let values = core::array::from_fn(|at| column.get(row + at));
+            self.mapping.integers::<4, SCALES>(column.element.size, &values, &mut integers);
+            let bend = |at: usize| {
+                integers[at].wrapping_add(integers[at + 2]).wrapping_sub(integers[at + 1] << 1)
+            };
+            second += width(zigzag(bend(1)));
+            third += width(zigzag(bend(1).wrapping_sub(bend(0))));
         }
+        if third + (N as u32) / 4 < second {
+            self.predictor.order = Order::ThirdDelta;
+        }
+        self
     }
 }
 
@@ -75,11 +104,11 @@ impl<const N: usize> Sample<N> {
     fn take(column: &Column<'_>, rows: &Range<usize>) -> Self {
         let mut sample = Self([[0; N]; 3]);
         let span = rows.len().saturating_sub(3);
-        for place in 0..N {
-            let row = rows.start + place * span / (N - 1);
-            let mut three = [column.get(rows.end - 1); 3];
-            column.read(row, &mut three[..rows.len().min(3)]);
-            sample.0.iter_mut().zip(three).for_each(|(values, value)| values[place] = value);
+        for (after, values) in sample.0.iter_mut().enumerate() {
+            let first = rows.start + after.min(rows.len() - 1);
+            for (place, value) in values.iter_mut().enumerate() {
+                *value = column.get(first + place * span / (N - 1));
+            }
         }
         sample
     }
@@ -87,7 +116,15 @@ impl<const N: usize> Sample<N> {
     /// Replaces the places where a value fails `test` with copies of the others, if there are any.
     /// Returns how many passed.
     #[inline(always)]
-    fn keep(&mut self, test: impl Fn(u64) -> bool) -> usize {
+    fn keep(&mut self, level: Level, test: impl Fn(u64) -> bool) -> usize {
+        let values = self.0.as_flattened();
+        if vectorised(
+            level,
+            #[inline(always)]
+            || values.iter().fold(true, |all, &value| all & test(value)),
+        ) {
+            return N;
+        }
         let mut kept = 0;
         for place in 0..N {
             if self.0.iter().all(|values| test(values[place])) {
@@ -103,6 +140,12 @@ impl<const N: usize> Sample<N> {
 
     fn varies(&self) -> bool {
         self.0.as_flattened().iter().any(|&value| value != self.0[0][0])
+    }
+
+    /// How many of the `2 * N` steps are not 0.
+    fn changes(&self) -> usize {
+        let values = self.0.as_flattened();
+        values.iter().zip(&values[N..]).filter(|(a, b)| a != b).count()
     }
 
     /// Neighbours from every other place. They show both the range and the smallest steps.
@@ -121,8 +164,7 @@ impl<const N: usize> Sample<N> {
             let shift =
                 values.iter().fold(element.exponent, |any, value| any | value).trailing_zeros();
             // A few round numbers say nothing of the rest.
-            let changes = steps().filter(|(a, b)| a != b).count();
-            let shift = if changes < N / 4 { 0 } else { shift };
+            let shift = if self.changes() < N / 4 { 0 } else { shift };
             let crossings = steps().filter(|&(a, b)| (a ^ b) & sign != 0).count();
             return if crossings > N / 8 {
                 Mapping::SignMagnitude { shift }
@@ -167,17 +209,25 @@ impl<const N: usize> Sample<N> {
                     *step = step.wrapping_sub(*level);
                     *bend = second.wrapping_sub(*step);
                 }
-                let last = centre(level, levels, &mut spare);
-                let step = centre(level, steps, &mut spare);
+                let (step, spread) = centre(level, steps, &mut spare);
+                // A usual step so near to 0 is the chance of the sample.
+                let step = if (step as i64).unsigned_abs() <= spread / 2 { 0 } else { step };
                 let bits = |numbers: &[u64; N], centre: u64| {
                     numbers
                         .iter()
                         .map(|n| width(zigzag(n.wrapping_sub(centre))) as usize)
                         .sum::<usize>()
                 };
+                let mut best = (
+                    Predictor { order: Order::Delta, state: [levels[0], step, 0] },
+                    bits(steps, step),
+                );
+                // A level is placed with care only if it may win.
+                let mut last = middle(levels);
+                if bits(levels, last) < best.1 + N {
+                    last = centre(level, levels, &mut spare).0;
+                }
                 // The others have to win clearly, since a sample can miss a level's drift or a step.
-                let mut best =
-                    (Predictor { order: Order::Delta, state: [last, step, 0] }, bits(steps, step));
                 for (order, bits) in
                     [(Order::Level, bits(levels, last)), (Order::DeltaOfDelta, bits(bends, 0))]
                 {
@@ -214,19 +264,26 @@ pub(super) fn correction_bits<const N: usize>(
     misses.iter().zip(values).map(bits).sum()
 }
 
-/// The number that `numbers` have the shortest codes about, outliers aside.
+/// A number near the median: the median of the medians of three threes.
 #[inline(always)]
-fn centre<const N: usize>(level: Level, numbers: &[u64; N], sorted: &mut [u64; N]) -> u64 {
+fn middle<const N: usize>(numbers: &[u64; N]) -> u64 {
+    let median = |[a, b, c]: [i64; 3]| a.min(b).max(a.max(b).min(c));
+    let three = |first: usize| median([0, 3, 6].map(|at| numbers[(first + at) * N / 9] as i64));
+    median([three(0), three(1), three(2)]) as u64
+}
+
+/// The number that `numbers` have the shortest codes about, outliers aside, and the range of
+/// the middle half of them.
+#[inline(always)]
+fn centre<const N: usize>(level: Level, numbers: &[u64; N], sorted: &mut [u64; N]) -> (u64, u64) {
     sort(level, numbers, sorted);
     let (low, high) = (sorted[N / 4], sorted[N - 1 - N / 4]);
     let spread = high.wrapping_sub(low);
     // Zigzag has -1 in one bit and 1 in two, so of two neighbours the higher is the centre.
     if spread == 0 && sorted[1] == low && sorted[N - 1 - N / 8] == low.wrapping_add(1) {
-        return low.wrapping_add(1);
+        return (low.wrapping_add(1), 0);
     }
-    let middle = low.wrapping_add(spread.div_ceil(2));
-    // So near to 0 is the chance of the sample.
-    if (middle as i64).unsigned_abs() <= spread / 2 { 0 } else { middle }
+    (low.wrapping_add(spread.div_ceil(2)), spread)
 }
 
 /// Sorts signed numbers by counting the smaller ones: no branch to mispredict, and little code.
@@ -236,12 +293,26 @@ pub(super) fn sort<const N: usize>(level: Level, numbers: &[u64; N], sorted: &mu
         level,
         #[inline(always)]
         || {
-            sorted.fill(i64::MIN as u64);
-            for &number in numbers {
-                let rank: usize =
-                    numbers.iter().map(|&other| usize::from((other as i64) < number as i64)).sum();
-                sorted[rank % N] = number;
+            let mut ranks = [0u64; N];
+            // Up to sixteen ranks and their numbers fill the vector registers.
+            for (ranks, some) in
+                ranks.as_chunks_mut::<16>().0.iter_mut().zip(numbers.as_chunks::<16>().0)
+            {
+                for &other in numbers {
+                    let mut next = *ranks;
+                    for (rank, &number) in next.iter_mut().zip(some) {
+                        *rank += u64::from((other as i64) < number as i64);
+                    }
+                    // Keeps the compiler from vectorising the outer loop instead.
+                    *ranks = next;
+                    core::hint::black_box(());
+                }
             }
+            sorted.fill(i64::MIN as u64);
+            ranks
+                .iter()
+                .zip(numbers)
+                .for_each(|(&rank, &number)| sorted[rank as usize % N] = number);
             // Equal numbers went to one place, and left those after it empty.
             let mut last = i64::MIN;
             for place in sorted {

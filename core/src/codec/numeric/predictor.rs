@@ -1,6 +1,7 @@
 //! Says which integer to expect next, from those before it.
 
 use super::{GROUP, Group, unzigzag, zigzag};
+use crate::simd::Isa;
 
 /// How many times a channel is differenced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,15 +80,11 @@ impl Predictor {
 
     /// Turns the first `count` of `numbers` from codes into their integers, and the rest into anything.
     #[inline(always)]
-    pub(super) fn decode(&mut self, numbers: &mut Group, count: usize) {
+    pub(super) fn decode(&mut self, isa: impl Isa, numbers: &mut Group, count: usize) {
         let constant = self.constant();
         numbers.iter_mut().for_each(|code| *code = unzigzag(*code).wrapping_add(constant));
         for last in self.state.iter_mut().take(self.order as usize).rev() {
-            let mut sum = *last;
-            for number in numbers.iter_mut() {
-                sum = sum.wrapping_add(*number);
-                *number = sum;
-            }
+            isa.accumulate(numbers, *last);
             if count > 0 {
                 *last = numbers[(count - 1) % GROUP];
             }

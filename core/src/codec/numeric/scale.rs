@@ -5,7 +5,7 @@
 //! floats, which is checked against their bits. Decimals too long for that are found as in ALP, by
 //! trying the powers of ten.
 
-use super::mapping::{Mapping, Scaled, integer_to_float, is_scale, round, to_float};
+use super::mapping::{Mapping, ROUNDER, Scaled, integer_to_float, is_scale, round, to_float};
 use super::plan::{correction_bits, sort};
 use super::{low_bits, vectorised};
 use crate::simd::Level;
@@ -13,32 +13,55 @@ use crate::simd::Level;
 /// The bits of an `f64` that an `f32` lacks.
 const WIDENED: u32 = f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS;
 
-/// The scale that suits `values`, which are finite floats of `size` bytes, and its bounds if it
-/// is only known to lie within some.
+/// A scale that suits a sample.
+pub(super) struct Found {
+    pub(super) scaled: Scaled,
+    /// Its bounds, if it is only known to lie within some.
+    pub(super) bounds: Option<Bounds>,
+    /// Whether it is exact on a grid that is much coarser than the floats' own.
+    pub(super) is_clear: bool,
+}
+
+/// The scale of `values`, which are pairs of neighbours among finite floats of `size` bytes.
 #[inline(never)]
-pub(super) fn find<const N: usize>(
-    level: Level,
-    values: &[u64; N],
-    size: usize,
-) -> Option<(Scaled, Option<Bounds>)> {
+pub(super) fn find<const N: usize>(level: Level, values: &[u64; N], size: usize) -> Option<Found> {
     let is_single = |&value: &u64| value & low_bits(WIDENED) == 0;
     // Halves and quarters are f32s by chance, and either arithmetic is exact for them.
     let single = size == 4 || values.iter().all(is_single);
     let mut search = Search { level, values, size, single, best: None, bits: usize::MAX };
-    let mut points = Points::new(level, values, size, single);
-    let largest = points.floats().iter().fold(0.0, |most: f64, float| most.max(float.abs()));
-    let mut bounds = None;
-    if let Some(grid) = points.grid(level) {
-        bounds = search.multiples(&points, &grid);
-        if search.bits > 0 {
-            bounds = None;
-            search.consider(points.fit(&grid));
+    let (largest, least_step) = search.extremes();
+    let is_coarse = |spacing: f64| spacing > 16.0 * ulp(largest, single);
+    // Most readings step by one count somewhere, and many have a whole number of counts to the unit.
+    let divisor = round(1.0 / least_step);
+    if is_coarse(least_step)
+        && (divisor * least_step - 1.0).abs() <= 2.0 * divisor * ulp(largest, single)
+    {
+        let scaled = search.quotient(divisor);
+        if scaled.is_valid() && search.test(scaled, &mut [0; N]).1 == 0 {
+            return Some(Found { scaled, bounds: None, is_clear: true });
         }
     }
-    if search.bits > 0 {
-        search.decimals(largest);
+    let (points, mut bounds) = (Points::new(level, values, size, single), None);
+    let grid = points.grid(level);
+    if let Some(grid) = &grid {
+        bounds = search.multiples(&points, grid);
+        if search.bits > 0 {
+            let line = points.fit(grid);
+            // Far from zero, it may take the line's better spacing to count the steps from there.
+            let far = points.farthest(grid);
+            if round(far / line.scale) != round(far / grid.spacing) {
+                bounds = search.multiples(&points, &Grid { spacing: line.scale, ..*grid });
+            }
+            bounds = bounds.filter(|_| search.bits == 0);
+            search.consider(line, 0);
+        }
     }
-    Some((search.best?, bounds))
+    let spacing = grid.map_or(0.0, |grid| grid.spacing);
+    let is_clear = search.bits == 0 && is_coarse(spacing);
+    if search.bits > 0 {
+        search.decimals(largest, spacing);
+    }
+    Some(Found { scaled: search.best?, bounds, is_clear })
 }
 
 /// The candidates so far.
@@ -55,6 +78,23 @@ struct Search<'a, const N: usize> {
 impl<const N: usize> Search<'_, N> {
     fn plain(&self, scale: f64, divides: bool) -> Scaled {
         Scaled { scale, offset: 0.0, divides, rounder: 0.0, single: self.single }
+    }
+
+    /// Division by a whole number. In f32, a product gives the same bits and is faster.
+    fn quotient(&self, divisor: f64) -> Scaled {
+        if self.single { self.plain(1.0 / divisor, false) } else { self.plain(divisor, true) }
+    }
+
+    /// The largest magnitude, and the least step within a pair that is not 0.
+    fn extremes(&self) -> (f64, f64) {
+        // The bits of positive floats are in the floats' order, and 0 wraps to the largest.
+        let (mut largest, mut least) = (0, f64::MAX.to_bits() - 1);
+        for &[a, b] in self.values.as_chunks().0 {
+            let (a, b) = (to_float(a, self.size), to_float(b, self.size));
+            largest = largest.max(a.abs().to_bits()).max(b.abs().to_bits());
+            least = least.min((a - b).abs().to_bits().wrapping_sub(1));
+        }
+        (f64::from_bits(largest), f64::from_bits(least + 1))
     }
 
     /// The number of values that `scaled` misses, and the bits of their corrections.
@@ -76,12 +116,12 @@ impl<const N: usize> Search<'_, N> {
         )
     }
 
-    /// Keeps `scaled` if it is the best so far.
-    fn consider(&mut self, scaled: Scaled) {
+    /// Keeps `scaled` if it is the best so far, given that its integers take `more` bits.
+    fn consider(&mut self, scaled: Scaled, more: usize) {
         // An offset takes eight more bytes, and a fit flatters its own sample.
-        let handicap = if scaled.offset == 0.0 { 0 } else { N / 4 };
-        if self.bits > 0 && scaled.is_valid() {
-            let bits = self.test(scaled, &mut [0; N]).1 + handicap;
+        let more = more + if scaled.offset == 0.0 { 0 } else { N / 4 };
+        if self.bits > more && scaled.is_valid() {
+            let bits = self.test(scaled, &mut [0; N]).1 + more;
             if bits < self.bits {
                 (self.best, self.bits) = (Some(scaled), bits);
             }
@@ -104,13 +144,13 @@ impl<const N: usize> Search<'_, N> {
         }
         if !self.single {
             if is_whole {
-                self.consider(self.plain(divisor, true));
+                self.consider(self.plain(divisor, true), 0);
             }
             // The quotient is within a bit of the constant, whichever way that was used.
             for nudge in [0, 1, -1] {
                 let near = |float: f64| f64::from_bits(float.to_bits().wrapping_add_signed(nudge));
-                self.consider(self.plain(near(scale), false));
-                self.consider(self.plain(near(count / far), true));
+                self.consider(self.plain(near(scale), false), 0);
+                self.consider(self.plain(near(count / far), true), 0);
             }
             return None;
         }
@@ -125,13 +165,14 @@ impl<const N: usize> Search<'_, N> {
         for scale in
             [if is_whole { spacing } else { 0.0 }, narrow(scale), 1.0 / narrow(1.0 / scale), scale]
         {
-            self.consider(self.plain(scale, false));
+            self.consider(self.plain(scale, false), 0);
         }
         middle.map(|_| bounds)
     }
 
-    /// Tries the fewest decimal places that nearly all of the values have.
-    fn decimals(&mut self, largest: f64) {
+    /// Tries the fewest decimal places that nearly all of the values have. The candidates so far
+    /// have `spacing`.
+    fn decimals(&mut self, largest: f64, spacing: f64) {
         let limit = if self.single { (1u64 << 24) as f64 } else { (1u64 << 49) as f64 };
         // Powers of ten up to the largest scale are exact.
         let (mut power, mut places) = (1.0, 0);
@@ -140,15 +181,16 @@ impl<const N: usize> Search<'_, N> {
         }
         let mut found = None;
         for _ in 0..=places {
-            // In f32, this is the same as dividing, and faster.
-            let scaled =
-                if self.single { self.plain(1.0 / power, false) } else { self.plain(power, true) };
+            let scaled = self.quotient(power);
             if power * largest >= limit || self.test(scaled, &mut [0; N]).0 > N / 8 {
                 break;
             }
-            (found, power) = (Some(scaled), power / 10.0);
+            (found, power) = (Some((scaled, power)), power / 10.0);
         }
-        found.into_iter().for_each(|scaled| self.consider(scaled));
+        if let Some((scaled, power)) = found {
+            let finer = ((1.5 * spacing * power).to_bits() >> 52).saturating_sub(1023);
+            self.consider(scaled, N * finer as usize);
+        }
     }
 }
 
@@ -245,7 +287,7 @@ impl<const N: usize> Points<N> {
     }
 
     /// A grid that nearly all of the points are on.
-    fn grid(&mut self, level: Level) -> Option<Grid> {
+    fn grid(&self, level: Level) -> Option<Grid> {
         // Each gap, with the index of its lower point in place of its lowest bits.
         let mut gaps = [i64::MAX as u64; N];
         for (at, (gap, pair)) in gaps.iter_mut().zip(self.floats().windows(2)).enumerate() {
@@ -273,7 +315,8 @@ impl<const N: usize> Points<N> {
         };
         let mut spacing = Rough { value: next - anchor, error: error(anchor, next) };
         let mut strays = 0;
-        for &at in others {
+        // A dozen gaps seldom have a factor in common by chance, and every point is checked below.
+        for &at in others.iter().take(12) {
             let (a, b) = ends(at);
             match spacing.gcd(Rough { value: b - a, error: error(a, b) }) {
                 Some(divisor) => spacing = divisor,
@@ -307,19 +350,43 @@ impl<const N: usize> Points<N> {
     fn fit(&self, grid: &Grid) -> Scaled {
         let nearer = |a: f64, b: f64| if b.abs() < a.abs() { b } else { a };
         let (origin, spacing) = (self.members(grid).fold(grid.anchor, nearer), grid.spacing);
-        // A point near zero may have lost its low bits to the offset, so it must not count for all.
-        let floor = self.farthest(grid) / 16.0;
-        let [mut total, mut n1, mut n2, mut r1, mut nr] = [0.0; 5];
-        for float in self.members(grid) {
+        // Taking away an offset leaves floats whose last bit is that of a larger number.
+        let last_bit = |float: f64| {
+            let zeros = (float.to_bits() | 1 << 52).trailing_zeros();
+            if float == 0.0 { f64::MAX } else { ulp(float, false) * (1u64 << zeros) as f64 }
+        };
+        let (far, quantum) =
+            (self.farthest(grid), self.members(grid).map(last_bit).fold(f64::MAX, f64::min));
+        let is_cancelled =
+            quantum >= self.ulp(far) && 4.0 * quantum < spacing && quantum > self.ulp(origin);
+        // A point near zero may have lost some low bits to the offset, so it must not count for all.
+        let floor = if is_cancelled { quantum } else { self.ulp(far) / 16.0 };
+        let point = |float: f64| {
             let n = round((float - origin) / spacing);
-            let (rest, weight) = (float - origin - n * spacing, floor / float.abs().max(floor));
-            let weight = weight * weight;
+            (n, float - origin - n * spacing, self.ulp(float).max(floor))
+        };
+        let [mut total, mut n1, mut n2, mut r1, mut nr] = [0.0; 5];
+        for (n, rest, unit) in self.members(grid).map(point) {
+            let weight = (floor / unit) * (floor / unit);
             (total, n1, n2) = (total + weight, n1 + weight * n, n2 + weight * n * n);
             (r1, nr) = (r1 + weight * rest, nr + weight * n * rest);
         }
         let slope = (total * nr - n1 * r1) / (total * n2 - n1 * n1);
-        let offset = origin + (r1 - slope * n1) / total;
-        Scaled { scale: spacing + slope, offset, divides: false, rounder: 0.0, single: self.single }
+        // If some offsets round right for every point, the middle of them is better than the mean.
+        let (mut low, mut high) = (f64::MIN, f64::MAX);
+        for (n, rest, unit) in self.members(grid).map(point) {
+            (low, high) =
+                (low.max(rest - n * slope - unit / 2.0), high.min(rest - n * slope + unit / 2.0));
+        }
+        let rest = if low <= high { (low + high) / 2.0 } else { (r1 - slope * n1) / total };
+        let rounder = if is_cancelled { quantum * ROUNDER } else { 0.0 };
+        Scaled {
+            scale: spacing + slope,
+            offset: origin + rest,
+            divides: false,
+            rounder,
+            single: self.single,
+        }
     }
 }
 
@@ -341,10 +408,13 @@ impl Rough {
     /// Itself, made more exact by `other`, if that is surely a multiple.
     fn divides(self, other: Self) -> Option<Self> {
         let (times, rest) = self.divide(other);
-        (times >= 1.0 && rest.value <= rest.error && rest.error < self.value / 3.0).then(|| {
-            let refined = Self { value: other.value / times, error: other.error / times };
-            if refined.error < self.error { refined } else { self }
-        })
+        if !(times >= 1.0 && rest.value <= rest.error && 3.0 * rest.error < self.value) {
+            None
+        } else if 1.5 * other.error < times * self.error {
+            Some(Self { value: other.value / times, error: other.error / times })
+        } else {
+            Some(self)
+        }
     }
 
     /// The greatest common divisor, unless it is lost in the errors. If `other` is too large to
@@ -354,7 +424,7 @@ impl Rough {
         // Each round at least halves the divisor, and no error shrinks.
         for round in 0..f64::MANTISSA_DIGITS {
             let (_, rest) = divisor.divide(dividend);
-            if round == 0 && rest.error >= self.value / 3.0 {
+            if round == 0 && 3.0 * rest.error >= self.value {
                 return (self.error < self.value / 8.0).then_some(self);
             } else if rest.value <= rest.error {
                 let divisor = if round == 0 { self } else { divisor.divides(self)? };

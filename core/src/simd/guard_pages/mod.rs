@@ -12,7 +12,7 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 use self::memory::{Guarded, Place};
 use super::Level;
 use crate::codec::plane::{self, channels, patch};
-use crate::codec::{self, Block, Choice, Filtered, Geometry, sensor};
+use crate::codec::{self, Block, Choice, Filtered, Geometry, numeric, sensor};
 use crate::lz4::block;
 use crate::stats::nansum;
 use crate::write_only::Byte;
@@ -179,6 +179,29 @@ fn the_sensor_filter_stays_within_its_buffers() {
         let block = rig.encode(&bytes, 2 * bytes.len() + 300, encoder).unwrap();
         rig.decode(&block, &bytes, |block, output| {
             sensor::decode(Level::best(), block, size, row, u8::write_only(output)).is_ok()
+        });
+    });
+}
+
+#[test]
+fn the_numeric_filter_stays_within_its_buffers() {
+    each_case(|rig, len| {
+        let dtype = [DType::U8, DType::I16, DType::F32, DType::F64][rig.rng.random_range(0..4)];
+        let (size, channels) = (dtype.size(), rig.rng.random_range(1..4));
+        let row_bytes = size * channels;
+        let mut bytes = rig.repeats(len.next_multiple_of(row_bytes), [row_bytes, len][len % 2]);
+        if dtype == DType::F32 && len % 3 > 0 {
+            let decimal = |bytes: &mut [u8; 4]| *bytes = (f32::from(bytes[0]) / 10.0).to_ne_bytes();
+            bytes.as_chunks_mut().0.iter_mut().skip(1).for_each(decimal);
+        }
+        let encoder = |bytes: &[u8], output: &mut [u8]| {
+            numeric::encode(sensor::Rows::contiguous(bytes, row_bytes), 0..row_bytes, dtype, output)
+        };
+        let block = rig.encode(&bytes, 2 * bytes.len() + 300, encoder).unwrap();
+        let how =
+            Filtered { filter: Filter::Numeric, element_size: size as u8, row_bytes, distance: 0 };
+        rig.decode(&block, &bytes, |block, output| {
+            how.decode(block, u8::write_only(output)).is_ok()
         });
     });
 }
