@@ -49,11 +49,6 @@ pub fn ceiling(limit: Limit) -> usize {
     crate::Limits::DEFAULT.with(limit, usize::MAX).get(limit)
 }
 
-/// The filter that the Python package and the CLI call `name`.
-pub fn filter_named(name: &str) -> Option<crate::Filter> {
-    FILTER_NAMES.iter().find(|(known, _)| *known == name).map(|&(_, filter)| filter)
-}
-
 /// Whether `bytes` start as a packet does. The rest is not looked at.
 pub fn is_packet(bytes: &[u8]) -> bool {
     bytes.starts_with(&adapter::PACKET_MAGIC)

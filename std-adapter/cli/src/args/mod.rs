@@ -6,8 +6,8 @@ mod record;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
-use batchwire::Filter;
-use batchwire::adapter::{FILTER_NAMES, filter_named};
+use batchwire::adapter::FILTER_NAMES;
+use batchwire::{Filter, Level, Release};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint::FilePath};
 
@@ -89,8 +89,14 @@ pub struct Pack {
     #[arg(long, value_name = "N")]
     pub rows: Option<NonZeroUsize>,
     /// The filter of every field
-    #[arg(long, default_value = "auto", value_parser = filter_names())]
+    #[arg(long, default_value = "auto", value_parser = one_of(FILTER_NAMES))]
     pub filter: Filter,
+    /// How hard to pack: small is for disks and slow links, and firmware cannot read it
+    #[arg(long, default_value = "fast", value_parser = one_of(Level::NAMES))]
+    pub level: Level,
+    /// Write only what this earlier release can read
+    #[arg(long, value_name = "RELEASE", value_parser = one_of(Release::NAMES))]
+    pub readable_by: Option<Release>,
     /// Put the files' rows one after another, instead of their fields side by side
     #[arg(long)]
     pub concat: bool,
@@ -215,9 +221,12 @@ pub struct Choice {
     pub schema: Option<u32>,
 }
 
-fn filter_names() -> impl TypedValueParser<Value = Filter> {
-    PossibleValuesParser::new(FILTER_NAMES.iter().map(|&(name, _)| name))
-        .try_map(|name| filter_named(&name).ok_or("no filter has that name"))
+/// Parses a name to the value that it has in `table`.
+fn one_of<T: Copy + Send + Sync>(table: &'static [(&str, T)]) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(table.iter().map(|&(name, _)| name)).try_map(|name| {
+        let found = table.iter().find(|(known, _)| *known == name);
+        found.map(|&(_, value)| value).ok_or("nothing has that name")
+    })
 }
 
 #[derive(Clone, Copy, ValueEnum)]

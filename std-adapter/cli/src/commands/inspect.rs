@@ -58,7 +58,8 @@ fn write_text(survey: &Survey, out: &mut Output) -> Result<()> {
                 "schema {:08x}: packets: {}, rows: {}",
                 group.hash, group.packets, group.rows
             )?;
-            let headings = ["field", "row", "filter", "rows", "decoded", "stored", "ratio"];
+            let headings =
+                ["field", "row", "filter", "level", "rows", "decoded", "stored", "ratio"];
             let mut rows = vec![headings.map(String::from).to_vec()];
             rows.extend(group.fields.iter().map(|field| {
                 vec![
@@ -67,13 +68,14 @@ fn write_text(survey: &Survey, out: &mut Output) -> Result<()> {
                         + if field.has_rows { "" } else { " (0-d)" }
                         + if field.is_flattened { " (flattened)" } else { "" },
                     field.filters.iter().cloned().collect::<Vec<_>>().join(", "),
+                    field.levels.iter().cloned().collect::<Vec<_>>().join(", "),
                     field.rows.to_string(),
                     field.decoded.to_string(),
                     field.encoded.to_string(),
                     ratio(field.decoded, field.encoded),
                 ]
             }));
-            terminal::table(out, 3, || rows.iter().cloned())?;
+            terminal::table(out, 4, || rows.iter().cloned())?;
         }
     }
     let mut gap = "\n";
@@ -107,6 +109,7 @@ fn write_json(survey: &Survey, out: &mut Output) -> Result<()> {
             "time": field.column.time_in_words(),
             "rows": field.rows,
             "filters": field.filters,
+            "levels": field.levels,
             "decoded_bytes": field.decoded,
             "stored_bytes": field.encoded,
             "ratio": ratio(field.decoded, field.encoded),

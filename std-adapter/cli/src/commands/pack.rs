@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use batchwire::adapter::flatten;
 use batchwire::stream::Writer;
-use batchwire::{Limit, Packer};
+use batchwire::{ErrorKind, Limit, Packer};
 
 use crate::args::Pack;
 use crate::exit::Failure::Misuse;
@@ -18,9 +18,9 @@ use crate::terminal;
 pub fn run(args: &Pack) -> Result<()> {
     let from_stdin = args.inputs.iter().filter(|path| *path == Path::new("-")).count();
     ensure!(from_stdin <= 1, Misuse("standard input can be read only once"));
+    let packer = packer(args)?;
     output::check_binary(&args.output.path)?;
     let output = Output::create(&args.output.path, args.output.force)?;
-    let packer = Packer::new().with_filter(args.filter).with_limits(args.limits.all());
     let mut writer = Writer::whole(output)?.with_packer(packer);
     let exclusions = Exclusions::new(&args.exclude);
     let mut is_first = true;
@@ -39,6 +39,17 @@ pub fn run(args: &Pack) -> Result<()> {
         write(side_by_side(args, &exclusions)?)?;
     }
     writer.finish()?.commit()
+}
+
+fn packer(args: &Pack) -> Result<Packer> {
+    let mut packer = Packer::new().with_filter(args.filter).with_level(args.level);
+    if let Some(release) = args.readable_by {
+        packer = packer.with_readable_by(release);
+    }
+    if let Err(ErrorKind::InvalidArgument(why)) = packer.check().map_err(|error| error.kind()) {
+        bail!(Misuse(why));
+    }
+    Ok(packer.with_limits(args.limits.all()))
 }
 
 fn note_flattened(parts: &[Part], args: &Pack) {

@@ -47,6 +47,37 @@ fn the_chosen_filter_and_rows_are_those_of_the_packets() {
 }
 
 #[test]
+fn the_small_level_shrinks_a_file_that_unpacks_the_same_and_is_shown() {
+    let table: String =
+        (0..4000).map(|row| format!("{}\n", [7, 90_001, 3, 512][row * row / 61 % 4])).collect();
+    let folder = Folder::with("a.csv", format!("state\n{table}"));
+    for level in ["fast", "small"] {
+        folder.run(&format!("pack a.csv --level {level} -o {level}.bwire")).ok();
+        let report = folder.run(&format!("inspect {level}.bwire --json")).json();
+        assert_eq!(report["sources"][0]["schemas"][0]["fields"][0]["levels"], json!([level]));
+        assert!(folder.run(&format!("inspect {level}.bwire")).text().contains(level));
+        folder.run(&format!("unpack {level}.bwire -o {level}.csv")).ok();
+        assert!(folder.read(&format!("{level}.csv")) == folder.read("a.csv"));
+    }
+    assert!(folder.read("small.bwire").len() < folder.read("fast.bwire").len());
+}
+
+#[test]
+fn a_file_for_the_last_release_has_only_its_filters_and_other_settings_are_misuse() {
+    let table: String = (0..4000).map(|row| format!("{}\n", 2500 * row + row * row % 7)).collect();
+    let folder = Folder::with("a.csv", table);
+    let pack = |flags: &str| folder.run(&format!("pack a.csv --force -o a.bwire {flags}"));
+    pack("--readable-by 0.1.0 --level small").exits(2, &["0.1.0", "level"]);
+    pack("--readable-by 0.1.0 --filter numeric").exits(2, &["0.1.0", "filter"]);
+    assert_eq!(folder.names(), ["a.csv"]);
+    for (flags, filter) in [("", "numeric"), ("--readable-by 0.1.0", "sensor")] {
+        pack(flags).ok();
+        let report = folder.run("inspect a.bwire --json").json();
+        assert_eq!(report["sources"][0]["schemas"][0]["fields"][0]["filters"], json!([filter]));
+    }
+}
+
+#[test]
 fn stats_leave_nans_out_and_keep_integers_exact() {
     let floats = [1.0, f32::NAN, 2.0, f32::NAN, 6.0, f32::INFINITY];
     let fields = [
