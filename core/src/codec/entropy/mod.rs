@@ -19,10 +19,11 @@ mod tests;
 use self::encode::Encoder;
 use self::parser::Hints;
 use self::scratch::Scratch;
+use super::image::Sections;
 use super::{Block, Choice, Filtered, WRONG_LENGTH, swap_if_big_endian};
-use crate::ErrorKind;
 use crate::wire::{Cursor, Sink};
 use crate::write_only::{Byte, WriteOnly};
+use crate::{ErrorKind, Filter};
 
 // A block's first byte says what follows it.
 /// The coded form of the plain bytes.
@@ -50,7 +51,7 @@ pub(crate) fn encode(choice: Choice, block: &Block<'_>, output: &mut [u8]) -> Op
             return sink.finish().ok().map(<[u8]>::len);
         };
         let mut sink = Sink::new(scratch::bytes(filtered, len - len / LEAST_GAIN).ok()?);
-        encode_parts(encoder, [&output[..len]], &mut sink).ok()?;
+        encode_parts(encoder, parts(choice.filter, block, &output[..len]), &mut sink).ok()?;
         if let Ok(coded) = sink.finish() {
             output[..coded.len()].copy_from_slice(coded);
             return Some(coded.len());
@@ -70,9 +71,21 @@ fn hints(block: &Block<'_>) -> Hints {
     core::array::from_fn(|_| likeliest.next().unwrap_or(1))
 }
 
-fn encode_parts<const N: usize>(
+/// Cuts the `coded` form that `filter` has made of `block` where its bytes change in kind, so that
+/// each kind gets a code of its own.
+fn parts<'a>(filter: Filter, block: &Block<'_>, coded: &'a [u8]) -> [&'a [u8]; 3] {
+    if filter == Filter::Image
+        && let Ok(sections) = Sections::of(coded, block.element_size, block.bytes.len())
+    {
+        let (groups, codes) = sections.rest.split_at(sections.groups);
+        return [&coded[..coded.len() - sections.rest.len()], groups, codes];
+    }
+    [coded, &[], &[]]
+}
+
+fn encode_parts(
     encoder: &mut Encoder,
-    parts: [&[u8]; N],
+    parts: [&[u8]; 3],
     output: &mut Sink<'_>,
 ) -> Result<(), ErrorKind> {
     output.byte(PARTS);

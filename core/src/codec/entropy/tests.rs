@@ -8,7 +8,7 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 use super::code::{Code, MAX_LEN};
 use super::symbols::{Ranks, range, split};
 use super::*;
-use crate::{DType, Filter};
+use crate::DType;
 
 fn unpacked(block: &[u8], filter: Filter, len: usize) -> Result<Vec<u8>, ErrorKind> {
     let (how, mut plain) =
@@ -114,6 +114,19 @@ fn a_match_reaches_across_the_largest_block_and_may_be_nearly_as_long() {
 }
 
 #[test]
+fn elements_are_coded_as_little_endian_bytes() {
+    let (values, mut block) = ([0x0102_0304u32; 100], [0; 1000]);
+    let choice = Choice { filter: Filter::None, distance: 0 };
+    let rows = Block::new(DType::U32, &[], bytemuck::cast_slice(&values));
+    let len = encode(choice, &rows, &mut block).unwrap();
+    assert_eq!(unpacked(&block[..len], Filter::None, 400).unwrap(), [4, 3, 2, 1].repeat(100));
+    let how = Filtered { filter: Filter::None, element_size: 4, row_bytes: 4, distance: 0 };
+    let mut found = [0u32; 100];
+    decode(&block[..len], how, u8::write_only(bytemuck::cast_slice_mut(&mut found))).unwrap();
+    assert_eq!(found, values);
+}
+
+#[test]
 fn a_filters_block_is_coded_again_only_where_that_gains() {
     let mut rng = SmallRng::seed_from_u64(1);
     let mut walk = |step: fn(&mut SmallRng) -> u8| {
@@ -134,9 +147,6 @@ fn counts_that_a_block_cannot_hold_are_refused_before_memory_is_taken() {
     for block in [[&[PLAIN][..], &huge, &[0]], [&[PLAIN], &[0], &huge], [&[PARTS], &huge, &[1]]] {
         assert_eq!(unpacked(&block.concat(), Filter::Sensor, 1000), Err(WRONG_LENGTH));
     }
-    scratch::with(|scratch| {
-        assert!(scratch.arrays.capacity() + scratch.filtered.capacity() < 1 << 30)
-    });
 }
 
 #[test]

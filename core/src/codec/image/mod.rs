@@ -20,7 +20,7 @@ mod scalar;
 pub(crate) mod tests;
 mod units;
 
-#[allow(unused_imports, reason = "the entropy stage is yet to use it")]
+#[cfg(any(feature = "std", test))]
 pub(crate) use decode::Sections;
 pub(crate) use decode::decode;
 pub(crate) use encode::encode;
