@@ -61,6 +61,13 @@ impl<'a> Draft<'a> {
         Self { items: Items { metadata: Some(metadata), ..self.items }, ..self }
     }
 
+    /// Attaches the item that places its rows, already encoded.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_position_item(self, item: &'a [u8]) -> Self {
+        Self { items: Items { position: Some(item), ..self.items }, ..self }
+    }
+
     /// Sets what picks each field's filter.
     #[must_use]
     pub fn with_filters(self, filters: &'a dyn Fn(&Field<'_>) -> Filter) -> Self {
