@@ -6,6 +6,7 @@ mod bad_packets;
 mod concat_arrays;
 mod concat_batches;
 mod frames;
+mod levels;
 mod packet_bytes;
 mod samples;
 mod schema;

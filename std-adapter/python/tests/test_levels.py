@@ -4,11 +4,10 @@ import io
 from pathlib import Path
 from typing import Any
 
+import batchwire
 import lz4.frame
 import numpy as np
 import pytest
-
-import batchwire
 
 RANDOM = np.random.default_rng(1)
 # Four values in no order, which only an entropy code shrinks to two bits each.

@@ -3,6 +3,7 @@
 #[path = "../../firmware/src/sensor.rs"]
 mod sensor;
 mod signal;
+mod small;
 mod state;
 mod stats;
 mod streams;
@@ -40,6 +41,7 @@ const FILES: &[(&str, u32)] = &[
 
 /// The same for the folder `v2`.
 const V2_FILES: &[(&str, u32)] = &[
+    ("level-small.bwire", 0xba42_f671),
     ("logger.json", 0xddb2_bac6),
     ("replay-compact.bwire", 0xc1b6_1b88),
     ("replay-streams.bwire", 0x7226_5ee2),
