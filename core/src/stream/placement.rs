@@ -1,7 +1,7 @@
 //! Where a packet lies among its source's rows, and on its source's clock.
 
 use crate::packet::header::Header;
-use crate::packet::{Framed, PacketKind, Position};
+use crate::packet::{Framed, Packet, PacketKind, Position};
 
 /// Where a packet lies in its source's stream, as far as that can be known.
 ///
@@ -73,6 +73,16 @@ impl Placement {
             core::array::from_fn(|bit| flags >> bit & 1 != 0);
         let first_index = has_index.then_some(index);
         Self { boot_number, sequence, clock_us, first_index, follows_on, may_have_hole, is_late }
+    }
+}
+
+impl Packet<'_> {
+    /// Gives a packet that has been copied and parsed again the placement that a reader found.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn placed(mut self, placement: Placement) -> Self {
+        self.placement = placement;
+        self
     }
 }
 

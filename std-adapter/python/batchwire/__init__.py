@@ -13,6 +13,7 @@ from batchwire import rllib, stats
 from batchwire._native import (
     DamageError,
     DeviceArray,
+    FittedClock,
     Limits,
     ReplayBuffer,
     Report,
@@ -25,14 +26,16 @@ from batchwire._native import (
     unpack,
     unpack_concat,
 )
-from batchwire._reader import Reader, load, open
+from batchwire._reader import Placement, Reader, load, open
 from batchwire._replay import Sequences, Transitions
 from batchwire._writer import Writer
 
 __all__ = [
     "DamageError",
     "DeviceArray",
+    "FittedClock",
     "Limits",
+    "Placement",
     "Reader",
     "ReplayBuffer",
     "Report",

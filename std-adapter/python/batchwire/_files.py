@@ -29,11 +29,23 @@ def check_is_file(file: object, method: str) -> None:
         raise TypeError(f"expected a path or a file object, not {type(file).__name__}{advice}")
 
 
-def read_own(file: io.FileIO) -> Read:
-    """For a file that we opened. A forked child then has a position of its own in it."""
-    if not (hasattr(os, "pread") and stat.S_ISREG(os.fstat(file.fileno()).st_mode)):
-        return read_some(file)
-    return lambda offset, size: os.pread(file.fileno(), size, offset)
+def read_own(file: io.FileIO) -> tuple[Read, int | None]:
+    """For a file that we opened. A forked child then has a position of its own in it.
+
+    If it can be read at any offset, its size comes too.
+    """
+    status = os.fstat(file.fileno())
+    if not (hasattr(os, "pread") and stat.S_ISREG(status.st_mode)):
+        return read_some(file), None
+    return lambda offset, size: os.pread(file.fileno(), size, offset), status.st_size
+
+
+def read_to_memory(read: Read) -> tuple[Read, int]:
+    """All that `read` has, to be read at any offset, and its size."""
+    held = bytearray()
+    while piece := read(len(held), 1 << 20):
+        held += piece
+    return lambda offset, size: bytes(held[offset : offset + size]), len(held)
 
 
 def read_some(file: Any) -> Read:

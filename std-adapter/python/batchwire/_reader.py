@@ -5,10 +5,35 @@ import os
 import threading
 import warnings
 import weakref
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from batchwire import _files
-from batchwire._native import Limits, PacketReader, Report, Stamp
+from batchwire._native import FittedClock, Limits, PacketReader, Report, Stamp
+
+
+class Placement(NamedTuple):
+    """Where a batch lies in its source's stream. `first_index` is None if it cannot be known."""
+
+    boot_number: int
+    sequence: int
+    clock_us: int
+    first_index: int | None
+    follows_on: bool
+    may_have_hole: bool
+    is_late: bool
+
+
+Placement.__module__ = "batchwire"
+
+
+class _Options(NamedTuple):
+    salvage: bool
+    source: int | None
+    reorder_window: int
+    zero_padding: bool
+    ring: bool
+    add: Sequence[str]
 
 
 class Reader:
@@ -32,7 +57,7 @@ class Reader:
         # The number of the latest batch that was returned. Any other is read again.
         self._returned = 0
         self._report = packets.report()
-        self._stamp: Stamp | None = None
+        self._origin: tuple[Stamp, tuple[Any, ...]] | None = None
         return self
 
     @property
@@ -49,7 +74,23 @@ class Reader:
     @property
     def stamp(self) -> Stamp | None:
         """Where and when the batch that the iteration gave last was packed."""
-        return self._stamp
+        return self._origin[0] if self._origin else None
+
+    @property
+    def placement(self) -> Placement | None:
+        """The index of that batch's first row, and its stamp's numbers unwrapped."""
+        return Placement(*self._origin[1]) if self._origin else None
+
+    @property
+    def clocks(self) -> dict[tuple[int, int], FittedClock]:
+        """The clocks that arrival times have fitted so far, by source and boot number."""
+        with self._lock:
+            return self._packets.clocks()
+
+    def stop_waiting(self) -> None:
+        """Gives up the gaps that the reorder window is waiting for, as after a port's timeout."""
+        with self._lock:
+            self._packets.stop_waiting()
 
     def __iter__(self) -> "Reader":
         return self
@@ -69,13 +110,13 @@ class Reader:
                 if found is None:
                     self._close_file()
                     raise StopIteration
-                batch, stamp, number = found
+                batch, origin, number = found
                 self._returned = number
         except BaseException:
             if self._returned == number:
                 self._returned = 0
             raise
-        self._stamp = stamp
+        self._origin = origin
         return batch
 
     def read_all(self) -> Any:
@@ -118,19 +159,35 @@ def open(
     salvage: bool = False,
     source: int | None = None,
     limits: Limits | None = None,
+    reorder_window: int = 0,
+    zero_padding: bool = False,
+    ring: bool = False,
+    add: Sequence[str] = (),
 ) -> Reader:
     """A reader of a path or a file object, which gives one batch for each packet.
 
     Damage is a `DamageError`. With `salvage` it is skipped, and counted in the reader's report.
     With `source`, the packets of other sources are left out.
+
+    `reorder_window` puts late packets back in order, waiting for up to that many later ones.
+    `zero_padding` takes runs of zeros around packets for padding. `ring` reads a dump of a ring
+    buffer from its oldest packet to its newest. `add` names columns to add to each batch, of
+    `row_index`, `row_time_us`, `row_wall_time_us`, `packet_clock_us` and `packet_wall_time_us`.
     """
-    reader = Reader.__new__(Reader)
+    names = [add] if isinstance(add, str) else list(add)
+    options = _Options(salvage, source, reorder_window, zero_padding, ring, names)
+
+    def start(read: _files.Read, size: int | None, own: io.FileIO | None) -> Reader:
+        if ring and size is None:
+            read, size = _files.read_to_memory(read)
+        return Reader.__new__(Reader)._start(PacketReader(read, size, options, limits), own)
+
     if not isinstance(file, str | os.PathLike):
         _files.check_is_file(file, "read")
-        return reader._start(PacketReader(_files.read_some(file), salvage, source, limits), None)
+        return start(_files.read_some(file), None, None)
     own = io.FileIO(os.fspath(file))
     try:
-        return reader._start(PacketReader(_files.read_own(own), salvage, source, limits), own)
+        return start(*_files.read_own(own), own)
     except BaseException:
         own.close()
         raise
@@ -142,15 +199,32 @@ def load(
     salvage: bool = False,
     source: int | None = None,
     limits: Limits | None = None,
+    reorder_window: int = 0,
+    zero_padding: bool = False,
+    ring: bool = False,
+    add: Sequence[str] = (),
 ) -> Any:
     """A whole stream as one batch. If rows were lost, it warns with the report.
 
     Arrays are joined on their rows. 0-d values are stacked, unless the stream has only one of each.
-    A field that the program flattened gets its shape back.
+    A field that the program flattened gets its shape back. The options are those of `open`.
     """
-    with open(file, salvage=salvage, source=source, limits=limits) as reader:
+    with open(
+        file,
+        salvage=salvage,
+        source=source,
+        limits=limits,
+        reorder_window=reorder_window,
+        zero_padding=zero_padding,
+        ring=ring,
+        add=add,
+    ) as reader:
         batch = reader.read_all()
     report = reader.report if source is None else reader.sources.get(source, reader.report)
     if not report.lossless:
         warnings.warn(f"the stream has losses ({report})", RuntimeWarning, stacklevel=2)
+    if report.late:
+        advice = "a larger reorder_window puts them back"
+        message = f"rows are out of order, since {report.late} packets came late; {advice}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
     return batch

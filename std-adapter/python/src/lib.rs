@@ -59,7 +59,7 @@ mod _native {
     #[pymodule_export]
     use crate::stats::{Logger, Stat, Summary, append_json_line};
     #[pymodule_export]
-    use crate::stream::{PacketReader, PacketWriter, Report, Stamp};
+    use crate::stream::{FittedClock, PacketReader, PacketWriter, Report, Stamp};
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

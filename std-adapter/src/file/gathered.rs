@@ -8,7 +8,7 @@ use super::conventions::{self, Runs};
 use crate::heap::reserve;
 use crate::packet::Packet;
 use crate::schema::Schema;
-use crate::stream::Mode;
+use crate::stream::{Mode, Placement};
 use crate::{Input, Limits, Result};
 
 /// Copies of packets that a reader lent, each with its schema, to be joined at the end.
@@ -24,6 +24,7 @@ pub struct Gathered {
 #[derive(Debug)]
 struct PacketCopy {
     source: u32,
+    placement: Placement,
     packet: Range<usize>,
     schema: Range<usize>,
 }
@@ -36,8 +37,9 @@ impl Gathered {
             Some(last) if self.bytes[last.clone()] == *packet.schema().bytes() => last,
             _ => self.keep(packet.schema().bytes())?,
         };
-        let (source, packet) = (packet.stamp().source, self.keep(packet.bytes())?);
-        self.packets.push(PacketCopy { source, packet, schema });
+        let (source, placement) = (packet.stamp().source, packet.placement());
+        let packet = self.keep(packet.bytes())?;
+        self.packets.push(PacketCopy { source, placement, packet, schema });
         Ok(())
     }
 
@@ -66,8 +68,24 @@ impl Gathered {
 
     /// The packets of whole runs, for a `Purpose::Load` join, and a warning of any others.
     pub fn inputs(&self, mode: Mode, limits: &Limits) -> Result<(Vec<Input<'_>>, Option<String>)> {
-        let (mut inputs, copies) = (Vec::new(), &self.packets[self.taken..]);
-        reserve(&mut inputs, copies.len())?;
+        let inputs = self.of_whole_runs(limits, |packet, repeats| input_of(&packet, repeats))?;
+        let left_out = self.packets.len() - self.taken - inputs.len();
+        Ok((inputs, conventions::left_out(left_out, mode)?))
+    }
+
+    /// The same packets, as they are.
+    pub fn packets(&self, limits: &Limits) -> Result<Vec<Packet<'_>>> {
+        self.of_whole_runs(limits, |packet, _| packet)
+    }
+
+    /// `make` is told whether a packet's 0-d values only repeat.
+    fn of_whole_runs<'a, T>(
+        &'a self,
+        limits: &Limits,
+        make: impl Fn(Packet<'a>, bool) -> T,
+    ) -> Result<Vec<T>> {
+        let (mut made, copies) = (Vec::new(), &self.packets[self.taken..]);
+        reserve(&mut made, copies.len())?;
         let (mut runs, mut schema, mut whole) = (Runs::default(), None, 0);
         for copy in copies {
             let packet = self.parse(copy, limits)?;
@@ -76,19 +94,20 @@ impl Gathered {
             }
             let run = runs.follow(&packet);
             if run.starts {
-                inputs.truncate(whole);
+                made.truncate(whole);
             }
-            inputs.push(input_of(&packet, run.repeats));
+            made.push(make(packet, run.repeats));
             if run.ends {
-                whole = inputs.len();
+                whole = made.len();
             }
         }
-        inputs.truncate(whole);
-        Ok((inputs, conventions::left_out(copies.len() - whole, mode)?))
+        made.truncate(whole);
+        Ok(made)
     }
 
     fn parse(&self, copy: &PacketCopy, limits: &Limits) -> Result<Packet<'_>> {
         let schema = Schema::parse(&self.bytes[copy.schema.clone()], limits)?;
-        Packet::parse_with_schema(&self.bytes[copy.packet.clone()], schema, limits)
+        let packet = Packet::parse_with_schema(&self.bytes[copy.packet.clone()], schema, limits)?;
+        Ok(packet.placed(copy.placement))
     }
 }

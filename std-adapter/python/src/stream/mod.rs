@@ -1,5 +1,6 @@
 //! Streams. The package's `Reader` and `Writer` open files, and give these a function to call.
 
+mod added;
 mod file_object;
 mod input;
 mod reader;
@@ -10,6 +11,7 @@ use batchwire::stream::StreamError;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
+pub use self::added::FittedClock;
 pub use self::reader::PacketReader;
 pub use self::report::{Report, Stamp};
 pub use self::writer::PacketWriter;

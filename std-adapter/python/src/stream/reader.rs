@@ -8,13 +8,14 @@ use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::mem;
 
-use batchwire::adapter::{Gathered, Join, Purpose, reshapes};
+use batchwire::adapter::{Added, Gathered, Join, Purpose, reshapes};
 use batchwire::packet::Packet;
-use batchwire::stream::{self, Event, Incident, Mode, Notice, Reader};
+use batchwire::stream::{self, Clocks, Event, Incident, Mode, Notice, Placement, Reader};
 use batchwire::{Axis, ErrorKind};
 use pyo3::exceptions::{PyRuntimeError, PyRuntimeWarning, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
+use super::added::{self, Columns, FittedClock};
 use super::input::Input;
 use super::{Report, Stamp, source_id};
 use crate::destination::Destination;
@@ -31,6 +32,9 @@ pub struct PacketReader {
     gathered: Gathered,
     mode: Mode,
     limits: batchwire::Limits,
+    added: Vec<Added>,
+    /// Those of them that have been found to lack values.
+    warned_of: Vec<Added>,
     /// The number of the latest batch, and the packets that are kept for it.
     batches: u64,
     kept: Option<Kept>,
@@ -63,6 +67,7 @@ impl Refused {
         report.packets -= self.packets;
         report.rows = report.rows.saturating_sub(self.rows);
         report.unreadable += self.packets;
+        report.rows_lost = report.rows_lost.saturating_add(self.rows);
         Report(report)
     }
 }
@@ -72,59 +77,112 @@ impl Refused {
 struct Packets {
     reader: Reader<Input>,
     source: Option<u32>,
+    clocks: Clocks,
+    /// Whether the clocks have been fitted to the whole stream already.
+    has_all_arrivals: bool,
     has_met_a_limit: bool,
     /// Whether the reader's latest packet is still to be taken.
     is_pending: bool,
 }
 
+/// The package's `_Options`.
+#[derive(FromPyObject)]
+struct Options<'py> {
+    salvage: bool,
+    source: Option<Bound<'py, PyAny>>,
+    reorder_window: Bound<'py, PyAny>,
+    zero_padding: bool,
+    ring: bool,
+    add: Vec<String>,
+}
+
+/// The members of the package's `Placement`.
+type Placed = (u64, u64, u64, Option<u64>, bool, bool, bool);
+
+fn placed(it: Placement) -> Placed {
+    let Placement { boot_number, sequence, clock_us, first_index, .. } = it;
+    (boot_number, sequence, clock_us, first_index, it.follows_on, it.may_have_hole, it.is_late)
+}
+
 #[pymethods]
 impl PacketReader {
+    /// With a `size`, `read` can read at any offset.
     #[new]
     fn new(
-        read: Py<PyAny>,
-        salvage: bool,
-        source: Option<&Bound<'_, PyAny>>,
+        read: &Bound<'_, PyAny>,
+        size: Option<u64>,
+        options: &Bound<'_, PyAny>,
         limits: Option<&Limits>,
     ) -> PyResult<Self> {
         shutdown::guard_thread();
-        let mode = if salvage { Mode::Salvage } else { Mode::Strict };
-        let limits = settings::limits(limits);
-        let reader = Reader::new(Input::new(read)).with_mode(mode).with_limits(limits);
-        let source = source.map(source_id).transpose()?;
-        let packets = Packets { reader, source, has_met_a_limit: false, is_pending: false };
-        let (gathered, refused, all_refused) = Default::default();
-        Ok(Self { packets, gathered, mode, limits, batches: 0, kept: None, refused, all_refused })
+        let options: Options<'_> = options.extract()?;
+        let mode = if options.salvage { Mode::Salvage } else { Mode::Strict };
+        let (limits, added) = (settings::limits(limits), added::named(&options.add)?);
+        let source = options.source.as_ref().map(source_id).transpose()?;
+        let window = settings::count("reorder_window", &options.reorder_window)?;
+        let open = |mode| {
+            let input = Input::new(read.clone().unbind(), size.filter(|_| options.ring), &limits)?;
+            let reader = Reader::new(input).with_mode(mode).with_limits(limits);
+            PyResult::Ok(reader.with_reorder_window(window).with_zero_padding(options.zero_padding))
+        };
+        let has_all_arrivals = size.is_some() && added.iter().any(|it| it.time().is_some());
+        let clocks = has_all_arrivals.then(|| fit_clocks(open(Mode::Salvage)?)).transpose()?;
+        let packets = Packets {
+            reader: open(mode)?,
+            source,
+            clocks: clocks.unwrap_or_default(),
+            has_all_arrivals,
+            has_met_a_limit: false,
+            is_pending: false,
+        };
+        let (gathered, warned_of, batches, kept, refused, all_refused) = Default::default();
+        Ok(Self {
+            packets,
+            gathered,
+            mode,
+            limits,
+            added,
+            warned_of,
+            batches,
+            kept,
+            refused,
+            all_refused,
+        })
     }
 
-    /// The next packet's value, stamp and number, or None at the end. `returned` is as below.
+    /// The next packet's value, its stamp and placement, and its number, or None at the end.
+    /// `returned` is as below.
+    #[allow(clippy::type_complexity, reason = "Python takes it apart at once")]
     fn read<'py>(
         &mut self,
         py: Python<'py>,
         returned: u64,
-    ) -> PyResult<Option<(Bound<'py, PyAny>, Stamp, u64)>> {
+    ) -> PyResult<Option<(Bound<'py, PyAny>, (Stamp, Placed), u64)>> {
         self.begin(returned);
-        let limits = self.limits;
-        let unpack = |packet: Packet<'_>| {
-            (
-                packet.stamp(),
-                packet.rows(),
-                unpack_input(py, packet.into(), limits, Destination::default()),
-            )
+        let (limits, mut columns) = (self.limits, Columns::new(&self.added));
+        let mut unpack = |packet: Packet<'_>, clocks: &Clocks| {
+            let (origin, rows) =
+                ((Stamp(packet.stamp()), placed(packet.placement())), packet.rows());
+            let added = columns.extend(&packet, clocks, &limits).or_raise();
+            let unpack = |()| unpack_input(py, packet.into(), limits, Destination::default());
+            (origin, rows, added.and_then(unpack))
         };
         let (kept, found) = match self.gathered.first(&limits).or_raise()? {
-            Some(packet) => (Kept::FirstGathered, Some(unpack(packet))),
+            Some(packet) => (Kept::FirstGathered, Some(unpack(packet, &self.packets.clocks))),
             None => {
                 self.gathered = Gathered::default();
                 (Kept::Pending, self.packets.peek(py, unpack)?)
             }
         };
-        let Some((stamp, rows, batch)) = found else { return Ok(None) };
+        let Some((origin, rows, batch)) = found else { return Ok(None) };
         if batch.as_ref().is_err_and(|error| is_refusal(py, error)) {
-            self.refused.entry(stamp.source).or_default().count(rows);
+            self.refused.entry(origin.0.0.source).or_default().count(rows);
             self.all_refused.count(rows);
             self.release(kept);
         }
-        Ok(Some((batch?, Stamp(stamp), self.keep(kept))))
+        let batch = batch?;
+        self.add(columns, &batch)?;
+        Ok(Some((batch, origin, self.keep(kept))))
     }
 
     /// The packets that are left, joined, and that batch's number.
@@ -135,7 +193,7 @@ impl PacketReader {
     ) -> PyResult<(Bound<'py, PyAny>, u64)> {
         self.begin(returned);
         self.check_one_source()?;
-        while let Some(pushed) = self.packets.peek(py, |packet| self.gathered.push(&packet))? {
+        while let Some(pushed) = self.packets.peek(py, |packet, _| self.gathered.push(&packet))? {
             pushed.or_raise()?;
             self.packets.is_pending = false;
             self.check_one_source()?;
@@ -148,7 +206,25 @@ impl PacketReader {
         let batch = decode_interruptibly(py, join)?;
         let batch =
             reshapes.iter().try_fold(batch, |all, (path, shape)| reshape(all, path, shape))?;
+        if !self.added.is_empty() {
+            let (mut columns, clocks) = (Columns::new(&self.added), &self.packets.clocks);
+            gil::run(py, bytes, || {
+                let packets = gathered.packets(&limits)?;
+                packets.iter().try_for_each(|packet| columns.extend(packet, clocks, &limits))
+            })?;
+            self.add(columns, &batch)?;
+        }
         Ok((batch, self.keep(Kept::AllGathered)))
+    }
+
+    fn stop_waiting(&mut self) {
+        self.packets.reader.stop_waiting();
+    }
+
+    fn clocks(&self) -> BTreeMap<(u32, u64), FittedClock> {
+        shutdown::guard_thread();
+        let clocks = self.packets.clocks.iter();
+        clocks.map(|(id, boot_number, it)| ((id, boot_number), FittedClock(it.clone()))).collect()
     }
 
     /// The number of the latest batch that was returned. Setting it frees that batch's packets.
@@ -180,6 +256,17 @@ impl PacketReader {
         shutdown::guard_thread();
         self.confirm(returned);
         self.kept = None;
+    }
+
+    /// Puts `columns` in `batch`, and warns once of each that lacks values.
+    fn add(&mut self, columns: Columns, batch: &Bound<'_, PyAny>) -> PyResult<()> {
+        for (added, rows) in columns.unknown() {
+            if !self.warned_of.contains(&added) {
+                self.warned_of.push(added);
+                warn(batch.py(), added.lack(rows))?;
+            }
+        }
+        columns.add_to(batch)
     }
 
     fn keep(&mut self, kept: Kept) -> u64 {
@@ -217,12 +304,12 @@ impl Packets {
     fn peek<T>(
         &mut self,
         py: Python<'_>,
-        look: impl FnOnce(Packet<'_>) -> T,
+        look: impl FnOnce(Packet<'_>, &Clocks) -> T,
     ) -> PyResult<Option<T>> {
         if self.is_pending
             && let Some(packet) = self.reader.packet()
         {
-            return Ok(Some(look(packet)));
+            return Ok(Some(look(packet, &self.clocks)));
         }
         while let Some(event) = self.reader.next_event().or_raise()? {
             match event {
@@ -230,9 +317,12 @@ impl Packets {
                     if self.source.is_none_or(|id| id == packet.stamp().source) =>
                 {
                     self.is_pending = true;
-                    return Ok(Some(look(packet)));
+                    return Ok(Some(look(packet, &self.clocks)));
                 }
                 Event::Notice(notice) => self.warn_of_a_limit(py, notice)?,
+                Event::Arrival(arrival) if !self.has_all_arrivals => {
+                    self.clocks.add(arrival).or_raise()?;
+                }
                 _ => {}
             }
         }
@@ -265,6 +355,16 @@ impl Packets {
             _ => Ok(()),
         }
     }
+}
+
+fn fit_clocks(mut reader: Reader<Input>) -> PyResult<Clocks> {
+    let mut clocks = Clocks::new();
+    while let Some(event) = reader.next_event().or_raise()? {
+        if let Event::Arrival(arrival) = event {
+            clocks.add(arrival).or_raise()?;
+        }
+    }
+    Ok(clocks)
 }
 
 /// `dict`, with the array at `path` reshaped and in the place of its own dict. Nothing is copied.
