@@ -5,8 +5,9 @@ It is here to show that the document is enough. It is strict, and makes no attem
 
 import math
 import struct
+import struct
 import zlib
-from collections import deque
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -413,6 +414,12 @@ class Packet:
     checksum: int
     has_schema: bool = False
     metadata: bytes | None = None
+    # The index of its first row, and the time of each, if it states them.
+    index: int | None = None
+    times: list | None = None
+    # A note's checksum and time; or, in the packet that it is about, the time alone.
+    note: tuple | None = None
+    arrival: int | None = None
     leaves: list = field(default_factory=list)
     entries: list = field(default_factory=list)
     value: object = None
@@ -424,6 +431,24 @@ def read_items(directory):
         need(tag % 2 == 0, f"item {tag}")
         items[tag] = directory.sized()
     return items
+
+
+def read_position(item, rows):
+    item = Cursor(item)
+    index = item.varint()
+    need(index + rows < 1 << 64, "an index over 64 bits")
+    if not item:
+        return index, None
+    need(rows, "a time for no row")
+    times = [item.varint()]
+    while left := rows - len(times):
+        start, micros, count = times[-1], item.varint(), left
+        if item:
+            count = item.varint()
+            need(0 < count < left, "a span's rows")
+        times += [start + k * micros // count for k in range(1, count + 1)]
+    need(not item and times[-1] < 1 << 64, "a bad position")
+    return index, times
 
 
 def read_packet(stream, schemas):
@@ -445,6 +470,10 @@ def read_packet(stream, schemas):
     packet = Packet(KINDS[flags & 3], bool(flags & 4), *numbers, checksum)
     items = read_items(directory) if flags & 8 else {}
     packet.has_schema, packet.metadata = 2 in items, items.get(4)
+    if 6 in items:
+        packet.index, packet.times = read_position(items[6], packet.rows)
+    if (packet.kind, packet.source) == ("end", 65_535) and directory.data[:2] == b"\x08\x0c":
+        packet.note = struct.unpack("<Iq", directory.data[2:14])
     if packet.has_schema:
         need(zlib.crc32(items[2]) == schema_hash, "the schema's hash")
         schemas[packet.source, schema_hash] = items[2]
@@ -484,43 +513,96 @@ class Stream:
     facts: list = field(default_factory=list)
 
 
-def follow(last, packet):
-    """What happened to a source between `last`, which may be None, and `packet`."""
-    sequences, drops = (1 << 64, 1 << 64) if packet.wide else (1 << 24, 1 << 32)
-    facts, recorded = [], packet.kind == "recording"
-    if last and last.kind == ("recording" if recorded else "file") and last.boot == packet.boot:
-        missing = (packet.sequence - last.sequence - 1) % sequences
-        dropped = (packet.dropped - last.dropped) % drops
-        if missing < sequences // 2 and dropped < drops // 2:
-            need(recorded or not missing, "a gap in a file")
-            facts = [("missing", missing), ("dropped", dropped)]
-    if not facts:
+def moduli(packet):
+    """Those of the sequence number and of the dropped rows."""
+    return (1 << 64, 1 << 64) if packet.wide else (1 << 24, 1 << 32)
+
+
+def rise(before, after, modulus):
+    """None if the number goes back."""
+    step = (after - before) % modulus
+    return step if step < modulus // 2 else None
+
+
+def room(before, after):
+    """The rows between two packets, or 0 if either states no index."""
+    return 0 if None in (before.index, after.index) else after.index - before.index - before.rows
+
+
+class Source:
+    def __init__(self):
+        self.last, self.recent = None, deque(maxlen=32)
+        # Each number of this boot that has not come, and among how many of the last it is recent.
+        self.gaps = {}
+
+    def follow(self, packet):
+        """What happened to the source between the packet before and `packet`."""
+        last, (sequences, drops) = self.last, moduli(packet)
+        recorded = packet.kind == "recording"
+        if last and last.kind == ("recording" if recorded else "file") and last.boot == packet.boot:
+            missing = rise(last.sequence + 1, packet.sequence, sequences)
+            dropped = rise(last.dropped, packet.dropped, drops)
+            if None not in (missing, dropped) and room(last, packet) >= 0:
+                need(recorded or not missing, "a gap in a file")
+                self.go_on(packet, missing, 64)
+                lost = max(room(last, packet) - dropped, 0) if missing else 0
+                return [("missing", missing), ("dropped", dropped), ("lost", lost)]
+            behind = (last.sequence - packet.sequence) % sequences
+            fits = rise(packet.dropped, last.dropped, drops) is not None and room(packet, last) >= 0
+            if fits and behind < self.gaps.pop(packet.sequence, 0):
+                return [("late", 1), ("lost", 0 if packet.index is None else -packet.rows)]
         need(not last or last.kind != "file", "a file with no end")
         need(recorded or not packet.sequence, "a gap in a file")
         rebooted = recorded and last is not None and last.kind == "recording"
+        self.gaps = {}
+        self.go_on(packet, packet.sequence, 4)
+        lost = packet.index - packet.dropped if packet.sequence and packet.index else 0
         facts = [("reboot", rebooted), ("joined", packet.sequence), ("dropped", packet.dropped)]
-    return [(name, packet.source, int(count)) for name, count in facts if count]
+        return [*facts, ("lost", lost)]
+
+    def go_on(self, packet, absent, recent):
+        self.last = packet
+        self.gaps.pop(packet.sequence, None)
+        for back in range(1, min(absent, recent) + 1):
+            self.gaps[(packet.sequence - back) % moduli(packet)[0]] = recent
+
+
+def pass_padding(stream):
+    start = stream.at
+    while stream and stream.data[stream.at] == 0xFF:
+        stream.at += 1
+    return stream.at > start
 
 
 def read_stream(data):
-    stream, out, schemas, lasts, recent = Cursor(data), Stream(), {}, {}, {}
-    while stream:
-        packet = read_packet(stream, schemas)
+    stream, out, schemas, sources = Cursor(data), Stream(), {}, defaultdict(Source)
+    # Whether padding may follow the packet before, and that packet if a note may be about it.
+    in_recording, noted = None, None
+    while True:
+        padded = pass_padding(stream)
+        if not stream:
+            need(not padded or in_recording is not False, "padding outside a recording")
+            break
+        packet, before = read_packet(stream, schemas), in_recording
+        in_recording = packet.kind == "recording" or packet.note is not None
+        need(not padded or before or in_recording, "padding outside a recording")
+        about, noted = noted, None
+        if packet.note:
+            if about and about.checksum == packet.note[0]:
+                about.arrival = packet.note[1]
+            continue
         if packet.kind != "standalone":
-            last, seen = (
-                lasts.get(packet.source),
-                recent.setdefault(packet.source, deque(maxlen=32)),
-            )
+            source = sources[packet.source]
             identity = packet.boot, packet.sequence, packet.checksum
-            if identity in seen:
+            if identity in source.recent:
                 out.facts.append(("repeat", packet.source, 1))
                 continue
-            if packet.kind == "end" or last and last.kind == "end":
-                seen.clear()
-            seen.append(identity)
-            out.facts += follow(last, packet)
-            lasts[packet.source] = packet
+            if packet.kind == "end" or source.last and source.last.kind == "end":
+                source.recent.clear()
+            source.recent.append(identity)
+            facts, noted = source.follow(packet), packet
+            out.facts += [(name, packet.source, int(count)) for name, count in facts if count]
         if packet.kind != "end":
             out.packets.append(packet)
-    need(all(last.kind != "file" for last in lasts.values()), "a file with no end")
+    need(all(source.last.kind != "file" for source in sources.values()), "a file with no end")
     return out
