@@ -27,6 +27,9 @@ pub struct Writer<W> {
     /// The latest schema that was packed, and the packets sent since, that one included.
     schema: Vec<u8>,
     since_schema: u32,
+    /// The rows of the packets that have been sent, and of the latest that was packed.
+    rows_sent: u64,
+    rows_packed: u64,
     /// Whether part of a packet may have been written.
     torn: bool,
 }
@@ -36,6 +39,7 @@ pub struct Writer<W> {
 pub struct Receipt {
     stamp: Stamp,
     carries_schema: bool,
+    rows_before: u64,
     /// The packet's start, which takes in the checksum of all of it.
     start: [u8; MAX_HEADER_LEN],
 }
@@ -44,10 +48,10 @@ pub struct Receipt {
 const MAX_HEADER_LEN: usize = 71;
 
 impl Receipt {
-    fn of(packet: &[u8], stamp: Stamp, carries_schema: bool) -> Self {
+    fn of(packet: &[u8], stamp: Stamp, carries_schema: bool, rows_before: u64) -> Self {
         let (mut start, len) = ([0; MAX_HEADER_LEN], packet.len().min(MAX_HEADER_LEN));
         start[..len].copy_from_slice(&packet[..len]);
-        Self { stamp, carries_schema, start }
+        Self { stamp, carries_schema, rows_before, start }
     }
 }
 
@@ -96,6 +100,8 @@ impl<W: Write> Writer<W> {
             schema_interval: if kind == PacketKind::Recording { 16 } else { 1 },
             schema: Vec::new(),
             since_schema: 0,
+            rows_sent: 0,
+            rows_packed: 0,
             torn: false,
         })
     }
@@ -120,7 +126,8 @@ impl<W: Write> Writer<W> {
         Self { schema_interval: packets, ..self }
     }
 
-    /// Counts rows that you had to drop. Later packets carry the total.
+    /// Counts rows that you had to drop. Later packets carry the total. They no longer state their
+    /// rows' index, since the writer cannot tell where the hole is.
     pub fn count_dropped(&mut self, rows: u64) {
         self.stamp.dropped = self.stamp.dropped.saturating_add(rows);
     }
@@ -174,9 +181,12 @@ impl<W: Write> Writer<W> {
             let is_due =
                 self.since_schema == 0 || (1..=self.since_schema).contains(&self.schema_interval);
             let carried = self.stamp.kind != PacketKind::End && (is_due || schema != self.schema);
-            let draft = Draft::new(batch).with_stamp(self.stamp).with_schema_carried(carried);
+            let mut item = [0; _];
+            let draft =
+                draft(batch, self.stamp, self.rows_sent, &mut item).with_schema_carried(carried);
             let draft = metadata.map_or(draft, |metadata| draft.with_metadata(metadata));
             let len = self.packer.write(batch, draft)?;
+            self.rows_packed = batch.rows() as u64;
             if carried {
                 self.schema.clear();
                 heap::reserve(&mut self.schema, schema.len())?;
@@ -204,6 +214,25 @@ impl<W: Write> Writer<W> {
     }
 }
 
+/// A recording's packet states its first row's index, so that a reader knows it after a loss too.
+fn draft<'a>(
+    batch: BatchView<'a>,
+    stamp: Stamp,
+    rows_before: u64,
+    item: &'a mut [u8; 10],
+) -> Draft<'a> {
+    let draft = Draft::new(batch).with_stamp(stamp);
+    let fits = rows_before.checked_add(batch.rows() as u64).is_some();
+    if stamp.kind != PacketKind::Recording || stamp.dropped > 0 || !fits {
+        return draft;
+    }
+    // The item is one varint.
+    let len = rows_before.checked_ilog2().map_or(1, |bit| bit as usize / 7 + 1);
+    *item = std::array::from_fn(|at| (rows_before >> (7 * at)) as u8 | 0x80);
+    item[len - 1] &= 0x7f;
+    draft.with_position_item(&item[..len])
+}
+
 /// Packs the next packet and writes nothing, for a binding that sends packets itself. The same
 /// sequence number is used again until [`count_sent`].
 pub fn prepare_packet<'w>(
@@ -212,12 +241,13 @@ pub fn prepare_packet<'w>(
 ) -> Result<(&'w [u8], Receipt), StreamError> {
     let (len, carries_schema) = writer.pack_next(value, None)?;
     let packet = &writer.packer.buffer[..len];
-    Ok((packet, Receipt::of(packet, writer.stamp, carries_schema)))
+    Ok((packet, Receipt::of(packet, writer.stamp, carries_schema, writer.rows_sent)))
 }
 
 /// Moves on to the next sequence number.
 pub fn count_sent<W>(writer: &mut Writer<W>) {
     writer.stamp.sequence += 1;
+    writer.rows_sent = writer.rows_sent.saturating_add(writer.rows_packed);
     writer.since_schema = writer.since_schema.saturating_add(1);
 }
 
@@ -233,10 +263,12 @@ pub fn is_same_batch<W>(
     value: &(impl Packable + ?Sized),
     receipt: &Receipt,
 ) -> Result<bool, StreamError> {
-    let (Receipt { stamp, carries_schema, .. }, limits) = (*receipt, writer.packer.limits);
+    let (Receipt { stamp, carries_schema, rows_before, .. }, limits) =
+        (*receipt, writer.packer.limits);
     let len = value.as_batch(&limits, |batch| {
-        let draft = Draft::new(batch).with_stamp(stamp).with_schema_carried(carries_schema);
+        let mut item = [0; _];
+        let draft = draft(batch, stamp, rows_before, &mut item).with_schema_carried(carries_schema);
         writer.packer.write(batch, draft)
     })?;
-    Ok(Receipt::of(&writer.packer.buffer[..len], stamp, carries_schema) == *receipt)
+    Ok(Receipt::of(&writer.packer.buffer[..len], stamp, carries_schema, rows_before) == *receipt)
 }
