@@ -28,7 +28,7 @@ pub(crate) enum Channels {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Layout {
     pub(super) channels: Channels,
-    pub(super) element_size: usize,
+    pub(crate) element_size: usize,
     pub(super) width: usize,
     /// A header has it only for [`Channels::Planar`], and it is otherwise read as 1.
     pub(super) height: usize,
