@@ -5,6 +5,7 @@ mod dataset;
 mod executors;
 mod files;
 mod frames;
+mod images;
 mod index;
 mod memory;
 mod peers;

@@ -2,6 +2,7 @@
 //!
 //! A read or a write of one byte too many ends the tests with a segmentation fault.
 
+mod image;
 mod memory;
 
 use core::cell::Cell;
