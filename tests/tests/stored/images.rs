@@ -46,10 +46,3 @@ fn images_of_every_layout_are_read() {
         assert!(array == ArrayView::from_bytes(dtype, shape, &expected).unwrap(), "{shape:?}");
     }
 }
-
-#[test]
-fn aaa_make() {
-    let data: Vec<_> = FIELDS.iter().map(|f| field(f.0, f.1, f.2)).collect();
-    let v = batchwire::Nested::tuple(FIELDS.iter().zip(&data).map(|(f, d)| ArrayView::from_bytes(f.0, f.1, d).unwrap()));
-    std::fs::write(crate::path("../v2/filter-image.bwire"), batchwire::Packer::new().with_filter(Filter::Image).pack(&v).unwrap()).unwrap();
-}
