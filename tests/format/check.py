@@ -81,6 +81,17 @@ class Reading(unittest.TestCase):
                 self.assert_same(joined(stream, dtype), signal(dtype))
                 self.assertIn(coding, codings(stream, dtype), dtype)
 
+    def test_images_of_every_layout_are_read(self) -> None:
+        [packet] = stored("../v2/filter-image.bwire").packets
+        axes = ["tyxc", "tyxc", "tcyx", "ttyx", "tyx", "tyxc"]
+        for array, entry, roles in zip(packet.value, packet.entries, axes, strict=True):
+            grid = np.indices(array.shape)
+            t, y, x, c = (grid[[role == name for role in roles]].sum(0) for name in "tyxc")
+            shade = x * (y + 1) + (x * 31 + y * 17) ** 2 % 13 * (x % 32 // 8)
+            shade += t * (y // 6) * (x // 4 + 3) + c * ((x // 2) ** 2 * (y // 2 + t) % 7)
+            self.assert_same(array, (shade * (9 if array.itemsize == 2 else 1)).astype(array.dtype))
+            self.assertEqual(entry.codings, ["image"])
+
     def test_fields_that_are_cut_into_blocks_are_read(self):
         [packet] = stored("blocks.bwire").packets
         at = np.arange(2 * 4_194_312)

@@ -28,7 +28,10 @@ fn seeds() -> Vec<Vec<u8>> {
         let bytes = packer.pack(&ArrayView::from_bytes(dtype, &shape, &content).unwrap()).unwrap();
         let field = Packet::parse(bytes, &LIMITS).unwrap().fields().next().unwrap();
         let block = &bytes[bytes.len() - field.encoded_len()..bytes.len() - 4];
-        seeds.extend([[&[DECODE], &settings[..], block].concat(), [&[ENCODE], &settings[..], &steps].concat()]);
+        seeds.extend([
+            [&[DECODE], &settings[..], block].concat(),
+            [&[ENCODE], &settings[..], &steps].concat(),
+        ]);
     }
     seeds
 }

@@ -8,7 +8,8 @@ use crate::samples::noise;
 /// What a camera might see in this shape, whose axis `channels` has the colours: a slope that
 /// drifts from row to row, under two bits of noise that all channels share.
 fn footage(dtype: DType, shape: &[usize], channels: Option<usize>) -> Vec<u8> {
-    let (count, apart) = channels.map_or((1, 1), |at| (shape[at], shape[at + 1..].iter().product()));
+    let (count, apart) =
+        channels.map_or((1, 1), |at| (shape[at], shape[at + 1..].iter().product()));
     let last = if channels == Some(shape.len() - 1) { shape.len() - 2 } else { shape.len() - 1 };
     let (pixels, width) = (shape.iter().product::<usize>() / count, shape[last]);
     let mut lines = noise(pixels, 0);
@@ -57,7 +58,10 @@ fn footage_of_any_layout_gets_the_image_filter_and_pays_for_its_noise_once_a_pix
             let bytes = footage(dtype, shape, channels);
             let (filter, bits) = packed(dtype, shape, &bytes, Filter::Auto);
             let a_pixel = bits * channels.map_or(1, |at| shape[at]) as f64;
-            assert!(filter == Filter::Image && a_pixel < most, "{dtype} {shape:?}: {filter}, {a_pixel}");
+            assert!(
+                filter == Filter::Image && a_pixel < most,
+                "{dtype} {shape:?}: {filter}, {a_pixel}"
+            );
         }
     }
 }
@@ -86,8 +90,13 @@ fn frames_too_large_for_two_to_share_a_block_or_for_one_to_fit_get_it_too() {
 #[test]
 fn a_field_that_cannot_be_images_gets_lz4_when_the_image_filter_is_asked_for() {
     let bytes = noise(96, 0).repeat(100);
-    for (dtype, shape) in [(DType::F32, &[2, 30, 40][..]), (DType::U8, &[9600]), (DType::U8, &[2, 2400, 2])] {
-        let (asked, plain) = (packed(dtype, shape, &bytes, Filter::Image), packed(dtype, shape, &bytes, Filter::None));
+    for (dtype, shape) in
+        [(DType::F32, &[2, 30, 40][..]), (DType::U8, &[9600]), (DType::U8, &[2, 2400, 2])]
+    {
+        let (asked, plain) = (
+            packed(dtype, shape, &bytes, Filter::Image),
+            packed(dtype, shape, &bytes, Filter::None),
+        );
         assert_eq!(asked.1, plain.1, "{dtype} {shape:?}");
     }
 }

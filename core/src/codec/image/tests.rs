@@ -32,7 +32,8 @@ pub(crate) fn any_frames(rng: &mut SmallRng, layout: &Layout) -> Vec<u8> {
         let back = *[channels, line, layout.distances[0], layout.distances[1]].choose(rng).unwrap();
         let mut noise = |shared: usize| {
             let bits = rng.random_range(0..=8 * size) * rng.random_range(0..=2) / 2;
-            let each = (0..line).map(|_| (rng.random::<i32>() >> 16 >> (16 - bits)) * i32::from(bits > 0));
+            let each =
+                (0..line).map(|_| (rng.random::<i32>() >> 16 >> (16 - bits)) * i32::from(bits > 0));
             each.flat_map(|noise| vec![noise as u16; shared]).collect::<Vec<_>>()
         };
         let (brightness, colour) = (noise(channels), noise(1));
@@ -69,7 +70,8 @@ pub(crate) fn any_block(rng: &mut SmallRng, layout: &Layout) -> (Vec<u8>, usize)
                 let byte: u8 = rng.random();
                 let second = if size == 1 { pixels.saturating_sub(16) } else { pixels };
                 for (code, count) in [(byte % 16, pixels.min(16)), (byte / 16, second)] {
-                    let count = if paired && plane > 0 && code >= 8 { count.div_ceil(2) } else { count };
+                    let count =
+                        if paired && plane > 0 && code >= 8 { count.div_ceil(2) } else { count };
                     bytes += (count * [0, 1, 2, 3, 4, 5, 6, 8][usize::from(code % 8)]).div_ceil(8);
                 }
                 codes.push(byte);
@@ -160,7 +162,8 @@ fn the_layout_follows_from_the_shape() {
         (&[100, 2], None),
         (&[], None),
     ] {
-        let found = Layout::of(1, axes).map(|layout| (layout.channels, layout.width, layout.height));
+        let found =
+            Layout::of(1, axes).map(|layout| (layout.channels, layout.width, layout.height));
         assert_eq!(found, expected, "{axes:?}");
     }
     assert_eq!(Layout::of(4, &[60, 80]), None);

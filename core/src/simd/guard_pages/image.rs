@@ -32,7 +32,8 @@ fn the_image_encoder_stays_within_its_buffers_and_writes_the_same_on_every_set()
             rig.decode(block, &bytes, |block, to| decode(block, size, u8::write_only(to)).is_ok());
             compared += 1;
         }
-        let first = blocks.entry((std::format!("{layout:?}"), bytes)).or_insert_with(|| block.clone());
+        let first =
+            blocks.entry((std::format!("{layout:?}"), bytes)).or_insert_with(|| block.clone());
         assert!(*first == block, "{layout:?}");
     });
     assert!(blocks.len() <= 4 * WIDEST, "the sets were given different cases");
@@ -51,7 +52,8 @@ fn the_image_decoder_stays_within_its_buffers_and_does_what_the_model_does() {
         let (mut block, len) = any_block(&mut rig.rng, &layout);
         // As it is, and then with damage to the header or the modes, and anywhere.
         for reach in [block.len().min(16), block.len(), 1] {
-            let (found, output) = rig.run(&block, len, |block, to| decode(block, size, u8::write_only(to)));
+            let (found, output) =
+                rig.run(&block, len, |block, to| decode(block, size, u8::write_only(to)));
             assert!(found.ok().map(|()| output) == model::decode(&block, size, len), "{layout:?}");
             *if found.is_ok() { &mut accepted } else { &mut refused } += 1;
             block[rig.rng.random_range(0..reach)] ^= 1 << rig.rng.random_range(0..8);
