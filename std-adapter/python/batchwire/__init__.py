@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from batchwire import rllib, stats
+from batchwire._dataset import Batches, Dataset, Episodes
 from batchwire._native import (
     DamageError,
     DeviceArray,
@@ -31,8 +32,11 @@ from batchwire._replay import Sequences, Transitions
 from batchwire._writer import Writer
 
 __all__ = [
+    "Batches",
     "DamageError",
+    "Dataset",
     "DeviceArray",
+    "Episodes",
     "FittedClock",
     "Limits",
     "Placement",

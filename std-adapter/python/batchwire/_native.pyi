@@ -23,6 +23,9 @@ _Steps: TypeAlias = int | range | tuple[int, int]
 __all__ = [
     "DamageError",
     "DeviceArray",
+    "FileBatches",
+    "FileEpisodes",
+    "FileRows",
     "FreeQueue",
     "Limits",
     "Logger",
@@ -457,6 +460,72 @@ class Logger:
     def load(path: StrPath) -> Logger: ...
 
 def append_json_line(results: object, path: StrPath) -> None: ...
+
+# The dataset
+
+@final
+class FileRows:
+    def __new__(
+        cls,
+        paths: Sequence[StrPath],
+        identities: Sequence[tuple[int, int]] | None,
+        *,
+        source: int | None,
+        fields: _Names | None,
+        time: _Name | None,
+        wall_clock: bool,
+        salvage: bool,
+        in_memory: bool,
+        limits: Limits | None,
+    ) -> Self: ...
+    @property
+    def rows(self) -> int: ...
+    @property
+    def report(self) -> Report: ...
+    def identities(self) -> list[tuple[StrPath, tuple[int, int]]]: ...
+    def get(self, ids: ArrayLike, out: object, device: object) -> Any: ...
+    def slice(self, start: int, rows: int, out: object, device: object) -> Any: ...
+    def subset(self, start: int, stop: int) -> FileRows: ...
+    def clock(self) -> tuple[str, bool]: ...
+    def times(self) -> NDArray[int64]: ...
+    def between(self, start: int, stop: int) -> FileRows: ...
+    def windows(
+        self, length: int, stride: int, ends: _Names | None, queue_rows: int | None
+    ) -> FileRows: ...
+    def episodes(self, ends: _Names | None, queue_rows: int | None) -> FileEpisodes: ...
+    def join(
+        self, name: str, other: FileRows, samples: bool, max_age_ns: int | None
+    ) -> FileRows: ...
+    def batches(
+        self,
+        *,
+        size: int,
+        shuffle: bool,
+        seed: int,
+        epoch: int,
+        rank: int,
+        world_size: int,
+        worker: int,
+        workers: int,
+        start: int,
+        drop_last: bool,
+        buffer_bytes: int | None,
+    ) -> FileBatches: ...
+
+@final
+class FileBatches:
+    def read(self, device: object) -> tuple[Any] | None: ...
+    @property
+    def total(self) -> int: ...
+    @property
+    def position(self) -> int: ...
+    @property
+    def lost(self) -> int: ...
+
+@final
+class FileEpisodes:
+    def lengths(self) -> NDArray[int64]: ...
+    def get(self, number: int, device: object) -> Any: ...
 
 # Packets as text, and RLlib's payloads
 

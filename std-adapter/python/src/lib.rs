@@ -7,6 +7,7 @@
 mod aligned;
 mod buffers;
 mod collect;
+mod dataset;
 mod destination;
 mod device;
 mod dtype;
@@ -35,6 +36,8 @@ mod _native {
     use crate::aligned::{aligned_array, concat_aligned};
     #[pymodule_export]
     use crate::buffers::Sealed;
+    #[pymodule_export]
+    use crate::dataset::{FileBatches, FileEpisodes, FileRows};
     #[pymodule_export]
     use crate::device::{DeviceArray, download};
     #[pymodule_export]

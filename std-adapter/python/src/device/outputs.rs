@@ -109,12 +109,15 @@ impl Queue {
         self.settle(self.device.join(&self.stream, join, self.given.as_ref()))
     }
 
+    /// With `from_files`, it waits if only the device can tell whether their blocks are sound.
     pub fn sample<T>(
         &self,
         decoder: &mut Decoder,
+        from_files: bool,
         draw: impl FnOnce(&mut DeviceOutput<'_>) -> Result<T, ReplayError>,
     ) -> Result<(Option<DeviceBatch>, T), Error> {
         match adapter::sample(decoder, &self.stream, self.given.as_ref(), draw) {
+            Ok((decoded, drawn)) if from_files => Ok((self.settle(decoded.checked())?, drawn)),
             Ok((decoded, drawn)) => Ok((self.settle(Ok(decoded))?, drawn)),
             Err(error) => Err(self.settle(Err(error)).expect_err("it has failed")),
         }

@@ -53,7 +53,7 @@ fn segment<'a>(step: &'a Object<'_>) -> PyResult<Segment<'a>> {
 }
 
 /// A key, or a tuple of the keys and positions that lead into nested values.
-fn name(argument: &str, value: &Object<'_>) -> PyResult<FieldName> {
+pub fn name(argument: &str, value: &Object<'_>) -> PyResult<FieldName> {
     let name = match value.cast::<PyTuple>() {
         Ok(steps) => Vec::from_iter(steps).iter().map(segment).collect(),
         Err(_) => segment(value).map(|step| [step].into()),
@@ -62,7 +62,7 @@ fn name(argument: &str, value: &Object<'_>) -> PyResult<FieldName> {
 }
 
 /// Several of those, or one key. A tuple that is also a path of the `schema` is refused.
-fn names(
+pub fn names(
     argument: &str,
     value: Given<'_, '_>,
     schema: Option<Schema<'_>>,

@@ -1,6 +1,7 @@
 //! The arrays that rows are sampled into, on the host or on a device.
 
 use std::fmt;
+use std::sync::Mutex;
 
 use batchwire::ErrorKind;
 use batchwire::adapter::{Fields, Lend, Plan, Scratch, Uninit};
@@ -10,12 +11,12 @@ use batchwire_cuda::adapter::Decoder;
 use batchwire_cuda::{DeviceOutput, Gpu};
 use pyo3::prelude::*;
 
-use super::{Object, ReplayBuffer};
+use super::{Object, ReplayBuffer, forks};
 use crate::destination::{Arrays, Destination};
 use crate::device::{Unforked, locked};
 
 /// What a draw fills.
-pub(super) enum Output<'o, 's, 'm> {
+pub enum Output<'o, 's, 'm> {
     Host(Uninit<'o, 'm>),
     /// With the batch's schema and rows, in the shape that its arrays are to have.
     Device(&'o mut DeviceOutput<'s>, (Schema<'o>, usize)),
@@ -46,7 +47,7 @@ impl Fields for Output<'_, '_, '_> {
 /// A buffer's mirrors, one on each device that it has been sampled to. Like the buffer, they are
 /// locked only through `forks`.
 #[derive(Default)]
-pub(super) struct Mirrors {
+pub struct Mirrors {
     /// `None` for a quarter of each device's memory.
     pub(super) max_bytes: Option<usize>,
     decoders: Vec<(u32, Unforked<Decoder>)>,
@@ -90,23 +91,36 @@ impl ReplayBuffer {
         destination: Destination<'_, 'py>,
         draw: impl Fn(&replay::ReplayBuffer, &mut Output<'_, '_, '_>) -> Result<T, ReplayError> + Sync,
     ) -> PyResult<(Object<'py>, T)> {
-        match destination.arrays(py, schema, std::iter::repeat(rows))? {
-            Arrays::Host(mut outputs) => {
-                let (bytes, mut fields) = (outputs.byte_len(), outputs.bytes_mut()?);
-                let drawn = self.run(py, bytes, |buffer| {
-                    draw(buffer, &mut Output::Host(Uninit(&mut fields)))
-                })?;
-                Ok((outputs.finish(py)?, drawn))
-            }
-            Arrays::Device(outputs) => {
-                let queue = outputs.queue();
-                let (batch, drawn) = self.run(py, usize::MAX, |buffer| {
-                    queue.sample(locked(&self.mirrors).on(&queue.device.gpu)?, |output| {
-                        draw(buffer, &mut Output::Device(output, (schema, rows)))
-                    })
-                })?;
-                Ok((outputs.finish(py, batch)?, drawn))
-            }
+        self.branch_if_forked();
+        let draw = |output: &mut Output<'_, '_, '_>| draw(&self.buffer, output);
+        fill(py, (&self.mirrors, false), (schema, rows), destination, draw)
+    }
+}
+
+/// The same for any rows, which may come `from_files`. A fork waits for it.
+pub fn fill<'py, T: Send>(
+    py: Python<'py>,
+    (mirrors, from_files): (&Mutex<Mirrors>, bool),
+    (schema, rows): (Schema<'_>, usize),
+    destination: Destination<'_, 'py>,
+    draw: impl Fn(&mut Output<'_, '_, '_>) -> Result<T, ReplayError> + Sync,
+) -> PyResult<(Object<'py>, T)> {
+    match destination.arrays(py, schema, std::iter::repeat(rows))? {
+        Arrays::Host(mut outputs) => {
+            // However few the rows, a file may be slow.
+            let bytes = if from_files { usize::MAX } else { outputs.byte_len() };
+            let mut fields = outputs.bytes_mut()?;
+            let drawn = forks::run(py, bytes, || draw(&mut Output::Host(Uninit(&mut fields))))?;
+            Ok((outputs.finish(py)?, drawn))
+        }
+        Arrays::Device(outputs) => {
+            let queue = outputs.queue();
+            let (batch, drawn) = forks::run(py, usize::MAX, || {
+                queue.sample(locked(mirrors).on(&queue.device.gpu)?, from_files, |output| {
+                    draw(&mut Output::Device(output, (schema, rows)))
+                })
+            })?;
+            Ok((outputs.finish(py, batch)?, drawn))
         }
     }
 }

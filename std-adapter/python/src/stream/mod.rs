@@ -29,7 +29,7 @@ impl Raise for StreamError {
     }
 }
 
-fn source_id(source: &Bound<'_, PyAny>) -> PyResult<u32> {
+pub fn source_id(source: &Bound<'_, PyAny>) -> PyResult<u32> {
     u32::try_from(settings::count("source", source)?)
         .map_err(|_| PyValueError::new_err(format!("source: {source} does not fit in 32 bits")))
 }

@@ -75,3 +75,9 @@ numbers! {
     /// Where a packet comes from, and when: `time_us` is on the source's clock.
     packet::Stamp { source boot sequence time_us dropped }
 }
+
+impl From<stream::Report> for Report {
+    fn from(report: stream::Report) -> Self {
+        Self(report)
+    }
+}

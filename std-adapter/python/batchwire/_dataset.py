@@ -1,0 +1,367 @@
+"""Files as a dataset: `Dataset`, its `Episodes`, and the `Batches` of an epoch."""
+
+import datetime
+import math
+import numbers
+import operator
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from batchwire._files import Path
+from batchwire._native import FileRows, Limits, Report
+
+Name: TypeAlias = str | tuple[str | int, ...]
+Names: TypeAlias = str | Iterable[Name]
+Time: TypeAlias = float | np.datetime64 | np.timedelta64 | datetime.datetime | datetime.timedelta
+# A method of the compiled dataset that makes another, and its arguments.
+Step: TypeAlias = tuple[str, tuple[Any, ...]]
+
+NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9}
+NANOSECONDS |= {"m": 60 * 10**9, "h": 3600 * 10**9, "D": 86_400 * 10**9, "W": 604_800 * 10**9}
+EARLIEST, LATEST = -(2**63), 2**63 - 1
+
+
+def _map(change: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _map(change, item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_map(change, item) for item in value)
+    return None if value is None else change(value)
+
+
+def _listed(names: Names | None) -> Any:
+    """Names that can be gone through again, and pickled."""
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else names
+
+
+def _position(index: Any, length: int) -> int:
+    position: int = operator.index(index)
+    if not -length <= position < length:
+        raise IndexError(f"index {position} is out of range for a length of {length}")
+    return position % length
+
+
+class Dataset:
+    """The rows of one source in some files, numbered from 0.
+
+    Opening reads only the packets' headers, and a read decodes only the blocks and `fields` that it
+    needs. Damage is a `DamageError` that names the file. With `salvage`, opening checks every
+    packet, leaves out what is lost, and counts that in `report`. With `in_memory`, it copies the
+    rows to a replay buffer's store, for fully random access.
+
+    `time` names the field that has each row's time. With `wall_clock`, times come from the
+    recording's notes of when its packets arrived.
+    """
+
+    __module__ = "batchwire"
+
+    def __init__(
+        self,
+        files: Path | Iterable[Path],
+        source: int | None = None,
+        fields: Names | None = None,
+        salvage: bool = False,
+        *,
+        in_memory: bool = False,
+        time: Name | None = None,
+        wall_clock: bool = False,
+        limits: Limits | None = None,
+    ) -> None:
+        if hasattr(files, "read"):
+            raise TypeError("a dataset needs paths, since it opens its files again to read them")
+        paths = [files] if isinstance(files, str | bytes | os.PathLike) else files
+        self._settings: dict[str, Any] = {"source": source, "fields": _listed(fields), "time": time}
+        self._settings |= {"salvage": salvage, "in_memory": in_memory, "limits": limits}
+        self._settings |= {"wall_clock": wall_clock}
+        self._rows = FileRows([os.fsdecode(path) for path in paths], None, **self._settings)
+        self._steps: tuple[Step, ...] = ()
+
+    def _then(self, method: str, *arguments: Any) -> "Dataset":
+        """The dataset that a method of the compiled one makes. A pickle has the same steps."""
+        plain = (each._rows if isinstance(each, Dataset) else each for each in arguments)
+        data = Dataset.__new__(Dataset)
+        data._settings, data._steps = self._settings, (*self._steps, (method, arguments))
+        data._rows = getattr(self._rows, method)(*plain)
+        return data
+
+    def __getstate__(self) -> dict[str, Any]:
+        files = [(os.fspath(path), identity) for path, identity in self._rows.identities()]
+        state = {key: value for key, value in vars(self).items() if key != "_rows"}
+        return state | {"_files": files}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({key: value for key, value in state.items() if key != "_files"})
+        paths, identities = map(list, zip(*state["_files"], strict=True))
+        self._rows, self._steps = FileRows(paths, identities, **self._settings), ()
+        for method, arguments in state["_steps"]:
+            vars(self).update(vars(self._then(method, *arguments)))
+
+    def __len__(self) -> int:
+        return self._rows.rows
+
+    def __repr__(self) -> str:
+        files = len(self._rows.identities())
+        return f"<batchwire.Dataset of {len(self)} rows in {files} file{'s' * (files != 1)}>"
+
+    @property
+    def report(self) -> Report:
+        """The totals of its source in all its files as they were opened, with what was lost."""
+        return self._rows.report
+
+    def __getitem__(self, index: Any) -> Any:
+        """One row for an int, and a batch for a slice, ids of any shape, or a mask.
+
+        A `str` reads every row, and returns that field.
+        """
+        if isinstance(index, str):
+            return self[:][index]
+        if isinstance(index, tuple):
+            raise TypeError("a dataset has one axis: give several ids as a list or an array")
+        if isinstance(index, slice):
+            return self.get(index)
+        ids = self._ids(index)
+        batch = self._rows.get(ids, None, None)
+        if ids.ndim == 1:
+            return batch
+        return _map(lambda array: array.reshape(ids.shape + array.shape[1:])[()], batch)
+
+    def __getitems__(self, ids: Sequence[int]) -> list[Any]:
+        """The rows for a batch of a `DataLoader`, read together."""
+        batch = self.get(ids)
+        return [_map(operator.itemgetter(row), batch) for row in range(len(ids))]
+
+    def __iter__(self) -> Iterator[Any]:
+        fields = self.get(slice(0, 1))
+        sizes: list[int] = []
+        _map(lambda array: sizes.append(array.nbytes), fields)
+        step = min(max((1 << 20) // max(sum(sizes), 1), 1), 1024)
+        for start in range(0, len(self), step):
+            yield from self.__getitems__(range(start, min(start + step, len(self))))
+
+    def _ids(self, index: Any) -> NDArray[np.int64]:
+        length = len(self)
+        if isinstance(index, int) and not isinstance(index, bool):
+            return np.array(_position(index, length), np.int64)
+        ids = np.asarray(index)
+        if ids.dtype.kind == "b":
+            if ids.shape != (length,):
+                raise IndexError(f"a mask of the shape {ids.shape} does not fit {length} rows")
+            return np.flatnonzero(ids).astype(np.int64)
+        if not ids.size:
+            return ids.astype(np.int64)
+        if ids.dtype.kind not in "iu":
+            raise TypeError(f"ids must be integers, not {ids.dtype}")
+        _position(ids.min(), length), _position(ids.max(), length)
+        return np.asarray(ids.astype(np.int64) % length)
+
+    def get(self, ids: Any, *, out: Any = None, device: Any = None) -> Any:
+        """The rows of a slice or a vector of ids, as one batch: in `out`, or on a `device`."""
+        if isinstance(ids, slice):
+            ids = range(len(self))[ids]
+            if ids.step == 1:
+                return self._rows.slice(ids.start, len(ids), out, device)
+            ids = np.arange(ids.start, ids.stop, ids.step)
+        if (ids := self._ids(ids)).ndim != 1:
+            raise ValueError(f"ids: the shape is {ids.shape}, not a vector")
+        return self._rows.get(ids, out, device)
+
+    def subset(self, start: int | None, stop: int | None) -> "Dataset":
+        """The rows that `self[start:stop]` has, as a dataset. It reads nothing."""
+        ids = range(len(self))[start:stop]
+        return self._then("subset", ids.start, ids.start + len(ids))
+
+    def times(self) -> NDArray[Any]:
+        """The time of each row, or of each window's start: `timedelta64`, or else `datetime64`."""
+        return self._rows.times().view("M8[ns]" if self._rows.clock()[1] else "m8[ns]")
+
+    def _nanoseconds(self, name: str, time: Time, is_duration: bool = False) -> int:
+        unit, is_date = self._rows.clock()
+        if isinstance(time, datetime.datetime) and time.tzinfo:
+            time = time.astimezone(datetime.timezone.utc).replace(tzinfo=None)
+        if isinstance(time, datetime.datetime | datetime.timedelta):
+            time = (
+                np.datetime64(time) if isinstance(time, datetime.datetime) else np.timedelta64(time)
+            )
+        if isinstance(time, np.datetime64 | np.timedelta64):
+            if isinstance(time, np.datetime64) != (is_date and not is_duration):
+                kind = "a date" if is_date and not is_duration else "a duration"
+                raise TypeError(f"{name}: expected a number or {kind}, not {time!r}")
+            if np.isnat(time):
+                raise ValueError(f"{name} is not a time")
+            unit = np.datetime_data(time.dtype)[0]
+            unit = unit if unit in NANOSECONDS else "D" if unit in "YM" else "ns"
+            time = int(time.astype(f"{time.dtype.char}8[{unit}]").astype(np.int64))
+        if not isinstance(time, numbers.Real):
+            raise TypeError(f"{name}: expected a number or a time, not {type(time).__name__}")
+        if isinstance(time, numbers.Integral):
+            return min(max(int(time) * NANOSECONDS[unit], EARLIEST), LATEST)
+        if math.isnan(time):
+            raise ValueError(f"{name} is not a number")
+        # A float field's values become nanoseconds in the same way.
+        nanoseconds = min(max(float(time) * NANOSECONDS[unit], float(EARLIEST)), float(LATEST))
+        return min(math.floor(Fraction(nanoseconds) + Fraction(1, 2)), LATEST)
+
+    def between(self, start: Time | None, stop: Time | None) -> "Dataset":
+        """The rows whose times are from `start` to just before `stop`, or the windows within those.
+
+        A number is in the unit of the time's field, or in microseconds if the packets give the times.
+        """
+        first = EARLIEST if start is None else self._nanoseconds("start", start)
+        end = LATEST if stop is None else self._nanoseconds("stop", stop)
+        return self._then("between", first, end)
+
+    def windows(
+        self,
+        length: int,
+        stride: int = 1,
+        ends: Names | None = None,
+        *,
+        queue_rows: int | None = None,
+    ) -> "Dataset":
+        """A dataset whose rows are each `length` consecutive rows of this one.
+
+        No window spans a gap, a reboot, dropped rows, two files or an episode's end, which is a row
+        where a field of `ends` is not 0. `queue_rows` is the length of the queue of a collector of
+        release 0.1.0, which bounds where it may have dropped rows.
+        """
+        return self._then("windows", length, stride, _listed(ends), queue_rows)
+
+    def episodes(self, ends: Names | None = None, *, queue_rows: int | None = None) -> "Episodes":
+        """The longest runs of rows that a window could be."""
+        return Episodes(self, _listed(ends), queue_rows)
+
+    def join(
+        self, name: str, other: "Dataset", how: str = "latest", *, within: Time | None = None
+    ) -> "Dataset":
+        """The same rows or windows, each of which also has rows of `other` under the key `name`.
+
+        With "latest" that is the other's latest row, if it is no older than `within`. With "samples"
+        it is all its rows in that time, followed by zeros, and `{name}_mask` says which there are.
+        `{name}_valid` is false where `other` has nothing near enough, or has a hole.
+        """
+        if not isinstance(other, Dataset):
+            raise TypeError(f"other: expected a Dataset, not {type(other).__name__}")
+        if how not in ("latest", "samples"):
+            raise ValueError(f'how: expected "latest" or "samples", not {how!r}')
+        age = None if within is None else self._nanoseconds("within", within, is_duration=True)
+        if age is not None and (age < 0 or how == "samples"):
+            raise ValueError('within must be 0 or more, and is only for how="latest"')
+        return self._then("join", name, other, how == "samples", age)
+
+    def batches(
+        self,
+        batch_size: int,
+        shuffle: bool = True,
+        seed: int = 0,
+        rank: int = 0,
+        world_size: int = 1,
+        device: Any = None,
+        *,
+        epoch: int = 0,
+        start: int = 0,
+        drop_last: bool = False,
+        buffer_bytes: int | None = None,
+    ) -> "Batches":
+        """An epoch, which has each row once over all ranks. Each rank gets as many batches.
+
+        Its order follows from the files and these arguments. `start` resumes it from a `position`.
+        `buffer_bytes` is the memory in which decoded rows are shuffled.
+        """
+        settings: dict[str, Any] = {"size": batch_size, "shuffle": shuffle, "seed": seed}
+        settings |= {"rank": rank, "world_size": world_size, "epoch": epoch, "start": start}
+        settings |= {"drop_last": drop_last, "buffer_bytes": buffer_bytes}
+        return Batches(self, settings, device)
+
+
+class Episodes(Sequence[Any]):
+    """A dataset's episodes, each of which is read as a batch. `Dataset.episodes` makes them."""
+
+    __module__ = "batchwire"
+
+    def __init__(self, data: Dataset, ends: Names | None, queue_rows: int | None) -> None:
+        self._arguments = (data, ends, queue_rows)
+        self._episodes = data._rows.episodes(ends, queue_rows)
+        self._lengths = self._episodes.lengths()
+        self._lengths.flags.writeable = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Episodes, self._arguments
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        """The rows of each. Where its fields differ in length, that is the shortest's."""
+        return self._lengths
+
+    def __len__(self) -> int:
+        return len(self._lengths)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self.get(number) for number in range(len(self))[index]]
+        return self.get(index)
+
+    def get(self, number: int, *, device: Any = None) -> Any:
+        """One episode, on a `device`."""
+        return self._episodes.get(_position(number, len(self)), device)
+
+
+class Batches:
+    """The batches of one rank in one epoch. `Dataset.batches` makes them.
+
+    Each loop over it goes through the epoch from its start. In a `DataLoader` with
+    `batch_size=None`, the workers share the epoch out.
+    """
+
+    __module__ = "batchwire"
+
+    def __init__(self, data: Dataset, settings: dict[str, Any], device: Any) -> None:
+        self._data, self._settings, self._device = data, settings, device
+        self._total = data._rows.batches(worker=0, workers=1, **settings).total
+        self._position: int = settings["start"]
+        self._lost = 0
+        if loaders := sys.modules.get("torch.utils.data"):
+            loaders.IterableDataset.register(Batches)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Batches, (self._data, self._settings, self._device)
+
+    def __len__(self) -> int:
+        return int(self._total - self._settings["start"])
+
+    @property
+    def position(self) -> int:
+        """The batches so far of this process's latest loop. Give it as `start` to resume there."""
+        return self._position
+
+    @property
+    def lost(self) -> int:
+        """The rows that salvage has left out of that loop, since their files changed while open."""
+        return self._lost
+
+    def set_epoch(self, epoch: int) -> None:
+        """Has the next loop go through that epoch: from its first batch, if it is another."""
+        if epoch != self._settings["epoch"]:
+            self._settings = self._settings | {"epoch": epoch, "start": 0}
+
+    def __iter__(self) -> Iterator[Any]:
+        loaders = sys.modules.get("torch.utils.data")
+        info = loaders.get_worker_info() if loaders else None
+        worker, workers = (info.id, info.num_workers) if info else (0, 1)
+        batches = self._data._rows.batches(worker=worker, workers=workers, **self._settings)
+        self._position, self._lost = batches.position, 0
+        while found := batches.read(self._device):
+            self._position, self._lost = batches.position, batches.lost
+            yield found[0]
+            # The next batch can then have this one's memory.
+            del found
+        self._position, self._lost = batches.position, batches.lost
+        if self._lost:
+            message = f"{self._lost} rows were lost: their files changed while they were open"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)

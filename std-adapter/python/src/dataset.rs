@@ -1,0 +1,322 @@
+//! The compiled part of `Dataset`. `_dataset.py` adds indexing, pickling and the `DataLoader`.
+
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use batchwire::dataset::{
+    self, DatasetError, DatasetOptions, EpochOptions, Identity, Join, WindowOptions,
+};
+use batchwire::replay::ReplayError;
+use batchwire::schema::{Epoch, Schema, TimeUnit};
+use batchwire::stream::Mode;
+use batchwire::{Batch, Limit};
+use numpy::PyUntypedArray;
+use pyo3::exceptions::{PyIndexError, PyValueError};
+use pyo3::prelude::*;
+
+use crate::destination::Destination;
+use crate::device::locked;
+use crate::errors::{DamageError, OrRaise, Raise};
+use crate::replay::composing::{
+    self as forks, self as vectors, self as output, Mirrors, Output, name, names,
+};
+use crate::settings::{self, Limits, count};
+use crate::stream::{Report, source_id};
+use crate::{packets, shutdown};
+
+type Object<'py> = Bound<'py, PyAny>;
+type Given<'a, 'py> = Option<&'a Object<'py>>;
+
+impl Raise for DatasetError {
+    fn raise(self) -> PyErr {
+        let message = self.to_string();
+        match self {
+            Self::Data(error) => error.raise(),
+            Self::Io { error, .. } => std::io::Error::new(error.kind(), message).into(),
+            Self::File { path, error, .. } => Python::attach(|py| {
+                let error = error.raise();
+                PyErr::from_type(error.get_type(py), format!("{path:?}: {}", error.value(py)))
+            }),
+            Self::Changed { .. } => DamageError::new_err(message),
+            Self::NoSuchRow { .. } => PyIndexError::new_err(message),
+            _ => PyValueError::new_err(message),
+        }
+    }
+}
+
+/// Does `work`, which reads files and so releases the GIL. A fork waits for it.
+fn run<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> Result<T, DatasetError> + Send,
+) -> PyResult<T> {
+    forks::run(py, usize::MAX, work)
+}
+
+/// Has `read` fill arrays of this schema and these rows, at `destination`.
+fn fill<'py>(
+    py: Python<'py>,
+    mirrors: &Mutex<Mirrors>,
+    outline: (Schema<'_>, usize),
+    destination: Destination<'_, 'py>,
+    read: impl Fn(&mut Output<'_, '_, '_>) -> Result<(), DatasetError> + Sync,
+) -> PyResult<Object<'py>> {
+    // A device's queue passes on only a replay buffer's errors.
+    let failure = Mutex::new(None);
+    let filled = output::fill(py, (mirrors, true), outline, destination, |output| {
+        read(output).map_err(|error| match error {
+            DatasetError::Data(error) => ReplayError::Data(error),
+            other => ReplayError::BadFile(locked(&failure).insert(other).to_string()),
+        })
+    });
+    filled
+        .map(|(batch, ())| batch)
+        .map_err(|error| locked(&failure).take().map_or(error, Raise::raise))
+}
+
+fn window_options(ends: Given<'_, '_>, queue_rows: Given<'_, '_>) -> PyResult<WindowOptions> {
+    let options =
+        names("ends", ends, None)?.into_iter().fold(WindowOptions::new(), WindowOptions::with_ends);
+    let queue_rows = queue_rows.map(|rows| count("queue_rows", rows)).transpose()?;
+    Ok(queue_rows.into_iter().fold(options, WindowOptions::with_queue_rows))
+}
+
+#[pyclass(frozen, module = "batchwire._native")]
+#[derive(Debug)]
+pub struct FileRows {
+    data: dataset::Dataset,
+    mirrors: Mutex<Mirrors>,
+}
+
+impl From<dataset::Dataset> for FileRows {
+    fn from(data: dataset::Dataset) -> Self {
+        Self { data, mirrors: Mutex::default() }
+    }
+}
+
+#[pymethods]
+impl FileRows {
+    #[new]
+    #[pyo3(signature = (paths, identities, *, source, fields, time, wall_clock, salvage, in_memory, limits))]
+    #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
+    fn new(
+        py: Python<'_>,
+        paths: Vec<PathBuf>,
+        identities: Option<Vec<Identity>>,
+        source: Given<'_, '_>,
+        fields: Given<'_, '_>,
+        time: Given<'_, '_>,
+        wall_clock: bool,
+        salvage: bool,
+        in_memory: bool,
+        limits: Option<&Limits>,
+    ) -> PyResult<Self> {
+        type Options = DatasetOptions;
+        shutdown::guard_thread();
+        let options = (Options::new().with_wall_clock(wall_clock).with_in_memory(in_memory))
+            .with_mode(if salvage { Mode::Salvage } else { Mode::Strict })
+            .with_limits(settings::limits(limits))
+            .with_threads(settings::threads());
+        let options =
+            source.map(source_id).transpose()?.into_iter().fold(options, Options::with_source);
+        let options =
+            names("fields", fields, None)?.into_iter().fold(options, Options::with_fields);
+        let time = time.map(|time| name("time", time)).transpose()?;
+        let options = time.into_iter().fold(options, Options::with_time);
+        let options = identities.into_iter().fold(options, Options::with_identities);
+        run(py, || dataset::Dataset::open(&paths, &options)).map(Self::from)
+    }
+
+    #[getter]
+    fn rows(&self) -> u64 {
+        self.data.len()
+    }
+
+    #[getter]
+    fn report(&self) -> Report {
+        self.data.report().into()
+    }
+
+    fn identities(&self) -> Vec<(PathBuf, Identity)> {
+        self.data.identities().map(|(path, identity)| (path.into(), identity)).collect()
+    }
+
+    fn get<'py>(
+        &self,
+        ids: &Object<'py>,
+        out: Given<'_, 'py>,
+        device: Given<'_, 'py>,
+    ) -> PyResult<Object<'py>> {
+        let (py, ids) = (ids.py(), vectors::ids(ids, false)?.elements);
+        let (outline, destination) =
+            ((self.data.schema(), ids.len()), Destination::of(out, device)?);
+        fill(py, &self.mirrors, outline, destination, |output| self.data.get(&ids, output))
+    }
+
+    fn slice<'py>(
+        &self,
+        py: Python<'py>,
+        start: u64,
+        rows: usize,
+        out: Given<'_, 'py>,
+        device: Given<'_, 'py>,
+    ) -> PyResult<Object<'py>> {
+        let (outline, destination) = ((self.data.schema(), rows), Destination::of(out, device)?);
+        let end = start.saturating_add(rows as u64);
+        fill(py, &self.mirrors, outline, destination, |output| self.data.slice(start..end, output))
+    }
+
+    fn subset(&self, start: u64, stop: u64) -> PyResult<Self> {
+        self.data.subset(start..stop).or_raise().map(Self::from)
+    }
+
+    /// NumPy's name for the unit of its times, and whether they count from 1970.
+    fn clock(&self, py: Python<'_>) -> PyResult<(&'static str, bool)> {
+        let time = run(py, || self.data.time())?;
+        let unit = match time.unit() {
+            TimeUnit::Microseconds => "us",
+            TimeUnit::Milliseconds => "ms",
+            TimeUnit::Seconds => "s",
+            TimeUnit::Minutes => "m",
+            TimeUnit::Hours => "h",
+            TimeUnit::Days => "D",
+            _ => "ns",
+        };
+        Ok((unit, time.epoch() != Epoch::Elapsed))
+    }
+
+    fn times<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyUntypedArray>> {
+        let times = run(py, || self.data.times())?;
+        vectors::write_vector::<i64>(py, &times, &[times.len()])
+    }
+
+    fn between(&self, py: Python<'_>, start: i64, stop: i64) -> PyResult<Self> {
+        run(py, || self.data.between(start..stop)).map(Self::from)
+    }
+
+    fn windows(
+        &self,
+        length: &Object<'_>,
+        stride: &Object<'_>,
+        ends: Given<'_, '_>,
+        queue_rows: Given<'_, '_>,
+    ) -> PyResult<Self> {
+        let (py, length) = (length.py(), count("length", length)?);
+        let options = window_options(ends, queue_rows)?.with_stride(count("stride", stride)?);
+        run(py, || self.data.windows(length, &options)).map(Self::from)
+    }
+
+    fn episodes(
+        &self,
+        py: Python<'_>,
+        ends: Given<'_, '_>,
+        queue_rows: Given<'_, '_>,
+    ) -> PyResult<FileEpisodes> {
+        let options = window_options(ends, queue_rows)?;
+        run(py, || self.data.episodes(&options)).map(FileEpisodes)
+    }
+
+    fn join(
+        &self,
+        py: Python<'_>,
+        name: &str,
+        other: &Self,
+        samples: bool,
+        max_age_ns: Option<u64>,
+    ) -> PyResult<Self> {
+        let latest =
+            max_age_ns.map(Duration::from_nanos).map_or(Join::latest(), Join::latest_within);
+        let how = if samples { Join::samples() } else { latest };
+        run(py, || self.data.join(name, &other.data, how)).map(Self::from)
+    }
+
+    #[pyo3(signature = (*, size, shuffle, seed, epoch, rank, world_size, worker, workers, start, drop_last, buffer_bytes))]
+    #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
+    fn batches(
+        this: &Bound<'_, Self>,
+        size: &Object<'_>,
+        shuffle: bool,
+        seed: &Object<'_>,
+        epoch: &Object<'_>,
+        rank: &Object<'_>,
+        world_size: &Object<'_>,
+        worker: usize,
+        workers: usize,
+        start: &Object<'_>,
+        drop_last: bool,
+        buffer_bytes: Given<'_, '_>,
+    ) -> PyResult<FileBatches> {
+        let options = (EpochOptions::new().with_shuffle(shuffle).with_drop_last(drop_last))
+            .with_seed(count("seed", seed)? as u64)
+            .with_epoch(count("epoch", epoch)? as u64)
+            .with_rank(count("rank", rank)?, count("world_size", world_size)?)
+            .with_worker(worker, workers)
+            .with_start(count("start", start)? as u64);
+        let bytes = buffer_bytes.map(|bytes| count("buffer_bytes", bytes)).transpose()?;
+        let options = bytes.into_iter().fold(options, EpochOptions::with_buffer_bytes);
+        let batches = this.get().data.batches(count("batch_size", size)?, &options).or_raise()?;
+        Ok(FileBatches { rows: this.clone().unbind(), batches: Mutex::new(batches) })
+    }
+}
+
+/// One pass. Only the generator that made it has it, so its lock is never waited for.
+#[pyclass(frozen, module = "batchwire._native")]
+#[derive(Debug)]
+pub struct FileBatches {
+    rows: Py<FileRows>,
+    batches: Mutex<dataset::Batches>,
+}
+
+#[pymethods]
+impl FileBatches {
+    /// The next batch in a tuple, or `None` at the end.
+    fn read<'py>(
+        &self,
+        py: Python<'py>,
+        device: Given<'_, 'py>,
+    ) -> PyResult<Option<(Object<'py>,)>> {
+        let (FileRows { data, mirrors }, destination) =
+            (self.rows.get(), Destination::of(None, device)?);
+        let Some(rows) = run(py, || locked(&self.batches).next_rows())? else { return Ok(None) };
+        let read = |output: &mut Output<'_, '_, '_>| locked(&self.batches).read(output).map(drop);
+        Ok(Some((fill(py, mirrors, (data.schema(), rows), destination, read)?,)))
+    }
+
+    #[getter]
+    fn total(&self) -> u64 {
+        locked(&self.batches).total()
+    }
+
+    #[getter]
+    fn position(&self) -> u64 {
+        locked(&self.batches).position()
+    }
+
+    #[getter]
+    fn lost(&self) -> u64 {
+        locked(&self.batches).lost()
+    }
+}
+
+#[pyclass(frozen, module = "batchwire._native")]
+#[derive(Debug)]
+pub struct FileEpisodes(dataset::Episodes);
+
+#[pymethods]
+impl FileEpisodes {
+    fn lengths<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyUntypedArray>> {
+        vectors::write_vector::<i64>(py, &Vec::from_iter(self.0.lengths()), &[self.0.len()])
+    }
+
+    fn get<'py>(
+        &self,
+        py: Python<'py>,
+        number: usize,
+        device: Given<'_, 'py>,
+    ) -> PyResult<Object<'py>> {
+        let (mut batch, destination) = (Batch::new(), Destination::of(None, device)?);
+        run(py, || self.0.get(number, &mut batch))?;
+        let limits = batchwire::Limits::DEFAULT.with(Limit::Rank, usize::MAX);
+        packets::unpack_input(py, (&batch).into(), limits, destination)
+    }
+}
