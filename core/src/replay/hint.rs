@@ -11,11 +11,20 @@ pub enum PlaneKind {
     Lz4 = 1,
     /// As a patch to a key frame.
     Patch = 2,
+    /// As a block of the image filter.
+    Image = 3,
 }
 
 impl PlaneKind {
-    pub(super) fn from_code(code: usize) -> Option<Self> {
-        [Self::Raw, Self::Lz4, Self::Patch].get(code).copied()
+    /// The kind in the two low bits of `number`.
+    #[inline]
+    pub(super) fn from_low_bits(number: u64) -> Self {
+        match number & 3 {
+            0 => Self::Raw,
+            1 => Self::Lz4,
+            2 => Self::Patch,
+            _ => Self::Image,
+        }
     }
 }
 
@@ -27,8 +36,8 @@ pub enum Hint {
     Link { back: usize, kind: PlaneKind },
     /// It was appended as it is.
     Raw,
-    /// It was appended as an LZ4 block of `len` bytes, which follow the hint.
-    Lz4 { len: usize },
+    /// It was appended as a block of `len` bytes, which follow the hint. Its `kind` is LZ4 or image.
+    Block { kind: PlaneKind, len: usize },
     /// It was appended as a patch of `len` bytes to the key frame that is `back` bytes back.
     Patch { len: usize, back: usize },
 }
@@ -42,7 +51,7 @@ impl Hint {
         let numbers: &[usize] = match self {
             Self::Link { back, kind } => &[back << 2 | kind as usize],
             Self::Raw => &[PlaneKind::Raw as usize],
-            Self::Lz4 { len } => &[PlaneKind::Lz4 as usize, len],
+            Self::Block { kind, len } => &[kind as usize, len],
             Self::Patch { len, back } => &[PlaneKind::Patch as usize, len, back],
         };
         let mut sink = Sink::new(output);
@@ -55,10 +64,10 @@ impl Hint {
         let mut cursor = Cursor(bytes);
         let mut number = || cursor.varint().ok();
         let first = number()?;
-        let kind = PlaneKind::from_code(first & 3)?;
+        let kind = PlaneKind::from_low_bits(first as u64);
         let hint = match (first >> 2, kind) {
             (0, PlaneKind::Raw) => Self::Raw,
-            (0, PlaneKind::Lz4) => Self::Lz4 { len: number()? },
+            (0, PlaneKind::Lz4 | PlaneKind::Image) => Self::Block { kind, len: number()? },
             (0, PlaneKind::Patch) => Self::Patch { len: number()?, back: number()? },
             (back, kind) => Self::Link { back, kind },
         };
@@ -74,9 +83,10 @@ mod tests {
     #[test]
     fn hints_have_the_bytes_that_the_manual_gives_them_and_no_cut_of_one_is_taken() {
         let most = (1 << 30) - 1;
-        let cases: [(Hint, &[u8]); 5] = [
+        let cases: [(Hint, &[u8]); 6] = [
             (Hint::Raw, &[0]),
-            (Hint::Lz4 { len: 300 }, &[1, 0xac, 2]),
+            (Hint::Block { kind: PlaneKind::Lz4, len: 300 }, &[1, 0xac, 2]),
+            (Hint::Block { kind: PlaneKind::Image, len: 9 }, &[3, 9]),
             (Hint::Patch { len: 0, back: 64 }, &[2, 0, 64]),
             (Hint::Link { back: 33, kind: PlaneKind::Patch }, &[0x86, 1]),
             (
@@ -89,6 +99,5 @@ mod tests {
             assert!((0..bytes.len()).all(|len| Hint::take(&mut &bytes[..len]).is_none()));
             assert_eq!((Hint::take(&mut bytes), bytes.len()), (Some(hint), 0));
         }
-        assert_eq!(Hint::take(&mut &[7][..]), None);
     }
 }

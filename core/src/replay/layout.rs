@@ -24,7 +24,7 @@ pub enum Form {
 pub struct Class {
     /// The bytes of each.
     pub len: usize,
-    /// Their LZ4 codec.
+    /// Their codec.
     pub codec: Codec,
 }
 

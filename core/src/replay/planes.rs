@@ -8,7 +8,7 @@
 
 use core::cell::RefCell;
 
-use super::{Hint, PlaneKind};
+use super::{Codec, Hint, PlaneKind};
 use crate::ErrorKind;
 use crate::plan::{Coded, Coding, Log, LogExt, Op, OpOrLink, Place, Source};
 use crate::write_only::Byte;
@@ -17,7 +17,8 @@ use crate::write_only::Byte;
 pub const LINK: usize = size_of::<u32>();
 /// No link reaches this far.
 pub const FARTHEST: usize = 1 << 30;
-/// The bytes before a plane that is not raw: its length, and the distance back to its key frame.
+/// The bytes before a plane that is not raw: its length, and then for a patch the distance back to
+/// its key frame, or for an image the bytes of an element.
 pub const HEADER: usize = 2 * size_of::<u32>();
 
 /// A plane in the log.
@@ -38,11 +39,7 @@ impl Plane {
     /// How it is coded.
     #[inline]
     pub fn kind(self) -> PlaneKind {
-        match self.0 & 3 {
-            0 => PlaneKind::Raw,
-            1 => PlaneKind::Lz4,
-            _ => PlaneKind::Patch,
-        }
+        PlaneKind::from_low_bits(self.0)
     }
 }
 
@@ -122,10 +119,14 @@ impl<L: Log> Planes<L> {
         plane
     }
 
-    /// Appends a patch to the key frame at `key`, or with none, an LZ4 block.
-    pub fn push_coded(&mut self, bytes: &[u8], key: Option<u64>) -> Plane {
-        let plane = Plane::new(self.end, key.map_or(PlaneKind::Lz4, |_| PlaneKind::Patch));
-        let header = [bytes.len() as u32, key.map_or(0, |key| (self.end - key) as u32)];
+    /// Appends a patch, or a block with one of the [`Codec`]'s codings.
+    pub fn push_coded(&mut self, bytes: &[u8], coding: Coding) -> Plane {
+        let (kind, other) = match coding {
+            Coding::Patch { key } => (PlaneKind::Patch, (self.end - key) as u32),
+            Coding::Filtered(how) => (PlaneKind::Image, how.element_size.into()),
+            _ => (PlaneKind::Lz4, 0),
+        };
+        let (plane, header) = (Plane::new(self.end, kind), [bytes.len() as u32, other]);
         self.append(header.map(u32::to_le_bytes).as_flattened());
         self.append(bytes);
         plane
@@ -159,7 +160,7 @@ impl<L: Log> Planes<L> {
         if let Links::Linked(at) = *links {
             (back >= LINK && at >= horizon).then_some(())?;
             let link = u32::from_le_bytes(self.log.array(at)) as usize;
-            (back, kind) = (back.checked_add(link >> 2)?, PlaneKind::from_code(link & 3)?);
+            (back, kind) = (back.checked_add(link >> 2)?, PlaneKind::from_low_bits(link as u64));
         }
         *links = links.after(1, len);
         self.find(back, kind, len, horizon)
@@ -170,7 +171,7 @@ impl<L: Log> Planes<L> {
         if plane.kind() == PlaneKind::Raw { len } else { HEADER + self.header(plane)[0] }
     }
 
-    /// The length of a plane that is not raw, and the distance back to its key frame.
+    /// The two numbers of the [`HEADER`] of a plane that is not raw.
     fn header(&self, plane: Plane) -> [usize; 2] {
         let words: [[u8; 4]; 2] = bytemuck::cast(self.log.array::<HEADER>(plane.at()));
         words.map(|word| u32::from_le_bytes(word) as usize)
@@ -192,7 +193,7 @@ impl<L: Log> Planes<L> {
         }
         let [len, back] = self.header(plane);
         *end += (HEADER + len) as u64;
-        if kind == PlaneKind::Lz4 { Hint::Lz4 { len } } else { Hint::Patch { len, back } }
+        if kind == PlaneKind::Patch { Hint::Patch { len, back } } else { Hint::Block { kind, len } }
     }
 
     /// What lies `back` bytes from the end, if it can be read as a plane of `len` bytes with this
@@ -204,9 +205,13 @@ impl<L: Log> Planes<L> {
             return (len <= back).then_some(plane);
         }
         let room = back.checked_sub(HEADER)?;
-        let [coded, key] = self.header(plane);
-        let has_key = kind == PlaneKind::Lz4 || (len..=held - back).contains(&key);
-        (has_key && coded <= room.min(len)).then_some(plane)
+        let [coded, other] = self.header(plane);
+        let is_sound = match kind {
+            PlaneKind::Patch => (len..=held - back).contains(&other),
+            PlaneKind::Image => matches!(other, 1 | 2),
+            _ => true,
+        };
+        (is_sound && coded <= room.min(len)).then_some(plane)
     }
 
     /// What decodes the plane that `links` are at to `place`. Moves them on to the next.
@@ -231,10 +236,11 @@ impl<L: Log> Planes<L> {
         if plane.kind() == PlaneKind::Raw {
             return Op::new(Source::Log { at: plane.at(), len: place.len }, Coding::RAW, place);
         }
-        let [len, back] = self.header(plane);
+        let [len, other] = self.header(plane);
         let coding = match plane.kind() {
-            PlaneKind::Lz4 => Coding::Lz4 { element_size: 1 },
-            _ => Coding::Patch { key: plane.at() - back as u64 },
+            PlaneKind::Lz4 => Codec::LZ4,
+            PlaneKind::Image => Codec::image(other as u8),
+            _ => Coding::Patch { key: plane.at() - other as u64 },
         };
         Op::new(Source::Log { at: plane.at() + HEADER as u64, len }, coding, place)
     }

@@ -265,7 +265,7 @@ def test_usage_is_by_field_and_clearing_keeps_the_schema_and_the_count_of_ids():
     buffer = filled()
     usage = buffer.usage()
     assert list(usage) == list(ROWS)
-    counts = {"shared": 0, "patched": 0, "lz4": 0, "raw": 0}
+    counts = {"shared": 0, "patched": 0, "lz4": 0, "image": 0, "raw": 0}
     assert usage["number"] == {"bytes": 8, "raw_bytes": 8, "planes": 0, **counts}
     assert sum(usage["obs"][kind] for kind in counts) == 120 * usage["obs"]["planes"] == 480
     assert 0 < usage["obs"]["bytes"] < buffer.nbytes / 120

@@ -18,7 +18,7 @@ pub(super) struct Budget {
     /// The slots that the table of recent planes starts with, and may grow to: powers of two.
     pub(super) slots: usize,
     pub(super) most_slots: usize,
-    /// The most that a packet of a saved buffer holds: rows, priorities, hints and LZ4 blocks.
+    /// The most that a packet of a saved buffer holds: rows, priorities, hints and blocks.
     pub(super) packet_bytes: usize,
     /// The most that a save may take, by its hints, in the budget that it had or a larger one. The
     /// rest is for the packet in hand.
@@ -65,12 +65,12 @@ fn power_of_two(share: usize, least: usize, most: usize) -> usize {
     1 << share.clamp(least, most).ilog2()
 }
 
-/// The most that a saved row has besides its LZ4 blocks.
+/// The most that a saved row has besides its blocks.
 pub(super) fn saved_row_bytes(layout: &RowLayout) -> usize {
     layout.plain_bytes + layout.plane_bytes + metadata_bytes(layout)
 }
 
-/// The most that a saved row has besides its fields, its stream and LZ4 blocks: its priority, and
+/// The most that a saved row has besides its fields, its stream and blocks: its priority, and
 /// its hints.
 pub(super) fn metadata_bytes(layout: &RowLayout) -> usize {
     size_of::<f32>() + layout.planes * Hint::LONGEST

@@ -1,13 +1,14 @@
-//! Puts a row's planes in the log: each as a link to its equal, a patch, an LZ4 block, or raw.
+//! Puts a row's planes in the log: each as a link to its equal, a patch, a compressed block, or raw.
 
 use batchwire_core::adapter::{
-    Class, Codec, FARTHEST, Form, HEADER, Hint, Links, Log as _, Plane, PlaneKind, patch,
+    Class, Codec, Coding, FARTHEST, Form, HEADER, Hint, Links, Log as _, Plane, PlaneKind, patch,
     split_channels,
 };
 
 use super::budget::Budget;
 use super::columns::Columns;
-use super::pages::{Log, Planes, RowLayout, Rows, footprint, vec_for};
+use super::keys::Keys;
+use super::pages::{Planes, RowLayout, Rows, footprint, vec_for};
 use super::seen::{Digest, Extent, Seen};
 use crate::{Result, heap};
 
@@ -90,7 +91,7 @@ struct PlaneCoder {
     reach: u64,
     seen: Seen,
     classes: Vec<ClassState>,
-    /// Room for a plane, and for one as LZ4.
+    /// Room for a plane, and for one as a block.
     plane: Box<[u8]>,
     block: Box<[u8]>,
 }
@@ -138,7 +139,7 @@ impl Encoder {
             let (bytes, class) = (bytes?, &layout.classes[number]);
             let repeated = hints
                 .as_mut()
-                .and_then(|hints| coder.repeat(hints, bytes, number, planes, bounds.far));
+                .and_then(|hints| coder.repeat(hints, bytes, (number, class), planes, bounds.far));
             self.row.push(repeated.unwrap_or_else(|| {
                 *hints = None;
                 coder.place(bytes, number, class, planes, bounds)
@@ -258,7 +259,7 @@ impl PlaneCoder {
         &mut self,
         hints: &mut &[u8],
         bytes: &[u8],
-        number: usize,
+        (number, class): (usize, &Class),
         planes: &mut Planes,
         horizon: u64,
     ) -> Option<Plane> {
@@ -268,18 +269,20 @@ impl PlaneCoder {
                 return self.is_equal(plane, bytes, planes).then_some(plane);
             }
             Hint::Raw => planes.push_raw(bytes),
-            Hint::Lz4 { len } => {
+            Hint::Block { kind, len } => {
+                let image = Codec::image(class.codec.element_size());
+                let coding = if kind == PlaneKind::Image { image } else { Codec::LZ4 };
                 let block = hints.split_off(..len).filter(|_| len <= longest_block(bytes))?;
                 let decoded = &mut self.plane[..bytes.len()];
-                (Codec::decompress(block, decoded).is_ok() && decoded == bytes)
-                    .then(|| planes.push_coded(block, None))?
+                (Codec::decompress(coding, block, decoded).is_ok() && decoded == bytes)
+                    .then(|| planes.push_coded(block, coding))?
             }
             Hint::Patch { len, back } => {
                 let key = planes.find(back, PlaneKind::Raw, bytes.len(), horizon)?.at();
                 let patch = &mut self.plane[..longest_patch(bytes)];
                 let frame = planes.log.joined(key, bytes.len(), &mut self.block);
                 (patch::encode(frame, bytes, patch)? == len)
-                    .then(|| planes.push_coded(&patch[..len], Some(key)))?
+                    .then(|| planes.push_coded(&patch[..len], Coding::Patch { key }))?
             }
         };
         self.note_new(Digest::of(bytes, number), plane, number, bytes.len());
@@ -316,15 +319,21 @@ impl PlaneCoder {
         let key = keys.choose(bytes, &planes.log, horizon, longest_patch(bytes))?;
         let patch = &mut self.plane[..longest_patch(bytes)];
         let patched = patch::encode(planes.log.joined(key, len, &mut self.block), bytes, patch);
-        // A patch decodes several times as fast, so LZ4 has to be clearly shorter.
-        let longest_block = patched.map_or(longest_block(bytes), |patched| patched * 3 / 4);
-        let block =
-            (longest_block > len / 32).then(|| class.codec.compress(bytes, &mut self.block));
-        let (coded, key) = match block.flatten().filter(|&block| block <= longest_block) {
-            Some(block) => (&self.block[..block], None),
-            None => (&patch[..patched?], Some(key)),
+        let longest_block = match patched {
+            // A short patch decodes several times as fast, so a block has to be clearly shorter.
+            Some(patched) if patched <= len / 4 => patched * 3 / 4,
+            Some(patched) => patched,
+            None => longest_block(bytes),
         };
-        (!keys.is_worn_out(HEADER + coded.len(), len)).then(|| planes.push_coded(coded, key))
+        let block = (longest_block > len / 32)
+            .then(|| class.codec.compress(bytes, longest_block, &mut self.block));
+        let (coded, coding) = match block.flatten() {
+            Some((coding, block)) => (&self.block[..block], coding),
+            None => (&patch[..patched?], Coding::Patch { key }),
+        };
+        let is_patch = matches!(coding, Coding::Patch { .. });
+        (!keys.is_worn_out(HEADER + coded.len(), is_patch, len))
+            .then(|| planes.push_coded(coded, coding))
     }
 }
 
@@ -335,88 +344,4 @@ fn longest_patch(plane: &[u8]) -> usize {
 
 fn longest_block(plane: &[u8]) -> usize {
     plane.len() - 2 * HEADER
-}
-
-/// A search compares a plane with at most this many key frames, and about this many bytes of them.
-const MAX_KEYS: usize = 64;
-const MAX_BYTES: usize = 1 << 20;
-/// It stops after this many if one of them does as well as it has of late.
-const LIKELY_KEYS: usize = 8;
-/// A key frame is replaced once its planes have cost this many times what it did. That bounds the
-/// waste, both of a key frame that was never any good and of trying another.
-const PATIENCE: f32 = 24.0;
-/// The weight of the latest plane in a key frame's recent cost.
-const SMOOTHING: f32 = 1.0 / 8.0;
-
-struct Key {
-    at: u64,
-    /// The planes that it has been nearest to, itself included, and the bytes that they took.
-    planes: f32,
-    spent: f32,
-    /// The bytes that such a plane has taken of late.
-    recent: f32,
-}
-
-/// The key frames of one class: raw planes that new ones may be patched from, the latest to be used first.
-struct Keys(Vec<Key>);
-
-impl Keys {
-    fn count(len: usize, reach: u64) -> usize {
-        (MAX_BYTES / len).max(8).min(reach as usize / len).clamp(1, MAX_KEYS)
-    }
-
-    /// The memory that [`new`](Self::new) takes.
-    fn heap_bytes(len: usize, reach: u64) -> usize {
-        footprint(Self::count(len, reach) * size_of::<Key>())
-    }
-
-    /// For planes of `len` bytes.
-    fn new(len: usize, reach: u64) -> Result<Self> {
-        vec_for(Self::count(len, reach)).map(Self)
-    }
-
-    /// Adds the raw plane of `len` bytes at `at`, in place of the one that is longest unused.
-    fn add(&mut self, at: u64, len: usize) {
-        self.0.truncate(self.0.capacity() - 1);
-        self.0.insert(0, Key { at, planes: 1.0, spent: len as f32, recent: 0.0 });
-    }
-
-    /// Chooses, of the key frames from `horizon` on, the one with the shortest patch to `plane`.
-    /// If none has one of under `limit` bytes, the choice stays as it was. Returns its place.
-    fn choose(&mut self, plane: &[u8], log: &Log, horizon: u64, mut limit: usize) -> Option<u64> {
-        self.0.retain(|key| key.at >= horizon);
-        let mut best = 0;
-        for (number, key) in self.0.iter().enumerate() {
-            if number == LIKELY_KEYS && limit as f32 <= self.0[best].recent {
-                break;
-            }
-            let mut rest = plane;
-            let len = log.pieces(key.at, plane.len()).try_fold(0, |len, piece| {
-                let own = rest.split_off(..piece.len())?;
-                Some(len + patch::estimate(piece, own, limit - len)).filter(|&len| len < limit)
-            });
-            if let Some(len) = len {
-                (best, limit) = (number, len);
-            }
-        }
-        self.0.get_mut(..=best)?.rotate_right(1);
-        Some(self.0[0].at)
-    }
-
-    /// Charges the chosen key frame for a plane of `len` bytes that codes to `cost`, and says
-    /// whether that plane should be a new key frame instead.
-    ///
-    /// The mean cost of a key frame's planes, with its own, falls until they cost more than that
-    /// mean. Then is the time to start again.
-    fn is_worn_out(&mut self, cost: usize, len: usize) -> bool {
-        let Some(key) = self.0.first_mut() else { return true };
-        key.recent += (cost as f32 - key.recent) * SMOOTHING;
-        if key.recent * key.planes > key.spent || key.spent > PATIENCE * len as f32 {
-            // It may yet suit other planes, such as those of the next episode.
-            (key.planes, key.spent, key.recent) = (1.0, len as f32, 0.0);
-            return true;
-        }
-        (key.planes, key.spent) = (key.planes + 1.0, key.spent + cost as f32);
-        false
-    }
 }

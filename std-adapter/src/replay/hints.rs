@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use batchwire_core::adapter::{Cut, HEADER, Hint, Log as _, Plane};
+use batchwire_core::adapter::{Cut, HEADER, Hint, Log as _, Plane, PlaneKind};
 use serde::{Deserialize, Serialize};
 
 use super::error::{ReplayError, Result};
@@ -17,7 +17,7 @@ use crate::schema::Schema;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Outline {
     /// It changes with the meaning of any byte of the hints, of the log or of a patch. Version 1 is
-    /// written where it will do, and has neither of the last two keys.
+    /// written where it will do: it has neither of the last two keys, and no plane that is an image.
     version: u64,
     page_bytes: usize,
     /// Where on its page the first byte that a row needs is.
@@ -163,10 +163,15 @@ impl Store {
             || !self.held.clone().all(|id| rows.was_appended_at(id, self.end_before(id)));
         let end = if outline.whole_log { rows.planes.end } else { self.oldest_at };
         let planes = self.held.clone().flat_map(|id| rows.planes_of(id));
-        let start = planes.map(|plane| rows.planes.first_needed(plane)).fold(end, u64::min);
+        let (start, has_images) = planes.fold((end, false), |(start, has_images), plane| {
+            (
+                start.min(rows.planes.first_needed(plane)),
+                has_images || plane.kind() == PlaneKind::Image,
+            )
+        });
         (outline.offset, outline.log_bytes) =
             (start % page_bytes as u64, rows.planes.log.end() - start);
-        if outline.whole_log || !rows.layout.cuts().eq(outline.cuts(schema)) {
+        if outline.whole_log || has_images || !rows.layout.cuts().eq(outline.cuts(schema)) {
             let mut cuts = vec_for(schema.field_count())?;
             cuts.extend(rows.layout.cuts().map(SavedCut));
             (outline.version, outline.cuts) = (2, Some(cuts));
@@ -174,9 +179,11 @@ impl Store {
         Ok((outline, start..end))
     }
 
-    /// The bytes of the LZ4 blocks that the hints of the row `id` have.
+    /// The bytes of the blocks that the hints of the row `id` have.
     pub(super) fn block_bytes(&self, id: u64) -> usize {
-        self.hints_of(id).map(|(_, hint)| if let Hint::Lz4 { len } = hint { len } else { 0 }).sum()
+        self.hints_of(id)
+            .map(|(_, hint)| if let Hint::Block { len, .. } = hint { len } else { 0 })
+            .sum()
     }
 
     /// Appends a hint for each plane of the row `id` to `output`.
@@ -184,7 +191,7 @@ impl Store {
         for (plane, hint) in self.hints_of(id) {
             output.extend_from_slice(hint.write(&mut [0; Hint::LONGEST]));
             // Another release or machine may compress the plane to another length.
-            if let Hint::Lz4 { len } = hint {
+            if let Hint::Block { len, .. } = hint {
                 let block = self.rows.planes.log.pieces(plane.at() + HEADER as u64, len);
                 block.for_each(|piece| output.extend_from_slice(piece));
             }

@@ -37,6 +37,7 @@ mod error;
 mod fields;
 mod file;
 mod hints;
+mod keys;
 mod options;
 pub(crate) mod output;
 mod pages;

@@ -8,7 +8,7 @@ use super::pages::vec_for;
 use super::store::Store;
 use crate::heap;
 
-/// What one field costs, and how its planes are kept. The four counts are over all the rows.
+/// What one field costs, and how its planes are kept. The five counts are over all the rows.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct FieldUsage {
@@ -26,6 +26,8 @@ pub struct FieldUsage {
     pub patched: u64,
     /// Those that are LZ4 blocks.
     pub lz4: u64,
+    /// Those that are blocks of the image filter.
+    pub image: u64,
     /// Those that are raw: key frames, and data that does not shrink.
     pub raw: u64,
 }
@@ -51,6 +53,7 @@ impl ReplayBuffer {
                 None => field.shared += 1,
                 Some(PlaneKind::Patch) => field.patched += 1,
                 Some(PlaneKind::Lz4) => field.lz4 += 1,
+                Some(PlaneKind::Image) => field.image += 1,
                 Some(PlaneKind::Raw) => field.raw += 1,
             }
         })?;

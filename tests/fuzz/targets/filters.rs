@@ -169,9 +169,10 @@ fn planes(dtype: DType, shape: [usize; 3], content: &[u8]) -> Option<()> {
         patch::apply(&coded[..written], &mut decoded).unwrap();
         assert!(decoded == plane);
     }
-    if let Some(written) = Codec::new(dtype, &shape[1..]).compress(plane, &mut coded) {
+    if let Some((coding, written)) = Codec::new(dtype, &shape[1..]).compress(plane, len, &mut coded)
+    {
         decoded.fill(0xaa);
-        Codec::decompress(&coded[..written], &mut decoded).unwrap();
+        Codec::decompress(coding, &coded[..written], &mut decoded).unwrap();
         assert!(decoded == plane);
     }
     Some(())

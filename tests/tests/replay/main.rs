@@ -1,6 +1,7 @@
 //! The replay buffer.
 
 mod adding;
+mod cameras;
 mod casting;
 mod episodes;
 mod fields;

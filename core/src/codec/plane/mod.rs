@@ -5,22 +5,31 @@
 
 pub(crate) mod channels;
 pub mod patch;
+mod thorough;
 
-use super::Geometry;
+use super::choice::Method;
+use super::image::Image;
+use super::probe::WHOLE;
+use super::{Axes, Block, Filter, Filtered, Geometry};
+use crate::plan::Coding;
 use crate::write_only::Byte;
 use crate::{DType, ErrorKind, simd};
 
-/// The LZ4 codec of packets, for planes of one shape.
+/// The codecs of packets, LZ4 and the image filter, for planes of one shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Codec(Geometry);
+pub struct Codec {
+    dtype: DType,
+    axes: Axes,
+    geometry: Geometry,
+}
 
 impl Codec {
     /// For planes of this shape, which are not empty.
     pub fn new(dtype: DType, shape: &[usize]) -> Self {
-        // A plane is coded alone, so its lines take the place of a block's rows.
-        let mut axes = shape.iter();
-        axes.find(|&&len| len > 1);
-        Self(Geometry::of(dtype, axes.as_slice()))
+        // A plane is coded alone, so for LZ4 its lines take the place of a block's rows.
+        let mut line = shape.iter();
+        line.find(|&&len| len > 1);
+        Self { dtype, axes: Axes::of(shape), geometry: Geometry::of(dtype, line.as_slice()) }
     }
 
     /// The bytes of output that [`compress`](Self::compress) needs for a plane of `len` bytes.
@@ -28,14 +37,67 @@ impl Codec {
         len.saturating_add(super::slack(len))
     }
 
-    /// Encodes `plane` and returns the length, or `None` if it is better kept as it is.
-    pub fn compress(&self, plane: &[u8], output: &mut [u8]) -> Option<usize> {
-        super::compress(plane, &self.0, output)
+    /// The coding of an LZ4 block. It has a plane's bytes in this machine's order.
+    pub const LZ4: Coding = Coding::Lz4 { element_size: 1 };
+
+    /// The coding of a block of the image filter.
+    pub const fn image(element_size: u8) -> Coding {
+        Coding::Filtered(Filtered {
+            filter: Filter::Image,
+            element_size,
+            row_bytes: 0,
+            distance: 0,
+        })
     }
 
-    /// Decodes a block that must fill `plane` exactly.
-    pub fn decompress(block: &[u8], plane: &mut [u8]) -> Result<(), ErrorKind> {
-        super::decompress::<false>(block, u8::write_only(plane)).map(drop)
+    /// The bytes of a plane's elements.
+    pub const fn element_size(&self) -> u8 {
+        self.dtype.size() as u8
+    }
+
+    /// Encodes `plane` in the better way, if that leaves at most `longest` bytes. Returns the coding
+    /// and the length.
+    pub fn compress(
+        &self,
+        plane: &[u8],
+        longest: usize,
+        output: &mut [u8],
+    ) -> Option<(Coding, usize)> {
+        let block = Block { geometry: self.geometry, ..Block::new(self.dtype, &self.axes, plane) };
+        let bytes = |share: usize| (plane.len() as u64 * share as u64 / WHOLE as u64) as usize;
+        // The filter seldom leaves so little, and the patches of games often do.
+        let estimate = (longest > plane.len() / 12).then(|| Image::estimate(&block, output));
+        let image = estimate.flatten().filter(|&(share, _)| share < self.geometry.worthwhile);
+        let image = image.map(|(share, _)| bytes(share)).filter(|&len| len <= longest);
+        // On a camera's frames, LZ4 would take several times as long as the filter, for nothing.
+        if image.is_none_or(|len| len > bytes(super::plain_share(&block, output)) / 2)
+            && let Some(len) = self.lz4(plane, image.unwrap_or(longest), output)
+        {
+            return Some((Self::LZ4, len));
+        }
+        let len = image.and_then(|_| Image::encode(&block, 0, output))?;
+        (len <= longest).then_some((Self::image(self.element_size()), len))
+    }
+
+    /// Encodes `plane` as LZ4, if that leaves at most `longest` bytes.
+    fn lz4(&self, plane: &[u8], longest: usize, output: &mut [u8]) -> Option<usize> {
+        let fast = super::compress(plane, &self.geometry, output)?;
+        // A second pass is worth its time on a block that is a good part of a frame, and may be kept.
+        if !(plane.len() / 16..=(longest + longest / 4).min(plane.len() / 2)).contains(&fast) {
+            return Some(fast).filter(|&len| len <= longest);
+        }
+        let thorough = thorough::compress(plane, &mut output[..longest.min(fast)]);
+        thorough.or_else(|| {
+            (fast <= longest).then(|| super::compress(plane, &self.geometry, output))?
+        })
+    }
+
+    /// Decodes a block with one of these codings, which must fill `plane` exactly.
+    pub fn decompress(coding: Coding, block: &[u8], plane: &mut [u8]) -> Result<(), ErrorKind> {
+        match coding {
+            Coding::Filtered(how) => how.decode(block, u8::write_only(plane)),
+            _ => super::decompress::<false>(block, u8::write_only(plane)).map(drop),
+        }
     }
 }
 

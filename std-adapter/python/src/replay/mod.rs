@@ -394,7 +394,7 @@ impl ReplayBuffer {
     }
 
     /// For each field: its `bytes` and `raw_bytes` a row, the `planes` that a row of it is cut into,
-    /// and how many of all its planes are `shared`, `patched`, `lz4` and `raw`.
+    /// and how many of all its planes are `shared`, `patched`, `lz4`, `image` and `raw`.
     fn usage<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         let all = PyDict::new(py);
         for field in self.run(py, usize::MAX, replay::ReplayBuffer::usage)? {
@@ -402,7 +402,8 @@ impl ReplayBuffer {
             own.set_item("bytes", field.bytes)?;
             let sizes = [("raw_bytes", field.raw_bytes as u64), ("planes", field.planes as u64)];
             let kinds = [("shared", field.shared), ("patched", field.patched), ("lz4", field.lz4)];
-            for (key, number) in sizes.into_iter().chain(kinds).chain([("raw", field.raw)]) {
+            let more = [("image", field.image), ("raw", field.raw)];
+            for (key, number) in sizes.into_iter().chain(kinds).chain(more) {
                 own.set_item(key, number)?;
             }
             all.set_item(field.name, own)?;
