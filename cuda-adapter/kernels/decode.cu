@@ -12,12 +12,13 @@ typedef unsigned long long u64;
 // The threads of a block. src/decode/job.rs has the same numbers, and the same kinds and job.
 constexpr u32 FEW = 128, MANY = 1024;
 
-enum Kind : u32 { COPY, LZ4, DELTA, PATCH, LINK, STRIDED, CHANNELS };
+enum Kind : u32 { COPY, LZ4, DELTA, PATCH, LINK, STRIDED, CHANNELS, IMAGE };
 
 struct Job {
     const u8* from;
     u8* to;
     // DELTA: its distance. PATCH: its key frame. STRIDED: the stride. CHANNELS: from one to the next.
+    // IMAGE: the bytes of an element.
     u64 other;
     // The bytes that it writes, which are under 2^28.
     u32 len;
@@ -35,6 +36,8 @@ struct alignas(16) Vector {
 __device__ inline u32 least(u32 a, u32 b) { return a < b ? a : b; }
 
 __device__ inline u32 load_le32(const u8* at) { return at[0] | at[1] << 8 | at[2] << 16 | u32(at[3]) << 24; }
+
+#include "image.cuh"
 
 // Copies bytes that do not overlap, in aligned vectors whatever the alignment of either end.
 template <u32 THREADS> __device__ inline void copy(u8* to, const u8* from, u32 len) {
@@ -79,6 +82,8 @@ template <u32 THREADS> struct Window {
     u32 count, next_input, last_used;
     // For each byte of a piece: an earlier position in the output, or ~(a position in the input).
     int source[PIECE];
+    // The image filter has no sequences. It keeps its header here, and its sums in `made`.
+    Image image;
 };
 
 struct Sequence {
@@ -321,14 +326,18 @@ __device__ inline bool follow(Job& job, const u8* ring, u64 capacity) {
     const u8* plane = before(job.from, link >> 2);
     job.from = plane, job.kind = COPY;
     if (link % 4 == 0) return true;
-    const u32 key = load_le32(plane + 4);
-    job.from = plane + HEADER, job.coded = load_le32(plane), job.kind = link % 4 == 1 ? LZ4 : PATCH;
-    if (job.coded > longest - HEADER || key > capacity) return false;
-    job.other = u64(before(plane, key));
+    const u32 other = load_le32(plane + 4);
+    job.from = plane + HEADER, job.coded = load_le32(plane);
+    job.kind = link % 4 == 1 ? LZ4 : link % 4 == 2 ? PATCH : IMAGE;
+    if (job.coded > longest - HEADER || other > capacity) return false;
+    job.other = job.kind == PATCH ? u64(before(plane, other)) : other;
     return true;
 }
 
 template <u32 THREADS> __device__ inline bool decode_block(Window<THREADS>& window, const Job& job) {
+    if (job.kind == IMAGE) {
+        return decode_image<THREADS>(window.image, window.made, job.from, job.coded, job.to, job.len, job.other);
+    }
     if (!decompress(window, job.from, job.coded, job.to, job.len, job.kind == DELTA)) return false;
     if (job.kind != DELTA) return true;
     __syncthreads();
@@ -342,6 +351,8 @@ template <u32 THREADS> __device__ inline bool decode_block(Window<THREADS>& wind
 
 // Tells the host, and leaves zeros where an earlier batch's bytes would show.
 template <u32 THREADS> __device__ inline void refuse(const Job& job, u32* verdict) {
+    // Other threads may still be writing what came before the fault.
+    __syncthreads();
     if (threadIdx.x == 0) *verdict = job.tag;
     for (u32 at = threadIdx.x; at < job.len; at += THREADS) job.to[at] = 0;
 }

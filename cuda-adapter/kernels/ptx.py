@@ -16,7 +16,7 @@ from pathlib import Path
 
 HERE = Path(__file__).parent
 SOURCES = [HERE / "decode.cu", HERE / "sums.cu", HERE / "../tests/kernels/add.cu"]
-OPTIONS = [b"--gpu-architecture=compute_75", b"--std=c++17"]
+OPTIONS = [b"--gpu-architecture=compute_75", b"--std=c++17", b"--include-path=" + bytes(HERE)]
 ARCHITECTURES = ["sm_75", "sm_80", "sm_86", "sm_87", "sm_89", "sm_90"]
 
 

@@ -44,6 +44,7 @@ enum Kind {
     Link,
     Strided,
     Channels,
+    Image,
 }
 
 /// The work of one thread block. `decode.cu` says what each field means to each kind.
@@ -211,6 +212,7 @@ impl<'l, 'a, L: Log> Lister<'l, 'a, L> {
         let (kind, len) = (kernel_for(&op).expect("it has a kernel"), op.place.len);
         let other = match op.coding {
             Coding::Patch { key } => self.source(Source::Log { at: key, len }, 0)?,
+            Coding::Filtered(how) if how.filter == Filter::Image => how.element_size.into(),
             Coding::Filtered(how) => how.distance.min(len) as u64,
             Coding::Stored { .. } | Coding::Lz4 { .. } | Coding::Small(_) => 0,
         };
@@ -399,6 +401,7 @@ fn kernel_for(op: &Op<'_>) -> Option<Kind> {
         Coding::Lz4 { .. } => Some(Kind::Lz4),
         Coding::Patch { .. } => Some(Kind::Patch),
         Coding::Filtered(how) if how.filter == Filter::Delta => Some(Kind::Delta),
+        Coding::Filtered(how) if how.filter == Filter::Image => Some(Kind::Image),
         Coding::Filtered(_) | Coding::Small(_) | Coding::Stored { .. } => None,
     };
     kind.filter(|_| op.place.len.max(coded_len(op)) <= MAX_JOB)

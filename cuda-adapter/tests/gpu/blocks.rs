@@ -1,6 +1,7 @@
 //! Blocks and packets that are made by hand, as `docs/format.md` specifies them.
 
-use batchwire::{ArrayView, pack, unpack};
+use batchwire::{ArrayView, pack, unpack, unpack_concat};
+use batchwire_cuda::{Decoding, Error, Gpu, Stream, Uploader};
 use rand::Rng;
 use rand::rngs::SmallRng;
 
@@ -78,26 +79,56 @@ impl Block {
 
     /// A packet with a sound checksum, whose one field `x` is bytes.
     pub fn packet(&self) -> Vec<u8> {
-        let plain = unpack(&bytes_packet(&[0])).unwrap();
-        let schema = plain.schema().bytes();
-        let mut directory = [&[2, schema.len() as u8], schema, &[0]].concat();
-        directory.push(self.distance.is_some().into());
-        self.distance.into_iter().for_each(|distance| push_varint(&mut directory, distance));
-        let size = self.coded.len() as u32 | u32::from(self.distance.is_some()) << 31;
-        let frame = [0x04, 0x22, 0x4d, 0x18, 0x60, 0x70, 0x73];
-        let body = [&frame[..], &size.to_le_bytes(), &self.coded, &[0; 4]].concat();
-
-        let mut header = vec![0x5b, 0x2a, 0x4d, 0x18];
-        header.extend((63 + directory.len() as u32).to_le_bytes());
-        header.push(0b1_1100);
-        header.extend(crc32fast::hash(schema).to_le_bytes());
-        header.resize(41, 0);
-        header
-            .extend([self.len, 0, body.len()].map(|number| (number as u64).to_le_bytes()).concat());
-        header.extend(crc32fast::hash(&[&directory[..], &body, &header].concat()).to_le_bytes());
-        header.extend(&crc32fast::hash(&header).to_le_bytes()[..2]);
-        [header, directory, body].concat()
+        let mut entry = vec![self.distance.is_some().into()];
+        self.distance.into_iter().for_each(|distance| push_varint(&mut entry, distance));
+        packet_like(&bytes_packet(&[0]), self.len, &entry, &self.coded)
     }
+}
+
+/// A packet with the schema of `like`, whose one field has this directory `entry` and one block.
+pub fn packet_like(like: &[u8], rows: usize, entry: &[u8], coded: &[u8]) -> Vec<u8> {
+    let plain = unpack(&like).unwrap();
+    let schema = plain.schema().bytes();
+    let directory = [&[2, schema.len() as u8], schema, &[0], entry].concat();
+    let size = coded.len() as u32 | u32::from(entry != [0]) << 31;
+    let frame = [0x04, 0x22, 0x4d, 0x18, 0x60, 0x70, 0x73];
+    let body = [&frame[..], &size.to_le_bytes(), coded, &[0; 4]].concat();
+
+    let mut header = vec![0x5b, 0x2a, 0x4d, 0x18];
+    header.extend((63 + directory.len() as u32).to_le_bytes());
+    header.push(0b1_1100);
+    header.extend(crc32fast::hash(schema).to_le_bytes());
+    header.resize(41, 0);
+    header.extend([rows, 0, body.len()].map(|number| (number as u64).to_le_bytes()).concat());
+    header.extend(crc32fast::hash(&[&directory[..], &body, &header].concat()).to_le_bytes());
+    header.extend(&crc32fast::hash(&header).to_le_bytes()[..2]);
+    [header, directory, body].concat()
+}
+
+/// Decodes the three packets on the device and on the host. Says if the second was sound.
+pub fn packets_agree((uploader, stream): &mut (Uploader, Stream), packets: &[Vec<u8>; 3]) -> bool {
+    let device = uploader.concat(packets).and_then(|batch| batch.download(stream));
+    match (device, unpack_concat(packets)) {
+        (Ok(device), Ok(host)) => {
+            assert!(device.view() == host.view(), "the bytes differ");
+            true
+        }
+        (Err(Error::Malformed(device)), Err(host)) => {
+            assert_eq!((device.field(), device.input()), (host.field(), host.input()));
+            assert_eq!((device.field(), device.input()), (Some("x"), Some(1)));
+            false
+        }
+        // A block that is too short for its rows is refused as the packet is opened.
+        (Err(Error::Batch(device)), Err(host)) if device == host => false,
+        (device, host) => {
+            panic!("the device says {:?}, and the host {:?}", device.err(), host.err())
+        }
+    }
+}
+
+/// One that decodes all that it can on the device, and a stream to download with.
+pub fn uploader(gpu: &Gpu) -> (Uploader, Stream) {
+    (Uploader::new(gpu).unwrap().with_decoding(Decoding::Device), Stream::new(gpu).unwrap())
 }
 
 /// An ordinary packet with the same schema.
@@ -111,7 +142,7 @@ pub fn malformed() -> Block {
     Block { coded, len: 605, distance: None }
 }
 
-fn push_varint(bytes: &mut Vec<u8>, mut value: usize) {
+pub fn push_varint(bytes: &mut Vec<u8>, mut value: usize) {
     while value >= 128 {
         bytes.push(value as u8 | 128);
         value >>= 7;

@@ -4,44 +4,19 @@ use batchwire::stream::Reader;
 use batchwire::{
     ArrayView, Axis, Batch, DType, Filter, Nested, Packer, pack, unpack, unpack_concat,
 };
-use batchwire_cuda::{Decoding, Error, Gpu, Stream, Uploader};
+use batchwire_cuda::{Decoding, Gpu, Stream, Uploader};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-use crate::blocks::{Block, bytes_packet};
+use crate::blocks::{Block, bytes_packet, packets_agree, uploader};
 use crate::double::{DELTA_JOBS, LZ4_JOBS};
 use crate::isolation::{on_a_device, on_the_double, with_sanitized_jobs};
 use crate::samples::{frames, stacks};
 
-fn uploader(gpu: &Gpu) -> (Uploader, Stream) {
-    (Uploader::new(gpu).unwrap().with_decoding(Decoding::Device), Stream::new(gpu).unwrap())
-}
-
 /// Decodes the block between two other packets, so that it starts at byte `skew` of its field.
 /// Says if it was sound.
-fn agrees_with_the_host(
-    (uploader, stream): &mut (Uploader, Stream),
-    block: &Block,
-    skew: usize,
-) -> bool {
-    let packets = [bytes_packet(&vec![1; skew]), block.packet(), bytes_packet(&[2; 20])];
-    let device = uploader.concat(&packets).and_then(|batch| batch.download(stream));
-    match (device, unpack_concat(&packets)) {
-        (Ok(device), Ok(host)) => {
-            assert!(device.view() == host.view(), "the bytes differ");
-            true
-        }
-        (Err(Error::Malformed(device)), Err(host)) => {
-            assert_eq!((device.field(), device.input()), (host.field(), host.input()));
-            assert_eq!((device.field(), device.input()), (Some("x"), Some(1)));
-            false
-        }
-        // A block that is too short for its rows is refused as the packet is opened.
-        (Err(Error::Batch(device)), Err(host)) if device == host => false,
-        (device, host) => {
-            panic!("the device says {:?}, and the host {:?}", device.err(), host.err())
-        }
-    }
+fn agrees_with_the_host(device: &mut (Uploader, Stream), block: &Block, skew: usize) -> bool {
+    packets_agree(device, &[bytes_packet(&vec![1; skew]), block.packet(), bytes_packet(&[2; 20])])
 }
 
 #[test]

@@ -14,6 +14,7 @@ pub const LZ4_JOBS: &str = "jobs_1";
 pub const DELTA_JOBS: &str = "jobs_2";
 pub const PATCH_JOBS: &str = "jobs_3";
 pub const LINK_JOBS: &str = "jobs_4";
+pub const IMAGE_JOBS: &str = "jobs_7";
 
 pub struct Double(Library);
 

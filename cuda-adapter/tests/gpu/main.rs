@@ -10,6 +10,7 @@ mod double_catches;
 mod executor;
 mod failures;
 mod frees;
+mod images;
 mod isolation;
 mod launches;
 mod malformed;
