@@ -55,6 +55,7 @@ impl<'a> Framed<'a> {
     }
 
     /// The items, the fields' entries, and the body.
+    #[inline]
     fn parts(&self) -> Result<(Items<'a>, Cursor<'a>, &'a [u8]), ErrorKind> {
         let (directory, body) =
             self.bytes[self.header.len()..].split_at(self.header.directory_len as usize);
@@ -90,19 +91,37 @@ impl<'a> Framed<'a> {
         }
     }
 
-    /// Checks that the directory and the blocks agree with `schema` and with each other.
+    /// Checks the packet, and lends it with the placement that it gives itself.
     pub(crate) fn open(self, schema: Schema<'a>, limits: &Limits) -> Result<Packet<'a>> {
-        let (_, entries, body) = self.parts()?;
+        let decoded_len = self.check(schema, limits)?;
+        let placement = Placement::alone(&Outline::new(self.header, self.bytes));
+        Ok(self.lend(schema, decoded_len, placement)?)
+    }
+
+    /// Lends a packet for which [`check`](Self::check) has returned `decoded_len`.
+    #[inline]
+    pub(crate) fn lend(
+        self,
+        schema: Schema<'a>,
+        decoded_len: usize,
+        placement: Placement,
+    ) -> Result<Packet<'a>, ErrorKind> {
+        Ok(Packet { framed: self, schema, placement, decoded_len, walk: self.walk(schema)?.1 })
+    }
+
+    #[inline]
+    fn walk(&self, schema: Schema<'a>) -> Result<(Items<'a>, Walk<'a>), ErrorKind> {
+        let (items, entries, body) = self.parts()?;
         let rows = usize::try_from(self.header.rows).map_err(|_| ErrorKind::Overflow)?;
         let (largest_block, blocks) = split_body(body)?;
-        let walk = Walk {
-            fields: Fields::of(&schema),
-            entries,
-            blocks: Cursor(blocks),
-            rows,
-            largest_block,
-        };
-        let (mut rest, mut decoded_len) = (walk.clone(), 0u64);
+        let (fields, blocks) = (Fields::of(&schema), Cursor(blocks));
+        Ok((items, Walk { fields, entries, blocks, rows, largest_block }))
+    }
+
+    /// Checks that the directory and the blocks agree with `schema` and with each other. Returns the
+    /// bytes that the packet decodes to.
+    pub(crate) fn check(&self, schema: Schema<'a>, limits: &Limits) -> Result<usize> {
+        let ((items, mut rest), mut decoded_len) = (self.walk(schema)?, 0u64);
         let mut first_rows = None;
         while let Some((field, entry)) = rest.next_entry()? {
             first_rows = first_rows.or((field.kind() == FieldKind::Rows).then_some(entry.rows));
@@ -113,13 +132,11 @@ impl<'a> Framed<'a> {
         if !(rest.entries.is_empty() && rest.blocks.is_empty()) {
             return Err(ErrorKind::Corrupt("a packet holds more than its schema's fields").into());
         }
-        if rows != first_rows.unwrap_or(schema.field_count().min(1)) {
+        if rest.rows != first_rows.unwrap_or(schema.field_count().min(1)) {
             return Err(ErrorKind::Corrupt("a packet's row count is not its first field's").into());
         }
-        let decoded_len = decoded_len as usize;
-        let placement =
-            Placement::alone(&Outline::with_position(self.header, self.bytes, self.position()?));
-        Ok(Packet { framed: self, schema, placement, decoded_len, walk })
+        items.position.map(|item| Position::read(item, self.header.rows)).transpose()?;
+        Ok(decoded_len as usize)
     }
 }
 

@@ -63,23 +63,26 @@ pub struct Reader<S> {
     is_flushing: bool,
     mode: Mode,
     limits: Limits,
-    /// The good packet that is being dealt with, and how far that has gone.
-    front: Option<(Front, Stage)>,
+    /// The good packet that is being dealt with.
+    front: Option<Front>,
     /// What that packet revealed and is yet to be reported, last first.
     incidents: Incidents,
-    /// The held packet that is being lent.
-    released: Option<Item>,
+    /// The held packet that is being lent, and the bytes that it decodes to.
+    released: Option<(Item, usize)>,
     /// The packet that was found last, which a note may be about.
     latest: Option<Latest>,
     failure: Option<Error>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 struct Front {
+    stage: Stage,
     header: Header,
     offset: u64,
     /// Its place in the window, if it is not at the front of the scanner.
     waited: Option<Item>,
+    /// Its schema on the shelf, once that has been found.
+    schema: Option<Item>,
     placement: Placement,
     hole: Option<Hole>,
     /// To be reported after it.
@@ -109,7 +112,8 @@ enum Stage {
     /// It brought a new schema. The packets held for that go first, from this place on the shelf.
     Releasing(usize),
     Due,
-    Lent,
+    /// It has been checked, and decodes to this many bytes.
+    Lent(usize),
     Done,
 }
 
@@ -224,21 +228,22 @@ impl<S: Storage> Reader<S> {
 
     /// The packet that the latest step came to, if it did.
     pub fn packet(&self) -> Option<Packet<'_>> {
-        match (&self.released, self.front.as_ref()?) {
-            (Some(item), _) => {
-                let (framed, placement) = self.held_packet(item).ok()?;
-                self.open(framed, placement).ok()
+        let front = self.front.as_ref()?;
+        let ((framed, placement), decoded_len) = match (&self.released, front.stage) {
+            (Some((item, len)), _) => (self.held_packet(item).ok()?, *len),
+            (None, Stage::Lent(len)) => {
+                ((front.framed(&self.scanner, &self.window), front.placement), len)
             }
-            (None, (front, Stage::Lent)) => self.open_front(front).ok(),
-            _ => None,
-        }
+            _ => return None,
+        };
+        framed.lend(self.schema_of(&framed, front).ok()?, decoded_len, placement).ok()
     }
 
     /// The offset in the stream of that packet, or of the error that stopped the reader, or else of
     /// the first byte not yet dealt with.
     pub fn offset(&self) -> u64 {
-        let released = self.released.as_ref().map(|item| item.note);
-        let packet = released.or(self.front.as_ref().map(|(front, _)| front.offset));
+        let released = self.released.as_ref().map(|(item, _)| item.note);
+        let packet = released.or(self.front.as_ref().map(|front| front.offset));
         self.failure.as_ref().and_then(Error::offset).or(packet).unwrap_or(self.scanner.offset())
     }
 
@@ -254,44 +259,44 @@ impl<S: Storage> Reader<S> {
 
     /// Does one thing, which may or may not be something for the caller.
     fn step(&mut self) -> Result<Option<Step>> {
-        let Some((front, stage)) = self.front.clone() else { return self.scan() };
-        let (header, offset) = (front.header, front.offset);
+        let Some(front) = &self.front else { return self.scan() };
+        let (stamp, offset) = (front.header.stamp, front.offset);
         if let Some(incident) = self.incidents.pop() {
             if let (Mode::Strict, Incident::Missing(packets)) = (self.mode, incident)
-                && header.stamp.kind != PacketKind::Recording
+                && stamp.kind != PacketKind::Recording
             {
-                let expected = header.stamp.sequence.wrapping_sub(packets);
+                let expected = stamp.sequence.wrapping_sub(packets);
                 return Err(Error::from(ErrorKind::MissingPacket { expected }).at(offset));
             }
             use Incident::{Dropped, JoinedLate, Late, Missing};
             let has_rows =
                 matches!(incident, Missing(_) | JoinedLate(_) | Dropped(_) | Late { .. });
-            let hole = front.hole.filter(|_| has_rows);
-            return self.notify(offset, header.stamp.source, incident, hole);
+            return self.notify(offset, stamp.source, incident, front.hole.filter(|_| has_rows));
         }
-        let (next, step) = match stage {
-            Stage::Arrived => match self.find_schema(&front) {
+        let (next, step) = match front.stage {
+            Stage::Arrived => match self.find_schema() {
                 Ok(next) => (next, None),
-                Err(error) => (Stage::Done, self.refuse(offset, header, front.placement, error)?),
+                Err(error) => self.refuse_front(error)?,
             },
-            Stage::Holding => self.hold(&front)?,
-            Stage::Releasing(from) => match self.held.find(key(&header), from) {
+            Stage::Holding => self.hold()?,
+            Stage::Releasing(from) => match self.held.find(key(&front.header), from) {
                 Some(item) => (Stage::Releasing(item.place.end), self.release(item)?),
                 None => (Stage::Due, None),
             },
-            Stage::Due => match self.open_front(&front).map(drop) {
-                Ok(()) => (Stage::Lent, self.hand_over(header)),
-                Err(error) => (Stage::Done, self.refuse(offset, header, front.placement, error)?),
+            Stage::Due => match self.check(&front.framed(&self.scanner, &self.window), front) {
+                Ok(len) => (Stage::Lent(len), self.hand_over(stamp.source, front.header.rows)),
+                Err(error) => self.refuse_front(error)?,
             },
-            Stage::Lent | Stage::Done => {
+            Stage::Lent(_) | Stage::Done => {
                 if front.waited.is_none() {
-                    self.scanner.consume(header.packet_len() as usize);
+                    self.scanner.consume(front.header.packet_len() as usize);
                 }
+                let step = front.arrival.map(Step::Arrival);
                 self.front = None;
-                return Ok(front.arrival.map(Step::Arrival));
+                return Ok(step);
             }
         };
-        self.front = Some((front, next));
+        self.front.iter_mut().for_each(|front| front.stage = next);
         Ok(step)
     }
 
@@ -400,7 +405,7 @@ impl<S: Storage> Reader<S> {
         if let Some(latest) = self.latest.as_mut().filter(|latest| latest.offset == offset) {
             latest.whereabouts = Whereabouts::Followed(arrival);
         }
-        self.front.as_mut()?.0.arrival =
+        self.front.as_mut()?.arrival =
             Some(Arrival { wall_time_us: released.wall_time_us?, ..arrival });
         Some(())
     }
@@ -412,7 +417,17 @@ impl<S: Storage> Reader<S> {
         let window = self.window.as_ref().map_or(0, |window| window.packets);
         let followed = self.sources.get(source)?.sequence.follow(packet, window);
         let (placement, hole) = (followed.placement, followed.hole);
-        let front = Front { header, offset, waited, placement, hole, arrival: None };
+        let (stage, schema, arrival) = (Stage::Arrived, None, None);
+        let front = self.front.insert(Front {
+            stage,
+            header,
+            offset,
+            waited,
+            schema,
+            placement,
+            hole,
+            arrival,
+        });
         self.incidents = followed.incidents;
         self.incidents.reverse();
         // An end mark is no packet for the caller, unless some writer has put rows in it.
@@ -421,16 +436,20 @@ impl<S: Storage> Reader<S> {
         // A mark too may have an item that must not be passed over.
         let is_mark = is_mark && front.framed(&self.scanner, &self.window).items().is_ok();
         let is_repeat = self.incidents == [Incident::Repeated];
-        self.front = Some((front, if is_mark || is_repeat { Stage::Done } else { Stage::Arrived }));
+        if is_mark || is_repeat {
+            front.stage = Stage::Done;
+        }
         let Placement { boot_number, clock_us, .. } = placement;
         let arrival = Arrival { source, boot_number, clock_us, wall_time_us: 0 };
         (!is_repeat && header.stamp.kind != PacketKind::Standalone).then_some(arrival)
     }
 
     /// Shelves the schema that the front packet brings, or looks for the one that it names.
-    fn find_schema(&mut self, front: &Front) -> Result<Stage> {
+    fn find_schema(&mut self) -> Result<Stage> {
+        let Some(front) = &mut self.front else { return Ok(Stage::Done) };
         let (key, framed) = (key(&front.header), front.framed(&self.scanner, &self.window));
         let known = self.schemas.find(key, 0);
+        front.schema = known.clone();
         let Some(carried) = framed.items()?.schema else {
             self.incidents.extend(known.is_none().then_some(Incident::BeforeSchema));
             return Ok(if known.is_some() { Stage::Due } else { Stage::Holding });
@@ -440,13 +459,16 @@ impl<S: Storage> Reader<S> {
         }
         let schema = framed.schema(None, &self.limits)?;
         let largest = shelf::room_for(self.limits.get(Limit::SchemaBytes));
-        known.inspect(|item| self.schemas.remove(item));
+        front.schema.take().inspect(|item| self.schemas.remove(item));
         loop {
             // Twice what is in use, so that a clearing is paid for by the schemas since the last.
             let in_use = self.schemas_in_use.saturating_mul(2);
             let most = largest.saturating_mul(SPARE_SCHEMAS).saturating_add(in_use);
             match self.schemas.push(key, schema.field_count() as u64, &[schema.bytes()], most) {
-                Ok(()) => return Ok(Stage::Releasing(0)),
+                Ok(()) => {
+                    front.schema = self.schemas.find(key, 0);
+                    return Ok(Stage::Releasing(0));
+                }
                 Err(Refusal::TooLarge) => return Ok(Stage::Due),
                 Err(Refusal::Failed(error)) => return Err(error),
                 // Superseded schemas go first. One that is in use goes only from a fixed buffer.
@@ -463,7 +485,8 @@ impl<S: Storage> Reader<S> {
     }
 
     /// Holds the front packet, or gives up the oldest to make room for it.
-    fn hold(&mut self, front: &Front) -> Result<(Stage, Option<Step>)> {
+    fn hold(&mut self) -> Result<(Stage, Option<Step>)> {
+        let Some(front) = &self.front else { return Ok((Stage::Done, None)) };
         let Front { header, offset, placement, .. } = *front;
         let parts = [&placement.store(), front.framed(&self.scanner, &self.window).bytes];
         Ok(match self.held.push(key(&header), offset, &parts, self.limits.get(Limit::HeldBytes)) {
@@ -471,8 +494,7 @@ impl<S: Storage> Reader<S> {
             Err(Refusal::Full) => (Stage::Holding, self.give_up_oldest()?),
             Err(Refusal::Failed(error)) => return Err(error.at(offset)),
             Err(Refusal::TooLarge) => {
-                let cause = ErrorKind::MissingSchema(header.schema_hash);
-                (Stage::Done, self.refuse(offset, header, placement, cause.into())?)
+                self.refuse_front(ErrorKind::MissingSchema(header.schema_hash).into())?
             }
         })
     }
@@ -486,19 +508,20 @@ impl<S: Storage> Reader<S> {
 
     fn release(&mut self, item: Item) -> Result<Option<Step>> {
         self.held.remove(&item);
+        let Some(front) = &self.front else { return Ok(None) };
         let (framed, placement) = self.held_packet(&item)?;
         let header = framed.header;
-        match self.open(framed, placement).map(drop) {
-            Ok(()) => {
-                self.released = Some(item);
-                Ok(self.hand_over(header))
+        match self.check(&framed, front) {
+            Ok(len) => {
+                self.released = Some((item, len));
+                Ok(self.hand_over(header.stamp.source, header.rows))
             }
             Err(error) => self.refuse(item.note, header, placement, error),
         }
     }
 
-    fn hand_over(&mut self, header: Header) -> Option<Step> {
-        self.sources.update(header.stamp.source, |report| report.count_packet(header.rows));
+    fn hand_over(&mut self, source: u32, rows: u64) -> Option<Step> {
+        self.sources.update(source, |report| report.count_packet(rows));
         Some(Step::Packet)
     }
 
@@ -510,6 +533,11 @@ impl<S: Storage> Reader<S> {
         }
         let Some(id) = self.sources.leave_open_file() else { return Ok(Some(Step::End)) };
         self.notify(self.offset(), id, Incident::Unfinished, None)
+    }
+
+    fn refuse_front(&mut self, error: Error) -> Result<(Stage, Option<Step>)> {
+        let Some(Front { offset, header, placement, .. }) = self.front else { return Err(error) };
+        Ok((Stage::Done, self.refuse(offset, header, placement, error)?))
     }
 
     /// Deals with a whole packet that cannot be used.
@@ -552,17 +580,20 @@ impl<S: Storage> Reader<S> {
         Ok((Framed::at_front(bytes, &Limits::NONE)?, placement))
     }
 
-    fn open_front(&self, front: &Front) -> Result<Packet<'_>> {
-        self.open(front.framed(&self.scanner, &self.window), front.placement)
+    /// Checks the front packet, or one that was held for its schema, and returns its decoded length.
+    fn check(&self, framed: &Framed<'_>, front: &Front) -> Result<usize> {
+        framed.check(self.schema_of(framed, front)?, &self.limits)
     }
 
-    fn open<'a>(&'a self, framed: Framed<'a>, placement: Placement) -> Result<Packet<'a>> {
-        let known = self.schemas.find(key(&framed.header), 0).map(|item| {
-            Schema::from_parts(self.schemas.bytes(&item), item.key.hash, item.note as usize)
-        });
-        let mut packet = framed.open(framed.schema(known, &self.limits)?, &self.limits)?;
-        packet.placement = placement;
-        Ok(packet)
+    #[inline]
+    fn schema_of<'a>(&'a self, framed: &Framed<'a>, front: &Front) -> Result<Schema<'a>> {
+        match &front.schema {
+            // It is the one that the front packet carries, if any. Held packets carry none.
+            Some(item) => {
+                Ok(Schema::from_parts(self.schemas.bytes(item), item.key.hash, item.note as usize))
+            }
+            None => framed.schema(None, &self.limits),
+        }
     }
 }
 

@@ -128,8 +128,7 @@ impl FittedClock {
             (Some(end), None) | (None, Some(end)) => (end, end.slope),
             (None, None) => return 0.0,
         };
-        // Whatever the wall clock did meanwhile, rows keep their order.
-        from.gain + slope.max(-1.0) * (time - from.mean_time)
+        from.gain + slope * (time - from.mean_time)
     }
 
     fn add(&mut self, arrival: Arrival) -> Result<()> {
