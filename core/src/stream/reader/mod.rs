@@ -1,20 +1,19 @@
 //! The reader: pairs each good packet with its schema, and accounts for everything else.
 
+mod order;
+mod schemas;
+
+use self::order::Latest;
 use super::index::Key;
-use super::placement::{self, Outline};
-use super::scanner::{Found, Scanner};
+use super::scanner::Scanner;
 use super::sequence::Incidents;
-use super::shelf::{self, Item, Refusal, Shelf};
+use super::shelf::{Item, Shelf};
 use super::sources::Sources;
-use super::window::{Admission, Window};
-use super::{Arrival, Buffers, Hole, Incident, Notice, Placement, Report, arrival};
+use super::window::Window;
+use super::{Arrival, Buffers, Hole, Incident, Notice, Placement, Report};
 use crate::packet::header::Header;
 use crate::packet::{Framed, Packet, PacketKind};
-use crate::schema::Schema;
-use crate::{Error, ErrorKind, Limit, Limits, Result, Storage};
-
-/// The room that a reader which can grow has for superseded schemas, in schemas of the largest size.
-const SPARE_SCHEMAS: usize = 16;
+use crate::{Error, ErrorKind, Limits, Result, Storage};
 
 /// What a reader does about damage. In neither mode does it give a wrong row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,20 +86,6 @@ struct Front {
     hole: Option<Hole>,
     /// To be reported after it.
     arrival: Option<Arrival>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Latest {
-    checksum: u32,
-    offset: u64,
-    whereabouts: Whereabouts,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Whereabouts {
-    Waiting(Key),
-    /// It has been placed, and lacks only the wall clock's time.
-    Followed(Arrival),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -300,226 +285,6 @@ impl<S: Storage> Reader<S> {
         Ok(step)
     }
 
-    /// Finds the next packet to follow, in the window or else in the input.
-    fn scan(&mut self) -> Result<Option<Step>> {
-        if let Some(source) = self.due_source() {
-            self.follow_waiting(source);
-            return Ok(None);
-        }
-        let found = self.scanner.next(&self.limits, self.mode == Mode::Strict);
-        self.sources.count_padding(core::mem::take(&mut self.scanner.padding));
-        match found? {
-            Found::Packet(header) => self.admit(header),
-            Found::Run(notice) => {
-                self.sources.count(&notice);
-                Ok(Some(Step::Notice(notice)))
-            }
-            Found::NeedInput => Ok(Some(Step::NeedInput)),
-            Found::End if self.window.as_ref().and_then(Window::oldest).is_some() => {
-                self.stop_waiting();
-                Ok(None)
-            }
-            Found::End => self.wind_up(),
-        }
-    }
-
-    /// A source whose earliest waiting packet is to go now.
-    fn due_source(&mut self) -> Option<u32> {
-        let window = self.window.as_ref()?;
-        let is_due = |&id: &u32| {
-            self.sources.get(id).is_some_and(|it| window.is_due(id, &it.sequence, &it.lane))
-        };
-        self.stirred = self.stirred.filter(is_due);
-        self.is_flushing &= window.oldest().is_some();
-        self.stirred.or_else(|| window.oldest().filter(|_| self.is_flushing))
-    }
-
-    /// Deals with the packet at the front of the scanner.
-    fn admit(&mut self, header: Header) -> Result<Option<Step>> {
-        let (id, offset) = (header.stamp.source, self.scanner.offset());
-        let bytes = &self.scanner.unread()[..header.packet_len() as usize];
-        let (len, latest) = (bytes.len(), self.latest.take());
-        if let Some((checksum, wall_time_us)) = arrival::read(header, bytes) {
-            self.scanner.consume(len);
-            let latest = latest.filter(|latest| latest.checksum == checksum);
-            return Ok(latest.and_then(|latest| self.note_arrival(latest, wall_time_us)));
-        }
-        let outline = Outline::new(header, bytes);
-        let source = match self.sources.meet(id, &self.limits) {
-            Ok(source) => source,
-            Err(cause) => {
-                self.scanner.consume(len);
-                return self.refuse(offset, header, Placement::alone(&outline), cause.into());
-            }
-        };
-        let admission = self.window.as_mut().map_or(Ok(Admission::Now), |window| {
-            window.admit(
-                (&source.sequence, &mut source.lane),
-                (&outline, bytes, offset),
-                &self.limits,
-            )
-        })?;
-        self.stirred = Some(id);
-        let latest = |whereabouts| Latest { checksum: outline.checksum, offset, whereabouts };
-        match admission {
-            Admission::Now => {
-                self.latest =
-                    self.follow(&outline, offset, None).map(Whereabouts::Followed).map(latest);
-            }
-            Admission::Waits(key) => {
-                self.scanner.consume(len);
-                self.latest = Some(latest(Whereabouts::Waiting(key)));
-            }
-            Admission::Repeat => {
-                self.scanner.consume(len);
-                return self.notify(offset, id, Incident::Repeated, None);
-            }
-            Admission::After(source) => {
-                self.scanner.put_back(header);
-                self.follow_waiting(source);
-            }
-        }
-        Ok(None)
-    }
-
-    fn note_arrival(&mut self, packet: Latest, wall_time_us: i64) -> Option<Step> {
-        match packet.whereabouts {
-            Whereabouts::Followed(arrival) => {
-                Some(Step::Arrival(Arrival { wall_time_us, ..arrival }))
-            }
-            Whereabouts::Waiting(key) => {
-                self.window.as_mut()?.note_arrival(key, wall_time_us);
-                None
-            }
-        }
-    }
-
-    /// Follows the earliest of the packets of `source` that wait in the window.
-    fn follow_waiting(&mut self, source: u32) -> Option<()> {
-        self.stirred = Some(source);
-        let window = self.window.as_mut()?;
-        let released = window.release(source, &mut self.sources.get(source)?.lane)?;
-        let outline = Outline::new(released.header, window.bytes(&released.item));
-        let offset = released.item.note;
-        let arrival = self.follow(&outline, offset, Some(released.item))?;
-        if let Some(latest) = self.latest.as_mut().filter(|latest| latest.offset == offset) {
-            latest.whereabouts = Whereabouts::Followed(arrival);
-        }
-        self.front.as_mut()?.arrival =
-            Some(Arrival { wall_time_us: released.wall_time_us?, ..arrival });
-        Some(())
-    }
-
-    /// Makes a packet of a source that has been met the front. Returns what a note of its arrival
-    /// would complete, if it is part of a sequence.
-    fn follow(&mut self, packet: &Outline, offset: u64, waited: Option<Item>) -> Option<Arrival> {
-        let (header, source) = (packet.header, packet.header.stamp.source);
-        let window = self.window.as_ref().map_or(0, |window| window.packets);
-        let followed = self.sources.get(source)?.sequence.follow(packet, window);
-        let (placement, hole) = (followed.placement, followed.hole);
-        let (stage, schema, arrival) = (Stage::Arrived, None, None);
-        let front = self.front.insert(Front {
-            stage,
-            header,
-            offset,
-            waited,
-            schema,
-            placement,
-            hole,
-            arrival,
-        });
-        self.incidents = followed.incidents;
-        self.incidents.reverse();
-        // An end mark is no packet for the caller, unless some writer has put rows in it.
-        let is_mark =
-            header.stamp.kind == PacketKind::End && header.schema_hash == Schema::EMPTY.hash();
-        // A mark too may have an item that must not be passed over.
-        let is_mark = is_mark && front.framed(&self.scanner, &self.window).items().is_ok();
-        let is_repeat = self.incidents == [Incident::Repeated];
-        if is_mark || is_repeat {
-            front.stage = Stage::Done;
-        }
-        let Placement { boot_number, clock_us, .. } = placement;
-        let arrival = Arrival { source, boot_number, clock_us, wall_time_us: 0 };
-        (!is_repeat && header.stamp.kind != PacketKind::Standalone).then_some(arrival)
-    }
-
-    /// Shelves the schema that the front packet brings, or looks for the one that it names.
-    fn find_schema(&mut self) -> Result<Stage> {
-        let Some(front) = &mut self.front else { return Ok(Stage::Done) };
-        let (key, framed) = (key(&front.header), front.framed(&self.scanner, &self.window));
-        let known = self.schemas.find(key, 0);
-        front.schema = known.clone();
-        let Some(carried) = framed.items()?.schema else {
-            self.incidents.extend(known.is_none().then_some(Incident::BeforeSchema));
-            return Ok(if known.is_some() { Stage::Due } else { Stage::Holding });
-        };
-        if known.as_ref().is_some_and(|known| self.schemas.bytes(known) == carried) {
-            return Ok(Stage::Due);
-        }
-        let schema = framed.schema(None, &self.limits)?;
-        let largest = shelf::room_for(self.limits.get(Limit::SchemaBytes));
-        front.schema.take().inspect(|item| self.schemas.remove(item));
-        loop {
-            // Twice what is in use, so that a clearing is paid for by the schemas since the last.
-            let in_use = self.schemas_in_use.saturating_mul(2);
-            let most = largest.saturating_mul(SPARE_SCHEMAS).saturating_add(in_use);
-            match self.schemas.push(key, schema.field_count() as u64, &[schema.bytes()], most) {
-                Ok(()) => {
-                    front.schema = self.schemas.find(key, 0);
-                    return Ok(Stage::Releasing(0));
-                }
-                Err(Refusal::TooLarge) => return Ok(Stage::Due),
-                Err(Refusal::Failed(error)) => return Err(error),
-                // Superseded schemas go first. One that is in use goes only from a fixed buffer.
-                Err(Refusal::Full) => {
-                    let won_room = self.schemas.retain(|key| self.sources.uses(key));
-                    let before = core::mem::replace(&mut self.schemas_in_use, self.schemas.kept());
-                    if !won_room && self.schemas_in_use <= before {
-                        let oldest = self.schemas.items(0).next();
-                        oldest.inspect(|item| self.schemas.remove(item));
-                    }
-                }
-            }
-        }
-    }
-
-    /// Holds the front packet, or gives up the oldest to make room for it.
-    fn hold(&mut self) -> Result<(Stage, Option<Step>)> {
-        let Some(front) = &self.front else { return Ok((Stage::Done, None)) };
-        let Front { header, offset, placement, .. } = *front;
-        let parts = [&placement.store(), front.framed(&self.scanner, &self.window).bytes];
-        Ok(match self.held.push(key(&header), offset, &parts, self.limits.get(Limit::HeldBytes)) {
-            Ok(()) => (Stage::Done, None),
-            Err(Refusal::Full) => (Stage::Holding, self.give_up_oldest()?),
-            Err(Refusal::Failed(error)) => return Err(error.at(offset)),
-            Err(Refusal::TooLarge) => {
-                self.refuse_front(ErrorKind::MissingSchema(header.schema_hash).into())?
-            }
-        })
-    }
-
-    fn give_up_oldest(&mut self) -> Result<Option<Step>> {
-        let Some(item) = self.held.items(0).next() else { return Ok(None) };
-        self.held.remove(&item);
-        let (Framed { header, .. }, placement) = self.held_packet(&item)?;
-        self.refuse(item.note, header, placement, ErrorKind::MissingSchema(item.key.hash).into())
-    }
-
-    fn release(&mut self, item: Item) -> Result<Option<Step>> {
-        self.held.remove(&item);
-        let Some(front) = &self.front else { return Ok(None) };
-        let (framed, placement) = self.held_packet(&item)?;
-        let header = framed.header;
-        match self.check(&framed, front) {
-            Ok(len) => {
-                self.released = Some((item, len));
-                Ok(self.hand_over(header.stamp.source, header.rows))
-            }
-            Err(error) => self.refuse(item.note, header, placement, error),
-        }
-    }
-
     fn hand_over(&mut self, source: u32, rows: u64) -> Option<Step> {
         self.sources.update(source, |report| report.count_packet(rows));
         Some(Step::Packet)
@@ -572,28 +337,6 @@ impl<S: Storage> Reader<S> {
         let notice = Notice { offset, source: Some(source), incident, hole };
         self.sources.count(&notice);
         Ok(Some(Step::Notice(notice)))
-    }
-
-    fn held_packet(&self, item: &Item) -> Result<(Framed<'_>, Placement)> {
-        let (stored, bytes) = self.held.bytes(item).split_at(size_of::<placement::Stored>());
-        let placement = Placement::load(core::array::from_fn(|at| stored[at]));
-        Ok((Framed::at_front(bytes, &Limits::NONE)?, placement))
-    }
-
-    /// Checks the front packet, or one that was held for its schema, and returns its decoded length.
-    fn check(&self, framed: &Framed<'_>, front: &Front) -> Result<usize> {
-        framed.check(self.schema_of(framed, front)?, &self.limits)
-    }
-
-    #[inline]
-    fn schema_of<'a>(&'a self, framed: &Framed<'a>, front: &Front) -> Result<Schema<'a>> {
-        match &front.schema {
-            // It is the one that the front packet carries, if any. Held packets carry none.
-            Some(item) => {
-                Ok(Schema::from_parts(self.schemas.bytes(item), item.key.hash, item.note as usize))
-            }
-            None => framed.schema(None, &self.limits),
-        }
     }
 }
 
