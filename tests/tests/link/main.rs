@@ -2,6 +2,7 @@
 
 mod collector;
 mod lossy;
+mod numeric_filter;
 mod reader;
 mod rig;
 mod sensor_filter;

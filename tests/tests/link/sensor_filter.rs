@@ -1,20 +1,24 @@
-//! What the default makes of signals on the desktop.
+//! What the default makes of signals on the desktop, where the sensor filter is the newest allowed.
 
 use batchwire::packet::Packet;
-use batchwire::{ArrayView, Element, Filter, Limits, pack, unpack};
+use batchwire::{ArrayView, Element, Filter, Limits, Packer, Release, unpack};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 /// The filter that the default picks, and the ratio.
 fn packed<T: Element>(values: &[T], channels: usize) -> (Filter, f64) {
+    packed_by(Packer::new().with_readable_by(Release::V0_1_0), values, channels)
+}
+
+pub fn packed_by<T: Element>(mut packer: Packer, values: &[T], channels: usize) -> (Filter, f64) {
     let array = ArrayView::new(values, &[values.len() / channels, channels]).unwrap();
-    let bytes = pack(&array).unwrap();
+    let bytes = packer.pack(&array).unwrap().to_vec();
     assert_eq!(unpack(&bytes).unwrap().array(0).unwrap(), array);
     let filter = Packet::parse(&bytes, &Limits::DEFAULT).unwrap().fields().next().unwrap().filter();
     (filter, array.bytes().len() as f64 / bytes.len() as f64)
 }
 
 /// Three channels that drift by under 8 a row, from just below where every width wraps.
-fn walk(rows: usize) -> Vec<i64> {
+pub fn walk(rows: usize) -> Vec<i64> {
     let (mut rng, mut values) = (SmallRng::seed_from_u64(1), [-40i64; 3]);
     let mut step = |at: usize| {
         values[at % 3] += rng.random_range(-3..4) + 2 * at as i64 % 3;

@@ -8,7 +8,7 @@ use core::ops::Range;
 use super::bytes::{Writer, is_mask};
 use super::column::{Column, Element, sign_bit};
 use super::mapping::{Mapping, write_model};
-use super::plan::Plan;
+use super::plan::{Plan, scatter};
 use super::{GROUP, Group, codes, positions, tag, vectorised, zigzag};
 use crate::DType;
 use crate::codec::sensor::Rows;
@@ -44,7 +44,7 @@ pub(crate) fn encode_integers(
     encode_columns::<SMALL_SAMPLE, false>(rows, columns, dtype, output)
 }
 
-/// The same as [`encode`] for whole rows, with a larger sample.
+/// The same as [`encode`] for whole rows, with a larger sample if they are many.
 pub(super) fn encode_block(
     bytes: &[u8],
     row_bytes: usize,
@@ -52,6 +52,9 @@ pub(super) fn encode_block(
     output: &mut [u8],
 ) -> Option<usize> {
     let rows = Rows::contiguous(bytes, row_bytes);
+    if bytes.len() < 4 * HOST_SAMPLE * row_bytes {
+        return encode(rows, 0..row_bytes, dtype, output);
+    }
     encode_columns::<HOST_SAMPLE, true>(rows, 0..row_bytes, dtype, output)
 }
 
@@ -81,55 +84,28 @@ fn encode_columns<const SAMPLE: usize, const SCALES: bool>(
     Some(writer.len())
 }
 
-/// Two numbers in the ratio of the encoded to the plain length of `bytes`, in blocks of
-/// `block_rows`. It encodes a few groups of a few channels, each with the plan for its block.
-pub(super) fn estimate(
-    bytes: &[u8],
-    row_bytes: usize,
-    dtype: DType,
-    block_rows: usize,
-) -> (u64, u64) {
-    let (level, element) = (Level::best(), Element::of(dtype));
-    let (all_channels, blocks) = (row_bytes / element.size, bytes.len() / row_bytes / block_rows);
-    // A quarter of the channels of all blocks, within limits. Channels differ more than blocks do,
-    // so each is tried if they are not many, and each as often.
-    let trials = (6 + all_channels * blocks / 4).clamp(all_channels.min(48), 96);
-    let trials = if trials < all_channels {
-        trials
-    } else {
-        (trials / all_channels).min(blocks) * all_channels
-    };
-    let all_groups = block_rows.div_ceil(GROUP);
-    let groups = all_groups.min((8 / trials).clamp(3, 6));
-    let mut encoded = 0;
-    for trial in 0..trials {
-        // Steps of the golden ratio fall in with no period that the channels or the rows may have.
-        let spread =
-            |len: usize| (((trial as u64 + 1) * 40_503 % 65_536 * len as u64) >> 16) as usize;
-        let channel = if trials < all_channels {
-            (trial * all_channels + spread(all_channels)) / trials
-        } else {
-            trial % all_channels
-        };
-        let block = &bytes[(2 * trial + 1) * blocks / (2 * trials) * block_rows * row_bytes..];
-        let rows = Rows::contiguous(&block[..block_rows * row_bytes], row_bytes);
-        let Some(column) = Column::new(rows, channel * element.size, element) else { continue };
-        let mut writer = Writer::new(&mut []);
-        let mut encoder = Encoder::<true>::new(level, &column, &mut writer);
-        encoder.adopt(Plan::new::<SMALL_SAMPLE, true>(level, &column, 0..block_rows));
-        let mut sampled = 0;
-        for group in 0..groups {
-            let row = (group * all_groups + spread(all_groups)) / groups * GROUP;
-            let rows = row..block_rows.min(row + GROUP);
-            sampled += rows.len();
-            encoder.jumped = true;
-            encoder.rows(rows, false);
-        }
-        encoder.end_run();
-        let once = encoder.overhead;
-        encoded += (once + (writer.len() - once) * block_rows / sampled) as u64;
+/// About the length of `column` when it is encoded, from `groups` of its groups. Each `trial` takes
+/// others.
+pub(super) fn estimate_column(
+    level: Level,
+    column: &Column<'_>,
+    groups: usize,
+    trial: usize,
+) -> usize {
+    let (rows, mut writer) = (column.len(), Writer::new(&mut []));
+    let mut encoder = Encoder::<true>::new(level, column, &mut writer);
+    encoder.adopt(Plan::new::<SMALL_SAMPLE, true>(level, column, 0..rows));
+    let (all, mut sampled) = (rows.div_ceil(GROUP), 0);
+    let groups = groups.min(all);
+    for group in 0..groups {
+        let row = GROUP * (scatter(groups * (trial + 1) + group, groups, all) % all);
+        let end = rows.min(row + GROUP);
+        encoder.jumped = true;
+        sampled += encoder.rows(row..end, false) - row;
     }
-    (encoded, (trials * block_rows * element.size) as u64)
+    encoder.end_run();
+    let once = encoder.overhead;
+    once + (writer.len() - once) * rows / sampled
 }
 
 /// Encodes one channel.

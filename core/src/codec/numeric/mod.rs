@@ -11,6 +11,7 @@ mod codes;
 mod column;
 mod decode;
 mod encode;
+mod estimate;
 mod mapping;
 #[cfg(test)]
 mod model;
@@ -25,13 +26,10 @@ pub(crate) use encode::{encode, encode_integers};
 
 use super::Block;
 use super::choice::{Filtered, Method, Rules};
-use super::probe::{Share, WHOLE};
+use super::probe::Share;
 use crate::ErrorKind;
 use crate::simd::{Isa, Kernel, Level};
 use crate::write_only::WriteOnly;
-
-/// Rows wider than this are images or embeddings, and `Auto` does not try the filter on them.
-const WIDEST_ROW: usize = 16 << 10;
 
 pub(super) struct Numeric;
 
@@ -40,13 +38,12 @@ impl Method for Numeric {
     const RULES: Rules = Rules { block: (32 << 10, 1024), splits_rows: false, has_distance: false };
 
     fn estimate(rows: &Block<'_>, _: &mut [u8]) -> Option<(Share, usize)> {
-        if rows.element_size == 1 || rows.row_bytes > WIDEST_ROW {
+        // Pixels are the image filter's.
+        if rows.element_size == 1 && rows.axes.len() > 1 && rows.row_bytes > 4096 {
             return None;
         }
-        let block_rows = Self::RULES.block_bytes(rows.bytes.len() / rows.row_bytes, rows.row_bytes)
-            / rows.row_bytes;
-        let (encoded, plain) = encode::estimate(rows.bytes, rows.row_bytes, rows.dtype, block_rows);
-        Some(((encoded * WHOLE as u64 / plain) as Share, 0))
+        let block = Self::RULES.block_bytes(rows.bytes.len() / rows.row_bytes, rows.row_bytes);
+        Some((estimate::share(rows, block / rows.row_bytes)?, 0))
     }
 
     fn encode(block: &Block<'_>, _: usize, output: &mut [u8]) -> Option<usize> {

@@ -44,7 +44,7 @@ impl Plan {
             && element.is_float()
             && element.size >= 4
             && sample.varies()
-            && let Some(found) = scale::find(level, &sample.pairs(), element.size)
+            && let Some(found) = scale::find(level, &sample.pairs(column, &rows), element.size)
         {
             let (plan, bits) =
                 sample.try_out::<SCALES>(level, Mapping::Scaled(found.scaled), element);
@@ -74,13 +74,14 @@ impl Plan {
         column: &Column<'_>,
         rows: &Range<usize>,
     ) -> Self {
-        let (Order::DeltaOfDelta, Some(span)) = (self.predictor.order, rows.len().checked_sub(4))
+        let (Order::DeltaOfDelta, Some(span)) =
+            (self.predictor.order, rows.len().checked_sub(3).filter(|&span| span > 0))
         else {
             return self;
         };
         let (mut second, mut third) = (0, 0);
         for place in 0..N {
-            let (row, mut integers) = (rows.start + place * span / (N - 1), [0; 4]);
+            let (row, mut integers) = (rows.start + scatter(place, N, span), [0; 4]);
             let values = core::array::from_fn(|at| column.get(row + at));
             self.mapping.integers::<4, SCALES>(column.element.size, &values, &mut integers);
             let bend = |at: usize| {
@@ -96,6 +97,13 @@ impl Plan {
     }
 }
 
+/// A position in part `index` of `len` things that are cut into `parts`, where the first is 0.
+/// It moves by the golden ratio from part to part, so as to fall in with no period in the data.
+#[inline(always)]
+pub(super) fn scatter(index: usize, parts: usize, len: usize) -> usize {
+    ((256 * index + index * 159 % 256) as u64 * len as u64 / (256 * parts as u64)) as usize
+}
+
 /// The values in three rows that follow each other, at each of `N` places.
 struct Sample<const N: usize>([[u64; N]; 3]);
 
@@ -103,11 +111,11 @@ impl<const N: usize> Sample<N> {
     #[inline(always)]
     fn take(column: &Column<'_>, rows: &Range<usize>) -> Self {
         let mut sample = Self([[0; N]; 3]);
-        let span = rows.len().saturating_sub(3);
-        for (after, values) in sample.0.iter_mut().enumerate() {
-            let first = rows.start + after.min(rows.len() - 1);
-            for (place, value) in values.iter_mut().enumerate() {
-                *value = column.get(first + place * span / (N - 1));
+        let span = rows.len().saturating_sub(2);
+        for place in 0..N {
+            let row = rows.start + scatter(place, N, span);
+            for (after, values) in sample.0.iter_mut().enumerate() {
+                values[place] = column.get((row + after).min(rows.end - 1));
             }
         }
         sample
@@ -149,8 +157,18 @@ impl<const N: usize> Sample<N> {
     }
 
     /// Neighbours from every other place. They show both the range and the smallest steps.
-    fn pairs(&self) -> [u64; N] {
-        core::array::from_fn(|at| self.0[at % 2][at & !1])
+    fn pairs(&self, column: &Column<'_>, rows: &Range<usize>) -> [u64; N] {
+        let mut pairs = core::array::from_fn(|at| self.0[at % 2][at & !1]);
+        // A few are farther apart. On a slope, a spacing is refined through gaps of every size.
+        for (index, [.., a, b]) in pairs.as_chunks_mut::<8>().0.iter_mut().enumerate() {
+            let row = rows.start + rows.len() * (2 * index + 1) / (N / 4);
+            let pair =
+                [row, (row + [4, 14][index % 2]).min(rows.end - 1)].map(|row| column.get(row));
+            if !pair.iter().any(|&value| column.element.is_special(value)) {
+                [*a, *b] = pair;
+            }
+        }
+        pairs
     }
 
     /// The mapping that suits the values when they are taken by their bits.

@@ -28,7 +28,8 @@ pub(super) fn find<const N: usize>(level: Level, values: &[u64; N], size: usize)
     let is_single = |&value: &u64| value & low_bits(WIDENED) == 0;
     // Halves and quarters are f32s by chance, and either arithmetic is exact for them.
     let single = size == 4 || values.iter().all(is_single);
-    let mut search = Search { level, values, size, single, best: None, bits: usize::MAX };
+    let mut search =
+        Search { level, values, size, single, best: None, bits: usize::MAX, bounds: None };
     let (largest, least_step) = search.extremes();
     let is_coarse = |spacing: f64| spacing > 16.0 * ulp(largest, single);
     // Most readings step by one count somewhere, and many have a whole number of counts to the unit.
@@ -41,27 +42,42 @@ pub(super) fn find<const N: usize>(level: Level, values: &[u64; N], size: usize)
             return Some(Found { scaled, bounds: None, is_clear: true });
         }
     }
-    let (points, mut bounds) = (Points::new(level, values, size, single), None);
-    let grid = points.grid(level);
-    if let Some(grid) = &grid {
-        bounds = search.multiples(&points, grid);
-        if search.bits > 0 {
-            let line = points.fit(grid);
-            // Far from zero, it may take the line's better spacing to count the steps from there.
-            let far = points.farthest(grid);
-            if round(far / line.scale) != round(far / grid.spacing) {
-                bounds = search.multiples(&points, &Grid { spacing: line.scale, ..*grid });
-            }
-            bounds = bounds.filter(|_| search.bits == 0);
-            search.consider(line, 0);
+    let points = Points::new(level, values, size, single);
+    let (gaps, mut spacing) = (points.gaps(level), 0.0);
+    let order = gaps.get(..points.len.saturating_sub(1)).filter(|order| order.len() >= 3);
+    // An f64 has bits to spare. A stray point makes two gaps that are smaller than the spacing, so
+    // the last try skips some.
+    let loose = ulp(largest, single) * if single { 3.0 } else { 1024.0 };
+    let tries = [
+        (Slack::Part(1.0 / 64.0), 0),
+        (Slack::Ulps(1.5), 0),
+        (Slack::Fixed(loose), points.len / 6),
+    ];
+    for (slack, skipped) in tries {
+        let Some(grid) = order.and_then(|order| points.grid(order.get(skipped..)?, slack)) else {
+            continue;
+        };
+        // A finer grid has longer integers.
+        spacing = if spacing == 0.0 { grid.spacing } else { spacing };
+        let more = N * doublings(spacing / grid.spacing);
+        search.on_grid(&points, &grid, more);
+        if let (Some(scaled), true) = (search.best, search.bits == more) {
+            return Some(Found {
+                scaled,
+                bounds: search.bounds,
+                is_clear: is_coarse(grid.spacing),
+            });
+        } else if search.bits <= more + 4 * N {
+            break;
         }
     }
-    let spacing = grid.map_or(0.0, |grid| grid.spacing);
-    let is_clear = search.bits == 0 && is_coarse(spacing);
-    if search.bits > 0 {
-        search.decimals(largest, spacing);
-    }
-    Some(Found { scaled: search.best?, bounds, is_clear })
+    search.decimals(largest, spacing);
+    Some(Found { scaled: search.best?, bounds: None, is_clear: false })
+}
+
+/// About the bits that integers grow by when they are multiplied by `factor`.
+fn doublings(factor: f64) -> usize {
+    ((1.5 * factor).to_bits() >> 52).saturating_sub(1023) as usize
 }
 
 /// The candidates so far.
@@ -71,8 +87,10 @@ struct Search<'a, const N: usize> {
     size: usize,
     single: bool,
     best: Option<Scaled>,
-    /// The bits of the best one's corrections.
+    /// The bits of the best one's corrections, and those that its integers take more than the first's.
     bits: usize,
+    /// Those of the last scale that was sought with no offset.
+    bounds: Option<Bounds>,
 }
 
 impl<const N: usize> Search<'_, N> {
@@ -97,7 +115,7 @@ impl<const N: usize> Search<'_, N> {
         (f64::from_bits(largest), f64::from_bits(least + 1))
     }
 
-    /// The number of values that `scaled` misses, and the bits of their corrections.
+    /// The number of values that `scaled` is not near, and the bits of all corrections.
     #[inline(never)]
     fn test(&self, scaled: Scaled, integers: &mut [u64; N]) -> (usize, usize) {
         vectorised(
@@ -109,8 +127,12 @@ impl<const N: usize> Search<'_, N> {
                 if mapping.misses::<N, true>(self.size, (self.values, integers), &mut misses) == 0 {
                     return (0, 0);
                 }
-                let count =
-                    misses.iter().filter(|&&miss| miss << 1 << (64 - 8 * self.size) != 0).count();
+                // An f64 that was multiplied by a tenth, and not divided by ten, is a bit off. -0 is 0.
+                let slack = u64::from(!self.single);
+                let is_far = |&&miss: &&u64| {
+                    miss.wrapping_add(slack) > 2 * slack && miss << 1 << (64 - 8 * self.size) != 0
+                };
+                let count = misses.iter().filter(is_far).count();
                 (count, correction_bits(&misses, self.values, &mapping, self.size))
             },
         )
@@ -128,9 +150,21 @@ impl<const N: usize> Search<'_, N> {
         }
     }
 
-    /// Tries the ways to make the points of `grid` with no offset. Returns the bounds of the scale
-    /// if they are what made it exact.
-    fn multiples(&mut self, points: &Points<N>, grid: &Grid) -> Option<Bounds> {
+    /// Tries the ways to make the points of `grid`, whose integers take `more` bits.
+    fn on_grid(&mut self, points: &Points<N>, grid: &Grid, more: usize) {
+        self.multiples(points, grid, more);
+        if self.bits > more {
+            let (line, far) = (points.fit(grid), points.farthest(grid));
+            // Far from zero, it may take the line's better spacing to count the steps from there.
+            if round(far / line.scale) != round(far / grid.spacing) {
+                self.multiples(points, &Grid { spacing: line.scale, ..*grid }, more);
+            }
+            self.consider(line, more);
+        }
+    }
+
+    /// The same with no offset.
+    fn multiples(&mut self, points: &Points<N>, grid: &Grid, more: usize) {
         // Many constants are whole divisors, and rounding to one takes out the spacing's error.
         let divisor = round(1.0 / grid.spacing);
         let is_whole = (divisor * grid.spacing - 1.0).abs() <= divisor * grid.error;
@@ -140,19 +174,19 @@ impl<const N: usize> Search<'_, N> {
         let scale = far / count;
         if !is_scale(scale) || (scale - spacing).abs() > 2.0 * grid.error + points.ulp(far / count)
         {
-            return None;
+            return;
         }
         if !self.single {
             if is_whole {
-                self.consider(self.plain(divisor, true), 0);
+                self.consider(self.plain(divisor, true), more);
             }
             // The quotient is within a bit of the constant, whichever way that was used.
             for nudge in [0, 1, -1] {
                 let near = |float: f64| f64::from_bits(float.to_bits().wrapping_add_signed(nudge));
-                self.consider(self.plain(near(scale), false), 0);
-                self.consider(self.plain(near(count / far), true), 0);
+                self.consider(self.plain(near(scale), false), more);
+                self.consider(self.plain(near(count / far), true), more);
             }
-            return None;
+            return;
         }
         // In f32, any way of one rounding is a product in f64. Constants that are f32s come first,
         // since they will be exact outside the sample too.
@@ -165,9 +199,9 @@ impl<const N: usize> Search<'_, N> {
         for scale in
             [if is_whole { spacing } else { 0.0 }, narrow(scale), 1.0 / narrow(1.0 / scale), scale]
         {
-            self.consider(self.plain(scale, false), 0);
+            self.consider(self.plain(scale, false), more);
         }
-        middle.map(|_| bounds)
+        self.bounds = middle.map(|_| bounds);
     }
 
     /// Tries the fewest decimal places that nearly all of the values have. The candidates so far
@@ -188,8 +222,9 @@ impl<const N: usize> Search<'_, N> {
             (found, power) = (Some((scaled, power)), power / 10.0);
         }
         if let Some((scaled, power)) = found {
-            let finer = ((1.5 * spacing * power).to_bits() >> 52).saturating_sub(1023);
-            self.consider(scaled, N * finer as usize);
+            let more = N * doublings(spacing * power);
+            self.consider(scaled, more);
+            self.consider(self.plain(1.0 / power, false), more);
         }
     }
 }
@@ -242,6 +277,7 @@ enum Slack {
     Part(f64),
     /// This many units in their last place.
     Ulps(f64),
+    Fixed(f64),
 }
 
 /// The distinct floats of a sample, in order.
@@ -286,8 +322,8 @@ impl<const N: usize> Points<N> {
         self.members(grid).fold(0.0, |most, float| most.max(float.abs()))
     }
 
-    /// A grid that nearly all of the points are on.
-    fn grid(&self, level: Level) -> Option<Grid> {
+    /// The index of the lower point of each gap, from the smallest gap up.
+    fn gaps(&self, level: Level) -> [u8; N] {
         // Each gap, with the index of its lower point in place of its lowest bits.
         let mut gaps = [i64::MAX as u64; N];
         for (at, (gap, pair)) in gaps.iter_mut().zip(self.floats().windows(2)).enumerate() {
@@ -295,30 +331,28 @@ impl<const N: usize> Points<N> {
         }
         let mut sorted = [0; N];
         sort(level, &gaps, &mut sorted);
-        let order = sorted.map(|gap| gap as u8 % N as u8);
-        let order = order.get(..self.len.checked_sub(1).filter(|&gaps| gaps >= 3)?)?;
-        // A stray point makes two gaps that are smaller than the spacing, so the last try skips some.
-        [(Slack::Part(1.0 / 64.0), 0), (Slack::Ulps(1.5), 0), (Slack::Ulps(6.0), order.len() / 6)]
-            .into_iter()
-            .find_map(|(slack, skipped)| self.grid_within(order.get(skipped..)?, slack))
+        sorted.map(|gap| gap as u8 % N as u8)
     }
 
-    /// The same from the gaps after the points in `order`, which are the smallest first.
-    fn grid_within(&self, order: &[u8], slack: Slack) -> Option<Grid> {
+    /// A grid that nearly all of the points are on, from the gaps in `order`.
+    fn grid(&self, order: &[u8], slack: Slack) -> Option<Grid> {
         let ends =
             |at: u8| (self.floats[usize::from(at) % N], self.floats[(usize::from(at) + 1) % N]);
         let (&first, others) = order.split_first()?;
         let (anchor, next) = ends(first);
         let error = |a: f64, b: f64| match slack {
             Slack::Part(part) => (next - anchor) * part,
+            Slack::Fixed(error) => error,
             Slack::Ulps(ulps) => self.ulp(a.abs().max(b.abs())) * ulps,
         };
         let mut spacing = Rough { value: next - anchor, error: error(anchor, next) };
         let mut strays = 0;
-        // A dozen gaps seldom have a factor in common by chance, and every point is checked below.
-        for &at in others.iter().take(12) {
+        for (index, &at) in others.iter().enumerate() {
             let (a, b) = ends(at);
-            match spacing.gcd(Rough { value: b - a, error: error(a, b) }) {
+            let gap = Rough { value: b - a, error: error(a, b) };
+            // A dozen gaps seldom have a factor in common by chance, so the rest only refine it.
+            match if index < 12 { spacing.gcd(gap) } else { spacing.divides(gap).or(Some(spacing)) }
+            {
                 Some(divisor) => spacing = divisor,
                 None if strays < 2 => strays += 1,
                 None => return None,

@@ -4,6 +4,7 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::*;
 use crate::DType;
+use crate::codec::probe::WHOLE;
 use crate::codec::sensor::Rows;
 use crate::write_only::Byte;
 
@@ -265,6 +266,16 @@ fn a_channel_that_changes_its_scale_is_planned_anew() {
     let bits = cost(DType::F64, counts.iter().enumerate().map(scaled));
     // By their bits, they would take about 48.
     assert!(bits < 16.0, "{bits}");
+}
+
+#[test]
+fn a_reading_that_is_held_for_some_rows_keeps_its_scale() {
+    let counts = counts(3, 700);
+    for hold in 2..12 {
+        let held = || (0..1024).map(|row| counts[row / hold]);
+        let floats = cost(DType::F32, held().map(|n| single(n as f32 * 0.0123)));
+        assert!(floats < cost(DType::I32, held().map(|n| n as u64)) + 0.5, "{hold}: {floats}");
+    }
 }
 
 #[test]
