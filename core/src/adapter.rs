@@ -2,9 +2,14 @@
 //!
 //! They depend on its exact version, so this and the hidden methods may change in any release.
 
+pub use bytemuck::NoUninit;
+
 pub use crate::array::Concatenation;
 pub use crate::batch::{Join, Purpose, blank, fill, input_of, join_settings};
+pub use crate::checksum::crc32;
 pub use crate::codec::{FILTER_NAMES, Filtered};
+pub use crate::collector::link::Senders;
+pub use crate::collector::row::column_spec;
 pub use crate::packet::read::operations;
 pub use crate::packet::write::{BlockJob, write_with};
 pub use crate::plan::*;

@@ -103,7 +103,15 @@ impl<'a> Sink<'a> {
         self.len = self.len.saturating_add(1);
     }
 
-    pub(crate) const fn bytes(&mut self, bytes: &[u8]) {
+    pub(crate) const fn bytes(&mut self, mut bytes: &[u8]) {
+        // Firmware writes only a few this way, and `memcpy` would cost it 900 bytes of flash.
+        if cfg!(target_os = "none") {
+            while let [byte, rest @ ..] = bytes {
+                self.byte(*byte);
+                bytes = rest;
+            }
+            return;
+        }
         if let Some((_, rest)) = self.output.split_at_mut_checked(self.len)
             && let Some((place, _)) = rest.split_at_mut_checked(bytes.len())
         {

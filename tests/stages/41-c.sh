@@ -26,8 +26,14 @@ export CARGO_TARGET_DIR=$PWD/$build/cargo
 
 cmake --log-level=WARNING -S tests/c/host -B $build/host
 cmake --build $build/host
-$build/host/api_c
-$build/host/api_cpp
+for program in {api,robot}_{c,cpp}; do
+    $build/host/$program
+done
+# A row with padding must not compile.
+refusal=$(! cc -fsyntax-only -include $header -xc - 2>&1 <<<'
+#define FIELDS(FIELD, WITH) FIELD(uint8_t, flag) FIELD(uint32_t, time)
+BW_ROW(padded, FIELDS);')
+grep -q padded_must_have_no_padding <<<"$refusal"
 diff <(grep -v '^//' $header | grep -oE '\bbw_[a-z_]+\(' | tr -d '(' | sort) \
     <(nm "$CARGO_TARGET_DIR"/release/libbatchwire.a 2>/dev/null | grep -oP ' T \Kbw_.*' | sort)
 

@@ -9,7 +9,7 @@
 // - Clear a struct that you fill, and set its members by name. Later releases take new members out
 //   of `reserved`, and 0 in each keeps today's behaviour. They may also give new statuses.
 // - Build with the header of the library's own release: the sizes that the macros give may grow.
-// - One context uses an object at a time, except as bw_collector_push says.
+// - One context uses an object at a time, except as bw_collector_push says. A link uses its collectors.
 
 #ifndef BATCHWIRE_H
 #define BATCHWIRE_H
@@ -22,11 +22,16 @@
 
 // Bytes that are enough for a collector's largest packet.
 #define BW_PACKET_BYTES(schema_bytes, fields, row_bytes, packet_rows) \
-    (56 + (schema_bytes) + 5 * (fields) + (row_bytes) * (packet_rows))
+    (101 + (schema_bytes) + 5 * (fields) + (row_bytes) * (packet_rows))
 
 // Bytes that are enough for a collector whose queue holds `queue_rows`: a packet's rows or more.
 #define BW_COLLECTOR_BYTES(packet_bytes, row_bytes, queue_rows) \
     ((packet_bytes) + (row_bytes) * (queue_rows))
+
+// Bytes that `bw_collector_set_sampling` needs on top of those.
+#define BW_SAMPLING_BYTES(packet_rows, queue_rows, block_rows) \
+    (10 + ((block_rows) > 1 ? 2 : 1) * \
+          (4 * ((packet_rows) / (block_rows) + 1) + 10 * ((queue_rows) / (block_rows) + 2)))
 
 // Bytes that are enough for a reader. Any more hold packets that come before their schema.
 #define BW_READER_BYTES(packet_bytes, sources, schema_bytes) \
@@ -36,8 +41,89 @@
 #define BW_REORDER_WINDOW_BYTES(packet_bytes, sources, packets) \
     (((sources) * (packets) + 1) * (52 + (packet_bytes) + (packet_bytes) / 16))
 
+// Declares a row's struct and its schema together, so that they cannot disagree:
+//
+//     #define SAMPLE_FIELDS(FIELD, WITH)                          \
+//         FIELD(uint32_t, time) WITH(time_unit, BW_MICROSECONDS)  \
+//         FIELD(int16_t, accel, 3)                                \
+//         FIELD(uint8_t, frame, 24, 32)
+//     BW_ROW(sample, SAMPLE_FIELDS);
+//
+// `FIELD` has a type, a name and up to four dimensions. The type is one of <stdint.h>'s exact widths,
+// `float`, `double` or `bool`. `WITH` sets a member of the `bw_field` before it. This gives:
+//
+// - `sample`, the struct. It does not compile if it has padding: reorder the fields, or pack it.
+// - `bw_status sample_schema(bw_schema *)`, which builds its schema in a static buffer.
+// - `sample_FIELD_COUNT` and `sample_SCHEMA_BYTES`, for the macros above, and `BW_ROW_MEMORY`.
+#define BW_ROW(row, fields) \
+    typedef struct { fields(BW_MEMBER_, BW_SKIP_) } row; \
+    enum { \
+        row##_FIELD_COUNT = 0 fields(BW_ONE_, BW_SKIP_), \
+        row##_SCHEMA_BYTES = BW_SCHEMA_BYTES(row##_FIELD_COUNT, 0 fields(BW_NAME_BYTES_, BW_SKIP_)) \
+    }; \
+    static inline bw_status row##_schema(bw_schema *schema) { \
+        static uint8_t bytes[row##_SCHEMA_BYTES]; \
+        bw_field list[row##_FIELD_COUNT] = BW_ZEROS_, *next = list; \
+        fields(BW_DESCRIBE_, BW_SET_) \
+        return bw_schema_init(schema, list, row##_FIELD_COUNT, bytes, sizeof bytes); \
+    } \
+    typedef char row##_must_have_no_padding[sizeof(row) == 0 fields(BW_BYTES_, BW_SKIP_) ? 1 : -1]
+
+// Bytes that are enough for a collector of rows that `BW_ROW` has declared.
+#define BW_ROW_MEMORY(row, packet_rows, queue_rows) \
+    BW_COLLECTOR_BYTES(BW_PACKET_BYTES(row##_SCHEMA_BYTES, row##_FIELD_COUNT, sizeof(row), packet_rows), \
+                       sizeof(row), queue_rows)
+
+// The parts of `BW_ROW`. A name that ends in `_` is not for use.
+#ifdef __cplusplus
+#define BW_ZEROS_ {}
+#else
+#define BW_ZEROS_ {{0}}
+#endif
+#define BW_SKIP_(...)
+#define BW_ONE_(...) + 1
+#define BW_SET_(member, ...) next[-1].member = __VA_ARGS__;
+#define BW_MEMBER_(...) BW_PARTS_(BW_MEMBER_OF_, __VA_ARGS__)
+#define BW_MEMBER_OF_(type, id, rank, a, b, c, d, ...) type id BW_DIMS##rank##_(a, b, c, d);
+#define BW_BYTES_(...) BW_PARTS_(BW_BYTES_OF_, __VA_ARGS__)
+#define BW_BYTES_OF_(type, id, rank, a, b, c, d, ...) + sizeof(type BW_DIMS##rank##_(a, b, c, d))
+#define BW_NAME_BYTES_(...) BW_PARTS_(BW_NAME_BYTES_OF_, __VA_ARGS__)
+#define BW_NAME_BYTES_OF_(type, id, ...) + sizeof #id
+#define BW_DESCRIBE_(...) BW_PARTS_(BW_DESCRIBE_OF_, __VA_ARGS__)
+#define BW_DESCRIBE_OF_(type, id, rank, a, b, c, d, ...) \
+    next->name = #id, next->dtype = BW_DTYPE_##type##_, next->row_rank = rank; \
+    next->row_shape[0] = a, next->row_shape[1] = b, next->row_shape[2] = c, next->row_shape[3] = d; \
+    next++;
+// Calls `use` with the type, the name, the rank, and the dimensions followed by zeros.
+#define BW_PARTS_(use, ...) BW_RANKED_(use, BW_RANK_(__VA_ARGS__, 4, 3, 2, 1, 0, 0), __VA_ARGS__, 0, 0, 0, 0, 0)
+#define BW_RANK_(type, id, a, b, c, d, rank, ...) rank
+#define BW_RANKED_(use, rank, type, id, ...) use(type, id, rank, __VA_ARGS__)
+#define BW_DIMS0_(a, b, c, d)
+#define BW_DIMS1_(a, b, c, d) [a]
+#define BW_DIMS2_(a, b, c, d) [a][b]
+#define BW_DIMS3_(a, b, c, d) [a][b][c]
+#define BW_DIMS4_(a, b, c, d) [a][b][c][d]
+#define BW_DTYPE_bool_ BW_BOOL
+#define BW_DTYPE__Bool_ BW_BOOL
+#define BW_DTYPE_uint8_t_ BW_U8
+#define BW_DTYPE_uint16_t_ BW_U16
+#define BW_DTYPE_uint32_t_ BW_U32
+#define BW_DTYPE_uint64_t_ BW_U64
+#define BW_DTYPE_int8_t_ BW_I8
+#define BW_DTYPE_int16_t_ BW_I16
+#define BW_DTYPE_int32_t_ BW_I32
+#define BW_DTYPE_int64_t_ BW_I64
+#define BW_DTYPE_float_ BW_F32
+#define BW_DTYPE_double_ BW_F64
+
 // For `schema_interval`: only the first packet carries the schema.
 #define BW_SCHEMA_ONCE 65535
+
+// For `bw_collector_set_sampling`: rows come at any times.
+#define BW_IRREGULAR 0
+
+// For `bw_collector_set_sampling`: an eighth of the time between two rows, or 0 if they are irregular.
+#define BW_USUAL_TOLERANCE 4294967295
 
 // The most dimensions of a row.
 #define BW_MAX_ROW_RANK 7
@@ -47,7 +133,8 @@ typedef int32_t bw_status;
 
 // A queue of rows, and the packet that is being sent.
 typedef struct bw_collector {
-  uint64_t opaque[48];
+  uint64_t opaque[24];
+  size_t opaque_words[64];
 } bw_collector;
 
 // The fields of a batch. It may be copied.
@@ -75,6 +162,12 @@ typedef struct bw_collector_options {
   // Room for later options. It must be zeros.
   uint32_t reserved[4];
 } bw_collector_options;
+
+// Collectors that share a link. A packet goes out whole before the next starts. When the link cannot
+// carry everything, each collector that has packets due gets an equal share of its bytes.
+typedef struct bw_link {
+  uint64_t opaque[3];
+} bw_link;
 
 // A packet whose checksums have passed. It refers to the bytes that it came from.
 typedef struct bw_packet {
@@ -336,19 +429,73 @@ bw_status bw_carve(uint8_t **buffer, size_t *buffer_size, size_t size, size_t al
 
 // Starts a collector in `memory`, for which `BW_COLLECTOR_BYTES` is enough. Whatever the packet
 // does not need is the queue. A packet must be under 64 KiB.
+//
+// The `bw_collector_set_` functions add to its options, before the first push. Each is a function of
+// its own so that firmware links only what it calls. If one fails, the collector is not set up.
 bw_status bw_collector_init(struct bw_collector *collector,
                             const struct bw_schema *schema,
                             const struct bw_collector_options *options,
                             uint8_t *memory,
                             size_t memory_size);
 
+// As `bw_collector_init`, with the image filter for each field whose rows are frames: integers of one or
+// two bytes, with a height and a width. A packet may be up to 4 MiB.
+bw_status bw_collector_init_camera(struct bw_collector *collector,
+                                   const struct bw_schema *schema,
+                                   const struct bw_collector_options *options,
+                                   uint8_t *memory,
+                                   size_t memory_size);
+
+// Keeps each packet within `bytes`, so that it fits one datagram. It holds as many of the queued rows
+// as fit, up to `packet_rows`. `BW_ERROR_ARGUMENT` if one row might not fit, or the schema does not.
+bw_status bw_collector_set_max_packet_bytes(struct bw_collector *collector,
+                                            size_t bytes);
+
+// Also sends the schema once `period_ms` has passed since it last went. If packets have gone without
+// it meanwhile, it does not wait for the next.
+bw_status bw_collector_set_schema_period(struct bw_collector *collector,
+                                         uint32_t period_ms);
+
+// Gives each field the numeric filter, for floats and clocks, where that beats the sensor filter.
+bw_status bw_collector_set_numeric_filter(struct bw_collector *collector);
+
+// The same, but floats are taken by their bits. That is as good for clocks and counters, and links no
+// floating-point arithmetic.
+bw_status bw_collector_set_clock_filter(struct bw_collector *collector);
+
+// Has packets say when each row was sampled. Each push must then be a `bw_collector_push_at`, and
+// the collector's memory needs `BW_SAMPLING_BYTES` more.
+//
+// `hertz` is the rough rate, or `BW_IRREGULAR`. A push has at least `block_rows` rows. A row's time in
+// a packet is within `tolerance_us` of the one that it was pushed with.
+bw_status bw_collector_set_sampling(struct bw_collector *collector,
+                                    uint32_t hertz,
+                                    uint16_t block_rows,
+                                    uint32_t tolerance_us);
+
 // Queues a row: each field's elements in order, with no padding. It never waits.
 //
-// One interrupt, core or thread may call this while another calls the other functions.
+// One interrupt, core or thread may call the three push functions while another calls the rest.
 bw_status bw_collector_push(struct bw_collector *collector, const void *row, size_t row_size);
 
+// Queues a block of whole rows, such as a DMA buffer. With `BW_ERROR_FULL`, those that fitted are
+// queued and the rest are dropped and counted. `queued` is optional, and gets the number that fitted.
+bw_status bw_collector_push_rows(struct bw_collector *collector,
+                                 const void *rows,
+                                 size_t size,
+                                 size_t *queued);
+
+// As `bw_collector_push_rows`, for one row or more of which the last was sampled at `time_us`, on the
+// clock that polls are told. It needs `bw_collector_set_sampling`.
+bw_status bw_collector_push_at(struct bw_collector *collector,
+                               const void *rows,
+                               size_t size,
+                               uint64_t time_us,
+                               size_t *queued);
+
 // Gives the bytes that wait to be sent, which may be none. If there are none and a packet is due,
-// it is encoded first. They stay in place until they are consumed, so DMA can send them.
+// it is encoded first. They stay in place until they are consumed, so DMA can send them. They are
+// never more than one packet.
 //
 // `now_us` is the time in microseconds. If it wraps, the packet that is waiting just goes early.
 bw_status bw_collector_poll(struct bw_collector *collector,
@@ -367,6 +514,24 @@ bw_status bw_collector_send_schema(struct bw_collector *collector);
 
 // Gives the rows dropped since the start.
 bw_status bw_collector_dropped(struct bw_collector *collector, uint32_t *rows);
+
+// Joins `count` collectors, each with a source of its own. The array must outlive the link. From then
+// on, poll and consume through the link. The collectors' other functions work as before.
+bw_status bw_link_init(struct bw_link *link,
+                       struct bw_collector *const *collectors,
+                       size_t count);
+
+// As `bw_collector_poll`: what is left of the packet that is on its way, or else the next that is due.
+bw_status bw_link_poll(struct bw_link *link,
+                       uint64_t now_us,
+                       const uint8_t **bytes,
+                       size_t *size);
+
+// Says that the first `size` bytes from `bw_link_poll` have been sent. The rest wait.
+bw_status bw_link_consume(struct bw_link *link, size_t size);
+
+// Makes every row that is queued now due. Then poll and consume until no bytes are left.
+bw_status bw_link_flush(struct bw_link *link);
 
 // Checks that `bytes` are exactly one packet. `schema` is optional, for one that lacks its own.
 bw_status bw_packet_parse(struct bw_packet *packet,

@@ -4,7 +4,9 @@ use core::ffi::c_void;
 use core::time::Duration;
 
 use batchwire_core::Filter;
-use batchwire_core::collector::{Collector, CollectorOptions, Producer, PushError, Sender};
+use batchwire_core::collector::{
+    Collector, CollectorOptions, Producer, PushError, Sampling, Sender,
+};
 
 use crate::raw::{self, Opaque};
 use crate::schema::bw_schema;
@@ -42,12 +44,15 @@ pub struct bw_collector_options {
 /// A queue of rows, and the packet that is being sent.
 #[repr(C)]
 pub struct bw_collector {
-    opaque: [u64; 48],
+    opaque: [u64; 24],
+    opaque_words: [usize; 64],
 }
 
 /// Each half borrows the parts before it, and is only ever reached on its own.
 pub(crate) struct Parts {
     settings: CollectorOptions<'static>,
+    boot: u32,
+    memory: *mut [u8],
     collector: Collector<&'static mut [u8]>,
     producer: Producer<'static>,
     sender: Sender<'static>,
@@ -55,12 +60,15 @@ pub(crate) struct Parts {
 
 impl Opaque for bw_collector {
     type Value = Parts;
-    const WORDS: usize = 48;
+    const WORDS: usize = size_of::<Self>() / 8;
     const PINNED: bool = true;
 }
 
 /// Starts a collector in `memory`, for which `BW_COLLECTOR_BYTES` is enough. Whatever the packet
 /// does not need is the queue. A packet must be under 64 KiB.
+///
+/// The `bw_collector_set_` functions add to its options, before the first push. Each is a function of
+/// its own so that firmware links only what it calls. If one fails, the collector is not set up.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_collector_init(
     collector: *mut bw_collector,
@@ -69,43 +77,186 @@ pub unsafe extern "C" fn bw_collector_init(
     memory: *mut u8,
     memory_size: usize,
 ) -> bw_status {
+    // SAFETY: by the header's rules.
+    unsafe { init(collector, schema, options, (memory, memory_size), Filter::Auto) }
+}
+
+/// As `bw_collector_init`, with the image filter for each field whose rows are frames: integers of one or
+/// two bytes, with a height and a width. A packet may be up to 4 MiB.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_collector_init_camera(
+    collector: *mut bw_collector,
+    schema: *const bw_schema,
+    options: *const bw_collector_options,
+    memory: *mut u8,
+    memory_size: usize,
+) -> bw_status {
+    // SAFETY: by the header's rules.
+    unsafe { init(collector, schema, options, (memory, memory_size), Filter::Image) }
+}
+
+/// `auto` is what `BW_FILTER_AUTO` stands for. It is inlined, so that only that filter is linked.
+///
+/// # Safety
+///
+/// The header's rules.
+#[inline(always)]
+unsafe fn init(
+    collector: *mut bw_collector,
+    schema: *const bw_schema,
+    options: *const bw_collector_options,
+    (memory, memory_size): (*mut u8, usize),
+    auto: Filter,
+) -> bw_status {
     // SAFETY: by the header's rule for pointers. The borrows stay good, since the mark refuses a
     // collector that has moved.
-    run(|| unsafe {
-        let parts = raw::clear(collector)?;
-        let options = raw::checked(options)?.as_ref();
-        raw::check_reserved(&options.reserved)?;
-        let mut settings = CollectorOptions::new(*raw::value(schema)?, options.packet_rows)
-            .with_source(options.source);
-        if options.deadline_ms != 0 {
-            let (seconds, millis) = (options.deadline_ms / 1000, options.deadline_ms % 1000);
-            settings = settings.with_deadline(Duration::new(seconds.into(), millis * 1_000_000));
-        }
-        settings = match options.schema_interval {
-            0 => settings,
-            BW_SCHEMA_ONCE => settings.with_schema_interval(0),
-            packets => settings.with_schema_interval(packets),
-        };
-        settings = match options.filter {
-            BW_FILTER_AUTO => settings,
-            BW_FILTER_NONE => settings.with_filter(Filter::None),
-            _ => return Err(BW_ERROR_ARGUMENT),
-        };
-        (&raw mut (*parts).settings).write(settings);
-        (&raw mut (*parts).collector)
-            .write(Collector::with_memory(raw::slice_mut(memory, memory_size)?));
+    run(
+        #[inline(always)]
+        || unsafe {
+            let parts = raw::clear(collector)?;
+            let options = raw::checked(options)?.as_ref();
+            raw::check_reserved(&options.reserved)?;
+            let mut settings = CollectorOptions::new(*raw::value(schema)?, options.packet_rows)
+                .with_source(options.source);
+            if options.deadline_ms != 0 {
+                settings = settings.with_deadline(millis(options.deadline_ms));
+            }
+            settings = match options.schema_interval {
+                0 => settings,
+                BW_SCHEMA_ONCE => settings.with_schema_interval(0),
+                packets => settings.with_schema_interval(packets),
+            };
+            settings = match options.filter {
+                BW_FILTER_AUTO => settings.with_filter(auto),
+                BW_FILTER_NONE => settings.with_filter(Filter::None),
+                _ => return Err(BW_ERROR_ARGUMENT),
+            };
+            (&raw mut (*parts).settings).write(settings);
+            (&raw mut (*parts).boot).write(options.boot);
+            (&raw mut (*parts).memory).write(raw::slice_mut(memory, memory_size)?);
+            start(collector, parts)
+        },
+    )
+}
+
+/// Makes the two halves, and marks the collector as set up.
+///
+/// # Safety
+///
+/// `parts` are those of `collector`, which is not marked, and have their settings, boot id and memory.
+#[inline(never)]
+unsafe fn start(collector: *mut bw_collector, parts: *mut Parts) -> Result<(), bw_status> {
+    // SAFETY: as promised. Any earlier halves are overwritten, and never used again.
+    unsafe {
+        (&raw mut (*parts).collector).write(Collector::with_memory(&mut *(*parts).memory));
         let (producer, sender) =
-            (*parts).collector.start(&(*parts).settings, options.boot).map_err(code)?;
+            (*parts).collector.start(&(*parts).settings, (*parts).boot).map_err(code)?;
         (&raw mut (*parts).producer).write(producer);
         (&raw mut (*parts).sender).write(sender);
         raw::seal(collector);
-        Ok(())
+    }
+    Ok(())
+}
+
+/// Starts a collector that has had no push again, with changed settings.
+///
+/// # Safety
+///
+/// The header's rules.
+#[inline(always)]
+unsafe fn change(
+    collector: *mut bw_collector,
+    changed: impl FnOnce(CollectorOptions<'static>) -> CollectorOptions<'static>,
+) -> bw_status {
+    // SAFETY: as promised.
+    run(|| unsafe {
+        let parts = raw::value(collector)?;
+        if (*parts).sender.has_begun() {
+            return Err(BW_ERROR_ARGUMENT);
+        }
+        raw::clear(collector)?;
+        (*parts).settings = changed((*parts).settings);
+        start(collector, parts)
     })
+}
+
+/// Keeps each packet within `bytes`, so that it fits one datagram. It holds as many of the queued rows
+/// as fit, up to `packet_rows`. `BW_ERROR_ARGUMENT` if one row might not fit, or the schema does not.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_collector_set_max_packet_bytes(
+    collector: *mut bw_collector,
+    bytes: usize,
+) -> bw_status {
+    // SAFETY: by the header's rules.
+    unsafe { change(collector, |settings| settings.with_max_packet_bytes(bytes)) }
+}
+
+/// Also sends the schema once `period_ms` has passed since it last went. If packets have gone without
+/// it meanwhile, it does not wait for the next.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_collector_set_schema_period(
+    collector: *mut bw_collector,
+    period_ms: u32,
+) -> bw_status {
+    // SAFETY: by the header's rules.
+    unsafe { change(collector, |settings| settings.with_schema_period(millis(period_ms))) }
+}
+
+/// Gives each field the numeric filter, for floats and clocks, where that beats the sensor filter.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_collector_set_numeric_filter(
+    collector: *mut bw_collector,
+) -> bw_status {
+    // SAFETY: by the header's rules.
+    unsafe { change(collector, |settings| settings.with_filter(Filter::Numeric)) }
+}
+
+/// The same, but floats are taken by their bits. That is as good for clocks and counters, and links no
+/// floating-point arithmetic.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_collector_set_clock_filter(collector: *mut bw_collector) -> bw_status {
+    // SAFETY: by the header's rules.
+    unsafe { change(collector, CollectorOptions::with_clock_filter) }
+}
+
+/// For `bw_collector_set_sampling`: rows come at any times.
+pub const BW_IRREGULAR: u32 = 0;
+/// For `bw_collector_set_sampling`: an eighth of the time between two rows, or 0 if they are irregular.
+pub const BW_USUAL_TOLERANCE: u32 = 0xffffffff;
+
+/// Has packets say when each row was sampled. Each push must then be a `bw_collector_push_at`, and
+/// the collector's memory needs `BW_SAMPLING_BYTES` more.
+///
+/// `hertz` is the rough rate, or `BW_IRREGULAR`. A push has at least `block_rows` rows. A row's time in
+/// a packet is within `tolerance_us` of the one that it was pushed with.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_collector_set_sampling(
+    collector: *mut bw_collector,
+    hertz: u32,
+    block_rows: u16,
+    tolerance_us: u32,
+) -> bw_status {
+    let pace = if hertz == BW_IRREGULAR { Sampling::irregular() } else { Sampling::steady(hertz) };
+    let mut sampling = pace.in_blocks_of(block_rows);
+    if tolerance_us != BW_USUAL_TOLERANCE {
+        sampling = sampling.within(Duration::new(
+            (tolerance_us / 1_000_000).into(),
+            tolerance_us % 1_000_000 * 1000,
+        ));
+    }
+    // SAFETY: by the header's rules.
+    unsafe { change(collector, |settings| settings.with_sampling(sampling)) }
+}
+
+/// `Duration::from_millis` would link a 64-bit division.
+#[inline(always)]
+fn millis(millis: u32) -> Duration {
+    Duration::new((millis / 1000).into(), millis % 1000 * 1_000_000)
 }
 
 /// Queues a row: each field's elements in order, with no padding. It never waits.
 ///
-/// One interrupt, core or thread may call this while another calls the other functions.
+/// One interrupt, core or thread may call the three push functions while another calls the rest.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_collector_push(
     collector: *mut bw_collector,
@@ -122,16 +273,74 @@ pub unsafe extern "C" fn bw_collector_push(
     })
 }
 
+/// Queues a block of whole rows, such as a DMA buffer. With `BW_ERROR_FULL`, those that fitted are
+/// queued and the rest are dropped and counted. `queued` is optional, and gets the number that fitted.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_collector_push_rows(
+    collector: *mut bw_collector,
+    rows: *const c_void,
+    size: usize,
+    queued: *mut usize,
+) -> bw_status {
+    // SAFETY: by the header's rules.
+    unsafe {
+        push_block(collector, rows, size, queued, |producer, block| producer.push_rows(block))
+    }
+}
+
+/// As `bw_collector_push_rows`, for one row or more of which the last was sampled at `time_us`, on the
+/// clock that polls are told. It needs `bw_collector_set_sampling`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn bw_collector_push_at(
+    collector: *mut bw_collector,
+    rows: *const c_void,
+    size: usize,
+    time_us: u64,
+    queued: *mut usize,
+) -> bw_status {
+    // SAFETY: by the header's rules.
+    unsafe {
+        push_block(collector, rows, size, queued, |producer, block| {
+            producer.push_at_us(block, time_us)
+        })
+    }
+}
+
 /// # Safety
 ///
 /// The header's rules.
-unsafe fn sender<'a>(collector: *mut bw_collector) -> Result<&'a mut Sender<'static>, bw_status> {
+#[inline(always)]
+unsafe fn push_block(
+    collector: *mut bw_collector,
+    rows: *const c_void,
+    size: usize,
+    queued: *mut usize,
+    push: impl FnOnce(&mut Producer<'static>, &[u8]) -> Result<usize, PushError>,
+) -> bw_status {
+    // SAFETY: as promised.
+    run(|| unsafe {
+        let producer = &mut (*raw::value(collector)?).producer;
+        let count = push(producer, raw::slice(rows.cast(), size)?).or(Err(BW_ERROR_ARGUMENT))?;
+        if !queued.is_null() {
+            raw::put(queued, count)?;
+        }
+        (count * producer.row_bytes() == size).then_some(()).ok_or(BW_ERROR_FULL)
+    })
+}
+
+/// # Safety
+///
+/// The header's rules.
+pub(crate) unsafe fn sender<'a>(
+    collector: *mut bw_collector,
+) -> Result<&'a mut Sender<'static>, bw_status> {
     // SAFETY: as promised.
     unsafe { Ok(&mut (*raw::value(collector)?).sender) }
 }
 
 /// Gives the bytes that wait to be sent, which may be none. If there are none and a packet is due,
-/// it is encoded first. They stay in place until they are consumed, so DMA can send them.
+/// it is encoded first. They stay in place until they are consumed, so DMA can send them. They are
+/// never more than one packet.
 ///
 /// `now_us` is the time in microseconds. If it wraps, the packet that is waiting just goes early.
 #[unsafe(no_mangle)]
@@ -143,7 +352,7 @@ pub unsafe extern "C" fn bw_collector_poll(
 ) -> bw_status {
     // SAFETY: by the header's rules.
     run(|| unsafe {
-        let waiting = sender(collector)?.poll(Duration::from_micros(now_us));
+        let waiting = sender(collector)?.poll_us(now_us);
         raw::put(bytes, waiting.as_ptr()).and(raw::put(size, waiting.len()))
     })
 }

@@ -5,6 +5,7 @@
 
 mod carve;
 mod collector;
+mod link;
 mod packet;
 mod raw;
 mod reader;

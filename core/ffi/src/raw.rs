@@ -32,9 +32,35 @@ pub(crate) unsafe fn slice_mut<'a, T>(
     checked_slice(pointer, len).map(|mut slice| unsafe { slice.as_mut() })
 }
 
+/// `None` if it is not UTF-8.
 pub(crate) unsafe fn text<'a>(pointer: *const c_char) -> Result<Option<&'a str>, bw_status> {
     // SAFETY: by the rule.
-    Ok(unsafe { CStr::from_ptr(checked(pointer)?.as_ptr()) }.to_str().ok())
+    let bytes = unsafe { CStr::from_ptr(checked(pointer)?.as_ptr()) }.to_bytes();
+    // SAFETY: it has just been checked.
+    Ok(is_utf8(bytes).then(|| unsafe { str::from_utf8_unchecked(bytes) }))
+}
+
+/// RFC 3629's rules, in a fifth of the flash that `str::from_utf8` takes.
+fn is_utf8(mut bytes: &[u8]) -> bool {
+    while let Some(&first) = bytes.split_off_first() {
+        let len = first.leading_ones() as usize;
+        if len == 0 {
+            continue;
+        }
+        let (2..=4, Some(rest)) = (len, bytes.split_off(..len - 1)) else { return false };
+        let mut point = u32::from(first & 0x7f >> len);
+        for byte in rest {
+            if byte & 0xc0 != 0x80 {
+                return false;
+            }
+            point = point << 6 | u32::from(byte & 0x3f);
+        }
+        let least = if len == 2 { 0x80 } else { 1 << (5 * len - 4) };
+        if point < least || char::from_u32(point).is_none() {
+            return false;
+        }
+    }
+    true
 }
 
 pub(crate) unsafe fn put<T>(pointer: *mut T, value: T) -> Result<(), bw_status> {
@@ -105,6 +131,7 @@ pub(crate) unsafe fn set_up<C: Opaque>(
 }
 
 /// The value in `object`, if it has been set up.
+#[cfg_attr(target_os = "none", inline(never))]
 pub(crate) unsafe fn value<C: Opaque>(object: *const C) -> Result<*mut C::Value, bw_status> {
     let marked = marked(object)?;
     // SAFETY: by the rule.

@@ -2,8 +2,9 @@
 
 use core::ffi::c_char;
 
+use batchwire_core::adapter::crc32;
 use batchwire_core::schema::{FieldSpec, Schema, SchemaBuilder, Time, TimeUnit};
-use batchwire_core::{DType, Limits};
+use batchwire_core::{DType, Limit, Limits};
 
 use crate::raw::{self, Opaque};
 use crate::status::*;
@@ -109,6 +110,27 @@ pub struct bw_field {
 }
 
 impl bw_field {
+    fn spec<'a>(&'a self, name: &'a str) -> Result<FieldSpec<'a>, bw_status> {
+        fn lookup<T: Copy>(table: &[(u8, T)], code: u8) -> Result<T, bw_status> {
+            table.iter().find(|entry| entry.0 == code).map(|entry| entry.1).ok_or(BW_ERROR_SCHEMA)
+        }
+        raw::check_reserved(&self.reserved)?;
+        let row_shape = self.row_shape.get(..self.row_rank.into()).ok_or(BW_ERROR_LIMIT)?;
+        let dtype = lookup(&DTYPES, self.dtype)?;
+        // Saturating, because a later dimension of 0 makes any product fit.
+        if row_shape.iter().fold(dtype.size(), |bytes, &dim| bytes.saturating_mul(dim))
+            > isize::MAX as usize
+        {
+            return Err(BW_ERROR_ARGUMENT);
+        }
+        let spec = FieldSpec::new(name, dtype, row_shape);
+        match self.time_unit {
+            BW_NOT_TIME => Ok(spec),
+            _ if !dtype.is_integer() => Err(BW_ERROR_SCHEMA),
+            unit => Ok(spec.with_time(Time::elapsed(lookup(&UNITS, unit)?))),
+        }
+    }
+
     pub(crate) fn describing(field: &batchwire_core::schema::Field<'_>) -> Self {
         fn code_of<T: PartialEq>(table: &[(u8, T)], value: Option<T>) -> u8 {
             table
@@ -151,25 +173,46 @@ pub unsafe extern "C" fn bw_schema_init(
     buffer: *mut u8,
     buffer_size: usize,
 ) -> bw_status {
-    fn lookup<T: Copy>(table: &[(u8, T)], code: u8) -> Result<T, bw_status> {
-        table.iter().find(|entry| entry.0 == code).map(|entry| entry.1).ok_or(BW_ERROR_SCHEMA)
-    }
     // SAFETY: by the header's rule for pointers.
     run(|| unsafe {
         raw::set_up(schema, || {
-            let mut builder = SchemaBuilder::new(raw::slice_mut(buffer, buffer_size)?);
-            for field in raw::slice(fields, count)? {
-                raw::check_reserved(&field.reserved)?;
-                let name = raw::text(field.name)?.ok_or(BW_ERROR_SCHEMA)?;
-                let row_shape =
-                    field.row_shape.get(..field.row_rank.into()).ok_or(BW_ERROR_LIMIT)?;
-                let spec = FieldSpec::new(name, lookup(&DTYPES, field.dtype)?, row_shape);
-                builder.push(match field.time_unit {
-                    BW_NOT_TIME => spec,
-                    unit => spec.with_time(Time::elapsed(lookup(&UNITS, unit)?)),
-                });
-            }
-            builder.finish(&Limits::DEFAULT).map_err(code)
+            build(raw::slice(fields, count)?, raw::slice_mut(buffer, buffer_size)?)
         })
     })
+}
+
+/// C's fields are the keys of one dict, so few of a schema's rules can be broken. Checking those here
+/// spares firmware `Schema::parse`, which takes 8 KB of flash with its error messages.
+///
+/// # Safety
+///
+/// The header's rule holds for the names.
+unsafe fn build(
+    fields: &[bw_field],
+    buffer: &'static mut [u8],
+) -> Result<Schema<'static>, bw_status> {
+    if fields.is_empty() {
+        return Err(BW_ERROR_SCHEMA);
+    } else if fields.len() > const { Limits::DEFAULT.get(Limit::Fields) } {
+        return Err(BW_ERROR_LIMIT);
+    }
+    let mut builder = SchemaBuilder::new(buffer);
+    for (position, field) in fields.iter().enumerate() {
+        // SAFETY: as promised.
+        let name_of = |field: &bw_field| unsafe { raw::text(field.name) }?.ok_or(BW_ERROR_SCHEMA);
+        let name = name_of(field)?;
+        if fields[..position]
+            .iter()
+            .any(|earlier| name_of(earlier).is_ok_and(|earlier| earlier.bytes().eq(name.bytes())))
+        {
+            return Err(BW_ERROR_SCHEMA);
+        }
+        builder.push(field.spec(name)?);
+    }
+    let len = builder.size();
+    let bytes = buffer.get(..len).ok_or(BW_ERROR_TOO_SMALL)?;
+    if len > const { Limits::DEFAULT.get(Limit::SchemaBytes) } {
+        return Err(BW_ERROR_LIMIT);
+    }
+    Ok(Schema::from_parts(bytes, crc32(0, bytes), fields.len()))
 }

@@ -53,7 +53,9 @@ pub extern "C" fn bw_status_text(status: bw_status) -> *const c_char {
         BW_ERROR_NO_FIELD => c"no field has that name",
         BW_ERROR_TRUNCATED => c"the input is cut short",
         BW_ERROR_DAMAGED => c"the input is not a packet, or is damaged",
-        BW_ERROR_UNSUPPORTED => c"the input needs a later release, or has the level \"small\", which firmware lacks",
+        BW_ERROR_UNSUPPORTED => {
+            c"the input needs a later release, or has the level \"small\", which firmware lacks"
+        }
         BW_ERROR_LIMIT => c"over a limit: of size, fields, rank, depth or sources",
         BW_ERROR_NO_SCHEMA => c"a packet's schema has not been seen",
         BW_ERROR_INCOMPLETE => c"a file that was written whole lacks a packet or its end",

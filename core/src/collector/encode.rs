@@ -1,84 +1,152 @@
-//! Writes queued rows as a packet: small, with no table and no scratch.
+//! Writes queued rows as a packet, from where they lie.
 
-use super::CollectorOptions;
+use super::filters::Block;
+use super::holes::Holes;
+use super::{CollectorOptions, ring};
 use crate::Filter;
-use crate::checksum::crc32;
-use crate::codec::sensor::{self, Rows};
+use crate::codec::sensor::Rows;
 use crate::codec::swap_if_big_endian;
 use crate::lz4::BlockSize;
 use crate::lz4::descriptor::{STORED, WORD};
-use crate::packet::directory::Items;
-use crate::packet::header::{Header, NARROW_LEN};
-use crate::packet::{Stamp, body_header};
+use crate::packet::body_header;
+use crate::packet::directory::{END, POSITION, SCHEMA};
+use crate::schema::FieldSize;
 use crate::wire::Sink;
 
-/// Writes `count` rows and returns the packet's length. `output` has the options' `packet_bytes`,
-/// which is room for any rows, so this is never `None`.
-pub(super) fn write_packet(
-    options: &CollectorOptions<'_>,
-    stamp: Stamp,
-    with_schema: bool,
-    (rows, count): (Rows<'_>, usize),
-    output: &mut [u8],
-) -> Option<usize> {
-    let (front, rest) = output.split_at_mut_checked(NARROW_LEN)?;
-    let filtered = options.filter != Filter::None;
-    let mut sink = Sink::new(rest);
-    Items { schema: with_schema.then_some(options.schema.bytes()), metadata: None, position: None }
-        .write(&mut sink);
-    let code =
-        if filtered { const { Filter::Sensor.code() } } else { const { Filter::None.code() } };
-    (0..options.schema.field_count()).for_each(|_| sink.byte(code));
-    let (directory_len, mut len) = (sink.len(), sink.len());
-
-    if count > 0 {
-        sink.bytes(&const { body_header(BlockSize::KiB64) });
-        len = sink.len();
-        let mut column = 0;
-        for (size, row_bytes) in options.schema.sizes() {
-            let columns = column..column + row_bytes;
-            let (word, data) = rest.get_mut(len..)?.split_first_chunk_mut::<WORD>()?;
-            let plain = data.get_mut(..count * row_bytes)?;
-            // A sensor block must be shorter than the plain one: that is what tells them apart.
-            let shorter = plain.split_last_mut().filter(|_| filtered);
-            let packed =
-                shorter.and_then(|(_, room)| sensor::encode(rows, columns.clone(), size, room));
-            let block_len = packed.or_else(|| gather(rows, columns.clone(), size, plain))?;
-            *word = (block_len as u32 | STORED).to_le_bytes();
-            (len, column) = (len + WORD + block_len, columns.end);
-        }
-        *rest.get_mut(len..)?.first_chunk_mut()? = [0; WORD];
-        len += WORD;
-    }
-    let header = Header {
-        stamp,
-        schema_hash: options.schema.hash(),
-        rows: count as u64,
-        directory_len: directory_len as u32,
-        body_len: (len - directory_len) as u64,
-        has_items: with_schema,
-        wide: false,
-    };
-    header.write(crc32(0, rest.get(..len)?), front);
-    Some(NARROW_LEN + len)
+/// The sender's side of the queue.
+pub(super) struct Queue<'a> {
+    pub(super) options: &'a CollectorOptions<'a>,
+    pub(super) rows: ring::Reader<'a>,
+    pub(super) knots: ring::Reader<'a>,
+    pub(super) holes: &'a Holes,
+    pub(super) wide: bool,
 }
 
-/// Fills `output` with the given columns of each row, little-endian, and returns its length.
+/// What a packet's items hold.
+pub(super) struct Items {
+    pub(super) with_schema: bool,
+    pub(super) first_index: u64,
+    /// The length of the last position. Most are as long, and are then written in one pass.
+    pub(super) position_len: usize,
+}
+
+impl Queue<'_> {
+    /// Writes all that follows the header, for the oldest `count` rows. Returns the length of the
+    /// directory and of the whole, or `None` if these rows make no packet that fits.
+    #[inline(always)]
+    pub(super) fn write(
+        &self,
+        items: &mut Items,
+        count: u32,
+        output: &mut [u8],
+    ) -> Option<(usize, usize)> {
+        let (directory_len, mut len) = self.write_directory(items, count, output)?;
+        if count > 0 {
+            let rows = Rows { runs: self.rows.peek(count), stride: self.options.row_bytes };
+            let (mut sizes, mut column) = (self.options.schema.sizes(), 0);
+            let mut entry = directory_len - self.options.schema.field_count();
+            while let Some(field) = &sizes.const_next() {
+                let (before, rest) = output.split_at_mut_checked(len)?;
+                let (word, data) = rest.split_first_chunk_mut::<WORD>()?;
+                let (code, plain_len) = (before.get_mut(entry)?, count as usize * field.row_bytes);
+                // A filtered block must be shorter than the plain one: that is what tells them apart.
+                let shorter = data.len().min(plain_len - 1);
+                let block_len =
+                    match (self.options.encoder)(&rows, column, field, &mut data[..shorter]) {
+                        Some(Block { filter_code, len }) => {
+                            *code = filter_code.get();
+                            len
+                        }
+                        None => gather(&rows, column, field, data.get_mut(..plain_len)?)?,
+                    };
+                *word = (block_len as u32 | STORED).to_le_bytes();
+                (len, column, entry) =
+                    (len + WORD + block_len, column + field.row_bytes, entry + 1);
+            }
+            *output.get_mut(len..)?.first_chunk_mut()? = [0; WORD];
+            len += WORD;
+        }
+        (len <= output.len()).then_some((directory_len, len))
+    }
+
+    /// Writes the items, entries with no filter, and the start of any body. Returns the length of the
+    /// directory and of the whole, which may be more than `output` has.
+    #[inline(never)]
+    fn write_directory(
+        &self,
+        items: &mut Items,
+        count: u32,
+        output: &mut [u8],
+    ) -> Option<(usize, usize)> {
+        let options = self.options;
+        loop {
+            let mut sink = Sink::new(output);
+            if items.with_schema {
+                varint(&mut sink, SCHEMA as u64);
+                varint(&mut sink, options.schema.bytes().len() as u64);
+                sink.bytes(options.schema.bytes());
+            }
+            varint(&mut sink, POSITION as u64);
+            varint(&mut sink, items.position_len as u64);
+            let start = sink.len();
+            varint(&mut sink, items.first_index);
+            if let Some(times) = options.times.filter(|_| count > 0) {
+                let rows = (self.rows.released(), count);
+                (times.write)(&self.knots, rows, options.sampling.tolerance_us, &mut sink)?;
+            }
+            let len = sink.len() - start;
+            if core::mem::replace(&mut items.position_len, len) != len {
+                continue;
+            }
+            const { assert!(END == 0 && Filter::None.code() == 0) };
+            (0..options.schema.field_count() + 1).for_each(|_| varint(&mut sink, 0));
+            let directory_len = sink.len();
+            sink.bytes(match self.wide {
+                _ if count == 0 => &[],
+                true => &const { body_header(BlockSize::MiB4) },
+                false => &const { body_header(BlockSize::KiB64) },
+            });
+            return Some((directory_len, sink.len()));
+        }
+    }
+
+    /// Frees the room of the oldest `count` rows.
+    pub(super) fn release(&mut self, count: u32) {
+        if let Some(times) = self.options.times {
+            (times.release)(&mut self.knots, (self.rows.released(), count));
+        }
+        self.rows.release(count);
+    }
+}
+
+/// As [`Sink::varint`], but 64 bits wide on every machine.
+#[inline(never)]
+pub(super) fn varint(sink: &mut Sink<'_>, mut value: u64) {
+    loop {
+        let is_last = value < 0x80;
+        sink.byte(value as u8 | u8::from(!is_last) << 7);
+        if is_last {
+            return;
+        }
+        value >>= 7;
+    }
+}
+
+/// Fills `output` with the field's part of each row, little-endian, and returns its length.
+#[inline(never)]
 fn gather(
-    rows: Rows<'_>,
-    columns: core::ops::Range<usize>,
-    size: usize,
+    rows: &Rows<'_>,
+    column: usize,
+    field: &FieldSize<'_>,
     output: &mut [u8],
 ) -> Option<usize> {
     let mut places = output.iter_mut();
-    for mut run in rows.runs {
+    for &(mut run) in &rows.runs {
         while let Some(row) = run.split_off(..rows.stride) {
-            row.get(columns.clone())?
-                .iter()
-                .zip(&mut places)
-                .for_each(|(byte, place)| *place = *byte);
+            let part = row.get(column..)?.get(..field.row_bytes)?;
+            part.iter().zip(&mut places).for_each(|(byte, place)| *place = *byte);
         }
     }
-    swap_if_big_endian(output, size);
+    swap_if_big_endian(output, field.element_size);
     Some(output.len())
 }

@@ -1,18 +1,20 @@
 //! Collects rows on a chip with no heap: an interrupt pushes them, and the main loop sends packets.
 //!
 //! ```
-//! use batchwire_core::collector::{Collector, CollectorOptions};
-//! use batchwire_core::{DType, schema, schema::FieldSpec};
+//! use batchwire_core::collector::{Collector, CollectorOptions, Row};
 //! use core::time::Duration;
 //!
-//! const OPTIONS: CollectorOptions = CollectorOptions::new(schema![FieldSpec::new("accel", DType::I16, &[3])], 64)
-//!     .with_deadline(Duration::from_millis(100));
+//! batchwire_core::row! {
+//!     struct Sample { accel: [i16; 3] }
+//! }
+//! const OPTIONS: CollectorOptions =
+//!     CollectorOptions::new(Sample::SCHEMA, 64).with_deadline(Duration::from_millis(100));
 //! let mut collector = const { Collector::<[u8; OPTIONS.memory_bytes(128)]>::new() };
 //! # let boot = 7;
 //! let (mut producer, mut sender) = collector.start(&OPTIONS, boot)?;
 //!
 //! // In the interrupt. If the queue is full, the row is dropped and counted.
-//! let _ = producer.push(&[1i16, 2, 3]);
+//! let _ = producer.push(&Sample { accel: [1, 2, 3] });
 //!
 //! // In the main loop, with the time since boot.
 //! assert!(sender.poll(Duration::from_millis(0)).is_empty());
@@ -25,27 +27,41 @@
 //! `docs/embedded.md` shows a whole firmware, and how to size the buffers.
 
 mod encode;
+mod filters;
+mod fit;
+mod holes;
+pub(crate) mod link;
 mod options;
-mod queue;
+mod producer;
+mod ring;
+pub(crate) mod row;
+mod sampling;
 mod sender;
 #[cfg(feature = "spin")]
 mod shared;
+mod times;
 
 use core::fmt;
+use core::time::Duration;
 
+pub use link::Link;
 pub use options::CollectorOptions;
-pub use queue::{Producer, PushError};
+pub use producer::{Producer, PushError};
+pub use row::{Column, Row};
+pub use sampling::Sampling;
 pub use sender::Sender;
 #[cfg(feature = "spin")]
 pub use shared::SharedProducer;
 
-use crate::{ErrorKind, Result};
+use crate::Result;
 
-/// The memory of a collector: a queue of rows, and one packet.
+/// The memory of a collector: a queue of rows and their times, and one packet.
 ///
 /// A new one is all zeros, so a `static` of it takes no flash.
 pub struct Collector<M> {
-    counters: queue::Counters,
+    rows: ring::Counts,
+    knots: ring::Counts,
+    holes: holes::Holes,
     memory: M,
 }
 
@@ -65,7 +81,8 @@ impl<const N: usize> Default for Collector<[u8; N]> {
 impl<M: AsMut<[u8]>> Collector<M> {
     /// A collector in memory that is handed in, such as a region that DMA can reach.
     pub const fn with_memory(memory: M) -> Self {
-        Self { counters: queue::Counters::new(), memory }
+        let (rows, knots) = (ring::Counts::new(), ring::Counts::new());
+        Self { rows, knots, holes: holes::Holes::new(), memory }
     }
 
     /// Starts a boot, with an empty queue. The two halves may go to different contexts or cores.
@@ -77,27 +94,46 @@ impl<M: AsMut<[u8]>> Collector<M> {
         options: &'a CollectorOptions<'a>,
         boot: u32,
     ) -> Result<(Producer<'a>, Sender<'a>)> {
-        options.check()?;
-        let memory = self.memory.as_mut();
-        let (needed, available) = (options.memory_bytes(options.packet_rows.into()), memory.len());
-        if needed > available {
-            return Err(ErrorKind::OutputTooSmall { needed, available }.into());
-        }
-        let (packet, rows) = memory.split_at_mut(options.packet_bytes());
-        let (producer, consumer) = queue::split(&mut self.counters, rows, options.row_bytes);
-        Ok((producer, Sender::new(options, boot, consumer, packet)))
+        let [packet, knots, rows] = options.divide(self.memory.as_mut())?;
+        let (row_writer, row_reader) = ring::split(&mut self.rows, rows, options.row_bytes);
+        let (knot_writer, knot_reader) = ring::split(&mut self.knots, knots, times::KNOT_BYTES);
+        self.holes = holes::Holes::new();
+        let stamper = options.times.map(|_| times::Stamper::new(knot_writer, &options.sampling));
+        let queue = encode::Queue {
+            options,
+            rows: row_reader,
+            knots: knot_reader,
+            holes: &self.holes,
+            wide: options.is_wide(),
+        };
+        let producer = Producer { rows: row_writer, holes: &self.holes, stamper };
+        Ok((producer, Sender::new(queue, boot, packet)))
     }
 }
 
 impl<M> fmt::Debug for Collector<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.counters.fmt(f)
+        write!(f, "{:?}, {} rows dropped", self.rows, self.holes.dropped())
     }
 }
 
 #[cfg(feature = "defmt")]
 impl<M> defmt::Format for Collector<M> {
     fn format(&self, f: defmt::Formatter<'_>) {
-        self.counters.format(f);
+        defmt::write!(f, "a collector that has dropped {} rows", self.holes.dropped());
     }
+}
+
+/// A moment, modulo 2^64.
+#[inline]
+const fn micros(time: Duration) -> u64 {
+    time.as_secs().wrapping_mul(1_000_000).wrapping_add(time.subsec_micros() as u64)
+}
+
+/// No two moments are this far apart, unless the clock has gone back.
+const NEVER_US: u64 = 1 << 63;
+
+/// A length of time, of which 2^32 seconds or more is for ever.
+const fn saturating_micros(time: Duration) -> u64 {
+    if time.as_secs() > u32::MAX as u64 { NEVER_US } else { micros(time) }
 }

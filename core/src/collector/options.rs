@@ -1,43 +1,59 @@
 //! A collector's settings, and the memory that follows from them.
+//!
+//! What only some firmware needs is reached through a pointer that its setter stores, so that other
+//! firmware does not link it.
 
 use core::time::Duration;
 
+use super::filters::{self, FieldEncoder};
+use super::fit::{self, Fit};
+use super::times::{KNOT_BYTES, TIME_WRITER, TimeWriter};
+use super::{NEVER_US, Sampling, saturating_micros};
 use crate::lz4::descriptor::{SHORT_HEADER, WORD};
-use crate::packet::directory::Items;
-use crate::packet::header::NARROW_LEN;
-use crate::schema::{FieldKind, Fields, Schema};
+use crate::packet::header::{NARROW_LEN, WIDE_LEN};
+use crate::schema::Schema;
+use crate::wire::MAX_VARINT;
 use crate::{ErrorKind, Filter};
+
+/// The most bytes of a position with no times: its tag, its length, an index, and the items' end.
+const POSITION_BYTES: usize = 3 + MAX_VARINT;
+/// The room for a span: enough for a row after two seconds. If spans need more than the rows leave,
+/// the packet takes fewer rows.
+const SPAN_BYTES: usize = 4;
 
 /// What a collector collects, and when it sends.
 ///
 /// A row is each field's elements, in the schema's order and this machine's byte order, with no
 /// padding between them.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct CollectorOptions<'a> {
     pub(super) schema: Schema<'a>,
     pub(super) packet_rows: u16,
     pub(super) source: u16,
     pub(super) schema_interval: u16,
-    pub(super) filter: Filter,
-    pub(super) deadline: Duration,
+    filter: Filter,
+    pub(super) deadline_us: u64,
+    pub(super) schema_period_us: u64,
     /// 0 if some field is 0-d or has empty rows, which a collector cannot send.
     pub(super) row_bytes: usize,
-    /// The bytes that the schema adds to a packet.
-    items_bytes: usize,
+    pub(super) sampling: Sampling,
+    pub(super) times: Option<&'static TimeWriter>,
+    pub(super) encoder: FieldEncoder,
+    pub(super) fit: Option<Fit>,
+    max_packet_bytes: usize,
+    /// The bytes of knots for each block of rows.
+    knot_bytes: usize,
 }
 
 impl<'a> CollectorOptions<'a> {
     /// Packets of `packet_rows` rows from source 0, through the sensor filter, with the schema in
     /// every 16th and no deadline.
+    #[inline]
     pub const fn new(schema: Schema<'a>, packet_rows: u16) -> Self {
-        let (mut fields, mut row_bytes) = (Fields::of(&schema), 0usize);
-        while let Some(field) = fields.const_next() {
-            if field.row_bytes() == 0 || !matches!(field.kind(), FieldKind::Rows) {
-                row_bytes = 0;
-                break;
-            }
-            row_bytes = row_bytes.saturating_add(field.row_bytes());
+        let (mut sizes, mut row_bytes, mut others) = (schema.sizes(), 0usize, schema.field_count());
+        while let Some(field) = sizes.const_next() {
+            row_bytes = row_bytes.saturating_add(field.row_bytes);
+            others -= (field.row_bytes > 0) as usize;
         }
         Self {
             schema,
@@ -45,10 +61,15 @@ impl<'a> CollectorOptions<'a> {
             source: 0,
             schema_interval: 16,
             filter: Filter::Auto,
-            deadline: Duration::MAX,
-            row_bytes,
-            items_bytes: Items { schema: Some(schema.bytes()), metadata: None, position: None }
-                .len(),
+            deadline_us: NEVER_US,
+            schema_period_us: NEVER_US,
+            row_bytes: if others > 0 { 0 } else { row_bytes },
+            sampling: Sampling::irregular(),
+            times: None,
+            encoder: filters::sensor,
+            fit: None,
+            max_packet_bytes: usize::MAX,
+            knot_bytes: 0,
         }
     }
 
@@ -62,7 +83,7 @@ impl<'a> CollectorOptions<'a> {
     /// first poll that saw the row, or from the last packet if that left the row behind.
     #[must_use]
     pub const fn with_deadline(self, deadline: Duration) -> Self {
-        Self { deadline, ..self }
+        Self { deadline_us: saturating_micros(deadline), ..self }
     }
 
     /// Sends the schema with every `packets`th packet. With 0, only the first has it.
@@ -71,11 +92,53 @@ impl<'a> CollectorOptions<'a> {
         Self { schema_interval: packets, ..self }
     }
 
-    /// Sets the filter. `Auto` and `Sensor` pack each field where that makes it smaller, and `None`
-    /// sends it as it is. A collector has no LZ4 encoder, and so no `Delta`.
+    /// Also sends the schema once this long has passed since it last went. If packets have gone
+    /// without it meanwhile, it does not wait for the next: a reader can then read them all.
     #[must_use]
+    pub const fn with_schema_period(self, period: Duration) -> Self {
+        Self { schema_period_us: saturating_micros(period), ..self }
+    }
+
+    /// Sets the filter. Each packs a field only where that makes it smaller.
+    ///
+    /// | filter | each field gets |
+    /// |---|---|
+    /// | `Auto`, `Sensor` | the sensor filter |
+    /// | `None` | nothing |
+    /// | `Image` | the image filter if its rows are frames, or else the sensor filter. A packet may then be up to 4 MiB |
+    /// | `Numeric` | the smaller of the numeric filter, for floats and clocks, and the sensor filter |
+    ///
+    /// Firmware links only the filter that it names. A collector has no LZ4 encoder, and so no `Delta`.
+    #[must_use]
+    #[inline(always)]
     pub const fn with_filter(self, filter: Filter) -> Self {
-        Self { filter, ..self }
+        let encoder = match filters::encoder(filter) {
+            Some(encoder) => encoder,
+            None => self.encoder,
+        };
+        Self { filter, encoder, ..self }
+    }
+
+    /// As `with_filter(Filter::Numeric)`, but floats are taken by their bits. That is as good for
+    /// clocks and counters, and links no floating-point arithmetic.
+    #[must_use]
+    pub const fn with_clock_filter(self) -> Self {
+        Self { filter: Filter::Numeric, encoder: filters::clocks, ..self }
+    }
+
+    /// Has packets say when each row was sampled. Each push must then have a time.
+    #[must_use]
+    pub const fn with_sampling(self, sampling: Sampling) -> Self {
+        let knot_bytes = if sampling.block_rows == 1 { KNOT_BYTES } else { 2 * KNOT_BYTES };
+        let (times, fit) = (Some(&TIME_WRITER), Some(fit::most_rows as Fit));
+        Self { sampling, times, fit, knot_bytes, ..self }
+    }
+
+    /// Keeps each packet within `bytes`, so that it fits one datagram. It holds as many of the queued
+    /// rows as fit, up to `packet_rows`. The start is refused unless any row fits, and the schema.
+    #[must_use]
+    pub const fn with_max_packet_bytes(self, bytes: usize) -> Self {
+        Self { max_packet_bytes: bytes, fit: Some(fit::most_rows), ..self }
     }
 
     /// The bytes of one row.
@@ -84,33 +147,129 @@ impl<'a> CollectorOptions<'a> {
     }
 
     /// The bytes of the largest packet: one with the schema, and rows that do not shrink.
+    #[inline]
     pub const fn packet_bytes(&self) -> usize {
-        self.body_bytes().saturating_add(NARROW_LEN + self.items_bytes + self.schema.field_count())
+        let (time, spans) = match self.knot_bytes / KNOT_BYTES {
+            0 => (0, 0),
+            knots => {
+                (MAX_VARINT, knots * SPAN_BYTES * (self.blocks(self.packet_rows as usize) + 1))
+            }
+        };
+        let largest =
+            self.empty_bytes() + self.schema_item_bytes() + time + spans + self.body_bytes();
+        if largest < self.max_packet_bytes { largest } else { self.max_packet_bytes }
     }
 
     /// The memory of a collector whose queue holds `queue_rows`, which is at least a packet's rows.
     pub const fn memory_bytes(&self, queue_rows: usize) -> usize {
-        self.packet_bytes().saturating_add(self.row_bytes.saturating_mul(queue_rows))
+        let knots = self.knot_bytes.saturating_mul(self.blocks(queue_rows).saturating_add(2));
+        self.packet_bytes()
+            .saturating_add(self.row_bytes.saturating_mul(queue_rows))
+            .saturating_add(knots)
     }
 
-    const fn body_bytes(&self) -> usize {
-        let framing = SHORT_HEADER + WORD * self.schema.field_count() + WORD;
-        self.row_bytes.saturating_mul(self.packet_rows as usize).saturating_add(framing)
+    /// Checks the options, and divides `memory` among the packet, the knots and the rows.
+    #[inline]
+    pub(super) fn divide<'m>(&self, memory: &'m mut [u8]) -> Result<[&'m mut [u8]; 3], ErrorKind> {
+        self.check().map_err(ErrorKind::InvalidArgument)?;
+        // All that follows is far from overflow, now that a packet's rows are known to be 4 MiB at most.
+        let (packet_bytes, packet_rows, available) =
+            (self.packet_bytes(), self.packet_rows.into(), memory.len());
+        let spare_knots = 2 * self.knot_bytes;
+        let needed = packet_bytes
+            + self.row_bytes * packet_rows
+            + self.knot_bytes * self.blocks(packet_rows)
+            + spare_knots;
+        let too_small = ErrorKind::OutputTooSmall { needed, available };
+        let (packet, queue) = memory
+            .split_at_mut_checked(packet_bytes)
+            .filter(|_| needed <= available)
+            .ok_or(too_small)?;
+        // The inverse of `memory_bytes`.
+        let block_bytes = self
+            .row_bytes
+            .saturating_mul(self.sampling.block_rows.into())
+            .saturating_add(self.knot_bytes);
+        let blocks = (queue.len() - spare_knots).checked_div(block_bytes).unwrap_or(0);
+        let (knots, rows) =
+            queue.split_at_mut_checked(blocks * self.knot_bytes + spare_knots).ok_or(too_small)?;
+        Ok([packet, knots, rows])
     }
 
-    pub(super) const fn check(&self) -> Result<(), ErrorKind> {
-        Err(ErrorKind::InvalidArgument(match self {
+    #[inline]
+    fn check(&self) -> Result<(), &'static str> {
+        let time = if self.times.is_some() { MAX_VARINT } else { 0 };
+        Err(match self {
             Self { row_bytes: 0, .. } => {
                 "each of a collector's fields needs rows that are not empty"
             }
             Self { packet_rows: 0, .. } => "a packet needs at least one row",
-            _ if !matches!(self.filter, Filter::Auto | Filter::None | Filter::Sensor) => {
-                "a collector has no delta filter, only the sensor filter"
+            Self { filter: Filter::Delta, .. } => "a collector has no delta filter",
+            _ if self.body_bytes() > filters::max_body_bytes(self.filter) => {
+                "a packet must be under 64 KiB, or 4 MiB with the image filter"
             }
-            _ if self.body_bytes() > u16::MAX as usize => {
-                "a collector's packet must be under 64 KiB"
+            _ if self.empty_bytes() + time + self.framing_bytes() + self.row_bytes
+                > self.max_packet_bytes =>
+            {
+                "a row may not fit the cap on a packet's bytes"
+            }
+            _ if self.empty_bytes() + self.schema_item_bytes() > self.max_packet_bytes => {
+                "the schema does not fit the cap on a packet's bytes"
             }
             _ => return Ok(()),
-        }))
+        })
+    }
+
+    /// Whether a body may be too long for the narrow header.
+    #[inline]
+    pub(super) const fn is_wide(&self) -> bool {
+        self.body_bytes() > u16::MAX as usize
+    }
+
+    /// The most bytes of a packet with no rows and no schema.
+    const fn empty_bytes(&self) -> usize {
+        POSITION_BYTES
+            + self.schema.field_count()
+            + if self.is_wide() { WIDE_LEN } else { NARROW_LEN }
+    }
+
+    /// A tag, a length of one byte or at most five, and the schema.
+    const fn schema_item_bytes(&self) -> usize {
+        let len = self.schema.bytes().len();
+        len + if len < 0x80 { 2 } else { 6 }
+    }
+
+    /// The LZ4 frame around the rows.
+    const fn framing_bytes(&self) -> usize {
+        SHORT_HEADER + WORD * self.schema.field_count() + WORD
+    }
+
+    /// Held to 1 GiB, far more than is allowed, so that sums of it cannot overflow.
+    const fn body_bytes(&self) -> usize {
+        let rows = self.row_bytes.saturating_mul(self.packet_rows as usize);
+        self.framing_bytes() + if rows > 1 << 30 { 1 << 30 } else { rows }
+    }
+
+    const fn blocks(&self, rows: usize) -> usize {
+        match rows.checked_div(self.sampling.block_rows as usize) {
+            Some(blocks) => blocks,
+            None => 0,
+        }
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for CollectorOptions<'_> {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        let Self { source, packet_rows, filter, schema, .. } = self;
+        defmt::write!(
+            f,
+            "source {}: up to {} rows in {} bytes, {}, {}",
+            source,
+            packet_rows,
+            self.packet_bytes(),
+            filter,
+            schema
+        );
     }
 }

@@ -4,64 +4,76 @@ use core::fmt;
 use core::ops::Range;
 use core::time::Duration;
 
-use super::queue::Consumer;
-use super::{CollectorOptions, encode};
+use super::encode::{Items, Queue};
+use super::micros;
+use crate::checksum::crc32;
+use crate::packet::header::{Header, NARROW_LEN, WIDE_LEN};
 use crate::packet::{PacketKind, Stamp};
 
-/// The half of a collector that makes packets, one at a time.
+/// The half of a collector that makes packets, one at a time. Several that share a link go in a
+/// [`Link`](super::Link).
 ///
 /// Each way of taking bytes is told the time, from any clock. It stamps packets and times the
 /// deadline. If the clock wraps, the packet that is waiting just goes early.
 pub struct Sender<'a> {
-    options: &'a CollectorOptions<'a>,
-    rows: Consumer<'a>,
+    queue: Queue<'a>,
     packet: &'a mut [u8],
-    unsent: Range<usize>,
+    pub(super) unsent: Range<usize>,
+    items: Items,
     boot: u32,
     sequence: u32,
-    /// The packets to go before one carries the schema; `None` for never.
-    until_schema: Option<u16>,
-    /// The total of dropped rows in the latest packet.
-    reported_drops: u32,
-    /// When a poll first saw the oldest row.
-    waiting_since: Option<Duration>,
-    /// The rows that a flush has made due.
-    flushing: Option<u32>,
+    /// The rows dropped before the latest packet.
+    reported_drops: u64,
+    /// The rows of the latest packet that had any.
+    pub(super) latest_rows: u16,
+    /// The rows that a flush or the deadline has made due.
+    due_rows: u32,
+    /// The packets since the one that carried the schema, that one included; 0 if it is wanted now.
+    since_schema: u32,
+    schema_time_us: u64,
+    /// The latest packet's schema left no room for a row, so the next must do without it.
+    schema_went_alone: bool,
+    /// Whether a poll has seen the oldest row, and when one first did.
+    is_waiting: bool,
+    waiting_since_us: u64,
+    /// How many more bytes this sender has had of a shared link than the one that has had least.
+    pub(super) lead: usize,
 }
 
 impl<'a> Sender<'a> {
-    pub(super) fn new(
-        options: &'a CollectorOptions<'a>,
-        boot: u32,
-        rows: Consumer<'a>,
-        packet: &'a mut [u8],
-    ) -> Self {
+    pub(super) fn new(queue: Queue<'a>, boot: u32, packet: &'a mut [u8]) -> Self {
         Self {
-            options,
-            rows,
+            latest_rows: queue.options.packet_rows,
+            queue,
             packet,
             unsent: 0..0,
+            items: Items { with_schema: false, first_index: 0, position_len: 0 },
             boot,
             sequence: 0,
-            until_schema: Some(0),
             reported_drops: 0,
-            waiting_since: None,
-            flushing: None,
+            due_rows: 0,
+            since_schema: 0,
+            schema_time_us: 0,
+            schema_went_alone: false,
+            is_waiting: false,
+            waiting_since_us: 0,
+            lead: 0,
         }
     }
 
     /// The bytes that are waiting to be sent. If there are none and a packet is due, it is encoded
     /// first. They stay where they are until they are [consumed](Self::consume), so DMA can send them.
+    ///
+    /// They are never more than one packet, so if all are consumed each time, they are a datagram.
     pub fn poll(&mut self, now: Duration) -> &[u8] {
-        let queued = self.rows.queued();
-        let has_news = queued > 0 || self.has_unreported_drops();
-        let late = has_news && {
-            let since = *self.waiting_since.get_or_insert(now);
-            now.checked_sub(since).is_none_or(|waited| waited >= self.options.deadline)
-        };
-        let full = queued >= self.options.packet_rows.into();
-        if self.unsent.is_empty() && (full || late || self.flushing.is_some()) {
-            self.encode(queued.min(self.options.packet_rows.into()), now);
+        self.poll_us(micros(now))
+    }
+
+    /// For C, whose times are microseconds: a `Duration` would link a 64-bit division.
+    #[doc(hidden)]
+    pub fn poll_us(&mut self, now_us: u64) -> &[u8] {
+        if self.is_due(now_us) && self.unsent.is_empty() {
+            self.encode(now_us);
         }
         self.unsent()
     }
@@ -110,74 +122,151 @@ impl<'a> Sender<'a> {
         Ok(written)
     }
 
-    /// Makes every row that is queued now due, and any count of dropped rows that is yet to go.
+    /// Makes every row that is queued now due.
     pub fn flush(&mut self) {
-        let queued = self.rows.queued();
-        self.flushing = (queued > 0 || self.has_unreported_drops()).then_some(queued);
+        self.due_rows = self.queue.rows.len();
     }
 
     /// Has the next packet carry the schema, as when a reader is known to have joined.
     pub fn send_schema(&mut self) {
-        self.until_schema = Some(0);
+        self.since_schema = 0;
     }
 
     /// Whether every row that was pushed, and the count of those dropped, has been handed out.
     pub fn is_idle(&self) -> bool {
-        self.unsent.is_empty() && self.rows.queued() == 0 && !self.has_unreported_drops()
+        self.unsent.is_empty() && self.queue.rows.len() == 0 && !self.has_unreported_drops()
     }
 
     /// The rows dropped since the start, modulo 2^32.
     pub fn dropped(&self) -> u32 {
-        self.rows.dropped()
+        self.queue.holes.dropped()
+    }
+
+    /// For C, whose setters start a collector again: whether it has had a push.
+    #[doc(hidden)]
+    pub fn has_begun(&self) -> bool {
+        self.sequence > 0 || !self.is_idle()
+    }
+
+    pub(super) fn source(&self) -> u16 {
+        self.queue.options.source
     }
 
     fn has_unreported_drops(&self) -> bool {
-        self.rows.dropped() != self.reported_drops
+        self.dropped() != self.reported_drops as u32
     }
 
-    fn encode(&mut self, count: u32, now: Duration) {
-        self.reported_drops = self.rows.dropped();
+    fn schema_is_old(&self, now_us: u64) -> bool {
+        now_us.wrapping_sub(self.schema_time_us) >= self.queue.options.schema_period_us
+    }
+
+    /// Whether there is a packet to make. It starts the deadline for rows that are new.
+    pub(super) fn is_due(&mut self, now_us: u64) -> bool {
+        let (options, queued) = (self.queue.options, self.queue.rows.len());
+        let packet_rows = options.packet_rows.into();
+        if !self.is_waiting {
+            (self.is_waiting, self.waiting_since_us) = (queued > 0, now_us);
+        }
+        if now_us.wrapping_sub(self.waiting_since_us) >= options.deadline_us {
+            self.due_rows = self.due_rows.max(queued.min(packet_rows));
+        }
+        queued >= packet_rows
+            || self.due_rows > 0
+            // No row after the hole says how long it is, so a packet of no rows does.
+            || queued == 0 && self.has_unreported_drops()
+            || self.since_schema > 1 && self.schema_is_old(now_us)
+    }
+
+    /// Notes the rows that were dropped before the oldest, and returns how many can follow it.
+    fn unbroken_rows(&mut self) -> u32 {
+        let Queue { rows, holes, options, .. } = &self.queue;
+        // In this order: if no row is seen, then every drop that is seen came before the next row.
+        let (mut dropped, mut count) = (holes.dropped(), rows.len());
+        if count > 0 {
+            dropped = self.reported_drops as u32;
+            count = holes.unbroken(rows.released(), count, &mut dropped);
+        }
+        let more = u64::from(dropped.wrapping_sub(self.reported_drops as u32));
+        self.reported_drops += more;
+        self.items.first_index += more;
+        count.min(options.packet_rows.into())
+    }
+
+    pub(super) fn encode(&mut self, now_us: u64) {
+        let (options, available) = (self.queue.options, self.unbroken_rows());
+        self.items.with_schema = !self.schema_went_alone
+            && (self.since_schema == 0
+                || self.since_schema.wrapping_sub(1)
+                    >= u32::from(options.schema_interval).wrapping_sub(1)
+                || self.schema_is_old(now_us));
+
+        let count = match options.fit {
+            Some(fit) => fit(self, available),
+            None => available * u32::from(self.write(available)),
+        };
+        self.seal(count, now_us);
+        self.schema_went_alone = count == 0 && available > 0;
+    }
+
+    /// Writes all but the header of a packet of the oldest `count` rows. Says whether they fitted.
+    #[inline(never)]
+    pub(super) fn write(&mut self, count: u32) -> bool {
+        let header_len = if self.queue.wide { WIDE_LEN } else { NARROW_LEN };
+        let output = self.packet.get_mut(header_len..).unwrap_or_default();
+        let lens = self.queue.write(&mut self.items, count, output);
+        // Until it is sealed, this is where the body lies after the header.
+        self.unsent = lens.map_or(0..0, |(directory_len, len)| directory_len..len);
+        lens.is_some()
+    }
+
+    /// Puts the header before what has been written, and moves on from its rows.
+    #[inline(never)]
+    fn seal(&mut self, count: u32, now_us: u64) {
+        let (options, Range { start: directory_len, end: len }) =
+            (self.queue.options, self.unsent.clone());
+        debug_assert!(len > 0, "the options leave room for a packet");
+        self.queue.release(count);
         let stamp = Stamp {
             kind: PacketKind::Recording,
-            source: self.options.source.into(),
+            source: options.source.into(),
             boot: self.boot.into(),
             sequence: self.sequence.into(),
-            time_us: (now.as_secs() as u32)
-                .wrapping_mul(1_000_000)
-                .wrapping_add(now.subsec_micros())
-                .into(),
-            dropped: self.reported_drops.into(),
+            time_us: now_us,
+            dropped: self.reported_drops,
         };
-        let with_schema = self.until_schema == Some(0);
-        let len = self.rows.take(count, |rows| {
-            encode::write_packet(
-                self.options,
-                stamp,
-                with_schema,
-                (rows, count as usize),
-                self.packet,
-            )
-        });
-        debug_assert!(len.is_some(), "the buffer has room for the largest packet");
-        self.unsent = 0..len.unwrap_or(0);
+        let header = Header {
+            stamp,
+            schema_hash: options.schema.hash(),
+            rows: count.into(),
+            directory_len: directory_len as u32,
+            body_len: (len - directory_len) as u64,
+            has_items: true,
+            wide: self.queue.wide,
+        };
+        if let Some((front, rest)) = self.packet.split_at_mut_checked(header.len()) {
+            header.write(crc32(0, rest.get(..len).unwrap_or_default()), front);
+            self.unsent = 0..header.len() + len;
+        }
+
         self.sequence = self.sequence.wrapping_add(1);
-        let until_schema =
-            if with_schema { Some(self.options.schema_interval) } else { self.until_schema };
-        self.until_schema = until_schema.and_then(|packets| packets.checked_sub(1));
-        self.flushing =
-            self.flushing.and_then(|rows| rows.checked_sub(count)).filter(|&rows| rows > 0);
-        self.waiting_since = (self.rows.queued() > 0).then_some(now);
+        self.items.first_index += u64::from(count);
+        (self.latest_rows, self.due_rows) = (count as u16, self.due_rows.saturating_sub(count));
+        (self.is_waiting, self.waiting_since_us) = (self.queue.rows.len() > 0, now_us);
+        if self.items.with_schema {
+            (self.since_schema, self.schema_time_us) = (1, now_us);
+        } else if self.since_schema > 0 {
+            self.since_schema = self.since_schema.saturating_add(1);
+        }
     }
 }
 
 impl fmt::Debug for Sender<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (unsent, queued, dropped) = (self.unsent.len(), self.queue.rows.len(), self.dropped());
         write!(
             f,
-            "{} packets made, {} bytes unsent, {:?}",
-            self.sequence,
-            self.unsent.len(),
-            self.rows.counters()
+            "{} packets made, {unsent} bytes unsent, {queued} rows queued, {dropped} dropped",
+            self.sequence
         )
     }
 }
@@ -185,8 +274,15 @@ impl fmt::Debug for Sender<'_> {
 #[cfg(feature = "defmt")]
 impl defmt::Format for Sender<'_> {
     fn format(&self, f: defmt::Formatter<'_>) {
-        let (unsent, counters) = (self.unsent.len(), self.rows.counters());
-        defmt::write!(f, "{} packets made, {} bytes unsent, {}", self.sequence, unsent, counters);
+        let (unsent, queued, dropped) = (self.unsent.len(), self.queue.rows.len(), self.dropped());
+        defmt::write!(
+            f,
+            "{} packets made, {} bytes unsent, {} rows queued, {} dropped",
+            self.sequence,
+            unsent,
+            queued,
+            dropped
+        );
     }
 }
 
@@ -195,7 +291,7 @@ mod tests {
     use std::vec::Vec;
 
     use super::*;
-    use crate::collector::Collector;
+    use crate::collector::{Collector, CollectorOptions};
     use crate::schema::FieldSpec;
     use crate::stream::{Buffers, Reader};
     use crate::{DType, schema};

@@ -1,5 +1,7 @@
 //! A producer that several cores or threads push to.
 
+use core::time::Duration;
+
 use bytemuck::NoUninit;
 
 use super::{Producer, PushError};
@@ -29,6 +31,21 @@ impl<'a> SharedProducer<'a> {
     /// As [`Producer::push_bytes`].
     pub fn push_bytes(&self, row: &[u8]) -> Result<(), PushError> {
         self.0.lock().as_mut().ok_or(PushError::NotStarted)?.push_bytes(row)
+    }
+
+    /// As [`Producer::push_rows`]. The lock is held for the copy of the block.
+    pub fn push_rows(&self, rows: &[impl NoUninit]) -> Result<usize, PushError> {
+        self.0.lock().as_mut().ok_or(PushError::NotStarted)?.push_rows(rows)
+    }
+
+    /// As [`Producer::push_at`]. A row whose time is before the last one's starts a new packet.
+    pub fn push_at(&self, row: &impl NoUninit, time: Duration) -> Result<(), PushError> {
+        self.0.lock().as_mut().ok_or(PushError::NotStarted)?.push_at(row, time)
+    }
+
+    /// As [`Producer::push_rows_at`].
+    pub fn push_rows_at(&self, rows: &[impl NoUninit], time: Duration) -> Result<usize, PushError> {
+        self.0.lock().as_mut().ok_or(PushError::NotStarted)?.push_rows_at(rows, time)
     }
 }
 

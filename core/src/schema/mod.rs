@@ -29,6 +29,7 @@ use core::fmt;
 pub use build::{FieldSpec, SchemaBuilder};
 pub use field::{Field, FieldKind, Leaf};
 pub use path::{FieldKey, Path, Segment};
+pub(crate) use sizes::FieldSize;
 pub use time::{Epoch, Time, TimeUnit};
 
 use crate::wire::Cursor;

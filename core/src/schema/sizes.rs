@@ -3,43 +3,82 @@
 use super::{FieldKind, Schema};
 use crate::DType;
 
-impl Schema<'_> {
-    /// The bytes of an element and of a row, for each field that has rows.
-    pub(crate) fn sizes(&self) -> impl Iterator<Item = (usize, usize)> {
-        let mut entries = self.bytes;
-        core::iter::from_fn(move || {
-            loop {
-                let mut entry = sized(&mut entries)?;
-                let _path = sized(&mut entry)?;
-                if let [kind, dtype, rest @ ..] = entry
-                    && *kind == FieldKind::Rows as u8
-                {
-                    let (size, mut dims) =
-                        (DType::from_code(*dtype)?.size(), sized(&mut { rest })?);
-                    let row_bytes =
-                        core::iter::from_fn(|| varint(&mut dims)).fold(size, usize::wrapping_mul);
-                    return Some((size, row_bytes));
+/// The dtype and the size of a field that has rows.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FieldSize<'a> {
+    pub(crate) dtype: DType,
+    pub(crate) element_size: usize,
+    pub(crate) row_bytes: usize,
+    dims: &'a [u8],
+}
+
+impl FieldSize<'_> {
+    pub(crate) fn row_shape(&self) -> impl Iterator<Item = usize> {
+        let mut dims = self.dims;
+        core::iter::from_fn(move || (!dims.is_empty()).then(|| varint(&mut dims)))
+    }
+}
+
+/// The iterator of [`Schema::sizes`].
+pub(crate) struct Sizes<'a>(&'a [u8]);
+
+impl<'a> Schema<'a> {
+    /// Each field that has rows.
+    pub(crate) const fn sizes(&self) -> Sizes<'a> {
+        Sizes(self.bytes)
+    }
+}
+
+impl<'a> Sizes<'a> {
+    #[inline(never)]
+    pub(crate) const fn const_next(&mut self) -> Option<FieldSize<'a>> {
+        while !self.0.is_empty() {
+            let mut entry = sized(&mut self.0);
+            let _path = sized(&mut entry);
+            if let [kind, dtype, rest @ ..] = entry
+                && *kind == FieldKind::Rows as u8
+                && let Some(dtype) = DType::from_code(*dtype)
+            {
+                let (dims, element_size) = (sized(&mut { rest }), dtype.size());
+                let (mut left, mut row_bytes) = (dims, element_size);
+                while !left.is_empty() {
+                    // A checked schema overflows only on the way to a dimension of 0.
+                    row_bytes = row_bytes.wrapping_mul(varint(&mut left));
                 }
+                return Some(FieldSize { dtype, element_size, row_bytes, dims });
             }
-        })
+        }
+        None
+    }
+}
+
+impl<'a> Iterator for Sizes<'a> {
+    type Item = FieldSize<'a>;
+
+    fn next(&mut self) -> Option<FieldSize<'a>> {
+        self.const_next()
     }
 }
 
 #[inline(never)]
-fn varint(bytes: &mut &[u8]) -> Option<usize> {
-    let len = 1 + bytes.iter().position(|&byte| byte < 0x80)?;
-    Some(
-        bytes
-            .split_off(..len)?
-            .iter()
-            .rfold(0, |value, &byte| value << 7 | usize::from(byte & 0x7f)),
-    )
+const fn varint(bytes: &mut &[u8]) -> usize {
+    let (mut value, mut shift) = (0, 0);
+    while let [byte, rest @ ..] = *bytes {
+        value |= ((*byte & 0x7f) as usize).wrapping_shl(shift);
+        (*bytes, shift) = (rest, shift + 7);
+        if *byte < 0x80 {
+            break;
+        }
+    }
+    value
 }
 
 #[inline(never)]
-fn sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let len = varint(bytes)?;
-    bytes.split_off(..len)
+const fn sized<'a>(bytes: &mut &'a [u8]) -> &'a [u8] {
+    let len = varint(bytes);
+    let Some((taken, rest)) = bytes.split_at_checked(len) else { return &[] };
+    *bytes = rest;
+    taken
 }
 
 #[cfg(test)]
@@ -54,6 +93,13 @@ mod tests {
             FieldSpec::none(&[Segment::Key("nothing")]),
             FieldSpec::nested(&[Segment::Key("a"), Segment::Index(0)], DType::I16, &[300, 3]),
         ];
-        assert!(schema.sizes().eq([(8, 8), (2, 1800)]));
+        let sizes = schema.sizes().map(|field| (field.dtype, field.row_bytes));
+        assert!(sizes.eq([(DType::U64, 8), (DType::I16, 1800)]));
+        assert!(
+            schema
+                .sizes()
+                .flat_map(|field| field.row_shape().collect::<std::vec::Vec<_>>())
+                .eq([300, 3])
+        );
     }
 }

@@ -4,26 +4,16 @@
 #include "batchwire.h"
 #include "board.h"
 
-enum { PERIOD_US = 1000, SAMPLES = 3000, FIELD_COUNT = 3, PACKET_ROWS = 128, QUEUE_ROWS = 300 };
+enum { PERIOD_US = 1000, SAMPLES = 3000, PACKET_ROWS = 128, QUEUE_ROWS = 300 };
 
-// One row: the fields in order, with no padding.
-typedef struct {
-    uint32_t time;
-    int16_t imu[6];
-    float temperature;
-} sample;
+// One row: its struct, and its schema.
+#define SAMPLE_FIELDS(FIELD, WITH)                         \
+    FIELD(uint32_t, time) WITH(time_unit, BW_MICROSECONDS) \
+    FIELD(int16_t, imu, 6)                                 \
+    FIELD(float, temperature)
+BW_ROW(sample, SAMPLE_FIELDS);
 
-static const bw_field FIELDS[FIELD_COUNT] = {
-    {.name = "time", .dtype = BW_U32, .time_unit = BW_MICROSECONDS},
-    {.name = "imu", .dtype = BW_I16, .row_rank = 1, .row_shape = {6}},
-    {.name = "temperature", .dtype = BW_F32},
-};
-
-#define SCHEMA_BYTES BW_SCHEMA_BYTES(FIELD_COUNT, 18)
-#define PACKET_BYTES BW_PACKET_BYTES(SCHEMA_BYTES, FIELD_COUNT, sizeof(sample), PACKET_ROWS)
-
-static uint8_t schema_bytes[SCHEMA_BYTES];
-static uint8_t memory[BW_COLLECTOR_BYTES(PACKET_BYTES, sizeof(sample), QUEUE_ROWS)];
+static uint8_t memory[BW_ROW_MEMORY(sample, PACKET_ROWS, QUEUE_ROWS)];
 static bw_collector collector;
 static volatile uint32_t ticks;
 
@@ -71,7 +61,7 @@ int main(void) {
     bw_schema schema;
     bw_collector_options options = {
         .packet_rows = PACKET_ROWS, .source = 1, .boot = board_boot_id(), .deadline_ms = 250};
-    check(bw_schema_init(&schema, FIELDS, FIELD_COUNT, schema_bytes, sizeof schema_bytes));
+    check(sample_schema(&schema));
     check(bw_collector_init(&collector, &schema, &options, memory, sizeof memory));
     board_start_timer(PERIOD_US);
 

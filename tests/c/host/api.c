@@ -97,8 +97,16 @@ static void a_collector_sends_full_late_and_flushed_packets_and_counts_drops(voi
     while (push(taken) == BW_OK) taken++;
     EXPECT(taken >= ROWS && push(0) == BW_ERROR_FULL);
     OK(bw_collector_dropped(&collector, &dropped));
-    OK(bw_packet_parse(&packet, bytes, drain(23000, bytes), &schema));
-    EXPECT(dropped == 2 && packet.dropped == 2);
+    // The count goes with the first packet after the hole, which here has no rows.
+    OK(bw_collector_flush(&collector));
+    const uint8_t *waiting;
+    do {
+        OK(bw_collector_poll(&collector, 23000, &waiting, &size));
+        OK(bw_packet_parse(&packet, waiting, size, &schema));
+        OK(bw_collector_consume(&collector, size));
+        EXPECT(packet.dropped == (packet.rows ? 0 : 2));
+    } while (packet.rows);
+    EXPECT(dropped == 2);
 }
 
 static void a_collector_with_no_filter_sends_its_fields_as_they_are(void) {

@@ -1,8 +1,9 @@
-//! What the firmware needs of its board, and the sensor that it pretends to have.
+//! What the firmware needs of its board, and the sensors that it pretends to have.
 
 #![no_std]
 
 pub mod board;
+pub mod robot;
 pub mod sensor;
 
 use defmt_semihosting as _;

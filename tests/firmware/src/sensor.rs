@@ -1,20 +1,23 @@
 //! A stand-in for a sensor. Each sample follows from its time, so the host can check every row.
 
+use batchwire_core::schema::{Time, TimeUnit};
+
 /// The time between samples.
 pub const PERIOD_MICROS: u32 = 1000;
 /// How many samples a run takes.
 pub const SAMPLES: u32 = 3000;
 
-/// One row: the schema's fields in order, with no padding.
-#[derive(Clone, Copy, Debug, PartialEq, bytemuck::NoUninit)]
-#[repr(C)]
-pub struct Sample {
-    /// Microseconds since boot.
-    pub time: u32,
-    /// Three axes of an accelerometer and three of a gyroscope.
-    pub imu: [i16; 6],
-    /// Degrees Celsius.
-    pub temperature: f32,
+batchwire_core::row! {
+    /// One row: its struct, and its schema.
+    #[derive(Debug, PartialEq)]
+    pub struct Sample {
+        /// Microseconds since boot.
+        pub time: u32 => with_time(Time::elapsed(TimeUnit::Microseconds)),
+        /// Three axes of an accelerometer and three of a gyroscope.
+        pub imu: [i16; 6],
+        /// Degrees Celsius.
+        pub temperature: f32,
+    }
 }
 
 /// The sample at `time`: triangle waves with a little noise.

@@ -1,3 +1,8 @@
+mod links;
+mod places;
+mod received;
+mod rows;
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
@@ -57,7 +62,7 @@ fn time_wraps_in_the_header_and_a_clock_that_wraps_sends_the_waiting_rows() {
 }
 
 #[test]
-fn a_full_queue_drops_rows_and_later_packets_carry_the_total() {
+fn a_full_queue_drops_rows_and_the_packets_after_the_hole_carry_the_total() {
     let mut collector = Eight::new();
     let (mut producer, mut sender) = collector.start(&OPTIONS, 1).unwrap();
     let mut link = Vec::new();
@@ -74,7 +79,7 @@ fn a_full_queue_drops_rows_and_later_packets_carry_the_total() {
     assert_eq!(outcome.numbers(), (0..8).chain(20..28).collect::<Vec<_>>());
     assert_eq!(
         outcome.packets.iter().map(|(stamp, _)| stamp.dropped).collect::<Vec<_>>(),
-        [3, 3, 5, 5]
+        [0, 0, 3, 3, 3, 5]
     );
     assert_eq!((outcome.report.rows_dropped, sender.dropped()), (5, 5));
 }
@@ -140,7 +145,7 @@ fn the_schema_comes_at_its_interval_and_on_request() {
 }
 
 #[test]
-fn noise_of_every_dtype_comes_back_and_costs_56_bytes_of_framing() {
+fn noise_of_every_dtype_comes_back_and_costs_only_its_framing() {
     let mut rng = SmallRng::seed_from_u64(2);
     for &dtype in DType::ALL {
         let mut buffer = [0; 32];
@@ -154,10 +159,9 @@ fn noise_of_every_dtype_comes_back_and_costs_56_bytes_of_framing() {
             let noise: Vec<u8> = (0..100 * options.row_bytes()).map(|_| rng.random()).collect();
             noise.chunks(options.row_bytes()).for_each(|row| producer.push_bytes(row).unwrap());
             let bytes = drain(&mut sender, 0);
-            assert_eq!(
-                bytes.len(),
-                if packet == 0 { options.packet_bytes() } else { noise.len() + 56 }
-            );
+            // The index takes one byte, and then two, of the ten that it has room for.
+            let expected = [options.packet_bytes() - 9, noise.len() + 60, noise.len() + 61];
+            assert_eq!(bytes.len(), expected[packet]);
             let batch = batchwire::unpack(
                 Packet::parse_with_schema(&bytes, schema, &Limits::DEFAULT).unwrap(),
             );

@@ -25,7 +25,6 @@ pub(crate) use decode::Sections;
 pub(crate) use decode::decode;
 pub(crate) use encode::encode;
 pub(crate) use layout::Layout;
-#[allow(unused_imports, reason = "the collector is yet to use it")]
 pub(crate) use scalar::encode as encode_scalar;
 
 use super::choice::{Filtered, Method, Rules};

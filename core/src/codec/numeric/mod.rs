@@ -21,7 +21,6 @@ mod scale;
 #[cfg(test)]
 mod tests;
 
-#[allow(unused_imports, reason = "for the collector")]
 pub(crate) use encode::{encode, encode_integers};
 
 use super::Block;

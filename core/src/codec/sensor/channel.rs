@@ -1,8 +1,11 @@
-//! Walks down one channel of some rows, and returns the steps between its values.
+//! Walks down one channel of some rows, and returns the zigzag codes of the steps between its values.
 
 #![allow(unsafe_code)]
 
-use core::ops::{BitOr, BitXor, Shl};
+use core::marker::PhantomData;
+use core::mem::MaybeUninit;
+
+use super::GROUP;
 
 /// Rows in this machine's byte order, in up to two runs as a ring holds them.
 #[derive(Clone, Copy, Debug)]
@@ -19,131 +22,132 @@ impl<'a> Rows<'a> {
     }
 }
 
-/// The integer that steps are worked on in: `i32` up to four bytes, to suit small chips.
-pub(super) trait Word:
-    Copy
-    + PartialEq
-    + From<i8>
-    + Into<i64>
-    + BitOr<Output = Self>
-    + BitXor<Output = Self>
-    + Shl<u32, Output = Self>
-{
-    const BITS: u32;
+/// Room for codes: whole pairs of groups.
+///
+/// A code is one word, to suit small chips. That of an element of 8 bytes is two, the low one first.
+pub(super) struct Batch([MaybeUninit<u32>; Self::WORDS]);
 
-    fn shift_down(self, bits: u32) -> Self;
-    fn leading_zeros(self) -> u32;
-    fn trailing_zeros(self) -> u32;
+impl Batch {
+    pub(super) const WORDS: usize = 8 * GROUP;
 
-    /// Fills `steps` from elements of `size` bytes, the first at `from`. `last` is the value before
-    /// them, and becomes their last.
-    ///
-    /// # Safety
-    ///
-    /// As many elements as `steps` has, `stride` apart, can be read.
-    unsafe fn read(
-        size: usize,
-        from: *const u8,
-        stride: usize,
-        last: &mut Self,
-        steps: &mut [Self],
-    );
+    pub(super) const fn new() -> Self {
+        Self([MaybeUninit::uninit(); Self::WORDS])
+    }
 }
-
-macro_rules! word {
-    ($word:ty: $($size:pat => $element:ty),*) => {
-        impl Word for $word {
-            const BITS: u32 = <$word>::BITS;
-
-            fn shift_down(self, bits: u32) -> Self {
-                self.wrapping_shr(bits)
-            }
-
-            fn leading_zeros(self) -> u32 {
-                self.leading_zeros()
-            }
-
-            fn trailing_zeros(self) -> u32 {
-                self.trailing_zeros()
-            }
-
-            #[inline(always)]
-            unsafe fn read(size: usize, mut from: *const u8, stride: usize, last: &mut Self, steps: &mut [Self]) {
-                match size {$(
-                    $size => {
-                        let mut before = *last as $element;
-                        let mut read = |step: &mut Self| {
-                            // SAFETY: as promised.
-                            let value = unsafe { from.cast::<$element>().read_unaligned() };
-                            *step = value.wrapping_sub(before).into();
-                            (before, from) = (value, from.wrapping_add(stride));
-                        };
-                        let mut rest = &mut *steps;
-                        // Most sensors give 16 bits, so that size is worth a longer loop's flash.
-                        if size_of::<$element>() == 2 {
-                            let fours;
-                            (fours, rest) = rest.as_chunks_mut();
-                            for [a, b, c, d] in fours {
-                                let _ = (read(a), read(b), read(c), read(d));
-                            }
-                        }
-                        rest.iter_mut().for_each(read);
-                        *last = before.into();
-                    }
-                )*}
-            }
-        }
-    };
-}
-word!(i32: 1 => i8, 2 => i16, _ => i32);
-word!(i64: _ => i64);
 
 /// The part of a channel that is yet to be read.
 #[derive(Clone, Copy)]
-pub(super) struct Channel<'a, W> {
-    rows: Rows<'a>,
-    column: usize,
+pub(super) struct Channel<'a> {
+    /// For each run, its next element and how many it has left.
+    runs: [(*const u8, usize); 2],
+    stride: usize,
     size: usize,
-    last: W,
+    last: u64,
+    rows: PhantomData<Rows<'a>>,
 }
 
-impl<'a, W: Word> Channel<'a, W> {
+impl<'a> Channel<'a> {
     /// The elements of `size` bytes at `column` of each row, with 0 for the value before the first.
-    /// `None` if they are not within the rows, or not of a size that `W` is for.
-    pub(super) fn new(rows: Rows<'a>, column: usize, size: usize) -> Option<Self> {
-        let suits = if W::BITS == 64 { size == 8 } else { matches!(size, 1 | 2 | 4) };
-        (suits && column <= rows.stride.checked_sub(size)?).then_some(Self {
-            rows,
-            column,
-            size,
-            last: W::from(0),
-        })
-    }
-
-    /// Reads steps, wrapped to the element's size and sign-extended, until `steps` is full or the
-    /// rows end. Returns their number.
+    /// `None` if they are not within the rows, or not of an element's size.
     #[inline(always)]
-    pub(super) fn read(&mut self, steps: &mut [W]) -> usize {
-        let mut count = self.read_run(steps);
-        if let Some(rest @ [_, ..]) = steps.get_mut(count..) {
-            self.rows.runs = [self.rows.runs[1], &[]];
-            count += self.read_run(rest);
+    pub(super) fn new(rows: &Rows<'a>, column: usize, size: usize) -> Option<Self> {
+        let Rows { runs: [first, second], stride } = *rows;
+        if !matches!(size, 1 | 2 | 4 | 8) || column > stride.checked_sub(size)? {
+            return None;
         }
-        count
+        let run =
+            |run: &[u8]| Some((run.as_ptr().wrapping_add(column), run.len().checked_div(stride)?));
+        Some(Self { runs: [run(first)?, run(second)?], stride, size, last: 0, rows: PhantomData })
     }
 
-    /// The same, within the first run.
+    /// The latest value that has been read, sign-extended.
+    pub(super) fn last(&self) -> u64 {
+        self.last
+    }
+
+    /// The words of one code.
+    pub(super) fn words(&self) -> usize {
+        1 + self.size / 8
+    }
+
+    /// Reads the codes of the next `count` steps, or as many as there are and fit the batch. Steps wrap
+    /// at the element's size. With `whole_groups`, zeros fill up the last group.
     #[inline(never)]
-    fn read_run(&mut self, mut steps: &mut [W]) -> usize {
-        let Rows { runs: [run, _], stride } = &mut self.rows;
-        if steps.len().checked_mul(*stride).is_none_or(|wanted| wanted > run.len()) {
-            steps =
-                steps.get_mut(..run.len().checked_div(*stride).unwrap_or(0)).unwrap_or_default();
+    pub(super) fn read<'b>(
+        &mut self,
+        batch: &'b mut Batch,
+        count: usize,
+        whole_groups: bool,
+    ) -> &'b mut [u32] {
+        let (start, words) = (batch.0.as_mut_ptr().cast::<u32>(), self.words());
+        let (mut filled, mut left) = (0, count.min(Batch::WORDS >> (words - 1)));
+        loop {
+            let count = left.min(self.runs[0].1);
+            // SAFETY: the run has `count` elements, as `new` has checked that one is within each row,
+            // and `left` was no more than the batch holds.
+            unsafe { self.read_run(start.add(filled), count) };
+            (filled, left) = (filled + count * words, left - count);
+            if left == 0 || self.runs[1].1 == 0 {
+                break;
+            }
+            (self.runs[0], self.runs[1].1) = (self.runs[1], 0);
         }
-        let Some(rows) = run.split_off(..steps.len() * *stride) else { return 0 };
-        let from = rows.as_ptr().wrapping_add(self.column);
-        // SAFETY: there is a row for each step, and `new` has checked that an element is within one.
-        unsafe { W::read(self.size, from, *stride, &mut self.last, steps) };
-        steps.len()
+        while whole_groups && filled & (GROUP * words - 1) != 0 {
+            // SAFETY: the batch is whole groups. It is volatile so that firmware links no `memset`.
+            unsafe { start.add(filled).write_volatile(0) };
+            filled += 1;
+        }
+        // SAFETY: these words have been written.
+        unsafe { core::slice::from_raw_parts_mut(start, filled) }
+    }
+
+    /// # Safety
+    ///
+    /// The first run has `count` elements, and there is room for their codes at `to`.
+    #[inline(always)]
+    unsafe fn read_run(&mut self, mut to: *mut u32, mut count: usize) {
+        let ((mut from, left), stride) = (self.runs[0], self.stride);
+        self.runs[0] = (from.wrapping_add(count * stride), left - count);
+        // Macros and not closures, which a build for size would call.
+        macro_rules! read_one {
+            ($before:ident: $element:ty as $wide:ty) => {
+                // SAFETY: as promised, since this runs `count` times.
+                unsafe {
+                    let value = from.cast::<$element>().read_unaligned();
+                    let step = value.wrapping_sub($before) as $wide;
+                    let code = (step << 1 ^ step >> (<$wide>::BITS - 1)) as u64;
+                    to.write(code as u32);
+                    if <$wide>::BITS == 64 {
+                        to.add(1).write((code >> 32) as u32);
+                    }
+                    ($before, from, to) =
+                        (value, from.wrapping_add(stride), to.add(size_of::<$wide>() / 4));
+                }
+            };
+        }
+        macro_rules! read {
+            ($element:ty as $wide:ty) => {{
+                let mut before = self.last as $element;
+                // Most sensors give 16 bits, so that size is worth a longer loop's flash.
+                while size_of::<$element>() == 2 && count >= 4 {
+                    read_one!(before: $element as $wide);
+                    read_one!(before: $element as $wide);
+                    read_one!(before: $element as $wide);
+                    read_one!(before: $element as $wide);
+                    count -= 4;
+                }
+                while count > 0 {
+                    read_one!(before: $element as $wide);
+                    count -= 1;
+                }
+                before as u64
+            }};
+        }
+        self.last = match self.size {
+            2 => read!(i16 as i32),
+            1 => read!(i8 as i32),
+            4 => read!(i32 as i32),
+            _ => read!(i64 as i64),
+        };
     }
 }

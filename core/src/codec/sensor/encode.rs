@@ -1,6 +1,6 @@
 //! The sensor filter's encoder. It runs on small chips too: no table, and little stack.
 
-use super::channel::{Channel, Rows, Word};
+use super::channel::{Batch, Channel, Rows};
 use super::{CONSTANT, GROUP, NIBBLE_SIZE, RAMP, nibble_width};
 
 /// Encodes the elements of `size` bytes that lie at `columns` of each row. Returns the length, or
@@ -15,18 +15,7 @@ pub(crate) fn encode(
     let mut output = Output(output);
     let mut column = columns.start;
     while column < columns.end {
-        match size {
-            8 => encode_channel::<_, { 4 * GROUP }>(
-                Channel::<i64>::new(rows, column, size)?,
-                size,
-                &mut output,
-            ),
-            _ => encode_channel::<_, { 8 * GROUP }>(
-                Channel::<i32>::new(rows, column, size)?,
-                size,
-                &mut output,
-            ),
-        }?;
+        encode_channel(&mut Channel::new(&rows, column, size)?, size, &mut output)?;
         column += size;
     }
     Some(room - output.0.len())
@@ -50,92 +39,78 @@ pub(super) fn estimate(bytes: &[u8], size: usize, row_bytes: usize) -> (usize, u
     (encoded.sum(), channels * count * size)
 }
 
-/// Reads `BATCH` steps in one go.
-#[inline(never)]
-fn encode_channel<W: Word, const BATCH: usize>(
-    mut channel: Channel<'_, W>,
-    size: usize,
-    output: &mut Output<'_>,
-) -> Option<()> {
-    let zero = W::from(0);
-    let mut steps = [zero; BATCH];
-    channel.read(&mut steps[..1]);
-    let first = steps[0];
-
-    // Noisy data settles both questions within a few rows.
-    let (mut ahead, mut ramp, mut any_bits, mut uneven) = (channel, None, zero, false);
-    while !(uneven && any_bits.trailing_zeros() == 0)
-        && let Some(steps @ [_, ..]) = {
-            let count = ahead.read(&mut steps[..GROUP]);
-            steps.get(..count)
-        }
-    {
-        let ramp = *ramp.get_or_insert(steps[0]);
-        for &step in steps {
-            (any_bits, uneven) = (any_bits | step, uneven | (step != ramp));
-        }
-    }
+#[inline(always)]
+fn encode_channel(channel: &mut Channel<'_>, size: usize, output: &mut Output<'_>) -> Option<()> {
+    let (mut batch, words) = (Batch::new(), channel.words());
+    channel.read(&mut batch, 1, false);
+    let first = channel.last();
+    let (any_bits, uneven) = survey(*channel, &mut batch);
     let shift = any_bits.trailing_zeros();
-    let mode = match (uneven, any_bits == zero) {
+    let mode = match (uneven, any_bits == 0) {
         (true, _) => shift as u8,
         (false, true) => CONSTANT,
         (false, false) => RAMP,
     };
     output.number(mode.into(), 1)?;
-    output.number(first.into(), size)?;
+    output.number(first, size)?;
     if !uneven {
-        return output.number(any_bits.into(), if mode == RAMP { size } else { 0 });
+        return output.number(any_bits, if mode == RAMP { size } else { 0 });
     }
-
-    let mut unpaired: Option<&mut u8> = None;
     loop {
-        let count = channel.read(&mut steps);
-        let steps = steps.get_mut(..count.next_multiple_of(GROUP))?;
-        if count < BATCH {
-            steps.get_mut(count..)?.fill(zero);
+        let codes = channel.read(&mut batch, usize::MAX, true);
+        if shift > 0 {
+            shift_down(codes, words, shift);
         }
-        for group in steps.as_chunks_mut::<GROUP>().0 {
-            let mut width = zigzag(group, shift);
-            if size > NIBBLE_SIZE {
-                *output.0.split_off_first_mut()? = width as u8;
-            } else {
-                let nibble = width.min(15) as u8;
-                width = nibble_width(nibble);
-                match unpaired.take() {
-                    Some(byte) => *byte |= nibble << 4,
-                    None => **unpaired.insert(output.0.split_off_first_mut()?) = nibble,
-                }
-            }
-            if W::BITS == 32 && output.narrow_group(group, width) {
-                continue;
-            }
-            output.group(group, 0, width.min(32))?;
-            if W::BITS > 32 && width > 32 {
-                output.group(group, 32, width - 32)?;
-            }
-        }
-        if count < BATCH {
+        match size <= NIBBLE_SIZE {
+            true => output.narrow_groups(codes.as_chunks().0),
+            false => output.wide_groups(codes, words),
+        }?;
+        if codes.len() < Batch::WORDS {
             return Some(());
         }
     }
 }
 
-/// Turns steps into their codes, and returns the width of the widest.
+/// The step that has a code of one word or two, sign-extended.
 #[inline(always)]
-fn zigzag<W: Word>(group: &mut [W; GROUP], shift: u32) -> u32 {
-    let mut all = W::from(0);
-    let mut code = |step: &mut W| {
-        *step = step.shift_down(shift) << 1 ^ step.shift_down(W::BITS - 1);
-        all = all | *step;
+fn step(code: &[u32]) -> u64 {
+    let code = match *code {
+        [low] => low.into(),
+        [low, high] => u64::from(high) << 32 | u64::from(low),
+        _ => 0,
     };
-    if W::BITS == 32 {
-        // Written out, since a build for size would leave a loop that costs as much as its body.
-        let [a, b, c, d, e, f, g, h] = group;
-        let _ = (code(a), code(b), code(c), code(d), code(e), code(f), code(g), code(h));
-    } else {
-        group.iter_mut().for_each(code);
+    code >> 1 ^ (code & 1).wrapping_neg()
+}
+
+/// The OR of the steps, and whether they differ. It stops once they do and one is odd, since the
+/// rest can change neither the mode nor the shift. Noisy data is settled within a few rows.
+#[cfg_attr(target_os = "none", inline(never))]
+fn survey(mut channel: Channel<'_>, batch: &mut Batch) -> (u64, bool) {
+    let (mut any_bits, mut all_bits, mut count) = (0, u64::MAX, GROUP / 2);
+    let words = channel.words();
+    while let mut codes @ [_, ..] = &*channel.read(batch, count, false) {
+        while let Some(code) = codes.split_off(..words) {
+            let step = step(code);
+            (any_bits, all_bits) = (any_bits | step, all_bits & step);
+        }
+        if any_bits & 1 == 1 && any_bits != all_bits {
+            break;
+        }
+        count = Batch::WORDS.min(2 * count);
     }
-    W::BITS - all.leading_zeros()
+    (any_bits, any_bits & !all_bits != 0)
+}
+
+/// The code of a step that is shifted is the step's code, shifted.
+#[cfg_attr(target_os = "none", inline(never))]
+fn shift_down(codes: &mut [u32], words: usize, shift: u32) {
+    if words == 1 {
+        return codes.iter_mut().for_each(|code| *code = code.wrapping_shr(shift));
+    }
+    for [low, high] in codes.as_chunks_mut().0 {
+        let code = (u64::from(*high) << 32 | u64::from(*low)).wrapping_shr(shift);
+        (*low, *high) = (code as u32, (code >> 32) as u32);
+    }
 }
 
 /// What is left of the output.
@@ -143,7 +118,7 @@ struct Output<'a>(&'a mut [u8]);
 
 impl Output<'_> {
     #[inline(never)]
-    fn number(&mut self, mut value: i64, size: usize) -> Option<()> {
+    fn number(&mut self, mut value: u64, size: usize) -> Option<()> {
         for byte in self.0.split_off_mut(..size)? {
             *byte = value as u8;
             value >>= 8;
@@ -151,38 +126,85 @@ impl Output<'_> {
         Some(())
     }
 
-    /// Packs a group in two words, if it fits them and they fit the output. Says whether it did.
-    #[inline(always)]
-    fn narrow_group(&mut self, codes: &[impl Word; GROUP], width: u32) -> bool {
-        let (Some(room), ..=8) = (self.0.first_chunk_mut::<8>(), width) else { return false };
-        let code = |at: usize| codes[at].into() as u32;
-        let four = |at: usize| {
-            ((code(at + 3) << width | code(at + 2)) << width | code(at + 1)) << width | code(at)
-        };
-        *room = (u64::from(four(4)) << (4 * width) | u64::from(four(0))).to_le_bytes();
-        self.0.split_off_mut(..width as usize).is_some()
-    }
-
-    /// Packs `width` bits, at most 32, from bit `from` of each code, into `width` bytes.
+    /// Groups of up to 16 bits, with a byte of widths before each pair.
     #[inline(never)]
-    fn group(&mut self, codes: &[impl Word; GROUP], from: u32, width: u32) -> Option<()> {
-        let mut bytes = self.0.split_off_mut(..width as usize)?;
-        let (mut word, mut bits) = (0, 0);
-        for code in codes {
-            let code = code.shift_down(from).into() as u32;
-            word |= code << bits;
-            bits += width;
-            if bits >= 32 {
-                let (full, rest) = bytes.split_first_chunk_mut()?;
-                (*full, bytes) = (word.to_le_bytes(), rest);
-                bits -= 32;
-                word = code.unbounded_shr(width - bits);
+    fn narrow_groups(&mut self, groups: &[[u32; GROUP]]) -> Option<()> {
+        let (mut rest, mut unpaired) = (core::mem::take(&mut self.0), None::<&mut u8>);
+        // Written out, since a build for size would leave loops that cost as much as their bodies.
+        for &[a, b, c, d, e, f, g, h] in groups {
+            // Two codes to a word, so that a chip has registers for them all.
+            let (ab, cd, ef, gh) = (a | b << 16, c | d << 16, e | f << 16, g | h << 16);
+            let all = ab | cd | ef | gh;
+            let mut width = u32::BITS - (all >> 16 | all & 0xffff).leading_zeros();
+            let nibble = width - (width >> 4);
+            match unpaired.take() {
+                Some(byte) => *byte |= (nibble as u8) << 4,
+                None => **unpaired.insert(rest.split_off_first_mut()?) = nibble as u8,
+            }
+            if let (Some(room), ..=8) = (rest.first_chunk_mut::<8>(), width) {
+                let (gap, twice) = (0x1_0000 - (1 << width), 2 * width);
+                let low = close_up(cd, gap) << twice | close_up(ab, gap);
+                let high = close_up(gh, gap) << twice | close_up(ef, gap);
+                // In two steps, since a shift may be of all 32 bits.
+                let words = [low | high << twice << twice, high >> (16 - twice) >> (16 - twice)];
+                *room = bytemuck::cast([words[0].to_le(), words[1].to_le()]);
+                rest = rest.get_mut(width as usize..)?;
+            } else {
+                width = nibble_width(nibble as u8);
+                let gap = 0x1_0000 - (1 << width);
+                let pairs =
+                    [close_up(ab, gap), close_up(cd, gap), close_up(ef, gap), close_up(gh, gap)];
+                pack(&pairs, 1, 2 * width, rest.split_off_mut(..width as usize)?);
             }
         }
-        for byte in bytes {
-            *byte = word as u8;
-            word >>= 8;
+        self.0 = rest;
+        Some(())
+    }
+
+    /// Groups of codes of `words` words each, with a byte of width before each.
+    #[cfg_attr(target_os = "none", inline(never))]
+    fn wide_groups(&mut self, mut codes: &[u32], words: usize) -> Option<()> {
+        while let Some(group) = codes.split_off(..GROUP * words) {
+            let or = |(even, odd), pair: &[u32; 2]| (even | pair[0], odd | pair[1]);
+            let (even, odd) = group.as_chunks().0.iter().fold((0, 0), or);
+            let width = match words == 2 && odd != 0 {
+                true => 64 - odd.leading_zeros(),
+                false => 32 - (even | odd).leading_zeros(),
+            };
+            *self.0.split_off_first_mut()? = width as u8;
+            pack(group, words, width.min(32), self.0.split_off_mut(..width.min(32) as usize)?);
+            if width > 32 {
+                pack(group.get(1..)?, 2, width - 32, self.0.split_off_mut(..width as usize - 32)?);
+            }
         }
         Some(())
+    }
+}
+
+/// Moves the code in the high half of `pair` down to bit `width`, given `gap` = 2^16 - 2^`width`.
+#[inline(always)]
+fn close_up(pair: u32, gap: u32) -> u32 {
+    pair - (pair >> 16) * gap
+}
+
+/// Fills `bytes` with `width` bits, at most 32, of every `step`th of `words`.
+#[cfg_attr(target_os = "none", inline(never))]
+#[cfg_attr(not(target_os = "none"), inline(always))]
+fn pack(words: &[u32], step: usize, width: u32, mut bytes: &mut [u8]) {
+    let (mut word, mut bits, mut at) = (0, 0, 0);
+    while let Some(&code) = words.get(at) {
+        at += step;
+        word |= code << bits;
+        bits += width;
+        if bits >= 32 {
+            let Some((full, rest)) = bytes.split_first_chunk_mut() else { return };
+            (*full, bytes) = (word.to_le_bytes(), rest);
+            bits -= 32;
+            word = code.unbounded_shr(width - bits);
+        }
+    }
+    for byte in bytes {
+        *byte = word as u8;
+        word >>= 8;
     }
 }

@@ -7,22 +7,16 @@ use core::cell::RefCell;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use core::time::Duration;
 
-use batchwire_core::collector::{Collector, CollectorOptions, Producer};
-use batchwire_core::schema::{FieldSpec, Schema, Time, TimeUnit};
-use batchwire_core::{DType, schema};
+use batchwire_core::collector::{Collector, CollectorOptions, Producer, Row};
 use batchwire_firmware::board::{self, Uart};
-use batchwire_firmware::sensor::{self, PERIOD_MICROS, SAMPLES};
+use batchwire_firmware::sensor::{self, PERIOD_MICROS, SAMPLES, Sample};
 use critical_section::Mutex;
 use embedded_io::Write;
 use static_cell::ConstStaticCell;
 
-const SCHEMA: Schema = schema![
-    FieldSpec::new("time", DType::U32, &[]).with_time(Time::elapsed(TimeUnit::Microseconds)),
-    FieldSpec::new("imu", DType::I16, &[6]),
-    FieldSpec::new("temperature", DType::F32, &[]),
-];
-const OPTIONS: CollectorOptions =
-    CollectorOptions::new(SCHEMA, 128).with_source(1).with_deadline(Duration::from_millis(250));
+const OPTIONS: CollectorOptions = CollectorOptions::new(Sample::SCHEMA, 128)
+    .with_source(1)
+    .with_deadline(Duration::from_millis(250));
 
 static COLLECTOR: ConstStaticCell<Collector<[u8; OPTIONS.memory_bytes(300)]>> =
     ConstStaticCell::new(Collector::new());
@@ -52,7 +46,7 @@ fn main() -> ! {
     let Ok(()) = uart.write_all(b"A boot message, which the reader skips.\r\n");
     let (producer, mut sender) = defmt::unwrap!(COLLECTOR.take().start(&OPTIONS, board::boot_id()));
     critical_section::with(|section| PRODUCER.replace(section, Some(producer)));
-    defmt::info!("collecting {}", defmt::unwrap!(SCHEMA.find("imu")).1);
+    defmt::info!("collecting {}", defmt::unwrap!(Sample::SCHEMA.find("imu")).1);
     board::start_timer(PERIOD_MICROS, on_timer);
 
     while TICKS.load(Relaxed) < SAMPLES {

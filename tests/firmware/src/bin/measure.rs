@@ -54,7 +54,7 @@ mod subject {
             fn push(producer: &mut Producer<'_>, row: &[i16; 6]) {
                 let _ = producer.push(row);
             }
-            rows.iter().for_each(|row| push(&mut self.0, row));
+            let _ = self.0.push_rows(black_box(&rows[..]));
             let len = black_box(self.1.poll(black_box(Duration::ZERO))).len();
             self.1.consume(len);
             len

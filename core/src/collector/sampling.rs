@@ -1,0 +1,63 @@
+//! How a source samples, which decides how its times are kept.
+
+use core::time::Duration;
+
+use super::saturating_micros;
+
+/// The bits after the point in a period of microseconds. A second then just fits 32 bits.
+pub(super) const PERIOD_BITS: u32 = 12;
+
+/// How a source samples. With it, each push has a time, and packets say when each row was sampled.
+///
+/// ```
+/// use batchwire_core::collector::Sampling;
+///
+/// const IMU: Sampling = Sampling::steady(1000);
+/// const MICROPHONE: Sampling = Sampling::steady(16_000).in_blocks_of(256);
+/// const BUTTON: Sampling = Sampling::irregular();
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Sampling {
+    /// The nominal time between rows, in fixed point. 0 for an irregular source.
+    pub(super) period: u32,
+    pub(super) tolerance_us: u32,
+    pub(super) block_rows: u16,
+}
+
+impl Sampling {
+    /// About `hertz` rows a second, with a tolerance of an eighth of the time between two.
+    ///
+    /// The times come from the pushes, so they follow a sensor whose clock drifts. A block's rows
+    /// are spread evenly since the push before. The rate spaces them only in the first block, and
+    /// after a pause: when the time since the push before is more than a sixteenth off.
+    pub const fn steady(hertz: u32) -> Self {
+        let Some(period) = (1_000_000u32 << PERIOD_BITS).checked_div(hertz) else {
+            return Self::irregular();
+        };
+        Self { period, tolerance_us: period >> (PERIOD_BITS + 3), block_rows: 1 }
+    }
+
+    /// Rows at any times, each kept to the microsecond. The rows of one block share its time.
+    pub const fn irregular() -> Self {
+        Self { period: 0, tolerance_us: 0, block_rows: 1 }
+    }
+
+    /// Says that a push has at least `rows` rows, so that the queue needs room for fewer times.
+    /// Smaller blocks are taken too, but fill that room sooner.
+    #[must_use]
+    pub const fn in_blocks_of(self, rows: u16) -> Self {
+        Self { block_rows: if rows == 0 { 1 } else { rows }, ..self }
+    }
+
+    /// Sets how far a row's time in a packet may be from the time that it was pushed with. Rows that
+    /// lie this near a straight line share one entry, so jitter below it costs no bytes.
+    #[must_use]
+    pub const fn within(self, tolerance: Duration) -> Self {
+        let micros = saturating_micros(tolerance);
+        Self {
+            tolerance_us: if micros > u32::MAX as u64 { u32::MAX } else { micros as u32 },
+            ..self
+        }
+    }
+}
