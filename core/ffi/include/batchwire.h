@@ -41,20 +41,21 @@
 #define BW_REORDER_WINDOW_BYTES(packet_bytes, sources, packets) \
     (((sources) * (packets) + 1) * (52 + (packet_bytes) + (packet_bytes) / 16))
 
-// Declares a row's struct and its schema together, so that they cannot disagree:
-//
-//     #define SAMPLE_FIELDS(FIELD, WITH)                          \
-//         FIELD(uint32_t, time) WITH(time_unit, BW_MICROSECONDS)  \
-//         FIELD(int16_t, accel, 3)                                \
-//         FIELD(uint8_t, frame, 24, 32)
-//     BW_ROW(sample, SAMPLE_FIELDS);
-//
-// `FIELD` has a type, a name and up to four dimensions. The type is one of <stdint.h>'s exact widths,
-// `float`, `double` or `bool`. `WITH` sets a member of the `bw_field` before it. This gives:
-//
-// - `sample`, the struct. It does not compile if it has padding: reorder the fields, or pack it.
-// - `bw_status sample_schema(bw_schema *)`, which builds its schema in a static buffer.
-// - `sample_FIELD_COUNT` and `sample_SCHEMA_BYTES`, for the macros above, and `BW_ROW_MEMORY`.
+/* Declares a row's struct and its schema together, so that they cannot disagree:
+ *
+ *     #define SAMPLE_FIELDS(FIELD, WITH)                          \
+ *         FIELD(uint32_t, time) WITH(time_unit, BW_MICROSECONDS)  \
+ *         FIELD(int16_t, accel, 3)                                \
+ *         FIELD(uint8_t, frame, 24, 32)
+ *     BW_ROW(sample, SAMPLE_FIELDS);
+ *
+ * `FIELD` has a type, a name and up to four dimensions. The type is one of <stdint.h>'s exact widths,
+ * `float`, `double` or `bool`. `WITH` sets a member of the `bw_field` before it. This gives:
+ *
+ * - `sample`, the struct. It does not compile if it has padding: reorder the fields, or pack it.
+ * - `bw_status sample_schema(bw_schema *)`, which builds its schema in a static buffer.
+ * - `sample_FIELD_COUNT` and `sample_SCHEMA_BYTES`, for the macros above, and `BW_ROW_MEMORY`.
+ */
 #define BW_ROW(row, fields) \
     typedef struct { fields(BW_MEMBER_, BW_SKIP_) } row; \
     enum { \
