@@ -137,12 +137,16 @@ impl<P: Pixels, const S: usize, const C: usize> Decoder<P, S, C> {
         match (Mode(mode.0 & !(Mode::UP | Mode::NEAR | Mode::FAR)), units.interleaved()) {
             (PAIRED, Some(units)) if const { S == 1 && C == 3 } => units!(units, PAIRED),
             (FIRST_ONLY, Some(units)) if const { S == 1 && C == 3 } => units!(units, FIRST_ONLY),
+            (Mode(0), _) if const { C == 1 } => units!(units, Mode(0)),
             _ => units!(units, mode),
         }
 
-        let mut at = self.groups.addr() - input.as_ptr().addr();
+        let (mut at, short) = (self.groups.addr() - input.as_ptr().addr(), units.short_unit(line));
+        if unchecked == units.whole_units() && short.is_none() {
+            return at;
+        }
         let whole = (unchecked..units.whole_units()).map(|number| units.whole_unit(line, number));
-        for place in whole.chain(units.short_unit(line)) {
+        for place in whole.chain(short) {
             let (mut left, padded);
             left = input.get(at..).unwrap_or_default();
             if left.len() < C * UNIT {

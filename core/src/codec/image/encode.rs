@@ -58,8 +58,14 @@ impl Costs {
     /// The predictor for a line, or 0 if it can have none.
     fn choose(&mut self, encoder: &LineEncoder<'_>, line: Line) -> u8 {
         let lines = encoder.lines();
-        let possible = PREDICTORS.map(|predictor| lines.prediction(line, predictor).is_some());
-        if possible.iter().filter(|&&possible| possible).count() > 1 {
+        // A branch on each predictor's cost would often be mispredicted.
+        let (mut best, mut possible) = (usize::MAX, 0);
+        for (k, predictor) in PREDICTORS.into_iter().enumerate() {
+            let fits = lines.prediction(line, predictor).is_some();
+            best = best.min(if fits { self.recent[k] * PREDICTORS.len() + k } else { usize::MAX });
+            possible += usize::from(fits);
+        }
+        if possible > 1 {
             while self.due < lines.layout.units() {
                 (self.due, self.probes) = (self.due + PROBE_EVERY, self.probes + 1);
                 for (cost, predictor) in self.recent.iter_mut().zip(PREDICTORS) {
@@ -70,8 +76,7 @@ impl Costs {
             }
             self.due -= lines.layout.units();
         }
-        let candidates = (0..PREDICTORS.len()).filter(|&k| possible[k]);
-        candidates.min_by_key(|&k| self.recent[k]).map_or(0, |k| PREDICTORS[k])
+        if possible == 0 { 0 } else { PREDICTORS[best % PREDICTORS.len()] }
     }
 }
 

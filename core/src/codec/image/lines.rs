@@ -27,20 +27,22 @@ pub(super) struct Lines<'a> {
     stride: usize,
     /// The bytes of the lines that lie one after another.
     run: usize,
-    /// The layout's distances in bytes. One that may not be used is beyond any block.
-    backs: [usize; 2],
+    /// The distance in bytes for each value of a mode's two bits. One that may not be used is
+    /// beyond any block.
+    backs: [usize; 4],
 }
 
 impl<'a> Lines<'a> {
     /// For a block of `len` bytes, or `None` if that is not whole lines or frames.
     pub(super) fn new(layout: &'a Layout, len: usize) -> Option<Self> {
         let backs = layout.distances.map(|distance| distance.saturating_mul(layout.element_size));
+        let [near, far] = backs.map(|back| if back < layout.grain() { usize::MAX } else { back });
         (len > 0 && len % layout.grain() == 0).then(|| Self {
             layout,
             count: len / layout.line_bytes(),
             stride: layout.stride(),
             run: if layout.is_planar() { layout.channel_bytes() } else { len },
-            backs: backs.map(|back| if back < layout.grain() { usize::MAX } else { back }),
+            backs: [0, near, far, usize::MAX],
         })
     }
 
@@ -57,12 +59,7 @@ impl<'a> Lines<'a> {
     #[inline(always)]
     pub(super) fn prediction(&self, line: Line, mode: u8) -> Option<Prediction> {
         let up = if mode & Mode::UP == 0 { 0 } else { self.stride };
-        let back = match mode & (Mode::NEAR | Mode::FAR) {
-            0 => 0,
-            Mode::NEAR => self.backs[0],
-            Mode::FAR => self.backs[1],
-            _ => usize::MAX,
-        };
+        let back = self.backs[usize::from(mode / Mode::NEAR % 4)];
         (line.first + up <= line.start && back <= line.start - up)
             .then_some(Prediction { up, back })
     }

@@ -35,12 +35,26 @@ static UNPACK: [[__m256i; 4]; 16] = table!(16, |code| {
     [vector(bytes), vector(factors), down, down]
 });
 
-/// For each pair of flags, ones in the flagged groups.
-static FLAGGED: [__m256i; 4] =
-    table!(4, |flags| vector(table!(UNIT, |i| -((flags >> (i / GROUP) & 1) as i8))));
+struct Sums<const S: usize>;
 
-/// For each pair of flags, ones in the groups whose sums go on from the unit before.
-static REACHED: [__m256i; 4] = [FLAGGED[0], FLAGGED[1], FLAGGED[0], FLAGGED[3]];
+impl<const S: usize> Sums<S> {
+    /// For each pair of flags: ones in the flagged groups, ones in the second if it is flagged, and
+    /// a shuffle that brings the last element to the groups whose sums go on from the unit before.
+    const BY_FLAGS: &[[__m256i; 4]; 4] = &table!(4, |flags| {
+        let (first, second) = (-(flags as i8 & 1), -(flags as i8 >> 1));
+        let (last, none) = (table!(GROUP, |i| (GROUP - S + i % S) as u8), [0x80; GROUP]);
+        let from_before = vector([
+            if flags & 1 == 1 { last } else { none },
+            if flags == 3 { last } else { none },
+        ]);
+        [
+            vector([[first; GROUP], [second; GROUP]]),
+            vector([[0; GROUP], [second; GROUP]]),
+            from_before,
+            from_before,
+        ]
+    });
+}
 
 /// In 48 bytes of three channels, the same place in each third holds a different channel. So a
 /// channel is two blends of the thirds, and then a shuffle.
@@ -217,7 +231,7 @@ impl Pixels for Avx2 {
 
     #[inline(always)]
     fn sums<const S: usize>(self, unit: __m256i, before: __m256i, flags: u8) -> __m256i {
-        let flagged = FLAGGED[usize::from(flags % 4)];
+        let [flagged, after_first, from_before, _] = Sums::<S>::BY_FLAGS[usize::from(flags % 4)];
         // SAFETY: `self` proves AVX2.
         unsafe {
             let last = _mm256_set1_epi16(if S == 1 { 0x0f0f } else { 0x0f0e });
@@ -234,12 +248,10 @@ impl Pixels for Avx2 {
 
             // The second group's sums go on from the first's last element.
             let first = _mm256_castsi256_si128(_mm256_shuffle_epi8(sums, last));
-            let first = _mm256_inserti128_si256::<1>(_mm256_setzero_si256(), first);
-            sums = self.add::<S>(sums, self.and(first, flagged));
+            sums = self.add::<S>(sums, self.and(_mm256_set_m128i(first, first), after_first));
             // Only these few steps wait for the unit before.
-            let reached = REACHED[usize::from(flags % 4)];
             let before = _mm256_permute2x128_si256::<0x11>(before, before);
-            self.add::<S>(sums, self.and(_mm256_shuffle_epi8(before, last), reached))
+            self.add::<S>(sums, _mm256_shuffle_epi8(before, from_before))
         }
     }
 
