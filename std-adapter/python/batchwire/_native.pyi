@@ -12,7 +12,7 @@ from batchwire._files import Read, Readable, Sink, Writable
 from batchwire._replay import Sequences, Transitions
 
 _Out = TypeVar("_Out")
-_FilterName: TypeAlias = Literal["auto", "none", "delta", "sensor", "numeric"]
+_FilterName: TypeAlias = Literal["auto", "none", "delta", "sensor", "image", "numeric"]
 _Filter: TypeAlias = _FilterName | dict[str, _FilterName]
 _Level: TypeAlias = Literal["fast", "small"]
 _Release: TypeAlias = Literal["0.1.0"]

@@ -1,5 +1,6 @@
 //! The files that release 0.1.0 wrote, which every later release must read.
 
+mod images;
 mod numeric;
 #[path = "../../firmware/src/sensor.rs"]
 mod sensor;
@@ -42,6 +43,7 @@ const FILES: &[(&str, u32)] = &[
 
 /// The same for the folder `v2`.
 const V2_FILES: &[(&str, u32)] = &[
+    ("filter-image.bwire", 0xe45c_1e42),
     ("level-small.bwire", 0xba42_f671),
     ("filter-numeric.bwire", 0xf329_ec48),
     ("logger.json", 0xddb2_bac6),
