@@ -210,6 +210,46 @@ class Reading(unittest.TestCase):
                 stream = read_stream(pack(arrays, "--filter", name, "--rows", "200"))
                 self.assert_same({key: joined(stream, key) for key in arrays}, arrays)
 
+    def test_each_form_of_the_small_level_is_read(self):
+        stream = stored("../v2/level-small.bwire")
+        at = np.arange(3000, dtype="u8")
+        hashes = at * at * 0x9E3779B97F4A7C15 >> 56
+        expected = {
+            "words": (hashes[at // 6 + 1] % 24 * 7 + at % 6) * 257,
+            "letters": hashes % 40,
+            "ones": np.ones(3000),
+            "rare steps": np.cumsum((hashes < 40) * 7),
+            "even steps": np.cumsum(hashes - 128),
+        }
+        self.assert_same(stream.packets[0].value, {k: v.astype("u2") for k, v in expected.items()})
+        forms = {f"small {form}" for form in range(3)} | {f"array {form}" for form in range(4)}
+        self.assertEqual(codings(stream, "u16"), {"small", *forms})
+
+    def test_a_small_block_whose_matches_reach_further_than_lz4s_is_read(self):
+        frames = np.tile(np.random.default_rng(1).integers(256, size=70_000, dtype="u1"), (3, 1))
+        data = pack({"frames": frames}, "--level", "small")
+        self.assertLess(len(data), 71_000)
+        self.assert_same(read_stream(data).packets[0].value, {"frames": frames})
+
+    def test_what_the_program_writes_at_the_small_level_and_for_the_last_release_is_read(self):
+        random = np.random.default_rng(12)
+        walk = random.integers(-3, 4, (6, 500)).cumsum(1)
+        arrays = {
+            "camera": (np.arange(48) * 3 + random.integers(3, size=(6, 32, 48))).astype("u1"),
+            "tokens": random.integers(50_000, size=40)[random.integers(40, size=(6, 300))],
+        }
+        for value in [arrays, {"reading": (walk.ravel() / 100).astype("f4")}]:
+            for name in ["auto", "delta", "sensor", "numeric"]:
+                [packet] = read_stream(pack(value, "--level", "small", "--filter", name)).packets
+                self.assert_same(packet.value, value)
+                self.assertTrue(all(entry.is_small for entry in packet.entries))
+            # All that the format's page had in that release.
+            for flags, is_known in [([], False), (["--readable-by", "0.1.0"], True)]:
+                [packet] = read_stream(pack(value, *flags)).packets
+                self.assert_same(packet.value, value)
+                used = {coding for entry in packet.entries for coding in entry.codings}
+                self.assertEqual(used <= {"plain", "lz4", "delta", "sensor"}, is_known, used)
+
     def test_a_file_may_follow_itself_but_no_cut_gap_or_flipped_bit_is_read(self):
         data = pack({"n": np.arange(3)}, "--rows", "1")
         self.assert_same(joined(read_stream(data * 2), "n"), np.tile(np.arange(3), 2))

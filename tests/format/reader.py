@@ -5,7 +5,6 @@ It is here to show that the document is enough. It is strict, and makes no attem
 
 import math
 import struct
-import struct
 import zlib
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ from itertools import groupby
 
 import lz4.block
 import numpy as np
+from small import Stage
 
 MAGIC = bytes.fromhex("5b2a4d18")
 KINDS = ["standalone", "recording", "file", "end"]
@@ -392,6 +392,7 @@ class Entry:
     leaf: Leaf
     rows: int
     filter: str
+    is_small: bool
     distance: int | None
     # The decoded length of each block, and then how each was found to be coded.
     lengths: list
@@ -410,15 +411,15 @@ def cut(total, length):
 
 def read_entry(directory, leaf, header_rows):
     byte = directory.number(1)
-    need(byte & 63 in FILTERS, f"filter {byte & 63}")
+    need(byte & 31 in FILTERS, f"filter {byte & 31}")
     need(leaf.kind == ARRAY or not byte & 64, "a 0-d value with rows")
     rows = directory.varint() if byte & 64 else header_rows if leaf.kind == ARRAY else 1
     length = directory.varint() if byte & 128 else None
-    distance = directory.varint() if byte & 63 == 1 else None
+    distance = directory.varint() if byte & 31 == 1 else None
     need(distance != 0, "a distance of 0")
-    name, (size, row) = FILTERS[byte & 63], sizes(leaf)
+    name, (size, row) = FILTERS[byte & 31], sizes(leaf)
     if rows * row == 0:
-        return Entry(leaf, rows, name, distance, [])
+        return Entry(leaf, rows, name, bool(byte & 32), distance, [])
     length = rows * row if length is None else length
     need(0 < length <= 1 << 22, "a bad block length")
     if length < row:
@@ -427,7 +428,19 @@ def read_entry(directory, leaf, header_rows):
     else:
         need(length % row == 0, "a bad block length")
         lengths = cut(rows * row, length)
-    return Entry(leaf, rows, name, distance, lengths)
+    return Entry(leaf, rows, name, bool(byte & 32), distance, lengths)
+
+
+def unfilter(data: bytes, entry: Entry, length: int) -> bytes:
+    need(entry.filter != "none", "a short block with no filter")
+    size, row = sizes(entry.leaf)
+    if entry.filter == "delta":
+        return undo_delta(data, length, entry.distance)
+    if entry.filter == "image":
+        return undo_image(data, length, size)
+    if entry.filter == "numeric":
+        return undo_numeric(data, length, row, size)
+    return undo_sensor(data, length, row, size)
 
 
 def read_block(body, limit, entry, length):
@@ -438,18 +451,15 @@ def read_block(body, limit, entry, length):
         # liblz4 lets an offset of 0 pass, which its own format forbids.
         read_sequences(data, length, run_of_bytes)
         coding, data = "lz4", lz4.block.decompress(data, uncompressed_size=length)
-    elif n >= length or entry.filter == "none":
+    elif n >= length:
         coding = "plain"
-    elif entry.filter == "delta":
-        coding, data = "delta", undo_delta(data, length, entry.distance)
-    elif entry.filter == "image":
-        coding, data = "image", undo_image(data, length, sizes(entry.leaf)[0])
-    elif entry.filter == "numeric":
-        size, row = sizes(entry.leaf)
-        coding, data = "numeric", undo_numeric(data, length, row, size)
+    elif entry.is_small:
+        block = Cursor(data)
+        stage = Stage(block, need, entry.codings)
+        coding, data = "small", stage.block(length, n, lambda data: unfilter(data, entry, length))
+        need(not block, "bytes after a small block")
     else:
-        size, row = sizes(entry.leaf)
-        coding, data = "sensor", undo_sensor(data, length, row, size)
+        coding, data = entry.filter, unfilter(data, entry, length)
     need(len(data) == length, "a block's decoded length")
     entry.codings.append(coding)
     return data
