@@ -8,6 +8,7 @@
 
 use core::cmp::Reverse;
 use core::hint::select_unpredictable;
+use core::ops::Range;
 use std::vec::Vec;
 
 use super::scratch;
@@ -26,6 +27,9 @@ const WINDOW: usize = 64;
 const WORD: usize = size_of::<u64>();
 /// The most slots in the table. More find a little more, but leave the nearest cache.
 const SLOTS: usize = 1 << 13;
+/// A match that starts after no more literals than this is taken without a look at them. That saves
+/// a branch that cannot be predicted, and keeps to known offsets. More would miss new ones.
+const FEW_LITERALS: usize = 4;
 /// After a match this long, the table is not asked for a longer one.
 const LONG_ENOUGH: usize = 16;
 /// The bytes that a new offset costs, beyond a recent one.
@@ -97,7 +101,9 @@ impl<const HASHED: usize> Kernel for Parse<'_, HASHED> {
                 // offsets were held to it and the table was given its places.
                 unsafe {
                     match search.match_at(at, found.end) {
-                        Ok((end, offset)) => at = found.add(search.scan, at, end, offset),
+                        Ok((place, offset)) => {
+                            at = found.add(search.scan, place, offset, at > found.end)
+                        }
                         Err(next) => at = next,
                     }
                 }
@@ -213,64 +219,74 @@ struct Search<'a, I, const HASHED: usize> {
 }
 
 impl<I: Isa, const HASHED: usize> Search<'_, I, HASHED> {
-    /// The end and the offset of the best match that starts at `at`. If there is none, the next
-    /// place at which one may. The literals before it start at `anchor`.
+    /// The place and the offset of the best match that starts at `at`, or a few bytes on. If there
+    /// is none, the next place at which one may. The literals before it start at `anchor`.
     ///
     /// # Safety
     ///
     /// A window from `at` is in the block. No offset is over `at`, and the table's places are less.
     #[inline(always)]
-    unsafe fn match_at(&mut self, at: usize, anchor: usize) -> Result<(usize, usize), usize> {
+    unsafe fn match_at(
+        &mut self,
+        at: usize,
+        anchor: usize,
+    ) -> Result<(Range<usize>, usize), usize> {
         let scan = self.scan;
         // SAFETY: as promised.
         let new = self.table.swap(unsafe { scan.word(at) }, at);
-        // The greatest is the longest match, and then the likeliest offset.
-        let (mut masks, mut best) = ([0; OFFSETS], 0);
-        for (rank, (mask, &offset)) in masks.iter_mut().zip(&self.offsets).enumerate() {
+        // Bit `i` of `starts` says that some offset has a match from `at + i`.
+        let (mut masks, mut starts) = ([0; OFFSETS], 0);
+        for (mask, &offset) in masks.iter_mut().zip(&self.offsets) {
             // SAFETY: as promised.
             *mask = unsafe { scan.mask(at, offset) };
-            best = scan
-                .isa
-                .keep_scalar(best.max((mask.trailing_ones() as usize) << 8 | (OFFSETS - 1 - rank)));
+            let pairs = *mask & *mask >> 1;
+            starts |= pairs & pairs >> 2;
         }
-        let (mut len, mut offset) = (best >> 8, self.offsets[OFFSETS - 1 - best % 256]);
+        let first = starts.trailing_zeros() as usize;
+        let mut skip = select_unpredictable(first <= FEW_LITERALS, first, 0);
+        // The greatest is the longest match, and then the likeliest offset.
+        let mut best = 0;
+        for (rank, mask) in masks.iter().enumerate() {
+            let len = (mask >> skip).trailing_ones() as usize;
+            best = scan.isa.keep_scalar(best.max(len << 8 | (OFFSETS - 1 - rank)));
+        }
+        let (mut end, mut offset) = (skip + (best >> 8), self.offsets[OFFSETS - 1 - best % 256]);
 
-        let needed = HASHED.max(len + NEW_OFFSET + 1);
+        let needed = HASHED.max(end - skip + NEW_OFFSET + 1);
         let last_word = needed.saturating_sub(WORD);
-        // SAFETY: the word ends well within the window, and `new` is at most `at`.
-        if len < LONG_ENOUGH
+        if end < LONG_ENOUGH
+            // SAFETY: the word ends well within the window, and `new` is at most `at`.
             && unsafe { scan.difference(at + last_word, new) } << (8 * (last_word + WORD - needed))
                 == 0
         {
             // SAFETY: as promised.
-            let new_len = unsafe { scan.mask(at, new) }.trailing_ones() as usize;
+            let new_end = unsafe { scan.mask(at, new) }.trailing_ones() as usize;
             let [.., latest, older] = &mut self.offsets;
-            (len, offset, *latest, *older) = select_unpredictable(
-                new_len >= needed,
-                (new_len, new, new, *latest),
-                (len, offset, *latest, *older),
+            (skip, end, offset, *latest, *older) = select_unpredictable(
+                new_end >= needed,
+                (0, new_end, new, new, *latest),
+                (skip, end, offset, *latest, *older),
             );
         }
         // SAFETY: as promised.
-        unsafe {
-            match len {
-                ..MIN_MATCH => Err(self.pass_literals(at, anchor, &masks)),
-                WINDOW => Ok((scan.match_end(at + WINDOW, offset, scan.bytes.len()), offset)),
-                _ => Ok((at + len, offset)),
+        let end = unsafe {
+            match end {
+                ..MIN_MATCH => return Err(self.pass_literals(at, anchor, starts)),
+                WINDOW => scan.match_end(at + WINDOW, offset, scan.bytes.len()),
+                _ => at + end,
             }
-        }
+        };
+        Ok((at + skip..end, offset))
     }
 
-    /// The next place after `at` where `masks` or the table show a match, or to look on from. The
+    /// The next place after `at` where `starts` or the table show a match, or to look on from. The
     /// longer the literals run, the fewer places it tries, so that noise is passed quickly.
     ///
     /// # Safety
     ///
     /// A window from `at` is in the block, and none of the table's places is after `at`.
     #[inline(always)]
-    unsafe fn pass_literals(&mut self, at: usize, anchor: usize, masks: &[u64; OFFSETS]) -> usize {
-        let run_starts = |mask: u64| (mask & mask >> 1) & (mask & mask >> 1) >> 2;
-        let starts = masks.iter().fold(0, |starts, &mask| starts | run_starts(mask));
+    unsafe fn pass_literals(&mut self, at: usize, anchor: usize, starts: u64) -> usize {
         let end = at + (starts.trailing_zeros() as usize).min(WINDOW - WORD);
         let (mut place, step) = (at + 1, 1 + (at - anchor) / 32);
         while place < end {
@@ -318,8 +334,8 @@ struct Found<'a> {
 }
 
 impl Found<'_> {
-    /// Adds a match, after taking it back over literals and over the match before, where it holds
-    /// there too. Returns its end.
+    /// Adds a match, after taking it back over the match before, and over literals that the search
+    /// has passed, where it holds there too. Returns its end.
     ///
     /// # Safety
     ///
@@ -328,11 +344,11 @@ impl Found<'_> {
     unsafe fn add(
         &mut self,
         scan: Scan<'_, impl Isa>,
-        mut start: usize,
-        end: usize,
+        Range { mut start, end }: Range<usize>,
         offset: usize,
+        is_after_literals: bool,
     ) -> usize {
-        while start >= offset + WORD {
+        while is_after_literals && start >= offset + WORD {
             // SAFETY: just checked.
             let same =
                 unsafe { scan.difference(start - WORD, offset) }.leading_zeros() as usize / 8;
