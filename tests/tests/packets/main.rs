@@ -7,6 +7,7 @@ mod files;
 mod frames;
 mod images;
 mod index;
+mod levels;
 mod memory;
 mod peers;
 mod plans;

@@ -3,6 +3,7 @@
 //! A read or a write of one byte too many ends the tests with a segmentation fault.
 
 mod image;
+mod entropy;
 mod memory;
 
 use core::cell::Cell;
