@@ -55,6 +55,21 @@ fn every_packet_of_the_stored_files_gives_the_hosts_bytes() {
 }
 
 #[test]
+fn the_small_level_is_decoded_by_the_host_whatever_filter_is_under_it() {
+    with_sanitized_jobs([LZ4_JOBS], |gpu| {
+        let ((mut uploader, stream), game) = (uploader(gpu), frames(1, 9, 84 * 84));
+        let game = stacks(&game, 4);
+        let value = ArrayView::new(&game, &[game.len() / (4 * 84 * 84), 4, 84, 84]).unwrap();
+        let packets = [Filter::Auto, Filter::Delta, Filter::None].map(|filter| {
+            let mut packer = Packer::new().with_filter(filter).with_level(batchwire::Level::Small);
+            packer.pack(&value).unwrap().to_vec()
+        });
+        let batch = uploader.concat(&packets).unwrap().download(&stream).unwrap();
+        assert!(batch.bytes() == game.repeat(3));
+    });
+}
+
+#[test]
 fn liblz4s_blocks_give_their_bytes_at_any_alignment() {
     with_sanitized_jobs([LZ4_JOBS], |gpu| {
         let (mut rng, mut device) = (SmallRng::seed_from_u64(1), uploader(gpu));
