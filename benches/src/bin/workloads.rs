@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use batchwire::{Array, ArrayView, DType, Packer};
+use batchwire::{Array, ArrayView, DType, Level, Packer};
 use batchwire_benches::contest::{Score, measure};
 use batchwire_benches::table::{Table, Target, figure};
 use batchwire_benches::timing::geometric_mean;
@@ -29,6 +29,7 @@ struct Case {
     name: String,
     kind: Kind,
     fast: Score,
+    small: Score,
     liblz4: Score,
     zstd: Score,
     pcodec: Option<Score>,
@@ -48,16 +49,17 @@ impl Case {
         let parts = data::parts(&array, packet_rows(&array));
         let mut codecs = vec![
             peers::batchwire("default", Packer::new()),
+            peers::batchwire("small", Packer::new().with_level(Level::Small)),
             peers::liblz4(),
             peers::zstd("zstd -1", 1),
         ];
         codecs.extend((kind == Kind::Signal).then(peers::pcodec));
         let mut scores = measure(&mut codecs, &parts).into_iter();
-        let [fast, liblz4, zstd] = std::array::from_fn(|_| scores.next().expect("a score"));
+        let [fast, small, liblz4, zstd] = std::array::from_fn(|_| scores.next().expect("a score"));
         let is_image = matches!(kind, Kind::Camera | Kind::Rendered);
         let png_ratio = is_image.then(|| png_ratio(&parts)).flatten();
         let name = Path::new(path).file_stem().expect("a file").to_string_lossy().into_owned();
-        Self { name, kind, fast, liblz4, zstd, pcodec: scores.next(), png_ratio }
+        Self { name, kind, fast, small, liblz4, zstd, pcodec: scores.next(), png_ratio }
     }
 }
 
@@ -136,10 +138,10 @@ fn main() {
     let cases = Vec::from_iter(std::env::args().skip(1).map(|argument| Case::measure(&argument)));
     assert!(!cases.is_empty(), "usage: workloads [camera=|rendered=|signal=]FILE.npy...");
 
-    let mut table = Table::new(["case", "default", "liblz4", "zstd -1", "PNG or pcodec"]);
+    let mut table = Table::new(["case", "default", "small", "liblz4", "zstd -1", "PNG or pcodec"]);
     for case in &cases {
         let other = case.pcodec.map(|score| score.to_string()).or(case.png_ratio.map(figure));
-        let scores = [case.fast, case.liblz4, case.zstd].map(|score| score.to_string());
+        let scores = [case.fast, case.small, case.liblz4, case.zstd].map(|score| score.to_string());
         table.row([case.name.clone()].into_iter().chain(scores).chain([other.unwrap_or_default()]));
     }
     println!("Each cell is the ratio / GB/s encoding / GB/s decoding.\n\n{table}");
@@ -161,6 +163,15 @@ fn main() {
     });
     targets.mean("signals: encode over pcodec's", (10.0, None), |c| {
         Some(c.fast.encode / c.pcodec?.encode)
+    });
+    targets.mean("small: ratio over zstd -1's", (1.2, Some(0.8)), |c| {
+        Some(c.small.ratio / c.zstd.ratio)
+    });
+    targets.mean("small: encode over zstd -1's", (1.0, None), |c| {
+        Some(c.small.encode / c.zstd.encode)
+    });
+    targets.mean("small: decode over zstd -1's", (1.0, None), |c| {
+        Some(c.small.decode / c.zstd.decode)
     });
     println!("Means are geometric.\n\n{}", targets.table);
 }
