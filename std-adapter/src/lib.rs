@@ -31,6 +31,7 @@ pub mod executor;
 mod file;
 mod formats;
 mod heap;
+mod meaning;
 mod nested;
 mod packable;
 mod packer;
@@ -48,11 +49,12 @@ pub use batch::{Batch, unpack, unpack_concat};
 pub use batchwire_core::{
     AlignedBuffer, ArrayView, Axis, BatchView, DType, Element, Error, ErrorKind, Filter, Input,
     Level, Limit, Limits, Release, Result, Shape, Storage, align, collector, concat, free_queue,
-    lz4, packet, schema,
+    lz4, packet, row, schema,
 };
 pub use dataset::Dataset;
 pub use device::Device;
 pub use heap::HeapBlock;
+pub use meaning::Meaning;
 pub use nested::Nested;
 pub use packable::Packable;
 pub use packer::{Packer, pack};

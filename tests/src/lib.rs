@@ -28,6 +28,8 @@ mod manuals {
     struct Embedded;
     #[doc = include_str!("../../docs/reading.md")]
     struct Reading;
+    #[doc = include_str!("../../docs/meaning.md")]
+    struct Meaning;
     #[doc = include_str!("../../docs/stats.md")]
     struct Stats;
     #[doc = include_str!("../../docs/memory.md")]

@@ -57,6 +57,10 @@ pub(super) fn check_schemas(first: Schema<'_>, other: Schema<'_>, axis: Axis) ->
             (Leaf::Field(expected), Leaf::Field(field)) => {
                 axis.check(&expected.view(0, &[]), &field.view(0, &[]))
                     .map_err(|kind| field.error(kind))?;
+                if !expected.means_the_same_as(&field) {
+                    let how = "the unit, scale, offset, rate, channel names or labels differ";
+                    return Err(mismatch(how, path));
+                }
             }
             (expected, leaf) if expected == leaf => {}
             _ => return Err(mismatch("it is None or empty in one input and not in another", path)),
@@ -88,8 +92,7 @@ pub(super) fn write_schema(
                     row_shape.set(0, len);
                 }
                 position += 1;
-                let spec = FieldSpec::nested(&[], field.dtype(), &row_shape);
-                field.time().map_or(spec, |time| spec.with_time(time))
+                FieldSpec::nested(&[], field.dtype(), &row_shape).with_attributes_of(&field)
             }
             Leaf::None => FieldSpec::none(&[]),
             Leaf::EmptyDict => FieldSpec::empty_dict(&[]),

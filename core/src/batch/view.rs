@@ -39,6 +39,13 @@ impl<'a> BatchView<'a> {
         Ok(Self { schema, data: Data::Arrays(arrays) })
     }
 
+    /// The same arrays under `schema`, which differs from their own only in its attributes.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn described_by(self, schema: Schema<'a>) -> Self {
+        Self { schema, ..self }
+    }
+
     /// Its fields.
     pub fn schema(&self) -> Schema<'a> {
         self.schema

@@ -1,7 +1,8 @@
 //! Declaring fields, and writing them as a schema.
 
 use super::field::{EMPTY_DICT, EMPTY_TUPLE, NONE, TIME};
-use super::{FieldKind, Path, Schema, Segment, Time};
+use super::meaning::{self, Declared};
+use super::{Field, FieldKind, Path, Schema, Segment, Time};
 use crate::wire::Sink;
 use crate::{ArrayView, DType, ErrorKind, Limits, Result};
 
@@ -14,6 +15,7 @@ pub struct FieldSpec<'a> {
     dtype: Option<DType>,
     row_shape: &'a [usize],
     time: Option<Time>,
+    meaning: Declared<'a>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -58,13 +60,83 @@ impl<'a> FieldSpec<'a> {
     }
 
     const fn leaf(path: &'a [Segment<'a>], code: u8) -> Self {
-        Self { place: Place::Nested(path), code, dtype: None, row_shape: &[], time: None }
+        Self {
+            place: Place::Nested(path),
+            code,
+            dtype: None,
+            row_shape: &[],
+            time: None,
+            meaning: Declared::NONE,
+        }
     }
 
     /// Marks the field's integers as times.
     #[must_use]
     pub const fn with_time(self, time: Time) -> Self {
         Self { time: Some(time), ..self }
+    }
+
+    /// Names the unit of `stored * scale + offset`, such as `m/s^2`.
+    #[must_use]
+    pub const fn with_unit(mut self, unit: &'a str) -> Self {
+        self.meaning.unit = Some(unit);
+        self
+    }
+
+    /// Says what a stored value is multiplied by. It must be finite, and not 0.
+    #[must_use]
+    pub const fn with_scale(mut self, scale: f64) -> Self {
+        self.meaning.scale = Some(scale);
+        self
+    }
+
+    /// Says what is added after the scale. It must be finite.
+    #[must_use]
+    pub const fn with_offset(mut self, offset: f64) -> Self {
+        self.meaning.offset = Some(offset);
+        self
+    }
+
+    /// Names each element of a row, in row-major order.
+    #[must_use]
+    pub const fn with_channel_names(mut self, names: &'a [&'a str]) -> Self {
+        self.meaning.channels = names;
+        self
+    }
+
+    /// Says how many rows are meant to be sampled in a second.
+    #[must_use]
+    pub const fn with_rate_hz(mut self, rate: f64) -> Self {
+        self.meaning.rate = Some(rate);
+        self
+    }
+
+    /// Names some of an integer's values, in rising order.
+    ///
+    /// ```compile_fail
+    /// use batchwire_core::{DType, schema, schema::FieldSpec};
+    ///
+    /// let unfit = schema![FieldSpec::new("x", DType::U8, &[]).with_labels(&[(256, "over")])];
+    /// ```
+    #[must_use]
+    pub const fn with_labels(mut self, labels: &'a [(i64, &'a str)]) -> Self {
+        self.meaning.labels = labels;
+        self
+    }
+
+    /// Names the source that sends the schema. Any one field can carry that.
+    #[must_use]
+    pub const fn with_source_name(mut self, name: &'a str) -> Self {
+        self.meaning.source_name = Some(name);
+        self
+    }
+
+    /// Takes over the time mark and the meaning of `field`.
+    #[doc(hidden)]
+    #[must_use]
+    pub const fn with_attributes_of(mut self, field: &Field<'a>) -> Self {
+        (self.time, self.meaning.inherited) = (field.time(), field.attributes());
+        self
     }
 
     /// The same leaf at a path from another schema.
@@ -123,27 +195,52 @@ enum Part {
 
 /// Writes a schema at run time, into the caller's buffer. Leaves are pushed depth first.
 #[derive(Debug)]
-pub struct SchemaBuilder<'a>(Sink<'a>);
+pub struct SchemaBuilder<'a> {
+    sink: Sink<'a>,
+    declares_meaning: bool,
+}
 
 impl<'a> SchemaBuilder<'a> {
     /// A builder with no leaves. With an empty buffer it only measures.
     pub const fn new(buffer: &'a mut [u8]) -> Self {
-        Self(Sink::new(buffer))
+        Self { sink: Sink::new(buffer), declares_meaning: false }
     }
 
     /// Adds a leaf. Whatever is wrong with it is reported by [`finish`](Self::finish).
+    // Inlined, so that firmware which declares no meaning links no code for it.
+    #[inline(always)]
     pub const fn push(&mut self, spec: FieldSpec<'_>) {
-        spec.write_sized(Part::Entry, &mut self.0);
+        if spec.meaning.has_own() || !spec.meaning.inherited.is_empty() {
+            self.push_with_meaning(&spec);
+        } else {
+            spec.write_sized(Part::Entry, &mut self.sink);
+        }
+    }
+
+    const fn push_with_meaning(&mut self, spec: &FieldSpec<'_>) {
+        let mut dry = Sink::new(&mut []);
+        spec.write(Part::Entry, &mut dry);
+        spec.meaning.write(&mut dry);
+        self.sink.varint(dry.len());
+        spec.write(Part::Entry, &mut self.sink);
+        spec.meaning.write(&mut self.sink);
+        self.declares_meaning |= spec.meaning.has_own();
     }
 
     /// The bytes of buffer that the leaves so far need.
     pub const fn size(&self) -> usize {
-        self.0.len()
+        self.sink.len()
     }
 
     /// Checks the leaves and returns their schema.
     pub fn finish(self, limits: &Limits) -> Result<Schema<'a>> {
-        Schema::parse(self.0.finish()?, limits)
+        let schema = Schema::parse(self.sink.finish()?, limits)?;
+        if self.declares_meaning
+            && let Err((field, reason)) = meaning::check(&schema)
+        {
+            return Err(field.error(ErrorKind::InvalidSchema(reason)));
+        }
+        Ok(schema)
     }
 }
 
@@ -179,7 +276,10 @@ pub const fn const_bytes<const N: usize>(mut specs: &[FieldSpec<'_>]) -> ([u8; N
 /// For `schema!`, where a panic is a compile error.
 pub const fn const_schema(bytes: &[u8]) -> Schema<'_> {
     match Schema::const_parse(bytes, &Limits::DEFAULT) {
-        Ok(schema) => schema,
+        Ok(schema) => match meaning::check(&schema) {
+            Ok(()) => schema,
+            Err((_, reason)) => panic!("{}", reason),
+        },
         Err((ErrorKind::InvalidSchema(reason), _)) => panic!("{}", reason),
         Err(_) => panic!("the schema is over a default limit: fields, rank, depth or size"),
     }

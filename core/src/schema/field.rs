@@ -51,8 +51,8 @@ pub struct Field<'a> {
     kind: FieldKind,
     dtype: DType,
     time: Option<Time>,
-    /// The row shape, as varints.
-    dims: &'a [u8],
+    /// The rest of its entry: a varint for each dimension of a row, and then the attributes.
+    tail: &'a [u8],
     rank: usize,
     row_bytes: usize,
 }
@@ -98,13 +98,20 @@ impl<'a> Field<'a> {
     }
 
     fn after(&self, mut shape: Shape) -> Shape {
-        let mut dims = Cursor(self.dims);
-        while !dims.is_empty()
-            && let Ok(dim) = dims.varint()
-        {
-            shape.push(dim);
+        let mut dims = Cursor(self.tail);
+        for _ in 1..self.rank {
+            shape.push(dims.varint().unwrap_or(0));
         }
         shape
+    }
+
+    /// Its attributes, as they are stored.
+    pub(super) const fn attributes(&self) -> &'a [u8] {
+        let (mut tail, mut rank) = (Cursor(self.tail), self.rank);
+        while rank > 1 && tail.varint().is_ok() {
+            rank -= 1;
+        }
+        tail.0
     }
 
     /// The dimensions of its arrays, the rows counted.
@@ -188,10 +195,11 @@ const fn parse_field<'a>(
     let Some(dtype) = DType::from_code(code) else {
         return Err(ErrorKind::Unknown { what: "dtype", code: code as u64 });
     };
-    let (mut rank, mut dims, mut row_bytes): (usize, &[u8], usize) = (0, &[], dtype.size());
+    let (mut rank, mut tail, mut row_bytes) = (0, entry.0, dtype.size());
     if let FieldKind::Rows = kind {
-        dims = check!(entry.sized());
-        let mut cursor = Cursor(dims);
+        let len = check!(entry.varint());
+        tail = entry.0;
+        let mut cursor = Cursor(check!(entry.take(len)));
         rank = 1;
         while !cursor.is_empty() {
             // Saturating, because a later dimension of 0 makes any product fit.
@@ -202,5 +210,5 @@ const fn parse_field<'a>(
     if row_bytes > isize::MAX as usize {
         return Err(ErrorKind::Overflow);
     }
-    Ok(Field { path, kind, dtype, time: None, dims, rank, row_bytes })
+    Ok(Field { path, kind, dtype, time: None, tail, rank, row_bytes })
 }

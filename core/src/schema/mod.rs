@@ -19,6 +19,7 @@
 pub(crate) mod build;
 mod field;
 pub(crate) mod finder;
+mod meaning;
 mod path;
 mod sizes;
 mod time;
@@ -28,6 +29,8 @@ use core::fmt;
 
 pub use build::{FieldSpec, SchemaBuilder};
 pub use field::{Field, FieldKind, Leaf};
+#[doc(hidden)]
+pub use meaning::{Attribute, describe};
 pub use path::{FieldKey, Path, Segment};
 pub(crate) use sizes::FieldSize;
 pub use time::{Epoch, Time, TimeUnit};

@@ -7,6 +7,7 @@ mod concat_arrays;
 mod concat_batches;
 mod frames;
 mod levels;
+mod meaning;
 mod packet_bytes;
 mod samples;
 mod schema;

@@ -1,7 +1,7 @@
 //! A field as files know it: a name, a dtype and the shape of a row.
 
 use crate::schema::{Epoch, Field, Time};
-use crate::{ArrayView, DType, Result};
+use crate::{ArrayView, DType, Meaning, Result};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Column {
@@ -10,17 +10,18 @@ pub struct Column {
     pub dtype: DType,
     pub time: Option<Time>,
     pub row_shape: Vec<usize>,
+    pub meaning: Meaning,
 }
 
 impl Column {
     pub fn new(path: Vec<String>, dtype: DType, row_shape: Vec<usize>) -> Self {
-        Self { path, dtype, time: None, row_shape }
+        Self { path, dtype, time: None, row_shape, meaning: Meaning::default() }
     }
 
-    pub(crate) fn of(field: &Field<'_>) -> Self {
+    pub fn of(field: &Field<'_>) -> Self {
         let path = field.path().segments().map(|segment| segment.to_string());
         let column = Self::new(path.collect(), field.dtype(), field.row_shape().to_vec());
-        Self { time: field.time(), ..column }
+        Self { time: field.time(), meaning: Meaning::of(field), ..column }
     }
 
     pub fn name(&self) -> String {
@@ -42,8 +43,11 @@ impl Column {
         self.time.map_or(Ok(array), |time| array.with_time(time))
     }
 
-    /// Such as `accel[2]`.
+    /// Such as `accel[2]`, or `accel.z` if the channels have names.
     pub fn channel_name(&self, mut channel: usize) -> String {
+        if let Some(name) = self.meaning.channel_names.get(channel) {
+            return format!("{}.{name}", self.name());
+        }
         let mut indices = String::new();
         for &dim in self.row_shape.iter().rev() {
             indices.insert_str(0, &format!("[{}]", channel % dim));
@@ -60,6 +64,15 @@ impl Column {
             _ => "elapsed",
         };
         Some(format!("{} {since}", format!("{:?}", self.time?.unit()).to_lowercase()))
+    }
+
+    /// What 1 stands for as it is stored, such as `g`, `0.001 g` or `0.5 °C from 25`.
+    pub fn unit_in_words(&self) -> Option<String> {
+        let Meaning { scale, unit, offset, .. } = &self.meaning;
+        let number = |value: f64| format!("{value:?}").trim_end_matches(".0").to_owned();
+        let from = offset.map(|offset| format!("from {}", number(offset)));
+        let words = Vec::from_iter([scale.map(number), unit.clone(), from].into_iter().flatten());
+        (!words.is_empty()).then(|| words.join(" "))
     }
 
     /// Such as `i16[3]`.

@@ -27,6 +27,7 @@ pub struct Index {
 #[derive(Debug, Default)]
 pub struct Group {
     pub source: u32,
+    pub source_name: Option<String>,
     pub hash: u32,
     pub packets: u64,
     pub rows: u64,
@@ -115,6 +116,7 @@ impl Group {
     fn new(source: u32, schema: Schema<'_>) -> Self {
         let mut group = Self { source, hash: schema.hash(), ..Self::default() };
         group.schema = schema.bytes().to_vec();
+        group.source_name = schema.source_name().map(Into::into);
         group.runs.expect(schema);
         let mut flattened = conventions::flattened(schema).peekable();
         let mut stored = schema.fields().enumerate();

@@ -62,6 +62,10 @@ pub fn write_parts<S, E: From<StreamError> + From<FileError>>(
         let checked = limits.check(Limit::Rank, rank.unwrap_or(0));
         checked.map_err(|kind| blame(place, kind.into()))?;
     }
+    let columns = parts.iter().filter(|part| !part.is_flattened).flat_map(|part| &part.columns);
+    for column in columns.filter(|column| column.meaning != crate::Meaning::default()) {
+        writer.description.set_meaning(column.name(), column.meaning.clone());
+    }
     let has_0_d_values = parts.iter().any(|part| part.rows.is_none());
     let usual = PACKET_BYTES.min(max_bytes / 4).max(1);
     let mut packets_in_row = 1;

@@ -9,6 +9,7 @@ use batchwire_core::packet::{Draft, PacketKind, Stamp};
 
 use super::error::about;
 use super::{NewFile, StreamError};
+use crate::meaning::{Description, Meaning};
 use crate::{BatchView, Packable, Packer, heap};
 
 /// Writes each batch as one packet, with one `write_all`.
@@ -20,6 +21,7 @@ use crate::{BatchView, Packable, Packer, heap};
 pub struct Writer<W> {
     output: W,
     packer: Packer,
+    pub(crate) description: Description,
     /// That of the next packet.
     stamp: Stamp,
     started: Instant,
@@ -94,6 +96,7 @@ impl<W: Write> Writer<W> {
         Ok(Self {
             output,
             packer: Packer::new(),
+            description: Description::default(),
             stamp,
             started: Instant::now(),
             // Damage to the first packet of a short file would otherwise cost all the others.
@@ -110,6 +113,21 @@ impl<W: Write> Writer<W> {
     #[must_use]
     pub fn with_source(mut self, source: u32) -> Self {
         self.stamp.source = source;
+        self
+    }
+
+    /// Gives the source a name, which readers show beside its id.
+    #[must_use]
+    pub fn with_source_name(mut self, name: impl Into<String>) -> Self {
+        self.description.set_source_name(name.into());
+        self
+    }
+
+    /// Says what a field's values stand for. `obs/0` names a nested field, and `array` a lone array.
+    /// A batch is refused if it lacks the field, or the meaning does not fit it.
+    #[must_use]
+    pub fn with_meaning(mut self, field: impl Into<String>, meaning: Meaning) -> Self {
+        self.description.set_meaning(field.into(), meaning);
         self
     }
 
@@ -177,6 +195,7 @@ impl<W: Write> Writer<W> {
         self.stamp.time_us = self.started.elapsed().as_micros() as u64;
         let limits = self.packer.limits;
         Ok(value.as_batch(&limits, |batch| {
+            let batch = self.description.apply(batch, &limits)?;
             let schema = batch.schema().bytes();
             let is_due =
                 self.since_schema == 0 || (1..=self.since_schema).contains(&self.schema_interval);
@@ -266,6 +285,7 @@ pub fn is_same_batch<W>(
     let (Receipt { stamp, carries_schema, rows_before, .. }, limits) =
         (*receipt, writer.packer.limits);
     let len = value.as_batch(&limits, |batch| {
+        let batch = writer.description.apply(batch, &limits)?;
         let mut item = [0; _];
         let draft = draft(batch, stamp, rows_before, &mut item).with_schema_carried(carries_schema);
         writer.packer.write(batch, draft)

@@ -149,6 +149,9 @@ pub struct Unpack {
     /// Add each row's source, boot id, sequence number and device time as columns
     #[arg(long)]
     pub stamps: bool,
+    /// In a table, apply each field's scale and offset
+    #[arg(long)]
+    pub scaled: bool,
     #[command(flatten)]
     pub additions: Additions,
     #[command(flatten)]

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use batchwire::adapter::{Group, IndexedField};
+use batchwire::adapter::{Column, Group, IndexedField};
 use batchwire::stream::{Event, Incident, Mode, Notice, Report, RingInput};
 use chrono::DateTime;
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::args::Inspect;
 use crate::output::Output;
 use crate::survey::Survey;
-use crate::terminal;
+use crate::terminal::{self, printable};
 
 pub fn run(args: &Inspect) -> Result<()> {
     let survey = Survey::of(&args.input, Mode::Salvage, args.reading, &args.limits)?;
@@ -44,6 +44,26 @@ fn groups_of(survey: &Survey, source: u32) -> impl Iterator<Item = &Group> {
     survey.index.groups.iter().filter(move |group| group.source == source)
 }
 
+/// The last that the source gave.
+fn name_of(survey: &Survey, source: u32) -> Option<&str> {
+    groups_of(survey, source).filter_map(|group| group.source_name.as_deref()).last()
+}
+
+fn meaning_in_words(column: &Column) -> Option<String> {
+    let meaning = &column.meaning;
+    let labels = meaning.labels.iter().map(|(value, name)| format!("{value} = {name:?}"));
+    let list =
+        |what, all: &[String]| (!all.is_empty()).then(|| format!("{what} {}", all.join(", ")));
+    let parts = [
+        column.unit_in_words().map(|unit| format!("in {unit}")),
+        meaning.rate_hz.map(|rate| format!("at {rate} Hz")),
+        list("channels", &meaning.channel_names),
+        list("labels", &Vec::from_iter(labels)),
+    ];
+    let parts = Vec::from_iter(parts.into_iter().flatten());
+    (!parts.is_empty()).then(|| format!("{}: {}", column.name(), parts.join("; ")))
+}
+
 fn write_text(survey: &Survey, out: &mut Output) -> Result<()> {
     let ratio = |a, b| ratio(a, b).map_or("-".into(), |ratio| format!("{ratio:.2}"));
     let (bytes, decoded) = (survey.stream.file.len(), decoded(survey));
@@ -51,7 +71,9 @@ fn write_text(survey: &Survey, out: &mut Output) -> Result<()> {
     writeln!(out, "{}", survey.index.report)?;
     survey.ring_note().iter().try_for_each(|note| writeln!(out, "{note}"))?;
     for (source, report) in &survey.index.sources {
-        writeln!(out, "\nsource {source}: {report}")?;
+        let name =
+            name_of(survey, *source).map_or(String::new(), |it| format!(" ({})", printable(it)));
+        writeln!(out, "\nsource {source}{name}: {report}")?;
         for group in groups_of(survey, *source) {
             writeln!(
                 out,
@@ -76,6 +98,9 @@ fn write_text(survey: &Survey, out: &mut Output) -> Result<()> {
                 ]
             }));
             terminal::table(out, 4, || rows.iter().cloned())?;
+            for line in group.fields.iter().filter_map(|field| meaning_in_words(&field.column)) {
+                writeln!(out, "  {}", printable(&line))?;
+            }
         }
     }
     let mut gap = "\n";
@@ -101,12 +126,21 @@ fn write_text(survey: &Survey, out: &mut Output) -> Result<()> {
 
 fn write_json(survey: &Survey, out: &mut Output) -> Result<()> {
     let field = |field: &IndexedField| {
+        let meaning = &field.column.meaning;
+        let labels =
+            meaning.labels.iter().map(|(value, name)| json!({"value": value, "name": name}));
         json!({
             "name": field.column.name(),
             "dtype": field.column.dtype.name(),
             "row_shape": field.has_rows.then_some(&field.column.row_shape),
             "flattened": field.is_flattened,
             "time": field.column.time_in_words(),
+            "unit": meaning.unit,
+            "scale": meaning.scale,
+            "offset": meaning.offset,
+            "rate_hz": meaning.rate_hz,
+            "channel_names": meaning.channel_names,
+            "labels": Value::from_iter(labels),
             "rows": field.rows,
             "filters": field.filters,
             "levels": field.levels,
@@ -121,7 +155,7 @@ fn write_json(survey: &Survey, out: &mut Output) -> Result<()> {
     };
     let source = |(id, report): &(u32, Report)| {
         let schemas = Value::from_iter(groups_of(survey, *id).map(schema));
-        json!({"id": id, "report": counts(report), "schemas": schemas})
+        json!({"id": id, "name": name_of(survey, *id), "report": counts(report), "schemas": schemas})
     };
     let clocks = survey.index.clocks.iter().map(|(source, boot_number, clock)| {
         json!({

@@ -17,6 +17,8 @@ pub fn run(args: &Unpack) -> Result<()> {
     let format = args.format.or_else(by_extension).ok_or(Misuse(
         "the output needs --format, or a name that ends in .npy, .npz, .safetensors, .csv, .tsv or .b64",
     ))?;
+    let is_table = matches!(format, Format::Csv | Format::Tsv);
+    ensure!(is_table || !args.scaled, Misuse("--scaled is for .csv and .tsv"));
     if matches!(format, Format::Npy | Format::Npz | Format::Safetensors) {
         output::check_binary(path)?;
     }
@@ -37,8 +39,8 @@ pub fn run(args: &Unpack) -> Result<()> {
         Format::Npy => npy::write(&selection, &mut output),
         Format::Npz => npz::write(&selection, &mut output),
         Format::Safetensors => safetensors::write(&selection, &mut output),
-        Format::Csv => csv::write(&selection, b',', &mut output),
-        Format::Tsv => csv::write(&selection, b'\t', &mut output),
+        Format::Csv => csv::write(&selection, b',', args.scaled, &mut output),
+        Format::Tsv => csv::write(&selection, b'\t', args.scaled, &mut output),
         Format::B64 => payload::write(&selection, &mut output),
     }?;
     output.commit()

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use batchwire::DType;
+use batchwire::{DType, Meaning};
 use batchwire_core::match_dtype;
 
 #[derive(Clone, Copy)]
@@ -28,6 +28,12 @@ impl Element {
     /// `value` is one that `dtype` can hold.
     pub fn float(dtype: DType, value: f64) -> Self {
         if dtype.size() > size_of::<f32>() { Self::F64(value) } else { Self::F32(value as f32) }
+    }
+
+    /// The name that `meaning` gives this value.
+    pub fn label(self, meaning: &Meaning) -> Option<&str> {
+        let Self::Int(value) = self else { return None };
+        meaning.labels.get(&value.try_into().ok()?).map(String::as_str)
     }
 
     pub fn to_f64(self) -> f64 {

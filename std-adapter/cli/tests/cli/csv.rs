@@ -201,9 +201,9 @@ fn an_ambiguous_file_names_the_line_and_the_flag_that_settles_it() {
 }
 
 #[test]
-fn a_text_column_is_refused_by_name_until_it_is_left_out() {
+fn a_text_column_can_be_left_out_and_stray_text_among_numbers_is_refused() {
     let file = "x,note\r\n1,\"two\r\nlines; a, b\"\r\n\r\n2,fine\r\n";
-    refuses(file, &["line 2", "--exclude \"note\""]);
+    assert_eq!(tidy(file, "", &[]), "x,note\n1,\"two\nlines; a, b\"\n2,fine\n");
     assert_eq!(tidy(file, "--exclude note", &[]), "x\n1\n2\n");
     pack(format!("{file}3\r\n"), "--exclude note").1.fails(&["line 6"]);
     refuses("x,y\nERR,1\n2,3\n4,5\n", &["\"ERR\" on line 2"]);

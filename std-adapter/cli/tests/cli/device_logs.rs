@@ -167,7 +167,8 @@ fn numbers_with_a_unit_or_a_label_are_not_taken_for_a_column_to_exclude() {
     ] {
         refuses_without_exclude(file, &["take any unit or other text out"]);
     }
-    refuses("t,note\n1,3 retries needed\n2,10.0.0.1\n", &["--exclude \"note\""]);
+    let words = "t,note\n1,3 retries needed\n2,10.0.0.1\n";
+    assert_eq!(tidy(words, "", &[]), words);
 }
 
 #[test]
@@ -208,7 +209,7 @@ fn exclude_is_not_advised_for_a_column_that_is_mostly_numbers() {
     }
     let late = format!("t,x\n{}{}", "1,wait\n".repeat(1500), "2,5\n".repeat(2000));
     refuses_without_exclude(&late, &["\"wait\" on line 2"]);
-    refuses("t,state\n1,on\n2,7\n3,off\n", &["--exclude \"state\""]);
+    assert_eq!(tidy("t,state\n1,on\n2,7\n3,off\n", "", &[]), "t,state\n1,on\n2,7\n3,off\n");
 }
 
 #[test]

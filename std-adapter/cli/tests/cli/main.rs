@@ -19,6 +19,7 @@ mod folder;
 mod large;
 #[cfg(target_os = "linux")]
 mod manual;
+mod meaning;
 mod outputs;
 #[cfg(target_os = "linux")]
 mod record;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use batchwire::adapter::Column;
 use batchwire::packet::{EncodedField, Packet};
 use batchwire::schema::Schema;
 use batchwire::{DType, Limits};
@@ -60,6 +61,8 @@ pub struct View {
 }
 
 struct Source {
+    /// Its id and any name.
+    title: String,
     rows: u64,
     heard: Instant,
     fields: Vec<Reading>,
@@ -98,7 +101,9 @@ impl View {
                 let mut budget = MAX_DECODED_BYTES;
                 let fields = packet.fields().map(|field| read(&field, &mut budget)).collect();
                 let rows = rows.unwrap_or(0).saturating_add(copy.rows);
-                self.sources.insert(id, Source { rows, heard: Instant::now(), fields });
+                let name = packet.schema().source_name().map(|it| format!(" ({})", printable(it)));
+                let title = format!("source {id}{}", name.unwrap_or_default());
+                self.sources.insert(id, Source { title, rows, heard: Instant::now(), fields });
             }
         }
         is_new
@@ -127,10 +132,10 @@ impl View {
         let longest = fields.map(|field| width(&field.name)).max().unwrap_or(0);
         let margin = longest.min(MAX_NAME_COLUMNS).min(columns.div_ceil(3));
         let mut lines = Vec::new();
-        for (id, Source { rows, heard, fields }) in &self.sources {
+        for Source { title, rows, heard, fields } in self.sources.values() {
             lines.push(match heard.elapsed().as_secs() {
-                ..2 => format!("source {id}: {rows} rows"),
-                seconds => format!("source {id}: {rows} rows, none for {seconds} s"),
+                ..2 => format!("{title}: {rows} rows"),
+                seconds => format!("{title}: {rows} rows, none for {seconds} s"),
             });
             fields.iter().for_each(|field| field.draw(margin, columns, detail, &mut lines));
         }
@@ -163,11 +168,8 @@ impl Reading {
 
 fn read(encoded: &EncodedField<'_>, budget: &mut usize) -> Reading {
     let (field, len) = (encoded.field(), encoded.decoded_len());
-    let name = if field.path().segments().next().is_none() {
-        "array".into()
-    } else {
-        field.path().to_string()
-    };
+    let column = Column::of(&field);
+    let (name, meaning) = (column.name(), &column.meaning);
     let reading = |cells, picture| Reading { name: printable(&name).into(), cells, picture };
     let remark = |text: &str| reading(vec![text.into()], Vec::new());
     if len == 0 {
@@ -180,21 +182,28 @@ fn read(encoded: &EncodedField<'_>, budget: &mut usize) -> Reading {
         return remark("(does not decode)");
     }
     let (dtype, shape, row) = (field.dtype(), field.row_shape(), &bytes[len - field.row_bytes()..]);
-    let cell =
-        |bytes| format!("{:>1$}", spell(dtype, Element::read(dtype, bytes)), cell_width(dtype));
-    let cells = match row.len() / dtype.size() {
+    let cell = |(channel, bytes): (usize, &[u8])| {
+        let element = Element::read(dtype, bytes);
+        let label = element.label(meaning).map(|label| printable(label).into());
+        let value = label.unwrap_or_else(|| spell(dtype, element));
+        let name = meaning.channel_names.get(channel).map(|name| format!(" {} ", printable(name)));
+        format!("{0}{value:>1$}", name.unwrap_or_default(), cell_width(dtype))
+    };
+    let is_signal = field.time().is_none() && dtype != DType::Bool && meaning.labels.is_empty();
+    let mut cells = match row.len() / dtype.size() {
         // One sample says little of a signal such as sound.
-        1 if len > row.len() && field.time().is_none() && dtype != DType::Bool => {
+        1 if len > row.len() && is_signal => {
             let [least, _, greatest] = extremes(dtype, &bytes);
-            vec![cell(row), format!(" ({least} to {greatest})")]
+            vec![cell((0, row)), format!(" ({least} to {greatest})")]
         }
-        ..=MAX_CHANNELS => row.chunks(dtype.size()).map(cell).collect(),
+        ..=MAX_CHANNELS => row.chunks(dtype.size()).enumerate().map(cell).collect(),
         _ => {
             let [least, mean, greatest] = extremes(dtype, row);
             let kind = format!("{dtype}{shape:?}");
             vec![kind, format!(" min {least}"), format!(" mean {mean}"), format!(" max {greatest}")]
         }
     };
+    cells.extend(column.unit_in_words().map(|unit| format!(" ({})", printable(&unit))));
     reading(cells, picture(dtype, &shape, row).unwrap_or_default())
 }
 

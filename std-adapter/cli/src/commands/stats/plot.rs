@@ -114,7 +114,13 @@ impl Panel<'_> {
 
     fn write(&self, out: &mut impl Write) -> io::Result<()> {
         let column = &self.field.column;
-        let title = escaped(&format!("{}  {}", column.name(), column.type_in_words()));
+        let rate = column.meaning.rate_hz.map_or(String::new(), |rate| format!("  {rate} Hz"));
+        let title = escaped(&format!("{}  {}{rate}", column.name(), column.type_in_words()));
+        if let Some(unit) = column.unit_in_words() {
+            let (unit, x) = (escaped(&unit), -HEIGHT / 2.0);
+            let start = "<text class='unit' transform='rotate(-90)' y='-74' text-anchor='middle'";
+            writeln!(out, "{start} x='{x}'>{unit}</text>")?;
+        }
         writeln!(out, "<text y='-8' font-weight='bold'>{title}</text>")?;
         writeln!(out, "<rect width='{SLOTS}' height='{HEIGHT}' fill='none' stroke='#bbb'/>")?;
         let (first, last, below) =
@@ -122,7 +128,12 @@ impl Panel<'_> {
         writeln!(out, "<text y='{below}'>row {first}</text>")?;
         writeln!(out, "<text x='{SLOTS}' y='{below}' text-anchor='end'>row {last}</text>")?;
         if let Some((low, high)) = self.lines.iter().flatten().flatten().copied().fold(None, join) {
+            let names = column.meaning.labels.iter().map(|(&value, name)| (value as f64, name));
+            let names = Vec::from_iter(names.filter(|(value, _)| (low..=high).contains(value)));
             for (value, y) in [(high, 10.0), (low, HEIGHT)] {
+                if names.iter().any(|name| name.0 == value) {
+                    continue;
+                }
                 let label = if value == 0.0 || (1e-3..1e7).contains(&value.abs()) {
                     format!("{value:.4}").trim_end_matches('0').trim_end_matches('.').to_owned()
                 } else {
@@ -135,6 +146,16 @@ impl Panel<'_> {
             let y = |value: f64| {
                 HEIGHT * if range > 0.0 { (high / 2.0 - value / 2.0) / range } else { 0.5 }
             };
+            // From the bottom up, leaving out those that would overlap.
+            let mut free = f64::INFINITY;
+            for (value, name) in names {
+                if y(value) <= free {
+                    let (name, y) = (escaped(name), y(value));
+                    let start = "<text class='label' x='-6' dy='4' text-anchor='end'";
+                    writeln!(out, "{start} y='{y:.1}'>{name}</text>")?;
+                    free = y - 12.0;
+                }
+            }
             for (channel, (line, colour)) in self.lines.iter().zip(COLOURS).enumerate() {
                 self.write_line(line, colour, y, out)?;
                 let name = match self.lines.len() == column.channels() {

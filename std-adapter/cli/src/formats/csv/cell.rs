@@ -61,3 +61,9 @@ pub fn holds_a_value(text: &str) -> bool {
     text.matches(char::is_alphabetic).count() <= 5
         && matches!(Cell::of(value, None), Cell::Value(_))
 }
+
+/// Whether `text` starts with a digit, and has no more letters than a time's `T` and `Z`, or `PM`.
+pub fn looks_like_a_value(text: &str) -> bool {
+    text.trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit())
+        && text.matches(char::is_alphabetic).count() <= 2
+}

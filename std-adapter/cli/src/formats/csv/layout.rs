@@ -4,7 +4,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::lines::Record;
 use super::sample::{Row, Sample};
-use super::{HEADER_LINE, labels, needs_apostrophe};
+use super::{HEADER_LINE, labels, without_apostrophe};
 use crate::args::{Csv, Delimiter};
 use crate::input::Region;
 
@@ -202,5 +202,5 @@ impl Layout {
 }
 
 fn name(cell: &str) -> String {
-    cell.strip_prefix('\'').filter(|rest| needs_apostrophe(rest)).unwrap_or(cell).to_owned()
+    without_apostrophe(cell).to_owned()
 }

@@ -3,6 +3,7 @@
 //! A file is read three times: its start, to find the [`layout`]; all of it, to gather the
 //! [`evidence`] that decides each column's type; and all of it again, for the values.
 
+mod categories;
 mod cell;
 mod date;
 mod evidence;
@@ -29,4 +30,9 @@ const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 /// Whether `name`, written as it is, would be a formula or lose an apostrophe on being read.
 fn needs_apostrophe(name: &str) -> bool {
     name.trim_start_matches(['\'', ' ']).starts_with(FORMULA_STARTS)
+}
+
+/// `cell` without an apostrophe that was put there for that reason.
+fn without_apostrophe(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| needs_apostrophe(rest)).unwrap_or(cell)
 }

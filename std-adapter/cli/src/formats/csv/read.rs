@@ -1,13 +1,13 @@
 //! Reads files that have the same columns as one table.
 
 use std::collections::VecDeque;
-use std::mem::replace;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use batchwire::{DType, Limit, Limits};
 
 use super::STRAY_LINE;
-use super::cell::{Cell, OVERFLOW, Value, holds_a_value};
+use super::categories::{Categories, Codes, MAX_LABEL_BYTES, MAX_LABELS};
+use super::cell::{Cell, OVERFLOW, Value, holds_a_value, looks_like_a_value};
 use super::date::{self, nanoseconds};
 use super::evidence::{Evidence, Kind, Plan};
 use super::layout::Layout;
@@ -31,12 +31,22 @@ struct Wanted {
     is_named: bool,
     /// Whether it has a date that is not written with dots.
     has_undotted: bool,
-    has_overflow: bool,
+    /// Its first `ovf`, for a note.
+    overflow: Option<String>,
     /// A message about its first text.
     text: Option<String>,
     /// How many of its cells are values, values with more such as a unit, and other text.
     counts: [u64; 3],
+    /// How many of the last look like values that could not be read, such as `23:59:60`.
+    near_values: u64,
     evidence: Evidence,
+    categories: Categories,
+}
+
+/// How a column's cells are turned into elements.
+enum Coding {
+    Values(Plan),
+    Labels(Codes),
 }
 
 /// `files` are not empty, and each comes with its name for messages.
@@ -75,16 +85,26 @@ pub fn read(
     }
     // What a delimiter at the end of each line leaves.
     wanted.retain(|it| it.is_named || it.text.is_some() || it.evidence.kind().is_some());
-    refuse_text(&wanted)?;
+    check_text(&wanted, options)?;
 
     let (mut columns, mut plans) = (Vec::new(), Vec::new());
     for column in &wanted {
+        let path = vec![column.name.clone()];
+        if column.text.is_some() {
+            let mut labelled = Column::new(path, DType::U8, Vec::new());
+            labelled.meaning.labels = column.categories.labels();
+            columns.push(labelled);
+            plans.push((column.place, Coding::Labels(column.categories.codes())));
+            continue;
+        }
+        if let Some(cell) = &column.overflow {
+            terminal::say(format_args!("note: {cell}, and any below it, is NaN"));
+        }
         let plan = convention(column, &wanted, parts[0].1.delimiter, options)
             .and_then(|convention| column.evidence.plan(convention, options.round))
             .with_context(|| format!("column {:?}", column.name))?;
-        let path = vec![column.name.clone()];
         columns.push(Column { time: plan.time, ..Column::new(path, plan.dtype, Vec::new()) });
-        plans.push((column.place, plan));
+        plans.push((column.place, Coding::Values(plan)));
     }
     let source = Box::new(Values { parts, rows: None, plans, order });
     Ok(Table { columns, rows: Some(count), records_in_row: 1, record_bytes: 0, source })
@@ -121,11 +141,12 @@ impl Wanted {
     fn add(&mut self, record: &Record, order: Option<DateOrder>, file: &str) -> Result<()> {
         let (name, text) = (&self.name, record.cell(self.place));
         let witness = || format!("{:?} on line {}{file}", format!("{text:.60}"), record.line);
+        self.categories.add(text);
         match Cell::of(text, order) {
             Cell::Missing => {
                 self.evidence.has_missing = true;
-                if text.eq_ignore_ascii_case(OVERFLOW) && !replace(&mut self.has_overflow, true) {
-                    terminal::say(format_args!("note: {}, and any below it, is NaN", witness()));
+                if text.eq_ignore_ascii_case(OVERFLOW) {
+                    self.overflow.get_or_insert_with(witness);
                 }
             }
             Cell::Value(readings) => {
@@ -139,6 +160,7 @@ impl Wanted {
             }
             Cell::Text => {
                 self.counts[if holds_a_value(text) { 1 } else { 2 }] += 1;
+                self.near_values += u64::from(looks_like_a_value(text) && !holds_a_value(text));
                 let None = self.text else { return Ok(()) };
                 let is_date = |order| Cell::of(text, Some(order)) != Cell::Text;
                 let is_date = [DateOrder::Dmy, DateOrder::Ymd].into_iter().any(is_date);
@@ -151,24 +173,39 @@ impl Wanted {
     }
 }
 
-/// Advises `--exclude` only for columns that are mostly text, in a table that has others.
-fn refuse_text(wanted: &[Wanted]) -> Result<()> {
+/// Refuses text that cannot be labels. It advises `--exclude` only for columns that are mostly text,
+/// in a table that has others.
+fn check_text(wanted: &[Wanted], options: &Csv) -> Result<()> {
     let texts = Vec::from_iter(wanted.iter().filter_map(|it| Some((it, it.text.as_ref()?))));
     let Some((_, first)) = texts.first() else { return Ok(()) };
-    for &(&Wanted { counts: [values, with_more, words], .. }, text) in &texts {
+    for &(&Wanted { counts: [values, with_more, words], near_values, ref name, .. }, text) in &texts
+    {
         ensure!(
             with_more <= values + words,
             "{text}; a cell must be its value alone, so take any unit or other text out of the rows"
         );
         let advice = "an empty cell is a missing value";
         ensure!(words > values + with_more, "{text}, among its values; {advice}, {STRAY_LINE}");
+        ensure!(
+            near_values <= words - near_values,
+            "{text}, and its cells look like numbers or times that cannot be read: \
+             --exclude {name:?} leaves it out"
+        );
     }
-    if texts.len() == wanted.len() {
+    // Prose is all text too, as is a table that is split wrongly, and no header stands out in it.
+    if texts.len() == wanted.len() && options.header_line.is_none() {
         bail!("{first}, and no column holds values; see --header-line and --delimiter");
     }
-    let each =
-        texts.iter().map(|(it, text)| format!("{text}: --exclude {:?} leaves it out", it.name));
-    bail!(Vec::from_iter(each).join("; "))
+    let over = texts.iter().filter(|(it, _)| it.categories.is_over());
+    let each = Vec::from_iter(over.map(|(it, text)| {
+        format!(
+            "{text}, and too much for labels, which are at most {MAX_LABELS} distinct cells of \
+             {MAX_LABEL_BYTES} bytes in all: --exclude {:?} leaves it out",
+            it.name
+        )
+    }));
+    ensure!(each.is_empty(), each.join("; "));
+    Ok(())
 }
 
 /// The user's word decides, then the column's own cells, and then the other columns'.
@@ -191,7 +228,10 @@ fn convention(
     if is_dotted(column) {
         return Ok(0);
     }
-    let others = all.iter().filter(|other| !is_dotted(other)).map(|other| &other.evidence);
+    let others = all
+        .iter()
+        .filter(|other| other.text.is_none() && !is_dotted(other))
+        .map(|other| &other.evidence);
     let others = others.filter(|other| is_time(other) == is_time(evidence));
     let shown: Vec<usize> = others.filter_map(Evidence::convention).collect();
     if let Some(&first) = shown.first().filter(|first| shown.iter().all(|other| other == *first)) {
@@ -229,7 +269,7 @@ struct Values {
     parts: VecDeque<Part>,
     rows: Option<Rows>,
     /// With each column's place in a record.
-    plans: Vec<(usize, Plan)>,
+    plans: Vec<(usize, Coding)>,
     order: Option<DateOrder>,
 }
 
@@ -248,9 +288,13 @@ impl RowSource for Values {
         for row in 0..count {
             ensure!(self.advance()?, CHANGED);
             let record = &self.rows.as_ref().context(CHANGED)?.record;
-            for (&(place, plan), buffer) in self.plans.iter().zip(&mut *buffers) {
-                let bits = bits(record.cell(place), self.order, plan).context(CHANGED)?;
-                let size = plan.dtype.size();
+            for ((place, coding), buffer) in self.plans.iter().zip(&mut *buffers) {
+                let cell = record.cell(*place);
+                let (bits, size) = match coding {
+                    Coding::Values(plan) => (bits(cell, self.order, *plan), plan.dtype.size()),
+                    Coding::Labels(codes) => (codes.of(cell), 1),
+                };
+                let bits = bits.context(CHANGED)?;
                 buffer[row * size..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
             }
         }

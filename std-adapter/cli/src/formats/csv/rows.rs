@@ -28,6 +28,8 @@ pub struct Rows {
     pub count: usize,
     /// An empty line, if there has been one among the rows of a lone column.
     gap: Option<u64>,
+    /// The last cell of the row before.
+    above: String,
     /// The first of each kind.
     pub notes: BTreeMap<&'static str, String>,
 }
@@ -35,7 +37,16 @@ pub struct Rows {
 impl Rows {
     pub fn new(file: impl Read + 'static, layout: Layout, ending: Ending) -> Result<Self> {
         let (lines, record) = (Lines::new(file, layout.delimiter)?, Record::default());
-        Ok(Self { lines, record, layout, ending, count: 0, gap: None, notes: BTreeMap::new() })
+        Ok(Self {
+            lines,
+            record,
+            layout,
+            ending,
+            count: 0,
+            gap: None,
+            above: String::new(),
+            notes: BTreeMap::new(),
+        })
     }
 
     /// Reads the next row into `record`, or returns `false` at the end.
@@ -92,6 +103,7 @@ impl Rows {
                 len == width || len > width && record.used() <= width,
                 "line {line} has {len} cells, but the table has {width} columns; {STRAY_LINE}"
             );
+            record.cell(width.saturating_sub(1)).clone_into(&mut self.above);
             self.count += 1;
             return Ok(true);
         }
@@ -124,7 +136,9 @@ impl Rows {
         let (record, width, line) = (&self.record, self.layout.names.len(), self.record.line);
         let last = record.cell(width.saturating_sub(1));
         let could_go_on = wants_last_column && record.len() == width && !record.is_closed;
-        let ends_in_stub = could_go_on && self.count > 0 && is_stub(last, order);
+        // A label may look like the start of a value.
+        let is_below_value = self.count > 0 && Cell::of(&self.above, order) != Cell::Text;
+        let ends_in_stub = could_go_on && is_below_value && is_stub(last, order);
         if record.len() < width || record.is_open || ends_in_stub {
             self.notes.insert("last", format!("line {line} is cut short, and is left out"));
             return false;

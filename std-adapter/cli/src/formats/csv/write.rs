@@ -17,7 +17,12 @@ use crate::terminal::printable;
 
 const MAX_COLUMNS: usize = 1 << 18;
 
-pub fn write(selection: &Selection<'_>, delimiter: u8, out: &mut impl Write) -> Result<()> {
+pub fn write(
+    selection: &Selection<'_>,
+    delimiter: u8,
+    scales: bool,
+    out: &mut impl Write,
+) -> Result<()> {
     let fields = &selection.fields;
     let width =
         fields.iter().fold(0usize, |sum, field| sum.saturating_add(field.column.channels()));
@@ -26,8 +31,7 @@ pub fn write(selection: &Selection<'_>, delimiter: u8, out: &mut impl Write) -> 
     selection.check_rows_fit()?;
     let names = || {
         let columns = fields.iter().map(|field| &field.column);
-        columns
-            .flat_map(|column| (0..column.channels()).map(|at| heading(&column.channel_name(at))))
+        columns.flat_map(|column| (0..column.channels()).map(|at| heading(column, at, scales)))
     };
     check_distinct(names())?;
     selection.check_same_rows(|field| field.rows).map_err(|why| anyhow!("{why}, or use .npz"))?;
@@ -45,7 +49,7 @@ pub fn write(selection: &Selection<'_>, delimiter: u8, out: &mut impl Write) -> 
                 // A 0-d value or a stamp stands beside every row.
                 let start = if values.len() == len { 0 } else { row * len };
                 for bytes in values[start..][..len].chunks_exact(column.dtype.size()) {
-                    write_cell(column, Element::read(column.dtype, bytes), &mut line)?;
+                    write_cell(column, Element::read(column.dtype, bytes), scales, &mut line)?;
                     line.push(delimiter);
                 }
             }
@@ -57,18 +61,45 @@ pub fn write(selection: &Selection<'_>, delimiter: u8, out: &mut impl Write) -> 
     })
 }
 
-fn heading(name: &str) -> String {
+fn heading(column: &Column, channel: usize, scales: bool) -> String {
+    let unit = if scales { column.meaning.unit.clone() } else { column.unit_in_words() };
+    let name = column.channel_name(channel) + &unit.map_or(String::new(), |it| format!(" ({it})"));
     // Spelled out, since a table is as often shown on a terminal as opened.
-    let name = printable(name);
-    let name = if needs_apostrophe(&name) { format!("'{name}") } else { name.into_owned() };
-    let needs_quotes = name.contains([',', ';', '"', '|']) || name.starts_with(['#', '/']);
+    quoted(&printable(&name))
+}
+
+/// Unlike a name, it keeps its tabs and line ends.
+fn label_cell(label: &str) -> String {
+    let spell = |part: &str| match part.strip_suffix(['\t', '\n', '\r']) {
+        Some(start) => printable(start).into_owned() + &part[start.len()..],
+        None => printable(part).into_owned(),
+    };
+    quoted(&String::from_iter(label.split_inclusive(['\t', '\n', '\r']).map(spell)))
+}
+
+fn quoted(name: &str) -> String {
+    let name = if needs_apostrophe(name) { format!("'{name}") } else { name.to_owned() };
+    let needs_quotes =
+        name.contains([',', ';', '"', '|', '\t', '\n', '\r']) || name.starts_with(['#', '/']);
     match needs_quotes || name.is_empty() {
         true => format!("\"{}\"", name.replace('"', "\"\"")),
         false => name,
     }
 }
 
-fn write_cell(column: &Column, element: Element, out: &mut Vec<u8>) -> io::Result<()> {
+fn write_cell(
+    column: &Column,
+    element: Element,
+    scales: bool,
+    out: &mut Vec<u8>,
+) -> io::Result<()> {
+    let meaning = &column.meaning;
+    if let Some(label) = element.label(meaning) {
+        return out.write_all(label_cell(label).as_bytes());
+    }
+    if scales && meaning.has_scaling() {
+        return write!(out, "{}", Element::F64(meaning.scaled(element.to_f64())));
+    }
     match (element, column.time) {
         (Element::Int(value), _) if column.dtype == DType::Bool => write!(out, "{}", value != 0),
         // A device's own count of ticks, which is narrower, stays a number.

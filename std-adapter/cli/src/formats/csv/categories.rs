@@ -1,0 +1,52 @@
+//! The distinct cells of a column, which become its labels if it is text.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::without_apostrophe;
+
+/// As many as a `u8` has values.
+pub const MAX_LABELS: usize = 256;
+/// Of all of a column's labels, since every packet carries them.
+pub const MAX_LABEL_BYTES: usize = 64 << 10;
+
+#[derive(Default)]
+pub struct Categories {
+    texts: BTreeSet<String>,
+    bytes: usize,
+    is_over: bool,
+}
+
+impl Categories {
+    pub fn add(&mut self, cell: &str) {
+        let text = without_apostrophe(cell);
+        if self.is_over || self.texts.contains(text) {
+            return;
+        }
+        self.bytes += text.len();
+        self.is_over = self.texts.len() == MAX_LABELS || self.bytes > MAX_LABEL_BYTES;
+        if self.is_over { self.texts.clear() } else { _ = self.texts.insert(text.into()) }
+    }
+
+    /// Whether they are too many, or too long.
+    pub fn is_over(&self) -> bool {
+        self.is_over
+    }
+
+    /// They are numbered in sorted order, so that two files with the same ones agree.
+    pub fn labels(&self) -> BTreeMap<i64, String> {
+        (0..).zip(self.texts.iter().cloned()).collect()
+    }
+
+    pub fn codes(&self) -> Codes {
+        Codes(self.texts.iter().cloned().collect())
+    }
+}
+
+pub struct Codes(Vec<String>);
+
+impl Codes {
+    pub fn of(&self, cell: &str) -> Option<u64> {
+        let text = without_apostrophe(cell);
+        self.0.binary_search_by(|label| label.as_str().cmp(text)).ok().map(|code| code as u64)
+    }
+}

@@ -1,0 +1,108 @@
+//! Units, names and labels, in and out of the CLI.
+
+use batchwire::stream::Writer;
+use batchwire::{ArrayView, Meaning};
+use serde_json::json;
+
+use crate::folder::Folder;
+
+fn described() -> Folder {
+    let [mut accel, mut heat, mut gait] = [(); 3].map(|()| Meaning::default());
+    (accel.unit, accel.scale, accel.rate_hz) = (Some("g".into()), Some(0.25), Some(50.0));
+    accel.channel_names = vec!["x".into(), "<y>".into()];
+    (heat.unit, heat.offset) = (Some("°C".into()), Some(25.0));
+    gait.labels = [(0, "=sit".into()), (2, "run\x1b, fast".into())].into();
+    let writer = Writer::whole(Vec::new()).unwrap().with_source_name("left\nwrist");
+    let mut writer =
+        writer.with_meaning("accel", accel).with_meaning("heat", heat).with_meaning("gait", gait);
+    let fields = [
+        ("accel", ArrayView::new(&[4i16, -2, 0, 1, 8, 8], &[3, 2]).unwrap()),
+        ("heat", ArrayView::vector(&[0i8, 1, -1])),
+        ("gait", ArrayView::vector(&[0u8, 1, 2])),
+    ];
+    writer.write(&fields).unwrap();
+    let refusal = writer.write(&fields[..2]).unwrap_err().to_string();
+    assert!(refusal.contains("gait") && refusal.contains("lacks"), "{refusal}");
+    Folder::with("a.bwire", writer.finish().unwrap())
+}
+
+#[test]
+fn a_table_has_names_units_and_labels_and_is_scaled_only_on_request() {
+    let folder = described();
+    assert_eq!(
+        folder.run("unpack a.bwire --format csv -o -").text(),
+        "accel.x (0.25 g),accel.<y> (0.25 g),heat (°C from 25),gait\n\
+         4,-2,0,'=sit\n0,1,1,1\n8,8,-1,\"run\\u{1b}, fast\"\n"
+    );
+    let scaled = folder.run("unpack a.bwire --scaled --format csv -o -").text();
+    assert!(scaled.starts_with("accel.x (g),accel.<y> (g),heat (°C),gait\n1.0,-0.5,25.0,'=sit\n"));
+    folder.run("unpack a.bwire --scaled -o a.npz").exits(2, &["--scaled"]);
+}
+
+#[test]
+fn inspect_the_plot_and_watch_show_the_meaning() {
+    let folder = described();
+    let text = folder.run("inspect a.bwire").text();
+    let lines = [
+        r"source 0 (left\nwrist): ",
+        "accel: in 0.25 g; at 50 Hz; channels x, <y>",
+        "0 = \"=sit\"",
+    ];
+    assert!(lines.iter().all(|line| text.contains(line)), "{text}");
+    let source = &folder.run("inspect a.bwire --json").json()["sources"][0];
+    let fields = &source["schemas"][0]["fields"];
+    assert_eq!((&source["name"], &fields[0]["scale"]), (&json!("left\nwrist"), &json!(0.25)));
+    assert_eq!(fields[2]["labels"][0], json!({"value": 0, "name": "=sit"}));
+
+    let svg = folder.run("stats a.bwire --plot -").text();
+    let svg = roxmltree::Document::parse(&svg).unwrap();
+    for text in ["0.25 g", "accel.<y>", "°C from 25", "=sit", r"run\u{1b}, fast"] {
+        assert!(svg.descendants().any(|node| node.text() == Some(text)), "{text}");
+    }
+
+    let shown = folder.pipe(&folder.read("a.bwire"), "record - --watch -o b.bwire").ok().stderr;
+    let shown = Vec::from_iter(shown.split_whitespace()).join(" ");
+    for part in
+        [r"source 0 (left\nwrist): 3 rows accel x 8 <y> 8 (0.25 g)", r"gait run\u{1b}, fast"]
+    {
+        assert!(shown.contains(part), "{shown}");
+    }
+}
+
+#[test]
+fn a_column_of_text_becomes_labels_and_comes_back_the_same() {
+    let table = "t,activity,user\n0,walk,NA\n1,\"sit, \"\"still\"\"\",u1\n2,7,u1\n3,'=1+1,é\n\
+                 4,\"two\nlines\",u1\n5,walk,u2\n";
+    let folder = Folder::with("a.csv", table.trim_end());
+    folder.run("pack a.csv --rows 4 -o a.bwire").ok();
+    assert_eq!(folder.run("unpack a.bwire --format csv -o -").text(), table);
+    assert_eq!(folder.load("a.bwire").slice::<u8>("activity").unwrap(), [4, 2, 0, 1, 3, 4]);
+}
+
+#[test]
+fn labels_are_at_most_256_and_are_shared_by_the_files_of_a_concat() {
+    let table = |labels: std::ops::Range<u32>| {
+        format!("x,name\n{}", String::from_iter(labels.map(|at| format!("{at},class_{at}\n"))))
+    };
+    let folder = Folder::with("a.csv", table(0..200));
+    folder.write("b.csv", table(200..256));
+    folder.write("c.csv", table(256..257));
+    folder.run("pack --concat a.csv b.csv -o a.bwire").ok();
+    assert_eq!(folder.run("unpack a.bwire --format csv -o -").text(), table(0..256));
+    folder.run("pack --concat a.csv b.csv c.csv -o b.bwire").fails(&["256", "--exclude \"name\""]);
+}
+
+#[test]
+fn a_column_that_is_mostly_numbers_does_not_become_labels() {
+    let folder = Folder::with("a.csv", "t,x\n0,1.5\n1,error\n2,2.5\n");
+    folder.run("pack a.csv -o a.bwire").fails(&["\"error\" on line 3"]);
+}
+
+#[test]
+fn a_table_of_nothing_but_labels_needs_its_header_named() {
+    let table = "gait\nwalk\nrun\n";
+    let folder = Folder::with("a.csv", table);
+    folder.run("pack a.csv -o a.bwire").fails(&["--header-line"]);
+    folder.run("pack a.csv --header-line 1 -o a.bwire").ok();
+    assert_eq!(folder.run("unpack a.bwire --format csv -o -").text(), table);
+}
