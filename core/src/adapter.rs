@@ -20,6 +20,7 @@ pub use crate::shape::{byte_len, check_same as check_same_shape};
 pub use crate::simd::prefetch;
 #[cfg(feature = "serde")]
 pub use crate::stats::internal::*;
+pub use crate::stream::headers::{Follower, Head, Standing};
 pub use crate::write_only::{Byte, WriteOnly};
 
 /// The first bytes of a packet.

@@ -1,6 +1,7 @@
 //! Follows a stream from the fronts of its packets, for an index that leaves their bodies unread.
 //!
-//! It follows only a sound stream. Whatever else a caller meets, it leaves to a [`Reader`](super::Reader).
+//! It follows only a sound stream. Whatever else a caller meets, it leaves to a
+//! [`Reader`](super::Reader).
 
 use bytemuck::Zeroable;
 
@@ -104,7 +105,8 @@ impl<'a> Head<'a> {
         arrival::read(self.header, self.bytes)
     }
 
-    /// The bytes of the fields' entries. With the schema and the rows, they decide [`fields`](Self::fields).
+    /// The bytes of the fields' entries. With the schema and the rows, they decide
+    /// [`fields`](Self::fields).
     pub fn entries(&self) -> &'a [u8] {
         self.entries
     }

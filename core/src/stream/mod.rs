@@ -24,8 +24,7 @@
 mod arrival;
 mod buffers;
 mod cutter;
-#[doc(hidden)]
-pub mod headers;
+pub(crate) mod headers;
 mod index;
 mod numbering;
 pub(crate) mod placement;

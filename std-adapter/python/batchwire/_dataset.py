@@ -211,7 +211,7 @@ class Dataset:
     def between(self, start: Time | None, stop: Time | None) -> "Dataset":
         """The rows whose times are from `start` to just before `stop`, or the windows within those.
 
-        A number is in the unit of the time's field, or in microseconds if the packets give the times.
+        A number is in the unit of the time's field, or in microseconds if packets give the times.
         """
         first = EARLIEST if start is None else self._nanoseconds("start", start)
         end = LATEST if stop is None else self._nanoseconds("stop", stop)
@@ -242,8 +242,8 @@ class Dataset:
     ) -> "Dataset":
         """The same rows or windows, each of which also has rows of `other` under the key `name`.
 
-        With "latest" that is the other's latest row, if it is no older than `within`. With "samples"
-        it is all its rows in that time, followed by zeros, and `{name}_mask` says which there are.
+        With "latest" that is its latest row, if that is no older than `within`. With "samples" it
+        is all its rows in that time, followed by zeros, and `{name}_mask` says which there are.
         `{name}_valid` is false where `other` has nothing near enough, or has a hole.
         """
         if not isinstance(other, Dataset):

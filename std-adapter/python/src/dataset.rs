@@ -18,9 +18,9 @@ use pyo3::prelude::*;
 use crate::destination::Destination;
 use crate::device::locked;
 use crate::errors::{DamageError, OrRaise, Raise};
-use crate::replay::composing::{
-    self as forks, self as vectors, self as output, Mirrors, Output, name, names,
-};
+use crate::replay::arguments::{name, names};
+use crate::replay::output::{self, Mirrors, Output};
+use crate::replay::{forks, vectors};
 use crate::settings::{self, Limits, count};
 use crate::stream::{Report, source_id};
 use crate::{packets, shutdown};
@@ -97,7 +97,9 @@ impl From<dataset::Dataset> for FileRows {
 #[pymethods]
 impl FileRows {
     #[new]
-    #[pyo3(signature = (paths, identities, *, source, fields, time, wall_clock, salvage, in_memory, limits))]
+    #[pyo3(signature = (
+        paths, identities, *, source, fields, time, wall_clock, salvage, in_memory, limits
+    ))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn new(
         py: Python<'_>,
@@ -187,7 +189,7 @@ impl FileRows {
 
     fn times<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyUntypedArray>> {
         let times = run(py, || self.data.times())?;
-        vectors::write_vector::<i64>(py, &times, &[times.len()])
+        vectors::write::<i64>(py, &times, &[times.len()])
     }
 
     fn between(&self, py: Python<'_>, start: i64, stop: i64) -> PyResult<Self> {
@@ -230,7 +232,10 @@ impl FileRows {
         run(py, || self.data.join(name, &other.data, how)).map(Self::from)
     }
 
-    #[pyo3(signature = (*, size, shuffle, seed, epoch, rank, world_size, worker, workers, start, drop_last, buffer_bytes))]
+    #[pyo3(signature = (
+        *, size, shuffle, seed, epoch, rank, world_size, worker, workers, start, drop_last,
+        buffer_bytes
+    ))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn batches(
         this: &Bound<'_, Self>,
@@ -305,7 +310,7 @@ pub struct FileEpisodes(dataset::Episodes);
 #[pymethods]
 impl FileEpisodes {
     fn lengths<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyUntypedArray>> {
-        vectors::write_vector::<i64>(py, &Vec::from_iter(self.0.lengths()), &[self.0.len()])
+        vectors::write::<i64>(py, &Vec::from_iter(self.0.lengths()), &[self.0.len()])
     }
 
     fn get<'py>(

@@ -1,4 +1,4 @@
-"""`Dataset`. The Rust tests hold its orders, windows and joins to models; these hold the binding."""
+"""`Dataset`. The Rust tests hold its orders, windows and joins to models."""
 
 import datetime
 import io

@@ -27,7 +27,9 @@ def run_snippets(page, text):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("page", ["docs/python.md", "docs/replay.md", "README.md"])
+@pytest.mark.parametrize(
+    "page", ["docs/python.md", "docs/replay.md", "docs/dataset.md", "README.md"]
+)
 def test_a_pages_snippets_run_one_after_another(page):
     run_snippets(page, (ROOT / page).read_text())
 

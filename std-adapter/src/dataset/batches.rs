@@ -30,8 +30,8 @@ pub struct Batches {
 impl Dataset {
     /// An epoch in batches of `size` rows, of which the last one or two may be smaller.
     ///
-    /// Over all ranks and workers it has each row exactly once. Its order follows from the files and
-    /// the options alone.
+    /// Over all ranks and workers it has each row exactly once. Its order follows from the files
+    /// and the options alone.
     pub fn batches(&self, size: usize, options: &EpochOptions) -> Result<Batches> {
         self.table.check_even()?;
         let share = Share::new(self, size, options)?;
@@ -62,7 +62,7 @@ impl Batches {
             let ids = slots.iter().map(|&slot| first + slot as u64);
             self.data.read(ids.map(|id| id..id + 1), slots.len(), out)?;
         } else {
-            self.pool.gather(self.data.schema(), slots, out)?;
+            self.pool.gather(&self.data, slots, out)?;
         }
         self.advance();
         Ok(true)

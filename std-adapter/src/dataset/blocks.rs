@@ -4,8 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::{Deref, Range};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use batchwire_core::adapter::{Byte, Coding, Op, Place, Source, Spread, operations};
-use batchwire_core::stream::headers::Head;
+use batchwire_core::adapter::{Byte, Coding, Head, Op, Place, Source, Spread, operations};
 
 use super::error::{DatasetError, Result};
 use super::input::Input;

@@ -161,9 +161,9 @@ impl Clock {
         heap::reserve(&mut zones, table.packets.len())?;
         for boot in table.boots.iter().filter(|boot| !boot.rows.is_empty()) {
             let lack = match boot.wall_clock {
-                None if table.options.wall_clock => Some(
-                    "has a boot with no notes of when its packets arrived, which `wall_clock` needs",
-                ),
+                None if table.options.wall_clock => {
+                    Some("has no notes of when its packets arrived, which `wall_clock` needs")
+                }
                 _ if boot.kind != PacketKind::Recording && !boot.is_timed => {
                     Some("is no recording, and no field is marked as time: name one with `time`")
                 }

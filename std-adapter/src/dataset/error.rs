@@ -43,7 +43,8 @@ pub enum DatasetError {
     #[error("{argument}: {path:?} has no field {name:?}, only {known:?}")]
     #[non_exhaustive]
     NoSuchField { argument: &'static str, path: PathBuf, name: String, known: Vec<String> },
-    /// A `field` is `found` to be one thing at `path`, and is `expected` to be another, as at `first`.
+    /// A `field` is `found` to be one thing at `path`, and is `expected` to be another, as at
+    /// `first`.
     #[error("field {field:?} is {found} in {path:?}, but {expected} at the start of {first:?}")]
     #[non_exhaustive]
     Mismatch { field: String, found: String, path: PathBuf, expected: String, first: PathBuf },

@@ -1,15 +1,16 @@
 //! Where a collector may have dropped rows, if its packets have no row index.
 //!
-//! Such a collector reports a drop in the next packet that it makes. The rows that were dropped came
-//! after those that filled its queue, so the hole is up to a queue's length after that packet's start.
+//! Such a collector reports a drop in the next packet that it makes. The rows that were dropped
+//! came after those that filled its queue, so the hole is up to a queue's length after that
+//! packet's start.
 
 use std::ops::Range;
 
-use super::scan::Found;
+use super::found::Found;
 use super::table::Stretch;
 
-/// The rows from the first of a packet that reports a drop, to where the queue is known to have been
-/// emptied. `packets` are a boot's, in order, and have the rows from `first_row`.
+/// The rows from the first of a packet that reports a drop, to where the queue is known to have
+/// been emptied. `packets` are a boot's, in order, and have the rows from `first_row`.
 pub(super) fn doubts(packets: &[Found], first_row: u64) -> Vec<Range<u64>> {
     let (mut doubts, mut start) = (Vec::new(), first_row);
     for run in packets.chunk_by(|one, next| one.may_have_hole == next.may_have_hole) {

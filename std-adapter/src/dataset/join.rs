@@ -1,6 +1,7 @@
 //! Joins other sources to a dataset's rows or windows, on time.
 //!
-//! No pairing of rows is kept. Each is looked up as it is read, so a join needs no memory for each row.
+//! No pairing of rows is kept. Each is looked up as it is read, so a join needs no memory for each
+//! row.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -224,7 +225,8 @@ impl Joined {
                 rows.clone().zip(*to..).try_for_each(|(row, slot)| find(row, row, slot))?;
             }
         }
-        // The files may have changed since the samples were counted, but no place may overlap another.
+        // The files may have changed since the samples were counted, but no place may overlap
+        // another.
         let count = |rows: &Range<u64>| ((rows.end - rows.start) as usize).min(self.room);
         let spans = Vec::from_iter(found.iter().map(|(slot, (rows, _))| Span {
             rows: rows.start..rows.start + count(rows) as u64,
@@ -305,7 +307,8 @@ struct Lookup<'t> {
 }
 
 impl Lookup<'_> {
-    /// The other's rows for the window from the row `first` to the row `last`, and whether they are valid.
+    /// The other's rows for the window from the row `first` to the row `last`, and whether they are
+    /// valid.
     fn find(&mut self, first: u64, last: u64) -> Result<(Range<u64>, bool)> {
         let Joined { take, scopes, unbroken: [own_runs, other_runs], .. } = self.joined;
         let (scope, time) = (&scopes[self.table.boot_of(last)], self.own.at(last)?);

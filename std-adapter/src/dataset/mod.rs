@@ -24,6 +24,7 @@
 
 // Opening: `scan` finds a file's packets, and `table` numbers their rows.
 mod columns;
+mod found;
 mod holes;
 mod input;
 mod scan;
@@ -41,6 +42,7 @@ mod join;
 mod view;
 // Epochs.
 mod batches;
+mod frames;
 mod order;
 mod pool;
 

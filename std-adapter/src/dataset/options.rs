@@ -205,7 +205,8 @@ impl EpochOptions {
         Self { rank, world_size, ..self }
     }
 
-    /// Takes the share of one of a rank's `workers`, whose batches are used in turns, from worker 0.
+    /// Takes the share of one of a rank's `workers`, whose batches are used in turns, from worker
+    /// 0.
     #[must_use]
     pub fn with_worker(self, worker: usize, workers: usize) -> Self {
         Self { worker, workers, ..self }

@@ -1,12 +1,14 @@
 //! The order of an epoch, and each rank's and worker's share of it.
 //!
 //! The items are cut into chunks where blocks end, and the chunks are shuffled. Each worker has one
-//! range of that sequence. It takes its range in **rounds** that fit the buffer, and shuffles the items
-//! of each. If every item fits, or is in a store, there is one round, of which each worker takes a part.
+//! range of that sequence. It takes its range in **rounds** that fit the buffer, and shuffles the
+//! items of each. If every item fits, or is in a store, there is one round, of which each worker
+//! takes a part.
 
 use std::ops::Range;
 
 use super::error::Result;
+use super::items::extend;
 use super::view::Width;
 use super::{Dataset, EpochOptions};
 use crate::replay::random::{Random, below};
@@ -167,6 +169,8 @@ impl Share {
                 ..ids.end.min(ids.start + (loaded.end - before))
         }));
         parts.sort_unstable_by_key(|ids| ids.start);
+        let mut ids = Vec::new();
+        parts.into_iter().for_each(|part| extend(&mut ids, part));
 
         let count = usize::try_from(loaded.end - loaded.start).map_err(|_| ErrorKind::Overflow)?;
         let mut turns = Vec::new();
@@ -177,7 +181,7 @@ impl Share {
         }
         turns.truncate((own.end - loaded.start) as usize);
         turns.drain(..(own.start - loaded.start) as usize);
-        Ok(Round { ids: parts, batches, turns })
+        Ok(Round { ids, batches, turns })
     }
 
     /// The slots of the worker's batch with this number, which `round` has.
@@ -196,7 +200,8 @@ fn sizes(len: u64, own: u64, size: u64, options: &EpochOptions) -> Sizes {
     let size = size.min(len.max(1));
     let batches = len.div_ceil(ranks).div_ceil(size);
     let short = match batches * size - own {
-        // Another rank has an item more, which starts a batch. This one's last takes one from the one before.
+        // Another rank has an item more, which starts a batch. This one's last takes one from the
+        // one before.
         all if all == size && size > 1 && batches > 1 => [1, size - 1],
         some => [0, some],
     };

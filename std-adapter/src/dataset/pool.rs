@@ -6,6 +6,7 @@ use batchwire_core::adapter::{Coding, Op, Plan, Source, prefetch};
 
 use super::Dataset;
 use super::error::Result;
+use super::frames::{Frames, Links};
 use super::items::Run;
 use super::plan::{Selection, no_scratch, place};
 use super::view::{Piece, Width};
@@ -16,13 +17,18 @@ use crate::{ErrorKind, heap};
 
 /// The bytes that are selected and then decoded at a time, on one thread and on several.
 const STEP_BYTES: [usize; 2] = [512 << 10, 32 << 20];
+/// Frames go on being shared only if this many rows have some in common.
+const TRIAL_ROWS: usize = 256;
 /// How many items ahead of the one being copied are prefetched, and the most of each.
 const AHEAD: usize = 8;
 const PREFETCHED_BYTES: usize = 128;
 
 pub(super) struct Pool {
     widths: Vec<Width>,
+    /// The bytes of each field. For one that has links, they are only those being decoded.
     fields: Vec<Box<[u8]>>,
+    links: Vec<Option<Links>>,
+    frames: Frames,
     /// The first row of the window in each slot. Empty if items are rows.
     first_rows: Vec<usize>,
     /// The slots whose items could not be read, in order.
@@ -33,10 +39,14 @@ pub(super) struct Pool {
 impl Pool {
     pub(super) fn new(data: &Dataset) -> Self {
         let widths = data.widths();
-        let fields = vec![Box::default(); widths.len()];
+        let mut links =
+            Vec::from_iter(data.table.columns.schema.get().fields().map(|it| Links::of(&it)));
+        links.resize_with(widths.len(), || None);
         Self {
+            fields: vec![Box::default(); widths.len()],
             widths,
-            fields,
+            links,
+            frames: Frames::default(),
             first_rows: Vec::new(),
             lost: Vec::new(),
             selection: Selection::default(),
@@ -45,13 +55,45 @@ impl Pool {
 
     /// Decodes the items with these `ids`, which then have the slots from 0.
     pub(super) fn load(&mut self, data: &Dataset, ids: &[Range<u64>]) -> Result<()> {
-        let (items, mut pieces) = (&data.items, Vec::<Piece>::new());
+        let mut pieces = self.lay_out(data, ids)?;
+        let Some(&last) = pieces.last() else { return Ok(()) };
+        let (rows, slots) = end_of(data, last);
+        let total = self.make_room(rows, slots)?;
+        let step_bytes = STEP_BYTES[usize::from(data.table.options.threads != 1)];
+        let step = (step_bytes / total.div_ceil(slots).max(1)).max(1);
+        let (mut rest, mut is_tried) = (&mut pieces[..], self.links.iter().all(Option::is_none));
+        while !rest.is_empty() {
+            let count = rest.partition_point(|piece| piece.slot < rest[0].slot + step);
+            let last = rest[count - 1];
+            let (front, back) = split(data, last, rest[0].slot + step - last.slot);
+            rest[count - 1] = front;
+            match self.decode(data, &rest[..count]) {
+                Err(error) if error.is_loss() && data.table.options.mode == Mode::Salvage => {
+                    rest[..count].iter().try_for_each(|&piece| self.salvage(data, piece))?;
+                }
+                other => other?,
+            }
+            if !is_tried && end_of(data, front).0 >= TRIAL_ROWS {
+                if !self.frames.is_worthwhile() {
+                    self.links.fill_with(|| None);
+                    self.frames = Frames::default();
+                    return self.load(data, ids);
+                }
+                is_tried = true;
+            }
+            rest[count - 1] = back.unwrap_or(last);
+            rest = &mut rest[count - usize::from(back.is_some())..];
+        }
+        Ok(())
+    }
+
+    /// Gives the items their slots, and their rows their places.
+    fn lay_out(&mut self, data: &Dataset, ids: &[Range<u64>]) -> Result<Vec<Piece>> {
+        let (items, mut pieces) = (&data.items, Vec::new());
         let (mut row, mut slot, stride) = (0usize, 0, items.stride as usize);
         self.first_rows.clear();
         self.lost.clear();
-        let mut joined = Vec::new();
-        ids.iter().for_each(|ids| super::items::extend(&mut joined, ids.clone()));
-        for run in joined.into_iter().flat_map(|ids| items.runs(ids)) {
+        for run in ids.iter().flat_map(|ids| items.runs(ids.clone())) {
             // The rows between windows are not decoded.
             let count = if items.stride > items.length { 1 } else { run.count };
             heap::reserve(&mut pieces, (run.count / count) as usize)?;
@@ -67,49 +109,45 @@ impl Pool {
                 slot += count as usize;
             }
         }
-        self.make_room(row, slot)?;
-
-        let total = self.fields.iter().map(|field| field.len()).sum::<usize>();
-        let step_bytes = STEP_BYTES[usize::from(data.table.options.threads != 1)];
-        let step = (step_bytes / total.div_ceil(slot.max(1)).max(1)).max(1);
-        let mut rest = &mut pieces[..];
-        while !rest.is_empty() {
-            let count = rest.partition_point(|piece| piece.slot < rest[0].slot + step);
-            let last = rest[count - 1];
-            let (front, back) = split(data, last, rest[0].slot + step - last.slot);
-            rest[count - 1] = front;
-            match self.decode(data, &rest[..count]) {
-                Err(error) if error.is_loss() && data.table.options.mode == Mode::Salvage => {
-                    rest[..count].iter().try_for_each(|&piece| self.salvage(data, piece))?;
-                }
-                other => other?,
-            }
-            rest[count - 1] = back.unwrap_or(last);
-            rest = &mut rest[count - usize::from(back.is_some())..];
-        }
-        Ok(())
+        Ok(pieces)
     }
 
-    fn make_room(&mut self, rows: usize, slots: usize) -> Result<()> {
-        for (field, width) in self.fields.iter_mut().zip(&self.widths) {
-            let len = match *width {
-                Width::PerRow(bytes) => bytes.checked_mul(rows),
-                Width::PerItem(bytes) => bytes.checked_mul(slots),
-            };
-            let len = len.ok_or(ErrorKind::Overflow)?;
-            if field.len() < len {
-                *field = Box::default();
-                // Rounds of windows differ a little in size. Pages that are not used take no memory.
-                *field = heap::zeroed(len.saturating_add(len / 16))?;
+    /// Returns the bytes that so many decode to.
+    fn make_room(&mut self, rows: usize, slots: usize) -> Result<usize> {
+        let (mut total, mut linked) = (0usize, 0);
+        for ((field, width), links) in self.fields.iter_mut().zip(&self.widths).zip(&mut self.links)
+        {
+            let len = width.bytes(rows, slots);
+            total = total.checked_add(len).ok_or(ErrorKind::Overflow)?;
+            match links {
+                Some(links) => links.resize(rows).map(|()| linked += len)?,
+                None => grow(field, len)?,
             }
         }
-        Ok(())
+        self.frames.reset(linked)?;
+        Ok(total)
     }
 
+    /// `pieces` follow each other.
     fn decode(&mut self, data: &Dataset, pieces: &[Piece]) -> Result<()> {
+        let (Piece { row, slot, .. }, ends) = (pieces[0], end_of(data, pieces[pieces.len() - 1]));
+        let from_0 =
+            |piece: &Piece| Piece { row: piece.row - row, slot: piece.slot - slot, ..*piece };
         self.selection.clear();
-        data.select(pieces, &mut self.selection)?;
-        self.selection.execute(data.schema(), &mut self.fields, data.table.options.threads)
+        data.select(&Vec::from_iter(pieces.iter().map(from_0)), &mut self.selection)?;
+
+        let mut parts = Vec::new();
+        for ((field, width), links) in self.fields.iter_mut().zip(&self.widths).zip(&self.links) {
+            let len = width.bytes(ends.0 - row, ends.1 - slot);
+            let start = if links.is_some() { 0 } else { width.bytes(row, slot) };
+            grow(field, start + len)?;
+            parts.push(&mut field[start..][..len]);
+        }
+        self.selection.execute(data.schema(), &mut parts, data.table.options.threads)?;
+        for (rows, links) in parts.iter().zip(&mut self.links) {
+            links.as_mut().map(|links| self.frames.add(links, row, rows)).transpose()?;
+        }
+        Ok(())
     }
 
     /// Decodes what can still be read of `piece`, and notes the rest as lost.
@@ -143,16 +181,29 @@ impl Pool {
     /// Fills `out` with the items in `slots`.
     pub(super) fn gather(
         &self,
-        schema: Schema<'_>,
+        data: &Dataset,
         slots: &[usize],
         out: &mut (impl Output + ?Sized),
     ) -> Result<()> {
-        Ok(out.fill((schema, slots.len()), &no_scratch(), || Gather {
-            pool: self,
-            schema,
-            slots,
-        })?)
+        let (schema, length) = (data.schema(), data.items.length as usize);
+        let plan = || Gather { pool: self, schema, slots, length };
+        Ok(out.fill((schema, slots.len()), &no_scratch(), plan)?)
     }
+}
+
+/// Makes `bytes` at least `len` long, and may lose what they held.
+fn grow(bytes: &mut Box<[u8]>, len: usize) -> Result<()> {
+    if bytes.len() < len {
+        *bytes = Box::default();
+        // Rounds of windows differ a little in size. Pages that are not used take no memory.
+        *bytes = heap::zeroed(len.saturating_add(len / 16))?;
+    }
+    Ok(())
+}
+
+/// The row and the slot after those of `piece`.
+fn end_of(data: &Dataset, Piece { run, row, slot }: Piece) -> (usize, usize) {
+    (row + (data.items.positions(run).end - run.first) as usize, slot + run.count as usize)
 }
 
 /// The first `count` items of `piece`, which has more, and the rest.
@@ -180,6 +231,8 @@ struct Gather<'a> {
     pool: &'a Pool,
     schema: Schema<'a>,
     slots: &'a [usize],
+    /// The rows of an item.
+    length: usize,
 }
 
 impl<'a> Plan<'a> for Gather<'a> {
@@ -194,23 +247,36 @@ impl<'a> Plan<'a> for Gather<'a> {
     }
 
     fn for_each(self, mut each: impl FnMut(Op<'a>) -> crate::Result<()>) -> crate::Result<()> {
-        let Self { pool, schema, slots } = self;
+        let Self { pool, schema, slots, length } = self;
+        let first_row = |slot: usize| *pool.first_rows.get(slot).unwrap_or(&slot);
+        let mut copy = |bytes: &'a [u8], target| {
+            let (source, place) = (Source::Bytes(bytes), place(target, bytes.len()));
+            each(Op { source, coding: Coding::RAW, place, input: None })
+        };
+        let mut linked = Vec::new();
         for (position, field) in schema.fields().enumerate() {
             let (bytes, len) = (&pool.fields[position][..], field.row_bytes());
-            let item = |slot: usize| match pool.widths[position] {
-                Width::PerRow(size) => {
-                    &bytes[pool.first_rows.get(slot).unwrap_or(&slot) * size..][..len]
-                }
-                Width::PerItem(size) => &bytes[slot * size..][..len],
-            };
+            if let Some(links) = &pool.links[position] {
+                linked.push((position, links, len));
+                continue;
+            }
+            let item = |slot| &bytes[pool.widths[position].bytes(first_row(slot), slot)..][..len];
             for (number, &slot) in slots.iter().enumerate().take_while(|_| len > 0) {
                 if let Some(&later) = slots.get(number + AHEAD) {
                     let start = item(later).iter().take(PREFETCHED_BYTES);
                     start.step_by(64).for_each(|byte| prefetch(byte));
                 }
-                let (source, place) =
-                    (Source::Bytes(item(slot)), place((position, number * len), len));
-                each(Op { source, coding: Coding::RAW, place, input: None })?;
+                copy(item(slot), (position, number * len))?;
+            }
+        }
+        // An item's fields share frames, which are in the cache for all but the first of them.
+        for (number, &slot) in slots.iter().enumerate().take_while(|_| !linked.is_empty()) {
+            for &(position, links, len) in &linked {
+                let mut start = number * len;
+                for range in links.ranges(first_row(slot)..first_row(slot) + length) {
+                    copy(&pool.frames.bytes[range.clone()], (position, start))?;
+                    start += range.len();
+                }
             }
         }
         Ok(())

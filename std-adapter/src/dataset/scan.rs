@@ -9,11 +9,12 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use batchwire_core::stream::headers::{Follower, Head, Standing};
+use batchwire_core::adapter::{Follower, Head, Standing};
 
 use super::DatasetOptions;
 use super::columns::Variants;
 use super::error::{DatasetError, Result};
+use super::found::Found;
 use super::input::{self, Input};
 use super::table::{File, Identity, Indexed};
 use crate::packet::{Packet, PacketKind};
@@ -27,82 +28,11 @@ use crate::{ErrorKind, Limit, heap};
 const SMALL_PACKET: u64 = 8 << 10;
 const READ_AHEAD: [u64; 2] = [512, 128 << 10];
 
-/// What the front of a packet says.
-pub(super) struct Found {
-    /// But for its file and its rows' numbers.
-    indexed: Indexed,
-    pub(super) rows: u64,
-    /// Those of each field, unless they all have the header's.
-    pub(super) field_rows: Option<Box<[usize]>>,
-    pub(super) kind: PacketKind,
-    pub(super) boot_id: u64,
-    pub(super) boot_number: u64,
-    pub(super) sequence: u64,
-    /// That of its first row, if it states it.
-    index: Option<u64>,
-    /// The low bits of the rows that the source has dropped.
-    pub(super) dropped: u32,
-    pub(super) may_have_hole: bool,
-    pub(super) is_timed: bool,
-    /// Whether it starts a saved replay buffer.
-    pub(super) has_settings: bool,
-}
-
-impl Found {
-    pub(super) fn variant(&self) -> u32 {
-        self.indexed.variant
-    }
-
-    pub(super) fn offset(&self) -> u64 {
-        self.indexed.offset
-    }
-
-    /// It as a packet of the file with this number, whose rows go up to `end`.
-    pub(super) fn indexed(&self, file: usize, end: u64) -> Indexed {
-        Indexed { file: file as u32, end, ..self.indexed }
-    }
-
-    pub(super) fn rows_of(&self, position: usize) -> usize {
-        self.field_rows.as_ref().map_or(self.rows as usize, |rows| rows[position])
-    }
-
-    pub(super) fn has_data(&self) -> bool {
-        self.rows > 0 || self.field_rows.is_some()
-    }
-
-    pub(super) fn has_boot_of(&self, other: &Self) -> bool {
-        (self.kind, self.boot_number) == (other.kind, other.boot_number)
-    }
-
-    /// Whether nothing is missing between it and an earlier packet of its boot.
-    pub(super) fn follows(&self, before: &Self) -> bool {
-        match before.index.zip(self.index) {
-            Some((first, own)) => first + before.rows == own,
-            None => {
-                self.kind != PacketKind::Standalone
-                    && before.sequence.wrapping_add(1) == self.sequence
-            }
-        }
-    }
-
-    /// Whether its directory says only what that of the packet `before` leads one to expect. Damage
-    /// there would otherwise go unnoticed until the packet is read, and misplace other packets' rows.
-    fn is_expected(&self, before: Option<&Self>) -> bool {
-        let spare = |found: &Self, rows: &usize| rows.wrapping_sub(found.rows as usize);
-        let Some(before) = before else { return self.index.is_none() && self.field_rows.is_none() };
-        let rows_fit = match (&before.field_rows, &self.field_rows) {
-            (Some(earlier), Some(own)) => {
-                let is_alike =
-                    |(earlier, own)| earlier == own || spare(before, earlier) == spare(self, own);
-                earlier.len() == own.len() && earlier.iter().zip(own).all(is_alike)
-            }
-            (earlier, own) => earlier.is_none() && own.is_none(),
-        };
-        rows_fit
-            && (before.index.is_some(), before.is_timed) == (self.index.is_some(), self.is_timed)
-            && (self.index.is_none() || self.follows(before))
-            && (!self.is_timed || before.indexed.times_us[1] <= self.indexed.times_us[0])
-    }
+/// What the scans of all a dataset's files add to.
+#[derive(Default)]
+pub(super) struct Catalogue {
+    pub(super) variants: Variants,
+    pub(super) index: Vec<Indexed>,
 }
 
 pub(super) struct Scan {
@@ -116,12 +46,13 @@ pub(super) struct Scan {
 }
 
 impl Scan {
-    /// With an `expected` identity, it leaves out what has been appended since, and refuses any other change.
+    /// With an `expected` identity, it leaves out what has been appended since, and refuses any
+    /// other change.
     pub(super) fn of(
         path: Arc<Path>,
         expected: Option<Identity>,
         options: &DatasetOptions,
-        variants: &mut Variants,
+        catalogue: &mut Catalogue,
     ) -> Result<Self> {
         let metadata = input::open(&path)?.metadata();
         let found_len = metadata.map_err(|error| DatasetError::io(&path, error))?.len();
@@ -130,9 +61,11 @@ impl Scan {
         if found_len < len {
             return Err(changed());
         }
-        let mut scanner = Scanner::new(&path, len, options, variants);
+        let first = catalogue.index.len();
+        let mut scanner = Scanner::new(&path, len, options, catalogue);
         if options.mode != Mode::Strict || scanner.skim().is_none() {
-            scanner = Scanner::new(&path, len, options, variants);
+            catalogue.index.truncate(first);
+            scanner = Scanner::new(&path, len, options, catalogue);
             scanner.read_all()?;
         }
         let Scanner { packets, sources, report, source, clocks, .. } = scanner;
@@ -141,8 +74,8 @@ impl Scan {
             return Err(DatasetError::SeveralSources { path, sources });
         }
         let mut checksum = crc32fast::Hasher::new();
-        for packets in packets.chunks(256) {
-            let stated = packets.iter().map(|found| found.indexed.checksum.to_le_bytes());
+        for packets in catalogue.index[first..].chunks(256) {
+            let stated = packets.iter().map(|packet| packet.checksum.to_le_bytes());
             checksum.update(Vec::from_iter(stated).as_flattened());
         }
         let identity = (len, checksum.finalize());
@@ -151,20 +84,24 @@ impl Scan {
         }
         let (file, clocks) = (File { path, identity, loaded: None }, (source.unwrap_or(0), clocks));
         let mut scan = Self { file, packets, sources, report, clocks };
-        scan.find_saved_buffers(options, variants)?;
+        scan.find_saved_buffers(options, catalogue)?;
         Ok(scan)
     }
 
     /// Keeps the mark only on packets that do have a buffer's settings, and loads a compact buffer.
-    fn find_saved_buffers(&mut self, options: &DatasetOptions, variants: &Variants) -> Result<()> {
+    fn find_saved_buffers(
+        &mut self,
+        options: &DatasetOptions,
+        catalogue: &mut Catalogue,
+    ) -> Result<()> {
+        let Catalogue { variants, index } = catalogue;
         let (path, mut input, mut is_compact) = (&self.file.path, Input::default(), false);
         for found in self.packets.iter_mut().filter(|found| found.has_settings) {
-            let (bytes, schema) = (
-                input.read(path, found.indexed.bytes(), 0)?,
-                &variants.all[found.variant() as usize],
-            );
+            let (indexed, schema) =
+                (&index[found.packets.start], &variants.all[found.variant as usize]);
+            let bytes = input.read(path, indexed.bytes(), 0)?;
             let packet = Packet::parse_with_schema(bytes, schema.stored.get(), &options.limits)
-                .map_err(|error| DatasetError::file(path, error.at(found.offset())))?;
+                .map_err(|error| DatasetError::file(path, error.at(indexed.offset)))?;
             found.has_settings = Settings::is_in(&packet);
             if found.has_settings {
                 let settings =
@@ -176,16 +113,18 @@ impl Scan {
             return Ok(());
         }
         let input = BufReader::new(input::open(path)?.take(self.file.identity.0));
-        let packets = self.packets.len() as u64;
+        let first = self.packets[0].packets.start;
         self.packets.truncate(1);
+        index.truncate(first + 1);
         match ReplayBuffer::load_from(input, LoadOptions::new()) {
             Ok(buffer) => {
                 (self.packets[0].rows, self.packets[0].field_rows) = (buffer.len() as u64, None);
-                (self.packets[0].indexed.block_rows, self.file.loaded) = (1, Some(buffer));
+                (index[first].end, index[first].block_rows) = (buffer.len() as u64, 1);
+                self.file.loaded = Some(buffer);
             }
             // Any row may need any part of the file.
             Err(_) if !self.report.is_lossless() => {
-                self.report.unreadable += packets;
+                self.report.unreadable += std::mem::take(&mut self.report.packets);
                 self.report.rows_lost += std::mem::take(&mut self.report.rows);
             }
             Err(error) => return Err(DatasetError::saved(path, error)),
@@ -199,6 +138,7 @@ struct Scanner<'a> {
     len: u64,
     options: &'a DatasetOptions,
     variants: &'a mut Variants,
+    index: &'a mut Vec<Indexed>,
     /// The one that was chosen, or else the first that was met.
     source: Option<u32>,
     sources: BTreeSet<u32>,
@@ -214,13 +154,14 @@ impl<'a> Scanner<'a> {
         path: &'a Arc<Path>,
         len: u64,
         options: &'a DatasetOptions,
-        variants: &'a mut Variants,
+        Catalogue { variants, index }: &'a mut Catalogue,
     ) -> Self {
         Self {
             path,
             len,
             options,
             variants,
+            index,
             source: options.source,
             sources: BTreeSet::new(),
             packets: Vec::new(),
@@ -248,7 +189,7 @@ impl<'a> Scanner<'a> {
                     let variant =
                         self.variants.meet(packet.schema().bytes(), path, &options.limits);
                     variant.and_then(|variant| {
-                        self.add(&Head::of(&packet)?, offset, variant, packet.placement())
+                        self.add(&Head::of(&packet)?, offset, variant, packet.placement()).map(drop)
                     })
                 }
                 Event::Arrival(arrival) => self.note(arrival),
@@ -268,23 +209,24 @@ impl<'a> Scanner<'a> {
         if is_wanted { self.clocks.add(arrival) } else { Ok(()) }
     }
 
+    /// Returns whether its directory is what the packet before leads one to expect.
     fn add(
         &mut self,
         head: &Head<'_>,
         offset: u64,
         variant: u32,
         placement: Placement,
-    ) -> crate::Result<()> {
+    ) -> crate::Result<bool> {
         let (stamp, position, rows) = (head.stamp(), head.position(), head.rows());
         let is_same = self.entries.1 == Some((variant, rows)) && self.entries.0 == head.entries();
         let (field_rows, block_rows) = match self.packets.last().filter(|_| is_same) {
-            Some(last) => (last.field_rows.clone(), last.indexed.block_rows),
+            Some(last) => (last.field_rows.clone(), self.index[last.packets.end - 1].block_rows),
             None => self.read_entries(head, variant)?,
         };
         let sampled = position.and_then(|it| Some([it.first_time_us()?, it.last_time_us()?]));
         let indexed = Indexed {
             offset,
-            end: 0,
+            end: rows,
             times_us: sampled.unwrap_or([placement.clock_us; 2]),
             len: u32::try_from(head.packet_len()).map_err(|_| ErrorKind::Overflow)?,
             checksum: head.checksum(),
@@ -292,9 +234,11 @@ impl<'a> Scanner<'a> {
             variant,
             block_rows,
         };
-        heap::reserve(&mut self.packets, 1)?;
-        self.packets.push(Found {
-            indexed,
+        heap::reserve(self.index, 1)?;
+        self.index.push(indexed);
+        let found = Found {
+            packets: self.index.len() - 1..self.index.len(),
+            variant,
             rows,
             field_rows,
             kind: stamp.kind,
@@ -307,8 +251,13 @@ impl<'a> Scanner<'a> {
             is_timed: sampled.is_some(),
             has_settings: (stamp.kind, stamp.sequence, rows) == (PacketKind::File, 0, 0)
                 && head.has_metadata(),
-        });
-        Ok(())
+        };
+        let is_expected = found.is_expected(self.packets.last(), self.index);
+        if !self.packets.last_mut().is_some_and(|last| last.absorb(&found)) {
+            heap::reserve(&mut self.packets, 1)?;
+            self.packets.push(found);
+        }
+        Ok(is_expected)
     }
 
     /// Each field's rows unless all have the header's, and the rows in a block of the widest field.
@@ -324,7 +273,7 @@ impl<'a> Scanner<'a> {
             let field = fields.next().filter(|field| field.kind() == FieldKind::Rows);
             differ |= field.is_some() && rows as u64 != head.rows();
             widest = widest.max(field.map_or((0, 0), |field| (field.row_bytes(), block_rows)));
-            all.push(rows);
+            all.push(field.map_or(head.rows() as usize, |_| rows));
         })?;
         head.entries().clone_into(&mut self.entries.0);
         self.entries.1 = Some((variant, head.rows()));
@@ -361,21 +310,23 @@ impl<'a> Scanner<'a> {
             };
             let (variant, has_come) = schemas.variant_of(self, &head, offset)?;
             follower.report.before_schema += u64::from(!has_come);
-            self.add(&head, offset, variant, placement).ok()?;
+            let is_expected = self.add(&head, offset, variant, placement).ok()?;
 
             let mut arrival = Arrival::default();
             (arrival.source, arrival.boot_number, arrival.clock_us) =
                 (source, placement.boot_number, placement.clock_us);
             latest = Some((head.checksum(), arrival));
-            let pair = &self.packets[self.packets.len().saturating_sub(2)..];
-            let (found, before) = pair.split_last()?;
-            if !found.is_expected(before.first()) {
-                pair.iter().try_for_each(|found| heads.verify(found.indexed.bytes()))?;
+            if !is_expected {
+                // Either this packet or the one before may be the cause.
+                let own = &self.index[self.packets[0].packets.start..];
+                own[own.len().saturating_sub(2)..]
+                    .iter()
+                    .try_for_each(|it| heads.verify(it.bytes()))?;
             }
         }
         // No later packet shows its times to be right.
         if let Some(last) = self.packets.last().filter(|last| last.is_timed) {
-            heads.verify(last.indexed.bytes())?;
+            heads.verify(self.index[last.packets.end - 1].bytes())?;
         }
         let own = self.source.and_then(|source| followers.get(&source));
         self.report = own.map(|follower| follower.report).unwrap_or_default();
@@ -480,7 +431,8 @@ impl Schemas {
         Some((variant, from <= offset))
     }
 
-    /// Takes any schema that the packet at `offset` carries. Two with one hash are left to a reader.
+    /// Takes any schema that the packet at `offset` carries. Two with one hash are left to a
+    /// reader.
     fn learn(&mut self, scanner: &mut Scanner<'_>, head: &Head<'_>, offset: u64) -> Option<()> {
         let (hash, Some(bytes)) = head.schema() else { return Some(()) };
         if crc32fast::hash(bytes) != hash {

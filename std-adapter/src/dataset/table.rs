@@ -8,10 +8,11 @@ use std::sync::{Arc, OnceLock};
 use super::DatasetOptions;
 use super::blocks::Fetchers;
 use super::clock::Clock;
-use super::columns::{Columns, Variant, Variants};
+use super::columns::{Columns, Variant};
 use super::error::{DatasetError, Result};
+use super::found::Found;
 use super::holes;
-use super::scan::{Found, Scan};
+use super::scan::{Catalogue, Scan};
 use crate::file::{Runs, left_out};
 use crate::packet::{PacketKind, Stamp};
 use crate::replay::{FieldName, ReplayBuffer};
@@ -103,18 +104,19 @@ impl Table {
         if paths.is_empty() {
             return Err(ErrorKind::InvalidArgument("a dataset needs at least one file").into());
         }
-        let (mut variants, mut scans) = (Variants::default(), Vec::new());
+        let (mut catalogue, mut scans) = (Catalogue::default(), Vec::new());
         for (number, &path) in paths.iter().enumerate() {
             // The process may change its directory.
             let path = path::absolute(path).map_err(|error| DatasetError::io(path, error))?;
             let expected = options.identities.as_ref().and_then(|all| all.get(number).copied());
-            scans.push(Scan::of(path.into(), expected, options, &mut variants)?);
+            scans.push(Scan::of(path.into(), expected, options, &mut catalogue)?);
         }
         let known: BTreeSet<u32> = scans.iter().flat_map(|scan| scan.sources.clone()).collect();
         if let Some(id) = options.source.filter(|id| !known.contains(id)) {
             return Err(DatasetError::NoSuchSource { id, known: Vec::from_iter(known) });
         }
-        let (variants, used) = (variants.all, used_variants(&scans));
+        let packets = put_in_order(&mut scans, catalogue.index)?;
+        let (variants, used) = (catalogue.variants.all, used_variants(&scans));
         let columns = Columns::choose(&variants, &used, options.fields.as_deref(), "fields")?;
         let mut table = Self {
             options: options.clone(),
@@ -122,7 +124,7 @@ impl Table {
             variants,
             used,
             columns,
-            packets: Vec::new(),
+            packets,
             boots: Vec::new(),
             stretches: Vec::new(),
             doubts: Vec::new(),
@@ -134,18 +136,14 @@ impl Table {
             field_clock: OnceLock::new(),
             packet_clock: OnceLock::new(),
         };
-        heap::reserve(&mut table.packets, scans.iter().map(|scan| scan.packets.len()).sum())?;
-        for Scan { file, mut packets, report, clocks: (source, clocks), .. } in scans {
+        for Scan { file, packets, report, clocks: (source, clocks), .. } in scans {
             table.report = table.report.plus(report);
             table.files.push(file);
-            for boot in packets.chunk_by_mut(Found::has_boot_of) {
-                // Datagrams may have come late.
-                if !boot.is_sorted_by_key(|found| found.sequence) {
-                    boot.sort_by_key(|found| found.sequence);
-                }
+            for boot in packets.chunk_by(Found::has_boot_of) {
                 table.add_boot(boot, clocks.get(source, boot[0].boot_number).cloned())?;
             }
         }
+        table.packets.truncate(table.numbered().0);
         if let Some(name) = &options.time {
             table.choose(std::slice::from_ref(name), "time")?.check_numbers("time")?;
         }
@@ -155,33 +153,43 @@ impl Table {
         Ok(table)
     }
 
-    /// Appends the packets of one boot of the latest file.
+    /// The packets and the rows of the boots so far.
+    fn numbered(&self) -> (usize, u64) {
+        self.boots.last().map_or((0, 0), |boot| (boot.packets.end, boot.rows.end))
+    }
+
+    /// Numbers the rows of one boot of the latest file. Its packets that have any data move up in
+    /// the index, to follow those of the boot before.
     fn add_boot(&mut self, packets: &[Found], wall_clock: Option<FittedClock>) -> Result<()> {
-        let (file, first_packet, first_row) =
-            (self.files.len() - 1, self.packets.len(), self.len());
+        let (file, (first_packet, first_row)) = (self.files.len() - 1, self.numbered());
+        let (mut kept, mut end) = (first_packet, first_row);
+        let settings = Indexed { file: file as u32, ..self.packets[packets[0].packets.start] };
         let mut before: Option<&Found> = None;
         let whole = self.in_whole_runs(packets)?;
         for (found, _) in packets.iter().zip(whole).filter(|(_, is_whole)| *is_whole) {
             let follows = before.replace(found).is_some_and(|before| found.follows(before));
-            let start = self.len();
             if !(follows && self.stretches.last().is_some_and(|last| last.tail.is_none())) {
                 self.stretches.pop_if(|last| last.rows.is_empty() && last.tail.is_none());
-                self.stretches.push(Stretch { rows: start..start, tail: None });
+                self.stretches.push(Stretch { rows: end..end, tail: None });
             }
             if !found.has_data() {
                 continue;
             }
             let (rows, extras) = self.count_rows(found);
-            let end = start.checked_add(rows).filter(|&end| end <= i64::MAX as u64);
-            let end =
-                end.ok_or_else(|| DatasetError::file(self.path(file), ErrorKind::Overflow))?;
+            if end.checked_add(rows).is_none_or(|end| end > i64::MAX as u64) {
+                return Err(DatasetError::file(self.path(file), ErrorKind::Overflow));
+            }
+            for place in found.packets.clone() {
+                end += if found.packets.len() == 1 { rows } else { self.packets[place].end };
+                self.packets[kept] = Indexed { file: file as u32, end, ..self.packets[place] };
+                kept += 1;
+            }
             let stretch = self.stretches.last_mut().expect("one has been started");
             stretch.rows.end = end;
             if let Some(extras) = extras {
-                stretch.tail = Some(self.packets.len());
-                self.extras.insert(self.packets.len(), extras);
+                stretch.tail = Some(kept - 1);
+                self.extras.insert(kept - 1, extras);
             }
-            self.packets.push(found.indexed(file, end));
         }
         self.stretches.pop_if(|last| last.rows.is_empty() && last.tail.is_none());
         // A collector's fields all have the header's rows.
@@ -193,10 +201,10 @@ impl Table {
             wall_clock,
             kind: packets[0].kind,
             file,
-            packets: first_packet..self.packets.len(),
-            rows: first_row..self.len(),
+            packets: first_packet..kept,
+            rows: first_row..end,
             is_timed: packets.iter().all(|found| found.rows == 0 || found.is_timed),
-            settings: packets[0].has_settings.then(|| packets[0].indexed(file, first_row)),
+            settings: packets[0].has_settings.then_some(settings),
         });
         Ok(())
     }
@@ -209,8 +217,8 @@ impl Table {
         }
         let (mut runs, mut variant, mut start) = (Runs::default(), None, 0);
         for (at, found) in packets.iter().enumerate() {
-            if variant.replace(found.variant()) != Some(found.variant()) {
-                runs.expect(self.variants[found.variant() as usize].stored.get());
+            if variant.replace(found.variant) != Some(found.variant) {
+                runs.expect(self.variants[found.variant as usize].stored.get());
             }
             let mut stamp = Stamp::default();
             stamp.sequence = found.sequence;
@@ -228,11 +236,11 @@ impl Table {
         Ok(whole)
     }
 
-    /// The rows that every column has in a packet. If the packet's fields differ in length, also the
-    /// rows that each column has beyond those.
+    /// The rows that every column has in a packet. If the packet's fields differ in length, also
+    /// the rows that each column has beyond those.
     fn count_rows(&mut self, found: &Found) -> (u64, Option<Vec<usize>>) {
         let Some(counts) = &found.field_rows else { return (found.rows, None) };
-        let variant = found.variant() as usize;
+        let variant = found.variant as usize;
         let own = self.columns.all.iter().map(|column| {
             column.stored[variant].and_then(|field| field.counter()).map(|at| counts[at])
         });
@@ -246,7 +254,7 @@ impl Table {
                 self.path(self.files.len() - 1),
                 name.unwrap_or_default(),
                 extras[long],
-                found.offset(),
+                self.packets[found.packets.start].offset,
             ));
         }
         // A field that has run out, as the shorter arrays of an archive do, ends nothing.
@@ -297,15 +305,33 @@ impl Table {
     }
 }
 
+/// Puts each boot's packets in the order that they were sent in, since datagrams may come late.
+fn put_in_order(scans: &mut [Scan], index: Vec<Indexed>) -> Result<Vec<Indexed>> {
+    for boot in scans.iter_mut().flat_map(|scan| scan.packets.chunk_by_mut(Found::has_boot_of)) {
+        boot.sort_by_key(|found| found.sequence);
+    }
+    if scans.iter().flat_map(|scan| &scan.packets).is_sorted_by_key(|found| found.packets.start) {
+        return Ok(index);
+    }
+    let mut sorted = Vec::new();
+    heap::reserve(&mut sorted, index.len())?;
+    for found in scans.iter_mut().flat_map(|scan| &mut scan.packets) {
+        let start = sorted.len();
+        sorted.extend_from_slice(&index[found.packets.clone()]);
+        found.packets = start..sorted.len();
+    }
+    Ok(sorted)
+}
+
 /// The variants of the packets that have data, in order. With no data, that of the first packet.
 fn used_variants(scans: &[Scan]) -> Vec<u32> {
     let (mut used, mut seen, mut last) = (Vec::new(), BTreeSet::new(), None);
     let packets = scans.iter().flat_map(|scan| &scan.packets);
-    for variant in packets.clone().filter(|found| found.has_data()).map(Found::variant) {
+    for variant in packets.clone().filter(|found| found.has_data()).map(|found| found.variant) {
         if last.replace(variant) != Some(variant) && seen.insert(variant) {
             used.push(variant);
         }
     }
-    used.extend(packets.map(Found::variant).next().filter(|_| seen.is_empty()));
+    used.extend(packets.map(|found| found.variant).next().filter(|_| seen.is_empty()));
     used
 }

@@ -33,7 +33,8 @@ pub struct Dataset {
     pub(super) is_windows: bool,
 }
 
-/// Items, and where they go in memory that has some fields for each position and some for each item.
+/// Items, and where they go in memory that has some fields for each position and some for each
+/// item.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Piece {
     pub(super) run: Run,
@@ -48,6 +49,17 @@ pub(super) struct Piece {
 pub(super) enum Width {
     PerRow(usize),
     PerItem(usize),
+}
+
+impl Width {
+    /// The bytes for so many rows or so many items, whichever it has them for.
+    #[inline]
+    pub(super) fn bytes(self, rows: usize, items: usize) -> usize {
+        match self {
+            Self::PerRow(bytes) => bytes.saturating_mul(rows),
+            Self::PerItem(bytes) => bytes.saturating_mul(items),
+        }
+    }
 }
 
 impl Dataset {
@@ -118,8 +130,8 @@ impl Dataset {
 
     /// A dataset whose rows are each `length` consecutive rows of this one.
     ///
-    /// No window spans a gap, a reboot, dropped rows, two files or an episode's end. Those of a saved
-    /// replay buffer follow its streams.
+    /// No window spans a gap, a reboot, dropped rows, two files or an episode's end. Those of a
+    /// saved replay buffer follow its streams.
     pub fn windows(&self, length: usize, options: &WindowOptions) -> Result<Self> {
         if length == 0 || options.stride == 0 {
             let why = "a window's length and its stride must be at least 1";
@@ -210,7 +222,8 @@ impl Dataset {
         self.table.store().is_some() && self.joins.is_empty()
     }
 
-    /// The first place at or after `position`, which is not 0, where a block of the widest field ends.
+    /// The first place at or after `position`, which is not 0, where a block of the widest field
+    /// ends.
     pub(super) fn block_end(&self, position: u64) -> u64 {
         let packet = self.table.packet_of(position - 1);
         match self.table.packets.get(packet).filter(|_| self.items.order.is_none()) {

@@ -92,8 +92,3 @@ pub fn evict_before(buffer: &ReplayBuffer, id: &Object<'_>) -> PyResult<()> {
     let (py, id) = (id.py(), count("id", id)?);
     buffer.ask(py, |buffer| adapter::evict_before(buffer, id as u64))
 }
-
-pub use super::arguments::{name, names};
-pub use super::forks::run;
-pub use super::output::{Mirrors, Output, fill};
-pub use super::vectors::{ids, write as write_vector};

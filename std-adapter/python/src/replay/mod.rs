@@ -1,12 +1,12 @@
 //! `ReplayBuffer`.
 
-mod arguments;
+pub mod arguments;
 pub mod composing;
 mod files;
-mod forks;
-mod output;
+pub mod forks;
+pub mod output;
 mod samples;
-mod vectors;
+pub mod vectors;
 
 use std::ops::Range;
 use std::sync::Mutex;

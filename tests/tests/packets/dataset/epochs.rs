@@ -101,6 +101,53 @@ fn an_epoch_of_windows_has_each_once_whatever_the_stride_and_the_threads() {
     }
 }
 
+#[test]
+fn stacks_come_back_exactly_whether_or_not_they_share_frames() {
+    const FRAME: usize = 32 * 32;
+    // Frames differ in one byte, and now and then not at all.
+    let frame =
+        |number: u32| (0..FRAME).map(move |at| if at == 700 { (number * 9 / 10) as u8 } else { 1 });
+    let noise = |number: u32| (0..FRAME as u32).map(move |at| (number >> (at % 2 * 8)) as u8);
+    let stack = |row: u32, step: u32, shares: bool| -> Vec<u8> {
+        let numbers =
+            (0..3).map(|at| if shares { row + (step + at) * 2 } else { row * 6 + step * 3 + at });
+        if shares { numbers.flat_map(frame).collect() } else { numbers.flat_map(noise).collect() }
+    };
+    let (folder, mut batch) = (Folder::new(), Batch::new());
+    for shares in [true, false] {
+        let numbers = Vec::from_iter(0..300u32);
+        let stacks =
+            [0, 1].map(|step| Vec::from_iter(numbers.iter().map(|&row| stack(row, step, shares))));
+        let [obs, next] = stacks.each_ref().map(|rows| rows.concat());
+        let view = |bytes| ArrayView::new(bytes, &[300, 3, 16, 64]).unwrap();
+        let rows = [
+            ("obs", view(&obs[..])),
+            ("n", ArrayView::vector(&numbers)),
+            ("next", view(&next[..])),
+        ];
+        let data =
+            folder.open(Packer::new().with_filter(Filter::None).pack(&rows).unwrap(), &plain());
+        for (length, buffer) in [(1, 4 << 20), (2, 400_000)] {
+            let windows = data.windows(length, &WindowOptions::new()).unwrap();
+            let mut batches =
+                windows.batches(50, &EpochOptions::new().with_buffer_bytes(buffer)).unwrap();
+            let mut seen = 0;
+            while batches.read(&mut batch).unwrap() {
+                for (name, stacks) in ["obs", "next"].into_iter().zip(&stacks) {
+                    let expected = batch
+                        .slice::<u32>("n")
+                        .unwrap()
+                        .iter()
+                        .map(|&row| &stacks[row as usize][..]);
+                    assert!(batch.slice::<u8>(name).unwrap().chunks(3 * FRAME).eq(expected));
+                }
+                seen += batch.rows();
+            }
+            assert_eq!(seen, 301 - length);
+        }
+    }
+}
+
 /// `docs/dataset.md` states these.
 #[test]
 fn a_batch_draws_on_most_of_the_chunks_in_the_buffer_and_those_on_the_whole_dataset() {

@@ -138,7 +138,8 @@ fn headers_alone_give_the_rows_and_the_report_of_a_whole_reading() {
     }
 }
 
-/// What the CLI writes for a 0-d `rate`, and 5 rows of a `number` and a `frame` that no packet holds.
+/// What the CLI writes for a 0-d `rate`, and 5 rows of a `number` and a `frame` that no packet
+/// holds.
 fn with_conventions() -> Vec<u8> {
     let part = |name: &str, shape: &[usize], rows, first| {
         let column = Column::new(vec![name.into()], DType::U16, shape.into());

@@ -1,8 +1,12 @@
 //! Windows, episodes and ranges of time.
 
+use std::time::Duration;
+
+use batchwire::collector::{Collector, CollectorOptions, Sampling};
 use batchwire::dataset::WindowOptions;
 use batchwire::replay::{AddOptions, ReplayBuffer, ReplayOptions, SaveOptions};
-use batchwire::schema::{Time, TimeUnit};
+use batchwire::schema::{FieldSpec, Schema, Time, TimeUnit};
+use batchwire::{DType, schema};
 
 use super::*;
 
@@ -63,6 +67,32 @@ fn no_window_spans_a_gap_dropped_rows_a_reboot_two_files_or_an_end() {
 }
 
 #[test]
+fn a_collector_whose_queue_overflows_gives_windows_on_each_side_of_the_hole_at_their_times() {
+    const SCHEMA: Schema = schema![FieldSpec::new("tick", DType::U32, &[])];
+    let options = CollectorOptions::new(SCHEMA, 10).with_sampling(Sampling::steady(1000));
+    let mut collector = Collector::with_memory(vec![0; options.memory_bytes(35)]);
+    let (mut producer, mut sender) = collector.start(&options, 1).unwrap();
+    let (mut link, mut kept) = (Vec::new(), Vec::new());
+    for tick in 0..200u32 {
+        let now = Duration::from_millis(tick.into());
+        kept.extend(producer.push_at(&tick, now).ok().map(|()| tick));
+        (tick == 199).then(|| sender.flush());
+        while !(10..80).contains(&tick) && !sender.poll(now).is_empty() {
+            link.extend_from_slice(sender.unsent());
+            sender.consume(sender.unsent().len());
+        }
+    }
+    let folder = Folder::new();
+    let windows = folder.open(link, &plain()).windows(8, &WindowOptions::new()).unwrap();
+    let expected = Vec::from_iter(kept.windows(8).filter(|ticks| ticks[7] == ticks[0] + 7));
+    assert_eq!(expected.len(), kept.len() - 2 * 7, "there is one hole");
+    assert_eq!(read_all(&windows).slice::<u32>("tick").unwrap(), expected.concat());
+    assert!(
+        windows.times().unwrap().into_iter().eq(expected.iter().map(|it| i64::from(it[0]) * MS))
+    );
+}
+
+#[test]
 fn no_window_spans_a_salvaged_packet_or_two_standalone_ones() {
     let (folder, mut all) = (Folder::new(), packets(&whole(0..40, 10)));
     all[2][100] ^= 1;
@@ -115,7 +145,8 @@ fn windows_of_a_saved_replay_buffer_follow_its_streams_and_stop_at_its_ends() {
     }
 }
 
-/// A packet for each episode, with these many observations and actions. Both count up from 10 times its number.
+/// A packet for each episode, with these many observations and actions. Both count up from 10 times
+/// its number.
 fn ragged(lengths: &[(u8, u8)]) -> Vec<u8> {
     let mut writer = Writer::whole(Vec::new()).unwrap();
     for (first, &(obs, actions)) in (0u8..).step_by(10).zip(lengths) {
