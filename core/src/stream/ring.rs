@@ -125,14 +125,16 @@ impl Chain {
         let gap = after.sequence.wrapping_sub(before.sequence).wrapping_sub(1) & mask;
         let goes_on = before.boot == after.boot && gap <= mask / 2;
         let stray = next.stray_before.saturating_sub(self.last.stray_before);
-        // A gap or a reboot explains a link, and does so well unless stray bytes hint at the seam.
-        // A boot that starts where the memory does is most likely the first.
-        let strength = match (goes_on, after.sequence == 0 && !goes_round) {
-            (true, _) if gap == 0 => 4,
-            (false, false) => 0,
-            _ if stray == 0 => 3,
-            (true, _) => 2,
-            (false, true) => 1,
+        // A gap or a reboot explains a link, and stray bytes hint at the seam. A boot that starts
+        // where the memory does is most likely the first, and so explains nothing.
+        let is_reboot = after.sequence == 0 && !goes_round;
+        let strength = match (goes_on, is_reboot, stray) {
+            (false, false, 1..) => 0,
+            (false, true, 1..) => 1,
+            (false, false, 0) => 2 + u8::from(after.sequence == 0),
+            (true, ..) if gap == 0 => 6,
+            (true, _, 1..) => 4,
+            (_, _, 0) => 5,
         };
         let link = Link { from: self.last.offset, to: next.offset, strength, stray };
         if self.weakest.is_none_or(|old| (strength, old.stray) <= (old.strength, stray)) {

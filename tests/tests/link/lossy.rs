@@ -17,8 +17,9 @@ struct Sent {
     source: u32,
     boot: u32,
     sequence: u64,
+    first_index: u64,
     numbers: Vec<u32>,
-    /// The rows that this boot had dropped by then.
+    /// The rows that this boot had dropped before these.
     dropped: u64,
     bytes: Vec<u8>,
 }
@@ -29,16 +30,19 @@ fn boot(rng: &mut SmallRng, source: u16, next_row: &mut u32) -> Vec<Sent> {
     let (mut collector, boot) =
         (Collector::with_memory(vec![0; options.memory_bytes(24)]), rng.random());
     let (mut producer, mut sender) = collector.start(&options, boot).unwrap();
+    let first_row = *next_row;
     let mut dropped = 0;
     let packet = |sequence| {
         let rows = *next_row..*next_row + rng.random_range(1..28);
         *next_row = rows.end;
         let numbers: Vec<u32> = rows.clone().filter(|&n| producer.push(&row(n)).is_ok()).collect();
-        dropped += (rows.len() - numbers.len()) as u64;
+        let dropped_after = dropped + (rows.len() - numbers.len()) as u64;
+        let dropped = std::mem::replace(&mut dropped, dropped_after);
         sender.flush();
         let bytes = sender.poll(Duration::from_secs(sequence)).to_vec();
         sender.consume(bytes.len());
-        Sent { source: source.into(), boot, sequence, numbers, dropped, bytes }
+        let first_index = (numbers[0] - first_row).into();
+        Sent { source: source.into(), boot, sequence, first_index, numbers, dropped, bytes }
     };
     let count = 1 + u64::from(boot % 60);
     (0..count).map(packet).collect()
@@ -123,7 +127,10 @@ fn ten_thousand_faults_give_no_wrong_row_and_exact_counts() {
         outcome == salvage(&link.bytes),
         "the size of the pieces and of the buffer do not matter"
     );
-    assert_eq!(outcome.report.bytes_skipped as usize, link.bytes.len() - link.good_bytes);
+    assert_eq!(
+        (outcome.report.bytes_skipped + outcome.report.padding) as usize,
+        link.bytes.len() - link.good_bytes
+    );
     assert_eq!(outcome.sources.len(), 2);
 
     for (source, report) in outcome.sources.iter().copied() {
@@ -145,6 +152,13 @@ fn ten_thousand_faults_give_no_wrong_row_and_exact_counts() {
         assert_eq!(report.missing, missing);
         assert_eq!(report.before_joining, sum(|boot| boot[0].sequence));
         assert_eq!(report.rows_dropped, sum(|boot| boot[boot.len() - 1].dropped));
+        let placed = outcome.packets.iter().zip(&outcome.placements);
+        let indices = placed.filter(|it| it.0.0.source == source).map(|it| it.1.first_index);
+        assert!(indices.eq(intact.iter().map(|sent| Some(sent.first_index))));
+        let taken = sum(|boot| {
+            boot[boot.len() - 1].first_index + boot[boot.len() - 1].numbers.len() as u64
+        });
+        assert_eq!(report.rows + report.rows_dropped + report.rows_lost, taken);
         assert_eq!(report.reboots as usize, boots.len() - 1);
         assert_eq!(report.repeated, link.repeats[source as usize]);
         assert_eq!((report.unreadable, report.schema_changes), (0, 0));

@@ -147,7 +147,7 @@ fn a_strict_reader_reports_a_recordings_gaps_repeats_and_reboots_and_goes_on() {
     assert_eq!(incidents(&outcome), [Missing(2), Repeated, Reboot, JoinedLate(1), Repeated]);
     assert_eq!(
         outcome.report.to_string(),
-        "packets: 4, rows: 40, missing: 2, before joining: 1, repeated: 2, reboots: 1"
+        "packets: 4, rows: 40, missing: 2, before joining: 1, rows lost: 30, repeated: 2, reboots: 1"
     );
 }
 
@@ -175,9 +175,9 @@ fn sources_that_alternate_are_counted_apart() {
         outcome.sources.iter().map(|(id, report)| format!("{id}: {report}")).collect();
     let skipped = b[1].len() + BANNER.len();
     let b_report = format!(
-        "3: packets: 3, rows: 25, bytes skipped: {skipped}, damaged: 1, missing: 1, reboots: 1, schema changes: 1"
+        "3: packets: 3, rows: 25, bytes skipped: {skipped}, damaged: 1, missing: 1, rows lost: 10, reboots: 1, schema changes: 1"
     );
-    assert_eq!(reports, [b_report, "7: packets: 2, rows: 20, missing: 2".into()]);
+    assert_eq!(reports, [b_report, "7: packets: 2, rows: 20, missing: 2, rows lost: 20".into()]);
 
     let crowded = read_fixed(&link, 1, 0, 5);
     let refusal =
@@ -210,15 +210,17 @@ fn a_reader_that_has_stopped_gives_the_offset_of_its_error() {
 fn packets_that_cannot_be_held_until_their_schema_are_given_up_oldest_first() {
     let sent = packets(&OPTIONS.with_schema_interval(20).with_filter(Filter::None), 1, 0, 22);
     let link = sent[1..].concat();
+    // Later packets are a byte longer, for their index.
+    let room = sent[19].len() + LABEL;
     for held in [0, 1, 5, 19] {
-        let outcome = read_fixed(&link, 1, held * (sent[1].len() + LABEL), 64);
+        let outcome = read_fixed(&link, 1, held * room, 64);
         assert_eq!(outcome.sequences(), (20 - held as u64..22).collect::<Vec<_>>());
         assert_eq!(
             (outcome.report.before_schema, outcome.report.unreadable),
             (19, 19 - held as u64)
         );
     }
-    let limits = Limits::DEFAULT.with(Limit::HeldBytes, 3 * (sent[1].len() + LABEL));
+    let limits = Limits::DEFAULT.with(Limit::HeldBytes, 3 * room);
     let reader =
         Reader::<HeapBlock>::new(Buffers::default()).with_mode(Mode::Salvage).with_limits(limits);
     assert_eq!(read_with(reader, &link, || 999).unwrap().sequences(), [17, 18, 19, 20, 21]);
@@ -299,7 +301,10 @@ fn a_reused_boot_id_is_found_out_by_a_count_of_dropped_rows_that_goes_back() {
     let mut collector = Collector::with_memory(vec![0; OPTIONS.memory_bytes(10)]);
     let (mut producer, mut sender) = collector.start(&OPTIONS, 0).unwrap();
     assert_eq!((0..13).filter(|&number| producer.push(&row(number)).is_err()).count(), 3);
-    let link = [sender.poll(Duration::ZERO), &packets(&OPTIONS, 0, 20, 3)[2]].concat();
+    let mut link = vec![0; 1000];
+    sender.flush();
+    let len = sender.read(Duration::ZERO, &mut link);
+    link.splice(len.., packets(&OPTIONS, 0, 20, 4).remove(3));
     let report = salvage(&link).report;
     assert_eq!((report.rows_dropped, report.reboots, report.missing), (3, 1, 0));
 }
