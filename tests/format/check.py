@@ -147,6 +147,21 @@ class Reading(unittest.TestCase):
         facts = [("repeat", 1, 1), ("missing", 1, 2), ("dropped", 1, 9), ("reboot", 1, 1)]
         self.assertEqual(stream.facts, [("joined", 2, 2**24 - 1), *facts])
 
+    def test_rows_are_placed_and_timed_through_losses_a_late_packet_notes_and_padding(self):
+        data = (STORED / "../v2/arrivals.bwire").read_bytes()
+        stream = read_stream(data.replace(MAGIC, b"\xff\xff" + MAGIC) + b"\xff")
+        self.assertEqual([p.sequence for p in stream.packets], [0, 1, 2, 3, 4, 6, 8, 7, 9])
+        for packet in stream.packets:
+            n = packet.value["n"].tolist()
+            self.assertEqual(n, list(range(packet.index, packet.index + 4)))
+            self.assertEqual(packet.times, [2**32 - 2_000_000 + 100_010 * row for row in n])
+        last = stream.packets[-1]
+        self.assertEqual(last.arrival, 1_767_225_600_000_000 + 42 * 100_000)
+        gap = [("missing", 3, 1), ("lost", 3, 4)]
+        late = [("late", 3, 1), ("lost", 3, -4)]
+        self.assertEqual(stream.facts, [("dropped", 3, 3), *gap, *gap, *late])
+        self.assertRaises(Refused, read_stream, (STORED / "nested.bwire").read_bytes() + b"\xff")
+
     def test_what_firmware_sent_is_read_after_its_boot_message(self):
         for name in ["firmware-rust.uart", "firmware-c.uart"]:
             data = (STORED / name).read_bytes()

@@ -43,6 +43,7 @@ const FILES: &[(&str, u32)] = &[
 
 /// The same for the folder `v2`.
 const V2_FILES: &[(&str, u32)] = &[
+    ("arrivals.bwire", 0x14fe_79ac),
     ("filter-image.bwire", 0xe45c_1e42),
     ("level-small.bwire", 0xba42_f671),
     ("filter-numeric.bwire", 0xf329_ec48),
