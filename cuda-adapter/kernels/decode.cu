@@ -12,13 +12,13 @@ typedef unsigned long long u64;
 // The threads of a block. src/decode/job.rs has the same numbers, and the same kinds and job.
 constexpr u32 FEW = 128, MANY = 1024;
 
-enum Kind : u32 { COPY, LZ4, DELTA, PATCH, LINK, STRIDED, CHANNELS, IMAGE };
+enum Kind : u32 { COPY, LZ4, DELTA, PATCH, LINK, STRIDED, CHANNELS, IMAGE, NUMERIC };
 
 struct Job {
     const u8* from;
     u8* to;
     // DELTA: its distance. PATCH: its key frame. STRIDED: the stride. CHANNELS: from one to the next.
-    // IMAGE: the bytes of an element.
+    // IMAGE: the bytes of an element. NUMERIC: the same, and from bit 8 on those of a row.
     u64 other;
     // The bytes that it writes, which are under 2^28.
     u32 len;
@@ -38,6 +38,7 @@ __device__ inline u32 least(u32 a, u32 b) { return a < b ? a : b; }
 __device__ inline u32 load_le32(const u8* at) { return at[0] | at[1] << 8 | at[2] << 16 | u32(at[3]) << 24; }
 
 #include "image.cuh"
+#include "numeric.cuh"
 
 // Copies bytes that do not overlap, in aligned vectors whatever the alignment of either end.
 template <u32 THREADS> __device__ inline void copy(u8* to, const u8* from, u32 len) {
@@ -374,6 +375,16 @@ extern "C" __global__ __launch_bounds__(FEW, 8) void decode_small(const Job* job
     const bool is_sound = job.kind == PATCH ? patch(window, job.from, job.coded, (const u8*)job.other, job.to, job.len)
                                             : decode_block(window, job);
     if (!is_sound) refuse<FEW>(job, verdict);
+}
+
+// The numeric filter needs more registers than the threads of those two have.
+extern "C" __global__ __launch_bounds__(numeric::THREADS, 1) void decode_numeric(const Job* jobs, const u8*, u64,
+                                                                                 u32* verdict) {
+    __shared__ numeric::Table table;
+    const Job job = jobs[blockIdx.x];
+    const u32 size = job.other % 256, row_bytes = job.other >> 8;
+    const bool is_sound = numeric::decode(table, job.from, job.coded, job.to, {size, row_bytes, job.len / row_bytes});
+    if (!is_sound) refuse<numeric::THREADS>(job, verdict);
 }
 
 // Runs of time-major rows, in elements of T.

@@ -10,8 +10,13 @@ use super::staging::Staging;
 use crate::{Decoding, Result};
 
 /// The launches of one batch, in order: each one's kernel, and the threads of its blocks.
-pub(super) const LAUNCHES: [(&str, u32); 4] =
-    [("decode_small", 128), ("decode_large", 1024), ("decode_small", 128), ("spread", 128)];
+pub(super) const LAUNCHES: [(&str, u32); 5] = [
+    ("decode_small", 128),
+    ("decode_large", 1024),
+    ("decode_small", 128),
+    ("decode_numeric", 256),
+    ("spread", 128),
+];
 
 /// A position in [`LAUNCHES`].
 #[derive(Clone, Copy)]
@@ -19,6 +24,7 @@ pub(super) enum Launch {
     Mirror,
     Large,
     Small,
+    Numeric,
     Spread,
 }
 
@@ -45,6 +51,7 @@ enum Kind {
     Strided,
     Channels,
     Image,
+    Numeric,
 }
 
 /// The work of one thread block. `decode.cu` says what each field means to each kind.
@@ -213,6 +220,9 @@ impl<'l, 'a, L: Log> Lister<'l, 'a, L> {
         let other = match op.coding {
             Coding::Patch { key } => self.source(Source::Log { at: key, len }, 0)?,
             Coding::Filtered(how) if how.filter == Filter::Image => how.element_size.into(),
+            Coding::Filtered(how) if how.filter == Filter::Numeric => {
+                (how.row_bytes as u64) << 8 | u64::from(how.element_size)
+            }
             Coding::Filtered(how) => how.distance.min(len) as u64,
             Coding::Stored { .. } | Coding::Lz4 { .. } | Coding::Small(_) => 0,
         };
@@ -223,9 +233,14 @@ impl<'l, 'a, L: Log> Lister<'l, 'a, L> {
             self.blocks.push(Block { field: op.place.field, input: op.input });
         }
         let job = Job::new(kind, self.source(op.source, 0)?, self.output(op.place)?, len);
-        let is_large = len >= MIN_LARGE && !matches!(kind, Kind::Patch);
+        let launch = match kind {
+            Kind::Numeric => Launch::Numeric,
+            Kind::Patch => Launch::Small,
+            _ if len >= MIN_LARGE => Launch::Large,
+            _ => Launch::Small,
+        };
         let job = Job { other, coded: coded_len(&op) as u32, tag: tag as u32, ..job };
-        self.push(if is_large { Launch::Large } else { Launch::Small }, job)
+        self.push(launch, job)
     }
 
     fn on_host(&mut self, op: Op<'a>) -> Result<()> {
@@ -402,6 +417,7 @@ fn kernel_for(op: &Op<'_>) -> Option<Kind> {
         Coding::Patch { .. } => Some(Kind::Patch),
         Coding::Filtered(how) if how.filter == Filter::Delta => Some(Kind::Delta),
         Coding::Filtered(how) if how.filter == Filter::Image => Some(Kind::Image),
+        Coding::Filtered(how) if how.filter == Filter::Numeric => Some(Kind::Numeric),
         Coding::Filtered(_) | Coding::Small(_) | Coding::Stored { .. } => None,
     };
     kind.filter(|_| op.place.len.max(coded_len(op)) <= MAX_JOB)

@@ -31,14 +31,16 @@ std::vector<Access> accesses_of(const Job& job, const u8* ring, u64 capacity) {
     const u32 last = job.len - 1, channels = job.kind == CHANNELS ? job.coded / job.tag : 1;
     const size_t extent = job.kind == STRIDED ? last / job.coded * job.other + last % job.coded + 1 : job.len;
     std::vector<Access> all{{DEVICE, (const char*)job.to, extent, true}};
-    const bool is_coded = job.kind == LZ4 || job.kind == DELTA || job.kind == PATCH || job.kind == IMAGE;
+    const bool is_coded = job.kind == LZ4 || job.kind == DELTA || job.kind == PATCH || job.kind == IMAGE ||
+                          job.kind == NUMERIC;
     all.push_back(job.kind == LINK ? reads(ring, capacity + job.coded)
                                    : reads(job.from, is_coded ? job.coded : (channels - 1) * job.other + job.len / channels));
     if (job.kind == PATCH) all.push_back(reads((const u8*)job.other, job.len));
     return all;
 }
 
-extern "C" std::remove_pointer_t<Entry> sanitized_decode_large, sanitized_decode_small, sanitized_spread;
+extern "C" std::remove_pointer_t<Entry> sanitized_decode_large, sanitized_decode_small, sanitized_decode_numeric,
+    sanitized_spread;
 }  // namespace decode
 
 // Counts the jobs of each kind, as "jobs_0" and so on. With "sanitize" set, it runs `sanitized`.

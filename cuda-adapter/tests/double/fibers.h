@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "control.h"
+#include "intrinsics.h"
 
 #define __global__
 #define __device__

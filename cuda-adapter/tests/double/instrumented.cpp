@@ -1,5 +1,7 @@
 // decode.cu again. Compiled with -fsanitize=thread, it tells sanitizer.h of each load and store.
 
+#include "intrinsics.h"
+
 extern struct Index {
     unsigned x;
 } threadIdx, blockIdx;
@@ -14,6 +16,7 @@ int __syncthreads_or(int value);
 
 #define decode_large sanitized_decode_large
 #define decode_small sanitized_decode_small
+#define decode_numeric sanitized_decode_numeric
 #define spread sanitized_spread
 
 namespace instrumented {

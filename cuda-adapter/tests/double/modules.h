@@ -53,6 +53,7 @@ const auto& kernels = *new std::map<std::string, Kernel>{
     {"add", adding}, {"total", summing(total)}, ENTRIES(f16), ENTRIES(bf16), ENTRIES(f32), ENTRIES(f64),
     {"decode_large", decoding(decode::decode_large, decode::sanitized_decode_large, decode::MANY)},
     {"decode_small", decoding(decode::decode_small, decode::sanitized_decode_small, decode::FEW)},
+    {"decode_numeric", decoding(decode::decode_numeric, decode::sanitized_decode_numeric, decode::numeric::THREADS)},
     {"spread", decoding(decode::spread, decode::sanitized_spread, decode::FEW)}};
 
 struct Module;

@@ -15,6 +15,7 @@ pub const DELTA_JOBS: &str = "jobs_2";
 pub const PATCH_JOBS: &str = "jobs_3";
 pub const LINK_JOBS: &str = "jobs_4";
 pub const IMAGE_JOBS: &str = "jobs_7";
+pub const NUMERIC_JOBS: &str = "jobs_8";
 
 pub struct Double(Library);
 

@@ -14,6 +14,7 @@ mod images;
 mod isolation;
 mod launches;
 mod malformed;
+mod numbers;
 mod opening;
 mod samples;
 mod sampling;

@@ -53,12 +53,14 @@ def test_a_width_for_a_group_that_is_not_there_is_refused():
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "u4", "i8"])
-@pytest.mark.parametrize("filter", ["sensor", "delta", "none"])
+@pytest.mark.parametrize("filter", ["sensor", "numeric", "delta", "none"])
 def test_both_give_the_same_values_or_both_refuse(filter, dtype):
     rng, outcomes = random.Random(1), set()
     for rows in [17, 23, 41]:
         values = walk(dtype, rows)
-        packet = batchwire.pack(values if filter == "sensor" else values // 32, filter=filter)
+        packet = batchwire.pack(
+            values // 32 if filter in ("delta", "none") else values, filter=filter
+        )
         # The field's entry and the body. A changed schema would be another value.
         start = packet.index(bytes.fromhex("04224d18")) - (2 if filter == "delta" else 1)
         for at in range(start, len(packet)):
