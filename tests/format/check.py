@@ -92,6 +92,30 @@ class Reading(unittest.TestCase):
             self.assert_same(array, (shade * (9 if array.itemsize == 2 else 1)).astype(array.dtype))
             self.assertEqual(entry.codings, ["image"])
 
+    def test_scaled_floats_their_exceptions_and_clocks_are_read(self) -> None:
+        [packet] = stored("../v2/filter-numeric.bwire").packets
+        row, f32 = np.arange(200), np.float32
+        noise = row * row * 7 % 31
+        count = noise + 5 * row - 400
+        price = (count / 100).view("u8")
+        price[60:100] = price[150] = 0x7FF8_0000_0000_0123
+        price[151], price[180] = 1 << 63, 1
+        arc = row * 50 + row // 9 * (row % 9) + 9 * (row // 9) * (row // 9 - 1) // 2
+        expected = {
+            "volts": (count * (9.80665 / 8191)).astype("f4"),
+            "degrees": (count.astype("f4") + f32(29_000)) * f32(0.01) - f32(273.15),
+            "widened": (count.astype("f4") / f32(131) * f32(9.80665)).astype("f8"),
+            "price": price.view("f8"),
+            "noise": 1 / (noise - 15.3),
+            "clock": (1_700_000_000_000_000 + 2500 * (row + row // 70) + row * row % 5) * 1000,
+            "path": (row**3 * 9 + row % 2).astype("i4"),
+            "arc": arc.astype("u4"),
+            "step": (3 * row).astype("u2"),
+            "level": (100 + noise % 4).astype("u1"),
+        }
+        self.assert_same(packet.value, expected)
+        self.assertEqual([entry.codings for entry in packet.entries], [["numeric"]] * 10)
+
     def test_fields_that_are_cut_into_blocks_are_read(self):
         [packet] = stored("blocks.bwire").packets
         at = np.arange(2 * 4_194_312)
@@ -221,7 +245,7 @@ class Reading(unittest.TestCase):
             walks = random.integers(1 << widths, size=(rows, len(widths)), dtype="u8").cumsum(0)
             bits = np.hstack([walks, walks << 2, np.zeros_like(walks)])
             arrays = {dtype: from_bits(bits, dtype) for dtype in DTYPES.values() if dtype != "bf16"}
-            for name in ["auto", "none", "delta", "sensor"]:
+            for name in ["auto", "none", "delta", "sensor", "numeric"]:
                 stream = read_stream(pack(arrays, "--filter", name, "--rows", "200"))
                 self.assert_same({key: joined(stream, key) for key in arrays}, arrays)
 
