@@ -103,8 +103,11 @@ impl Settings {
             return Ok((Choice::new(filter, among, field, bytes, scratch), Level::Fast));
         }
         self.level.check_is_built()?;
-        // The stage takes about a quarter off LZ4's size, and little off a filter's packed bits.
-        among.lz4_weight = among.lz4_weight * 3 / 4;
+        // The stage takes more off LZ4's size than off a filter's packed bits.
+        #[cfg(any(feature = "std", test))]
+        if filter == Filter::Auto {
+            among.lz4_weight = crate::codec::entropy::share_of_lz4(bytes);
+        }
         let mut choice = Choice::new(filter, among, field, bytes, scratch);
         // The stage's own matches reach the row before, which is all that the delta filter is for.
         if filter == Filter::Auto && choice.filter == Filter::Delta {

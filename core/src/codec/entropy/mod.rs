@@ -9,6 +9,7 @@ mod bits;
 mod code;
 mod decode;
 mod encode;
+mod estimate;
 mod huffman;
 mod parser;
 mod scratch;
@@ -17,6 +18,7 @@ mod symbols;
 mod tests;
 
 use self::encode::Encoder;
+pub(crate) use self::estimate::share_of_lz4;
 use self::parser::Hints;
 use self::scratch::Scratch;
 use super::image::Sections;
