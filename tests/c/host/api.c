@@ -147,6 +147,84 @@ static void a_packet_describes_its_fields(void) {
     EXPECT(bw_packet_decode(&packet, 0, name, sizeof name) == BW_ERROR_NOT_SET_UP);
 }
 
+// Feeds the reader, checks each packet's rows against its index, and appends its sequence number to `seen`.
+static unsigned read_placed(const uint8_t *bytes, size_t size, unsigned seen) {
+    bw_packet packet;
+    bw_placement placement;
+    bw_status status;
+    while ((status = bw_reader_read(&reader, &bytes, &size, &packet)) == BW_OK) {
+        OK(bw_packet_placement(&packet, &placement));
+        expect_rows(&packet, (uint32_t)placement.first_index, ROWS);
+        EXPECT(placement.is_late == (placement.sequence < seen % 10) && !placement.has_row_times);
+        seen = seen * 10 + (unsigned)placement.sequence;
+    }
+    EXPECT(status == BW_NO_PACKET);
+    return seen;
+}
+
+static void a_reader_places_late_packets_and_its_window_puts_them_back(void) {
+    static uint8_t window[BW_REORDER_WINDOW_BYTES(PACKET_BYTES, 1, 1)];
+    const bw_reader_options options = {PACKET_BYTES, SCHEMA_BYTES, 1, 0, {0}};
+    const int order[] = {0, 2, 1, 4};
+    for (size_t packets = 0; packets < 2; packets++) {
+        unsigned seen = 0;
+        bw_report report;
+        OK(bw_reader_init(&reader, &options, reader_memory, sizeof reader_memory));
+        EXPECT(bw_reader_set_reorder_window(&reader, 1, window, 9) == BW_ERROR_TOO_SMALL);
+        OK(bw_reader_set_reorder_window(&reader, packets, window, sizeof window));
+        for (int at = 0; at < 4; at++)
+            seen = read_placed(stream + starts[order[at]], starts[order[at] + 1] - starts[order[at]], seen);
+        EXPECT(seen == (packets ? 12 : 214));
+        OK(bw_reader_stop_waiting(&reader));
+        EXPECT(read_placed(stream, 0, seen) == (packets ? 124 : 214));
+        OK(bw_reader_report(&reader, NULL, &report));
+        EXPECT(report.late == 1 - packets && report.missing == 1 && report.rows_lost == ROWS);
+        EXPECT(report.reboots == 0);
+    }
+}
+
+static void a_ring_is_read_from_its_oldest_packet_and_padding_is_no_damage(void) {
+    const bw_reader_options options = {PACKET_BYTES, SCHEMA_BYTES, 1, 0, {0}};
+    // The last packet goes round the end, and overwrites a part of the first.
+    const size_t size = starts[5] - 20;
+    uint8_t flash[sizeof stream], scratch[PACKET_BYTES + 71];
+    const uint8_t padding[] = {0xff, 0xff, 0};
+    bw_ring ring;
+    bw_report report;
+    for (size_t at = 0; at < starts[5]; at++) flash[at % size] = stream[at];
+    OK(bw_ring_find(&ring, flash, size, scratch, sizeof scratch));
+    EXPECT(ring.bytes[0] == flash + starts[1] && ring.bytes[1] == flash && ring.size[1] == 20);
+    OK(bw_reader_init(&reader, &options, reader_memory, sizeof reader_memory));
+    OK(bw_reader_set_zero_padding(&reader, 1));
+    EXPECT(read_placed(padding, sizeof padding, 0) == 0);
+    EXPECT(read_placed(ring.bytes[1], ring.size[1], read_placed(ring.bytes[0], ring.size[0], 0)) == 1234);
+    OK(bw_reader_report(&reader, NULL, &report));
+    EXPECT(report.padding == 3 && report.before_joining == 1 && report.bytes_skipped == 0);
+}
+
+static void a_packet_gives_each_rows_time_unwrapped(void) {
+    static uint8_t room[4 * sizeof memory];
+    const uint64_t start = (UINT64_C(1) << 33) + 5;
+    const uint8_t row[ROW_BYTES] = {0};
+    uint8_t bytes[2 * PACKET_BYTES];
+    uint64_t times[ROWS];
+    size_t queued;
+    bw_packet packet;
+    bw_placement placement;
+    OK(bw_packet_parse(&packet, stream, starts[1], NULL));
+    EXPECT(bw_packet_row_time_us(&packet, times, ROWS) == BW_ERROR_ARGUMENT);
+    OK(bw_collector_init(&collector, &schema, &OPTIONS, room, sizeof room));
+    OK(bw_collector_set_sampling(&collector, BW_IRREGULAR, 1, 0));
+    for (uint64_t at = 0; at < ROWS; at++)
+        OK(bw_collector_push_at(&collector, row, sizeof row, start + at * at, &queued));
+    OK(bw_packet_parse(&packet, bytes, drain(start + 100, bytes), NULL));
+    OK(bw_packet_placement(&packet, &placement));
+    EXPECT(placement.has_row_times && placement.clock_us == start + 100 && packet.time_us == 105);
+    EXPECT(bw_packet_row_time_us(&packet, times, ROWS - 1) == BW_ERROR_TOO_SMALL);
+    OK(bw_packet_row_time_us(&packet, times, ROWS));
+    for (uint64_t at = 0; at < ROWS; at++) EXPECT(times[at] == start + at * at);
+}
+
 static void a_reader_salvages_a_damaged_stream_or_says_where_it_stopped(void) {
     stream[starts[3] + 45] ^= 1;
     for (uint8_t salvage = 0; salvage < 2; salvage++) {
@@ -301,6 +379,12 @@ static void a_null_pointer_is_an_error(void) {
         bw_reader_read(&reader, &bytes, &size, &spare),
         bw_reader_read(&reader, NULL, NULL, NULL),
         bw_reader_end_input(NULL),
+        bw_reader_set_reorder_window(&reader, 1, NULL, 999),
+        bw_reader_set_zero_padding(NULL, 1),
+        bw_reader_stop_waiting(NULL),
+        bw_ring_find(NULL, stream, starts[1], buffer, sizeof buffer),
+        bw_packet_placement(&packet, NULL),
+        bw_packet_row_time_us(&packet, NULL, ROWS),
         bw_reader_offset(&reader, NULL),
         bw_reader_report(&reader, NULL, NULL),
         bw_sum_init(&sum, NULL, 1),
@@ -325,6 +409,9 @@ int main(void) {
     a_collector_sends_full_late_and_flushed_packets_and_counts_drops();
     a_collector_with_no_filter_sends_its_fields_as_they_are();
     a_packet_describes_its_fields();
+    a_reader_places_late_packets_and_its_window_puts_them_back();
+    a_ring_is_read_from_its_oldest_packet_and_padding_is_no_damage();
+    a_packet_gives_each_rows_time_unwrapped();
     a_reader_salvages_a_damaged_stream_or_says_where_it_stopped();
     a_windowed_sum_keeps_the_last_values_and_leaves_out_nan();
     pieces_are_carved_on_their_boundaries();

@@ -2,9 +2,11 @@ use batchwire::stream::Writer;
 use batchwire::{ArrayView, Nested};
 use rand::rngs::SmallRng;
 use rand::{RngCore, SeedableRng};
+use serde_json::json;
 
 use crate::folder::{Folder, packets, packets_of};
 
+const ARRIVALS: &[u8] = include_bytes!("../../../../tests/data/stored/v2/arrivals.bwire");
 const TO_CSV: &str = "unpack a.bwire --format csv -o -";
 
 #[test]
@@ -202,4 +204,78 @@ fn stamps_follow_the_rows_of_the_chosen_fields() {
     let crossed = [(one, two), (two, one)].map(|(x, y)| batchwire::pack(&[("x", x), ("y", y)]));
     let stream = crossed.map(Result::unwrap).concat();
     folder.pipe(&stream, "unpack - --stamps -o d.npz").fails(&["differ in rows"]);
+}
+
+#[test]
+fn each_row_gets_its_index_and_times_in_a_table_and_in_arrays() {
+    let folder = Folder::with("a.bwire", ARRIVALS);
+    let options = "--reorder-window 1 --add row_wall_time_us,row_index --add row_time_us";
+    let table = folder.run(&format!("{TO_CSV} {options}")).exits(0, &["(rows 23 to 26)"]).text();
+    let indices = Vec::from_iter((0..8).chain(11..23).chain(27..43i64));
+    let line = |n: &i64| {
+        let time = (1 << 32) - 2_000_000 + 100_010 * n;
+        format!("{n},{time},2026-01-01T00:00:0{}.{}00000Z,{n}\n", n / 10, n % 10)
+    };
+    let rows: String = indices.iter().map(line).collect();
+    assert_eq!(table, format!("row_index,row_time_us,row_wall_time_us,n\n{rows}"));
+
+    folder.run(&format!("unpack a.bwire {options} -o a.npz")).ok();
+    folder.run("pack a.npz -o b.bwire").ok();
+    assert_eq!(folder.load("b.bwire").slice::<i64>("row_index").unwrap(), indices);
+    let stats = folder.run(&format!("stats a.bwire {options} --json")).json();
+    assert_eq!(
+        [&stats["fields"][0]["name"], &stats["fields"][0]["max"]],
+        [&json!("row_index"), &json!(42)]
+    );
+}
+
+#[test]
+fn inspect_places_each_hole_and_gives_each_boots_clock() {
+    let folder = Folder::with("a.bwire", ARRIVALS);
+    let found = folder.run("inspect a.bwire --reorder-window 1 --json").json();
+    let holes = Vec::from_iter(found["incidents"].as_array().unwrap().iter().map(|it| &it["hole"]));
+    let hole =
+        |first, rows, dropped| json!({"first_index": first, "rows": rows, "dropped": dropped});
+    assert_eq!(holes, [&hole(8, 3, 3), &hole(23, 4, 0)]);
+    assert_eq!([&found["report"]["rows_lost"], &found["clocks"][0]["arrivals"]], [4, 9]);
+    assert!(folder.run("inspect a.bwire").text().contains("drifts +100.0 ppm"));
+}
+
+#[test]
+fn a_value_that_cannot_be_known_is_marked_and_explained() {
+    let stream = include_bytes!("../../../../tests/data/faults/queue-overflow.bwire");
+    let line = format!("{TO_CSV} --add row_index,row_time_us,packet_wall_time_us");
+    let notes = ["row_index is -1 in 800 rows", "row_time_us is -1 in 900", "no arrival times"];
+    let table = Folder::with("a.bwire", stream).run(&line).exits(0, &notes).text();
+    assert!(table.contains("\n99,-1,NaT,99\n-1,-1,NaT,100\n"));
+}
+
+#[test]
+fn a_late_packet_is_out_of_order_with_a_note_until_a_window_is_given() {
+    let sent = packets(0, 3);
+    let folder = Folder::with("a.bwire", [0, 2, 1].map(|at| &sent[at][..]).concat());
+    let as_they_came = folder.run(TO_CSV).exits(0, &["late: 1", "--reorder-window"]);
+    assert_eq!(as_they_came.text(), "x\n0\n1\n4\n5\n2\n3\n");
+    let ordered = folder.run(&format!("{TO_CSV} --reorder-window 1"));
+    assert_eq!(
+        (ordered.stderr.clone(), ordered.text()),
+        ("".into(), "x\n0\n1\n2\n3\n4\n5\n".into())
+    );
+}
+
+#[test]
+fn padding_and_a_ring_need_no_salvage() {
+    let sent = packets(0, 2);
+    let padded = |fill| [&[fill; 300][..], &sent[0], &[fill; 7], &sent[1], &[fill; 99]].concat();
+    assert_eq!(Folder::with("a.bwire", padded(0xff)).run(TO_CSV).text(), "x\n0\n1\n2\n3\n");
+    let zeroed = Folder::with("a.bwire", padded(0));
+    zeroed.run(TO_CSV).exits(3, &["--salvage"]);
+    assert_eq!(zeroed.run(&format!("{TO_CSV} --zero-padding")).text(), "x\n0\n1\n2\n3\n");
+
+    let dump = include_bytes!("../../../../tests/data/faults/flash-ring.bin");
+    let line = "unpack - --ring --add packet_clock_us --format csv -o -";
+    let table = Folder::new().pipe(dump, line).exits(0, &["at byte 29335"]).text();
+    let time = |line: &str| line.split_once(',').unwrap().0.parse::<u64>().unwrap();
+    let times = Vec::from_iter(table.lines().skip(1).map(time));
+    assert!(times.len() == 5539 && times.is_sorted());
 }
