@@ -35,10 +35,12 @@ row! {
     /// An accelerometer and a gyroscope, at 1 kHz.
     #[derive(Debug, PartialEq)]
     pub struct Imu {
-        /// x, y and z.
-        pub accel: [i16; 3],
-        /// x, y and z.
-        pub gyro: [i16; 3],
+        /// The acceleration.
+        pub accel: [i16; 3] => with_source_name("imu").with_rate_hz(1000.0)
+            .with_unit("g").with_scale(1.0 / 4096.0).with_channel_names(&["x", "y", "z"]),
+        /// The rate of turn.
+        pub gyro: [i16; 3] =>
+            with_unit("deg/s").with_scale(1.0 / 16.0).with_channel_names(&["x", "y", "z"]),
     }
 }
 
@@ -63,10 +65,10 @@ row! {
     /// Four joints, at 100 Hz.
     #[derive(Debug, PartialEq)]
     pub struct Joints {
-        /// Radians: an encoder's counts times a constant.
-        pub angle: [f32; 4],
-        /// Milliamperes.
-        pub current: [i16; 4],
+        /// An encoder's counts times a constant.
+        pub angle: [f32; 4] => with_source_name("joints").with_rate_hz(100.0).with_unit("rad"),
+        /// Of each motor.
+        pub current: [i16; 4] => with_unit("A").with_scale(0.001),
     }
 }
 
@@ -93,7 +95,7 @@ row! {
     #[derive(Debug, PartialEq)]
     pub struct Microphone {
         /// The pressure.
-        pub audio: i16,
+        pub audio: i16 => with_source_name("microphone").with_rate_hz(16_000.0),
     }
 }
 
@@ -117,7 +119,7 @@ row! {
     #[derive(Debug, PartialEq)]
     pub struct Camera {
         /// 32 lines of 48 pixels.
-        pub frame: [[u8; 48]; 32],
+        pub frame: [[u8; 48]; 32] => with_source_name("camera").with_rate_hz(10.0),
     }
 }
 
@@ -145,8 +147,9 @@ row! {
     /// What an operator says that the robot has begun to do, whenever that changes.
     #[derive(Debug, PartialEq)]
     pub struct Label {
-        /// 0 is standing, 1 walking and 2 turning.
-        pub activity: u8,
+        /// The new activity.
+        pub activity: u8 => with_source_name("labels")
+            .with_labels(&[(0, "standing"), (1, "walking"), (2, "turning")]),
     }
 }
 

@@ -29,5 +29,7 @@ mod record_links;
 mod record_screen;
 mod refusals;
 mod reports;
+#[cfg(target_os = "linux")]
+mod robot;
 mod streams;
 mod surface;

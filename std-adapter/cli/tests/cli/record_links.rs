@@ -16,7 +16,7 @@ use crate::args::{self, LinkName, Program};
 use crate::folder::{Folder, interrupt, packets, packets_of, signal, wait_until};
 use crate::record::{Recorder, plug_in, saved, wait_for_news};
 
-fn start(folder: &Folder, arguments: &str) -> Recorder {
+pub fn start(folder: &Folder, arguments: &str) -> Recorder {
     let log = File::create(folder.path("log")).unwrap();
     let recorder = Recorder::start(folder, &format!("record {arguments} -o a.bwire"), log);
     wait_until(|| saved(folder).is_some());
@@ -28,7 +28,7 @@ pub fn log(folder: &Folder) -> String {
 }
 
 /// The address that the recorder says it listens on.
-fn address(folder: &Folder, scheme: &str) -> SocketAddr {
+pub fn address(folder: &Folder, scheme: &str) -> SocketAddr {
     let start = format!("listening on {scheme}://");
     wait_until(|| log(folder).split_once(&start).is_some_and(|(_, rest)| rest.contains('\n')));
     let log = log(folder);
@@ -38,25 +38,25 @@ fn address(folder: &Folder, scheme: &str) -> SocketAddr {
     address
 }
 
-fn udp_board(folder: &Folder) -> UdpSocket {
+pub fn udp_board(folder: &Folder) -> UdpSocket {
     let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
     socket.connect(address(folder, "udp")).unwrap();
     socket
 }
 
-fn tcp_board(folder: &Folder) -> TcpStream {
+pub fn tcp_board(folder: &Folder) -> TcpStream {
     let stream = TcpStream::connect(address(folder, "tcp")).unwrap();
     stream.set_nodelay(true).unwrap();
     stream
 }
 
 #[track_caller]
-fn wait_for_bytes(folder: &Folder, bytes: &[u8]) {
+pub fn wait_for_bytes(folder: &Folder, bytes: &[u8]) {
     wait_until(|| saved(folder).unwrap().len() >= bytes.len());
     assert!(saved(folder).unwrap() == bytes);
 }
 
-fn stop(mut recorder: Recorder) {
+pub fn stop(mut recorder: Recorder) {
     interrupt(&recorder.0);
     assert!(recorder.0.wait().unwrap().success());
 }
