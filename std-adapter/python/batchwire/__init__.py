@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from batchwire import rllib, stats
 from batchwire._dataset import Batches, Dataset, Episodes
+from batchwire._meaning import Description, Meaning, describe
 from batchwire._native import (
     DamageError,
     DeviceArray,
@@ -35,10 +36,12 @@ __all__ = [
     "Batches",
     "DamageError",
     "Dataset",
+    "Description",
     "DeviceArray",
     "Episodes",
     "FittedClock",
     "Limits",
+    "Meaning",
     "Placement",
     "Reader",
     "ReplayBuffer",
@@ -50,6 +53,7 @@ __all__ = [
     "__version__",
     "aligned_array",
     "concat_aligned",
+    "describe",
     "load",
     "open",
     "pack",

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict, TypeVar, final, overload
 
@@ -391,13 +391,16 @@ class PacketReader:
     def report(self) -> Report: ...
     def sources(self) -> dict[int, Report]: ...
 
+def describe_stream(
+    read: Read, limits: Limits | None
+) -> list[tuple[int, str | None, list[tuple[str, dict[str, Any]]]]]: ...
 @final
 class PacketWriter:
     def __new__(
         cls,
         open: Callable[[], Sink | str],
         whole: bool,
-        source: int,
+        source: tuple[int, str | None, Mapping[str, object]],
         filter: _Filter | None,
         level: _Level | None,
         readable_by: _Release | None,

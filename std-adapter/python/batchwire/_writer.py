@@ -4,9 +4,11 @@ import io
 import os
 import threading
 import weakref
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from batchwire import _files
+from batchwire._meaning import Meaning
 from batchwire._native import Limits, PacketWriter
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ class Writer:
     at that moment, and is left as it was if the `with` block fails or the writer is never closed.
 
     Writers whose packets alternate in one stream each need a `source` of their own.
+    `meaning` says what fields' values stand for, by their names; `obs/0` names a nested one.
     """
 
     __module__ = "batchwire"
@@ -38,6 +41,8 @@ class Writer:
         *,
         whole: bool = False,
         source: int = 0,
+        source_name: str | None = None,
+        meaning: Mapping[str, Meaning] | None = None,
         filter: "_Filter | None" = None,
         level: "_Level | None" = None,
         readable_by: "_Release | None" = None,
@@ -47,8 +52,18 @@ class Writer:
         self._unconfirmed = _Unconfirmed()
         self._file: _files.Writable | None = None
         self._own: io.FileIO | None = None
+        meanings = dict(meaning or {})
+        for name, each in meanings.items():
+            if not isinstance(each, Meaning):
+                raise TypeError(f"meaning[{name!r}]: expected a Meaning, not {type(each).__name__}")
         self._packets = PacketWriter(
-            lambda: self._open(file, whole), whole, source, filter, level, readable_by, limits
+            lambda: self._open(file, whole),
+            whole,
+            (source, source_name, meanings),
+            filter,
+            level,
+            readable_by,
+            limits,
         )
 
     def _open(self, file: _files.Path | _files.Writable, whole: bool) -> _files.Sink | str:

@@ -62,7 +62,7 @@ mod _native {
     #[pymodule_export]
     use crate::stats::{Logger, Stat, Summary, append_json_line};
     #[pymodule_export]
-    use crate::stream::{FittedClock, PacketReader, PacketWriter, Report, Stamp};
+    use crate::stream::{FittedClock, PacketReader, PacketWriter, Report, Stamp, describe_stream};
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

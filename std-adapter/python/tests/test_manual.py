@@ -28,7 +28,7 @@ def run_snippets(page, text):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "page", ["docs/python.md", "docs/replay.md", "docs/dataset.md", "README.md"]
+    "page", ["docs/python.md", "docs/meaning.md", "docs/replay.md", "docs/dataset.md", "README.md"]
 )
 def test_a_pages_snippets_run_one_after_another(page):
     run_snippets(page, (ROOT / page).read_text())

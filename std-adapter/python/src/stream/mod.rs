@@ -3,6 +3,7 @@
 mod added;
 mod file_object;
 mod input;
+pub mod meaning;
 mod reader;
 mod report;
 mod writer;
@@ -12,6 +13,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 pub use self::added::FittedClock;
+pub use self::meaning::describe_stream;
 pub use self::reader::PacketReader;
 pub use self::report::{Report, Stamp};
 pub use self::writer::PacketWriter;

@@ -4,6 +4,7 @@
 //! go keeps its sequence number, and is finished before the next. If `Writer.write` raises after
 //! that, the caller cannot tell, and may write the batch again: its receipt then recognises it.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -21,6 +22,9 @@ use super::source_id;
 use crate::buffers::to_bytes;
 use crate::settings::{self, Limits};
 use crate::{gil, shutdown, value::Value};
+
+/// Its id, its name, and the meanings of its fields.
+type Source<'py> = (Bound<'py, PyAny>, Option<String>, BTreeMap<String, Bound<'py, PyAny>>);
 
 #[derive(Debug)]
 enum Output {
@@ -73,18 +77,25 @@ impl PacketWriter {
     fn new<'py>(
         open: &Bound<'_, PyAny>,
         whole: bool,
-        source: &Bound<'_, PyAny>,
+        source: Source<'py>,
         filter: Option<&Bound<'py, PyAny>>,
         level: Option<&Bound<'py, PyAny>>,
         readable_by: Option<&Bound<'py, PyAny>>,
         limits: Option<&Limits>,
     ) -> PyResult<Self> {
         shutdown::guard_thread();
-        let (source, limits) = (source_id(source)?, settings::limits(limits));
+        let (source, source_name, meanings) = source;
+        let (source, limits) = (source_id(&source)?, settings::limits(limits));
         let packing = settings::Packing { filter, level, readable_by };
         let packer = packing.apply(batchwire::Packer::new())?.with_threads(settings::threads());
         let writer = if whole { Writer::whole(Vec::new()) } else { Writer::recording(Vec::new()) };
-        let writer = writer?.with_source(source).with_packer(packer.with_limits(limits));
+        let mut writer = writer?.with_source(source).with_packer(packer.with_limits(limits));
+        if let Some(name) = source_name {
+            writer = writer.with_source_name(name);
+        }
+        for (field, meaning) in meanings {
+            writer = writer.with_meaning(field, super::meaning::extract(&meaning)?);
+        }
         let (py, opened) = (open.py(), open.call0()?);
         let output = if !opened.is_instance_of::<PyString>() {
             Output::Object(opened.extract()?)

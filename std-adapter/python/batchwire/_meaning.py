@@ -1,0 +1,83 @@
+"""What a field's values stand for, and reading that from a stream."""
+
+import io
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from batchwire import _files
+from batchwire._native import Limits, describe_stream
+
+
+@dataclass(frozen=True, kw_only=True)
+class Meaning:
+    """What a field's values stand for. Each part is optional.
+
+    `unit` is that of `stored * scale + offset`. `channel_names` has a name for each element of a
+    row, in row-major order, and `labels` names some of an integer's values.
+    """
+
+    __module__ = "batchwire"
+
+    unit: str | None = None
+    scale: float | None = None
+    offset: float | None = None
+    channel_names: Sequence[str] = ()
+    rate_hz: float | None = None
+    labels: Mapping[int, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.channel_names, str):
+            raise TypeError("channel_names: expected a sequence of names, not one str")
+        if not isinstance(self.labels, Mapping):
+            raise TypeError("labels: expected a mapping of values to names")
+        object.__setattr__(self, "channel_names", tuple(self.channel_names))
+        object.__setattr__(self, "labels", dict(self.labels))
+
+    def scaled(self, values: ArrayLike, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+        """A new array of `values * scale + offset`. `dtype` must be one of floats."""
+        result = np.array(values, dtype=dtype)
+        if self.scale is not None:
+            result *= self.scale
+        if self.offset is not None:
+            result += self.offset
+        return result
+
+    def names(self, values: ArrayLike) -> NDArray[np.object_]:
+        """An array of each value's label, or of `None` where it has none."""
+        array = np.asarray(values)
+        distinct, places = np.unique(array, return_inverse=True)
+        labels = np.array([self.labels.get(value) for value in distinct.tolist()], dtype=object)
+        return labels[places.ravel()].reshape(array.shape)
+
+
+@dataclass(frozen=True)
+class Description:
+    """A source's name, and the meaning of each of its fields. `obs/0` names a nested field."""
+
+    __module__ = "batchwire"
+
+    name: str | None
+    fields: dict[str, Meaning]
+
+
+def describe(
+    file: _files.Path | _files.Readable, *, limits: Limits | None = None
+) -> dict[int, Description]:
+    """The description of each source of a stream, by its id.
+
+    It reads to the end, passes over damage, and decodes nothing. If a source changes a field's
+    meaning, no one description is true, and that is a `ValueError`.
+    """
+    if isinstance(file, str | os.PathLike):
+        with io.FileIO(os.fspath(file)) as own:
+            return describe(own, limits=limits)
+    _files.check_is_file(file, "read")
+    return {
+        source: Description(name, {key: Meaning(**parts) for key, parts in fields})
+        for source, name, fields in describe_stream(_files.read_some(file), limits)
+    }

@@ -1,0 +1,57 @@
+"""Units, scales, names and labels."""
+
+import io
+import pickle
+
+import batchwire
+import numpy as np
+import pytest
+from batchwire import Description, Meaning
+
+ACCEL = Meaning(unit="g", scale=0.25, offset=1, channel_names=["x", "y"], rate_hz=50)
+GAIT = Meaning(labels={2: "run", 0: "sit"})
+BATCH = {"imu": {"accel": np.int16([[4, -2]])}, "gait": np.uint8([2]), "step": np.int64([7])}
+
+
+def written(**options):
+    file = io.BytesIO()
+    with batchwire.Writer(file, whole=True, **options) as writer:
+        writer.write(BATCH)
+        writer.write(BATCH)
+    return file.getvalue()
+
+
+def test_a_meaning_comes_back_and_the_values_stay_as_stored(tmp_path):
+    path = tmp_path / "a.bwire"
+    meaning = {"imu/accel": ACCEL, "gait": GAIT}
+    path.write_bytes(written(source=3, source_name="wrist", meaning=meaning) + written())
+    described = batchwire.describe(path)
+    assert described[3] == Description("wrist", meaning | {"step": Meaning()})
+    assert described[0] == Description(None, dict.fromkeys([*meaning, "step"], Meaning()))
+    assert pickle.loads(pickle.dumps(described)) == described
+
+    batch = batchwire.load(path, source=3)
+    assert batch["imu"]["accel"].tolist() == [[4, -2], [4, -2]]
+    assert ACCEL.scaled(batch["imu"]["accel"]).tolist() == [[2.0, 0.5], [2.0, 0.5]]
+    assert GAIT.names([[2, 1], [0, 2]]).tolist() == [["run", None], ["sit", "run"]]
+
+
+@pytest.mark.parametrize(
+    ("meaning", "words"),
+    [
+        ({"typo": GAIT}, "typo.*lacks"),
+        ({"gait": ACCEL}, "gait.*one channel name for each"),
+        ({"gait": Meaning(labels={256: "over"})}, "does not fit"),
+        ({"step": Meaning(scale=0)}, "scale"),
+    ],
+)
+def test_a_meaning_that_does_not_fit_its_field_is_refused(meaning, words):
+    with pytest.raises(ValueError, match=words):
+        written(meaning=meaning)
+
+
+def test_rows_whose_scales_differ_are_never_given_one_meaning():
+    stream = b"".join(written(meaning={"step": Meaning(scale=scale)}) for scale in (1, 2))
+    for read in (batchwire.describe, batchwire.load):
+        with pytest.raises(ValueError, match="step"):
+            read(io.BytesIO(stream))
