@@ -34,7 +34,7 @@ def test_a_writer_takes_the_level() -> None:
     batchwire.Writer(fast).write(STATES)
     batchwire.Writer(small, level="small").write(STATES)
     assert len(small.getvalue()) < 0.7 * len(fast.getvalue())
-    [batch] = batchwire.read(io.BytesIO(small.getvalue()))
+    [batch] = batchwire.open(io.BytesIO(small.getvalue()))
     np.testing.assert_array_equal(batch, STATES)
 
 

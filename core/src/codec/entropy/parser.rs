@@ -359,11 +359,12 @@ impl Found<'_> {
             }
         }
         let mut literals = start - self.end;
-        // SAFETY: the last match starts before this one, and at `offset` or later.
         if self.start >= offset
+            // SAFETY: the last match starts before this one, and at `offset` or later.
             && (unsafe { scan.difference(self.start, offset) } == 0)
                 & (literals == 0)
                 & (start - self.start <= LONGEST_MERGE)
+            // SAFETY: the same.
             && unsafe { scan.match_end(self.start, offset, start) } == start
             && let Some(last) = self.sequences.pop()
         {
