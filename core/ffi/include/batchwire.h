@@ -170,6 +170,36 @@ typedef struct bw_link {
   uint64_t opaque[3];
 } bw_link;
 
+// A name for one of an integer's values.
+typedef struct bw_label {
+  // As it is stored.
+  int64_t value;
+  // UTF-8.
+  const char *name;
+} bw_label;
+
+// What a field's values stand for. Each member that is zero or null is left out.
+typedef struct bw_meaning {
+  // The unit of `stored * scale + offset`, in UTF-8.
+  const char *unit;
+  // What a stored value is multiplied by.
+  double scale;
+  // What is added after that.
+  double offset;
+  // The rows that are meant to be sampled in a second.
+  double rate_hz;
+  // A name for each element of a row, in row-major order.
+  const char *const *channel_names;
+  // How many those are.
+  size_t channel_count;
+  // In rising order of value.
+  const struct bw_label *labels;
+  // How many those are.
+  size_t label_count;
+  // Room for later attributes. It must be zeros.
+  uint32_t reserved[4];
+} bw_meaning;
+
 // A packet whose checksums have passed. It refers to the bytes that it came from.
 typedef struct bw_packet {
   uint64_t opaque[44];
@@ -533,6 +563,19 @@ bw_status bw_link_consume(struct bw_link *link, size_t size);
 
 // Makes every row that is queued now due. Then poll and consume until no bytes are left.
 bw_status bw_link_flush(struct bw_link *link);
+
+// Gives a meaning to each of the first `count` fields of `schema`, and a name to its source unless
+// `source_name` is null. Call it before the schema is used. If it fails, `schema` is as it was.
+//
+// The schema moves to `buffer`, and its old buffer is free afterwards. They must not overlap. Enough
+// for the new one is the old one's size, 32 bytes for each meaning, and for each text its length and
+// 4 bytes, or 14 for a label. The meanings and their texts are not needed afterwards.
+bw_status bw_schema_describe(struct bw_schema *schema,
+                             const struct bw_meaning *meanings,
+                             size_t count,
+                             const char *source_name,
+                             uint8_t *buffer,
+                             size_t buffer_size);
 
 // Checks that `bytes` are exactly one packet. `schema` is optional, for one that lacks its own.
 bw_status bw_packet_parse(struct bw_packet *packet,

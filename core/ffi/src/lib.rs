@@ -6,6 +6,7 @@
 mod carve;
 mod collector;
 mod link;
+mod meaning;
 mod packet;
 mod raw;
 mod reader;

@@ -259,6 +259,38 @@ static void a_reader_salvages_a_damaged_stream_or_says_where_it_stopped(void) {
     }
 }
 
+static void a_meaning_is_added_to_a_schema_as_the_format_says(void) {
+    static const char *const NAMES[] = {"a", "b", "c", "d", "e", "f"};
+    static const bw_label LABELS[] = {{-1, "no"}};
+    static const uint8_t TIME[] = {4, 1, 's', 6, 8, 0, 0, 0, 0, 0, 0, 0xe0, 0x3f, 16, 3, 'a', 'r', 'm'};
+    static const uint8_t GRID_END[] = {10, 1, 'e', 10, 1, 'f', 14, 3, 1, 'n', 'o'};
+    bw_meaning meanings[] = {
+        {"s", 0.5, 0, 0, NULL, 0, NULL, 0, {0}},
+        {NULL, 0, 0, 0, NAMES, 5, LABELS, 1, {0}},
+    };
+    uint8_t plain[SCHEMA_BYTES], bytes[SCHEMA_BYTES + 128];
+    bw_schema named;
+    OK(bw_schema_init(&named, FIELDS, 2, plain, sizeof plain));
+    EXPECT(bw_schema_describe(&named, meanings, 2, "arm", bytes, sizeof bytes) == BW_ERROR_SCHEMA);
+    meanings[1].channel_count = 6;
+    EXPECT(bw_schema_describe(&named, meanings, 2, "arm", bytes, 40) == BW_ERROR_TOO_SMALL);
+    EXPECT(bw_schema_describe(&named, meanings, 2, "arm", plain, sizeof plain) == BW_ERROR_ARGUMENT);
+    EXPECT(bw_schema_describe(&named, NULL, 2, "arm", bytes, sizeof bytes) == BW_ERROR_NULL);
+    OK(bw_schema_describe(&named, meanings, 2, "arm", bytes, sizeof bytes));
+    memset(plain, 0, sizeof plain);
+
+    // The schema is the first item of the first packet, after the header, its tag and its length.
+    static uint8_t roomy[BW_COLLECTOR_BYTES(PACKET_BYTES + 128, ROW_BYTES, ROWS)];
+    uint8_t packet[PACKET_BYTES + 128];
+    OK(bw_collector_init(&collector, &named, &OPTIONS, roomy, sizeof roomy));
+    OK(push(0));
+    OK(bw_collector_flush(&collector));
+    EXPECT(drain(0, packet) > 0 && packet[40] == 2);
+    const uint8_t *first = packet + 42, *first_end = first + 1 + first[0], *end = first + packet[41];
+    EXPECT(memcmp(first_end - sizeof TIME, TIME, sizeof TIME) == 0);
+    EXPECT(memcmp(end - sizeof GRID_END, GRID_END, sizeof GRID_END) == 0);
+}
+
 static void a_windowed_sum_keeps_the_last_values_and_leaves_out_nan(void) {
     const double values[] = {1e300, 1, NAN, 0.5};
     double slots[3], value;
@@ -413,6 +445,7 @@ int main(void) {
     a_ring_is_read_from_its_oldest_packet_and_padding_is_no_damage();
     a_packet_gives_each_rows_time_unwrapped();
     a_reader_salvages_a_damaged_stream_or_says_where_it_stopped();
+    a_meaning_is_added_to_a_schema_as_the_format_says();
     a_windowed_sum_keeps_the_last_values_and_leaves_out_nan();
     pieces_are_carved_on_their_boundaries();
     the_size_macros_are_enough_at_their_worst();
