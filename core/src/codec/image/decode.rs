@@ -137,6 +137,8 @@ impl<P: Pixels, const S: usize, const C: usize> Decoder<P, S, C> {
         match (Mode(mode.0 & !(Mode::UP | Mode::NEAR | Mode::FAR)), units.interleaved()) {
             (PAIRED, Some(units)) if const { S == 1 && C == 3 } => units!(units, PAIRED),
             (FIRST_ONLY, Some(units)) if const { S == 1 && C == 3 } => units!(units, FIRST_ONLY),
+            (PAIRED, None) if const { S == 1 && C == 3 } => units!(units, PAIRED),
+            (FIRST_ONLY, None) if const { S == 1 && C == 3 } => units!(units, FIRST_ONLY),
             (Mode(0), _) if const { C == 1 } => units!(units, Mode(0)),
             _ => units!(units, mode),
         }
