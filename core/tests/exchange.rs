@@ -11,8 +11,9 @@ use batchwire_core::schema::{FieldSpec, SchemaBuilder};
 use batchwire_core::stream::{Buffers, Reader};
 use batchwire_core::{ArrayView, Batch, BatchView, DType, Filter, Limits};
 
-const SHAPE: [usize; 3] = [40, 9, 7];
-const FILTERS: [Filter; 4] = [Filter::Auto, Filter::None, Filter::Delta, Filter::Sensor];
+const SHAPE: [usize; 3] = [40, 7, 9];
+const FILTERS: [Filter; 5] =
+    [Filter::Auto, Filter::None, Filter::Delta, Filter::Sensor, Filter::Image];
 
 /// Numbers that suit each of the encoders in turn, with a different value in each of their bytes.
 const PATTERNS: [fn(u64) -> u64; 4] = [

@@ -122,7 +122,8 @@ impl<P: Pixels, const S: usize, const C: usize> Decoder<P, S, C> {
         const FIRST_ONLY: Mode = Mode(Mode::PAIRED | (Mode::EMPTY << 1) | (Mode::EMPTY << 2));
         let (units, mut before) = (self.units, [P::Unit::zeroed(); C]);
         // No unit reads more than this, so these many need no check.
-        let unchecked = units.whole_units().min(input.len() / (C * UNIT));
+        let unchecked =
+            if P::IS_VECTOR { units.whole_units().min(input.len() / (C * UNIT)) } else { 0 };
         self.groups = input.as_ptr();
         // The usual modes get loops of their own, with no branch on the mode.
         macro_rules! units {
@@ -135,11 +136,17 @@ impl<P: Pixels, const S: usize, const C: usize> Decoder<P, S, C> {
             };
         }
         match (Mode(mode.0 & !(Mode::UP | Mode::NEAR | Mode::FAR)), units.interleaved()) {
-            (PAIRED, Some(units)) if const { S == 1 && C == 3 } => units!(units, PAIRED),
-            (FIRST_ONLY, Some(units)) if const { S == 1 && C == 3 } => units!(units, FIRST_ONLY),
-            (PAIRED, None) if const { S == 1 && C == 3 } => units!(units, PAIRED),
-            (FIRST_ONLY, None) if const { S == 1 && C == 3 } => units!(units, FIRST_ONLY),
-            (Mode(0), _) if const { C == 1 } => units!(units, Mode(0)),
+            (PAIRED, Some(units)) if const { P::IS_VECTOR && S == 1 && C == 3 } => {
+                units!(units, PAIRED)
+            }
+            (FIRST_ONLY, Some(units)) if const { P::IS_VECTOR && S == 1 && C == 3 } => {
+                units!(units, FIRST_ONLY)
+            }
+            (PAIRED, None) if const { P::IS_VECTOR && S == 1 && C == 3 } => units!(units, PAIRED),
+            (FIRST_ONLY, None) if const { P::IS_VECTOR && S == 1 && C == 3 } => {
+                units!(units, FIRST_ONLY)
+            }
+            (Mode(0), _) if const { P::IS_VECTOR && C == 1 } => units!(units, Mode(0)),
             _ => units!(units, mode),
         }
 

@@ -68,7 +68,7 @@ impl Layout {
             step < row_bytes && second.is_some() && second == bytes.get(step..2 * step)
         };
         if self.channels == Channels::Planar
-            && (bytes.len() % self.frame_bytes() != 0 || moves_by(self.channel_bytes()))
+            && (!bytes.len().is_multiple_of(self.frame_bytes()) || moves_by(self.channel_bytes()))
         {
             (self.channels, self.distances[0]) = (Channels::Grey, self.width * self.height);
         }
@@ -112,7 +112,7 @@ impl Layout {
         let layout = Self { channels, element_size, width, height, distances };
         let frame = width.saturating_mul(height).saturating_mul(layout.planes() * element_size);
         match element_size {
-            1 | 2 if (1..=len).contains(&frame) && len % frame == 0 => Ok(layout),
+            1 | 2 if (1..=len).contains(&frame) && len.is_multiple_of(frame) => Ok(layout),
             1 | 2 => Err(BAD_LAYOUT),
             _ => Err(ErrorKind::Corrupt("an image block's elements are over two bytes")),
         }

@@ -108,7 +108,9 @@ impl PixelKernel for Encode<'_> {
         }
         // The usual case gets a loop of its own, with fewer branches.
         match units.interleaved() {
-            Some(units) if const { S == 1 && C == 3 } && paired => units!(units, true),
+            Some(units) if const { P::IS_VECTOR && S == 1 && C == 3 } && paired => {
+                units!(units, true)
+            }
             _ => units!(units, paired),
         }
         if let [codes] = short {

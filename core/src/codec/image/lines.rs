@@ -37,7 +37,7 @@ impl<'a> Lines<'a> {
     pub(super) fn new(layout: &'a Layout, len: usize) -> Option<Self> {
         let backs = layout.distances.map(|distance| distance.saturating_mul(layout.element_size));
         let [near, far] = backs.map(|back| if back < layout.grain() { usize::MAX } else { back });
-        (len > 0 && len % layout.grain() == 0).then(|| Self {
+        (len > 0 && len.is_multiple_of(layout.grain())).then(|| Self {
             layout,
             count: len / layout.line_bytes(),
             stride: layout.stride(),

@@ -12,9 +12,7 @@ mod layout;
 mod line_encoder;
 mod lines;
 #[cfg(test)]
-#[allow(dead_code)]
 pub(crate) mod model;
-#[allow(dead_code, reason = "the collector is yet to use it")]
 mod scalar;
 #[cfg(test)]
 pub(crate) mod tests;

@@ -67,7 +67,7 @@ pub(crate) fn decode(mut input: &[u8], size: usize, len: usize) -> Option<Vec<u8
             }
         }
         for (plane, channel) in channels.iter().enumerate() {
-            for pixel in 0..width {
+            for (pixel, &residual) in residuals[plane].iter().enumerate() {
                 let (i, stride) = match planar {
                     true => (
                         line / height * frame + (channel * height + line % height) * width + pixel,
@@ -83,7 +83,7 @@ pub(crate) fn decode(mut input: &[u8], size: usize, len: usize) -> Option<Vec<u8
                     (true, true) => at(stride)? + at(back)? - at(back.checked_add(stride)?)?,
                 };
                 let first = if plane == 1 || plane == 2 { residuals[0][pixel] } else { 0 };
-                x[i] = (predicted as u16).wrapping_add(residuals[plane][pixel]).wrapping_add(first);
+                x[i] = (predicted as u16).wrapping_add(residual).wrapping_add(first);
             }
         }
     }

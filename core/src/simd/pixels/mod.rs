@@ -108,6 +108,9 @@ impl Level {
 pub(crate) trait Pixels: Copy {
     type Unit: Pod;
 
+    /// Whether it is worth more code to spare a loop its branches. Firmware would pay in flash.
+    const IS_VECTOR: bool = true;
+
     fn add<const S: usize>(self, a: Self::Unit, b: Self::Unit) -> Self::Unit;
     fn sub<const S: usize>(self, a: Self::Unit, b: Self::Unit) -> Self::Unit;
     fn and(self, a: Self::Unit, b: Self::Unit) -> Self::Unit;

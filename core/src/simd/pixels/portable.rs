@@ -38,6 +38,8 @@ fn zip<T: Pod, const N: usize>(a: Unit, b: Unit, combine: impl Fn(T, T) -> T) ->
 impl Pixels for Portable {
     type Unit = Unit;
 
+    const IS_VECTOR: bool = false;
+
     fn add<const S: usize>(self, a: Unit, b: Unit) -> Unit {
         if S == 1 {
             zip::<_, UNIT>(a, b, u8::wrapping_add)
