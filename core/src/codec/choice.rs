@@ -3,7 +3,7 @@
 use core::fmt;
 
 use super::probe::{Share, WHOLE};
-use super::{Block, LARGEST_BLOCK, WRONG_LENGTH, delta, image, sensor};
+use super::{Block, LARGEST_BLOCK, WRONG_LENGTH, auto, delta, image, sensor};
 use crate::ErrorKind;
 use crate::schema::Field;
 use crate::write_only::WriteOnly;
@@ -64,7 +64,7 @@ macro_rules! filters {
                 }
             }
 
-            fn estimate(self, rows: &Block<'_>, scratch: &mut [u8]) -> Option<(Share, usize)> {
+            pub(super) fn estimate(self, rows: &Block<'_>, scratch: &mut [u8]) -> Option<(Share, usize)> {
                 match self {
                     Self::Auto | Self::None => None,
                     $(Self::$variant => <$method>::estimate(rows, scratch),)*
@@ -104,6 +104,14 @@ filters! {
     /// Floats as the integers that they are multiples of, and integers less their usual step. For
     /// scaled readings, decimals, clocks and simulators' states.
     Numeric = 4, "numeric", super::numeric::Numeric;
+}
+
+impl Filter {
+    /// Whether it can be used on `bytes`, which are rows of `field`.
+    pub(super) fn applies_to(self, bytes: &[u8], field: &Field<'_>) -> bool {
+        let row = field.row_bytes();
+        !self.needs_two_rows() || bytes.len() > row && row <= LARGEST_BLOCK / 2
+    }
 }
 
 impl fmt::Display for Filter {
@@ -196,6 +204,8 @@ pub(crate) struct Choice {
 }
 
 impl Choice {
+    pub(super) const NONE: Self = Self { filter: Filter::None, distance: 0 };
+
     /// Settles `filter` for `bytes`, which are rows of `field`.
     pub(crate) fn new(
         filter: Filter,
@@ -204,23 +214,12 @@ impl Choice {
         bytes: &[u8],
         scratch: &mut [u8],
     ) -> Self {
-        let (row, none) = (field.row_bytes(), Self { filter: Filter::None, distance: 0 });
-        let has_two_rows = bytes.len() > row && row <= LARGEST_BLOCK / 2;
-        let applies = |filter: Filter| has_two_rows || !filter.needs_two_rows();
-        if bytes.is_empty() || !applies(filter) {
-            return none;
-        } else if filter != Filter::Auto {
-            return Self { filter, distance: row };
+        if bytes.is_empty() || !filter.applies_to(bytes, field) {
+            Self::NONE
+        } else if filter == Filter::Auto {
+            auto::choose(field, bytes, among, scratch)
+        } else {
+            Self { filter, distance: field.row_bytes() }
         }
-        let rows = Block::of(field, bytes);
-        let filters = FILTER_NAMES.iter().map(|&(_, filter)| filter);
-        let allowed = filters.filter(|&filter| filter.code() <= among.newest && applies(filter));
-        let estimates = allowed.filter_map(|filter| {
-            let (share, distance) = filter.estimate(&rows, scratch)?;
-            Some((share, Self { filter, distance }))
-        });
-        let Some((share, choice)) = estimates.min_by_key(|&(share, _)| share) else { return none };
-        let plain = super::plain_share(&rows, scratch) * among.lz4_weight / WHOLE;
-        if share <= plain && share < rows.geometry.worthwhile { choice } else { none }
     }
 }

@@ -2,32 +2,64 @@
 //!
 //! What has not changed since the last row becomes zeros, however far back that row is. LZ4 would
 //! spend a byte on every 255 of them, so the result is sequences that have varints for lengths.
+//! Frames that LZ4 can reach across gain from those lengths alone, and get a distance past their block.
 
 #![allow(unsafe_code)]
 
+use super::auto::PLENTY;
 use super::choice::{Filtered, Method, Rules};
-use super::probe::Share;
+use super::geometry::SMALLEST_FRAME;
+use super::probe::{self, Share, WHOLE};
 use super::source::Source;
-use super::{Block, compress_shaped, decompress, shaped_share, swap_if_big_endian};
+use super::{Block, WELL_SHAPED, decompress, encode, shaped_share, swap_if_big_endian};
 use crate::ErrorKind;
+use crate::lz4::MAX_OFFSET;
 use crate::simd::{Isa, Kernel, Level};
 use crate::write_only::WriteOnly;
+
+/// Shorter rows are signals, which other filters suit better.
+const SHORTEST_ROW: usize = 256;
 
 impl Method for Delta<'_> {
     const RULES: Rules = Rules { has_distance: true, ..Rules::USUAL };
 
-    fn estimate(rows: &Block<'_>, _: &mut [u8]) -> Option<(Share, usize)> {
-        let (bytes, geometry, row) = (rows.sample(), &rows.geometry, rows.row_bytes);
-        let far = geometry.far.into_iter().filter(|&distance| distance > 0);
-        far.map(|distance| (shaped_share(Delta { bytes, distance }, geometry, row), distance))
-            .min_by_key(|&(share, _)| share)
-            .filter(|&(share, _)| share < geometry.worthwhile)
-            .filter(|&(share, _)| share <= shaped_share(bytes, geometry, row))
+    fn estimate(rows: &Block<'_>, scratch: &mut [u8]) -> Option<(Share, usize)> {
+        let (bytes, row) = (rows.sample(), rows.row_bytes);
+        let through = |distance| (careful_share(Delta { bytes, distance }, rows), distance);
+        if row < SHORTEST_ROW {
+            return None;
+        } else if row > MAX_OFFSET {
+            let best = rows.geometry.far.into_iter().filter(|&far| far > 0).map(through).min();
+            return best.filter(|&(share, _)| share <= shaped_share(bytes, &rows.geometry, 1));
+        }
+        let plain = careful_share(bytes, rows);
+        if row >= SMALLEST_FRAME && (rows.element_size == 1 || rows.axes.len() > 1) {
+            // A distance of a whole block changes no byte, and leaves only the shorter lengths.
+            let block = Self::RULES.block_bytes(rows.bytes.len() / row, row);
+            // Samples do not see what the table finds, so where they leave doubt, some rows are tried.
+            let share = if (PLENTY..WELL_SHAPED).contains(&plain) {
+                let bytes = &bytes[..block.min((block / row / 4).max(8) * row)];
+                let len = Self::encode(&Block { bytes, ..*rows }, block, scratch);
+                len.map_or(WHOLE, |len| probe::share(len, bytes.len()))
+            } else {
+                plain
+            };
+            if share <= PLENTY {
+                return Some((share, block));
+            }
+        }
+        // LZ4 reaches the row before by itself, so the filter must do more than that.
+        Some(through(row)).filter(|&(share, _)| 5 * share < 4 * plain)
     }
 
     fn encode(block: &Block<'_>, distance: usize, output: &mut [u8]) -> Option<usize> {
         let (bytes, output) = block.little_endian(output)?;
-        compress_shaped::<true>(Delta { bytes, distance }, &block.geometry, output)
+        let room = output.len().min(bytes.len() - 1);
+        let (geometry, output) = (&block.geometry, &mut output[..room]);
+        match distance < bytes.len() {
+            true => encode::<true>(Delta { bytes, distance }, &geometry.with_runs(), true, output),
+            false => encode::<true>(bytes, geometry, true, output),
+        }
     }
 
     fn decode(input: &[u8], how: Filtered, output: &mut WriteOnly) -> Result<(), ErrorKind> {
@@ -35,6 +67,16 @@ impl Method for Delta<'_> {
         Level::best().run(Undo { bytes, distance: how.distance });
         swap_if_big_endian(bytes, how.element_size.into());
         Ok(())
+    }
+}
+
+/// The share that the shape's offsets would leave of `source`, which is a sample of `rows`. It takes
+/// more sites where the answer decides whether other filters are looked at.
+fn careful_share(source: impl Source, rows: &Block<'_>) -> Share {
+    let share = |care| shaped_share(source, &rows.geometry, care);
+    match share(1) {
+        rough if (PLENTY * 2 / 3..WHOLE / 2).contains(&rough) => share(4),
+        rough => rough,
     }
 }
 
@@ -97,13 +139,37 @@ impl Kernel for Undo<'_> {
 
     #[inline(always)]
     fn run<I: Isa>(self, _: I) {
-        let mut rows = self.bytes.chunks_mut(self.distance);
+        let (mut bytes, distance) = (self.bytes, self.distance);
+        // Rows of one element are too short for the loop below.
+        if matches!(distance, 1 | 2 | 4 | 8) {
+            let done = undo_in_words(bytes.as_chunks_mut().0, distance);
+            bytes = &mut bytes[done.saturating_sub(distance)..];
+        }
+        let mut rows = bytes.chunks_mut(distance);
         let Some(mut earlier) = rows.next() else { return };
         for row in rows {
             xor(row, earlier);
             earlier = row;
         }
     }
+}
+
+/// Undoes the filter on whole words, at a distance that divides one. Returns their bytes.
+#[inline(always)]
+fn undo_in_words(words: &mut [[u8; 8]], distance: usize) -> usize {
+    let bits = 8 * distance as u32;
+    // Times this, one element is in every place of a word.
+    let spread = u64::MAX / (u64::MAX >> (64 - bits));
+    let mut carried = 0;
+    for word in words.iter_mut() {
+        let mut own = u64::from_le_bytes(*word);
+        for shift in [bits, 2 * bits, 4 * bits] {
+            own ^= own.unbounded_shl(shift);
+        }
+        *word = (own ^ carried).to_le_bytes();
+        carried ^= (own >> (64 - bits)) * spread;
+    }
+    8 * words.len()
 }
 
 #[inline(always)]

@@ -1,6 +1,6 @@
 //! Where the shape of a row says that its repeats are.
 
-use super::probe::{Share, WHOLE};
+use super::periods;
 use crate::DType;
 use crate::lz4::MAX_OFFSET;
 
@@ -8,7 +8,10 @@ use crate::lz4::MAX_OFFSET;
 pub(super) const OFFSETS: usize = 5;
 
 /// An axis this short is more likely a stack of frames than a side of an image.
-const LONGEST_STACK: usize = 16;
+pub(super) const LONGEST_STACK: usize = 16;
+
+/// Rows of fewer bytes are not taken for frames.
+pub(super) const SMALLEST_FRAME: usize = 1024;
 
 /// The lengths of a row's axes, outermost first, without those of length 1. If there are more than
 /// four, the outer ones are taken as one.
@@ -27,6 +30,14 @@ impl Axes {
         }
         axes
     }
+
+    /// The axes that `bytes`, which are rows with these axes, show if these are flat.
+    pub(crate) fn found_in(self, bytes: &[u8], dtype: DType) -> Option<Self> {
+        match *self {
+            [len] if bytes.len() >= len * dtype.size() => periods::find(bytes, dtype.size(), len),
+            _ => None,
+        }
+    }
 }
 
 impl core::ops::Deref for Axes {
@@ -44,14 +55,14 @@ pub(crate) struct Geometry {
     pub(super) offsets: [u16; OFFSETS],
     /// Where the same place in an earlier frame is, if no match can reach that far. 0 is unused.
     pub(super) far: [usize; 2],
-    /// A block of which encoding would leave this share or more is stored instead.
-    pub(super) worthwhile: Share,
+    /// How far back the frame before is, if rows are images of bytes, or stacks of them. Otherwise 0.
+    pub(super) frame: usize,
+    row: usize,
 }
 
 impl Geometry {
     /// For bytes of no known shape.
-    pub(crate) const BYTES: Self =
-        Self { offsets: [1, 2, 4, 8, 3], far: [0; 2], worthwhile: WHOLE * 15 / 16 };
+    pub(crate) const BYTES: Self = Self { offsets: [1, 2, 4, 8, 3], far: [0; 2], frame: 0, row: 1 };
 
     /// For rows of this shape, which are not empty.
     pub(crate) fn of(dtype: DType, row_shape: &[usize]) -> Self {
@@ -63,14 +74,16 @@ impl Geometry {
         });
         // A stack of frames is the row before it, moved along the stack's axis by one.
         let shortest = axes.clone().min_by_key(|&(len, _)| len);
-        let stack = shortest.filter(|&(len, _)| len <= LONGEST_STACK).map(|(_, step)| row - step);
+        let stack_step = shortest.filter(|&(len, _)| len <= LONGEST_STACK).map(|(_, step)| step);
+        let stack = stack_step.map(|step| row - step);
         // So is a scrolling image, or a window on a series, along the outermost axis.
         let scroll = axes.clone().next().map(|(_, step)| row - step);
 
-        let candidates = (stack.into_iter().chain([row]).chain(axes.map(|(_, stride)| stride)))
-            // Animations and flicker come round again after an even number of frames.
-            .chain([row.saturating_mul(4)].into_iter().chain(scroll))
-            .chain([row.saturating_mul(2), 1]);
+        let candidates =
+            ([row].into_iter().chain(stack).chain(axes.clone().map(|(_, stride)| stride)))
+                // Animations and flicker come round again after an even number of frames.
+                .chain([row.saturating_mul(4)].into_iter().chain(scroll))
+                .chain([row.saturating_mul(2), 1]);
         let (mut offsets, mut count) = ([1; OFFSETS], 0);
         for offset in candidates.filter_map(|offset| u16::try_from(offset).ok()) {
             if count < OFFSETS && !offsets[..count].contains(&offset) {
@@ -79,9 +92,25 @@ impl Geometry {
             }
         }
         let far = [row, stack.unwrap_or(0)].map(|far| if far > MAX_OFFSET { far } else { 0 });
-        // A simulator's floats shrink by a little, in short matches that are slow both ways.
-        let worthwhile = if dtype.is_float() { WHOLE * 3 / 5 } else { Self::BYTES.worthwhile };
-        Self { offsets, far, worthwhile }
+        let frame = match stack_step {
+            _ if dtype.size() > 1 || axes.count() < 2 || row < SMALLEST_FRAME => 0,
+            Some(plane) if plane >= SMALLEST_FRAME => plane,
+            _ => row,
+        };
+        Self { offsets, far, frame, row }
+    }
+
+    /// The same with an offset of 1, which takes up a run of zeros soonest.
+    pub(super) fn with_runs(mut self) -> Self {
+        if !self.offsets.contains(&1) {
+            self.offsets[OFFSETS - 1] = 1;
+        }
+        self
+    }
+
+    /// Whether a block of `len` bytes is this many rows of frames, or more.
+    pub(super) fn holds_frames(&self, len: usize, rows: usize) -> bool {
+        self.frame > 0 && len / rows >= self.row
     }
 }
 
@@ -92,8 +121,8 @@ mod tests {
     #[test]
     fn offsets_follow_from_the_shape() {
         assert_eq!(Geometry::of(DType::U8, &[50, 70]).offsets, [3500, 70, 1, 14_000, 3430]);
-        assert_eq!(Geometry::of(DType::I16, &[3, 50, 70]).offsets, [14_000, 21_000, 7000, 140, 2]);
-        assert_eq!(Geometry::of(DType::U8, &[50, 70, 1, 3]).offsets, [10_499, 10_500, 210, 3, 1]);
+        assert_eq!(Geometry::of(DType::I16, &[3, 50, 70]).offsets, [21_000, 14_000, 7000, 140, 2]);
+        assert_eq!(Geometry::of(DType::U8, &[50, 70, 1, 3]).offsets, [10_500, 10_499, 210, 3, 1]);
     }
 
     #[test]

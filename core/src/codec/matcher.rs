@@ -1,282 +1,259 @@
-//! The shape-aware LZ4 encoder.
+//! The fast LZ4 encoder, for frames that are mostly the frame before.
 //!
-//! A window of 64 bytes is compared with the bytes at each of a few offsets, which gives one bit
-//! mask per offset, and the offset that runs longest is taken. If several fill the window, the
-//! likeliest is followed to its end.
+//! A window is compared with the bytes at each of a few offsets, which gives one bit mask for each.
+//! The first run is taken, at the offset where it is longest. Besides the shape's offsets, there are:
 //!
-//! Where none fills it, one more offset is tried, from a small table of the places where earlier
-//! matches ended. Those are the edges of whatever moves, so it finds a sprite wherever it goes.
+//! - one from a small table of the places where earlier matches ended. Those are the edges of
+//!   whatever moves, so it finds a sprite wherever it goes;
+//! - the last such offset that won, which suits the sprite's next line, or a scrolling scene. When a
+//!   window has no match, it gives way to each of the earlier frames in turn.
+//!
+//! Each match starts where the last one ended, and finding it is one long chain of loads. So the two
+//! halves of a block are encoded in turns, with few branches, and the processor works on both.
 
 #![allow(unsafe_code)]
 
 use core::hint::select_unpredictable;
 
-use super::geometry::OFFSETS;
-use super::source::{Source, WINDOW};
-use crate::lz4::MIN_MATCH;
-use crate::lz4::sequences::{LAST_LITERALS, NO_MATCH_ZONE, SequenceWriter};
-use crate::simd::{Isa, Kernel, prefetch};
+use super::geometry::{Geometry, OFFSETS};
+use super::scan::{Match, STARTS, Scan, WINDOW};
+use super::source::Source;
+use crate::lz4::sequences::{NO_MATCH_ZONE, SequenceWriter};
+use crate::lz4::{MAX_OFFSET, MIN_MATCH};
+use crate::simd::{Isa, Kernel};
 
-/// Slots in the table, of two bytes each.
-const TABLE: usize = 2048;
-/// The bytes at the end of a block in which no comparison of windows starts.
-const TAIL: usize = 2 * WINDOW + NO_MATCH_ZONE;
-/// A shorter match saves a byte or two, and costs as much time as a long one.
-pub(super) const SHORTEST: usize = 6;
-/// How far ahead of a long match the cache is asked for bytes.
-const PREFETCH: usize = 1024;
+/// The low 16 bits of positions: their differences are offsets, and always in reach.
+type Table = [u16; 1024];
 
-/// Encodes a block, and returns its length if it fits the output. No offset is 0.
+// The places of the other two offsets, after the shape's.
+const RECENT: usize = OFFSETS;
+const SEEN: usize = OFFSETS + 1;
+
+/// Encodes a block, if each half of it fits half of the output.
 pub(super) struct Encode<'a, S, const VARINTS: bool> {
     pub(super) source: S,
-    pub(super) offsets: [u16; OFFSETS],
+    pub(super) geometry: &'a Geometry,
     pub(super) output: &'a mut [u8],
 }
 
+/// An encoded block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Encoded {
+    pub(super) len: usize,
+    /// How many of those bytes are windows with no match, where a hash table may find more.
+    pub(super) unexplained: usize,
+}
+
 impl<S: Source, const VARINTS: bool> Kernel for Encode<'_, S, VARINTS> {
-    type Output = Option<usize>;
+    type Output = Option<Encoded>;
 
     #[inline(always)]
-    fn run<I: Isa>(self, isa: I) -> Option<usize> {
-        let Self { source, offsets, output } = self;
-        let scan = Scan { isa, source, tail: source.len().saturating_sub(TAIL) };
-        let mut writer = SequenceWriter::<VARINTS>::new(output);
-        // The low 16 bits of positions: their differences are offsets, and always in reach.
-        let mut table = [0u16; TABLE];
-        let (mut anchor, mut at) = (0, 1);
-        while at < scan.tail {
-            // An offset that reaches before the block is stood in for until it no longer does.
-            let near =
-                offsets.map(|offset| if usize::from(offset) <= at { offset.into() } else { 1 });
-            let stop = offsets.into_iter().map(usize::from).filter(|&offset| offset > at);
-            let stop = stop.fold(scan.tail, usize::min);
-            while at < stop {
-                // SAFETY: `at` is at least 1 and before the tail, and has only grown since `near`
-                // was held to it.
-                let Some((start, best)) = (unsafe { scan.next_match(at, &near, &mut table) })
-                else {
-                    at += WINDOW - (SHORTEST - 1);
-                    continue;
-                };
-                let mut end = start + best.len();
-                if end == at + WINDOW {
-                    // SAFETY: the offset is at most `at`, which is a window before `end`.
-                    end = unsafe { scan.extend(end, best.offset()) };
-                }
-                // SAFETY: `anchor` is at most `at`, and so more than 16 bytes before the end.
-                let literals = unsafe { source.load_unchecked(anchor) };
-                if !writer.short(&literals, start - anchor, best.offset() as u16, end - start) {
-                    write_sequence(&mut writer, source, anchor, start..end, best.offset())?;
-                }
-                (anchor, at) = (end, end);
+    fn run<I: Isa>(self, isa: I) -> Option<Encoded> {
+        let Self { source, geometry, output } = self;
+        let (scan, half) = (Scan::new(isa, source), output.len() / 2);
+        let (front, back) = output.split_at_mut(half);
+        let (table, other_table) = (&mut [0; _], &mut [0; _]);
+        // The first frame has no frame before, and takes longer than the others.
+        let middle = source.len() / 16 * 7 + 1;
+        let mut second = Lane::<VARINTS>::new(middle, scan.tail, scan.last_end(), back);
+
+        // The second half's first match is the first half's last, so that no literals are cut in two.
+        let mut joint = None;
+        while joint.is_none() && second.reach(geometry) {
+            // SAFETY: `reach` has just said so.
+            let found = unsafe { second.find(scan, other_table) };
+            joint = second.follow(scan, found, geometry);
+        }
+        let joint = joint?;
+        (second.anchor, second.at) = (joint.end, joint.end);
+        let mut first =
+            Lane::<VARINTS>::new(1, joint.start.saturating_sub(WINDOW), joint.start, front);
+        first.anchor = 0;
+
+        while first.reach(geometry) && second.reach(geometry) {
+            while first.at < first.stop && second.at < second.stop {
+                // SAFETY: just checked.
+                let found = unsafe { [first.find(scan, table), second.find(scan, other_table)] };
+                first.take(scan, found[0], geometry)?;
+                second.take(scan, found[1], geometry)?;
             }
         }
-        while at + NO_MATCH_ZONE < source.len() {
-            let in_reach = offsets.into_iter().map(usize::from).filter(|&offset| offset <= at);
-            match in_reach.map(|offset| (match_end(source, at, offset), offset)).max() {
-                Some((end, offset)) if end - at >= MIN_MATCH => {
-                    write_sequence(&mut writer, source, anchor, at..end, offset)?;
-                    (anchor, at) = (end, end);
-                }
-                _ => at += 1,
-            }
-        }
-        source.copy(anchor, writer.literals(source.len() - anchor, 0)?);
-        Some(writer.len())
+        first.run_alone(scan, table, geometry)?;
+        second.run_alone(scan, other_table, geometry)?;
+        scan.write(&mut first.writer, first.anchor, joint)?;
+
+        let unexplained = first.unexplained + second.unexplained;
+        let (front_len, back_len) = (first.writer.len(), second.finish(scan, geometry)?);
+        output.copy_within(half..half + back_len, front_len);
+        Some(Encoded { len: front_len + back_len, unexplained })
     }
 }
 
-/// A match within one window. The longer is greater, and then the one of the likelier offset.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Candidate(usize);
-
-impl Candidate {
-    #[inline(always)]
-    fn new(mask: u64, likelihood: usize, offset: usize) -> Self {
-        Self((mask.trailing_ones() as usize) << 24 | likelihood << 16 | offset)
-    }
-
-    /// The best of `self` and the runs that start at bit `skip` of `masks`.
-    #[inline(always)]
-    fn best(
-        mut self,
-        isa: impl Isa,
-        masks: &[u64; OFFSETS],
-        skip: usize,
-        offsets: &[usize; OFFSETS],
-    ) -> Self {
-        for k in 0..OFFSETS {
-            self.0 =
-                isa.keep_scalar(self.0.max(Self::new(masks[k] >> skip, OFFSETS - k, offsets[k]).0));
-        }
-        self
-    }
-
-    #[inline(always)]
-    fn len(self) -> usize {
-        self.0 >> 24
-    }
-
-    #[inline(always)]
-    fn offset(self) -> usize {
-        self.0 & 0xffff
-    }
+/// The encoding of one part of a block.
+struct Lane<'a, const VARINTS: bool> {
+    /// Where the literals that are yet to be written start.
+    anchor: usize,
+    /// The next window. It is at least 1.
+    at: usize,
+    /// No offset is over `at`, or 0.
+    offsets: [usize; SEEN + 1],
+    /// Where another of the shape's offsets comes into reach, or else `last_window`.
+    stop: usize,
+    /// Windows start before this, which is no later than the block's tail.
+    last_window: usize,
+    /// Matches end here at the latest.
+    last_end: usize,
+    /// The offset of the earlier frame that was tried last.
+    earlier_frame: usize,
+    unexplained: usize,
+    writer: SequenceWriter<'a, VARINTS>,
 }
 
+/// The first match in a window, followed for up to 64 bytes beyond it.
 #[derive(Clone, Copy)]
-struct Scan<I, S> {
-    isa: I,
-    source: S,
-    /// Where the last [`TAIL`] bytes start.
-    tail: usize,
+struct Found {
+    /// Where it starts in the window, or [`WINDOW`] if there is none.
+    skip: usize,
+    end: usize,
+    offset: usize,
+    goes_on: bool,
 }
 
-impl<I: Isa, S: Source> Scan<I, S> {
-    /// Bit `i` says that byte `at + i` is the same as the one `offset` before it.
-    ///
-    /// # Safety
-    ///
-    /// `offset` is at most `at`, and a window from `at` is in the block.
+impl<'a, const VARINTS: bool> Lane<'a, VARINTS> {
     #[inline(always)]
-    unsafe fn mask(self, at: usize, offset: usize) -> u64 {
-        // SAFETY: as promised.
-        let (here, there) =
-            unsafe { (self.source.load_unchecked(at), self.source.load_unchecked(at - offset)) };
-        self.isa.equal_mask(&here, &there)
+    fn new(at: usize, last_window: usize, last_end: usize, output: &'a mut [u8]) -> Self {
+        Self {
+            anchor: at,
+            at,
+            offsets: [1; _],
+            stop: 0,
+            last_window,
+            last_end,
+            earlier_frame: 0,
+            unexplained: 0,
+            writer: SequenceWriter::new(output),
+        }
     }
 
-    /// The first match in the window at `at`, and where it starts. Its offset is at most `at`.
+    /// Brings in the offsets that no longer reach before the block. Says if a window is left.
+    #[inline(always)]
+    fn reach(&mut self, geometry: &Geometry) -> bool {
+        self.stop = self.last_window;
+        for which in 0..OFFSETS {
+            match usize::from(geometry.offsets[which]) {
+                offset if offset <= self.at => self.offsets[which] = offset,
+                offset => self.stop = self.stop.min(offset),
+            }
+        }
+        self.at < self.stop
+    }
+
+    /// Looks at the next window, with no branch.
     ///
     /// # Safety
     ///
-    /// `at` is at least 1 and before the tail, and no offset is greater.
+    /// `at` is before `stop`.
     #[inline(always)]
-    unsafe fn next_match(
-        self,
-        at: usize,
-        offsets: &[usize; OFFSETS],
-        table: &mut [u16; TABLE],
-    ) -> Option<(usize, Candidate)> {
-        let mut masks = [0; OFFSETS];
-        for k in 0..OFFSETS {
-            // SAFETY: as promised.
-            masks[k] = unsafe { self.mask(at, offsets[k]) };
-        }
-        // SAFETY: the tail is longer than a word.
-        let word = u64::from_le_bytes(unsafe { self.source.load_unchecked(at) });
-        let slot = &mut table[(word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize % TABLE];
+    unsafe fn find(&mut self, scan: Scan<impl Isa, impl Source>, table: &mut Table) -> Found {
+        let at = self.at;
+        // SAFETY: `at` is before the tail, which is longer than a word.
+        let word = u64::from_le_bytes(unsafe { scan.source.load_unchecked(at) });
+        let slot = &mut table[(word.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54) as usize];
         let seen = usize::from((at as u16).wrapping_sub(core::mem::replace(slot, at as u16)));
+        self.offsets[SEEN] = select_unpredictable(seen.wrapping_sub(1) < at, seen, 1);
 
-        let best = Candidate(0).best(self.isa, &masks, 0, offsets);
-        if best.len() == WINDOW {
-            return Some((at, best));
-        }
-        let seen = select_unpredictable(seen.wrapping_sub(1) < at, seen, 1);
-        // SAFETY: `seen` has just been held to `at`.
-        let seen_mask = unsafe { self.mask(at, seen) };
-        let best = best.max(Candidate::new(seen_mask, 0, seen));
-        if best.len() >= SHORTEST {
-            return Some((at, best));
-        }
-        let mut skip = run_starts(seen_mask).trailing_zeros() as usize;
-        for mask in masks {
-            skip = self.isa.keep_scalar(skip.min(run_starts(mask).trailing_zeros() as usize));
-        }
-        (skip < WINDOW).then(|| {
-            (
-                at + skip,
-                Candidate::new(seen_mask >> skip, 0, seen).best(self.isa, &masks, skip, offsets),
-            )
-        })
+        // SAFETY: the tail is longer than a window, and no offset is over `at`.
+        let masks = unsafe { scan.masks(at, &self.offsets) };
+        let skip = masks.starts(scan.isa).trailing_zeros() as usize;
+        let (len, offset) = masks.longest(scan.isa, skip, &self.offsets);
+        // SAFETY: this is at most a window after `at`, and the tail has that and 64 bytes more.
+        let more = unsafe { scan.run_of_64(at + skip + len, offset) };
+        Found { skip, end: at + skip + len + more, offset, goes_on: more == 64 }
     }
 
-    /// The end of a match that is known to hold up to `known`.
-    ///
-    /// # Safety
-    ///
-    /// `offset` is at most `known` less a window.
+    /// Follows what was found to its end, or moves on to the next window if nothing was.
     #[inline(always)]
-    unsafe fn extend(self, known: usize, offset: usize) -> usize {
-        let bytes = self.source.unfiltered().as_ptr();
-        // Back to the start of a cache line, so that one load of each pair is aligned.
-        let mut at = known - (bytes.addr() + known) % WINDOW;
-        // What lies before `known` may be the literals before the match.
-        let mut passed = (1 << (known - at)) - 1;
-        // Only a match that has come this far is worth looking back over for zeros.
-        let mut long = known + offset.max(PREFETCH);
-        while at < self.tail {
-            if let Some(distance) = self.source.distance()
-                && at >= long
+    fn follow(
+        &mut self,
+        scan: Scan<impl Isa, impl Source>,
+        found: Found,
+        geometry: &Geometry,
+    ) -> Option<Match> {
+        let Found { skip, end, offset, goes_on } = found;
+        if skip == WINDOW {
+            self.pass(geometry.frame);
+            return None;
+        }
+        let end = match goes_on {
+            // SAFETY: `offset` is at most `at`, which is over 64 bytes before `end`.
+            true => unsafe { scan.extend(end, offset, self.last_end) },
+            false => end.min(self.last_end),
+        };
+        let recent = &mut self.offsets;
+        recent[RECENT] = select_unpredictable(offset == recent[SEEN], offset, recent[RECENT]);
+        Some(Match { start: self.at + skip, end, offset })
+    }
+
+    #[inline(always)]
+    fn pass(&mut self, frame: usize) {
+        self.unexplained += STARTS;
+        self.at += STARTS;
+        let in_reach = |offset: &usize| (1..=self.at.min(MAX_OFFSET)).contains(offset);
+        let next = [self.earlier_frame + frame, 2 * frame].into_iter().find(in_reach);
+        if let Some(offset) = next {
+            (self.earlier_frame, self.offsets[RECENT]) = (offset, offset);
+        }
+    }
+
+    /// Follows and writes what was found. `None` if the output is full.
+    #[inline(always)]
+    fn take(
+        &mut self,
+        scan: Scan<impl Isa, impl Source>,
+        found: Found,
+        geometry: &Geometry,
+    ) -> Option<()> {
+        if let Some(found) = self.follow(scan, found, geometry) {
+            scan.write(&mut self.writer, self.anchor, found)?;
+            (self.anchor, self.at) = (found.end, found.end);
+        }
+        Some(())
+    }
+
+    #[inline(always)]
+    fn run_alone(
+        &mut self,
+        scan: Scan<impl Isa, impl Source>,
+        table: &mut Table,
+        geometry: &Geometry,
+    ) -> Option<()> {
+        while self.reach(geometry) {
+            while self.at < self.stop {
+                // SAFETY: just checked.
+                let found = unsafe { self.find(scan, table) };
+                self.take(scan, found, geometry)?;
+            }
+        }
+        Some(())
+    }
+
+    /// Encodes the tail of the block, and returns the length of all that the lane wrote.
+    #[inline(always)]
+    fn finish(mut self, scan: Scan<impl Isa, impl Source>, geometry: &Geometry) -> Option<usize> {
+        while self.at + NO_MATCH_ZONE < scan.source.len() {
+            let mut found = Match { start: self.at, end: self.at, offset: 0 };
+            for offset in geometry.offsets.map(usize::from).into_iter().filter(|&it| it <= self.at)
             {
-                (at, long) = (self.pass_zeros(at, offset, distance), usize::MAX);
+                let end = scan.extend_by_words(self.at, offset, self.last_end);
+                found = if end > found.end { Match { end, offset, ..found } } else { found };
+            }
+            if found.end - found.start < MIN_MATCH {
+                self.at += 1;
                 continue;
             }
-            prefetch(bytes.wrapping_add(at + PREFETCH));
-            prefetch(bytes.wrapping_add(at + PREFETCH + WINDOW));
-            // SAFETY: `at` is within a window of `known` or after it, and the tail has two windows.
-            let (first, second) =
-                unsafe { (self.mask(at, offset), self.mask(at + WINDOW, offset)) };
-            let first = first | core::mem::take(&mut passed);
-            if first & second != u64::MAX {
-                let (one, two) = (first.trailing_ones(), WINDOW as u32 + second.trailing_ones());
-                return at + select_unpredictable(first == u64::MAX, two, one) as usize;
-            }
-            at += 2 * WINDOW;
+            scan.write(&mut self.writer, self.anchor, found)?;
+            (self.anchor, self.at) = (found.end, found.end);
         }
-        match_end(self.source, at.max(known), offset)
+        scan.finish(self.writer, self.anchor)
     }
-
-    /// Takes a match at `offset` on from `at`, over bytes that the delta filter makes zeros.
-    ///
-    /// Zeros match zeros. So if there are only zeros from `offset` back, it is enough to find where
-    /// they end, which takes half the loads.
-    #[inline(always)]
-    fn pass_zeros(self, at: usize, offset: usize, distance: usize) -> usize {
-        let plain = Scan { isa: self.isa, source: self.source.unfiltered(), tail: self.tail };
-        let from = at.checked_sub(offset.next_multiple_of(WINDOW));
-        let Some(mut end) = from.filter(|&from| from >= distance) else { return at };
-        while end < self.tail {
-            prefetch(plain.source.as_ptr().wrapping_add(end + PREFETCH));
-            prefetch(plain.source.as_ptr().wrapping_add(end + PREFETCH + WINDOW));
-            // SAFETY: `end` is at least `distance`, and the tail has two windows.
-            let same = unsafe { plain.mask(end, distance) & plain.mask(end + WINDOW, distance) };
-            if same != u64::MAX {
-                break;
-            }
-            end += 2 * WINDOW;
-        }
-        end.max(at)
-    }
-}
-
-/// Bit `i` says that [`SHORTEST`] bits of `mask` are set from bit `i` on.
-#[inline(always)]
-pub(super) fn run_starts(mask: u64) -> u64 {
-    let pairs = mask & mask >> 1;
-    pairs & pairs >> 2 & pairs >> (SHORTEST - 2)
-}
-
-/// The end of the match at `at`, in the tail of the block.
-#[inline(always)]
-fn match_end(source: impl Source, mut at: usize, offset: usize) -> usize {
-    let limit = source.len() - LAST_LITERALS;
-    while at + 8 <= limit && source.load::<8>(at) == source.load(at - offset) {
-        at += 8;
-    }
-    while at < limit && source.load::<1>(at) == source.load(at - offset) {
-        at += 1;
-    }
-    at
-}
-
-#[inline(always)]
-fn write_sequence<const VARINTS: bool>(
-    writer: &mut SequenceWriter<'_, VARINTS>,
-    source: impl Source,
-    anchor: usize,
-    matched: core::ops::Range<usize>,
-    offset: usize,
-) -> Option<()> {
-    source.copy(anchor, writer.literals(matched.start - anchor, matched.len())?);
-    writer.end(offset as u16, matched.len())
 }

@@ -1,5 +1,6 @@
 //! Turns one block of a field into LZ4, and back: the filters, and the choice of encoder.
 
+mod auto;
 mod choice;
 mod delta;
 #[cfg(any(feature = "std", test))]
@@ -8,8 +9,11 @@ mod geometry;
 pub(crate) mod image;
 mod matcher;
 pub(crate) mod numeric;
+mod periods;
 pub(crate) mod plane;
 mod probe;
+mod scan;
+mod search;
 pub(crate) mod sensor;
 mod source;
 #[cfg(test)]
@@ -19,16 +23,18 @@ pub(crate) use choice::{Among, Choice};
 pub use choice::{FILTER_NAMES, Filter, Filtered};
 pub(crate) use geometry::{Axes, Geometry};
 
-use self::probe::{Share, WHOLE};
-use self::source::{Source, WINDOW};
-use crate::lz4::{BlockSize, block};
+use self::probe::{SITE, Share, WHOLE};
+use self::source::Source;
+use crate::lz4::{BlockSize, MAX_OFFSET, block};
 use crate::schema::Field;
 use crate::simd::Level;
 use crate::write_only::WriteOnly;
 use crate::{DType, ErrorKind};
 
 const LARGEST_BLOCK: usize = BlockSize::MiB4.bytes();
-/// Below this share, the shape-aware encoder is used without a look at the general one.
+/// A block of which LZ4 would leave more than this share is stored instead.
+const WORTHWHILE: Share = WHOLE * 15 / 16;
+/// The fast encoder is tried on frames of which the shape's offsets seem to leave less than this.
 const WELL_SHAPED: Share = WHOLE / 4;
 
 /// Bytes of one field that are to be encoded, in this machine's byte order.
@@ -45,9 +51,16 @@ pub(crate) struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    /// `bytes` are not empty.
+    /// `bytes` are not empty. Flat rows get the shape that they show.
     pub(crate) fn of(field: &Field<'_>, bytes: &'a [u8]) -> Self {
-        Self::new(field.dtype(), &field.row_shape(), bytes)
+        let block = Self::new(field.dtype(), &field.row_shape(), bytes);
+        block.with_found_shape().unwrap_or(block)
+    }
+
+    /// The same rows with the shape that their data shows, if they are flat and it shows one.
+    pub(crate) fn with_found_shape(&self) -> Option<Self> {
+        let axes = self.axes.found_in(self.bytes, self.dtype)?;
+        Some(Self { axes, geometry: Geometry::of(self.dtype, &axes), ..*self })
     }
 
     /// `bytes` are rows of this shape, and are not empty.
@@ -100,54 +113,58 @@ pub(crate) const fn slack(len: usize) -> usize {
 
 /// Encodes `block` as LZ4 and returns the length, or `None` if it is better stored.
 pub(crate) fn compress(block: &[u8], geometry: &Geometry, output: &mut [u8]) -> Option<usize> {
-    let worth = geometry.worthwhile;
-    let general = |output: &mut [u8]| {
-        let len = lz4_flex::block::compress_into(block, output).ok();
-        len.filter(|&len| len < block.len())
-    };
-    if block.len() <= WINDOW {
-        return compress_shaped::<false>(block, geometry, output);
+    let (len, is_large) = (block.len(), block.len() > MAX_OFFSET);
+    let longest = (len as u64 * WORTHWHILE as u64 / WHOLE as u64) as usize;
+    let is_probed = is_large || geometry.holds_frames(len, 2);
+    let shaped = if is_probed { shaped_share(block, geometry, 1) } else { WHOLE };
+    // Where the shape has nothing to add, a general encoder is faster. But it would copy noise.
+    if is_large && shaped >= WORTHWHILE && probe::has_near_repeats(block, output) {
+        return lz4_flex::block::compress_into(block, output).ok().filter(|&len| len <= longest);
     }
-    let shaped = shaped_share(block, geometry, block.len() / 4);
-    if shaped < WELL_SHAPED {
-        return compress_shaped::<false>(block, geometry, output);
-    }
-    let unshaped = probe::general(block, output);
-    if shaped < unshaped.min(worth) {
-        compress_shaped::<false>(block, geometry, output)
-    } else if unshaped < worth || probe::has_distant_repeat(block) {
-        general(output)
-    } else {
-        None
-    }
+    let room = output.len().min(longest);
+    encode::<false>(block, geometry, shaped < WELL_SHAPED, &mut output[..room])
 }
 
-/// The share that [`compress`] would leave of `rows`.
-fn plain_share(rows: &Block<'_>, scratch: &mut [u8]) -> Share {
-    let block = rows.sample();
-    let shaped = shaped_share(block, &rows.geometry, block.len() / 4);
-    if shaped < WELL_SHAPED / 4 { shaped } else { shaped.min(probe::general(block, scratch)) }
-}
-
-/// Runs the shape-aware encoder. `None` if the result is no shorter, or does not fit.
-fn compress_shaped<const VARINTS: bool>(
+/// Writes the sequences of a block, or returns `None` if they do not fit.
+///
+/// Frames that may be well shaped go to the fast encoder first. If it leaves much, or leaves long
+/// runs of literals, they were not, and the thorough one starts again.
+fn encode<const VARINTS: bool>(
     source: impl Source,
     geometry: &Geometry,
+    may_be_well_shaped: bool,
     output: &mut [u8],
 ) -> Option<usize> {
-    let room = output.len().min(source.len().saturating_sub(1));
-    let (offsets, output) = (geometry.offsets, &mut output[..room]);
-    Level::best().run(matcher::Encode::<_, VARINTS> { source, offsets, output })
+    let (level, len) = (Level::best(), source.len());
+    if may_be_well_shaped && geometry.holds_frames(len, 2) {
+        // It is at its worst on the first frame, which counts for more among few.
+        let longest = if geometry.holds_frames(len, 8) { len / 7 } else { len / 16 };
+        let room = output.len().min(2 * longest);
+        let fast = matcher::Encode::<_, VARINTS> { source, geometry, output: &mut output[..room] };
+        if let Some(fast) = level.run(fast)
+            && fast.len <= longest
+            && fast.unexplained <= fast.len / 3
+        {
+            return Some(fast.len);
+        }
+    }
+    level.run(search::Encode::<_, VARINTS> { source, geometry, output })
 }
 
-/// The share that the shape-aware encoder would leave of the bytes from about `from` on.
-fn shaped_share(source: impl Source, geometry: &Geometry, from: usize) -> Share {
-    if source.len() <= WINDOW {
+/// The share that the shape's offsets would leave of `source`, from `care` times the usual number of
+/// samples.
+fn shaped_share(source: impl Source, geometry: &Geometry, care: usize) -> Share {
+    if source.len() < SITE {
         return WHOLE;
     }
-    let from = from.clamp(1, source.len() - WINDOW);
-    let windows = (source.len() >> 14).clamp(16, 256).min(source.len() / WINDOW);
-    Level::best().run(probe::Shaped { source, offsets: geometry.offsets, from, windows })
+    let sites = (care * (source.len() >> 14).clamp(24, 128)).min(source.len() / SITE);
+    Level::best().run(probe::Shaped { source, geometry, sites })
+}
+
+/// About the share that [`compress`] would leave of `block`.
+fn plain_share(block: &Block<'_>) -> Share {
+    let share = probe::searched(block, 16, WHOLE);
+    share.start().midpoint(*share.end())
 }
 
 /// Decodes sequences that must fill `output` exactly: LZ4's, or with `VARINTS` the delta filter's.

@@ -1,51 +1,67 @@
-//! Estimates, from a small sample, of what each way of encoding would leave of a block.
+//! Estimates, from a small sample, of what LZ4 would leave of a block.
 
-use super::geometry::OFFSETS;
-use super::matcher::{SHORTEST, run_starts};
-use super::source::{Source, WINDOW};
-use crate::lz4::MAX_OFFSET;
-use crate::simd::{Isa, Kernel};
+use core::hint::select_unpredictable;
+use core::ops::RangeInclusive;
+
+use super::Block;
+use super::geometry::Geometry;
+use super::scan::{SHORTEST, Scan};
+use super::search::Table;
+use super::source::Source;
+use crate::lz4::{MAX_OFFSET, MIN_MATCH};
+use crate::simd::{Isa, Kernel, Level};
 
 /// Encoded bytes for every [`WHOLE`] bytes of input.
 pub(super) type Share = usize;
 pub(super) const WHOLE: Share = 1 << 12;
 
-/// A token and an offset.
-const SEQUENCE_BYTES: u32 = 3;
-
-/// The share that the shape-aware encoder would leave, judged by windows from `from` on.
-pub(super) struct Shaped<S> {
-    pub(super) source: S,
-    pub(super) offsets: [u16; OFFSETS],
-    /// At least 1, and at least a window before the end.
-    pub(super) from: usize,
-    pub(super) windows: usize,
+/// The share that `left` bytes are of `plain`.
+pub(super) fn share(left: usize, plain: usize) -> Share {
+    (left as u64 * WHOLE as u64 / plain as u64) as Share
 }
 
-impl<S: Source> Kernel for Shaped<S> {
+/// The bytes of each sample.
+pub(super) const SITE: usize = 64;
+/// A token and an offset.
+const SEQUENCE_BYTES: usize = 3;
+
+/// The share that matches at the shape's offsets would leave, judged by a few sites. The source has one.
+pub(super) struct Shaped<'a, S> {
+    pub(super) source: S,
+    pub(super) geometry: &'a Geometry,
+    pub(super) sites: usize,
+}
+
+impl<S: Source> Kernel for Shaped<'_, S> {
     type Output = Share;
 
     #[inline(always)]
     fn run<I: Isa>(self, isa: I) -> Share {
-        let Self { source, offsets, from, windows } = self;
+        let Self { source, geometry, sites } = self;
         let mut bytes = 0;
-        for sample in 0..windows {
-            let at = from + scatter(sample, source.len() - WINDOW - from + 1);
-            let window = source.load(at);
-            let mut masks = [0; OFFSETS];
-            for (mask, offset) in masks.iter_mut().zip(offsets) {
-                if let Some(earlier) = at.checked_sub(offset.into()) {
-                    *mask = isa.equal_mask(&window, &source.load(earlier));
-                }
-            }
-            let starts = masks.into_iter().fold(0, |starts, mask| starts | run_starts(mask));
-            let covered = (0..SHORTEST).fold(0, |covered, bit| covered | starts << bit);
-            let whole = masks.contains(&u64::MAX);
-            let sequences = if whole { 0 } else { (covered & !(covered << 1)).count_ones() };
-            bytes += (covered.count_zeros() + SEQUENCE_BYTES * sequences) as usize;
+        for site in 0..sites {
+            let at = scatter(site, source.len() - SITE + 1);
+            bytes += shaped_bytes(isa, source, geometry, at);
         }
-        bytes * (WHOLE / WINDOW) / windows
+        bytes * (WHOLE / SITE) / sites
     }
+}
+
+/// The bytes that matches at the shape's offsets would leave of the site at `at`.
+#[inline(always)]
+fn shaped_bytes(isa: impl Isa, source: impl Source, geometry: &Geometry, at: usize) -> usize {
+    let (site, mut starts, mut is_whole) = (source.load(at), 0, false);
+    for offset in geometry.offsets {
+        if let Some(earlier) = at.checked_sub(offset.into()) {
+            let mask = isa.equal_mask(&site, &source.load(earlier));
+            let twos = mask & mask >> 1;
+            starts |= twos & twos >> 2 & twos >> (SHORTEST - 2);
+            is_whole |= mask == u64::MAX;
+        }
+    }
+    let covered = (0..SHORTEST).fold(0, |covered, bit| covered | starts << bit);
+    let sequences = if is_whole { 0 } else { (covered & !(covered << 1)).count_ones() as usize };
+    covered.count_zeros() as usize + SEQUENCE_BYTES * sequences
 }
 
 /// Places below `len` that spread evenly and fall in step with no row length: the golden ratio's
@@ -56,28 +72,117 @@ pub(super) fn scatter(sample: usize, len: usize) -> usize {
     ((u64::from(fraction) * len as u64) >> 32) as usize
 }
 
-/// The bytes of each sample that a general encoder is tried on.
-const SAMPLE: usize = 1024;
-
-/// The share that lz4_flex would leave, judged by a few samples. `scratch` has room to encode one.
-pub(super) fn general(block: &[u8], scratch: &mut [u8]) -> Share {
-    let len = SAMPLE.min(block.len());
-    let samples = (block.len() >> 18).clamp(1, 8);
-    let encoded = (0..samples).map(|sample| {
-        let from = scatter(sample, block.len() - len + 1);
-        lz4_flex::block::compress_into(&block[from..][..len], scratch).unwrap_or(len)
-    });
-    encoded.sum::<usize>() * WHOLE / (samples * len)
+/// The shares between which the thorough encoder's is likely to be, judged by one site in each of
+/// `sites` equal parts. It looks for the matches that are long enough to leave less than `rival`.
+pub(super) fn searched(block: &Block<'_>, sites: usize, rival: Share) -> RangeInclusive<Share> {
+    let (bytes, geometry) = (block.bytes, &block.geometry);
+    if bytes.len() < 2 * sites * SITE {
+        return 0..=WHOLE;
+    }
+    let key_len = (SEQUENCE_BYTES * WHOLE / rival.max(1)).min(SITE / 2);
+    let (sum, squares) = Level::best().run(Searched { bytes, geometry, sites, key_len });
+    let mean = sum * (WHOLE / SITE) / sites;
+    let error = ((squares * sites - sum * sum) / (sites - 1)).isqrt() * (WHOLE / SITE) / sites;
+    // The encoder's table is fuller, so it finds more. That counts for most where little is left.
+    let missed = match mean.checked_sub(WHOLE / 2) {
+        Some(over) => WHOLE / 8 - over.min(WHOLE / 2) * 3 / 16,
+        None => mean * (WHOLE - mean * 3 / 2) / WHOLE,
+    };
+    mean.saturating_sub(2 * error + missed)..=mean + 2 * error
 }
 
-/// Whether a place late in the block repeats something too far back for a sample to see.
-pub(super) fn has_distant_repeat(block: &[u8]) -> bool {
-    const NEEDLE: usize = 32;
-    // Not the very end, where padding or a trailer would be.
-    let block = &block[..block.len() - block.len() / 8];
-    let Some((earlier, needle)) = block.split_last_chunk::<NEEDLE>() else { return false };
-    // Padding or a run of one value says nothing about the rest.
-    needle[..NEEDLE / 2] != needle[NEEDLE / 2..]
-        && memchr::memmem::find(&earlier[earlier.len().saturating_sub(MAX_OFFSET)..], needle)
-            .is_some()
+/// Sums the bytes left of each site, and their squares. All that a site can reach is put in a table,
+/// thinly, so that it sees distant repeats too.
+struct Searched<'a> {
+    bytes: &'a [u8],
+    geometry: &'a Geometry,
+    sites: usize,
+    /// The table is keyed by about so many bytes, so that short matches do not hide long ones.
+    key_len: usize,
+}
+
+impl Kernel for Searched<'_> {
+    type Output = (usize, usize);
+
+    #[inline(always)]
+    fn run<I: Isa>(self, isa: I) -> Self::Output {
+        /// Short matches are mostly this near, and are looked for more closely.
+        const NEAR: usize = 16 << 10;
+        let Self { bytes, geometry, sites, key_len } = self;
+        let part = (bytes.len() - SITE) / sites;
+        let (mut indexed, mut sum, mut squares) = (0, 0, 0);
+        Table::with(
+            bytes.len() / 4,
+            #[inline(always)]
+            |mut table| {
+                if key_len >= 8 {
+                    table.hash_whole_words();
+                }
+                for site in 0..sites {
+                    let at = site * part + scatter(site, part - SITE + 1);
+                    for (reach, until, step) in [(MAX_OFFSET, NEAR, 32), (NEAR, 0, 8)] {
+                        indexed = indexed.max(at.saturating_sub(reach) & !7);
+                        while indexed + until < at {
+                            table.replace(self.key(indexed), indexed);
+                            indexed += step;
+                        }
+                    }
+                    let left = self.searched_bytes(Scan::new(isa, bytes), &mut table, at);
+                    let left = left.min(shaped_bytes(isa, bytes, geometry, at));
+                    (sum, squares) = (sum + left, squares + left * left);
+                }
+            },
+        );
+        (sum, squares)
+    }
+}
+
+impl Searched<'_> {
+    /// The first and the last word of the key at `at`, as one.
+    #[inline(always)]
+    fn key(&self, at: usize) -> u64 {
+        let word = |at: usize| u64::from_le_bytes(self.bytes.load(at));
+        word(at).wrapping_add(word(at + self.key_len.saturating_sub(8)) << 1)
+    }
+
+    /// The bytes that matches from `table` would leave of the site at `start`.
+    #[inline(always)]
+    fn searched_bytes(
+        &self,
+        scan: Scan<impl Isa, &[u8]>,
+        table: &mut Table<'_>,
+        start: usize,
+    ) -> usize {
+        let (bytes, end) = (self.bytes, start + SITE);
+        let (mut anchor, mut at, mut left) = (start, start, 0);
+        while at + MIN_MATCH <= end {
+            let offset = table.replace(self.key(at), at);
+            // Empty slots are too many to branch on. Their bytes are told apart by a bit.
+            let is_valid = offset.wrapping_sub(1) < at;
+            let earlier = u32::from_ne_bytes(bytes.load(select_unpredictable(
+                is_valid,
+                at.wrapping_sub(offset),
+                at,
+            )));
+            if u32::from_ne_bytes(bytes.load(at)) != earlier ^ u32::from(!is_valid) {
+                at += 1;
+                continue;
+            }
+            let match_end = scan.extend_by_words(at, offset, end);
+            while at > anchor.max(offset) && scan.same_byte(at - 1, offset) {
+                at -= 1;
+            }
+            // A match is paid for in the site where it ends.
+            left += at - anchor + if match_end < end { SEQUENCE_BYTES } else { 0 };
+            (anchor, at) = (match_end, match_end);
+        }
+        left + end - anchor
+    }
+}
+
+/// Whether lz4_flex finds anything in a few samples of `block`. `scratch` has room to encode it.
+pub(super) fn has_near_repeats(block: &[u8], scratch: &mut [u8]) -> bool {
+    let len = block.len().min(1024);
+    let sample = &block[scatter(0, block.len() - len + 1)..][..len];
+    lz4_flex::block::compress_into(sample, scratch).is_ok_and(|left| left < len - len / 16)
 }

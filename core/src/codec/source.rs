@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code)]
 
-/// The bytes that one comparison covers.
+/// The bytes that the widest comparison covers.
 pub(super) const WINDOW: usize = 64;
 
 /// The bytes of one block.
@@ -16,6 +16,17 @@ pub(super) trait Source: Copy {
     ///
     /// All of them are in the block.
     unsafe fn load_unchecked<const N: usize>(self, at: usize) -> [u8; N];
+
+    /// The `N` bytes from `offset` before `at`.
+    ///
+    /// # Safety
+    ///
+    /// All of them are in the block, and `at` is too.
+    #[inline(always)]
+    unsafe fn load_back<const N: usize>(self, at: usize, offset: usize) -> [u8; N] {
+        // SAFETY: as promised.
+        unsafe { self.load_unchecked(at - offset) }
+    }
 
     /// Fills `output` with the bytes from `at`.
     fn copy(self, at: usize, output: &mut [u8]);
@@ -51,6 +62,14 @@ impl Source for &[u8] {
         debug_assert!(self[at..].len() >= N);
         // SAFETY: as promised; bytes need no alignment.
         unsafe { self.as_ptr().add(at).cast::<[u8; N]>().read() }
+    }
+
+    // In this form, several offsets share the sum with `at`.
+    #[inline(always)]
+    unsafe fn load_back<const N: usize>(self, at: usize, offset: usize) -> [u8; N] {
+        debug_assert!(self[at - offset..].len() >= N);
+        // SAFETY: as promised; bytes need no alignment.
+        unsafe { self.as_ptr().add(at).sub(offset).cast::<[u8; N]>().read() }
     }
 
     #[inline(always)]

@@ -43,15 +43,21 @@ fn cases(seed: u64, count: usize) -> impl Iterator<Item = (Vec<u8>, Geometry)> {
     })
 }
 
-fn encode(level: Level, source: impl Source, geometry: &Geometry) -> Vec<u8> {
-    let mut output = vec![0; source.len() + slack(source.len())];
-    let len = level.run(matcher::Encode::<_, false> {
-        source,
-        offsets: geometry.offsets,
-        output: &mut output,
-    });
-    output.truncate(len.unwrap());
-    output
+/// What the thorough encoder makes of `source`, and the fast one too unless it declines.
+fn encode_both<const VARINTS: bool>(
+    level: Level,
+    source: impl Source,
+    geometry: &Geometry,
+) -> Vec<Vec<u8>> {
+    let output = &mut vec![0; 2 * (source.len() + slack(source.len()))][..];
+    let len = level.run(search::Encode::<_, VARINTS> { source, geometry, output }).unwrap();
+    let thorough = output[..len].to_vec();
+    let fast = level.run(matcher::Encode::<_, VARINTS> { source, geometry, output });
+    [thorough].into_iter().chain(fast.map(|fast| output[..fast.len].to_vec())).collect()
+}
+
+fn encode(level: Level, source: impl Source, geometry: &Geometry) -> Vec<Vec<u8>> {
+    encode_both::<false>(level, source, geometry)
 }
 
 fn flex_decode(block: &[u8], len: usize) -> Option<Vec<u8>> {
@@ -88,16 +94,24 @@ fn last_match(mut block: &[u8]) -> Option<(usize, usize)> {
 
 #[test]
 fn every_instruction_set_encodes_the_same_standard_lz4() {
+    let mut fast = 0;
     for (bytes, geometry) in cases(1, 600) {
-        let block = encode(Level::Portable, &bytes[..], &geometry);
-        assert!(flex_decode(&block, bytes.len()).unwrap() == bytes);
-        if let Some((start, end)) = last_match(&block) {
-            assert!(start + 12 <= bytes.len() && end + 5 <= bytes.len(), "the end-of-block rules");
+        let blocks = encode(Level::Portable, &bytes[..], &geometry);
+        fast += blocks.len() - 1;
+        for block in &blocks {
+            assert!(flex_decode(block, bytes.len()).unwrap() == bytes);
+            if let Some((start, end)) = last_match(block) {
+                assert!(
+                    start + 12 <= bytes.len() && end + 5 <= bytes.len(),
+                    "the end-of-block rules"
+                );
+            }
         }
         for level in Level::available() {
-            assert!(encode(level, &bytes[..], &geometry) == block, "{level:?}");
+            assert!(encode(level, &bytes[..], &geometry) == blocks, "{level:?}");
         }
     }
+    assert!(fast > 200, "only {fast} cases reach the fast encoder");
 }
 
 #[test]
@@ -114,26 +128,42 @@ fn the_encoding_does_not_depend_on_where_the_input_lies_in_memory() {
 #[test]
 fn filtering_on_the_way_in_equals_filtering_first() {
     for (case, (bytes, geometry)) in cases(3, 200).enumerate() {
-        let distance = 1 + case * case % 3000;
+        let distance = if case % 4 == 0 { 1 << (case / 4 % 4) } else { 1 + case * case % 3000 };
         let earlier = |at: usize| at.checked_sub(distance).map_or(0, |at| bytes[at]);
         let filtered: Vec<u8> = (0..bytes.len()).map(|at| bytes[at] ^ earlier(at)).collect();
         for level in Level::available() {
-            let block = encode(level, Delta { bytes: &bytes, distance }, &geometry);
-            assert!(flex_decode(&block, bytes.len()).unwrap() == filtered, "{level:?}");
-            let (source, offsets) = (Delta { bytes: &bytes, distance }, geometry.offsets);
-            let mut coded = vec![0; block.len() + bytes.len() / 100 + 1];
-            let len = level
-                .run(matcher::Encode::<_, true> { source, offsets, output: &mut coded })
-                .unwrap();
-            let mut undone = vec![0; bytes.len()];
-            assert_eq!(
-                block::decode_new::<true>(level, &coded[..len], u8::write_only(&mut undone))
-                    .map(|all| all.len()),
-                Ok(bytes.len())
-            );
-            level.run(delta::Undo { bytes: &mut undone, distance });
-            assert!(undone == bytes, "{level:?}");
+            let source = Delta { bytes: &bytes, distance };
+            for block in encode(level, source, &geometry) {
+                assert!(flex_decode(&block, bytes.len()).unwrap() == filtered, "{level:?}");
+            }
+            for coded in encode_both::<true>(level, source, &geometry) {
+                let mut undone = vec![0; bytes.len()];
+                let decoded = block::decode_new::<true>(level, &coded, u8::write_only(&mut undone));
+                assert_eq!(decoded.map(|all| all.len()), Ok(bytes.len()));
+                level.run(delta::Undo { bytes: &mut undone, distance });
+                assert!(undone == bytes, "{level:?}");
+            }
         }
+    }
+}
+
+#[test]
+fn a_varint_length_is_read_in_its_shortest_spelling_alone() {
+    let lengths: [(&[u8], _); 6] = [
+        (&[0], Some(0)),
+        (&[127], Some(127)),
+        (&[0x80, 1], Some(128)),
+        (&[0xff, 0x7f], Some(16_383)),
+        (&[0x80, 0x80, 1], Some(16_384)),
+        (&[0x85, 0], None),
+    ];
+    for (spelling, added) in lengths {
+        // The literals at the end give the first sequence all the room that its fast path asks for.
+        let block = [&[0x1f, 7, 1, 0], spelling, &[0xf0, 0x80, 1], &[9; 143]].concat();
+        let mut output = vec![0; 17_000];
+        let decoded = block::decode_new::<true>(Level::best(), &block, u8::write_only(&mut output));
+        let expected = added.map(|added| [vec![7; 20 + added], vec![9; 143]].concat());
+        assert_eq!(decoded.ok().map(|bytes| bytes.to_vec()), expected, "{spelling:?}");
     }
 }
 
@@ -154,7 +184,7 @@ fn long_runs_behind_the_delta_filter_encode_as_if_they_were_filtered_first() {
         for level in Level::available() {
             let block = encode(level, Delta { bytes: &bytes, distance }, &geometry);
             assert!(block == encode(level, filtered.as_slice(), &geometry), "{level:?}");
-            assert!(flex_decode(&block, bytes.len()).unwrap() == filtered, "{level:?}");
+            assert!(block.iter().all(|block| flex_decode(block, bytes.len()).unwrap() == filtered));
         }
     }
 }
@@ -162,23 +192,25 @@ fn long_runs_behind_the_delta_filter_encode_as_if_they_were_filtered_first() {
 #[test]
 fn an_encoder_that_runs_out_of_room_says_so() {
     for (bytes, geometry) in cases(4, 200) {
-        let len = encode(Level::best(), &bytes[..], &geometry).len();
+        let (source, geometry, level) = (&bytes[..], &geometry, Level::best());
+        let blocks = encode(level, source, geometry);
+        let len = blocks[0].len();
         for room in [0, len / 2, len - 1, len] {
-            let (source, output) = (&bytes[..], &mut vec![0; room][..]);
-            let found = Level::best().run(matcher::Encode::<_, false> {
-                source,
-                offsets: geometry.offsets,
-                output,
-            });
+            let output = &mut vec![0; room][..];
+            let found = level.run(search::Encode::<_, false> { source, geometry, output });
             assert_eq!(found, (room == len).then_some(len));
+            let fast = level.run(matcher::Encode::<_, false> { source, geometry, output });
+            assert!(fast.is_none_or(|fast| output[..fast.len] == blocks[1]));
         }
     }
 }
 
 #[test]
-fn every_instruction_set_decodes_both_encoders_blocks_with_or_without_room_to_spare() {
+fn every_instruction_set_decodes_each_encoders_blocks_with_or_without_room_to_spare() {
     for (bytes, geometry) in cases(5, 400) {
-        for block in [flex_encode(&bytes), encode(Level::best(), &bytes[..], &geometry)] {
+        for block in
+            [vec![flex_encode(&bytes)], encode(Level::best(), &bytes[..], &geometry)].concat()
+        {
             for (level, spare) in Level::available().flat_map(|level| [(level, 0), (level, 300)]) {
                 let mut output = vec![0xaa; bytes.len() + spare];
                 assert_eq!(block::decode(level, &block, &mut output, 0), Ok(bytes.len()));
@@ -212,7 +244,7 @@ fn a_damaged_block_gives_an_error_or_what_lz4_flex_gives_and_never_a_stray_write
     const GUARD: usize = 256;
     let (mut rng, mut refused) = (SmallRng::seed_from_u64(6), 0);
     for (bytes, geometry) in cases(6, 1500) {
-        let mut block = encode(Level::best(), &bytes[..], &geometry);
+        let mut block = encode(Level::best(), &bytes[..], &geometry).swap_remove(0);
         let at = rng.random_range(0..block.len());
         match rng.random_range(0..3) {
             0 => block.truncate(at),

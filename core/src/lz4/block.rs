@@ -11,7 +11,8 @@
 use core::hint::select_unpredictable;
 
 use super::MIN_MATCH;
-use super::wide_copy::{SLACK, copy_in_vectors};
+use super::sequences::SHORT_LITERALS;
+use super::wide_copy::{SLACK, copy_in_vectors, copy_in_words};
 use crate::ErrorKind;
 use crate::simd::{Isa, Kernel, Level};
 use crate::wire::Cursor;
@@ -56,19 +57,16 @@ impl<const VARINTS: bool> Kernel for Decode<'_, VARINTS> {
     #[inline(always)]
     fn run<I: Isa>(self, _: I) -> Self::Output {
         let Self { mut input, output, start: mut at } = self;
+        // Sequences are then mostly a token and no more, and branches on that are well predicted.
+        let is_dense = input.len() > output.len().saturating_sub(at) / 4;
         // SAFETY: each match follows its literals, which follow the match before, so every byte
         // before a match has been written.
         unsafe {
             loop {
-                while !VARINTS
-                    && let Some(head) = input.first_chunk()
-                    && at <= output.len()
-                    && let Some(room) = output.split_at(at).1.elements().first_mut()
-                    && let Some(short) = short_sequence(head, room)
-                    && copy_in_vectors(output, at + short.literals, short.offset, short.match_len)
-                {
-                    at += short.literals + short.match_len;
-                    input = &input[short.encoded..];
+                if is_dense {
+                    fast_sequences::<VARINTS, true>(&mut input, output, &mut at);
+                } else {
+                    fast_sequences::<VARINTS, false>(&mut input, output, &mut at);
                 }
                 let Some((offset, len)) = any_sequence::<VARINTS>(&mut input, output, &mut at)?
                 else {
@@ -81,6 +79,44 @@ impl<const VARINTS: bool> Kernel for Decode<'_, VARINTS> {
     }
 }
 
+/// Decodes sequences for as long as they are short, and far from both ends.
+///
+/// # Safety
+///
+/// The bytes before `at` are initialised.
+#[inline(always)]
+unsafe fn fast_sequences<const VARINTS: bool, const DENSE: bool>(
+    input: &mut &[u8],
+    output: &mut WriteOnly,
+    at: &mut usize,
+) {
+    while let Some(head) = input.first_chunk()
+        && *at <= output.len()
+        && let Some(room) = output.split_at(*at).1.elements().first_mut()
+    {
+        // SAFETY: as promised, and a sequence's literals are written before its match.
+        let done = unsafe {
+            if DENSE && let Some(tiny) = tiny_sequence(head, room) {
+                let (start, offset) = (*at + tiny.literals, tiny.offset);
+                if !copy_in_words(output, start, offset)
+                    && !copy_in_vectors(output, start, offset, tiny.match_len)
+                {
+                    return;
+                }
+                tiny
+            } else if let Some(short) = short_sequence::<VARINTS>(head, room)
+                && copy_in_vectors(output, *at + short.literals, short.offset, short.match_len)
+            {
+                short
+            } else {
+                return;
+            }
+        };
+        *at += done.literals + done.match_len;
+        *input = &input[done.encoded..];
+    }
+}
+
 struct Sequence {
     encoded: usize,
     literals: usize,
@@ -88,25 +124,56 @@ struct Sequence {
     match_len: usize,
 }
 
-/// Reads a sequence of under 15 literals and a match of about 2 KiB at most, and copies its literals.
-/// Match lengths are hard to predict, so they are read without a branch.
+/// Reads a sequence whose token holds both of its lengths, and copies its literals.
 #[inline(always)]
-fn short_sequence(head: &[u8; 32], room: &mut Unset<16>) -> Option<Sequence> {
+fn tiny_sequence(head: &[u8; 48], room: &mut Unset<SHORT_LITERALS>) -> Option<Sequence> {
     let (literals, nibble) = (usize::from(head[0] >> 4), usize::from(head[0] & 15));
-    let after = head[1 + literals..].first_chunk::<10>()?;
-    let (offset, extra) = (after.first_chunk()?, after.last_chunk()?);
-    let extra = select_unpredictable(nibble == 15, u64::from_le_bytes(*extra), 0);
-    if literals == 15 || extra == u64::MAX {
+    if literals == 15 || nibble == 15 {
         return None;
     }
     room.set(*head[1..].first_chunk()?);
-    let full_bytes = extra.trailing_ones() as usize / 8;
-    let last_byte = (extra >> (8 * full_bytes)) as u8;
+    let offset = u16::from_le_bytes(*head[1 + literals..].first_chunk()?).into();
+    Some(Sequence { encoded: 3 + literals, literals, offset, match_len: MIN_MATCH + nibble })
+}
+
+/// Reads a sequence of up to 32 literals and a match of a few KiB at most, and copies its literals.
+/// Lengths are hard to predict, so they are read without a branch.
+#[inline(always)]
+fn short_sequence<const VARINTS: bool>(
+    head: &[u8; 48],
+    room: &mut Unset<SHORT_LITERALS>,
+) -> Option<Sequence> {
+    let (has_more, nibble) = (head[0] >= 0xf0, usize::from(head[0] & 15));
+    let literals = usize::from(head[0] >> 4) + select_unpredictable(has_more, head[1].into(), 0);
+    if literals > SHORT_LITERALS {
+        return None;
+    }
+    let start = 1 + usize::from(has_more);
+    let after = head[start + literals..].first_chunk::<10>()?;
+    let (offset, extra) = (after.first_chunk()?, after.last_chunk()?);
+    let extra = select_unpredictable(nibble == 15, u64::from_le_bytes(*extra), 0);
+    // The length's bytes after its first, and what all of them add.
+    let (more_bytes, added) = if VARINTS {
+        let more_bytes = extra as usize >> 7 & 1;
+        let high = select_unpredictable(more_bytes == 1, (extra >> 8) as u8, 0);
+        // A third byte, or a second that is not needed.
+        if usize::from(high).wrapping_sub(more_bytes) >= 127 {
+            return None;
+        }
+        (more_bytes, extra as usize & 127 | usize::from(high) << 7)
+    } else {
+        if extra == u64::MAX {
+            return None;
+        }
+        let full_bytes = extra.trailing_ones() as usize / 8;
+        (full_bytes, 255 * full_bytes + usize::from((extra >> (8 * full_bytes)) as u8))
+    };
+    room.set(*head[start..].first_chunk()?);
     Some(Sequence {
-        encoded: 3 + literals + full_bytes + usize::from(nibble == 15),
+        encoded: start + literals + 2 + usize::from(nibble == 15) + more_bytes,
         literals,
         offset: u16::from_le_bytes(*offset).into(),
-        match_len: MIN_MATCH + nibble + 255 * full_bytes + usize::from(last_byte),
+        match_len: MIN_MATCH + nibble + added,
     })
 }
 

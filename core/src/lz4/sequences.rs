@@ -10,45 +10,61 @@ pub(crate) const LAST_LITERALS: usize = 5;
 /// No match starts in this many bytes at the end of a block.
 pub(crate) const NO_MATCH_ZONE: usize = 11;
 
+/// The most literals of a [`short`](SequenceWriter::short) sequence.
+pub(crate) const SHORT_LITERALS: usize = 32;
+
 /// Each method returns `None` when the output is full. With `VARINTS`, long lengths are varints, as
 /// the delta filter has them, and the result is not LZ4.
 pub(crate) struct SequenceWriter<'a, const VARINTS: bool> {
-    output: &'a mut [u8],
-    len: usize,
+    /// What is left of the output.
+    room: &'a mut [u8],
+    capacity: usize,
 }
 
 impl<'a, const VARINTS: bool> SequenceWriter<'a, VARINTS> {
     #[inline(always)]
     pub(crate) fn new(output: &'a mut [u8]) -> Self {
-        Self { output, len: 0 }
+        Self { capacity: output.len(), room: output }
     }
 
     #[inline(always)]
     pub(crate) fn len(&self) -> usize {
-        self.len
+        self.capacity - self.room.len()
     }
 
     /// Writes a sequence whose literals are the first `count` of `literals`, if it is short and
-    /// the output has room to spare. Says whether it did.
+    /// the output has room to spare. Says whether it did. Lengths are hard to predict, so nothing
+    /// else branches on them.
     #[inline(always)]
     pub(crate) fn short(
         &mut self,
-        literals: &[u8; 16],
+        literals: impl FnOnce() -> [u8; SHORT_LITERALS],
         count: usize,
         offset: u16,
         match_len: usize,
     ) -> bool {
-        let code = match_len - MIN_MATCH;
-        let room = self.output[self.len..].first_chunk_mut::<64>();
-        let (Some(room), ..15, ..8000, false) = (room, count, code, VARINTS) else { return false };
-        let extra = code.saturating_sub(15) as u16;
-        let (full_bytes, last_byte) = (usize::from(extra / 255) % 32, (extra % 255) as u8);
-        room[0] = (count << 4 | code.min(15)) as u8;
-        room[1..17].copy_from_slice(literals);
-        room[1 + count..][..2].copy_from_slice(&offset.to_le_bytes());
-        room[3 + count..][..32].fill(255);
-        room[3 + count + full_bytes] = last_byte;
-        self.len += 3 + count + select_unpredictable(code < 15, 0, full_bytes + 1);
+        let (code, longest) = (match_len - MIN_MATCH, if VARINTS { 1 << 14 } else { 8000 });
+        let room = self.room.first_chunk_mut::<72>();
+        let (Some(room), ..=SHORT_LITERALS, true) = (room, count, code < longest) else {
+            return false;
+        };
+        room[0] = (count.min(15) << 4 | code.min(15)) as u8;
+        room[1] = count.wrapping_sub(15) as u8;
+        let start = 1 + usize::from(count >= 15);
+        room[start..][..SHORT_LITERALS].copy_from_slice(&literals());
+        let (rest, extra) = (&mut room[start + count..], code.wrapping_sub(15) as u16);
+        rest[..2].copy_from_slice(&offset.to_le_bytes());
+        let length_bytes = if VARINTS {
+            let has_two = code >= 15 + 128;
+            rest[2..4].copy_from_slice(&[extra as u8 | u8::from(has_two) << 7, (extra >> 7) as u8]);
+            usize::from(code >= 15) + usize::from(has_two)
+        } else {
+            let full_bytes = usize::from(extra / 255) % 32;
+            rest[2..34].fill(255);
+            rest[2 + full_bytes] = (extra % 255) as u8;
+            select_unpredictable(code < 15, 0, full_bytes + 1)
+        };
+        self.room = &mut core::mem::take(&mut self.room)[start + count + 2 + length_bytes..];
         true
     }
 
@@ -71,9 +87,10 @@ impl<'a, const VARINTS: bool> SequenceWriter<'a, VARINTS> {
     fn length(&mut self, code: usize) -> Option<()> {
         let Some(extra) = code.checked_sub(15) else { return Some(()) };
         if VARINTS {
-            let mut sink = Sink::new(&mut self.output[self.len..]);
+            let mut sink = Sink::new(self.room);
             sink.varint(extra);
-            self.len += sink.finish().ok()?.len();
+            let len = sink.finish().ok()?.len();
+            self.take(len)?;
         } else {
             self.take(extra / 255)?.fill(255);
             self.take(1)?[0] = (extra % 255) as u8;
@@ -83,8 +100,6 @@ impl<'a, const VARINTS: bool> SequenceWriter<'a, VARINTS> {
 
     #[inline(always)]
     fn take(&mut self, count: usize) -> Option<&mut [u8]> {
-        let place = self.output[self.len..].get_mut(..count)?;
-        self.len += count;
-        Some(place)
+        self.room.split_off_mut(..count)
     }
 }

@@ -6,6 +6,7 @@
 
 use core::mem::MaybeUninit;
 
+use crate::simd::prefetch;
 use crate::write_only::WriteOnly;
 
 type Vector<const N: usize> = MaybeUninit<[u8; N]>;
@@ -13,6 +14,8 @@ type Vector<const N: usize> = MaybeUninit<[u8; N]>;
 const VECTOR: usize = 64;
 /// The bytes of a far match that are copied in one step.
 const STEP: usize = 2 * VECTOR;
+/// How far ahead of a long match the cache is asked for the output.
+const AHEAD: usize = 1024;
 /// The most that is written past the end of a match.
 pub(super) const SLACK: usize = STEP;
 
@@ -44,6 +47,8 @@ pub(super) unsafe fn copy_in_vectors(
             // From here on, each store fills whole cache lines.
             to = to.add(STEP - to.addr() % VECTOR);
             while to < end {
+                prefetch(to.wrapping_add(AHEAD));
+                prefetch(to.wrapping_add(AHEAD + VECTOR));
                 store::<STEP>(to, load(to.sub(offset)));
                 to = to.add(STEP);
             }
@@ -62,6 +67,30 @@ pub(super) unsafe fn copy_in_vectors(
                 to = to.add(2 * step);
             }
         }
+    }
+    true
+}
+
+/// Copies the 18 bytes of the longest match that a token can hold, to `at` from `offset` before. Does
+/// nothing and returns `false` unless they lie within `output`, and `offset` is a word or more.
+///
+/// A vector would span several stores that are still on their way, and wait for all of them.
+///
+/// # Safety
+///
+/// The bytes before `at` are initialised.
+#[inline(always)]
+pub(super) unsafe fn copy_in_words(output: &mut WriteOnly, at: usize, offset: usize) -> bool {
+    if !(8..=at).contains(&offset) || output.len().saturating_sub(at) < 18 {
+        return false;
+    }
+    // SAFETY: as checked, the bytes from `offset` before `to` until 18 after it are in `output`.
+    // Every store is of the output's own bytes.
+    unsafe {
+        let to = output.raw().as_mut_ptr().cast::<u8>().add(at);
+        store::<8>(to, load(to.sub(offset)));
+        store::<8>(to.add(8), load(to.add(8).sub(offset)));
+        store::<2>(to.add(16), load(to.add(16).sub(offset)));
     }
     true
 }

@@ -21,6 +21,12 @@ pub(crate) trait Isa: groups::Groups {
     /// Bit `i` is set where `a[i] == b[i]`.
     fn equal_mask(self, a: &[u8; 64], b: &[u8; 64]) -> u64;
 
+    /// The same for half as many bytes.
+    fn equal_mask_32(self, a: &[u8; 32], b: &[u8; 32]) -> u32;
+
+    /// Whether all bytes are the same.
+    fn all_equal(self, a: &[[u8; 64]; 2], b: &[[u8; 64]; 2]) -> bool;
+
     /// Takes eight numbers of `width` bits, lowest bit first, from the front of `packed`, undoes
     /// their zigzag coding, and returns their running sums. `width` is at most [`WIDEST`].
     fn running_sums(self, packed: &[u8; 32], width: u32) -> [i32; 8];
@@ -125,7 +131,13 @@ mod tests {
 
         fn run<I: Isa>(self, isa: I) -> Self::Output {
             let packed = self.0.first_chunk().unwrap();
-            (isa.equal_mask(&self.0, &self.1), isa.running_sums(packed, self.2))
+            let mask = isa.equal_mask(&self.0, &self.1);
+            assert_eq!(isa.equal_mask_32(packed, self.1.first_chunk().unwrap()), mask as u32);
+            let mut other = [self.0, self.1];
+            assert!(isa.all_equal(&[self.0, self.1], &other));
+            other.as_flattened_mut()[usize::from(self.0[0] % 128)] ^= self.0[1].max(1);
+            assert!(!isa.all_equal(&[self.0, self.1], &other));
+            (mask, isa.running_sums(packed, self.2))
         }
     }
 

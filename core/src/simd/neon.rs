@@ -23,6 +23,30 @@ impl Isa for Neon {
     }
 
     #[inline(always)]
+    fn equal_mask_32(self, a: &[u8; 32], b: &[u8; 32]) -> u32 {
+        let (a, b): ([uint8x16_t; 2], [uint8x16_t; 2]) = (cast(*a), cast(*b));
+        let weights: uint8x16_t = cast([[1u8, 2, 4, 8, 16, 32, 64, 128]; 2]);
+        // SAFETY: the target has NEON.
+        unsafe {
+            let bits = |i: usize| vandq_u8(vceqq_u8(a[i], b[i]), weights);
+            let pairs = vpaddq_u8(bits(0), bits(1));
+            let quads = vpaddq_u8(pairs, pairs);
+            vgetq_lane_u32::<0>(vreinterpretq_u32_u8(vpaddq_u8(quads, quads)))
+        }
+    }
+
+    #[inline(always)]
+    fn all_equal(self, a: &[[u8; 64]; 2], b: &[[u8; 64]; 2]) -> bool {
+        let (a, b): ([uint8x16_t; 8], [uint8x16_t; 8]) = (cast(*a), cast(*b));
+        // SAFETY: the target has NEON.
+        unsafe {
+            let two = |i: usize| vorrq_u8(veorq_u8(a[i], b[i]), veorq_u8(a[i + 1], b[i + 1]));
+            let any = vorrq_u8(vorrq_u8(two(0), two(2)), vorrq_u8(two(4), two(6)));
+            vgetq_lane_u64::<0>(vreinterpretq_u64_u8(vpmaxq_u8(any, any))) == 0
+        }
+    }
+
+    #[inline(always)]
     fn running_sums(self, packed: &[u8; 32], width: u32) -> [i32; 8] {
         let table: [uint8x16_t; 2] = cast(*packed);
         // SAFETY: the target has NEON.

@@ -70,6 +70,25 @@ impl Isa for Avx2 {
     }
 
     #[inline(always)]
+    fn equal_mask_32(self, a: &[u8; 32], b: &[u8; 32]) -> u32 {
+        // SAFETY: `self` proves AVX2.
+        unsafe { _mm256_movemask_epi8(_mm256_cmpeq_epi8(cast(*a), cast(*b))) as u32 }
+    }
+
+    #[inline(always)]
+    fn all_equal(self, a: &[[u8; 64]; 2], b: &[[u8; 64]; 2]) -> bool {
+        let (a, b): ([__m256i; 4], [__m256i; 4]) = (cast(*a), cast(*b));
+        // SAFETY: `self` proves AVX2.
+        unsafe {
+            let low =
+                _mm256_and_si256(_mm256_cmpeq_epi8(a[0], b[0]), _mm256_cmpeq_epi8(a[1], b[1]));
+            let high =
+                _mm256_and_si256(_mm256_cmpeq_epi8(a[2], b[2]), _mm256_cmpeq_epi8(a[3], b[3]));
+            _mm256_movemask_epi8(_mm256_and_si256(low, high)) == -1
+        }
+    }
+
+    #[inline(always)]
     fn running_sums(self, packed: &[u8; 32], width: u32) -> [i32; 8] {
         // A shuffle stays within its half, so the upper half is loaded from where number 4 starts.
         let half = |from: usize| bytemuck::pod_read_unaligned::<__m128i>(&packed[from..][..16]);
@@ -103,6 +122,17 @@ impl Isa for Avx512 {
     fn equal_mask(self, a: &[u8; 64], b: &[u8; 64]) -> u64 {
         // SAFETY: `self` proves AVX-512BW.
         unsafe { _mm512_cmpeq_epi8_mask(cast(*a), cast(*b)) }
+    }
+
+    #[inline(always)]
+    fn equal_mask_32(self, a: &[u8; 32], b: &[u8; 32]) -> u32 {
+        // This set has all of AVX2's features.
+        Avx2(()).equal_mask_32(a, b)
+    }
+
+    #[inline(always)]
+    fn all_equal(self, a: &[[u8; 64]; 2], b: &[[u8; 64]; 2]) -> bool {
+        self.equal_mask(&a[0], &b[0]) & self.equal_mask(&a[1], &b[1]) == u64::MAX
     }
 
     #[inline(always)]

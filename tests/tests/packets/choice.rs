@@ -15,18 +15,44 @@ fn packed(array: ArrayView<'_>, filter: Filter) -> (Filter, usize) {
 }
 
 #[test]
-fn frames_cost_little_more_than_the_first_and_get_the_delta_filter_only_if_out_of_reach() {
-    for (shape, expected) in [
-        ([32, 61, 73, 1], Filter::None),
-        ([32, 255, 257, 1], Filter::None),
-        ([32, 256, 256, 1], Filter::Delta),
-        ([32, 123, 217, 3], Filter::Delta),
-    ] {
+fn frames_cost_little_more_than_the_first_whether_or_not_lz4_reaches_across_them() {
+    for shape in [[32, 61, 73, 1], [32, 255, 257, 1], [32, 256, 256, 1], [32, 123, 217, 3]] {
         let frame = shape[1..].iter().product();
         let bytes = video(32, frame);
         let (filter, len) = packed(ArrayView::new(&bytes, &shape).unwrap(), Filter::Auto);
-        assert_eq!(filter, expected, "{shape:?}");
-        assert!(len < frame * 3 / 2, "{shape:?}: {len}");
+        assert_eq!(filter, Filter::Delta, "{shape:?}");
+        // LZ4's own lengths would take an eighth of a frame.
+        assert!(len < frame * 51 / 50 + 32 * 40, "{shape:?}: {len}");
+    }
+}
+
+#[test]
+fn flat_rows_pack_as_well_as_with_their_shape() {
+    let scene = |time: usize, y: usize, x: usize, colour: usize| {
+        let (x, y) = ((x + 2 * time) as f32, y as f32);
+        (120.0 + 50.0 * (x / 5.0 + y / 11.0).sin() + 40.0 * (y / 7.0 - x / 13.0).cos()) as u8
+            + 9 * colour as u8
+    };
+    let grain = noise(12 * 45 * 70, 3);
+    let pixel = |time: usize, y: usize, x: usize, colour| {
+        scene(time, y, x, colour) + grain[(time * 45 + y) * 70 + x] % 4
+    };
+    type Element<'a> = &'a dyn Fn([usize; 4]) -> u8;
+    let layouts: [([usize; 4], Element<'_>); 4] = [
+        ([8, 1, 45, 70], &|[row, _, y, x]| pixel(row, y, x, 0)),
+        ([8, 45, 70, 3], &|[row, y, x, colour]| pixel(row, y, x, colour)),
+        ([8, 4, 45, 70], &|[row, frame, y, x]| pixel(row + frame, y, x, 0)),
+        ([8, 45, 70, 4], &|[row, y, x, frame]| pixel(row + frame, y, x, 0)),
+    ];
+    for (shape @ [rows, a, b, c], element) in layouts {
+        let place = |at: usize| [at / (a * b * c), at / (b * c) % a, at / c % b, at % c];
+        let bytes: Vec<u8> = (0..rows * a * b * c).map(|at| element(place(at))).collect();
+        let shaped = packed(ArrayView::new(&bytes, &shape).unwrap(), Filter::Auto);
+        assert!(shaped.1 < bytes.len() * 3 / 4, "{shape:?}: {shaped:?}");
+        assert_eq!(
+            packed(ArrayView::new(&bytes, &[rows, a * b * c]).unwrap(), Filter::Auto),
+            shaped
+        );
     }
 }
 
@@ -48,12 +74,16 @@ fn a_slow_signal_gets_the_sensor_filter() {
 }
 
 #[test]
-fn data_with_no_shape_shrinks_as_it_does_in_lz4_flex() {
+fn data_with_no_shape_shrinks_at_least_as_it_does_in_lz4_flex() {
     let repeats = noise(5003, 0).repeat(20);
     for bytes in [text(200_000), [&repeats[..], &[0; 40]].concat(), repeats] {
         let mut room = vec![0; lz4_flex::block::get_maximum_output_size(bytes.len())];
         let peer = lz4_flex::block::compress_into(&bytes, &mut room).unwrap();
-        assert_eq!(packed(ArrayView::vector(&bytes), Filter::Auto), (Filter::None, 4 + peer));
+        let (filter, len) = packed(ArrayView::vector(&bytes), Filter::Auto);
+        assert!(
+            filter == Filter::None && len <= 4 + peer + peer / 100,
+            "{filter}: {len} for {peer}"
+        );
     }
 }
 

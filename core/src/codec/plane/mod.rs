@@ -67,10 +67,10 @@ impl Codec {
         let bytes = |share: usize| (plane.len() as u64 * share as u64 / WHOLE as u64) as usize;
         // The filter seldom leaves so little, and the patches of games often do.
         let estimate = (longest > plane.len() / 12).then(|| Image::estimate(&block, output));
-        let image = estimate.flatten().filter(|&(share, _)| share < self.geometry.worthwhile);
+        let image = estimate.flatten().filter(|&(share, _)| share < super::WORTHWHILE);
         let image = image.map(|(share, _)| bytes(share)).filter(|&len| len <= longest);
         // On a camera's frames, LZ4 would take several times as long as the filter, for nothing.
-        if image.is_none_or(|len| len > bytes(super::plain_share(&block, output)) / 2)
+        if image.is_none_or(|len| len > bytes(super::plain_share(&block)) / 2)
             && let Some(len) = self.lz4(plane, image.unwrap_or(longest), output)
         {
             return Some((Self::LZ4, len));

@@ -14,15 +14,12 @@ pub(crate) use channel::Rows;
 pub(crate) use decode::decode;
 pub(crate) use encode::encode;
 
+use super::Block;
 use super::choice::{Filtered, Method, Rules};
-use super::probe::{self, Share, WHOLE};
-use super::{Block, WELL_SHAPED, shaped_share};
+use super::probe::{Share, WHOLE};
 use crate::ErrorKind;
 use crate::simd::Level;
 use crate::write_only::WriteOnly;
-
-/// Rows wider than this are images or embeddings, and the filter is not tried on them.
-const WIDEST_ROW: usize = 4096;
 
 pub(super) struct Sensor;
 
@@ -30,18 +27,16 @@ impl Method for Sensor {
     // It walks a block once for each channel, so a block should stay in the cache.
     const RULES: Rules = Rules { block: (32 << 10, 256), splits_rows: false, has_distance: false };
 
-    fn estimate(rows: &Block<'_>, scratch: &mut [u8]) -> Option<(Share, usize)> {
-        if rows.row_bytes > WIDEST_ROW {
-            return None;
-        }
-        let (encoded, sampled) = encode::estimate(rows.bytes, rows.element_size, rows.row_bytes);
-        let (share, block) = (encoded * WHOLE / sampled, rows.sample());
-        // It takes four bits for eight values that do not change, where LZ4 takes next to none.
-        let wins = share < rows.geometry.worthwhile
-            && (share < WHOLE / 128
-                || share < shaped_share(block, &rows.geometry, block.len() / 4)
-                    && (share < WELL_SHAPED / 4 || share < probe::general(block, scratch)));
-        wins.then_some((share, 0))
+    fn estimate(rows: &Block<'_>, _: &mut [u8]) -> Option<(Share, usize)> {
+        let Block { bytes, element_size, row_bytes, .. } = *rows;
+        // A long signal may change on the way, so each of its parts is sampled.
+        let count = bytes.len() / row_bytes;
+        let parts = bytes
+            .chunks(count.div_ceil((count / 512).min(bytes.len() >> 13).clamp(1, 8)) * row_bytes);
+        let estimates = parts.map(|part| encode::estimate(part, element_size, row_bytes));
+        let (encoded, sampled) =
+            estimates.fold((0, 0), |sum, part| (sum.0 + part.0, sum.1 + part.1));
+        Some((encoded * WHOLE / sampled, 0))
     }
 
     fn encode(block: &Block<'_>, _: usize, output: &mut [u8]) -> Option<usize> {

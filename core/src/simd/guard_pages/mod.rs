@@ -2,8 +2,8 @@
 //!
 //! A read or a write of one byte too many ends the tests with a segmentation fault.
 
-mod image;
 mod entropy;
+mod image;
 mod memory;
 
 use core::cell::Cell;

@@ -1,0 +1,213 @@
+//! Finds the shape of flat rows from their data.
+//!
+//! An image's line is a whole number of pixels, and its frame a whole number of lines, so each stride
+//! divides the row's length. The right divisor is a distance at which elements are much alike, and
+//! more so than a few pixels or lines to either side of it.
+
+use core::ops::RangeInclusive;
+
+use super::geometry::{Axes, LONGEST_STACK};
+use super::probe::scatter;
+
+/// Shorter rows are not looked at, nor are fields of fewer bytes.
+const SHORTEST_ROW: usize = 768;
+const SMALLEST_FIELD: usize = 4096;
+/// The fewest pixels along a side of an image.
+const SHORTEST_SIDE: usize = 16;
+/// The elements in a pixel divide this.
+const ROUND: usize = 12;
+/// The bytes of each sample, and the most samples.
+const SAMPLE: usize = 32;
+const SAMPLES: usize = 20;
+
+type Sample = [u8; SAMPLE];
+
+/// The axes of rows of `len` elements of `size` bytes, which `bytes` are, if they have any.
+pub(super) fn find(bytes: &[u8], size: usize, len: usize) -> Option<Axes> {
+    if len < SHORTEST_ROW || bytes.len() < SMALLEST_FIELD {
+        return None;
+    }
+    let samples = Samples::of(bytes, size, len)?;
+    let pixel = samples.pixel(len);
+    let frames = samples.stacked_frames(len, pixel);
+    let pixels = len / pixel / frames;
+    // Most images are at most four times as wide as high, which rules out frames and pairs of lines.
+    let (usual, widest) = (2 * pixels.isqrt() - 1, pixels / SHORTEST_SIDE);
+    let line = |widths| samples.period(pixels, pixel, pixel, widths, 3);
+    let Some(width) = line(SHORTEST_SIDE.max(usual / 16)..=usual.min(widest))
+        .or_else(|| line(usual + 1..=widest))
+    else {
+        return (pixels < len).then(|| Axes::of(&[frames, pixels, pixel]));
+    };
+    let lines = pixels / width;
+    let heights = SHORTEST_SIDE.max(width * 2 / 3)..=lines / 2;
+    let height = samples.period(lines, width * pixel, pixel, heights, 1).unwrap_or(lines);
+    Some(Axes::of(&[frames * lines / height, height, width, pixel]))
+}
+
+/// Places where the data is not level. Only those tell one distance from another.
+struct Samples<'a> {
+    bytes: &'a [u8],
+    size: usize,
+    /// Each starts a pixel, and is more than 3/4 of a row into `bytes`.
+    places: heapless::Vec<usize, SAMPLES>,
+}
+
+impl<'a> Samples<'a> {
+    fn of(bytes: &'a [u8], size: usize, len: usize) -> Option<Self> {
+        let (round, step) = (ROUND * size, (2 * ROUND * size).min(ROUND * 8));
+        let (first, end) = (len / 4 * 3 / ROUND + 2, (bytes.len() - SAMPLE) / round - 1);
+        let is_busy = |&at: &usize| {
+            let (here, later) = (sample(bytes, at), sample(bytes, at + round));
+            here[..SAMPLE / 2] != later[..SAMPLE / 2]
+        };
+        let places = (0..2 * SAMPLES).filter_map(|number| {
+            let from = (first + scatter(number, end - first)) * round;
+            (from..end * round).step_by(step).take(24).find(is_busy)
+        });
+        let places: heapless::Vec<_, SAMPLES> = places.take(SAMPLES).collect();
+        (places.len() >= 3).then_some(Self { bytes, size, places })
+    }
+
+    /// Each sample, with what lies `distance` elements before it, if anything does.
+    fn pairs(&self, distance: usize) -> impl Iterator<Item = (&'a Sample, &'a Sample)> {
+        let (bytes, back) = (self.bytes, distance * self.size);
+        let pair =
+            move |&at: &usize| Some((sample(bytes, at), sample(bytes, at.checked_sub(back)?)));
+        self.places.iter().filter_map(pair)
+    }
+
+    /// How unlike the samples are to what lies `distance` elements before them.
+    fn unlikeness(&self, distance: usize) -> u32 {
+        let pairs = self.pairs(distance);
+        match self.size {
+            1 => sums(pairs, capped).iter().map(|&sum| u32::from(sum)).sum(),
+            2 => pairs
+                .map(|pair| bits_of_differences(pair, |it| u16::from_ne_bytes(it).into()))
+                .sum(),
+            4 => pairs
+                .map(|pair| bits_of_differences(pair, |it| u32::from_ne_bytes(it).into()))
+                .sum(),
+            _ => pairs.map(|pair| bits_of_differences(pair, u64::from_ne_bytes)).sum(),
+        }
+    }
+
+    /// How unlike the steps from one `pixel` to the next are to those `distance` elements before.
+    /// Edges line up at the right distance alone, even where lines or planes differ in level.
+    fn unlikeness_of_steps(&self, distance: usize, pixel: usize) -> u32 {
+        if self.size > 1 {
+            return 0;
+        }
+        let mut sums = [0u8; SAMPLE];
+        for &at in &self.places {
+            let steps = |at: usize| -> Sample {
+                let (here, before) = (sample(self.bytes, at), sample(self.bytes, at - pixel));
+                core::array::from_fn(|byte| here[byte].wrapping_sub(before[byte]) ^ 0x80)
+            };
+            let (here, there) = (steps(at), steps(at - distance));
+            sums = core::array::from_fn(|byte| sums[byte] + capped(here[byte], there[byte]));
+        }
+        sums.iter().map(|&sum| u32::from(sum)).sum()
+    }
+
+    /// The elements in a pixel, which divide `len`.
+    fn pixel(&self, len: usize) -> usize {
+        let fits = |&pixel: &usize| len.is_multiple_of(pixel) && pixel * self.size <= SAMPLE;
+        let sizes = [4, 3, 2].into_iter().filter(fits);
+        let changes = |distance| sums(self.pairs(distance), |a, b| (a != b).into());
+        // A stack's frames are those of the row before, moved along by one, but for the newest.
+        let new = changes(len - 1);
+        let stack = sizes.clone().find(|&pixel| self.is_mostly_at(&new, pixel, pixel - 1, 8));
+        // The colours of grey, and a still pixel's frames, differ only from the pixel before.
+        let grey = || {
+            let steps = changes(1);
+            sizes.clone().find(|&pixel| self.is_mostly_at(&steps, pixel, 0, 4))
+        };
+        // A colour is more like the next pixel's than like the pixel's next colour.
+        let colours = || {
+            let sizes = sizes.clone().chain([6, ROUND].into_iter().filter(fits));
+            let (least, pixel) = sizes.map(|pixel| (self.unlikeness(pixel), pixel)).min()?;
+            (8 * least < 7 * self.unlikeness(1)).then_some(pixel)
+        };
+        stack.or_else(grey).or_else(colours).unwrap_or(1)
+    }
+
+    /// How many frames lie end to end in a row, if each row is the one before moved along by a frame.
+    fn stacked_frames(&self, len: usize, pixel: usize) -> usize {
+        let counts = (2..=LONGEST_STACK).rev().filter(|&frames| len.is_multiple_of(frames * pixel));
+        let mut counts = counts.filter(|&frames| len / frames >= SHORTEST_ROW);
+        let is_stack = |&frames: &usize| {
+            let same = self.pairs(len - len / frames).filter(|(here, there)| here == there).count();
+            // One frame in each row is new.
+            3 * same * frames > 2 * self.places.len() * (frames - 1)
+        };
+        counts.find(is_stack).unwrap_or(1)
+    }
+
+    /// Whether `counts` are `times` as high at one `place` in a pixel as at any other.
+    fn is_mostly_at(&self, counts: &Sample, pixel: usize, place: usize, times: u32) -> bool {
+        let pixels = counts.chunks_exact(pixel * self.size);
+        let count =
+            |place| pixels.clone().map(|counts| u32::from(counts[place * self.size])).sum::<u32>();
+        let most = count(place);
+        most >= 2 * times && (0..pixel).all(|other| other == place || times * count(other) < most)
+    }
+
+    /// The period of `count` items of `stride` elements, if one among `range` items stands out from
+    /// those `aside` items to either side.
+    fn period(
+        &self,
+        count: usize,
+        stride: usize,
+        pixel: usize,
+        range: RangeInclusive<usize>,
+        aside: usize,
+    ) -> Option<usize> {
+        let small = (2..=count.isqrt()).filter(|&divisor| count.is_multiple_of(divisor));
+        let divisors = small.flat_map(|divisor| [divisor, count / divisor]);
+        let unlikeness = |period: usize| {
+            self.unlikeness(period * stride) + self.unlikeness_of_steps(period * stride, pixel)
+        };
+        let periods = divisors.filter(|period| range.contains(period));
+        let (least, period) = periods.map(|period| (unlikeness(period), period)).min()?;
+        let stands_out = |by: usize, part: u32| {
+            let beside = unlikeness(period - by).min(unlikeness(period + by));
+            least < beside - beside / part
+        };
+        (stands_out(aside, 32) && stands_out(3 * aside, 10)).then_some(period)
+    }
+}
+
+/// One large step at an edge must not outweigh many small ones.
+#[inline(always)]
+fn capped(a: u8, b: u8) -> u8 {
+    a.abs_diff(b).min((255 / SAMPLES) as u8)
+}
+
+fn sample(bytes: &[u8], at: usize) -> &Sample {
+    bytes[at..].first_chunk().unwrap_or(&[0; SAMPLE])
+}
+
+/// For each byte of a sample, the sum of `score` over `pairs`. Scores are at most those of [`capped`].
+#[inline(always)]
+fn sums<'s>(
+    pairs: impl Iterator<Item = (&'s Sample, &'s Sample)>,
+    score: impl Fn(u8, u8) -> u8,
+) -> Sample {
+    let mut sums = [0; SAMPLE];
+    for (a, b) in pairs {
+        for at in 0..SAMPLE {
+            sums[at] += score(a[at], b[at]);
+        }
+    }
+    sums
+}
+
+fn bits_of_differences<const N: usize>(
+    (a, b): (&Sample, &Sample),
+    value: impl Fn([u8; N]) -> u64,
+) -> u32 {
+    let pairs = a.as_chunks().0.iter().zip(b.as_chunks().0);
+    // Squared, since the low bits of wide elements are noise at any distance.
+    pairs.map(|(&a, &b)| (u64::BITS - value(a).abs_diff(value(b)).leading_zeros()).pow(2)).sum()
+}
