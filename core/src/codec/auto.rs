@@ -169,13 +169,13 @@ impl Race<'_> {
         runner.trials += 1;
     }
 
-    /// Whether `choice` does better than plain LZ4 on the first few rows.
+    /// Whether `choice` comes close to plain LZ4 on the first few rows, where it has least to go on.
     fn is_promising(&mut self, choice: Choice) -> bool {
         let (row, count) = (self.rows.row_bytes, self.rows.bytes.len() / self.rows.row_bytes);
         let rows = 0..(count / 8).min(GLIMPSE.0 / row).max(GLIMPSE.1).min(count);
         self.allows(choice.filter) && {
             let left = self.encoded_len(choice, rows.clone());
-            left + left / 30 < self.encoded_len(Choice::NONE, rows)
+            left - left / 25 < self.encoded_len(Choice::NONE, rows)
         }
     }
 

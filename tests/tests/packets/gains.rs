@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io::Read;
 
+use batchwire::adapter::FILTER_NAMES;
 use batchwire::packet::Packet;
-use batchwire::{ArrayView, DType, FILTER_NAMES, Filter, Limits, Packer, unpack};
+use batchwire::{ArrayView, DType, Filter, Limits, Packer, unpack};
 
 use crate::kinds::{Case, KINDS, make};
 use crate::peers::Peer;
