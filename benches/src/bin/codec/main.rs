@@ -6,13 +6,25 @@ use std::path::{Path, PathBuf};
 
 use batchwire::{Array, ArrayView, Batch, DType, Packer};
 use batchwire_benches::contest::{Codec, Score, measure};
-use batchwire_benches::table::{Table, Target, figure};
+use batchwire_benches::table::{Table, Target};
 use batchwire_benches::timing::geometric_mean;
 use batchwire_benches::{data, peers};
 use rand::{RngCore, SeedableRng, rngs::SmallRng};
 
 const GAMES: [&str; 4] = ["Pong", "Breakout", "MsPacman", "Seaquest"];
-const OTHER_GAMES: [&str; 4] = ["SpaceInvaders", "Qbert", "Enduro", "BeamRider"];
+/// Never used for tuning.
+const OTHER_GAMES: [&str; 10] = [
+    "SpaceInvaders",
+    "Qbert",
+    "Enduro",
+    "BeamRider",
+    "Amidar",
+    "Centipede",
+    "Gopher",
+    "Jamesbond",
+    "Phoenix",
+    "UpNDown",
+];
 const LAYOUTS: [&str; 3] = ["84x84", "4x84x84", "84x84x4"];
 const ROWS: usize = 32;
 
@@ -78,17 +90,20 @@ fn main() {
     let arguments: Vec<PathBuf> = std::env::args_os().skip(1).map(PathBuf::from).collect();
     let [folder, libblosc2] = &arguments[..] else { panic!("usage: codec DATA_FOLDER LIBBLOSC2") };
     let load = |name: &str| data::load(&folder.join(format!("{name}.npy")));
-    let names = |games: [&str; 4], layouts: &[&str]| -> Vec<String> {
-        layouts.iter().flat_map(|layout| games.map(|game| format!("{game}-{layout}"))).collect()
+    let names = |games: &[&str], layouts: &[&str]| -> Vec<String> {
+        layouts
+            .iter()
+            .flat_map(|layout| games.iter().map(move |game| format!("{game}-{layout}")))
+            .collect()
     };
 
     let mut results = Results::new(libblosc2);
     let mut run = |names: &[String]| -> Vec<_> {
         names.iter().map(|name| results.add(name, &load(name), ROWS)).collect()
     };
-    let twelve = names(GAMES, &LAYOUTS);
-    let (atari, others) = (run(&twelve), run(&names(OTHER_GAMES, &LAYOUTS)));
-    let rgb = run(&names(GAMES, &["210x160x3"]));
+    let twelve = names(&GAMES, &LAYOUTS);
+    let (atari, others) = (run(&twelve), run(&names(&OTHER_GAMES, &LAYOUTS)));
+    let rgb = run(&names(&GAMES, &["210x160x3"]));
     for simulator in ["HalfCheetah", "Humanoid"] {
         results.add(simulator, &load(simulator), 256);
     }
@@ -101,15 +116,18 @@ fn main() {
     println!("Each cell is the ratio / GB/s encoding / GB/s decoding.\n\n{}", results.table);
 
     let mut targets = Table::of_targets();
-    let measures: [(&str, Measure, f64); 3] =
-        [("encode", |s| s.encode, 2.5), ("decode", |s| s.decode, 1.5), ("ratio", |s| s.ratio, 1.4)];
-    for (name, of, target) in measures {
+    let measures: [(&str, Measure, f64, f64); 3] = [
+        ("encode", |s| s.encode, 2.5, 2.5),
+        ("decode", |s| s.decode, 1.5, 1.5),
+        ("ratio", |s| s.ratio, 1.4, 1.35),
+    ];
+    for (name, of, target, other_target) in measures {
         let mean = geometric_mean(against_liblz4(&atari, of));
         let worst = against_liblz4(&atari, of).fold(f64::INFINITY, f64::min);
-        let carried_over = figure(geometric_mean(against_liblz4(&others, of)));
+        let carried_over = geometric_mean(against_liblz4(&others, of));
         targets.target(&format!("{name} over liblz4's, 12 cases"), Target::AtLeast(target), mean);
         targets.target("the same, worst case", Target::AtLeast(1.0), worst);
-        targets.row(["the same, four other games", "", &carried_over, ""]);
+        targets.target("the same, ten other games", Target::AtLeast(other_target), carried_over);
     }
     let rgb = geometric_mean(against_liblz4(&rgb, |score| score.ratio));
     targets.target("ratio over liblz4's, raw RGB", Target::AtLeast(5.0), rgb);
