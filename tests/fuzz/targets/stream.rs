@@ -1,10 +1,15 @@
-//! The reader that finds packets in a damaged stream. An input is two settings and the stream.
+//! The reader that finds packets in a damaged stream. An input is three settings and the stream.
 
 #![no_main]
 
+use std::io::{Cursor, Read};
+
 use batchwire::packet::{Draft, Packet, PacketKind, Stamp};
+use batchwire::stream::{Clocks, RingInput};
 use batchwire::{Batch, BatchView, HeapBlock, Result, Storage, pack, unpack};
-use batchwire_core::stream::{Buffers, Mode, Notice, Reader, Report, Step};
+use batchwire_core::stream::{
+    Arrival, Buffers, Mode, Notice, Placement, Reader, Report, Step, arrival_note,
+};
 use batchwire_fuzz::packet::repair_all;
 use batchwire_fuzz::samples::VALUES;
 use batchwire_fuzz::target::LIMITS;
@@ -35,13 +40,22 @@ fn seeds() -> Vec<Vec<u8>> {
         (0..6).map(|at| packet(Recording, at, 0, at as usize % 3, true)).collect(),
         vec![packet(Recording, 1 << 20, 1 << 30, 3, true), packet(Recording, 1 << 20, 0, 0, true)],
         vec![b"noise".to_vec(), lone[..50].to_vec(), outer, lone],
+        Vec::from([1, 0, 3, 3, 2, 5].map(|at| {
+            let packet = packet(Recording, 1, at, 0, at % 2 == 0);
+            let note = arrival_note(&packet, 1000 * at as i64).unwrap();
+            [&packet, &note[..], &[0xff; 20], &[0; 3][..at as usize / 5]].concat()
+        })),
+        vec![include_bytes!("../../data/stored/v2/arrivals.bwire")[..1000].to_vec()],
     ];
-    streams.iter().map(|packets| [vec![6, 40], packets.concat()].concat()).collect()
+    let seeds =
+        |it: &Vec<Vec<u8>>| [0, 5].map(|options| [vec![6, 40, options], it.concat()].concat());
+    streams.iter().flat_map(seeds).collect()
 }
 
 #[derive(Debug, PartialEq)]
 enum Event {
-    Packet { offset: u64, len: usize, rows: usize },
+    Packet { offset: u64, len: usize, rows: usize, placement: Placement },
+    Arrival(Arrival),
     Notice(Notice),
 }
 
@@ -54,14 +68,18 @@ struct Reading {
 }
 
 fn check(input: &[u8]) -> Option<()> {
-    let (&[piece, room], stream) = input.split_first_chunk()?;
+    let (&[piece, room, options], stream) = input.split_first_chunk()?;
     let (mut stream, piece, room) = (stream.to_vec(), usize::from(piece) + 1, usize::from(room));
     repair_all(&mut stream);
     let [strict, salvaged] = [Mode::Strict, Mode::Salvage].map(|mode| {
-        let growing = |piece| read(Buffers::<HeapBlock>::default(), mode, &stream, piece);
+        let growing = |piece| {
+            let reader = reader(Buffers::default(), HeapBlock::default(), mode, options);
+            read(reader, &stream, piece)
+        };
         let fixed = |piece| {
             let mut memory = vec![0; Buffers::size(2 * room, 2, 32) + room];
-            read(Buffers::split(&mut memory, 2 * room, 2, 32).unwrap(), mode, &stream, piece)
+            let buffers = Buffers::split(&mut memory, 2 * room, 2, 32).unwrap();
+            read(reader(buffers, &mut vec![0; 4 * room][..], mode, options), &stream, piece)
         };
         assert_eq!(fixed(piece), fixed(usize::MAX));
         let whole = growing(usize::MAX);
@@ -71,12 +89,39 @@ fn check(input: &[u8]) -> Option<()> {
     assert_eq!(salvaged.end, Ok(()));
     assert!(salvaged.events.starts_with(&strict.events));
     assert!(strict.end.is_err() || strict == salvaged);
+    check_clocks(&salvaged.events);
+    check_ring(&stream);
     (salvaged.report.packets > 0).then_some(())
 }
 
+fn reader<S: Storage>(buffers: Buffers<S>, window: S, mode: Mode, options: u8) -> Reader<S> {
+    (Reader::new(buffers).with_mode(mode).with_limits(LIMITS))
+        .with_zero_padding(options & 1 != 0)
+        .with_reorder_window(usize::from(options >> 1), window)
+}
+
+fn check_clocks(events: &[Event]) {
+    let mut clocks = Clocks::new();
+    for event in events {
+        if let Event::Arrival(arrival) = *event {
+            clocks.add(arrival).unwrap();
+            let clock = clocks.get(arrival.source, arrival.boot_number).unwrap();
+            assert!(!clock.drift_ppm().is_nan());
+            std::hint::black_box([0, u64::MAX].map(|time| clock.wall_time_us(time)));
+        }
+    }
+}
+
+/// A ring is some of the dump's bytes, turned round.
+fn check_ring(dump: &[u8]) {
+    let (mut ring, mut bytes) = (RingInput::new(Cursor::new(dump), &LIMITS).unwrap(), Vec::new());
+    ring.read_to_end(&mut bytes).unwrap();
+    let (before, after) = dump.split_at(ring.start() as usize);
+    assert!([after, before].concat().starts_with(&bytes));
+}
+
 /// Reads `stream` in pieces, and checks that each packet is one of the stream's and is counted.
-fn read(buffers: Buffers<impl Storage>, mode: Mode, stream: &[u8], piece: usize) -> Reading {
-    let mut reader = Reader::new(buffers).with_mode(mode).with_limits(LIMITS);
+fn read(mut reader: Reader<impl Storage>, stream: &[u8], piece: usize) -> Reading {
     let (mut events, mut rest) = (Vec::new(), stream);
     let (mut packets, mut rows, mut bytes) = (0, 0u64, 0);
     let end = loop {
@@ -93,16 +138,25 @@ fn read(buffers: Buffers<impl Storage>, mode: Mode, stream: &[u8], piece: usize)
                 let len = packet.bytes().len();
                 assert!(stream[offset as usize..].starts_with(packet.bytes()));
                 Packet::parse_with_schema(packet.bytes(), packet.schema(), &LIMITS).unwrap();
-                events.push(Event::Packet { offset, len, rows: packet.rows() });
+                let placement = packet.placement();
+                if let Some(position) = packet.position() {
+                    assert_eq!(placement.first_index, Some(position.first_index()));
+                    assert!(position.times_us().is_none_or(|times| times.take(999).is_sorted()));
+                }
+                events.push(Event::Packet { offset, len, rows: packet.rows(), placement });
                 (packets, bytes) = (packets + 1, bytes + len as u64);
                 rows = rows.saturating_add(packet.rows() as u64);
             }
-            Ok(Step::Notice(notice)) => events.push(Event::Notice(notice)),
+            Ok(Step::Notice(notice)) => {
+                assert!(!notice.to_string().is_empty());
+                events.push(Event::Notice(notice));
+            }
+            Ok(Step::Arrival(arrival)) => events.push(Event::Arrival(arrival)),
             other => break other.map(drop),
         }
     };
     let report = reader.report();
     assert_eq!((report.packets, report.rows), (packets, rows));
-    assert!(bytes + report.bytes_skipped <= stream.len() as u64);
+    assert!(bytes + report.bytes_skipped + report.padding <= stream.len() as u64);
     Reading { events, end, report, sources: reader.sources().collect() }
 }
