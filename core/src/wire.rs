@@ -103,6 +103,7 @@ impl<'a> Sink<'a> {
         self.len = self.len.saturating_add(1);
     }
 
+    #[cfg_attr(target_os = "none", inline(never))]
     pub(crate) const fn bytes(&mut self, mut bytes: &[u8]) {
         // Firmware writes only a few this way, and `memcpy` would cost it 900 bytes of flash.
         if cfg!(target_os = "none") {

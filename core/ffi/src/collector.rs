@@ -5,7 +5,7 @@ use core::time::Duration;
 
 use batchwire_core::Filter;
 use batchwire_core::collector::{
-    Collector, CollectorOptions, Producer, PushError, Sampling, Sender,
+    CollectorOptions, Counters, Producer, PushError, Sampling, Sender,
 };
 
 use crate::raw::{self, Opaque};
@@ -53,7 +53,7 @@ pub(crate) struct Parts {
     settings: CollectorOptions<'static>,
     boot: u32,
     memory: *mut [u8],
-    collector: Collector<&'static mut [u8]>,
+    counters: Counters,
     producer: Producer<'static>,
     sender: Sender<'static>,
 }
@@ -148,9 +148,13 @@ unsafe fn init(
 unsafe fn start(collector: *mut bw_collector, parts: *mut Parts) -> Result<(), bw_status> {
     // SAFETY: as promised. Any earlier halves are overwritten, and never used again.
     unsafe {
-        (&raw mut (*parts).collector).write(Collector::with_memory(&mut *(*parts).memory));
-        let (producer, sender) =
-            (*parts).collector.start(&(*parts).settings, (*parts).boot).map_err(code)?;
+        // Volatile, so that firmware links no `memclr`. The counters are words, and may be zeros.
+        for word in 0..size_of::<Counters>() / 4 {
+            (&raw mut (*parts).counters).cast::<u32>().add(word).write_volatile(0);
+        }
+        let started =
+            (*parts).counters.start(&mut *(*parts).memory, &(*parts).settings, (*parts).boot);
+        let (producer, sender) = started.map_err(code)?;
         (&raw mut (*parts).producer).write(producer);
         (&raw mut (*parts).sender).write(sender);
         raw::seal(collector);

@@ -8,8 +8,13 @@ use core::ptr::NonNull;
 use crate::status::*;
 
 pub(crate) fn checked<T>(pointer: *const T) -> Result<NonNull<T>, bw_status> {
-    let pointer = NonNull::new(pointer.cast_mut()).ok_or(BW_ERROR_NULL)?;
-    if pointer.is_aligned() { Ok(pointer) } else { Err(BW_ERROR_ARGUMENT) }
+    #[cfg_attr(target_os = "none", inline(never))]
+    fn fault(address: usize) -> bw_status {
+        if address == 0 { BW_ERROR_NULL } else { BW_ERROR_ARGUMENT }
+    }
+    NonNull::new(pointer.cast_mut())
+        .filter(|pointer| pointer.is_aligned())
+        .ok_or_else(|| fault(pointer.addr()))
 }
 
 fn checked_slice<T>(pointer: *const T, len: usize) -> Result<NonNull<[T]>, bw_status> {

@@ -3,7 +3,7 @@
 use core::ffi::c_char;
 
 use batchwire_core::adapter::crc32;
-use batchwire_core::schema::{FieldSpec, Schema, SchemaBuilder, Time, TimeUnit};
+use batchwire_core::schema::{Schema, SchemaBuilder, Time, TimeUnit};
 use batchwire_core::{DType, Limit, Limits};
 
 use crate::raw::{self, Opaque};
@@ -110,7 +110,7 @@ pub struct bw_field {
 }
 
 impl bw_field {
-    fn spec<'a>(&'a self, name: &'a str) -> Result<FieldSpec<'a>, bw_status> {
+    fn push_to(&self, builder: &mut SchemaBuilder<'_>, name: &str) -> Result<(), bw_status> {
         fn lookup<T: Copy>(table: &[(u8, T)], code: u8) -> Result<T, bw_status> {
             table.iter().find(|entry| entry.0 == code).map(|entry| entry.1).ok_or(BW_ERROR_SCHEMA)
         }
@@ -123,12 +123,13 @@ impl bw_field {
         {
             return Err(BW_ERROR_ARGUMENT);
         }
-        let spec = FieldSpec::new(name, dtype, row_shape);
-        match self.time_unit {
-            BW_NOT_TIME => Ok(spec),
-            _ if !dtype.is_integer() => Err(BW_ERROR_SCHEMA),
-            unit => Ok(spec.with_time(Time::elapsed(lookup(&UNITS, unit)?))),
-        }
+        let time = match self.time_unit {
+            BW_NOT_TIME => None,
+            _ if !dtype.is_integer() => return Err(BW_ERROR_SCHEMA),
+            unit => Some(Time::elapsed(lookup(&UNITS, unit)?)),
+        };
+        builder.push_plain(name, dtype, row_shape, time);
+        Ok(())
     }
 
     pub(crate) fn describing(field: &batchwire_core::schema::Field<'_>) -> Self {
@@ -207,7 +208,7 @@ unsafe fn build(
         {
             return Err(BW_ERROR_SCHEMA);
         }
-        builder.push(field.spec(name)?);
+        field.push_to(&mut builder, name)?;
     }
     let len = builder.size();
     let bytes = buffer.get(..len).ok_or(BW_ERROR_TOO_SMALL)?;

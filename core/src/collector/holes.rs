@@ -33,6 +33,14 @@ impl Holes {
         }
     }
 
+    /// Forgets every drop.
+    pub(super) fn cleared(&mut self) -> &Self {
+        [&self.dropped, &self.placed, &self.closed, &self.passed]
+            .iter()
+            .for_each(|count| count.store(0, Relaxed));
+        self
+    }
+
     /// The rows dropped so far, modulo 2^32. Those pushed before them can be seen afterwards.
     pub(super) fn dropped(&self) -> u32 {
         self.dropped.load(Acquire)

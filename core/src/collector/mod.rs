@@ -59,10 +59,17 @@ use crate::Result;
 ///
 /// A new one is all zeros, so a `static` of it takes no flash.
 pub struct Collector<M> {
+    counters: Counters,
+    memory: M,
+}
+
+/// What a collector's two halves share, apart from its memory. All zeros are valid.
+#[doc(hidden)]
+#[derive(Debug)]
+pub struct Counters {
     rows: ring::Counts,
     knots: ring::Counts,
     holes: holes::Holes,
-    memory: M,
 }
 
 impl<const N: usize> Collector<[u8; N]> {
@@ -82,7 +89,7 @@ impl<M: AsMut<[u8]>> Collector<M> {
     /// A collector in memory that is handed in, such as a region that DMA can reach.
     pub const fn with_memory(memory: M) -> Self {
         let (rows, knots) = (ring::Counts::new(), ring::Counts::new());
-        Self { rows, knots, holes: holes::Holes::new(), memory }
+        Self { counters: Counters { rows, knots, holes: holes::Holes::new() }, memory }
     }
 
     /// Starts a boot, with an empty queue. The two halves may go to different contexts or cores.
@@ -94,33 +101,45 @@ impl<M: AsMut<[u8]>> Collector<M> {
         options: &'a CollectorOptions<'a>,
         boot: u32,
     ) -> Result<(Producer<'a>, Sender<'a>)> {
-        let [packet, knots, rows] = options.divide(self.memory.as_mut())?;
+        self.counters.start(self.memory.as_mut(), options, boot)
+    }
+}
+
+impl Counters {
+    /// As [`Collector::start`]. C calls it directly, since making a `Collector` would link `memclr`.
+    #[inline]
+    pub fn start<'a>(
+        &'a mut self,
+        memory: &'a mut [u8],
+        options: &'a CollectorOptions<'a>,
+        boot: u32,
+    ) -> Result<(Producer<'a>, Sender<'a>)> {
+        let [packet, knots, rows] = options.divide(memory)?;
         let (row_writer, row_reader) = ring::split(&mut self.rows, rows, options.row_bytes);
         let (knot_writer, knot_reader) = ring::split(&mut self.knots, knots, times::KNOT_BYTES);
-        self.holes = holes::Holes::new();
+        let holes = self.holes.cleared();
         let stamper = options.times.map(|_| times::Stamper::new(knot_writer, &options.sampling));
         let queue = encode::Queue {
             options,
             rows: row_reader,
             knots: knot_reader,
-            holes: &self.holes,
+            holes,
             wide: options.is_wide(),
         };
-        let producer = Producer { rows: row_writer, holes: &self.holes, stamper };
-        Ok((producer, Sender::new(queue, boot, packet)))
+        Ok((Producer { rows: row_writer, holes, stamper }, Sender::new(queue, boot, packet)))
     }
 }
 
 impl<M> fmt::Debug for Collector<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}, {} rows dropped", self.rows, self.holes.dropped())
+        self.counters.fmt(f)
     }
 }
 
 #[cfg(feature = "defmt")]
 impl<M> defmt::Format for Collector<M> {
     fn format(&self, f: defmt::Formatter<'_>) {
-        defmt::write!(f, "a collector that has dropped {} rows", self.holes.dropped());
+        defmt::write!(f, "a collector that has dropped {} rows", self.counters.holes.dropped());
     }
 }
 

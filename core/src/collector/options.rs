@@ -7,7 +7,7 @@ use core::time::Duration;
 
 use super::filters::{self, FieldEncoder};
 use super::fit::{self, Fit};
-use super::times::{KNOT_BYTES, TIME_WRITER, TimeWriter};
+use super::times::{TIME_WRITER, TimeWriter};
 use super::{NEVER_US, Sampling, saturating_micros};
 use crate::lz4::descriptor::{SHORT_HEADER, WORD};
 use crate::packet::header::{NARROW_LEN, WIDE_LEN};
@@ -41,7 +41,9 @@ pub struct CollectorOptions<'a> {
     pub(super) encoder: FieldEncoder,
     pub(super) fit: Option<Fit>,
     max_packet_bytes: usize,
-    /// The bytes of knots for each block of rows.
+    /// The room that times take in a packet.
+    time_bytes: usize,
+    /// The room that the knots of one packet's rows take in the queue.
     knot_bytes: usize,
 }
 
@@ -69,6 +71,7 @@ impl<'a> CollectorOptions<'a> {
             encoder: filters::sensor,
             fit: None,
             max_packet_bytes: usize::MAX,
+            time_bytes: 0,
             knot_bytes: 0,
         }
     }
@@ -129,9 +132,10 @@ impl<'a> CollectorOptions<'a> {
     /// Has packets say when each row was sampled. Each push must then have a time.
     #[must_use]
     pub const fn with_sampling(self, sampling: Sampling) -> Self {
-        let knot_bytes = if sampling.block_rows == 1 { KNOT_BYTES } else { 2 * KNOT_BYTES };
+        let rows = self.packet_rows as usize;
+        let time_bytes = MAX_VARINT + SPAN_BYTES * sampling.knots(rows, 1);
         let (times, fit) = (Some(&TIME_WRITER), Some(fit::most_rows as Fit));
-        Self { sampling, times, fit, knot_bytes, ..self }
+        Self { sampling, times, fit, time_bytes, knot_bytes: sampling.knot_bytes(rows), ..self }
     }
 
     /// Keeps each packet within `bytes`, so that it fits one datagram. It holds as many of the queued
@@ -149,20 +153,14 @@ impl<'a> CollectorOptions<'a> {
     /// The bytes of the largest packet: one with the schema, and rows that do not shrink.
     #[inline]
     pub const fn packet_bytes(&self) -> usize {
-        let (time, spans) = match self.knot_bytes / KNOT_BYTES {
-            0 => (0, 0),
-            knots => {
-                (MAX_VARINT, knots * SPAN_BYTES * (self.blocks(self.packet_rows as usize) + 1))
-            }
-        };
         let largest =
-            self.empty_bytes() + self.schema_item_bytes() + time + spans + self.body_bytes();
+            self.empty_bytes() + self.schema_item_bytes() + self.time_bytes + self.body_bytes();
         if largest < self.max_packet_bytes { largest } else { self.max_packet_bytes }
     }
 
     /// The memory of a collector whose queue holds `queue_rows`, which is at least a packet's rows.
     pub const fn memory_bytes(&self, queue_rows: usize) -> usize {
-        let knots = self.knot_bytes.saturating_mul(self.blocks(queue_rows).saturating_add(2));
+        let knots = if self.times.is_some() { self.sampling.knot_bytes(queue_rows) } else { 0 };
         self.packet_bytes()
             .saturating_add(self.row_bytes.saturating_mul(queue_rows))
             .saturating_add(knots)
@@ -173,26 +171,18 @@ impl<'a> CollectorOptions<'a> {
     pub(super) fn divide<'m>(&self, memory: &'m mut [u8]) -> Result<[&'m mut [u8]; 3], ErrorKind> {
         self.check().map_err(ErrorKind::InvalidArgument)?;
         // All that follows is far from overflow, now that a packet's rows are known to be 4 MiB at most.
-        let (packet_bytes, packet_rows, available) =
-            (self.packet_bytes(), self.packet_rows.into(), memory.len());
-        let spare_knots = 2 * self.knot_bytes;
-        let needed = packet_bytes
-            + self.row_bytes * packet_rows
-            + self.knot_bytes * self.blocks(packet_rows)
-            + spare_knots;
+        let (packet_bytes, available) = (self.packet_bytes(), memory.len());
+        let needed =
+            packet_bytes + self.row_bytes * usize::from(self.packet_rows) + self.knot_bytes;
         let too_small = ErrorKind::OutputTooSmall { needed, available };
         let (packet, queue) = memory
             .split_at_mut_checked(packet_bytes)
             .filter(|_| needed <= available)
             .ok_or(too_small)?;
-        // The inverse of `memory_bytes`.
-        let block_bytes = self
-            .row_bytes
-            .saturating_mul(self.sampling.block_rows.into())
-            .saturating_add(self.knot_bytes);
-        let blocks = (queue.len() - spare_knots).checked_div(block_bytes).unwrap_or(0);
-        let (knots, rows) =
-            queue.split_at_mut_checked(blocks * self.knot_bytes + spare_knots).ok_or(too_small)?;
+        let knot_bytes = self.times.map_or(0, |times| {
+            (times.knot_bytes_within)(&self.sampling, self.row_bytes, queue.len())
+        });
+        let (knots, rows) = queue.split_at_mut_checked(knot_bytes).ok_or(too_small)?;
         Ok([packet, knots, rows])
     }
 
@@ -248,13 +238,6 @@ impl<'a> CollectorOptions<'a> {
     const fn body_bytes(&self) -> usize {
         let rows = self.row_bytes.saturating_mul(self.packet_rows as usize);
         self.framing_bytes() + if rows > 1 << 30 { 1 << 30 } else { rows }
-    }
-
-    const fn blocks(&self, rows: usize) -> usize {
-        match rows.checked_div(self.sampling.block_rows as usize) {
-            Some(blocks) => blocks,
-            None => 0,
-        }
     }
 }
 

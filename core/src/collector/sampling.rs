@@ -3,6 +3,7 @@
 use core::time::Duration;
 
 use super::saturating_micros;
+use super::times::KNOT_BYTES;
 
 /// The bits after the point in a period of microseconds. A second then just fits 32 bits.
 pub(super) const PERIOD_BITS: u32 = 12;
@@ -22,7 +23,7 @@ pub struct Sampling {
     /// The nominal time between rows, in fixed point. 0 for an irregular source.
     pub(super) period: u32,
     pub(super) tolerance_us: u32,
-    pub(super) block_rows: u16,
+    block_rows: u16,
 }
 
 impl Sampling {
@@ -59,5 +60,27 @@ impl Sampling {
             tolerance_us: if micros > u32::MAX as u64 { u32::MAX } else { micros as u32 },
             ..self
         }
+    }
+
+    /// The knots of `rows` rows and `spare` blocks more: two for a block, or one if it is one row.
+    pub(super) const fn knots(&self, rows: usize, spare: usize) -> usize {
+        match self.block_rows {
+            0 | 1 => rows.saturating_add(spare),
+            block_rows => (rows / block_rows as usize + spare).saturating_mul(2),
+        }
+    }
+
+    /// The room for the knots of a queue of `rows`, which may have part of a block at each end.
+    pub(super) const fn knot_bytes(&self, rows: usize) -> usize {
+        self.knots(rows, 2).saturating_mul(KNOT_BYTES)
+    }
+
+    /// The knots' share of `len` bytes, of which rows get the rest.
+    pub(super) fn knot_bytes_within(&self, row_bytes: usize, len: usize) -> usize {
+        let (block_rows, knot_bytes) =
+            (usize::from(self.block_rows), KNOT_BYTES * self.knots(0, 1));
+        let block_bytes = row_bytes.saturating_mul(block_rows).saturating_add(knot_bytes);
+        let blocks = len.saturating_sub(2 * knot_bytes).checked_div(block_bytes).unwrap_or(0);
+        self.knot_bytes(blocks * block_rows)
     }
 }

@@ -5,7 +5,7 @@ use core::ops::Range;
 use core::time::Duration;
 
 use super::encode::{Items, Queue};
-use super::micros;
+use super::{NEVER_US, micros};
 use crate::checksum::crc32;
 use crate::packet::header::{Header, NARROW_LEN, WIDE_LEN};
 use crate::packet::{PacketKind, Stamp};
@@ -20,7 +20,6 @@ pub struct Sender<'a> {
     packet: &'a mut [u8],
     pub(super) unsent: Range<usize>,
     items: Items,
-    boot: u32,
     sequence: u32,
     /// The rows dropped before the latest packet.
     reported_drops: u64,
@@ -28,6 +27,7 @@ pub struct Sender<'a> {
     pub(super) latest_rows: u16,
     /// The rows that a flush or the deadline has made due.
     due_rows: u32,
+    boot: u32,
     /// The packets since the one that carried the schema, that one included; 0 if it is wanted now.
     since_schema: u32,
     schema_time_us: u64,
@@ -47,16 +47,16 @@ impl<'a> Sender<'a> {
             queue,
             packet,
             unsent: 0..0,
-            items: Items { with_schema: false, first_index: 0, position_len: 0 },
+            items: Items { with_schema: false, first_index: 0, position_len: 1 },
             boot,
             sequence: 0,
             reported_drops: 0,
             due_rows: 0,
             since_schema: 0,
-            schema_time_us: 0,
+            schema_time_us: NEVER_US,
             schema_went_alone: false,
             is_waiting: false,
-            waiting_since_us: 0,
+            waiting_since_us: NEVER_US,
             lead: 0,
         }
     }

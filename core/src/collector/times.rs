@@ -165,6 +165,7 @@ impl Door {
 /// The sender's side. It is reached through these pointers, so only firmware with times links it.
 #[derive(Debug)]
 pub(super) struct TimeWriter {
+    pub(super) knot_bytes_within: fn(&Sampling, usize, usize) -> usize,
     /// Writes the time and the spans of the oldest `count` rows, one or more. `None` if the clock
     /// jumps among them.
     pub(super) write: fn(&ring::Reader<'_>, (u32, u32), u32, &mut Sink<'_>) -> Option<()>,
@@ -172,7 +173,8 @@ pub(super) struct TimeWriter {
     pub(super) release: fn(&mut ring::Reader<'_>, (u32, u32)),
 }
 
-pub(super) const TIME_WRITER: TimeWriter = TimeWriter { write, release };
+pub(super) const TIME_WRITER: TimeWriter =
+    TimeWriter { knot_bytes_within: Sampling::knot_bytes_within, write, release };
 
 fn write(
     knots: &ring::Reader<'_>,

@@ -217,6 +217,39 @@ impl<'a> SchemaBuilder<'a> {
         }
     }
 
+    /// As `push` of a [`FieldSpec::new`] with no attribute but `time`, in less flash. For C.
+    #[doc(hidden)]
+    pub fn push_plain(
+        &mut self,
+        name: &str,
+        dtype: DType,
+        row_shape: &[usize],
+        time: Option<Time>,
+    ) {
+        // Each pass finds the lengths that the next writes before the parts, from the inside out.
+        let (mut entry, mut path, mut dims) = (0, 0, 0);
+        let mut dry = Sink::new(&mut []);
+        for pass in 0..3 {
+            let sink = if pass < 2 { &mut dry } else { &mut self.sink };
+            sink.varint(entry);
+            let entry_start = sink.len();
+            sink.varint(path);
+            let path_start = sink.len();
+            Segment::Key(name).write(sink);
+            path = sink.len() - path_start;
+            sink.bytes(&[FieldKind::Rows as u8, dtype as u8]);
+            sink.varint(dims);
+            let dims_start = sink.len();
+            row_shape.iter().for_each(|&dim| sink.varint(dim));
+            dims = sink.len() - dims_start;
+            if let Some(time) = time {
+                sink.varint(TIME);
+                sink.sized(&time.to_bytes());
+            }
+            entry = sink.len() - entry_start;
+        }
+    }
+
     const fn push_with_meaning(&mut self, spec: &FieldSpec<'_>) {
         let mut dry = Sink::new(&mut []);
         spec.write(Part::Entry, &mut dry);
@@ -282,5 +315,27 @@ pub const fn const_schema(bytes: &[u8]) -> Schema<'_> {
         },
         Err((ErrorKind::InvalidSchema(reason), _)) => panic!("{}", reason),
         Err(_) => panic!("the schema is over a default limit: fields, rank, depth or size"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::schema::TimeUnit;
+
+    #[test]
+    fn a_plain_field_has_the_same_bytes_by_either_way() {
+        let long = "n".repeat(20_000);
+        for name in [0, 1, 31, 32, 120, 127, 128, 20_000].map(|len| &long[..len]) {
+            for (shape, time) in
+                [(&[][..], None), (&[3, 200, 70_000], Some(Time::elapsed(TimeUnit::Days)))]
+            {
+                let (mut plain, mut general) = ([0; 20_100], [0; 20_100]);
+                SchemaBuilder::new(&mut plain).push_plain(name, DType::I16, shape, time);
+                SchemaBuilder::new(&mut general)
+                    .push(FieldSpec { time, ..FieldSpec::new(name, DType::I16, shape) });
+                assert!(plain == general, "{} {shape:?}", name.len());
+            }
+        }
     }
 }

@@ -17,8 +17,15 @@ endif()
 include(../../../core/ffi/batchwire.cmake)
 
 add_executable(collect collect.c board.c)
-target_compile_options(collect PRIVATE ${cpu} -std=c99 -Os -Wall -Wextra -Werror -ffunction-sections)
-target_link_options(collect PRIVATE ${cpu} -nostartfiles --specs=nano.specs
-  -L${CMAKE_SOURCE_DIR}/../../firmware/memory/${BOARD} -T${CMAKE_SOURCE_DIR}/link.ld)
 # The C library comes first, so that its `memcpy` is the one that is linked, and not Rust's as well.
 target_link_libraries(collect PRIVATE c_nano gcc batchwire::batchwire)
+
+# Only for `benches/run sensors`: the same firmware with no collector.
+add_executable(without EXCLUDE_FROM_ALL collect.c board.c without.c)
+target_include_directories(without PRIVATE ../../../core/ffi/include)
+
+foreach(program collect without)
+  target_compile_options(${program} PRIVATE ${cpu} -std=c99 -Os -Wall -Wextra -Werror -ffunction-sections)
+  target_link_options(${program} PRIVATE ${cpu} -nostartfiles --specs=nano.specs -Wl,--gc-sections
+    -L${CMAKE_SOURCE_DIR}/../../firmware/memory/${BOARD} -T${CMAKE_SOURCE_DIR}/link.ld)
+endforeach()

@@ -36,7 +36,6 @@ impl Batch {
 }
 
 /// The part of a channel that is yet to be read.
-#[derive(Clone, Copy)]
 pub(super) struct Channel<'a> {
     /// For each run, its next element and how many it has left.
     runs: [(*const u8, usize); 2],
@@ -47,20 +46,42 @@ pub(super) struct Channel<'a> {
 }
 
 impl<'a> Channel<'a> {
-    /// The elements of `size` bytes at `column` of each row, with 0 for the value before the first.
-    /// `None` if they are not within the rows, or not of an element's size.
-    #[inline(always)]
-    pub(super) fn new(rows: &Rows<'a>, column: usize, size: usize) -> Option<Self> {
-        let Rows { runs: [first, second], stride } = *rows;
-        if !matches!(size, 1 | 2 | 4 | 8) || column > stride.checked_sub(size)? {
-            return None;
-        }
-        let run =
-            |run: &[u8]| Some((run.as_ptr().wrapping_add(column), run.len().checked_div(stride)?));
-        Some(Self { runs: [run(first)?, run(second)?], stride, size, last: 0, rows: PhantomData })
+    /// A channel of elements of `size` bytes, with no rows yet. `None` if that is no element's size.
+    pub(super) fn new(size: usize) -> Option<Self> {
+        let runs = [(core::ptr::dangling(), 0); 2];
+        matches!(size, 1 | 2 | 4 | 8).then_some(Self {
+            runs,
+            stride: 0,
+            size,
+            last: 0,
+            rows: PhantomData,
+        })
     }
 
-    /// The latest value that has been read, sign-extended.
+    /// Goes to the elements at `column` of each row, and reads the first. `None` if there is none, or
+    /// they are not within the rows.
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn rewind(&mut self, rows: &Rows<'a>, column: usize) -> Option<()> {
+        let stride = core::num::NonZero::new(rows.stride)?;
+        let [mut first, second] =
+            if rows.runs[0].is_empty() { [rows.runs[1], &[]] } else { rows.runs };
+        let element = first.split_off(..rows.stride)?.get(column..)?.get(..self.size)?;
+        let join = |value, &byte| value << 8 | u64::from(byte);
+        self.last = match cfg!(target_endian = "big") {
+            true => element.iter().fold(0, join),
+            false => element.iter().rfold(0, join),
+        };
+        let run = |run: &[u8]| (run.as_ptr().wrapping_add(column), run.len() / stride);
+        (self.runs, self.stride) = ([run(first), run(second)], rows.stride);
+        Some(())
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.runs[0].1 == 0 && self.runs[1].1 == 0
+    }
+
+    /// The latest value that has been read, in the low bytes.
     pub(super) fn last(&self) -> u64 {
         self.last
     }
@@ -72,7 +93,8 @@ impl<'a> Channel<'a> {
 
     /// Reads the codes of the next `count` steps, or as many as there are and fit the batch. Steps wrap
     /// at the element's size. With `whole_groups`, zeros fill up the last group.
-    #[inline(never)]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn read<'b>(
         &mut self,
         batch: &'b mut Batch,
@@ -83,7 +105,7 @@ impl<'a> Channel<'a> {
         let (mut filled, mut left) = (0, count.min(Batch::WORDS >> (words - 1)));
         loop {
             let count = left.min(self.runs[0].1);
-            // SAFETY: the run has `count` elements, as `new` has checked that one is within each row,
+            // SAFETY: the run has `count` elements, as `rewind` has checked that one is within each row,
             // and `left` was no more than the batch holds.
             unsafe { self.read_run(start.add(filled), count) };
             (filled, left) = (filled + count * words, left - count);

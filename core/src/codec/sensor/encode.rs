@@ -15,7 +15,15 @@ pub(crate) fn encode(
     let mut output = Output(output);
     let mut column = columns.start;
     while column < columns.end {
-        encode_channel(&mut Channel::new(&rows, column, size)?, size, &mut output)?;
+        // A chip has one routine for every size. Elsewhere each size gets a copy, made for it.
+        match size {
+            _ if cfg!(target_os = "none") => encode_channel(&rows, column, size, &mut output),
+            1 => encode_channel(&rows, column, 1, &mut output),
+            2 => encode_channel(&rows, column, 2, &mut output),
+            4 => encode_channel(&rows, column, 4, &mut output),
+            8 => encode_channel(&rows, column, 8, &mut output),
+            _ => None,
+        }?;
         column += size;
     }
     Some(room - output.0.len())
@@ -40,11 +48,17 @@ pub(super) fn estimate(bytes: &[u8], size: usize, row_bytes: usize) -> (usize, u
 }
 
 #[inline(always)]
-fn encode_channel(channel: &mut Channel<'_>, size: usize, output: &mut Output<'_>) -> Option<()> {
-    let (mut batch, words) = (Batch::new(), channel.words());
-    channel.read(&mut batch, 1, false);
-    let first = channel.last();
-    let (any_bits, uneven) = survey(*channel, &mut batch);
+fn encode_channel(
+    rows: &Rows<'_>,
+    column: usize,
+    size: usize,
+    output: &mut Output<'_>,
+) -> Option<()> {
+    let (mut batch, mut channel) = (Batch::new(), Channel::new(size)?);
+    channel.rewind(rows, column)?;
+    let (any_bits, uneven) = survey(&mut channel, &mut batch);
+    channel.rewind(rows, column)?;
+    let (first, words) = (channel.last(), channel.words());
     let shift = any_bits.trailing_zeros();
     let mode = match (uneven, any_bits == 0) {
         (true, _) => shift as u8,
@@ -65,7 +79,7 @@ fn encode_channel(channel: &mut Channel<'_>, size: usize, output: &mut Output<'_
             true => output.narrow_groups(codes.as_chunks().0),
             false => output.wide_groups(codes, words),
         }?;
-        if codes.len() < Batch::WORDS {
+        if channel.is_empty() {
             return Some(());
         }
     }
@@ -85,7 +99,8 @@ fn step(code: &[u32]) -> u64 {
 /// The OR of the steps, and whether they differ. It stops once they do and one is odd, since the
 /// rest can change neither the mode nor the shift. Noisy data is settled within a few rows.
 #[cfg_attr(target_os = "none", inline(never))]
-fn survey(mut channel: Channel<'_>, batch: &mut Batch) -> (u64, bool) {
+#[cfg_attr(not(target_os = "none"), inline(always))]
+fn survey(channel: &mut Channel<'_>, batch: &mut Batch) -> (u64, bool) {
     let (mut any_bits, mut all_bits, mut count) = (0, u64::MAX, GROUP / 2);
     let words = channel.words();
     while let mut codes @ [_, ..] = &*channel.read(batch, count, false) {
@@ -163,6 +178,7 @@ impl Output<'_> {
 
     /// Groups of codes of `words` words each, with a byte of width before each.
     #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline(always))]
     fn wide_groups(&mut self, mut codes: &[u32], words: usize) -> Option<()> {
         while let Some(group) = codes.split_off(..GROUP * words) {
             let or = |(even, odd), pair: &[u32; 2]| (even | pair[0], odd | pair[1]);

@@ -1,6 +1,7 @@
 //! Counts the instructions and the RAM that the collector takes on the Cortex-M4, for `benches/run`.
 //!
-//! The host's `rows.bin` holds rows of six `i16`s, and `figures.txt` gets the results.
+//! The host's `rows.bin` holds rows of six `i16`s, or of three `f32`s for the numeric filter, or grey frames
+//! for the camera. `figures.txt` gets the results. The package's features choose what is measured.
 
 #![no_std]
 #![no_main]
@@ -21,15 +22,31 @@ mod subject {
     use core::hint::black_box;
     use core::time::Duration;
 
-    use batchwire_core::collector::{Collector, CollectorOptions, Producer, Sender};
-    use batchwire_core::{DType, schema, schema::FieldSpec};
+    use batchwire_core::collector::{Collector, CollectorOptions, Producer, Sampling, Sender};
+    use batchwire_core::{DType, Filter, schema, schema::FieldSpec};
     use static_cell::ConstStaticCell;
 
     use super::{ROWS, Rows};
 
-    const OPTIONS: CollectorOptions =
+    const IMU: CollectorOptions =
         CollectorOptions::new(schema![FieldSpec::new("imu", DType::I16, &[6])], ROWS as u16);
-    const MEMORY: usize = OPTIONS.memory_bytes(2 * ROWS);
+    const SAMPLING: Sampling = Sampling::steady(1000).in_blocks_of(ROWS as u16);
+    const OPTIONS: CollectorOptions = if cfg!(feature = "camera") {
+        CollectorOptions::new(schema![FieldSpec::new("frame", DType::U8, &[48, 64])], 1)
+            .with_filter(Filter::Image)
+    } else if cfg!(feature = "numeric") {
+        CollectorOptions::new(schema![FieldSpec::new("gyro", DType::F32, &[3])], ROWS as u16)
+            .with_filter(Filter::Numeric)
+    } else if cfg!(feature = "clocks") {
+        IMU.with_clock_filter()
+    } else if cfg!(feature = "datagrams") {
+        IMU.with_sampling(SAMPLING).with_max_packet_bytes(244)
+    } else if cfg!(feature = "times") {
+        IMU.with_sampling(SAMPLING)
+    } else {
+        IMU
+    };
+    const MEMORY: usize = OPTIONS.memory_bytes(2 * size_of::<Rows>() / OPTIONS.row_bytes());
     static COLLECTOR: ConstStaticCell<Collector<[u8; MEMORY]>> =
         ConstStaticCell::new(Collector::new());
 
@@ -47,17 +64,30 @@ mod subject {
             Self(producer, sender)
         }
 
-        /// Pushes the rows, each in a call of its own, and gives the length of their packet.
+        /// Pushes the rows of the `number`th block, and returns the length of the packets that are then due.
         #[inline(never)]
-        pub fn collect(&mut self, rows: &Rows) -> usize {
+        pub fn collect(&mut self, rows: &Rows, number: u32) -> usize {
             #[inline(never)]
             fn push(producer: &mut Producer<'_>, row: &[i16; 6]) {
                 let _ = producer.push(row);
             }
-            let _ = self.0.push_rows(black_box(&rows[..]));
-            let len = black_box(self.1.poll(black_box(Duration::ZERO))).len();
-            self.1.consume(len);
-            len
+            if cfg!(feature = "times") {
+                let millis = ROWS as u32 * (number + 1);
+                let _ = self.0.push_rows_at(
+                    black_box(&rows[..]),
+                    Duration::new((millis / 1000).into(), millis % 1000 * 1_000_000),
+                );
+            } else if cfg!(feature = "blocks") {
+                let _ = self.0.push_rows(black_box(&rows[..]));
+            } else {
+                rows.iter().for_each(|row| push(&mut self.0, row));
+            }
+            let mut total = 0;
+            while let len @ 1.. = black_box(self.1.poll(black_box(Duration::ZERO))).len() {
+                self.1.consume(len);
+                total += len;
+            }
+            total
         }
     }
 }
@@ -74,7 +104,7 @@ mod subject {
         }
 
         #[inline(never)]
-        pub fn collect(&mut self, rows: &super::Rows) -> usize {
+        pub fn collect(&mut self, rows: &super::Rows, _: u32) -> usize {
             core::hint::black_box(rows).len()
         }
     }
@@ -134,8 +164,10 @@ fn main() -> ! {
     let (mut subject, mut rows) = (subject::Subject::start(), [[0; 6]; ROWS]);
     let (mut plain, mut packed, mut total, mut stack) = (0, 0, 0, 0);
     while input.read_exact(bytemuck::bytes_of_mut(&mut rows)).is_ok() {
-        stack = stack
-            .max(stack_bytes(|| total += ticks(|| packed += subject.collect(black_box(&rows)))));
+        let number = (plain / size_of::<Rows>()) as u32;
+        stack = stack.max(stack_bytes(|| {
+            total += ticks(|| packed += subject.collect(black_box(&rows), number))
+        }));
         plain += size_of::<Rows>();
     }
     let state = subject::STATE_BYTES;
