@@ -30,6 +30,7 @@ from batchwire._native import (
 )
 from batchwire._reader import Placement, Reader, load, open
 from batchwire._replay import Sequences, Transitions
+from batchwire._tables import write_table
 from batchwire._writer import Writer
 
 __all__ = [
@@ -62,6 +63,7 @@ __all__ = [
     "stats",
     "unpack",
     "unpack_concat",
+    "write_table",
 ]
 
 if TYPE_CHECKING:

@@ -1,6 +1,7 @@
 """Files as a dataset: `Dataset`, its `Episodes`, and the `Batches` of an epoch."""
 
 import datetime
+import functools
 import math
 import numbers
 import operator
@@ -12,9 +13,12 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from batchwire import _tables
+from batchwire._devices import is_instance
 from batchwire._files import Path
+from batchwire._meaning import Meaning
 from batchwire._native import FileRows, Limits, Report
 
 Name: TypeAlias = str | tuple[str | int, ...]
@@ -34,6 +38,26 @@ def _map(change: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(_map(change, item) for item in value)
     return None if value is None else change(value)
+
+
+def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """Each array, in order, with a name such as `obs/0`."""
+    if isinstance(value, dict | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(item, (*path, str(key)))
+    elif value is not None:
+        yield "/".join(path) if path else "array", value
+
+
+def _scale(array: Any, meaning: Meaning, dtype: np.dtype[Any]) -> Any:
+    if meaning.scale is None and meaning.offset is None:
+        return array
+    if isinstance(array, np.ndarray):
+        return meaning.scaled(array, dtype)
+    if not is_instance(array, "torch", "Tensor"):
+        raise TypeError("a scaled dataset makes NumPy's arrays or torch's: give a torch.device")
+    tensor = array.to(getattr(sys.modules["torch"], dtype.name))
+    return tensor.mul_(meaning.scale or 1.0).add_(meaning.offset or 0.0)
 
 
 def _listed(names: Names | None) -> Any:
@@ -82,18 +106,21 @@ class Dataset:
         self._settings |= {"wall_clock": wall_clock}
         self._rows = FileRows([os.fsdecode(path) for path in paths], None, **self._settings)
         self._steps: tuple[Step, ...] = ()
+        self._scaled: np.dtype[Any] | None = None
 
     def _then(self, method: str, *arguments: Any) -> "Dataset":
         """The dataset that a method of the compiled one makes. A pickle has the same steps."""
         plain = (each._rows if isinstance(each, Dataset) else each for each in arguments)
         data = Dataset.__new__(Dataset)
         data._settings, data._steps = self._settings, (*self._steps, (method, arguments))
-        data._rows = getattr(self._rows, method)(*plain)
+        data._rows, data._scaled = getattr(self._rows, method)(*plain), self._scaled
         return data
 
     def __getstate__(self) -> dict[str, Any]:
         files = [(os.fspath(path), identity) for path, identity in self._rows.identities()]
-        state = {key: value for key, value in vars(self).items() if key != "_rows"}
+        state = {
+            key: value for key, value in vars(self).items() if key not in ("_rows", "_meanings")
+        }
         return state | {"_files": files}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -115,6 +142,30 @@ class Dataset:
         """The totals of its source in all its files as they were opened, with what was lost."""
         return self._rows.report
 
+    @functools.cached_property
+    def _meanings(self) -> list[Meaning]:
+        return [Meaning(**parts) for parts in self._rows.meanings()]
+
+    @property
+    def meanings(self) -> dict[str, Meaning]:
+        """What each field's stored values stand for. `obs/0` names a nested field."""
+        names = (name for name, _ in _leaves(self._rows.slice(0, 0, None, None)))
+        return dict(zip(names, self._meanings, strict=True))
+
+    def scaled(self, dtype: DTypeLike = np.float32) -> "Dataset":
+        """The same dataset, in which each field that has a scale or an offset has those applied."""
+        if np.dtype(dtype).kind != "f":
+            raise TypeError(f"dtype: expected one of floats, not {np.dtype(dtype)}")
+        data = Dataset.__new__(Dataset)
+        vars(data).update(vars(self), _scaled=np.dtype(dtype))
+        return data
+
+    def _finish(self, batch: Any) -> Any:
+        if (dtype := self._scaled) is None:
+            return batch
+        meanings = iter(self._meanings)
+        return _map(lambda array: _scale(array, next(meanings), dtype), batch)
+
     def __getitem__(self, index: Any) -> Any:
         """One row for an int, and a batch for a slice, ids of any shape, or a mask.
 
@@ -127,7 +178,7 @@ class Dataset:
         if isinstance(index, slice):
             return self.get(index)
         ids = self._ids(index)
-        batch = self._rows.get(ids, None, None)
+        batch = self._finish(self._rows.get(ids, None, None))
         if ids.ndim == 1:
             return batch
         return _map(lambda array: array.reshape(ids.shape + array.shape[1:])[()], batch)
@@ -163,14 +214,16 @@ class Dataset:
 
     def get(self, ids: Any, *, out: Any = None, device: Any = None) -> Any:
         """The rows of a slice or a vector of ids, as one batch: in `out`, or on a `device`."""
+        if out is not None and self._scaled is not None:
+            raise ValueError("a scaled dataset makes new arrays, and cannot fill out")
         if isinstance(ids, slice):
             ids = range(len(self))[ids]
             if ids.step == 1:
-                return self._rows.slice(ids.start, len(ids), out, device)
+                return self._finish(self._rows.slice(ids.start, len(ids), out, device))
             ids = np.arange(ids.start, ids.stop, ids.step)
         if (ids := self._ids(ids)).ndim != 1:
             raise ValueError(f"ids: the shape is {ids.shape}, not a vector")
-        return self._rows.get(ids, out, device)
+        return self._finish(self._rows.get(ids, out, device))
 
     def subset(self, start: int | None, stop: int | None) -> "Dataset":
         """The rows that `self[start:stop]` has, as a dataset. It reads nothing."""
@@ -250,10 +303,29 @@ class Dataset:
             raise TypeError(f"other: expected a Dataset, not {type(other).__name__}")
         if how not in ("latest", "samples"):
             raise ValueError(f'how: expected "latest" or "samples", not {how!r}')
+        if other._scaled is not None:
+            raise ValueError("other is scaled: join first, and then scale the result")
         age = None if within is None else self._nanoseconds("within", within, is_duration=True)
         if age is not None and (age < 0 or how == "samples"):
             raise ValueError('within must be 0 or more, and is only for how="latest"')
         return self._then("join", name, other, how == "samples", age)
+
+    def _columns(self, time: str | None) -> Iterator[_tables.Column]:
+        if time is not None:
+            yield _tables.Column(time, self.times())
+        for (name, array), meaning in zip(_leaves(self[:]), self._meanings, strict=True):
+            yield from _tables.columns_of(name, array, meaning)
+
+    def to_pandas(self, time: str | None = None) -> Any:
+        """A `DataFrame` with a column for each channel, and with labels as categories.
+
+        `time` names a first column to add, which has `times()`.
+        """
+        return _tables.to_pandas(self._columns(time))
+
+    def to_arrow(self, time: str | None = None) -> Any:
+        """The same as a `pyarrow.Table`, with labels as dictionaries."""
+        return _tables.to_arrow(self._columns(time))
 
     def batches(
         self,
@@ -309,7 +381,7 @@ class Episodes(Sequence[Any]):
 
     def get(self, number: int, *, device: Any = None) -> Any:
         """One episode, on a `device`."""
-        return self._episodes.get(_position(number, len(self)), device)
+        return self._arguments[0]._finish(self._episodes.get(_position(number, len(self)), device))
 
 
 class Batches:
@@ -358,7 +430,7 @@ class Batches:
         self._position, self._lost = batches.position, 0
         while found := batches.read(self._device):
             self._position, self._lost = batches.position, batches.lost
-            yield found[0]
+            yield self._data._finish(found[0])
             # The next batch can then have this one's memory.
             del found
         self._position, self._lost = batches.position, batches.lost

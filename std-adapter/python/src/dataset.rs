@@ -14,6 +14,7 @@ use batchwire::{Batch, Limit};
 use numpy::PyUntypedArray;
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 
 use crate::destination::Destination;
 use crate::device::locked;
@@ -22,7 +23,7 @@ use crate::replay::arguments::{name, names};
 use crate::replay::output::{self, Mirrors, Output};
 use crate::replay::{forks, vectors};
 use crate::settings::{self, Limits, count};
-use crate::stream::{Report, source_id};
+use crate::stream::{Report, meaning, source_id};
 use crate::{packets, shutdown};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -137,6 +138,11 @@ impl FileRows {
     #[getter]
     fn report(&self) -> Report {
         self.data.report().into()
+    }
+
+    /// The parts of each field's meaning, in the order of a batch's arrays.
+    fn meanings<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
+        self.data.meanings().iter().map(|it| meaning::arguments(py, it)).collect()
     }
 
     fn identities(&self) -> Vec<(PathBuf, Identity)> {

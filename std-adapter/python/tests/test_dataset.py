@@ -5,10 +5,12 @@ import io
 import multiprocessing
 import os
 import pickle
+import subprocess
 import sys
 import threading
 import types
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import batchwire
 import numpy as np
@@ -193,6 +195,28 @@ def test_joins_are_those_that_a_search_of_the_times_gives(paths, tmp_path):
     assert_same(joined["event"]["at"].view("i8"), latest * valid)
 
 
+def test_meanings_follow_their_fields_and_are_applied_on_request_or_refused_if_they_differ(
+    tmp_path,
+):
+    def log(name, scale):
+        meaning = {"x": batchwire.Meaning(scale=scale, offset=1, channel_names=["a", "b"])}
+        rows = {"t": np.arange(4).astype("m8[s]"), "x": np.arange(8, dtype="i2").reshape(4, 2)}
+        return write(tmp_path / name, [rows], meaning=meaning)
+
+    stored = Dataset(log("half", 0.5))
+    data = pickle.loads(pickle.dumps(stored.scaled().join("other", stored).windows(2, 2)))
+    assert [name for name, it in data.meanings.items() if it.scale] == ["x", "other/x"]
+    expected = np.arange(8, dtype="f4").reshape(2, 2, 2) / 2 + 1
+    for batch in [data[:], data[[0, 1]], next(iter(data.batches(2, shuffle=False)))]:
+        assert_same((batch["x"], batch["other"]["x"]), (expected, expected))
+    assert_same(stored.scaled().episodes()[0]["x"], expected.reshape(4, 2))
+    assert stored[3]["x"].tolist() == [6, 7] and data[0]["t"].dtype == "m8[s]"
+    with pytest.raises(
+        ValueError, match='"x" is given the scale 2.0 in .*, but given the scale 0.5'
+    ):
+        Dataset([log("half", 0.5), log("double", 2)])
+
+
 def test_a_damaged_file_is_named_or_salvaged(paths):
     damaged = bytearray(paths[1].read_bytes())
     damaged[len(damaged) // 2] ^= 1
@@ -271,3 +295,11 @@ def test_a_plain_data_loader_takes_it_as_a_map_and_its_batches_as_an_iterable(pa
         return numbers(loader(batches, batch_size=None, num_workers=2, **options))
 
     assert from_batch(3, multiprocessing_context="spawn") == from_batch(0)[3:]
+
+
+def test_the_example_learns_to_tell_four_activities_apart():
+    pytest.importorskip("torch")
+    example = Path(__file__).parents[1] / "examples/activity.py"
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    output = subprocess.check_output([sys.executable, example], env=environment, text=True)
+    assert float(output.removeprefix("accuracy: ")) >= 0.9

@@ -23,6 +23,8 @@ def run_snippets(page, text):
     for snippet in snippets:
         if "from ray" in snippet and not importlib.util.find_spec("ray"):
             pytest.skip("the snippets from here on need Ray")
+        if "import pandas" in snippet and not importlib.util.find_spec("pandas"):
+            pytest.skip("the snippets from here on need pandas")
         exec(compile(snippet, page, "exec"), names)
 
 

@@ -1,6 +1,7 @@
 //! The schemas that a dataset's packets have, and where some chosen fields are in each.
 
 use std::collections::HashMap;
+use std::fmt::Debug;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,7 +13,7 @@ use crate::file::{Column as FileColumn, flattened};
 use crate::replay::columns::{OwnedSchema, spec_of};
 use crate::replay::{FieldName, ReplayError, SampleOptions};
 use crate::schema::{FieldKind, FieldSpec, Leaf, Schema, Segment};
-use crate::{DType, Limit, Limits};
+use crate::{DType, Limit, Limits, Meaning};
 
 /// For schemas that are made of ones which have passed the user's limits.
 pub(super) const LIFTED: Limits = Limits::DEFAULT
@@ -56,6 +57,7 @@ pub(super) struct Variant {
     pub(super) shown: OwnedSchema,
     /// One for each field that is shown.
     pub(super) fields: Vec<StoredField>,
+    meanings: Vec<Meaning>,
     /// The first file that has it.
     pub(super) path: Arc<Path>,
 }
@@ -94,7 +96,14 @@ impl Variant {
             Some(StoredField { position, form: stored_field(position, field.kind())? })
         });
         let (stored, path) = (OwnedSchema::copy_of(schema)?, Arc::clone(path));
-        Ok(Self { stored, shown, fields: fields.collect(), path })
+        let fields = Vec::from_iter(fields);
+        let all = Vec::from_iter(schema.fields());
+        let meaning = |field: &StoredField| match field.form {
+            Form::Flattened => restored[&(field.position - 1)].meaning.clone(),
+            _ => Meaning::of(&all[field.position]),
+        };
+        let meanings = fields.iter().map(meaning).collect();
+        Ok(Self { stored, shown, fields, meanings, path })
     }
 
     pub(super) fn has_flattened(&self) -> bool {
@@ -153,6 +162,7 @@ impl Variants {
 pub(super) struct Column {
     pub(super) dtype: DType,
     pub(super) row_bytes: usize,
+    pub(super) meaning: Meaning,
     /// Where it is in each variant that has rows in the dataset.
     pub(super) stored: Vec<Option<StoredField>>,
 }
@@ -183,19 +193,26 @@ impl Columns {
         let mut all = Vec::from_iter(schema.get().fields().map(|field| Column {
             dtype: field.dtype(),
             row_bytes: field.row_bytes(),
+            meaning: Meaning::default(),
             stored: vec![None; variants.len()],
         }));
         for &number in used {
             let variant = &variants[number as usize];
             let own = variant.project(&options, argument)?;
-            if let Some((field, [expected, found])) = difference(schema.get(), own.get()) {
+            let mismatch = |(field, [expected, found]): (String, [String; 2])| {
                 let [path, first] = [variant, first].map(|it| it.path.to_path_buf());
-                return Err(DatasetError::Mismatch { field, found, path, expected, first });
-            }
+                Err(DatasetError::Mismatch { field, found, path, expected, first })
+            };
+            difference(schema.get(), own.get()).map_or(Ok(()), mismatch)?;
             let mut finder = Finder::new(variant.shown.get());
             for (column, field) in all.iter_mut().zip(schema.get().fields()) {
-                let found = finder.find(field.path());
-                column.stored[number as usize] = found.map(|(at, _)| variant.fields[at]);
+                let Some((at, _)) = finder.find(field.path()) else { continue };
+                column.stored[number as usize] = Some(variant.fields[at]);
+                if number == used[0] {
+                    column.meaning = variant.meanings[at].clone();
+                }
+                let parts = differing_parts([&column.meaning, &variant.meanings[at]]);
+                parts.map_or(Ok(()), |parts| mismatch((field.path().to_string(), parts)))?;
             }
         }
         Ok(Self { schema, all, options })
@@ -227,6 +244,26 @@ fn difference(first: Schema<'_>, other: Schema<'_>) -> Option<(String, [String; 
         let leaves = finders.each_mut().map(|finder| finder.find(path).map(|(_, leaf)| leaf));
         (leaves[0] != leaves[1]).then(|| (path.to_string(), leaves.map(in_words)))
     })
+}
+
+/// The first part that two meanings do not have alike, as each has it.
+fn differing_parts(meanings: [&Meaning; 2]) -> Option<[String; 2]> {
+    fn part(name: &str, value: Option<impl Debug>) -> String {
+        value.map_or(format!("given no {name}"), |value| format!("given the {name} {value:?}"))
+    }
+    let parts = |it: &Meaning| {
+        let channels = Some(&it.channel_names).filter(|names| !names.is_empty());
+        [
+            part("unit", it.unit.as_ref()),
+            part("scale", it.scale),
+            part("offset", it.offset),
+            part("rate", it.rate_hz),
+            part("channel names", channels),
+            part("labels", Some(&it.labels).filter(|labels| !labels.is_empty())),
+        ]
+    };
+    let [first, other] = Some(meanings).filter(|[first, other]| first != other)?.map(parts);
+    first.into_iter().zip(other).find(|(first, other)| first != other).map(Into::into)
 }
 
 fn in_words(leaf: Option<Leaf<'_>>) -> String {

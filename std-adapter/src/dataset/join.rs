@@ -53,13 +53,13 @@ impl Join {
 
 /// Another source, as part of a dataset.
 pub(super) struct Joined {
-    other: Arc<Table>,
+    pub(super) other: Arc<Table>,
     take: Take,
     /// The length of the axis of samples.
     room: usize,
     /// Whether it was joined to windows. If not, each row of a window has its own.
     is_per_window: bool,
-    first_field: usize,
+    pub(super) first_field: usize,
     /// Whether both sources' sampling times are used, whatever fields they have.
     uses_packets: bool,
     /// For each boot of the dataset, the other's rows on the same clock.

@@ -17,7 +17,7 @@ use crate::replay::Output;
 use crate::replay::columns::OwnedSchema;
 use crate::schema::{Leaf, Schema};
 use crate::stream::Report;
-use crate::{ErrorKind, heap};
+use crate::{ErrorKind, Meaning, heap};
 
 /// The rows of one source in some files, numbered from 0. Those of [`windows`](Self::windows) are
 /// each several of the files' rows.
@@ -94,6 +94,21 @@ impl Dataset {
     /// The fields of its rows.
     pub fn schema(&self) -> Schema<'_> {
         self.schema.get()
+    }
+
+    /// What the values of each field of its [`schema`](Self::schema) stand for, in that order.
+    ///
+    /// Channel names are those of one of the files' rows, which lie along a window's last axes.
+    pub fn meanings(&self) -> Vec<Meaning> {
+        let of =
+            |table: &Table| Vec::from_iter(table.columns.all.iter().map(|it| it.meaning.clone()));
+        let mut meanings = of(&self.table);
+        for join in &self.joins {
+            meanings.resize(join.first_field, Meaning::default());
+            meanings.extend(of(&join.other));
+        }
+        meanings.resize(self.schema().field_count(), Meaning::default());
+        meanings
     }
 
     /// The totals of its source in all its files as they were opened, with what was lost.

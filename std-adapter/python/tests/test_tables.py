@@ -1,0 +1,89 @@
+"""Datasets as tables of pandas and Arrow, and back, through Parquet too."""
+
+import batchwire
+import numpy as np
+import pytest
+from batchwire import Dataset, Meaning, write_table
+from samples import assert_same
+
+pd = pytest.importorskip("pandas")
+pa = pytest.importorskip("pyarrow")
+pq = pytest.importorskip("pyarrow.parquet")
+
+ROWS = {
+    "accel": np.int16([[1, 2], [3, 4], [5, 6]]),
+    "at": np.datetime64("2025-01-01T00:00:00.000") + np.arange(3),
+    "gait": np.uint8([1, 0, 1]),
+    "heat": np.float32([0.5, np.nan, 2]),
+    "on": np.array([True, False, True]),
+}
+
+
+def recorded(path, rows, **meanings):
+    with batchwire.Writer(path, meaning=meanings) as writer:
+        writer.write(rows)
+    return Dataset(path)
+
+
+@pytest.fixture
+def data(tmp_path):
+    accel = Meaning(scale=0.5, channel_names=["x", "y"])
+    return recorded(
+        tmp_path / "log", ROWS, accel=accel, gait=Meaning(labels={0: "sit", 1: "=walk"})
+    )
+
+
+def test_a_table_has_a_column_for_each_channel_with_labels_as_categories_and_times_as_times(data):
+    expected = pd.DataFrame({"accel.x": ROWS["accel"][:, 0], "accel.y": ROWS["accel"][:, 1]})
+    expected = expected.assign(at=ROWS["at"], heat=ROWS["heat"], on=ROWS["on"])
+    expected.insert(3, "gait", pd.Categorical(["=walk", "sit", "=walk"], ["sit", "=walk"]))
+    pd.testing.assert_frame_equal(data.to_pandas(), expected)
+    pd.testing.assert_frame_equal(data.to_arrow().to_pandas(), expected)
+    assert data.scaled().to_arrow()["accel.y"].to_pylist() == [1, 2, 3]
+    assert data.subset(0, 0).to_pandas().shape == data.subset(0, 0).to_arrow().shape == (0, 6)
+    windows = data.windows(2).to_pandas(time="start")
+    assert list(windows)[:4] == ["start", "accel[0].x", "accel[0].y", "accel[1].x"]
+    assert list(windows["start"]) == list(expected["at"][:2])
+    with pytest.raises(ValueError, match="two columns would have the name 'at'"):
+        data.to_pandas(time="at")
+
+
+def test_unnamed_channels_nested_fields_days_and_values_with_no_label_have_columns_too(tmp_path):
+    rows = {"a": (np.eye(2)[:, None], np.arange(2).astype("M8[D]")), "b": np.int8([7, -1])}
+    table = recorded(tmp_path / "log", rows, b=Meaning(labels={7: "same", 8: "same"})).to_arrow()
+    assert table.column_names == ["a/0[0][0]", "a/0[0][1]", "a/1", "b"]
+    assert (
+        table["b"].to_pylist() == ["same", "-1"] and str(table["a/1"][1]) == "1970-01-02 00:00:00"
+    )
+
+
+@pytest.mark.parametrize("read", [pd.read_parquet, pq.read_table])
+def test_a_dataset_goes_to_parquet_and_comes_back(data, tmp_path, read):
+    pq.write_table(data.to_arrow(), tmp_path / "parquet", row_group_size=2)
+    table = read(tmp_path / "parquet")
+    write_table(tmp_path / "back", table, fields={"accel": ["accel.x", "accel.y"]})
+    back = Dataset(tmp_path / "back")
+    assert_same(back[:], ROWS)
+    assert back.meanings["gait"] == data.meanings["gait"]
+    assert back.meanings["accel"].channel_names == ("x", "y")
+
+
+@pytest.mark.parametrize("convert", [lambda frame: frame, pa.Table.from_pandas])
+def test_text_becomes_labels_and_what_no_field_can_hold_is_refused_by_column(tmp_path, convert):
+    noon = pd.to_datetime(["2025-01-01 12:00+02:00"] * 2)
+    frame = pd.DataFrame({"who": ["b", "a"], "n": pd.array([1, 2], "Int16"), "at": noon})
+    write_table(path := tmp_path / "table", convert(frame))
+    found = Dataset(path).to_pandas()
+    assert list(found["who"]) == ["b", "a"] and found["n"].dtype == np.int16
+    assert found["at"][0] == pd.Timestamp("2025-01-01 10:00")
+    for column, message in [
+        (["a", None], "missing"),
+        (pd.array([1, None], "Int8"), "missing"),
+        ([[1], [2]], "numbers, times or text"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=f"column 'bad' .*{message}"):
+            write_table(path, convert(frame.assign(bad=column)))
+    for fields in [{"x": ["absent"]}, {"x": "n"}, {"x": ["n", "who"]}, {"who": ["n"]}]:
+        with pytest.raises((TypeError, ValueError), match="fields: "):
+            write_table(path, convert(frame), fields=fields)
+    assert len(Dataset(path)) == 2
