@@ -41,7 +41,8 @@ impl<'a> Writer<'a> {
     }
 
     /// The low `len` bytes of `word`.
-    #[inline]
+    #[cfg_attr(target_os = "none", inline(never))]
+    #[cfg_attr(not(target_os = "none"), inline)]
     pub(super) fn word(&mut self, word: u64, len: usize) {
         let rest = self.output.get_mut(self.len..).unwrap_or_default();
         match rest.first_chunk_mut() {

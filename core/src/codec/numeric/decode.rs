@@ -87,7 +87,7 @@ impl Kernel for Channel<'_, '_> {
             }
             codes::read(isa, first, count, reader, &mut integers)?;
             predictor.decode(isa, &mut integers, count);
-            mapping.values::<GROUP, true>(self.size, &integers, &mut values);
+            mapping.values::<true>(self.size, &integers, &mut values);
             if let Some(shift) = shift {
                 for (value, &code) in values.iter_mut().zip(&corrections) {
                     *value = value.wrapping_add(unzigzag(code) << shift);

@@ -188,13 +188,13 @@ impl<'a, 'w, const SCALES: bool> Encoder<'a, 'w, SCALES> {
             }
         }
 
-        self.plan.mapping.integers::<GROUP, SCALES>(size, values, integers);
+        self.plan.mapping.integers::<SCALES>(size, values, integers);
         if SCALES && wild {
             self.tame(values, integers);
         }
         let mut missed = 0;
         while !self.plan.mapping.is_total() {
-            missed = self.plan.mapping.misses::<GROUP, SCALES>(size, (values, integers), spare);
+            missed = self.plan.mapping.misses::<SCALES>(size, (values, integers), spare);
             if !(SCALES && missed != 0 && self.rescale(values, integers)) {
                 break;
             }

@@ -77,7 +77,7 @@ impl Scaled {
 
 /// Sets each of `to` from the same place in `from`.
 #[inline(always)]
-fn each<const N: usize>(from: &[u64; N], to: &mut [u64; N], change: impl Fn(u64) -> u64) {
+fn each(from: &[u64], to: &mut [u64], change: impl Fn(u64) -> u64) {
     to.iter_mut().zip(from).for_each(|(to, &from)| *to = change(from));
 }
 
@@ -92,12 +92,12 @@ impl Mapping {
 
     /// The values of `size` bytes that `integers` stand for, with anything in the bytes above.
     /// Without `SCALES` it links no floating point, and must not be `Scaled`.
-    #[inline(always)]
-    pub(super) fn values<const N: usize, const SCALES: bool>(
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn values<const SCALES: bool>(
         &self,
         size: usize,
-        integers: &[u64; N],
-        values: &mut [u64; N],
+        integers: &[u64],
+        values: &mut [u64],
     ) {
         match *self {
             Self::Linear { origin, stride: 1 } => {
@@ -112,7 +112,8 @@ impl Mapping {
             }
             Self::Scaled(Scaled { scale, offset, divides, rounder, single }) if SCALES => {
                 let product = |n| integer_to_float(n) * scale + offset;
-                if size == 4 && !divides && rounder.to_bits() == 0 {
+                if cfg!(not(target_os = "none")) && size == 4 && !divides && rounder.to_bits() == 0
+                {
                     // The commonest case takes one pass.
                     return each(integers, values, |n| (product(n) as f32).to_bits().into());
                 } else if divides {
@@ -136,12 +137,12 @@ impl Mapping {
     }
 
     /// The integers whose values are nearest to `values`.
-    #[inline(always)]
-    pub(super) fn integers<const N: usize, const SCALES: bool>(
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn integers<const SCALES: bool>(
         &self,
         size: usize,
-        values: &[u64; N],
-        integers: &mut [u64; N],
+        values: &[u64],
+        integers: &mut [u64],
     ) {
         match *self {
             Self::Linear { origin, stride } => {
@@ -178,14 +179,14 @@ impl Mapping {
     }
 
     /// Sets `misses` to what the values of `integers` lack of `values`, and returns the OR of them.
-    #[inline(always)]
-    pub(super) fn misses<const N: usize, const SCALES: bool>(
+    #[cfg_attr(not(target_os = "none"), inline(always))]
+    pub(super) fn misses<const SCALES: bool>(
         &self,
         size: usize,
-        (values, integers): (&[u64; N], &[u64; N]),
-        misses: &mut [u64; N],
+        (values, integers): (&[u64], &[u64]),
+        misses: &mut [u64],
     ) -> u64 {
-        self.values::<N, SCALES>(size, integers, misses);
+        self.values::<SCALES>(size, integers, misses);
         misses.iter_mut().zip(values).fold(0, |any, (miss, &value)| {
             *miss = difference(value, *miss, size);
             any | *miss

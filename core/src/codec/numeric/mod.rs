@@ -5,6 +5,8 @@
 //! the prediction misses is bit-packed as [`codes`], and so is what the mapping misses, so any value
 //! comes back bit for bit whatever the encoder guessed. [`plan`] and [`scale`] make those guesses
 //! from a sample. `docs/format.md` has the layout.
+//!
+//! On a host, what a kernel calls is inlined so that it is vectorised. On a chip it is not, to save flash.
 
 mod bytes;
 mod codes;

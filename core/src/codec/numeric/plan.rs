@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::column::{Column, Element, difference, sign_bit};
 use super::mapping::Mapping;
 use super::predictor::{Order, Predictor};
-use super::scale::{self, Bounds};
+use super::scale::{self, Bounds, Found};
 use super::{GROUP, vectorised, width, zigzag};
 use crate::simd::Level;
 
@@ -35,7 +35,8 @@ impl Plan {
         rows: Range<usize>,
     ) -> Self {
         let element = column.element;
-        let mut sample = Sample::<N>::take(column, &rows);
+        let mut sample = Sample([[0; N]; 3]);
+        sample.take(column, &rows);
         if element.is_float() && sample.keep(level, |value| !element.is_special(value)) == 0 {
             return Self::INITIAL;
         }
@@ -44,7 +45,7 @@ impl Plan {
             && element.is_float()
             && element.size >= 4
             && sample.varies()
-            && let Some(found) = scale::find(level, &sample.pairs(column, &rows), element.size)
+            && let Some(found) = sample.find_scale(level, column, &rows)
         {
             let (plan, bits) =
                 sample.try_out::<SCALES>(level, Mapping::Scaled(found.scaled), element);
@@ -82,8 +83,8 @@ impl Plan {
         let (mut second, mut third) = (0, 0);
         for place in 0..N {
             let (row, mut integers) = (rows.start + scatter(place, N, span), [0; 4]);
-            let values = core::array::from_fn(|at| column.get(row + at));
-            self.mapping.integers::<4, SCALES>(column.element.size, &values, &mut integers);
+            let values: [u64; 4] = core::array::from_fn(|at| column.get(row + at));
+            self.mapping.integers::<SCALES>(column.element.size, &values, &mut integers);
             let bend = |at: usize| {
                 integers[at].wrapping_add(integers[at + 2]).wrapping_sub(integers[at + 1] << 1)
             };
@@ -99,7 +100,7 @@ impl Plan {
 
 /// A position in part `index` of `len` things that are cut into `parts`, where the first is 0.
 /// It moves by the golden ratio from part to part, so as to fall in with no period in the data.
-#[inline(always)]
+#[inline]
 pub(super) fn scatter(index: usize, parts: usize, len: usize) -> usize {
     ((256 * index + index * 159 % 256) as u64 * len as u64 / (256 * parts as u64)) as usize
 }
@@ -108,22 +109,19 @@ pub(super) fn scatter(index: usize, parts: usize, len: usize) -> usize {
 struct Sample<const N: usize>([[u64; N]; 3]);
 
 impl<const N: usize> Sample<N> {
-    #[inline(always)]
-    fn take(column: &Column<'_>, rows: &Range<usize>) -> Self {
-        let mut sample = Self([[0; N]; 3]);
+    fn take(&mut self, column: &Column<'_>, rows: &Range<usize>) {
         let span = rows.len().saturating_sub(2);
         for place in 0..N {
             let row = rows.start + scatter(place, N, span);
-            for (after, values) in sample.0.iter_mut().enumerate() {
+            for (after, values) in self.0.iter_mut().enumerate() {
                 values[place] = column.get((row + after).min(rows.end - 1));
             }
         }
-        sample
     }
 
     /// Replaces the places where a value fails `test` with copies of the others, if there are any.
     /// Returns how many passed.
-    #[inline(always)]
+    #[inline]
     fn keep(&mut self, level: Level, test: impl Fn(u64) -> bool) -> usize {
         let values = self.0.as_flattened();
         if vectorised(
@@ -141,7 +139,7 @@ impl<const N: usize> Sample<N> {
             }
         }
         for place in kept..N {
-            self.0.iter_mut().for_each(|values| values[place] = values[place - kept]);
+            self.0.iter_mut().for_each(|values| values[place] = values[(place - kept) % N]);
         }
         kept
     }
@@ -156,9 +154,10 @@ impl<const N: usize> Sample<N> {
         values.iter().zip(&values[N..]).filter(|(a, b)| a != b).count()
     }
 
-    /// Neighbours from every other place. They show both the range and the smallest steps.
-    fn pairs(&self, column: &Column<'_>, rows: &Range<usize>) -> [u64; N] {
-        let mut pairs = core::array::from_fn(|at| self.0[at % 2][at & !1]);
+    /// Looks at neighbours from every other place, which show both the range and the smallest steps.
+    #[inline(never)]
+    fn find_scale(&self, level: Level, column: &Column<'_>, rows: &Range<usize>) -> Option<Found> {
+        let mut pairs: [u64; N] = core::array::from_fn(|at| self.0[at % 2][at & !1]);
         // A few are farther apart. On a slope, a spacing is refined through gaps of every size.
         for (index, [.., a, b]) in pairs.as_chunks_mut::<8>().0.iter_mut().enumerate() {
             let row = rows.start + rows.len() * (2 * index + 1) / (N / 4);
@@ -168,7 +167,7 @@ impl<const N: usize> Sample<N> {
                 [*a, *b] = pair;
             }
         }
-        pairs
+        scale::find(level, &pairs, column.element.size)
     }
 
     /// The mapping that suits the values when they are taken by their bits.
@@ -217,10 +216,10 @@ impl<const N: usize> Sample<N> {
             || {
                 let (mut integers, mut spare) = ([[0; N]; 3], [0; N]);
                 for (values, integers) in self.0.iter().zip(&mut integers) {
-                    mapping.integers::<N, SCALES>(element.size, values, integers);
+                    mapping.integers::<SCALES>(element.size, values, integers);
                 }
                 let [levels, steps, bends] = &mut integers;
-                mapping.misses::<N, SCALES>(element.size, (&self.0[2], bends), &mut spare);
+                mapping.misses::<SCALES>(element.size, (&self.0[2], bends), &mut spare);
                 let corrections = correction_bits(&spare, &self.0[2], &mapping, element.size);
                 for ((level, step), bend) in levels.iter().zip(&mut *steps).zip(&mut *bends) {
                     let second = bend.wrapping_sub(*step);
@@ -261,7 +260,7 @@ impl<const N: usize> Sample<N> {
 }
 
 /// About the bits that corrections take for these misses.
-#[inline(always)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 pub(super) fn correction_bits<const N: usize>(
     misses: &[u64; N],
     values: &[u64; N],
@@ -286,13 +285,13 @@ pub(super) fn correction_bits<const N: usize>(
 #[inline(always)]
 fn middle<const N: usize>(numbers: &[u64; N]) -> u64 {
     let median = |[a, b, c]: [i64; 3]| a.min(b).max(a.max(b).min(c));
-    let three = |first: usize| median([0, 3, 6].map(|at| numbers[(first + at) * N / 9] as i64));
+    let three = |first: usize| median([0, 3, 6].map(|at| numbers[(first + at) * N / 9 % N] as i64));
     median([three(0), three(1), three(2)]) as u64
 }
 
 /// The number that `numbers` have the shortest codes about, outliers aside, and the range of
 /// the middle half of them.
-#[inline(always)]
+#[cfg_attr(not(target_os = "none"), inline(always))]
 fn centre<const N: usize>(level: Level, numbers: &[u64; N], sorted: &mut [u64; N]) -> (u64, u64) {
     sort(level, numbers, sorted);
     let (low, high) = (sorted[N / 4], sorted[N - 1 - N / 4]);
@@ -311,26 +310,19 @@ pub(super) fn sort<const N: usize>(level: Level, numbers: &[u64; N], sorted: &mu
         level,
         #[inline(always)]
         || {
-            let mut ranks = [0u64; N];
-            // Up to sixteen ranks and their numbers fill the vector registers.
-            for (ranks, some) in
-                ranks.as_chunks_mut::<16>().0.iter_mut().zip(numbers.as_chunks::<16>().0)
-            {
+            sorted.fill(i64::MIN as u64);
+            // Sixteen numbers and their ranks fill the vector registers.
+            for some in numbers.as_chunks::<16>().0 {
+                let mut ranks = [0usize; 16];
                 for &other in numbers {
-                    let mut next = *ranks;
-                    for (rank, &number) in next.iter_mut().zip(some) {
-                        *rank += u64::from((other as i64) < number as i64);
+                    for (rank, &number) in ranks.iter_mut().zip(some) {
+                        *rank += usize::from((other as i64) < number as i64);
                     }
                     // Keeps the compiler from vectorising the outer loop instead.
-                    *ranks = next;
                     core::hint::black_box(());
                 }
+                ranks.iter().zip(some).for_each(|(&rank, &number)| sorted[rank % N] = number);
             }
-            sorted.fill(i64::MIN as u64);
-            ranks
-                .iter()
-                .zip(numbers)
-                .for_each(|(&rank, &number)| sorted[rank as usize % N] = number);
             // Equal numbers went to one place, and left those after it empty.
             let mut last = i64::MIN;
             for place in sorted {

@@ -123,8 +123,8 @@ impl<const N: usize> Search<'_, N> {
             #[inline(always)]
             || {
                 let (mapping, mut misses) = (Mapping::Scaled(scaled), [0; N]);
-                mapping.integers::<N, true>(self.size, self.values, integers);
-                if mapping.misses::<N, true>(self.size, (self.values, integers), &mut misses) == 0 {
+                mapping.integers::<true>(self.size, self.values, integers);
+                if mapping.misses::<true>(self.size, (self.values, integers), &mut misses) == 0 {
                     return (0, 0);
                 }
                 // An f64 that was multiplied by a tenth, and not divided by ten, is a bit off. -0 is 0.
@@ -288,6 +288,7 @@ struct Points<const N: usize> {
 }
 
 impl<const N: usize> Points<N> {
+    #[inline(never)]
     fn new(level: Level, values: &[u64; N], size: usize, single: bool) -> Self {
         // Turns a float's bits into a signed number of the same order, and back.
         let ordered = |bits: u64| bits ^ ((bits as i64 >> 63) as u64) >> 1;
@@ -323,6 +324,7 @@ impl<const N: usize> Points<N> {
     }
 
     /// The index of the lower point of each gap, from the smallest gap up.
+    #[inline(never)]
     fn gaps(&self, level: Level) -> [u8; N] {
         // Each gap, with the index of its lower point in place of its lowest bits.
         let mut gaps = [i64::MAX as u64; N];
@@ -381,6 +383,7 @@ impl<const N: usize> Points<N> {
     }
 
     /// The line through the points of `grid`, by least squares in units of their last places.
+    #[inline(never)]
     fn fit(&self, grid: &Grid) -> Scaled {
         let nearer = |a: f64, b: f64| if b.abs() < a.abs() { b } else { a };
         let (origin, spacing) = (self.members(grid).fold(grid.anchor, nearer), grid.spacing);
