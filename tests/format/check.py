@@ -81,6 +81,14 @@ class Reading(unittest.TestCase):
                 self.assert_same(joined(stream, dtype), signal(dtype))
                 self.assertIn(coding, codings(stream, dtype), dtype)
 
+    def test_each_part_of_a_meaning_is_read(self) -> None:
+        [packet] = stored("../v2/meaning.bwire").packets
+        accel = {"unit": "m/s²", "scale": 0.25, "offset": -2, "rate": 50, "channels": ["x", "y"]}
+        self.assertEqual(
+            [entry.leaf.meaning for entry in packet.entries],
+            [accel | {"source name": "wrist"}, {"labels": {-1: "none", 300: "run"}}],
+        )
+
     def test_images_of_every_layout_are_read(self) -> None:
         [packet] = stored("../v2/filter-image.bwire").packets
         axes = ["tyxc", "tyxc", "tcyx", "ttyx", "tyx", "tyxc"]

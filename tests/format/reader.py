@@ -7,6 +7,7 @@ import math
 import struct
 import zlib
 from collections import defaultdict, deque
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -78,6 +79,28 @@ class Leaf:
     dtype: str | None = None
     shape: tuple = ()
     time: tuple | None = None
+    meaning: dict = field(default_factory=dict)
+
+
+def read_meaning(leaf, tag, content):
+    """Adds one attribute to the leaf's meaning, unless it is not of its tag's form."""
+    with suppress(UnicodeDecodeError, Refused):
+        if tag in (4, 16):
+            leaf.meaning["unit" if tag == 4 else "source name"] = bytes(content).decode()
+        elif tag in (6, 8, 12) and len(content) == 8:
+            [number] = np.frombuffer(content, "<f8").tolist()
+            if np.isfinite(number) and {6: number != 0, 8: True, 12: number > 0}[tag]:
+                leaf.meaning[{6: "scale", 8: "offset", 12: "rate"}[tag]] = number
+        elif tag == 10:
+            name = bytes(content).decode()
+            leaf.meaning.setdefault("channels", []).append(name)
+        elif tag == 14 and leaf.dtype and leaf.dtype[0] in "ui":
+            label = Cursor(content)
+            code = label.varint()
+            value, name = code >> 1 ^ -(code & 1), bytes(content[label.at :]).decode()
+            bounds = np.iinfo(NUMPY[leaf.dtype])
+            if bounds.min <= value <= bounds.max:
+                leaf.meaning.setdefault("labels", {})[value] = name
 
 
 def read_schema(data):
@@ -104,6 +127,9 @@ def read_schema(data):
             if tag == 2 and len(content) == 2 and content[0] < 7 and content[1] < 3:
                 need(leaf.dtype and leaf.dtype[0] in "ui", "time that is no integer")
                 leaf.time = UNITS[content[0]], EPOCHS[content[1]]
+            read_meaning(leaf, tag, content)
+        if len(leaf.meaning.get("channels", [])) != np.prod(leaf.shape, dtype=object):
+            leaf.meaning.pop("channels", None)
         leaves.append(leaf)
     need(leaves, "an empty schema")
     return leaves

@@ -1,6 +1,7 @@
 //! The files that release 0.1.0 wrote, which every later release must read.
 
 mod images;
+mod meaning;
 mod numeric;
 #[path = "../../firmware/src/sensor.rs"]
 mod sensor;
@@ -48,6 +49,7 @@ const V2_FILES: &[(&str, u32)] = &[
     ("level-small.bwire", 0xba42_f671),
     ("filter-numeric.bwire", 0xf329_ec48),
     ("logger.json", 0xddb2_bac6),
+    ("meaning.bwire", 0xe489_3e00),
     ("replay-compact.bwire", 0xc1b6_1b88),
     ("replay-streams.bwire", 0x7226_5ee2),
     ("replay-updated.bwire", 0x3dc0_3da8),

@@ -188,6 +188,23 @@ fn a_stop_saves_what_the_system_has_received_and_in_the_order_of_the_connections
 }
 
 #[test]
+fn unfinished_packets_that_outgrow_the_limit_are_saved_and_not_held() {
+    let mut noise = vec![0u8; 2_600_000];
+    SmallRng::seed_from_u64(4).fill(&mut noise[..]);
+    let mut writer = Writer::recording(Vec::new()).unwrap();
+    writer.write(&[("x", ArrayView::vector(&noise))]).unwrap();
+    let (folder, start_of_packet) = (Folder::new(), &writer.finish().unwrap()[..2_500_000]);
+    // That allows 3 MiB with the framing, and so 6 MiB for all senders.
+    let recorder = start(&folder, "tcp://:0 --packet-limit 1");
+    let mut boards = [(); 3].map(|()| tcp_board(&folder));
+    boards.iter_mut().for_each(|board| board.write_all(start_of_packet).unwrap());
+    wait_until(|| !saved(&folder).unwrap().is_empty());
+    drop(boards);
+    wait_until(|| saved(&folder).unwrap().len() == 3 * start_of_packet.len());
+    stop(recorder);
+}
+
+#[test]
 fn two_boards_with_one_source_id_are_pointed_out_once() {
     let (folder, sent) = (Folder::new(), [packets(7, 3), packets(7, 3)]);
     let recorder = start(&folder, "udp://:0");
