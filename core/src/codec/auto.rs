@@ -81,11 +81,16 @@ impl Race<'_> {
         // With rows enough to pay for its plans, the numeric filter does all that the sensor filter does.
         let is_numeric =
             self.allows(Filter::Numeric) && element_size >= 4 && bytes.len() / 64 >= row_bytes;
+        // So does the image filter on frames, where the sensor filter's trial would be the slowest.
+        let is_image = self.allows(Filter::Image)
+            && element_size <= 2
+            && self.rows.axes.len() > 1
+            && row_bytes > 4096;
         let mut runners = Runners::new();
         for &(_, filter) in FILTER_NAMES {
             let estimate = match filter {
                 Filter::Delta => delta,
-                Filter::Sensor if is_numeric => None,
+                Filter::Sensor if is_numeric || is_image => None,
                 _ => self.estimate(filter),
             };
             if let Some((share, choice)) =
@@ -99,6 +104,10 @@ impl Race<'_> {
         let Some(bar) = lowest_ceiling(&runners) else { return Choice::NONE };
         // First, since it wins a tie, and its trial is the likeliest to spare the others theirs.
         _ = runners.insert(0, Runner::new(Choice::NONE, self.plain_share(bar)));
+        if self.among.is_staged {
+            let best = runners.iter().min_by_key(|it| it.share.start() + it.share.end());
+            return best.map_or(Choice::NONE, |it| it.choice);
+        }
         let winner = self.settle(runners);
 
         // Where a filter gains and LZ4 gains more, the delta filter and then LZ4 may gain both ways.
@@ -175,7 +184,10 @@ impl Race<'_> {
         let rows = 0..(count / 8).min(GLIMPSE.0 / row).max(GLIMPSE.1).min(count);
         self.allows(choice.filter) && {
             let left = self.encoded_len(choice, rows.clone());
-            left - left / 25 < self.encoded_len(Choice::NONE, rows)
+            // A trial of a small field is cheap enough to give it the benefit of the doubt.
+            let is_small = self.rows.bytes.len() <= PIECES * GLIMPSE.0;
+            (if is_small { left - left / 25 } else { left + left / 30 })
+                < self.encoded_len(Choice::NONE, rows)
         }
     }
 

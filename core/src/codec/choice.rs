@@ -190,10 +190,12 @@ pub(crate) struct Among {
     /// What plain LZ4's size counts for beside a filter's. It is [`WHOLE`] unless a later stage
     /// gains more on the one than on the other.
     pub(crate) lz4_weight: Share,
+    /// Whether such a stage follows. A trial without it would then say no more than an estimate.
+    pub(crate) is_staged: bool,
 }
 
 impl Among {
-    pub(crate) const ALL: Self = Self { newest: u8::MAX, lz4_weight: WHOLE };
+    pub(crate) const ALL: Self = Self { newest: u8::MAX, lz4_weight: WHOLE, is_staged: false };
 }
 
 /// The filter of one field of one packet, which is not `Auto`, and its distance if it has one.

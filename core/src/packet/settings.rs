@@ -107,6 +107,7 @@ impl Settings {
         #[cfg(any(feature = "std", test))]
         if filter == Filter::Auto {
             among.lz4_weight = crate::codec::entropy::share_of_lz4(bytes);
+            among.is_staged = true;
         }
         let mut choice = Choice::new(filter, among, field, bytes, scratch);
         // The stage's own matches reach the row before, which is all that the delta filter is for.
