@@ -33,7 +33,7 @@ def panel(left: int, title: str, figures: list[float]) -> list[str]:
 
 def chart(cases: list[dict[str, list[float]]]) -> str:
     width, bottom = NAMES_WIDTH + PANEL_WIDTH * len(PANELS), TOP + PITCH * len(CONTENDERS)
-    note = f"Atari frames on one thread with AVX-512: geometric means of {len(cases)} cases."
+    note = f"Atari frames on one thread with AVX2: geometric means of {len(cases)} cases."
     shapes = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{bottom + 34}" '
         'font-family="sans-serif" font-size="14" fill="#1f2328">',
