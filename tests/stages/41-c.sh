@@ -27,7 +27,7 @@ export CARGO_TARGET_DIR=$PWD/$build/cargo
 cmake --log-level=WARNING -S tests/c/host -B $build/host
 cmake --build $build/host
 for program in {api,robot}_{c,cpp}; do
-    $build/host/$program
+    "$build/host/$program"
 done
 # A row with padding must not compile.
 refusal=$(! cc -fsyntax-only -include $header -xc - 2>&1 <<<'
