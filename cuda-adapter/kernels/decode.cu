@@ -340,7 +340,7 @@ template <u32 THREADS> __device__ inline bool decode_block(Window<THREADS>& wind
         return decode_image<THREADS>(window.image, window.made, job.from, job.coded, job.to, job.len, job.other);
     }
     if (!decompress(window, job.from, job.coded, job.to, job.len, job.kind == DELTA)) return false;
-    if (job.kind != DELTA) return true;
+    if (job.kind != DELTA || job.other >= job.len) return true;
     __syncthreads();
     if ((u64(job.to) | job.len | job.other) % 4) {
         undo_delta<THREADS>(window.source, job.to, job.len, job.other);

@@ -238,6 +238,15 @@ class Reading(unittest.TestCase):
             own = "link" if form == "streams" else "unlinked"
             self.assertEqual(kinds, {"inherited", "raw", "block", "patch", own})
 
+    def test_a_replay_buffers_images_are_read(self):
+        t, y, x, c = np.indices((4, 18, 20, 3))
+        shade = x * (y + t) // 4 + 9 * t + 40 * c + (x * 31 + y * 17 + t) ** 2 % 5
+        for name in ["images", "images-compact"]:
+            _, rows, kinds = read_buffer(stored(f"../v2/replay-{name}.bwire"))
+            self.assert_same(rows["rgb"], shade.astype("u1"))
+            self.assert_same(rows["depth"], (1000 + shade[..., 0]).astype("u2"))
+            self.assertIn("image", kinds)
+
     def test_the_programs_conventions_are_as_described(self):
         marks = [packet.metadata for packet in stored("program-repeated.bwire").packets]
         self.assertEqual(marks, [None, b"0-d values repeat 1", b"0-d values repeat 2"])

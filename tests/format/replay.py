@@ -5,8 +5,9 @@ import struct
 
 import lz4.block
 import numpy as np
-from reader import Cursor, need
+from reader import Cursor, need, undo_image
 
+CODINGS = ["raw", "block", "patch", "image"]
 STREAM = np.dtype([("stream", "<u8"), ("flags", "u1")])
 
 
@@ -31,13 +32,15 @@ def patch(key, plane):
 
 def decode(log, at, coding, size):
     """The plane of `size` bytes that is `at` this place in the log."""
-    need(at >= 0 and coding < 3, "a link to before the log, or an unknown coding")
+    need(at >= 0, "a link to before the log")
     if coding == 0:
         return bytes(log[at : at + size])
     length, back = struct.unpack_from("<II", log, at)
     coded = bytes(log[at + 8 : at + 8 + length])
     if coding == 1:
         return lz4.block.decompress(coded, uncompressed_size=size)
+    if coding == 3:
+        return undo_image(coded, size, back)
     need(back <= at, "a key frame before the log")
     plane, done = bytearray(log[at - back :][:size]), 0
     while coded:
@@ -53,15 +56,15 @@ def append(log, hints, plane):
     if back:
         return "link", end - back, coding
     if coding == 0:
-        log += plane
-    elif coding == 1:
+        log += plane.tobytes()
+    elif coding != 2:
         block = hints.sized()
-        log += struct.pack("<II", len(block), 0) + block
+        log += struct.pack("<II", len(block), plane.itemsize if coding == 3 else 0) + block
     else:
         length, back = hints.varint(), hints.varint()
-        log += struct.pack("<II", length, back) + patch(log[end - back :], plane)
+        log += struct.pack("<II", length, back) + patch(log[end - back :], plane.tobytes())
         need(len(log) == end + 8 + length, "a patch's length")
-    return ["raw", "block", "patch"][coding], end, coding
+    return CODINGS[coding], end, coding
 
 
 def cut_of_version_1(row):
@@ -90,7 +93,7 @@ def planes_of(row, cut):
 
 def replay_row(log, hints, planes):
     """Appends a row's planes as its hints say. Returns the kinds of those."""
-    placed = [append(log, hints, plane.tobytes()) for plane in planes]
+    placed = [append(log, hints, plane) for plane in planes]
     for (kind, at, coding), plane in zip(placed, planes, strict=True):
         need(decode(log, at, coding, plane.nbytes) == plane.tobytes(), f"a false {kind}")
     if any(kind != "raw" for kind, _, _ in placed):
@@ -108,7 +111,7 @@ def find_row(log, hints, planes, is_compact):
         if is_compact:
             plane[:] = found
         need(found.tobytes() == plane.tobytes(), "a false link")
-        kinds.add(["raw", "block", "patch"][coding] if is_linked else "unlinked")
+        kinds.add(CODINGS[coding] if is_linked else "unlinked")
         at += 4 if is_linked else plane.nbytes
     return kinds
 

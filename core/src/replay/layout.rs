@@ -134,15 +134,8 @@ fn codec(field: &Field<'_>, mut count: usize, are_channels: bool) -> Codec {
         } else if shape[axis].is_multiple_of(count) {
             (shape[axis], count) = (shape[axis] / count, 1);
         } else {
-            shape.clear();
+            return Codec::new(field.dtype(), &[elements]);
         }
     }
-    // A flat plane that is long enough is most likely a square frame, grey or in colour.
-    let square =
-        [1, 3].map(|depth| [(elements / depth).isqrt(), (elements / depth).isqrt(), depth]);
-    let square = square.iter().find(|shape| shape.iter().product::<usize>() == elements);
-    match square.filter(|_| shape.iter().filter(|&&len| len > 1).count() < 2 && elements >= 1024) {
-        Some(square) => Codec::new(field.dtype(), square),
-        None => Codec::new(field.dtype(), &shape),
-    }
+    Codec::new(field.dtype(), &shape)
 }

@@ -319,9 +319,10 @@ impl PlaneCoder {
         let key = keys.choose(bytes, &planes.log, horizon, longest_patch(bytes))?;
         let patch = &mut self.plane[..longest_patch(bytes)];
         let patched = patch::encode(planes.log.joined(key, len, &mut self.block), bytes, patch);
+        let is_short = patched.is_some_and(|patched| patched <= len / 4);
         let longest_block = match patched {
             // A short patch decodes several times as fast, so a block has to be clearly shorter.
-            Some(patched) if patched <= len / 4 => patched * 3 / 4,
+            Some(patched) if is_short => patched * 3 / 4,
             Some(patched) => patched,
             None => longest_block(bytes),
         };
@@ -331,8 +332,8 @@ impl PlaneCoder {
             Some((coding, block)) => (&self.block[..block], coding),
             None => (&patch[..patched?], Coding::Patch { key }),
         };
-        let is_patch = matches!(coding, Coding::Patch { .. });
-        (!keys.is_worn_out(HEADER + coded.len(), is_patch, len))
+        let patches_well = is_short || matches!(coding, Coding::Patch { .. });
+        (!keys.is_worn_out(HEADER + coded.len(), patches_well, len))
             .then(|| planes.push_coded(coded, coding))
     }
 }

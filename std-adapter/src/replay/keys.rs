@@ -13,7 +13,7 @@ const LIKELY_KEYS: usize = 8;
 /// A key frame is replaced once its planes have cost this many times what it did. That bounds the
 /// waste, both of a key frame that was never any good and of trying another.
 const PATIENCE: f32 = 24.0;
-/// If fewer planes than this are patches, as with a camera that moves, key frames are of no use. They
+/// If fewer planes than this patch well, as with a camera that moves, key frames are of no use. They
 /// are then tried less and less often.
 const SELDOM: f32 = 1.0 / 32.0;
 const FIRST_WAIT: f32 = 4.0 * PATIENCE;
@@ -35,7 +35,7 @@ pub(super) struct Keys {
     keys: Vec<Key>,
     /// What the planes since the newest key frame came to.
     since: Tally,
-    /// While planes are seldom patched, what they must cost before another key frame is tried, in
+    /// While planes seldom patch well, what they must cost before another key frame is tried, in
     /// raw planes.
     wait: f32,
 }
@@ -103,11 +103,11 @@ impl Keys {
     ///
     /// The mean cost of a key frame's planes, with its own, falls until they cost more than that
     /// mean. Then is the time to start again.
-    pub(super) fn is_worn_out(&mut self, cost: usize, is_patch: bool, len: usize) -> bool {
+    pub(super) fn is_worn_out(&mut self, cost: usize, patches_well: bool, len: usize) -> bool {
         let (Some(key), since) = (self.keys.first_mut(), &mut self.since) else { return true };
         key.recent += (cost as f32 - key.recent) * SMOOTHING;
         since.planes += 1.0;
-        since.patches += f32::from(u8::from(is_patch));
+        since.patches += f32::from(u8::from(patches_well));
         since.spent += cost as f32;
         let is_useless = since.patches < SELDOM * since.planes;
         let may_try = !is_useless || since.spent > self.wait * len as f32;

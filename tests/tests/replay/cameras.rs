@@ -41,6 +41,7 @@ fn a_cameras_frames_get_the_image_filter_and_keep_it_through_a_save() {
         (Column::new("x", DType::U8, &[30, 50, 3], bytes(footage(40, [30, 50, 3], true))), 0.3),
         (Column::new("x", DType::U8, &[3, 30, 50], bytes(footage(40, [30, 50, 3], false))), 0.3),
         (Column::new("x", DType::U8, &[30, 50], bytes(footage(40, [30, 50, 1], true))), 0.65),
+        (Column::new("x", DType::U8, &[40 * 56 * 3], bytes(footage(40, [40, 56, 3], true))), 0.3),
         (Column::new("x", DType::U16, &[30, 50], depth), 0.4),
     ];
     for (column, share) in cases {

@@ -51,6 +51,8 @@ const V2_FILES: &[(&str, u32)] = &[
     ("logger.json", 0xddb2_bac6),
     ("meaning.bwire", 0xe489_3e00),
     ("replay-compact.bwire", 0xc1b6_1b88),
+    ("replay-images-compact.bwire", 0x3d80_c3b0),
+    ("replay-images.bwire", 0x0a98_f088),
     ("replay-streams.bwire", 0x7226_5ee2),
     ("replay-updated.bwire", 0x3dc0_3da8),
     ("replay.pickle", 0x26e2_dae7),

@@ -134,3 +134,19 @@ fn a_replay_buffer_of_version_2_has_its_rows_streams_ends_and_priorities_in_each
         assert_eq!(weights, Vec::from_iter(ids.iter().map(|&id| (11.0 / (id + 1) as f64) as f32)));
     }
 }
+
+#[test]
+fn a_replay_buffer_of_camera_frames_has_its_rows_as_images_in_each_form() {
+    let shade = |t: usize, y: usize, x: usize, c: usize| {
+        x * (y + t) / 4 + 9 * t + 40 * c + (x * 31 + y * 17 + t).pow(2) % 5
+    };
+    let rgb = (0..4320).map(|at| shade(at / 1080, at / 60 % 18, at / 3 % 20, at % 3) as u8);
+    let depth = (0..1440).map(|at| 1000 + shade(at / 360, at / 20 % 18, at % 20, 0) as u16);
+    for name in ["images", "images-compact"] {
+        let (buffer, mut batch) = (load(&format!("../v2/replay-{name}.bwire")), Batch::new());
+        buffer.get(&[0, 1, 2, 3], &mut batch).unwrap();
+        assert_eq!(batch.slice::<u8>("rgb").unwrap(), Vec::from_iter(rgb.clone()));
+        assert_eq!(batch.slice::<u16>("depth").unwrap(), Vec::from_iter(depth.clone()));
+        assert!(buffer.usage().unwrap().iter().all(|field| field.image == 3));
+    }
+}

@@ -3,9 +3,9 @@
 //! This is for the replay buffer alone. A saved buffer's rows depend on nothing here.
 //! Its hints depend on the decoders, the order of channels, and the exact output of [`patch::encode`].
 
+mod chained;
 pub(crate) mod channels;
 pub mod patch;
-mod thorough;
 
 use super::choice::Method;
 use super::image::Image;
@@ -56,14 +56,16 @@ impl Codec {
     }
 
     /// Encodes `plane` in the better way, if that leaves at most `longest` bytes. Returns the coding
-    /// and the length.
+    /// and the length. A flat plane gets the shape that it shows.
     pub fn compress(
         &self,
         plane: &[u8],
         longest: usize,
         output: &mut [u8],
     ) -> Option<(Coding, usize)> {
-        let block = Block { geometry: self.geometry, ..Block::new(self.dtype, &self.axes, plane) };
+        let found = self.axes.found_in(plane, self.dtype).map(|axes| Self::new(self.dtype, &axes));
+        let codec = found.as_ref().unwrap_or(self);
+        let block = Block { geometry: codec.geometry, ..Block::new(self.dtype, &codec.axes, plane) };
         let bytes = |share: usize| (plane.len() as u64 * share as u64 / WHOLE as u64) as usize;
         // The filter seldom leaves so little, and the patches of games often do.
         let estimate = (longest > plane.len() / 12).then(|| Image::estimate(&block, output));
@@ -71,7 +73,7 @@ impl Codec {
         let image = image.map(|(share, _)| bytes(share)).filter(|&len| len <= longest);
         // On a camera's frames, LZ4 would take several times as long as the filter, for nothing.
         if image.is_none_or(|len| len > bytes(super::plain_share(&block)) / 2)
-            && let Some(len) = self.lz4(plane, image.unwrap_or(longest), output)
+            && let Some(len) = codec.lz4(plane, image.unwrap_or(longest), output)
         {
             return Some((Self::LZ4, len));
         }
@@ -86,8 +88,7 @@ impl Codec {
         if !(plane.len() / 16..=(longest + longest / 4).min(plane.len() / 2)).contains(&fast) {
             return Some(fast).filter(|&len| len <= longest);
         }
-        let thorough = thorough::compress(plane, &mut output[..longest.min(fast)]);
-        thorough.or_else(|| {
+        chained::compress(plane, &mut output[..longest.min(fast)]).or_else(|| {
             (fast <= longest).then(|| super::compress(plane, &self.geometry, output))?
         })
     }

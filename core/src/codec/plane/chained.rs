@@ -1,5 +1,5 @@
-//! An LZ4 encoder for frames that are coded once and decoded many times. It takes several times as
-//! long as the encoders of packets, and leaves a tenth to a quarter less of a rendered frame.
+//! An LZ4 encoder with hash chains, for frames that are coded once and decoded many times. It takes
+//! several times as long as the encoders of packets, and leaves less of a rendered frame.
 //!
 //! Such a frame is mostly runs, so the bytes just after a match are like those in many other places.
 //! The bytes across its end are rare, and lead to the few places that go on in the same way.
