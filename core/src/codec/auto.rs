@@ -105,8 +105,7 @@ impl Race<'_> {
         // First, since it wins a tie, and its trial is the likeliest to spare the others theirs.
         _ = runners.insert(0, Runner::new(Choice::NONE, self.plain_share(bar)));
         if self.among.is_staged {
-            let best = runners.iter().min_by_key(|it| it.share.start() + it.share.end());
-            return best.map_or(Choice::NONE, |it| it.choice);
+            return best_before_a_stage(&runners).unwrap_or(Choice::NONE);
         }
         let winner = self.settle(runners);
 
@@ -208,6 +207,17 @@ impl Race<'_> {
         }
         left
     }
+}
+
+/// Chooses by the estimates alone, for blocks that the entropy stage will code.
+fn best_before_a_stage(runners: &Runners) -> Option<Choice> {
+    let is_image = |it: &&Runner| it.choice.filter == Filter::Image;
+    // The stage takes about a quarter off the image filter's block. On video the other estimates
+    // are hopeful, so it need only beat their ceilings.
+    let bar = runners.iter().filter(|it| !is_image(it)).map(|it| *it.share.end()).min()?;
+    let image = runners.iter().find(is_image).filter(|it| it.share.end() * 3 / 4 < bar);
+    let others = runners.iter().filter(|it| !is_image(it));
+    image.or(others.min_by_key(|it| it.share.start() + it.share.end())).map(|it| it.choice)
 }
 
 /// The share that the best of `runners` is sure not to pass.
