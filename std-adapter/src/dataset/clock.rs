@@ -10,11 +10,11 @@ use super::columns::Columns;
 use super::error::{DatasetError, Result};
 use super::items::extend;
 use super::table::{Boot, Table};
+use crate::file::{Ticks, Wraps, saturated};
 use crate::packet::PacketKind;
 use crate::replay::FieldName;
-use crate::replay::cast::{self, Number};
 use crate::schema::{Epoch, Time, TimeUnit};
-use crate::{DType, ErrorKind, heap};
+use crate::{ErrorKind, heap};
 
 /// The rows in a zone of a field.
 const ZONE_ROWS: usize = 1024;
@@ -37,52 +37,15 @@ struct Zone {
     before: Wraps,
 }
 
-type Wraps = (i128, Option<i128>);
-
 struct TimeField {
     columns: Columns,
-    unit: i64,
-    /// The value at which it wraps to 0, if it does.
-    modulus: Option<i128>,
-}
-
-impl TimeField {
-    /// The times of the values in `bytes`.
-    fn read(&self, bytes: &[u8], (added, last): &mut Wraps) -> impl Iterator<Item = i64> {
-        let column = &self.columns.all[0];
-        bytes.chunks(column.row_bytes).map(cast::reader(column.dtype)).map(|number| match number {
-            Number::Float(seconds) => (seconds * 1e9).round() as i64,
-            Number::Integer(value) => {
-                if let Some((modulus, last)) = self.modulus.zip(last.replace(value)) {
-                    *added += modulus * i128::from(last - value > modulus / 2);
-                }
-                saturated((value + *added).saturating_mul(self.unit.into()))
-            }
-        })
-    }
-}
-
-fn saturated(nanos: i128) -> i64 {
-    nanos.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+    ticks: Ticks,
 }
 
 /// A time on the clock of `boot`, moved to the wall clock if it has one.
 fn nanos_of_micros(boot: &Boot, micros: u64) -> i64 {
     let wall = boot.wall_clock.as_ref().map(|clock| clock.wall_time_us(micros));
     saturated(wall.map_or(micros.into(), i128::from) * 1000)
-}
-
-fn nanos_in(unit: TimeUnit) -> i64 {
-    const SECOND: i64 = 1_000_000_000;
-    match unit {
-        TimeUnit::Microseconds => 1000,
-        TimeUnit::Milliseconds => 1_000_000,
-        TimeUnit::Seconds => SECOND,
-        TimeUnit::Minutes => 60 * SECOND,
-        TimeUnit::Hours => 3600 * SECOND,
-        TimeUnit::Days => 86_400 * SECOND,
-        _ => 1,
-    }
 }
 
 impl Table {
@@ -127,13 +90,8 @@ impl Clock {
         else {
             return Err(ErrorKind::InvalidArgument("time: it must name one field").into());
         };
-        let unit = if column.dtype.is_float() { TimeUnit::Seconds } else { TimeUnit::Nanoseconds };
-        let (time, size) = (field.time().unwrap_or(Time::elapsed(unit)), column.row_bytes);
-        let wraps =
-            matches!(column.dtype, DType::U16 | DType::U32) && time.epoch() == Epoch::Elapsed;
-        let modulus = wraps.then(|| 1 << (8 * size));
-        let (field, mut zones) =
-            (TimeField { columns, unit: nanos_in(time.unit()), modulus }, Vec::new());
+        let (ticks, size) = (Ticks::new(column.dtype, field.time()), column.row_bytes);
+        let (field, mut zones) = (TimeField { columns, ticks }, Vec::new());
         for boot in &table.boots {
             let mut wraps = (0, None);
             table.pass(&field.columns, boot.rows.clone(), |rows, fields| {
@@ -142,7 +100,7 @@ impl Clock {
                 {
                     let before = wraps;
                     let (mut least, mut most, mut is_sorted) = (i64::MAX, i64::MIN, true);
-                    for time in field.read(bytes, &mut wraps) {
+                    for time in field.ticks.read(bytes, &mut wraps) {
                         (least, most, is_sorted) =
                             (least.min(time), most.max(time), is_sorted && time >= most);
                     }
@@ -153,7 +111,7 @@ impl Clock {
                 Ok(())
             })?;
         }
-        Ok(Self { field: Some(field), time, zones })
+        Ok(Self { field: Some(field), time: ticks.time, zones })
     }
 
     fn of_packets(table: &Table) -> Result<Self> {
@@ -232,7 +190,7 @@ impl<'t> Times<'t> {
         if let Some(field) = &self.clock.field {
             let mut wraps = zone.before;
             self.table.pass(&field.columns, zone.rows.clone(), |_, fields| {
-                times.extend(field.read(&fields[0], &mut wraps));
+                times.extend(field.ticks.read(&fields[0], &mut wraps));
                 Ok(())
             })?;
         } else {

@@ -11,6 +11,7 @@ mod error;
 mod gathered;
 mod index;
 mod selection;
+mod ticks;
 mod write;
 
 pub use column::Column;
@@ -20,4 +21,5 @@ pub use error::FileError;
 pub use gathered::Gathered;
 pub use index::{Group, Index, IndexedField};
 pub use selection::{SelectedPacket, Selection, Step};
+pub(crate) use ticks::{Ticks, Wraps, saturated};
 pub use write::{Part, flatten, write_parts};

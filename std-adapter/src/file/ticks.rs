@@ -1,0 +1,58 @@
+//! The values of a field as times in nanoseconds, for the dataset and for ranges of a file.
+
+use crate::DType;
+use crate::replay::cast::{self, Number};
+use crate::schema::{Epoch, Time, TimeUnit};
+
+/// How a field of one number a row counts time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ticks {
+    dtype: DType,
+    pub(crate) time: Time,
+}
+
+/// What has been added to a field's values for its wraps in this boot, and its latest value.
+pub(crate) type Wraps = (i128, Option<i128>);
+
+impl Ticks {
+    /// With no mark, a float counts seconds and an integer nanoseconds.
+    pub(crate) fn new(dtype: DType, mark: Option<Time>) -> Self {
+        let unit = if dtype.is_float() { TimeUnit::Seconds } else { TimeUnit::Nanoseconds };
+        Self { dtype, time: mark.unwrap_or(Time::elapsed(unit)) }
+    }
+
+    /// The times of the values in `bytes`. A NaN is `i64::MIN`, as NumPy's NaT is.
+    pub(crate) fn read(self, bytes: &[u8], (added, last): &mut Wraps) -> impl Iterator<Item = i64> {
+        let (size, unit) = (self.dtype.size(), nanos_in(self.time.unit()));
+        let wraps =
+            matches!(self.dtype, DType::U16 | DType::U32) && self.time.epoch() == Epoch::Elapsed;
+        let modulus = wraps.then(|| 1i128 << (8 * size));
+        bytes.chunks(size).map(cast::reader(self.dtype)).map(move |number| match number {
+            Number::Float(seconds) if seconds.is_nan() => i64::MIN,
+            Number::Float(seconds) => (seconds * 1e9).round() as i64,
+            Number::Integer(value) => {
+                if let Some((modulus, last)) = modulus.zip(last.replace(value)) {
+                    *added += modulus * i128::from(last - value > modulus / 2);
+                }
+                saturated((value + *added).saturating_mul(unit.into()))
+            }
+        })
+    }
+}
+
+pub(crate) fn saturated(nanos: i128) -> i64 {
+    nanos.clamp(i64::MIN.into(), i64::MAX.into()) as i64
+}
+
+fn nanos_in(unit: TimeUnit) -> i64 {
+    const SECOND: i64 = 1_000_000_000;
+    match unit {
+        TimeUnit::Microseconds => 1000,
+        TimeUnit::Milliseconds => 1_000_000,
+        TimeUnit::Seconds => SECOND,
+        TimeUnit::Minutes => 60 * SECOND,
+        TimeUnit::Hours => 3600 * SECOND,
+        TimeUnit::Days => 86_400 * SECOND,
+        _ => 1,
+    }
+}
