@@ -107,6 +107,9 @@ impl Race<'_> {
         if self.among.is_staged {
             return best_before_a_stage(&runners).unwrap_or(Choice::NONE);
         }
+        if is_image && let Some(choice) = clear_lead_on_frames(&runners) {
+            return choice;
+        }
         let winner = self.settle(runners);
 
         // Where a filter gains and LZ4 gains more, the delta filter and then LZ4 may gain both ways.
@@ -218,6 +221,21 @@ fn best_before_a_stage(runners: &Runners) -> Option<Choice> {
     let image = runners.iter().find(is_image).filter(|it| it.share.end() * 3 / 4 < bar);
     let others = runners.iter().filter(|it| !is_image(it));
     image.or(others.min_by_key(|it| it.share.start() + it.share.end())).map(|it| it.choice)
+}
+
+/// The image filter, if it is likely to leave under three quarters of what any other would.
+///
+/// The ranges of the estimates are wide enough for any data, and often overlap on video. A trial of
+/// LZ4 on a few frames would then take longer than the filter takes on all of them.
+fn clear_lead_on_frames(runners: &Runners) -> Option<Choice> {
+    let likely = |it: &Runner| {
+        let (floor, ceiling) = it.share.clone().into_inner();
+        // Plain LZ4's floor allows for distant repeats, of which a camera's frames have few.
+        ceiling - (ceiling - floor) / if it.choice == Choice::NONE { 4 } else { 2 }
+    };
+    let image = runners.iter().find(|it| it.choice.filter == Filter::Image)?;
+    let mut others = runners.iter().filter(|it| it.choice != image.choice);
+    others.all(|it| likely(image) * 4 < likely(it) * 3).then_some(image.choice)
 }
 
 /// The share that the best of `runners` is sure not to pass.
