@@ -133,6 +133,10 @@ impl Outline {
     }
 
     fn clock_from(&self, earliest: u64) -> u64 {
-        earliest.wrapping_add(self.header.stamp.time_us.wrapping_sub(earliest) & self.masks().1)
+        // A wide header has room for 64 bits, but a board's clock may have only 32.
+        let time = self.header.stamp.time_us;
+        let may_wrap = self.is_recording() && time >> 32 == 0;
+        let mask = if may_wrap { u32::MAX.into() } else { self.masks().1 };
+        earliest.wrapping_add(time.wrapping_sub(earliest) & mask)
     }
 }
