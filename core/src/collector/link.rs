@@ -39,8 +39,11 @@ impl<'a, const N: usize> Link<'a, N> {
         while filled < output.len()
             && let Some(sender) = self.0.next_to_send(micros(now))
         {
+            // Not `Sender::read`, which would start that sender's next packet out of turn.
             let len = sender.unsent().len().min(output.len() - filled);
-            filled += sender.read(now, &mut output[filled..][..len]);
+            output[filled..][..len].copy_from_slice(&sender.unsent()[..len]);
+            sender.consume(len);
+            filled += len;
         }
         filled
     }

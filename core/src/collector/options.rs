@@ -7,7 +7,7 @@ use core::time::Duration;
 
 use super::filters::{self, FieldEncoder};
 use super::fit::{self, Fit};
-use super::times::{TIME_WRITER, TimeWriter};
+use super::times::{KNOT_BYTES, TIME_WRITER, TimeWriter};
 use super::{NEVER_US, Sampling, saturating_micros};
 use crate::lz4::descriptor::{SHORT_HEADER, WORD};
 use crate::packet::header::{NARROW_LEN, WIDE_LEN};
@@ -208,6 +208,13 @@ impl<'a> CollectorOptions<'a> {
             }
             _ => return Ok(()),
         })
+    }
+
+    /// Whether `knots` leave a packet's share of the queue no room for another block's. With fewer
+    /// rows than a packet's, that takes blocks smaller than were promised.
+    #[inline]
+    pub(super) const fn is_packet_of_knots(&self, knots: u32) -> bool {
+        knots as usize * KNOT_BYTES > self.knot_bytes.saturating_sub(2 * KNOT_BYTES)
     }
 
     /// Whether a body may be too long for the narrow header.

@@ -45,7 +45,7 @@ impl Sampling {
     }
 
     /// Says that a push has at least `rows` rows, so that the queue needs room for fewer times.
-    /// Smaller blocks are taken too, but fill that room sooner.
+    /// Smaller blocks are taken too, but fill that room sooner, so they go in smaller packets.
     #[must_use]
     pub const fn in_blocks_of(self, rows: u16) -> Self {
         Self { block_rows: if rows == 0 { 1 } else { rows }, ..self }

@@ -157,7 +157,8 @@ impl<'a> Sender<'a> {
     }
 
     fn schema_is_old(&self, now_us: u64) -> bool {
-        now_us.wrapping_sub(self.schema_time_us) >= self.queue.options.schema_period_us
+        let period_us = self.queue.options.schema_period_us;
+        period_us < NEVER_US && now_us.wrapping_sub(self.schema_time_us) >= period_us
     }
 
     /// Whether there is a packet to make. It starts the deadline for rows that are new.
@@ -172,8 +173,10 @@ impl<'a> Sender<'a> {
         }
         queued >= packet_rows
             || self.due_rows > 0
-            // No row after the hole says how long it is, so a packet of no rows does.
-            || queued == 0 && self.has_unreported_drops()
+            // Rows before a hole can gain no more, and may be what keeps new ones out. If no row
+            // follows the hole, a packet of no rows says how long it is.
+            || self.has_unreported_drops()
+            || queued > 0 && options.is_packet_of_knots(self.queue.knots.len())
             || self.since_schema > 1 && self.schema_is_old(now_us)
     }
 

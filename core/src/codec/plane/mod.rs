@@ -65,7 +65,8 @@ impl Codec {
     ) -> Option<(Coding, usize)> {
         let found = self.axes.found_in(plane, self.dtype).map(|axes| Self::new(self.dtype, &axes));
         let codec = found.as_ref().unwrap_or(self);
-        let block = Block { geometry: codec.geometry, ..Block::new(self.dtype, &codec.axes, plane) };
+        let block =
+            Block { geometry: codec.geometry, ..Block::new(self.dtype, &codec.axes, plane) };
         let bytes = |share: usize| (plane.len() as u64 * share as u64 / WHOLE as u64) as usize;
         // The filter seldom leaves so little, and the patches of games often do.
         let estimate = (longest > plane.len() / 12).then(|| Image::estimate(&block, output));

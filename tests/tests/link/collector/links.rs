@@ -164,6 +164,34 @@ fn a_full_link_is_shared_by_bytes_and_a_modest_source_loses_nothing() {
 }
 
 #[test]
+fn reads_of_any_size_share_a_full_link_too() {
+    for piece in [1, 64, 5000] {
+        let [(mut a, first), (mut b, second)] =
+            [1, 2].map(|source| start(CollectorOptions::new(SCHEMA, 10).with_source(source), 2000));
+        for producer in [&mut a, &mut b] {
+            assert_eq!(producer.push_rows(&[row(0); 2000]), Ok(2000));
+        }
+        let (mut link, mut bytes) = (Link::new([first, second]).unwrap(), vec![0; 5000]);
+        bytes.chunks_mut(piece).for_each(|part| assert_eq!(link.read(us(0), part), part.len()));
+        let sources = read(&bytes, Mode::Salvage).unwrap().sources;
+        let packets: Vec<u64> = sources.iter().map(|(_, report)| report.packets).collect();
+        assert!(matches!(packets[..], [a, b] if a > 10 && a.abs_diff(b) <= 1), "{packets:?}");
+    }
+}
+
+#[test]
+fn a_clock_that_wraps_does_not_repeat_a_schema_that_goes_once() {
+    let (mut producer, mut sender) =
+        start(CollectorOptions::new(SCHEMA, 1).with_schema_interval(0), 1);
+    let found = [4_000_000_000, 4_200_000_000, 5, 9].map(|now| {
+        assert!(next(&mut sender, SCHEMA, now).is_none());
+        producer.push(&row(0)).unwrap();
+        next(&mut sender, SCHEMA, now).unwrap().has_schema
+    });
+    assert_eq!(found, [true, false, false, false]);
+}
+
+#[test]
 fn two_collectors_with_one_source_cannot_share_a_link() {
     let senders =
         [5, 6, 5].map(|source| start(CollectorOptions::new(SCHEMA, 1).with_source(source), 1).1);

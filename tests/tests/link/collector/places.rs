@@ -3,6 +3,9 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use batchwire::collector::{CollectorOptions, PushError, Sampling};
+use batchwire::schema::{FieldSpec, Schema};
+use batchwire::stream::Reader;
+use batchwire::{DType, Filter, schema};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::received::{Received, flushed, next, start, us};
@@ -119,6 +122,66 @@ fn a_block_that_partly_fits_is_counted_and_one_of_broken_rows_is_refused() {
     assert_eq!((producer.push_rows(&block(16..18)), sender.dropped()), (Ok(2), 6));
     packets.extend(flushed(&mut sender, SCHEMA));
     assert_eq!(indices(&packets), (0..10).chain(16..18).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_collector_with_no_deadline_recovers_from_many_holes() {
+    // Each datagram frees less than a packet's rows, so the queue fills with holes.
+    let options = CollectorOptions::new(SCHEMA, 100).with_filter(Filter::None);
+    let (mut producer, mut sender) = start(options.with_max_packet_bytes(120), 100);
+    let mut packets = Vec::new();
+    for first in (0..2000).step_by(200) {
+        producer.push_rows(&block(first..first + 200)).unwrap();
+        packets.extend(next(&mut sender, SCHEMA, 0));
+    }
+    // From here on the link keeps up.
+    for number in 2000..2500 {
+        packets.extend(std::iter::from_fn(|| next(&mut sender, SCHEMA, 0)));
+        assert_eq!(producer.push(&row(number)), Ok(()), "row {number}");
+    }
+    packets.extend(flushed(&mut sender, SCHEMA));
+    assert!(indices(&packets).ends_with(&Vec::from_iter(2000..2500)));
+}
+
+#[test]
+fn blocks_that_are_smaller_than_promised_go_in_smaller_packets_and_none_is_dropped() {
+    let sampling = Sampling::steady(1000).in_blocks_of(256);
+    let (mut producer, mut sender) =
+        start(CollectorOptions::new(SCHEMA, 256).with_sampling(sampling), 512);
+    let mut packets = Vec::new();
+    for first in (0..1600).step_by(16) {
+        let time = 1000 * u64::from(first + 15);
+        assert_eq!(producer.push_rows_at(&block(first..first + 16), us(time)), Ok(16));
+        packets.extend(next(&mut sender, SCHEMA, time));
+    }
+    packets.extend(flushed(&mut sender, SCHEMA));
+    assert_eq!(indices(&packets), Vec::from_iter(0..1600));
+    assert!(times(&packets).into_iter().eq((0..1600).map(|index| 1000 * index)));
+}
+
+#[test]
+fn a_clock_of_32_bits_is_unwrapped_in_packets_of_large_frames_too() {
+    const FRAME: Schema = schema![FieldSpec::new("frame", DType::U8, &[240, 320])];
+    let options = CollectorOptions::new(FRAME, 1).with_filter(Filter::Image);
+    for has_times in [false, true] {
+        let timed = options.with_sampling(Sampling::irregular());
+        let (mut producer, mut sender) = start(if has_times { timed } else { options }, 1);
+        let (frame, true_times, mut bytes) =
+            (vec![0u8; 240 * 320], [(1 << 32) - 9, 1 << 32], vec![]);
+        for now in true_times.map(|time: u64| us(time % (1 << 32))) {
+            let kept = if has_times {
+                producer.push_rows_at(&frame, now)
+            } else {
+                producer.push_rows(&frame)
+            };
+            assert_eq!(kept, Ok(1));
+            bytes.extend(sender.poll(now));
+            sender.consume(usize::MAX);
+        }
+        let mut reader = Reader::new(&bytes[..]);
+        let mut clock = |_| reader.next_packet().unwrap().unwrap().placement().clock_us;
+        assert_eq!(true_times.map(&mut clock), true_times);
+    }
 }
 
 #[test]
