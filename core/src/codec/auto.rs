@@ -111,6 +111,9 @@ impl Race<'_> {
             return choice;
         }
         let winner = self.settle(runners);
+        if *winner.share.start() > WORTHWHILE {
+            return Choice::NONE;
+        }
 
         // Where a filter gains and LZ4 gains more, the delta filter and then LZ4 may gain both ways.
         let delta = Choice { filter: Filter::Delta, distance: row_bytes };

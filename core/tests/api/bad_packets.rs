@@ -107,9 +107,10 @@ fn a_version_an_item_or_a_filter_from_a_later_release_is_named() {
     let mut parts = good();
     parts.items.push((301, vec![1]));
     assert_eq!(refusal(&parts.bytes()), ErrorKind::Unknown { what: "packet item", code: 301 });
-    for code in 3..64 {
+    // Bit 5 marks the small level.
+    for code in (5..32).chain(37..64) {
         let error = unpack(&Parts { entries: vec![code], ..good() }.bytes()).unwrap_err();
-        let expected = ErrorKind::Unknown { what: "filter", code: code.into() };
+        let expected = ErrorKind::Unknown { what: "filter", code: (code % 32).into() };
         assert_eq!((error.kind(), error.field()), (expected, Some("x")));
     }
 }

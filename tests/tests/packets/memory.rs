@@ -62,8 +62,11 @@ fn heap_arrays_and_fields_start_on_the_boundary_that_was_asked_for() {
 #[test]
 fn memory_that_cannot_be_had_is_an_error() {
     for len in [isize::MAX as usize - 4096, usize::MAX - 4096] {
-        let error = Array::zeros(DType::U8, &[len]).unwrap_err();
-        assert!(matches!(error.kind(), ErrorKind::OutOfMemory(_)), "{error}");
+        // The counter adds up even what is refused, and would overflow.
+        allocation_counter::opt_out(|| {
+            let error = Array::zeros(DType::U8, &[len]).unwrap_err();
+            assert!(matches!(error.kind(), ErrorKind::OutOfMemory(_)), "{error}");
+        });
     }
     assert_eq!(Array::zeros(DType::U8, &[usize::MAX]).unwrap_err().kind(), ErrorKind::Overflow);
     let mut batch = Batch::new().with_alignment(Alignment::new(1 << (usize::BITS - 1)).unwrap());
