@@ -20,7 +20,8 @@ def stacked(frames: NDArray[Any], first: NDArray[np.bool_]) -> NDArray[Any]:
     """Each frame after the three before it. An episode's first frame stands for any before it."""
     steps = np.arange(len(frames))
     starts = np.maximum.accumulate(np.where(first, steps, 0))
-    return frames[np.maximum(steps[:, None] + np.arange(1 - STACK, 1), starts[:, None])]
+    numbers = np.maximum(steps[:, None] + np.arange(1 - STACK, 1), starts[:, None])
+    return np.asarray(frames[numbers])
 
 
 def cases(folder: Path) -> Iterator[tuple[str, str, NDArray[Any]]]:

@@ -4,6 +4,7 @@
 
 use std::path::Path;
 
+use batchwire::replay::{ReplayBuffer, ReplayOptions};
 use batchwire::{Array, ArrayView, DType, Level, Packer};
 use batchwire_benches::contest::{Score, measure};
 use batchwire_benches::table::{Table, Target, figure};
@@ -34,6 +35,7 @@ struct Case {
     zstd: Score,
     pcodec: Option<Score>,
     png_ratio: Option<f64>,
+    replay_bytes: Option<[f64; 2]>,
 }
 
 impl Case {
@@ -59,8 +61,36 @@ impl Case {
         let is_image = matches!(kind, Kind::Camera | Kind::Rendered);
         let png_ratio = is_image.then(|| png_ratio(&parts)).flatten();
         let name = Path::new(path).file_stem().expect("a file").to_string_lossy().into_owned();
-        Self { name, kind, fast, small, liblz4, zstd, pcodec: scores.next(), png_ratio }
+        let replay_bytes = is_image.then(|| replay_bytes(&array));
+        Self {
+            name,
+            kind,
+            fast,
+            small,
+            liblz4,
+            zstd,
+            pcodec: scores.next(),
+            png_ratio,
+            replay_bytes,
+        }
     }
+}
+
+/// The bytes of planes that a replay buffer keeps for each row of a frame and the next: over all the
+/// rows, and over the later half, which does not pay for the first key frame.
+fn replay_bytes(frames: &Array) -> [f64; 2] {
+    let buffer = ReplayBuffer::new(4 << 30, ReplayOptions::new()).expect("a buffer");
+    let frames = data::parts(frames, 1);
+    let pairs = Vec::from_iter(frames.windows(2));
+    let (earlier, later) = pairs.split_at(pairs.len() / 2);
+    let [half, all] = [earlier, later].map(|pairs| {
+        for pair in pairs {
+            buffer.extend(&[("obs", pair[0]), ("next_obs", pair[1])]).expect("a row");
+        }
+        let usage = buffer.usage().expect("the buffer's usage");
+        usage.iter().map(|field| field.bytes).sum::<f64>() * buffer.len() as f64
+    });
+    [all / pairs.len() as f64, (all - half) / later.len() as f64]
 }
 
 fn packet_rows(array: &Array) -> usize {
@@ -145,6 +175,12 @@ fn main() {
         table.row([case.name.clone()].into_iter().chain(scores).chain([other.unwrap_or_default()]));
     }
     println!("Each cell is the ratio / GB/s encoding / GB/s decoding.\n\n{table}");
+
+    let mut table = Table::new(["replay buffer, bytes a row", "all rows", "the later half"]);
+    for (case, bytes) in cases.iter().filter_map(|case| Some((case, case.replay_bytes?))) {
+        table.row([case.name.clone()].into_iter().chain(bytes.map(|bytes| format!("{bytes:.0}"))));
+    }
+    println!("{table}");
 
     let mut targets = Targets { cases: &cases, table: Table::of_targets() };
     let only = |kind, case: &Case, value: f64| (case.kind == kind).then_some(value);
