@@ -119,10 +119,16 @@ pub(crate) fn compress(block: &[u8], geometry: &Geometry, output: &mut [u8]) -> 
     let shaped = if is_probed { shaped_share(block, geometry, 1) } else { WHOLE };
     // Where the shape has nothing to add, a general encoder is faster. But it would copy noise.
     if is_large && shaped >= WORTHWHILE && probe::has_near_repeats(block, output) {
-        return lz4_flex::block::compress_into(block, output).ok().filter(|&len| len <= longest);
+        return general(block, output).filter(|&len| len <= longest);
     }
     let room = output.len().min(longest);
     encode::<false>(block, geometry, shaped < WELL_SHAPED, &mut output[..room])
+}
+
+/// Encodes `block` with lz4_flex. It is not inlined, so that its table leaves the stack with it.
+#[inline(never)]
+fn general(block: &[u8], output: &mut [u8]) -> Option<usize> {
+    lz4_flex::block::compress_into(block, output).ok()
 }
 
 /// Writes the sequences of a block, or returns `None` if they do not fit.
@@ -141,14 +147,14 @@ fn encode<const VARINTS: bool>(
         let longest = if geometry.holds_frames(len, 8) { len / 7 } else { len / 16 };
         let room = output.len().min(2 * longest);
         let fast = matcher::Encode::<_, VARINTS> { source, geometry, output: &mut output[..room] };
-        if let Some(fast) = level.run(fast)
+        if let Some(fast) = level.run_in_own_frame(fast)
             && fast.len <= longest
             && fast.unexplained <= fast.len / 3
         {
             return Some(fast.len);
         }
     }
-    level.run(search::Encode::<_, VARINTS> { source, geometry, output })
+    level.run_in_own_frame(search::Encode::<_, VARINTS> { source, geometry, output })
 }
 
 /// The share that the shape's offsets would leave of `source`, from `care` times the usual number of

@@ -80,7 +80,8 @@ pub(super) fn searched(block: &Block<'_>, sites: usize, rival: Share) -> RangeIn
         return 0..=WHOLE;
     }
     let key_len = (SEQUENCE_BYTES * WHOLE / rival.max(1)).min(SITE / 2);
-    let (sum, squares) = Level::best().run(Searched { bytes, geometry, sites, key_len });
+    let (sum, squares) =
+        Level::best().run_in_own_frame(Searched { bytes, geometry, sites, key_len });
     let mean = sum * (WHOLE / SITE) / sites;
     let error = ((squares * sites - sum * sum) / (sites - 1)).isqrt() * (WHOLE / SITE) / sites;
     // The encoder's table is fuller, so it finds more. That counts for most where little is left.
@@ -184,5 +185,5 @@ impl Searched<'_> {
 pub(super) fn has_near_repeats(block: &[u8], scratch: &mut [u8]) -> bool {
     let len = block.len().min(1024);
     let sample = &block[scatter(0, block.len() - len + 1)..][..len];
-    lz4_flex::block::compress_into(sample, scratch).is_ok_and(|left| left < len - len / 16)
+    super::general(sample, scratch).is_some_and(|left| left < len - len / 16)
 }

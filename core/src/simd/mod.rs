@@ -116,6 +116,25 @@ impl Level {
             Self::Neon => kernel.run(neon::Neon),
         }
     }
+
+    /// The same for a kernel that keeps a table on the stack. If that were in its caller's frame, it
+    /// would stay there under the tables of all the other kernels that the caller runs.
+    #[inline]
+    pub(crate) fn run_in_own_frame<K: Kernel>(self, kernel: K) -> K::Output {
+        #[inline(never)]
+        fn call<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        match self {
+            Self::Portable => call(|| kernel.run(portable::Portable)),
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Self::Avx2(isa) => call(|| isa.run(kernel)),
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Self::Avx512(isa) => call(|| isa.run(kernel)),
+            #[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]
+            Self::Neon => call(|| kernel.run(neon::Neon)),
+        }
+    }
 }
 
 #[cfg(test)]
