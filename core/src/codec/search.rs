@@ -56,7 +56,20 @@ impl Table<'_> {
     /// Notes that `word` is at `at`, and returns how far back its slot was last filled.
     #[inline(always)]
     pub(super) fn replace(&mut self, word: u64, at: usize) -> usize {
-        let hash = ((word << self.unused_bits).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 51) as usize;
+        self.replace_key(word << self.unused_bits, at)
+    }
+
+    /// The same in a second slot, which goes by six bytes. `None` unless the first goes by four.
+    ///
+    /// Where values are few, the last place with the same four bytes is seldom one with more.
+    #[inline(always)]
+    fn replace_longer(&mut self, word: u64, at: usize) -> Option<usize> {
+        (self.unused_bits == 32).then(|| self.replace_key(word << 16, at))
+    }
+
+    #[inline(always)]
+    fn replace_key(&mut self, key: u64, at: usize) -> usize {
+        let hash = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 51) as usize;
         // SAFETY: there are slots, and the mask keeps the index under their number.
         let slot = unsafe { self.slots.get_unchecked_mut(hash & (self.slots.len() - 1)) };
         (at as u16).wrapping_sub(core::mem::replace(slot, at as u16)).into()
@@ -193,7 +206,7 @@ impl<I: Isa, S: Source> Search<'_, I, S> {
     #[inline(always)]
     fn look_up(&mut self, until: usize, step: usize) -> Option<Match> {
         let (source, mut at) = (self.scan.source, self.at);
-        let (offset, difference) = loop {
+        let (word, mut offset, mut difference) = loop {
             if at >= until {
                 return None;
             }
@@ -204,11 +217,21 @@ impl<I: Isa, S: Source> Search<'_, I, S> {
                 // SAFETY: `offset` has just been held to `at`.
                 let difference = word ^ u64::from_le_bytes(unsafe { source.load_back(at, offset) });
                 if difference as u32 == 0 {
-                    break (offset, difference);
+                    break (word, offset, difference);
                 }
             }
             at += step;
         };
+        if difference != 0
+            && let Some(other) = self.table.replace_longer(word, at)
+        {
+            let other = select_unpredictable(other.wrapping_sub(1) < at, other, offset);
+            // SAFETY: both offsets have been held to `at`.
+            let its = word ^ u64::from_le_bytes(unsafe { source.load_back(at, other) });
+            let is_longer = its.trailing_zeros() > difference.trailing_zeros();
+            (offset, difference) =
+                select_unpredictable(is_longer, (other, its), (offset, difference));
+        }
         // Or else the compiler counts along, in the loop, all that follows from `at`.
         let (at, offset) = (self.scan.isa.keep_scalar(at), self.scan.isa.keep_scalar(offset));
         let end = match difference.trailing_zeros() as usize / 8 {

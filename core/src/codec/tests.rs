@@ -265,3 +265,14 @@ fn a_damaged_block_gives_an_error_or_what_lz4_flex_gives_and_never_a_stray_write
     }
     assert!((300..1400).contains(&refused), "{refused} refusals test too little of one side");
 }
+
+#[test]
+fn a_small_block_of_few_values_is_matched_by_pairs_of_them() {
+    let mut rng = SmallRng::seed_from_u64(9);
+    let values: [[u8; 4]; 20] = core::array::from_fn(|_| rng.random());
+    let bytes = Vec::from_iter((0..4000).flat_map(|_| values[rng.random_range(0..20)]));
+    let block = &encode(Level::best(), &bytes[..], &Geometry::of(DType::F32, &[]))[0];
+    assert!(flex_decode(block, bytes.len()).unwrap() == bytes);
+    // A sequence of three bytes for each value would leave 3/4, and one for each pair 3/8.
+    assert!(block.len() < bytes.len() / 2, "{}", block.len());
+}
