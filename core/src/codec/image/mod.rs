@@ -32,8 +32,9 @@ use crate::ErrorKind;
 use crate::schema::Field;
 use crate::write_only::WriteOnly;
 
-/// Rows of fewer elements are not tried as images.
-const SMALLEST: usize = 256;
+/// Rows of fewer elements are not tried as images, and flat rows need more.
+const SMALLEST: usize = 128;
+const SMALLEST_FLAT: usize = 256;
 
 pub(super) struct Image;
 
@@ -50,7 +51,8 @@ impl Method for Image {
 
     fn estimate(rows: &Block<'_>, _: &mut [u8]) -> Option<(Share, usize)> {
         let Block { bytes, element_size, row_bytes, .. } = *rows;
-        if row_bytes < SMALLEST * element_size || rows.dtype.is_float() {
+        let (elements, is_flat) = (row_bytes / element_size, rows.axes.len() < 2);
+        if elements < SMALLEST || is_flat && (elements < SMALLEST_FLAT || rows.dtype.is_float()) {
             return None;
         }
         let layout = Layout::of(element_size, &rows.axes)?;

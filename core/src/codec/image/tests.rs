@@ -5,6 +5,7 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::layout::Channels;
 use super::*;
+use crate::DType;
 use crate::codec::probe::WHOLE;
 use crate::codec::sensor::Rows;
 use crate::codec::slack;
@@ -203,6 +204,18 @@ fn the_estimate_is_close_and_gives_up_on_noise() {
     }
     assert_eq!(estimate::estimate(&slope(8, 255), &layout), None);
     assert_eq!(encoded(&slope(8, 255), &layout), None);
+}
+
+#[test]
+fn frames_of_half_floats_and_tiny_frames_are_estimated_too() {
+    let bytes = slope(8, 3);
+    let halves = Vec::from_iter(bytes.iter().flat_map(|&x| (0x3800 + u16::from(x)).to_ne_bytes()));
+    for rows in
+        [Block::new(DType::F16, &[48, 96], &halves), Block::new(DType::U8, &[2, 96], &bytes)]
+    {
+        let (share, _) = Image::estimate(&rows, &mut []).unwrap();
+        assert!(share < WHOLE * 3 / 4, "{}: {share}", rows.dtype);
+    }
 }
 
 #[test]
