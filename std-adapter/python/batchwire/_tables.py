@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from batchwire import _files
 from batchwire._devices import is_instance
 from batchwire._meaning import Meaning
+from batchwire._native import Limits
 from batchwire._writer import Writer
 
 PACKET_BYTES = 4 << 20
@@ -91,8 +92,23 @@ def _from_pandas(name: str, series: Any) -> Column:
     if not isinstance(series.dtype, pd.CategoricalDtype):
         if len(series) and pd.api.types.infer_dtype(series) != "string":
             raise TypeError(f"column {name!r} does not hold numbers, times or text")
-        series = series.astype("category")
+        # pandas's own categories take texts that differ only after a NUL for the same.
+        texts = series.tolist()
+        codes = {text: code for code, text in enumerate(sorted(set(texts)))}
+        return Column(name, np.array([codes[text] for text in texts], np.int64), list(codes))
     return Column(name, series.cat.codes.to_numpy(), list(map(str, series.cat.categories)))
+
+
+def _from_frame(frame: Any) -> Iterator[Column]:
+    """Its index comes first, unless that only numbers the rows."""
+    for level, name in enumerate(frame.index.names):
+        values = frame.index.get_level_values(level)
+        if name is None and values.dtype.kind not in "iu" and len(values):
+            name = "index" if frame.index.nlevels == 1 else f"level_{level}"
+        if name is not None and name not in frame.columns:
+            yield _from_pandas(str(name), values.to_series())
+    for name, series in frame.items():
+        yield _from_pandas(str(name), series)
 
 
 def _from_arrow(name: str, array: Any) -> Column:
@@ -100,7 +116,11 @@ def _from_arrow(name: str, array: Any) -> Column:
 
     kind, types = array.type, pa.types
     has_gaps = types.is_floating(kind) or types.is_timestamp(kind) or types.is_duration(kind)
-    if array.null_count and not (has_gaps or types.is_date(kind)):
+    if str(kind) == "string_view":
+        array, kind = array.cast(pa.large_string()), pa.large_string()
+    # A dictionary may hold the null itself.
+    plain = array.cast(kind.value_type) if types.is_dictionary(kind) else array
+    if plain.null_count and not (has_gaps or types.is_date(kind)):
         raise ValueError(
             f"column {name!r} has missing values, which only floats and times can hold"
         )
@@ -120,13 +140,14 @@ def write_table(
     *,
     fields: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
-    """Writes a `pandas.DataFrame` or a `pyarrow.Table` as a whole file. An index is left out.
+    """Writes a `pandas.DataFrame` or a `pyarrow.Table` as a whole file.
 
-    Each column becomes a field, and text and categories become labels. `fields` gathers columns of
-    one dtype as the channels of one field, such as `{"accel": ["ax", "ay", "az"]}`.
+    Each column becomes a field, as does an index unless it is of integers and has no name. Text and
+    categories become labels. `fields` gathers columns of one dtype as the channels of one field,
+    such as `{"accel": ["ax", "ay", "az"]}`.
     """
     if is_instance(table, "pandas", "DataFrame"):
-        columns = _by_name(_from_pandas(str(name), series) for name, series in table.items())
+        columns = _by_name(_from_frame(table))
     elif is_instance(table, "pyarrow", "Table"):
         columns = _by_name(map(_from_arrow, table.column_names, table.columns))
     else:
@@ -150,6 +171,8 @@ def write_table(
             raise ValueError(f"fields: the table has a column {name!r} already")
         arrays[name] = values
         if categories is not None:
+            if sum(len(it.encode()) + 3 for it in categories) > Limits().schema_bytes:
+                raise ValueError(f"column {name!r} has too many distinct texts to be labels")
             arrays[name] = values.astype(np.min_scalar_type(max(len(categories) - 1, 0)))
             meanings[name] = Meaning(labels=dict(enumerate(categories)))
 

@@ -87,3 +87,31 @@ def test_text_becomes_labels_and_what_no_field_can_hold_is_refused_by_column(tmp
         with pytest.raises((TypeError, ValueError), match="fields: "):
             write_table(path, convert(frame), fields=fields)
     assert len(Dataset(path)) == 2
+
+
+def test_an_index_is_kept_unless_it_only_numbers_the_rows(tmp_path):
+    frame = pd.DataFrame({"x": [1, 2]}, pd.to_datetime([5, 7]))
+    for table, names in [
+        (frame, ["index", "x"]),
+        (frame.rename_axis("at").set_index("x", append=True), ["at", "x"]),
+        (frame.set_index("x", drop=False), ["x"]),
+        (frame.reset_index(drop=True)[::-1], ["x"]),
+    ]:
+        write_table(tmp_path / "table", table)
+        assert list(Dataset(tmp_path / "table").meanings) == names
+    write_table(tmp_path / "table", frame)
+    assert Dataset(tmp_path / "table").between(pd.Timestamp(6), None)["x"].tolist() == [2]
+
+
+def test_text_comes_back_as_it_was_or_is_refused_by_column(tmp_path):
+    texts, path = ["a\0b", "a\0c", "", "NA", "1"], tmp_path / "table"
+    for table in [pd.DataFrame({"s": texts}), pa.table({"s": pa.array(texts, pa.string_view())})]:
+        write_table(path, table)
+        assert Dataset(path).to_arrow()["s"].to_pylist() == Dataset(path).to_pandas()["s"].tolist()
+        assert Dataset(path).to_arrow()["s"].to_pylist() == texts
+    for column, message in [
+        (pa.array(["a", None]).dictionary_encode(null_encoding="encode"), "missing"),
+        ([f"{number:2000}" for number in range(600)], "too many"),
+    ]:
+        with pytest.raises(ValueError, match=f"column 's' has {message}"):
+            write_table(path, pa.table({"s": column}))
