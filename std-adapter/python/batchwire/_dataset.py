@@ -18,7 +18,7 @@ from numpy.typing import DTypeLike, NDArray
 from batchwire import _tables
 from batchwire._devices import is_instance
 from batchwire._files import Path
-from batchwire._meaning import Meaning
+from batchwire._meaning import Meaning, working_dtype
 from batchwire._native import FileRows, Limits, Report
 
 Name: TypeAlias = str | tuple[str | int, ...]
@@ -56,8 +56,10 @@ def _scale(array: Any, meaning: Meaning, dtype: np.dtype[Any]) -> Any:
         return meaning.scaled(array, dtype)
     if not is_instance(array, "torch", "Tensor"):
         raise TypeError("a scaled dataset makes NumPy's arrays or torch's: give a torch.device")
-    tensor = array.to(getattr(sys.modules["torch"], dtype.name))
-    return tensor.mul_(meaning.scale or 1.0).add_(meaning.offset or 0.0)
+    torch = sys.modules["torch"]
+    tensor = array.to(getattr(torch, working_dtype(array.element_size(), dtype).name))
+    tensor.mul_(meaning.scale or 1.0).add_(meaning.offset or 0.0)
+    return tensor.to(getattr(torch, dtype.name))
 
 
 def _listed(names: Names | None) -> Any:
@@ -81,7 +83,8 @@ class Dataset:
     rows to a replay buffer's store, for fully random access.
 
     `time` names the field that has each row's time. With `wall_clock`, times come from the
-    recording's notes of when its packets arrived.
+    recording's notes of when its packets arrived. `zero_padding` and `ring` are for dumps of flash,
+    as in `open`.
     """
 
     __module__ = "batchwire"
@@ -96,6 +99,8 @@ class Dataset:
         in_memory: bool = False,
         time: Name | None = None,
         wall_clock: bool = False,
+        zero_padding: bool = False,
+        ring: bool = False,
         limits: Limits | None = None,
     ) -> None:
         if hasattr(files, "read"):
@@ -103,7 +108,7 @@ class Dataset:
         paths = [files] if isinstance(files, str | bytes | os.PathLike) else files
         self._settings: dict[str, Any] = {"source": source, "fields": _listed(fields), "time": time}
         self._settings |= {"salvage": salvage, "in_memory": in_memory, "limits": limits}
-        self._settings |= {"wall_clock": wall_clock}
+        self._settings |= {"wall_clock": wall_clock, "zero_padding": zero_padding, "ring": ring}
         self._rows = FileRows([os.fsdecode(path) for path in paths], None, **self._settings)
         self._steps: tuple[Step, ...] = ()
         self._scaled: np.dtype[Any] | None = None
@@ -236,6 +241,8 @@ class Dataset:
 
     def _nanoseconds(self, name: str, time: Time, is_duration: bool = False) -> int:
         unit, is_date = self._rows.clock()
+        if is_instance(time, "pandas", "Timestamp") or is_instance(time, "pandas", "Timedelta"):
+            time = time.to_numpy()  # type: ignore[union-attr]
         if isinstance(time, datetime.datetime) and time.tzinfo:
             time = time.astimezone(datetime.timezone.utc).replace(tzinfo=None)
         if isinstance(time, datetime.datetime | datetime.timedelta):
@@ -284,11 +291,22 @@ class Dataset:
         where a field of `ends` is not 0. `queue_rows` is the length of the queue of a collector of
         release 0.1.0, which bounds where it may have dropped rows.
         """
-        return self._then("windows", length, stride, _listed(ends), queue_rows)
+        windows = self._then("windows", length, stride, _listed(ends), queue_rows)
+        self._warn_of_doubts(queue_rows)
+        return windows
 
     def episodes(self, ends: Names | None = None, *, queue_rows: int | None = None) -> "Episodes":
         """The longest runs of rows that a window could be."""
-        return Episodes(self, _listed(ends), queue_rows)
+        episodes = Episodes(self, _listed(ends), queue_rows)
+        self._warn_of_doubts(queue_rows)
+        return episodes
+
+    def _warn_of_doubts(self, queue_rows: int | None) -> None:
+        if queue_rows is None and (rows := self._rows.rows_in_doubt(None)):
+            message = f"{rows} of {len(self)} rows are left out, since a hole may be among them"
+            if self.report.rows_dropped:
+                message += ": give the length of the collector's queue as queue_rows to keep more"
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
 
     def join(
         self, name: str, other: "Dataset", how: str = "latest", *, within: Time | None = None

@@ -13,6 +13,12 @@ from batchwire import _files
 from batchwire._native import Limits, describe_stream
 
 
+def working_dtype(itemsize: int, wanted: np.dtype[Any]) -> np.dtype[Any]:
+    """Floats in which to scale values of that size, so that they are not rounded before it."""
+    least = np.dtype(np.float32 if itemsize <= 2 else np.float64)
+    return wanted if wanted.itemsize > least.itemsize else least
+
+
 @dataclass(frozen=True, kw_only=True)
 class Meaning:
     """What a field's values stand for. Each part is optional.
@@ -40,12 +46,13 @@ class Meaning:
 
     def scaled(self, values: ArrayLike, dtype: DTypeLike = np.float64) -> NDArray[Any]:
         """A new array of `values * scale + offset`. `dtype` must be one of floats."""
-        result = np.array(values, dtype=dtype)
+        stored = np.asarray(values)
+        result = stored.astype(working_dtype(stored.dtype.itemsize, np.dtype(dtype)))
         if self.scale is not None:
             result *= self.scale
         if self.offset is not None:
             result += self.offset
-        return result
+        return result.astype(dtype, casting="same_kind", copy=False)
 
     def names(self, values: ArrayLike) -> NDArray[np.object_]:
         """An array of each value's label, or of `None` where it has none."""

@@ -99,7 +99,8 @@ impl From<dataset::Dataset> for FileRows {
 impl FileRows {
     #[new]
     #[pyo3(signature = (
-        paths, identities, *, source, fields, time, wall_clock, salvage, in_memory, limits
+        paths, identities, *, source, fields, time, wall_clock, salvage, zero_padding, ring,
+        in_memory, limits
     ))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
     fn new(
@@ -111,6 +112,8 @@ impl FileRows {
         time: Given<'_, '_>,
         wall_clock: bool,
         salvage: bool,
+        zero_padding: bool,
+        ring: bool,
         in_memory: bool,
         limits: Option<&Limits>,
     ) -> PyResult<Self> {
@@ -118,6 +121,8 @@ impl FileRows {
         shutdown::guard_thread();
         let options = (Options::new().with_wall_clock(wall_clock).with_in_memory(in_memory))
             .with_mode(if salvage { Mode::Salvage } else { Mode::Strict })
+            .with_zero_padding(zero_padding)
+            .with_ring(ring)
             .with_limits(settings::limits(limits))
             .with_threads(settings::threads());
         let options =
@@ -212,6 +217,10 @@ impl FileRows {
         let (py, length) = (length.py(), count("length", length)?);
         let options = window_options(ends, queue_rows)?.with_stride(count("stride", stride)?);
         run(py, || self.data.windows(length, &options)).map(Self::from)
+    }
+
+    fn rows_in_doubt(&self, queue_rows: Given<'_, '_>) -> PyResult<u64> {
+        Ok(self.data.rows_in_doubt(&window_options(None, queue_rows)?))
     }
 
     fn episodes(

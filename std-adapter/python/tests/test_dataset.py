@@ -166,6 +166,22 @@ def test_windows_and_episodes_stop_at_ends_and_files(data):
     assert_same(episodes[-1], take(ALL, slice(250, None)))
 
 
+def test_rows_that_may_hold_an_old_collectors_hole_are_left_out_with_a_warning():
+    data = Dataset(Path(__file__).parents[3] / "tests/data/faults/queue-overflow.bwire")
+    with pytest.warns(RuntimeWarning, match=f"{len(data) - 100} of {len(data)} rows.*queue_rows"):
+        windows = data.windows(100)
+    assert len(pickle.loads(pickle.dumps(windows))) == 1
+    assert data.episodes(queue_rows=350).lengths.tolist() == [100, len(data) - 450]
+
+
+def test_a_ring_that_is_padded_with_zeros_is_in_order_and_pickles(tmp_path):
+    path = write(tmp_path / "ring", np.arange(9).reshape(3, 3), whole=False)
+    sent = path.read_bytes()
+    path.write_bytes(sent[-20:] + bytes(50) + sent[:-20])
+    data = pickle.loads(pickle.dumps(Dataset(path, ring=True, zero_padding=True)))
+    assert data.windows(9)[0].tolist() == list(range(9))
+
+
 def test_between_takes_numbers_in_the_fields_unit_or_times_of_any(data, tmp_path):
     for start, stop in [
         (10, 13),
@@ -215,6 +231,17 @@ def test_meanings_follow_their_fields_and_are_applied_on_request_or_refused_if_t
         ValueError, match='"x" is given the scale 2.0 in .*, but given the scale 0.5'
     ):
         Dataset([log("half", 0.5), log("double", 2)])
+
+
+@pytest.mark.parametrize("to_torch", [False, True])
+def test_values_are_scaled_before_they_are_rounded(tmp_path, to_torch):
+    device = pytest.importorskip("torch").device("cpu") if to_torch else None
+    meaning = {"big": batchwire.Meaning(scale=1e-6), "late": batchwire.Meaning(offset=-1.7e9)}
+    rows = {"big": np.int32([2_000_000]), "late": np.int64([1_700_000_001])}
+    data = Dataset(write(tmp_path / "log", [rows], meaning=meaning))
+    for dtype in ["f2", "f4"]:
+        found = [np.asarray(it) for it in data.scaled(dtype).get([0], device=device).values()]
+        assert_same(tuple(found), (np.array([2], dtype), np.array([1], dtype)))
 
 
 def test_a_damaged_file_is_named_or_salvaged(paths):

@@ -104,7 +104,8 @@ pub(super) struct Fetcher<'t> {
 
 impl<'t> Fetcher<'t> {
     pub(super) fn new(table: &'t Table) -> Self {
-        Self { table, buffers: locked(&table.fetchers.idle).pop().unwrap_or_default() }
+        let new = || Buffers { input: Input::new(&table.options), ..Buffers::default() };
+        Self { table, buffers: locked(&table.fetchers.idle).pop().unwrap_or_else(new) }
     }
 
     /// The packet that was `indexed`, whole and checked.

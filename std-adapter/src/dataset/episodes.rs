@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::blocks::Fetcher;
 use super::error::{DatasetError, Result};
-use super::items::{Items, Run};
+use super::items::{Items, Run, extend};
 use super::plan::Selection;
 use super::table::{Boot, Stretch, Table};
 use super::view::Piece;
@@ -35,6 +35,21 @@ impl Dataset {
         let positions = 0..order.as_ref().map_or(self.table.len(), |order| order.len() as u64);
         let data = self.with_items(Items::new(Some(positions), (1, 1), order));
         Ok(Episodes { data, episodes: episodes.into() })
+    }
+
+    /// How many of its rows are in no window or episode, since a hole may lie anywhere among them.
+    ///
+    /// Those are rows after a drop that release 0.1.0 reported, for which
+    /// [`with_queue_rows`](WindowOptions::with_queue_rows) counts, and those of a saved replay
+    /// buffer that has lost its first packet. A dataset of windows has none.
+    pub fn rows_in_doubt(&self, options: &WindowOptions) -> u64 {
+        if self.is_windows {
+            return 0;
+        }
+        let own = |Stretch { rows, .. }| {
+            self.items.count_before(rows.end) - self.items.count_before(rows.start)
+        };
+        self.len() - self.table.unbroken(options.queue_rows).into_iter().map(own).sum::<u64>()
     }
 }
 
@@ -124,15 +139,16 @@ pub(super) fn find(data: &Dataset, options: &WindowOptions) -> Result<(Vec<Stret
 
 /// The rows of `stretches` that the fields of `options` mark as ends, in order.
 fn marked_ends(table: &Table, stretches: &[Stretch], options: &WindowOptions) -> Result<Vec<u64>> {
-    let (mut ends, Some((first, last))) = (Vec::new(), stretches.first().zip(stretches.last()))
-    else {
-        return Ok(Vec::new());
-    };
-    if options.ends.is_empty() {
+    let (mut ends, mut ranges) = (Vec::new(), Vec::new());
+    if options.ends.is_empty() || stretches.is_empty() {
         return Ok(ends);
     }
+    for Stretch { rows, tail } in stretches.iter().filter(|it| !it.rows.is_empty()) {
+        // A tail's last row may be a final observation, which has no mark, and it ends anyway.
+        extend(&mut ranges, rows.start..rows.end - u64::from(tail.is_some()));
+    }
     let columns = table.choose(&options.ends, "ends")?.check_numbers("ends")?;
-    table.pass(&columns, first.rows.start..last.rows.end, |rows, fields| {
+    let mut note = |rows: Range<u64>, fields: &[Vec<u8>]| {
         for (column, bytes) in columns.all.iter().zip(fields) {
             let read = cast::reader(column.dtype);
             let is_set =
@@ -145,7 +161,8 @@ fn marked_ends(table: &Table, stretches: &[Stretch], options: &WindowOptions) ->
             }
         }
         Ok(())
-    })?;
+    };
+    ranges.into_iter().try_for_each(|rows| table.pass(&columns, rows, &mut note))?;
     ends.sort_unstable();
     ends.dedup();
     Ok(ends)

@@ -25,6 +25,8 @@ pub(super) struct Found {
     pub(super) is_timed: bool,
     /// Whether it starts a saved replay buffer.
     pub(super) has_settings: bool,
+    /// Whether it has the metadata for each row that a saved buffer's later packets have.
+    pub(super) may_have_tags: bool,
 }
 
 impl Found {
@@ -34,6 +36,11 @@ impl Found {
 
     pub(super) fn has_data(&self) -> bool {
         self.rows > 0 || self.field_rows.is_some()
+    }
+
+    /// Whether the packets of a `boot` may be a saved buffer whose settings are lost.
+    pub(super) fn lacks_settings(boot: &[Self]) -> bool {
+        boot.iter().any(|it| it.may_have_tags) && boot.iter().all(|it| it.sequence > 0)
     }
 
     pub(super) fn has_boot_of(&self, other: &Self) -> bool {

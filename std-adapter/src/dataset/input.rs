@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::DatasetOptions;
 use super::error::{DatasetError, Result};
 use crate::{ErrorKind, heap};
 
@@ -30,9 +31,15 @@ pub(super) struct Input {
     buffer: Vec<u8>,
     /// The file's bytes that are at the front of the buffer.
     held: Range<u64>,
+    /// Whether a file's first byte comes again after its last.
+    is_ring: bool,
 }
 
 impl Input {
+    pub(super) fn new(options: &DatasetOptions) -> Self {
+        Self { is_ring: options.ring, ..Self::default() }
+    }
+
     /// The bytes in `range`. If it has to read them, it reads on to the offset `ahead` if it can.
     pub(super) fn read(
         &mut self,
@@ -55,7 +62,10 @@ impl Input {
                 heap::resize(&mut self.buffer, room)?;
             }
             self.held = 0..0;
-            let filled = read_at_least(file, range.start, len, &mut self.buffer[..room]);
+            let filled = match self.is_ring {
+                true => read_round(file, range.start, &mut self.buffer[..len]),
+                false => read_at_least(file, range.start, len, &mut self.buffer[..room]),
+            };
             let filled = filled.map_err(|error| match error.kind() {
                 io::ErrorKind::UnexpectedEof => DatasetError::Changed { path: path.to_path_buf() },
                 _ => DatasetError::io(path, error),
@@ -71,6 +81,13 @@ impl Input {
             self.buffer = Vec::new();
         }
     }
+}
+
+fn read_round(file: &mut File, offset: u64, bytes: &mut [u8]) -> io::Result<usize> {
+    let size = file.metadata()?.len();
+    let start = offset.checked_rem(size).ok_or(io::ErrorKind::UnexpectedEof)?;
+    let (first, rest) = bytes.split_at_mut((bytes.len() as u64).min(size - start) as usize);
+    Ok(read_at_least(file, start, first.len(), first)? + read_at_least(file, 0, rest.len(), rest)?)
 }
 
 fn read_at_least(file: &mut File, offset: u64, len: usize, room: &mut [u8]) -> io::Result<usize> {

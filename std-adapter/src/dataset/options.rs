@@ -13,6 +13,8 @@ pub struct DatasetOptions {
     pub(super) time: Option<FieldName>,
     pub(super) wall_clock: bool,
     pub(super) mode: Mode,
+    pub(super) zero_padding: bool,
+    pub(super) ring: bool,
     pub(super) in_memory: bool,
     pub(super) limits: Limits,
     pub(super) threads: usize,
@@ -27,6 +29,8 @@ impl Default for DatasetOptions {
             time: None,
             wall_clock: false,
             mode: Mode::Strict,
+            zero_padding: false,
+            ring: false,
             in_memory: false,
             limits: Limits::DEFAULT,
             threads: 1,
@@ -72,6 +76,19 @@ impl DatasetOptions {
     #[must_use]
     pub fn with_mode(self, mode: Mode) -> Self {
         Self { mode, ..self }
+    }
+
+    /// Sets whether zeros between packets are padding, as erased flash always is.
+    #[must_use]
+    pub fn with_zero_padding(self, zero_padding: bool) -> Self {
+        Self { zero_padding, ..self }
+    }
+
+    /// Sets whether each file is a dump of a [ring](crate::stream::RingInput), whose rows are
+    /// numbered from its oldest packet.
+    #[must_use]
+    pub fn with_ring(self, ring: bool) -> Self {
+        Self { ring, ..self }
     }
 
     /// Sets whether opening copies the rows to a replay buffer's store, where they stay compressed

@@ -21,7 +21,7 @@ use crate::packet::{Packet, PacketKind};
 use crate::replay::settings::Settings;
 use crate::replay::{LoadOptions, ReplayBuffer};
 use crate::schema::FieldKind;
-use crate::stream::{Arrival, Clocks, Event, Mode, Placement, Reader, Report};
+use crate::stream::{Arrival, Clocks, Event, Mode, Placement, Reader, Report, RingInput};
 use crate::{ErrorKind, Limit, heap};
 
 /// After a packet that is shorter than this, the next headers are read many at a time.
@@ -58,12 +58,12 @@ impl Scan {
         let found_len = metadata.map_err(|error| DatasetError::io(&path, error))?.len();
         let len = expected.map_or(found_len, |(len, _)| len);
         let changed = || DatasetError::Changed { path: path.to_path_buf() };
-        if found_len < len {
+        if found_len < len || options.ring && found_len != len {
             return Err(changed());
         }
         let first = catalogue.index.len();
         let mut scanner = Scanner::new(&path, len, options, catalogue);
-        if options.mode != Mode::Strict || scanner.skim().is_none() {
+        if options.mode != Mode::Strict || options.ring || scanner.skim().is_none() {
             catalogue.index.truncate(first);
             scanner = Scanner::new(&path, len, options, catalogue);
             scanner.read_all()?;
@@ -95,7 +95,7 @@ impl Scan {
         catalogue: &mut Catalogue,
     ) -> Result<()> {
         let Catalogue { variants, index } = catalogue;
-        let (path, mut input, mut is_compact) = (&self.file.path, Input::default(), false);
+        let (path, mut input, mut is_compact) = (&self.file.path, Input::new(options), false);
         for found in self.packets.iter_mut().filter(|found| found.has_settings) {
             let (indexed, schema) =
                 (&index[found.packets.start], &variants.all[found.variant as usize]);
@@ -109,6 +109,12 @@ impl Scan {
                 is_compact |= settings.compact;
             }
         }
+        // A compact save's packets have empty rows in place of its frames.
+        let is_hollow = |found: &Found| {
+            let mut fields = variants.all[found.variant as usize].stored.get().fields();
+            fields.any(|field| field.row_shape()[..] == [0])
+        };
+        is_compact |= Found::lacks_settings(&self.packets) && self.packets.iter().any(is_hollow);
         if !is_compact {
             return Ok(());
         }
@@ -124,6 +130,7 @@ impl Scan {
             }
             // Any row may need any part of the file.
             Err(_) if !self.report.is_lossless() => {
+                (self.packets[0].rows, self.packets[0].field_rows) = (0, None);
                 self.report.unreadable += std::mem::take(&mut self.report.packets);
                 self.report.rows_lost += std::mem::take(&mut self.report.rows);
             }
@@ -179,13 +186,23 @@ impl<'a> Scanner<'a> {
 
     fn read_all(&mut self) -> Result<()> {
         let (path, options) = (self.path, self.options);
-        let reader = Reader::new(input::open(path)?.take(self.len));
-        let mut reader = reader.with_mode(options.mode).with_limits(options.limits);
+        let file = input::open(path)?;
+        let (start, input): (u64, Box<dyn Read>) = if options.ring {
+            let ring = RingInput::new(file, &options.limits);
+            let ring = ring.map_err(|error| DatasetError::stream(path, error))?;
+            (ring.start(), Box::new(ring))
+        } else {
+            (0, Box::new(file.take(self.len)))
+        };
+        let mut reader = (Reader::new(input).with_mode(options.mode))
+            .with_limits(options.limits)
+            .with_zero_padding(options.zero_padding);
         while let Some(event) =
             reader.next_event().map_err(|error| DatasetError::stream(path, error))?
         {
             let added = match event {
                 Event::Packet { packet, offset } if self.wants(packet.stamp().source) => {
+                    let offset = (start + offset) % self.len.max(1);
                     let variant =
                         self.variants.meet(packet.schema().bytes(), path, &options.limits);
                     variant.and_then(|variant| {
@@ -250,7 +267,9 @@ impl<'a> Scanner<'a> {
             may_have_hole: placement.may_have_hole,
             is_timed: sampled.is_some(),
             has_settings: (stamp.kind, stamp.sequence, rows) == (PacketKind::File, 0, 0)
-                && head.has_metadata(),
+                && head.metadata().is_some(),
+            may_have_tags: stamp.kind == PacketKind::File
+                && head.metadata().is_some_and(|it| (1..=it.len() as u64 / 4).contains(&rows)),
         };
         let is_expected = found.is_expected(self.packets.last(), self.index);
         if !self.packets.last_mut().is_some_and(|last| last.absorb(&found)) {

@@ -162,7 +162,7 @@ impl Table {
     /// the index, to follow those of the boot before.
     fn add_boot(&mut self, packets: &[Found], wall_clock: Option<FittedClock>) -> Result<()> {
         let (file, (first_packet, first_row)) = (self.files.len() - 1, self.numbered());
-        let (mut kept, mut end) = (first_packet, first_row);
+        let (mut kept, mut end, first_stretch) = (first_packet, first_row, self.stretches.len());
         let settings = Indexed { file: file as u32, ..self.packets[packets[0].packets.start] };
         let mut before: Option<&Found> = None;
         let whole = self.in_whole_runs(packets)?;
@@ -192,6 +192,10 @@ impl Table {
             }
         }
         self.stretches.pop_if(|last| last.rows.is_empty() && last.tail.is_none());
+        // Only its settings would say which rows are of one stream, and where episodes end.
+        if Found::lacks_settings(packets) {
+            self.stretches.truncate(first_stretch);
+        }
         // A collector's fields all have the header's rows.
         if packets.iter().all(|found| found.field_rows.is_none()) {
             self.doubts.extend(holes::doubts(packets, first_row));

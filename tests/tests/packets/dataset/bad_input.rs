@@ -1,6 +1,7 @@
 //! Files that are damaged, that change while they are open, or that do not fit together.
 
 use batchwire::dataset::{DatasetError, WindowOptions};
+use batchwire::replay::{AddOptions, ReplayBuffer, ReplayOptions, SaveOptions};
 
 use super::*;
 
@@ -175,4 +176,22 @@ fn arguments_of_any_size_are_taken_or_refused() {
     assert!(one.windows(1, &stride(1)).is_err());
     let error = data.windows(2, &stride(1).with_ends(["wide"])).unwrap_err();
     assert_eq!(error.to_string(), "ends: the field \"wide\" is not one number in each row");
+}
+
+#[test]
+fn a_saved_buffer_that_lost_its_settings_has_no_windows_and_no_rows_if_it_is_compact() {
+    let buffer = ReplayBuffer::new(8 << 20, ReplayOptions::new()).unwrap();
+    let (frames, streams) = (vec![7u8; 8 * 4096], [0, 1, 0, 1, 0, 1, 0, 1]);
+    let rows = [("obs", ArrayView::new(&frames, &[8, 4, 32, 32]).unwrap())];
+    buffer.extend_with(&rows, &AddOptions::new().with_streams(&streams)).unwrap();
+    for compact in [false, cfg!(target_endian = "little")] {
+        let (folder, mut saved) = (Folder::new(), Vec::new());
+        buffer.save_to(&mut saved, SaveOptions::new().with_compact(compact)).unwrap();
+        saved[100] ^= 1;
+        let (data, usual) = (folder.open(saved, &salvage()), WindowOptions::new());
+        let kept = if compact { 0 } else { 8 };
+        assert_eq!((data.len(), data.rows_in_doubt(&usual)), (kept, kept));
+        assert_eq!(data.report().rows_lost, 8 - kept);
+        assert!(data.windows(2, &usual).unwrap().is_empty());
+    }
 }

@@ -93,6 +93,27 @@ fn a_collector_whose_queue_overflows_gives_windows_on_each_side_of_the_hole_at_t
 }
 
 #[test]
+fn a_ring_is_one_run_from_its_oldest_packet_wherever_its_end_cuts_one() {
+    let sent = Vec::from_iter((3..7).flat_map(|at| collected(1, at, at * 10..at * 10 + 10)));
+    let (folder, options) = (Folder::new(), plain().with_ring(true));
+    for turn in [0, 1, 45, sent.len() / 2, sent.len() - 1, sent.len() + 20] {
+        let mut dump = [&sent[..], &[0xff; 40]].concat();
+        dump.rotate_left(turn);
+        assert_runs(&folder.open(dump, &options), &WindowOptions::new(), Some(30..70));
+    }
+}
+
+#[test]
+fn zeros_between_packets_are_padding_only_on_request() {
+    let folder = Folder::new();
+    let path = folder
+        .file("card", [collected(1, 0, 0..10), vec![0; 99], collected(1, 1, 10..20)].concat());
+    assert!(Dataset::open([&path], &plain()).is_err());
+    let data = Dataset::open([&path], &plain().with_zero_padding(true)).unwrap();
+    assert_runs(&data, &WindowOptions::new(), Some(0..20));
+}
+
+#[test]
 fn no_window_spans_a_salvaged_packet_or_two_standalone_ones() {
     let (folder, mut all) = (Folder::new(), packets(&whole(0..40, 10)));
     all[2][100] ^= 1;
@@ -113,6 +134,8 @@ fn every_window_that_might_hold_a_hole_of_the_last_release_is_left_out() {
     assert_eq!((data.len(), data.report().rows_dropped), (64, 7));
     assert_runs(&data, &WindowOptions::new(), [0..10, 54..64]);
     assert_runs(&data, &WindowOptions::new().with_queue_rows(25), [0..10, 35..64]);
+    assert_eq!(data.subset(5..60).unwrap().rows_in_doubt(&WindowOptions::new()), 44);
+    assert_eq!(data.rows_in_doubt(&WindowOptions::new().with_queue_rows(25)), 25);
     assert_runs(&folder.open(all[..5].concat(), &plain()), &WindowOptions::new(), Some(0..10));
 }
 
@@ -176,6 +199,11 @@ fn episodes_whose_fields_differ_in_length_keep_their_bounds() {
     let windows =
         folder.open(&stream, &plain().with_fields(["action"])).windows(2, &WindowOptions::new());
     assert_eq!(read_all(&windows.unwrap()).slice::<u8>("action").unwrap(), [0, 1, 1, 2, 20, 21]);
+
+    // The marks are a row shorter than the only field that is chosen.
+    let data = folder.open(ragged(&[(4, 3), (3, 2)]), &plain().with_fields(["obs"]));
+    let marked = data.episodes(&WindowOptions::new().with_ends(["action"])).unwrap();
+    assert!(marked.lengths().eq([2, 1, 1, 1, 1, 1]));
 
     let data = folder.open(ragged(&[(2, 5)]), &plain());
     assert!(
