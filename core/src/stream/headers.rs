@@ -90,9 +90,9 @@ impl<'a> Head<'a> {
         (self.header.schema_hash, self.items.schema)
     }
 
-    /// The bytes that the writer attached.
-    pub fn metadata(&self) -> Option<&'a [u8]> {
-        self.items.metadata
+    /// Whether the writer attached any bytes.
+    pub fn has_metadata(&self) -> bool {
+        self.items.metadata.is_some()
     }
 
     /// What it states of its rows' index and sampling times.

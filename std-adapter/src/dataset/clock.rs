@@ -18,6 +18,8 @@ use crate::{ErrorKind, heap};
 
 /// The rows in a zone of a field.
 const ZONE_ROWS: usize = 1024;
+/// The time of a row that has none, which is NumPy's NaT.
+pub(super) const NO_TIME: i64 = i64::MIN;
 
 pub(super) struct Clock {
     /// With none, each zone is a packet.
@@ -150,9 +152,15 @@ impl Clock {
         before(rows.start)..before(rows.end)
     }
 
-    /// A row near which the times of `rows` go back, if they do.
+    /// Whether its unit is known. That of an integer which is not marked as time is not.
+    pub(super) fn has_unit(&self) -> bool {
+        let mut fields = self.field.iter().flat_map(|field| field.columns.schema.get().fields());
+        fields.all(|field| field.time().is_some() || field.dtype().is_float())
+    }
+
+    /// A row near which the times of `rows` go back or are missing, if there is one.
     pub(super) fn disorder(&self, rows: &Range<u64>) -> Option<u64> {
-        let mut most = i64::MIN;
+        let mut most = NO_TIME + 1;
         let mut goes_back =
             |zone: &&Zone| !zone.is_sorted || zone.least < std::mem::replace(&mut most, zone.most);
         self.zones[self.zones_of(rows)].iter().find(&mut goes_back).map(|zone| zone.rows.start)
@@ -241,6 +249,8 @@ impl Dataset {
     }
 
     /// The time of each row in nanoseconds, which for a window is that of its start.
+    ///
+    /// It is `i64::MIN` for a NaN or a NaT. Such a row is [`between`](Self::between) no times.
     pub fn times(&self) -> Result<Vec<i64>> {
         let (mut times, mut all) = (Times::new(&self.table, self.table.clock()?), Vec::new());
         heap::reserve(&mut all, usize::try_from(self.len()).map_err(|_| ErrorKind::Overflow)?)?;
@@ -256,7 +266,7 @@ impl Dataset {
     ///
     /// Times start again with each boot, and then this has that part of each.
     pub fn between(&self, nanos: Range<i64>) -> Result<Self> {
-        let clock = self.table.clock()?;
+        let (clock, nanos) = (self.table.clock()?, nanos.start.max(NO_TIME + 1)..nanos.end);
         let (mut times, mut rows) = (Times::new(&self.table, clock), Vec::new());
         for (number, zone) in clock.zones.iter().enumerate() {
             if nanos.contains(&zone.least) && nanos.contains(&zone.most) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Dataset;
-use super::clock::{Clock, Times};
+use super::clock::{Clock, NO_TIME, Times};
 use super::columns::{LIFTED, reshaped};
 use super::error::{DatasetError, Result};
 use super::plan::Selection;
@@ -140,10 +140,16 @@ impl Joined {
         };
         let mut distinct = scopes.chunk_by(|one, next| one == next);
         match distinct.find_map(|same| clock.disorder(&same[0])) {
-            None => Ok(scopes),
+            None if self.clock(table)?.has_unit() == clock.has_unit() => Ok(scopes),
+            None if other.len() == 0 || table.len() == 0 => Ok(scopes),
+            None => Err(DatasetError::Unsuitable(
+                "one dataset's times are integers with no unit, which cannot be compared with the \
+                 other's: mark that field as time"
+                    .into(),
+            )),
             Some(row) => Err(DatasetError::Unsuitable(format!(
-                "{:?}: the times of a dataset that is joined must be in order, and go back at or \
-                 soon after its row {row}",
+                "{:?}: the times of a dataset that is joined must be in order, and go back or \
+                 are missing at or soon after its row {row}",
                 other.path(other.boots[other.boot_of(row)].file)
             ))),
         }
@@ -312,6 +318,9 @@ impl Lookup<'_> {
     fn find(&mut self, first: u64, last: u64) -> Result<(Range<u64>, bool)> {
         let Joined { take, scopes, unbroken: [own_runs, other_runs], .. } = self.joined;
         let (scope, time) = (&scopes[self.table.boot_of(last)], self.own.at(last)?);
+        if time == NO_TIME {
+            return Ok((0..0, false));
+        }
         let is_followed = |row: u64| run_of(other_runs, row).is_some_and(|run| row + 1 < run.end);
         if let Take::Latest(max_age) = take {
             let end = self.other.first_from(scope, time.saturating_add(1))?;
@@ -326,6 +335,9 @@ impl Lookup<'_> {
             return Ok((if is_valid { end - 1..end } else { 0..0 }, is_valid));
         }
         let (start_time, end_time) = (self.own.at(first)?, until(&mut self.own, own_runs, last)?);
+        if start_time == NO_TIME {
+            return Ok((0..0, false));
+        }
         let start = self.other.first_from(scope, start_time)?;
         let end = self.other.first_from(scope, end_time)?.max(start);
         let Some(run) = run_of(other_runs, start).filter(|run| start < end && end <= run.end)
@@ -348,6 +360,7 @@ fn until(times: &mut Times<'_>, runs: &[Range<u64>], row: u64) -> Result<i64> {
         return times.at(row + 1);
     }
     let time = times.at(row)?;
-    let step = if row > run.start { time.saturating_sub(times.at(row - 1)?) } else { 0 };
+    let before = if row > run.start { times.at(row - 1)? } else { NO_TIME };
+    let step = if before == NO_TIME { 0 } else { time.saturating_sub(before) };
     Ok(time.saturating_add(step.max(1)))
 }

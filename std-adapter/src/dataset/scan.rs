@@ -206,7 +206,8 @@ impl<'a> Scanner<'a> {
                     let variant =
                         self.variants.meet(packet.schema().bytes(), path, &options.limits);
                     variant.and_then(|variant| {
-                        self.add(&Head::of(&packet)?, offset, variant, packet.placement()).map(drop)
+                        let more = (packet.placement(), packet.metadata().unwrap_or_default());
+                        self.add(&Head::of(&packet)?, offset, variant, more).map(drop)
                     })
                 }
                 Event::Arrival(arrival) => self.note(arrival),
@@ -226,13 +227,14 @@ impl<'a> Scanner<'a> {
         if is_wanted { self.clocks.add(arrival) } else { Ok(()) }
     }
 
-    /// Returns whether its directory is what the packet before leads one to expect.
+    /// Returns whether its directory is what the packet before leads one to expect. Its
+    /// `metadata` is needed only where packets may be lost.
     fn add(
         &mut self,
         head: &Head<'_>,
         offset: u64,
         variant: u32,
-        placement: Placement,
+        (placement, metadata): (Placement, &[u8]),
     ) -> crate::Result<bool> {
         let (stamp, position, rows) = (head.stamp(), head.position(), head.rows());
         let is_same = self.entries.1 == Some((variant, rows)) && self.entries.0 == head.entries();
@@ -267,9 +269,9 @@ impl<'a> Scanner<'a> {
             may_have_hole: placement.may_have_hole,
             is_timed: sampled.is_some(),
             has_settings: (stamp.kind, stamp.sequence, rows) == (PacketKind::File, 0, 0)
-                && head.metadata().is_some(),
+                && head.has_metadata(),
             may_have_tags: stamp.kind == PacketKind::File
-                && head.metadata().is_some_and(|it| (1..=it.len() as u64 / 4).contains(&rows)),
+                && (1..=metadata.len() as u64 / 4).contains(&rows),
         };
         let is_expected = found.is_expected(self.packets.last(), self.index);
         if !self.packets.last_mut().is_some_and(|last| last.absorb(&found)) {
@@ -329,7 +331,7 @@ impl<'a> Scanner<'a> {
             };
             let (variant, has_come) = schemas.variant_of(self, &head, offset)?;
             follower.report.before_schema += u64::from(!has_come);
-            let is_expected = self.add(&head, offset, variant, placement).ok()?;
+            let is_expected = self.add(&head, offset, variant, (placement, &[])).ok()?;
 
             let mut arrival = Arrival::default();
             (arrival.source, arrival.boot_number, arrival.clock_us) =

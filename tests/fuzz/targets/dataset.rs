@@ -52,7 +52,7 @@ fn check(input: &[u8]) -> Option<()> {
     let options = DatasetOptions::new().with_source(source.into()).with_limits(LIMITS);
     let [skimmed, read, _ring] =
         [options.clone(), options.clone().with_mode(Mode::Salvage), options.with_ring(true)]
-            .map(|options| outcome(&Dataset::open([file.path()], &options).ok()?));
+            .map(|options| Dataset::open([file.path()], &options).ok().as_ref().map(outcome));
 
     // Damage that a scan does not reach is found only when its rows are read.
     let mut reader = Reader::new(&bytes[..]).with_limits(LIMITS);
@@ -62,7 +62,7 @@ fn check(input: &[u8]) -> Option<()> {
 }
 
 /// What each way of reading gives, in words.
-fn outcome(data: &Dataset) -> Option<Vec<String>> {
+fn outcome(data: &Dataset) -> Vec<String> {
     let data = data.subset(0..data.len().min(MOST_ROWS)).unwrap();
     let (mut batch, usual) = (Batch::new(), WindowOptions::new());
     let episodes = data.episodes(&usual).ok().map(|it| Vec::from_iter(it.lengths()));
@@ -83,5 +83,5 @@ fn outcome(data: &Dataset) -> Option<Vec<String>> {
         }
         assert_eq!(rows, view.len());
     }
-    Some(found)
+    found
 }

@@ -174,3 +174,34 @@ fn a_join_refuses_a_name_that_is_taken_and_times_that_go_back() {
         .open(pack(&[("t", ArrayView::vector(&[2i64, 1]))]).unwrap(), &plain().with_time("t"));
     assert!(refusal("other", &unsorted).contains("must be in order"));
 }
+
+#[test]
+fn a_row_with_no_time_is_in_no_range_and_takes_nothing_in_a_join() {
+    let folder = Folder::new();
+    let timed = |at: &[f64]| {
+        folder.open(pack(&[("at", ArrayView::vector(at))]).unwrap(), &plain().with_time("at"))
+    };
+    let (data, other) = (timed(&[f64::NAN, 1.0, 2.0]), timed(&[0.0, 1.0, 2.0]));
+    assert_eq!(data.times().unwrap(), [i64::MIN, 1_000_000_000, 2_000_000_000]);
+    assert_eq!(data.between(i64::MIN..i64::MAX).unwrap().len(), 2);
+    for how in [Join::latest(), Join::samples()] {
+        let batch = read_all(&data.join("other", &other, how).unwrap());
+        assert_eq!(batch.array("other_valid").unwrap().bytes(), [0, 1, 1]);
+        assert!(other.join("other", &data, how).unwrap_err().to_string().contains("missing"));
+    }
+}
+
+#[test]
+fn times_with_no_unit_are_joined_only_to_their_like() {
+    let folder = Folder::new();
+    let millis = pack(&[("ms", ArrayView::vector(&[0i64, 3]))]).unwrap();
+    let (bare, timed) = (
+        folder.open(millis, &plain().with_time("ms")),
+        folder.open(collected(1, 0, 0..5), &plain()),
+    );
+    for (data, other) in [(&bare, &timed), (&timed, &bare)] {
+        let error = data.join("other", other, Join::latest()).unwrap_err().to_string();
+        assert!(error.contains("no unit"), "{error}");
+    }
+    assert_eq!(bare.join("other", &bare, Join::latest()).unwrap().len(), 2);
+}
