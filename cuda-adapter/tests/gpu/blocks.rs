@@ -87,7 +87,7 @@ impl Block {
 
 /// A packet with the schema of `like`, whose one field has this directory `entry` and one block.
 pub fn packet_like(like: &[u8], rows: usize, entry: &[u8], coded: &[u8]) -> Vec<u8> {
-    let plain = unpack(&like).unwrap();
+    let plain = unpack(like).unwrap();
     let schema = plain.schema().bytes();
     let directory = [&[2, schema.len() as u8], schema, &[0], entry].concat();
     let size = coded.len() as u32 | u32::from(entry != [0]) << 31;

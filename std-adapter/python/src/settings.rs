@@ -184,7 +184,7 @@ impl Packing<'_, '_> {
 
 /// The `what` that has this `name` in `table`.
 fn named<T: Copy>(what: &str, table: &[(&str, T)], name: &Bound<'_, PyAny>) -> PyResult<T> {
-    let not_text = |_| wrong_type(&format!("the name of a {what}"), name);
+    let not_text = |_| wrong_type(format!("the name of a {what}"), name);
     let text: &str = name.extract().map_err(not_text)?;
     table.iter().find(|(known, _)| *known == text).map(|&(_, value)| value).ok_or_else(|| {
         let names = Vec::from_iter(table.iter().map(|&(name, _)| name)).join(", ");

@@ -52,7 +52,7 @@ fn a_cameras_frames_get_the_image_filter_and_keep_it_through_a_save() {
         for compact in [false, true] {
             let copy = reloaded(&buffer, compact);
             table.assert_held_by(&copy);
-            assert_eq!(copy.usage().unwrap(), [usage.clone()]);
+            assert_eq!(copy.usage().unwrap(), std::slice::from_ref(&usage));
         }
         // A release that knows only version 1 of the hints must pass over these.
         assert!(
