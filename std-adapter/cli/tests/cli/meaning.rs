@@ -4,6 +4,7 @@ use batchwire::stream::Writer;
 use batchwire::{ArrayView, Meaning};
 use serde_json::json;
 
+use crate::csv::{pack, refuses, tidy};
 use crate::folder::Folder;
 
 fn described() -> Folder {
@@ -105,4 +106,36 @@ fn a_table_of_nothing_but_labels_needs_its_header_named() {
     folder.run("pack a.csv -o a.bwire").fails(&["--header-line"]);
     folder.run("pack a.csv --header-line 1 -o a.bwire").ok();
     assert_eq!(folder.run("unpack a.bwire --format csv -o -").text(), table);
+}
+
+#[test]
+fn a_first_row_with_a_label_and_a_bad_value_is_not_taken_for_part_of_the_header() {
+    for (first, cell) in [("hop,#DIV/0!", "#DIV/0!"), ("walk,-", "-"), ("walk,about 1", "about 1")]
+    {
+        let table = format!("gait,x\n{first}\nsit,2\nwalk,3\nrun,4\n");
+        refuses(&table, &[&format!("column \"x\" has text, \"{cell}\" on line 2")]);
+    }
+    // A tag that every line has sets no row apart, and a header may have a label for a name.
+    let units = tidy("IMU,ax\nIMU,m/s2\nIMU,1\nIMU,2\n", "", &["line 2 is left out"]);
+    assert_eq!(units, "IMU,ax\nIMU,1\nIMU,2\n");
+    let table = "walk,x\nwalk,1\nsit,2\n";
+    assert_eq!(tidy(table, "", &[]), table);
+}
+
+#[test]
+fn half_of_the_labels_may_start_with_a_number() {
+    let table = "load,x\n5 kg,1\nempty,2\n5 kg,3\nempty,4\n";
+    assert_eq!(tidy(table, "", &[]), table);
+    refuses("load,x\n5,1\nempty,2\n5,3\nempty,4\n", &["among its values"]);
+}
+
+#[test]
+fn a_row_of_totals_and_labels_that_look_alike_are_kept_with_a_note() {
+    for (table, note) in [
+        ("gait,x\nwalk,1\nsit,2\nTotal,3\nMean,1\n", "\"Total\" on line 4 is kept"),
+        ("gait,x\nWalk,1\nsit,2\nwalk.,3\n", "\"Walk\" and \"walk.\" are two labels"),
+    ] {
+        assert_eq!(tidy(table, "", &[note]), table);
+    }
+    assert_eq!(pack("op,x\nsum,1\nmax,2\nsum,3\n", "").1.ok().stderr, "");
 }

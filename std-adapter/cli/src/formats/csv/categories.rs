@@ -32,6 +32,19 @@ impl Categories {
         self.is_over
     }
 
+    /// Two that differ only in case, or in a full stop or control characters at their ends.
+    pub fn lookalikes(&self) -> Option<[&str; 2]> {
+        let mut seen = BTreeMap::new();
+        self.texts.iter().find_map(|text| {
+            let plain = text.trim_matches(|c: char| c == '.' || c.is_control()).to_lowercase();
+            Some([seen.insert(plain, &text[..])?, text])
+        })
+    }
+
+    pub fn has(&self, cell: &str) -> bool {
+        self.texts.contains(without_apostrophe(cell))
+    }
+
     /// They are numbered in sorted order, so that two files with the same ones agree.
     pub fn labels(&self) -> BTreeMap<i64, String> {
         (0..).zip(self.texts.iter().cloned()).collect()

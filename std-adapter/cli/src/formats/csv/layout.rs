@@ -75,7 +75,12 @@ impl Sample {
             let place = place.context("it has no header and no rows")?;
             return Ok((Some(rows[place].record.clone()), place + 1));
         };
-        if let Some(mut place) = rows[..data].iter().rposition(|row| self.is_names(row)) {
+        // The first rows may have text in place of all their values.
+        let first_names = rows[..data].iter().position(|row| self.is_names(row));
+        let is_header = |&at: &usize| {
+            self.is_names(&rows[at]) && (first_names == Some(at) || !self.is_faulty_data(&rows[at]))
+        };
+        if let Some(mut place) = (0..data).rfind(is_header) {
             let doubt = |upper: &Row, lower: &Row| {
                 let (first, second) = (upper.record.line, lower.record.line);
                 anyhow!("line {first} and line {second} could each be the header; {HEADER_LINE}")
@@ -166,7 +171,8 @@ impl Layout {
         };
         note_skipped(&rows[..next - usize::from(header.is_some())], "above the table");
         // Units, or more rows of the header.
-        let is_subheading = |row: &&Row| header.is_some() && sample.is_wordy(row);
+        let is_subheading =
+            |row: &&Row| header.is_some() && sample.is_wordy(row) && !sample.is_faulty_data(row);
         let subheadings = rows[next..].iter().take_while(is_subheading).count();
         note_skipped(&rows[next..][..subheadings], "as part of the header");
         next += subheadings;

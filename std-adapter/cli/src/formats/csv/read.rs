@@ -19,6 +19,8 @@ use crate::input::Region;
 use crate::terminal::{self, Progress};
 
 const CHANGED: &str = "it changed while it was being read";
+/// What a spreadsheet calls a row that sums up the others.
+const SUMMARIES: [&str; 6] = ["total", "totals", "grand total", "sum", "average", "mean"];
 
 /// A file, and how its rows are read.
 type Part = (Region, Layout, Ending);
@@ -33,6 +35,8 @@ struct Wanted {
     has_undotted: bool,
     /// Its first `ovf`, for a note.
     overflow: Option<String>,
+    /// The first of the cells at its end that may each name a row of totals.
+    summary: Option<String>,
     /// A message about its first text.
     text: Option<String>,
     /// How many of its cells are values, values with more such as a unit, and other text.
@@ -91,6 +95,7 @@ pub fn read(
     for column in &wanted {
         let path = vec![column.name.clone()];
         if column.text.is_some() {
+            column.note_doubtful_labels();
             let mut labelled = Column::new(path, DType::U8, Vec::new());
             labelled.meaning.labels = column.categories.labels();
             columns.push(labelled);
@@ -137,10 +142,32 @@ fn want(names: &[String], exclusions: &Exclusions<'_>, limits: &Limits) -> Resul
 }
 
 impl Wanted {
+    /// Any text makes a label, so these are kept, but they are seldom meant.
+    fn note_doubtful_labels(&self) {
+        let name = &self.name;
+        if let Some(cell) = &self.summary {
+            terminal::say(format_args!(
+                "note: column {name:?}: {cell} is kept as a label; if that row sums up the others, \
+                 \"# \" at the start of its line leaves it out"
+            ));
+        }
+        if let Some([one, other]) = self.categories.lookalikes() {
+            terminal::say(format_args!(
+                "note: column {name:?}: {one:?} and {other:?} are two labels"
+            ));
+        }
+    }
+
     /// Gathers the evidence of this column's cell in `record`.
     fn add(&mut self, record: &Record, order: Option<DateOrder>, file: &str) -> Result<()> {
         let (name, text) = (&self.name, record.cell(self.place));
         let witness = || format!("{:?} on line {}{file}", format!("{text:.60}"), record.line);
+        let is_summary = |word: &&str| text.trim_end_matches(':').eq_ignore_ascii_case(word);
+        if SUMMARIES.iter().any(is_summary) && !self.categories.has(text) {
+            self.summary.get_or_insert_with(witness);
+        } else {
+            self.summary = None;
+        }
         self.categories.add(text);
         match Cell::of(text, order) {
             Cell::Missing => {
@@ -185,7 +212,9 @@ fn check_text(wanted: &[Wanted], options: &Csv) -> Result<()> {
             "{text}; a cell must be its value alone, so take any unit or other text out of the rows"
         );
         let advice = "an empty cell is a missing value";
-        ensure!(words > values + with_more, "{text}, among its values; {advice}, {STRAY_LINE}");
+        // Labels such as `2 legs` may be half of them, but bare values may not.
+        let is_text = words > values + with_more || values == 0;
+        ensure!(is_text, "{text}, among its values; {advice}, {STRAY_LINE}");
         ensure!(
             near_values <= words - near_values,
             "{text}, and its cells look like numbers or times that cannot be read: \

@@ -23,6 +23,8 @@ const UNITS: &str = "s ms us µs ns min h hz khz m mm cm km g mg kg v mv a ma w 
 const SURE_UNITS: &str = "s ms us µs ns sec seconds hz khz mm cm km mg kg mv ma volts kw pa hpa kpa \
     mbar degc rad deg dps ut µt gauss ohm kohms percent no_units unitless - %";
 
+const SPREADSHEET_ERRORS: [&str; 6] = ["#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"];
+
 #[derive(Clone, Copy, PartialEq)]
 enum Look {
     Missing,
@@ -201,6 +203,23 @@ impl Sample {
 
     pub fn values(&self, row: &Row) -> usize {
         self.valued.iter().filter(|&&place| row.has_value(place)).count()
+    }
+
+    /// Whether `row`, which has text where values belong, is a row of data all the same: it has a
+    /// spreadsheet's error, or a label that sets some rows of data apart from others.
+    pub fn is_faulty_data(&self, row: &Row) -> bool {
+        let data = Vec::from_iter(
+            self.rows.iter().filter(|it| self.values(it) > 0 && !self.has_words(it)),
+        );
+        let is_label = |place: usize| {
+            let same = data.iter().map(|other| other.record.cell(place) == row.record.cell(place));
+            same.clone().any(|is_same| is_same) && !same.clone().all(|is_same| is_same)
+        };
+        let mut texts = (0..self.width).filter(|&place| row.has_text(place));
+        texts.any(|place| match self.valued.contains(&place) {
+            true => SPREADSHEET_ERRORS.contains(&row.record.cell(place)),
+            false => is_label(place),
+        })
     }
 
     pub fn has_words(&self, row: &Row) -> bool {
