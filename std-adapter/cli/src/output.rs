@@ -9,29 +9,29 @@ use std::sync::{Mutex, PoisonError};
 use anyhow::{Result, ensure};
 use batchwire::stream::NewFile;
 
-/// The one file that is being written. It is kept here so that Ctrl-C can remove it.
-static UNFINISHED: Mutex<Option<NewFile>> = Mutex::new(None);
+/// The files that are being written. They are kept here so that Ctrl-C can remove them.
+static UNFINISHED: Mutex<Vec<Option<NewFile>>> = Mutex::new(Vec::new());
 static READER_HAS_LEFT: AtomicBool = AtomicBool::new(false);
 
 thread_local!(static HOLDS_UNFINISHED: Cell<bool> = const { Cell::new(false) });
 
-fn with_unfinished<T>(work: impl FnOnce(&mut Option<NewFile>) -> T) -> T {
-    let mut file = UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner);
+fn with_unfinished<T>(work: impl FnOnce(&mut Vec<Option<NewFile>>) -> T) -> T {
+    let mut files = UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner);
     HOLDS_UNFINISHED.set(true);
-    let result = work(&mut file);
+    let result = work(&mut files);
     HOLDS_UNFINISHED.set(false);
     result
 }
 
-/// Removes the unfinished file, calls `last`, and ends the process. Of threads that call this at
-/// once, one does so. The allocator may call it in the midst of work on the file, which then stays.
+/// Removes the unfinished files, calls `last`, and ends the process. Of threads that call this at
+/// once, one does so. The allocator may call it in the midst of work on them, and they then stay.
 pub fn abandon_and_exit(code: u8, last: impl FnOnce()) -> ! {
-    let exit = |file: &mut Option<NewFile>| {
-        *file = None;
+    let exit = |files: &mut Vec<Option<NewFile>>| {
+        files.clear();
         last();
         std::process::exit(code.into())
     };
-    if HOLDS_UNFINISHED.get() { exit(&mut None) } else { with_unfinished(exit) }
+    if HOLDS_UNFINISHED.get() { exit(&mut Vec::new()) } else { with_unfinished(exit) }
 }
 
 /// Whether standard output is a pipe that has been closed at the other end.
@@ -51,6 +51,8 @@ pub struct Output {
     writer: BufWriter<Box<dyn Write>>,
     /// The path, if no file that is there may be replaced.
     protected: Option<PathBuf>,
+    /// Its place among the unfinished files.
+    place: Option<usize>,
 }
 
 impl Output {
@@ -60,20 +62,34 @@ impl Output {
         }
         let protected = (!force).then(|| path.to_owned());
         protected.as_deref().map_or(Ok(()), check_absent)?;
-        with_unfinished(|file| NewFile::create(path).map(|new| *file = Some(new)))?;
-        Ok(Self { writer: BufWriter::with_capacity(1 << 16, Box::new(Unfinished)), protected })
+        let place = with_unfinished(|files| {
+            files.push(Some(NewFile::create(path)?));
+            io::Result::Ok(files.len() - 1)
+        })?;
+        let writer = BufWriter::with_capacity(1 << 16, Box::new(Unfinished(place)) as _);
+        Ok(Self { writer, protected, place: Some(place) })
     }
 
     pub fn stdout() -> Self {
         let writer = Box::new(Stdout(io::stdout()));
-        Self { writer: BufWriter::with_capacity(1 << 16, writer), protected: None }
+        Self { writer: BufWriter::with_capacity(1 << 16, writer), protected: None, place: None }
     }
 
-    pub fn commit(mut self) -> Result<()> {
-        self.writer.flush()?;
-        // Long work leaves time for a file to appear.
-        self.protected.as_deref().map_or(Ok(()), check_absent)?;
-        Ok(with_unfinished(|file| file.take().map_or(Ok(()), NewFile::commit))?)
+    pub fn commit(self) -> Result<()> {
+        Self::commit_all(vec![self])
+    }
+
+    /// No file appears until all have been written.
+    pub fn commit_all(mut outputs: Vec<Self>) -> Result<()> {
+        for output in &mut outputs {
+            output.writer.flush()?;
+            // Long work leaves time for a file to appear.
+            output.protected.as_deref().map_or(Ok(()), check_absent)?;
+        }
+        let mut places = outputs.iter().filter_map(|output| output.place);
+        Ok(with_unfinished(|files| {
+            places.try_for_each(|place| files[place].take().map_or(Ok(()), NewFile::commit))
+        })?)
     }
 }
 
@@ -92,11 +108,11 @@ impl Write for Output {
     }
 }
 
-struct Unfinished;
+struct Unfinished(usize);
 
 impl Write for Unfinished {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        with_unfinished(|file| file.as_mut().ok_or(io::ErrorKind::NotFound)?.write(bytes))
+        with_unfinished(|files| files[self.0].as_mut().ok_or(io::ErrorKind::NotFound)?.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -106,7 +122,7 @@ impl Write for Unfinished {
 
 impl Drop for Unfinished {
     fn drop(&mut self) {
-        with_unfinished(|file| *file = None);
+        with_unfinished(|files| files[self.0] = None);
     }
 }
 

@@ -1,15 +1,16 @@
 //! What every format is written from: the packets and fields that the command line names.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::Write;
 use std::iter::zip;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use batchwire::adapter::{self, Added, FileError, Group, Index, IndexedField, Step};
+use batchwire::adapter::{self, Added, FileError, Group, Index, IndexedField, Kept, Step};
 
 use crate::args::Choice;
+use crate::spill::Spill;
 use crate::stream::Stream;
-use crate::{input, terminal};
+use crate::terminal;
 
 pub struct Selection<'a> {
     stream: &'a Stream,
@@ -18,31 +19,91 @@ pub struct Selection<'a> {
     /// How many of the fields, at the front, are not stored. The `added` ones come first.
     made: usize,
     added: Vec<Added>,
+    /// Where its fields are once they have been decoded with other selections', and the first's place.
+    decoded: Option<(Rc<Spill>, usize)>,
 }
 
 impl<'a> Selection<'a> {
     pub fn new(stream: &'a Stream, index: &'a Index, choice: &Choice) -> Result<Self> {
         let packets = adapter::Selection::new(index, &choice.source, choice.schema);
-        let packets = packets.map_err(|error| match &error {
-            FileError::NoPacket if stream.file.len() == 0 => anyhow!("the input has no bytes"),
-            FileError::NoPacket if index.report.is_lossless() => {
-                anyhow!("the stream is sound and empty: it has no rows and no fields")
+        let packets = packets.map_err(|error| explain(error, stream, index))?;
+        let fields = packets.fields(&names(choice, &packets.groups[..1]))?;
+        Ok(Self::of(stream, packets, fields))
+    }
+
+    /// One for each chosen source and schema that has any of the chosen fields, in order of source.
+    pub fn of_each_source(
+        stream: &'a Stream,
+        index: &'a Index,
+        choice: &Choice,
+    ) -> Result<Vec<Self>> {
+        let mut groups = match adapter::Selection::new(index, &choice.source, choice.schema) {
+            Ok(packets) => packets.groups,
+            Err(FileError::Ambiguous { groups, .. }) => {
+                groups.into_iter().map(|at| &index.groups[at]).collect()
             }
-            FileError::NoSuchGroup => anyhow!("{error}; it has {}", list(index.groups.iter())),
-            FileError::Ambiguous { groups, .. } => {
-                anyhow!("{error}; choose from {}", list(groups.iter().map(|&at| &index.groups[at])))
+            Err(error) => return Err(explain(error, stream, index)),
+        };
+        groups.sort_by_key(|group| group.source);
+        let (wanted, mut selections) = (names(choice, &groups), Vec::new());
+        let mut unmet = wanted.clone();
+        for group in &groups {
+            let packets = adapter::Selection::new(index, &[group.source], Some(group.hash))?;
+            let has = |name: &&str| packets.fields(&[name]).is_ok();
+            let own = Vec::from_iter(wanted.iter().copied().filter(has));
+            unmet.retain(|name| !own.contains(name));
+            if wanted.is_empty() || !own.is_empty() {
+                let fields = packets.fields(&own)?;
+                selections.push(Self::of(stream, packets, fields));
             }
-            _ => error.into(),
-        })?;
-        // A name may hold commas, so each list is tried whole before it is split.
-        let is_name =
-            |list: &str| packets.groups[0].fields.iter().any(|it| it.column.name() == list);
-        let names = choice.fields.iter().flat_map(|list| match is_name(list) {
-            true => vec![&list[..]],
-            false => list.split(',').collect(),
-        });
-        let fields = packets.fields(&Vec::from_iter(names))?;
-        Ok(Self { stream, packets, fields, made: 0, added: Vec::new() })
+        }
+        let Some(&name) = unmet.first() else { return Ok(selections) };
+        let names = groups.iter().flat_map(|it| &it.fields).map(|it| it.column.name()).collect();
+        Err(FileError::NoSuchField { name: name.into(), names }.into())
+    }
+
+    fn of(stream: &'a Stream, packets: adapter::Selection<'a>, fields: Vec<IndexedField>) -> Self {
+        Self { stream, packets, fields, made: 0, added: Vec::new(), decoded: None }
+    }
+
+    /// That of its first source.
+    pub fn group(&self) -> &'a Group {
+        self.packets.groups[0]
+    }
+
+    /// How messages name it.
+    pub fn name(&self) -> String {
+        let ids = Vec::from_iter(self.packets.groups.iter().map(|it| it.source.to_string()));
+        format!("source {}", ids.join(","))
+    }
+
+    pub fn rows(&self) -> u64 {
+        self.leader().map_or(0, |leader| leader.rows)
+    }
+
+    /// The fields with these names, chosen or not. With no names, all.
+    pub fn stored_fields(&self, names: &[&str]) -> Result<Vec<IndexedField>> {
+        Ok(self.packets.fields(names)?)
+    }
+
+    /// Leaves it only these rows. Columns are added first.
+    pub fn narrow(&mut self, kept: Kept) {
+        self.fields.iter_mut().for_each(|field| kept.narrow(field));
+        self.packets.kept = Some(kept);
+    }
+
+    /// The number that a row of `field` had before any narrowing.
+    pub fn row_number(&self, field: &IndexedField, row: u64) -> u64 {
+        self.packets.kept.as_ref().and_then(|kept| kept.number(field, row)).unwrap_or(row)
+    }
+
+    /// Refuses to make `what` for more rows than packets could hold. Rows with no elements cost a
+    /// packet nothing, so it may have any number.
+    pub fn check_rows_are_bounded(&self, what: &str) -> Result<()> {
+        let packets: u64 = self.packets.groups.iter().map(|group| group.packets).sum();
+        let max = packets.saturating_mul(self.stream.limits.packet_bytes() as u64);
+        ensure!(self.rows() <= max, "{} rows are over the limit of {max} for {what}", self.rows());
+        Ok(())
     }
 
     /// Gives each row its stamp and the `added` columns, or each 0-d value if no field has rows.
@@ -55,14 +116,7 @@ impl<'a> Selection<'a> {
         let same_rows = self.check_same_rows(|field| field.rows);
         same_rows.with_context(|| format!("{option} needs one count of rows"))?;
         let leader = self.leader().context("the stream has no field")?;
-        // Rows with no elements cost a packet nothing, so it may have any number.
-        let packets: u64 = self.packets.groups.iter().map(|group| group.packets).sum();
-        let max = packets.saturating_mul(self.stream.limits.packet_bytes() as u64);
-        ensure!(
-            leader.rows <= max,
-            "{} rows are over the limit of {max} for their stamps",
-            leader.rows
-        );
+        self.check_rows_are_bounded("their stamps")?;
         let parts = [
             leader.beside("packet_source", |stamp| stamp.source.into()),
             leader.beside("packet_boot", |stamp| stamp.boot),
@@ -110,23 +164,60 @@ impl<'a> Selection<'a> {
         Ok(())
     }
 
-    /// Goes through the packets, and the notices that concern them. Then tells of added values
-    /// that could not be known.
     pub fn read(&self, mut each: impl FnMut(Step<'_>) -> Result<()>) -> Result<()> {
-        let mut unknown = vec![0u64; self.added.len()];
-        self.stream.read("decoding", |reader| {
-            self.packets.read(reader, |step| {
-                if let (Step::Packet(packet), 1..) = (&step, self.made) {
-                    self.check_same_rows(|field| packet.rows(field) as u64)?;
-                    let lacking = zip(&mut unknown, &self.fields).filter(|it| packet.lacks(it.1));
-                    lacking.for_each(|(rows, field)| *rows += packet.rows(field) as u64);
-                }
-                each(step)
-            })
+        Self::read_all(&[self], |_, step| each(step))
+    }
+
+    /// Goes once through the packets of `selections`, and the notices that concern them.
+    pub fn search(
+        selections: &[&Self],
+        doing: &'static str,
+        each: impl FnMut(usize, Step<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let packets = Vec::from_iter(selections.iter().map(|selection| &selection.packets));
+        let Some(first) = selections.first() else { return Ok(()) };
+        first.stream.read(doing, |reader| adapter::Selection::read_all(&packets, reader, each))
+    }
+
+    /// The same, for their rows. Then it tells of added values that could not be known.
+    pub fn read_all(
+        selections: &[&Self],
+        mut each: impl FnMut(usize, Step<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let mut unknown = Vec::from_iter(selections.iter().map(|it| vec![0u64; it.added.len()]));
+        Self::search(selections, "decoding", |at, step| {
+            let own = selections[at];
+            if let (Step::Packet(packet), 1..) = (&step, own.made) {
+                own.check_same_rows(|field| packet.rows(field) as u64)?;
+                let lacking = zip(&mut unknown[at], &own.fields).filter(|it| packet.lacks(it.1));
+                lacking.for_each(|(rows, field)| *rows += packet.rows(field) as u64);
+            }
+            each(at, step)
         })?;
-        for (added, rows) in zip(&self.added, unknown).filter(|&(_, rows)| rows > 0) {
-            terminal::say(format_args!("note: {}", added.lack(rows)));
+        for (own, unknown) in zip(selections, unknown) {
+            let whose = if selections.len() > 1 { own.name() + ": " } else { String::new() };
+            for (added, rows) in zip(&own.added, unknown).filter(|&(_, rows)| rows > 0) {
+                terminal::say(format_args!("note: {whose}{}", added.lack(rows)));
+            }
         }
+        Ok(())
+    }
+
+    /// Decodes all the fields of `selections` in one pass, for `write_by_field` to find.
+    pub fn decode_all(selections: &mut [Self]) -> Result<()> {
+        let fields = selections.iter().flat_map(|selection| &selection.fields);
+        let mut spill = Spill::new(fields.map(IndexedField::byte_len))?;
+        let mut firsts = vec![0];
+        for (at, selection) in selections.iter().enumerate() {
+            firsts.push(firsts[at] + selection.fields.len());
+        }
+        Self::read_all(&Vec::from_iter(&*selections), |at, step| {
+            let Step::Packet(mut packet) = step else { return Ok(()) };
+            zip(&selections[at].fields, firsts[at]..)
+                .try_for_each(|(field, place)| packet.blocks(field, |it| spill.add(place, it)))
+        })?;
+        let spill = Rc::new(spill);
+        zip(selections, firsts).for_each(|(it, first)| it.decoded = Some((spill.clone(), first)));
         Ok(())
     }
 
@@ -140,31 +231,56 @@ impl<'a> Selection<'a> {
         out: &mut W,
         mut start: impl FnMut(&mut W, &IndexedField) -> Result<()>,
     ) -> Result<()> {
-        let mut fields = order.iter().map(|&place| &self.fields[place]);
-        let Some(first) = fields.next() else { return Ok(()) };
-        let scratch = (order.len() > 1).then(input::scratch_file).transpose()?;
-        let (mut waiting, mut end, share) = (Vec::new(), 0u64, (32 << 20) / order.len());
-        for (field, scratch) in fields.zip(scratch.iter().cycle()) {
-            waiting.push((field, Spill { scratch, offset: end, bytes: Vec::new() }));
-            end = end.saturating_add(field.byte_len());
+        if let Some((spill, first)) = &self.decoded {
+            return order.iter().try_for_each(|&place| {
+                start(out, &self.fields[place])?;
+                Ok(spill.copy(first + place, out)?)
+            });
         }
+        let fields = Vec::from_iter(order.iter().map(|&place| &self.fields[place]));
+        let Some((first, waiting)) = fields.split_first() else { return Ok(()) };
+        let lengths = waiting.iter().map(|field| field.byte_len());
+        let mut spill = (!waiting.is_empty()).then(|| Spill::new(lengths)).transpose()?;
         start(out, first)?;
         self.read(|step| {
             let Step::Packet(mut packet) = step else { return Ok(()) };
             packet.blocks(first, |bytes| anyhow::Ok(out.write_all(bytes)?))?;
-            waiting.iter_mut().try_for_each(|(field, spill)| {
-                packet.blocks(field, |bytes| spill.add(bytes, share).context(input::NO_ROOM))
-            })
+            let Some(spill) = &mut spill else { return Ok(()) };
+            zip(waiting, 0..)
+                .try_for_each(|(field, place)| packet.blocks(field, |it| spill.add(place, it)))
         })?;
-        for (field, Spill { mut scratch, offset, bytes }) in waiting {
+        let Some(spill) = spill else { return Ok(()) };
+        zip(waiting, 0..).try_for_each(|(field, place)| {
             start(out, field)?;
-            let spilled = field.byte_len() - bytes.len() as u64;
-            scratch.seek(SeekFrom::Start(offset - spilled))?;
-            io::copy(&mut scratch.take(spilled), out)?;
-            out.write_all(&bytes)?;
-        }
-        Ok(())
+            Ok(spill.copy(place, out)?)
+        })
     }
+}
+
+/// Why no packets could be chosen, and what to do about it.
+fn explain(error: FileError, stream: &Stream, index: &Index) -> anyhow::Error {
+    match &error {
+        FileError::NoPacket if stream.file.len() == 0 => anyhow!("the input has no bytes"),
+        FileError::NoPacket if index.report.is_lossless() => {
+            anyhow!("the stream is sound and empty: it has no rows and no fields")
+        }
+        FileError::NoSuchGroup => anyhow!("{error}; it has {}", list(index.groups.iter())),
+        FileError::Ambiguous { groups, .. } => anyhow!(
+            "{error}; choose from {}; `unpack --all-sources` writes them all",
+            list(groups.iter().map(|&at| &index.groups[at]))
+        ),
+        _ => error.into(),
+    }
+}
+
+/// The names in `--fields`. One may hold commas, so each list is tried whole before it is split.
+fn names<'c>(choice: &'c Choice, groups: &[&Group]) -> Vec<&'c str> {
+    let fields = || groups.iter().flat_map(|group| &group.fields);
+    let split = |list: &'c String| match fields().any(|field| field.column.name() == *list) {
+        true => vec![&list[..]],
+        false => list.split(',').collect(),
+    };
+    choice.fields.iter().flat_map(split).collect()
 }
 
 /// The flags that choose each of the first few `groups`.
@@ -175,26 +291,4 @@ fn list<'a>(mut groups: impl Iterator<Item = &'a Group>) -> String {
     let mut listed: Vec<_> = groups.by_ref().take(10).map(describe).collect();
     listed.extend(groups.next().map(|_| "or another that `batchwire inspect` lists".into()));
     listed.join(", ")
-}
-
-/// The latest bytes of a field that waits for its turn, and where they belong in the scratch file.
-struct Spill<'a> {
-    scratch: &'a File,
-    offset: u64,
-    bytes: Vec<u8>,
-}
-
-impl Spill<'_> {
-    fn add(&mut self, new: &[u8], max: usize) -> io::Result<()> {
-        if self.bytes.len() + new.len() <= max {
-            self.bytes.extend_from_slice(new);
-            return Ok(());
-        }
-        self.scratch.seek(SeekFrom::Start(self.offset))?;
-        self.scratch.write_all(&self.bytes)?;
-        self.scratch.write_all(new)?;
-        self.offset += (self.bytes.len() + new.len()) as u64;
-        self.bytes.clear();
-        Ok(())
-    }
 }

@@ -19,6 +19,12 @@ pub enum FileError {
     Ambiguous { several: &'static str, groups: Vec<usize> },
     #[error("the stream has no field {name:?}; it has {names:?}")]
     NoSuchField { name: String, names: Vec<String> },
+    #[error("the stream is no recording, and no field is marked as time")]
+    NoTimes,
+    #[error("a boot of source {0} has no arrival times, which the wall clock needs")]
+    NoArrivals(u32),
+    #[error("the times in {:?} are not those of {:?}: they differ in rows", .0[0], .0[1])]
+    TimesOfOtherRows([String; 2]),
     #[error("{rows} rows take {bytes} bytes")]
     PacketTooLarge { rows: usize, bytes: usize },
     #[error("part {0}: {1}")]

@@ -54,7 +54,9 @@ pub struct IndexedField {
     pub filters: BTreeSet<String>,
     pub levels: BTreeSet<String>,
     /// That of the stored field which counts its rows.
-    position: usize,
+    pub(super) position: usize,
+    /// Whether these 0-d values are some of several.
+    pub(super) is_stacked: bool,
     pub(super) values: Values,
     rows_in_run: u64,
 }
@@ -176,6 +178,7 @@ impl IndexedField {
             filters: BTreeSet::new(),
             levels: BTreeSet::new(),
             position,
+            is_stacked: false,
             values: Values::Stored,
             rows_in_run: 0,
         }
@@ -199,7 +202,7 @@ impl IndexedField {
 
     /// That of all its rows. 0-d values are stacked, unless there is only one.
     pub fn shape(&self) -> Vec<u64> {
-        let rows = (self.has_rows || self.rows != 1).then_some(self.rows);
+        let rows = (self.has_rows || self.is_stacked || self.rows != 1).then_some(self.rows);
         rows.into_iter().chain(self.column.row_shape.iter().map(|&dim| dim as u64)).collect()
     }
 

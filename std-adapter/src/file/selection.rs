@@ -1,13 +1,16 @@
 //! Some packets and fields of a file that has been indexed, and their rows.
 
+use std::collections::BTreeMap;
 use std::io::Read;
-use std::iter::repeat;
+use std::iter::{repeat, zip};
+use std::ops::Range;
 
 use batchwire_core::adapter::{Byte, operations};
 
 use super::index::Values;
-use super::{FileError, Group, Index, IndexedField, conventions};
-use crate::packet::{EncodedField, Packet};
+use super::{FileError, Group, Index, IndexedField, Kept, conventions};
+use crate::packet::{EncodedField, Packet, Stamp};
+use crate::schema::FieldKind;
 use crate::stream::{Clocks, Event, Notice, Reader, StreamError};
 use crate::{Error, heap};
 
@@ -16,6 +19,8 @@ use crate::{Error, heap};
 pub struct Selection<'a> {
     index: &'a Index,
     pub groups: Vec<&'a Group>,
+    /// With some, its packets have only these rows.
+    pub kept: Option<Kept>,
 }
 
 #[derive(Debug)]
@@ -27,13 +32,26 @@ pub enum Step<'a> {
 /// A packet of a whole run. Its methods take the fields of its own selection.
 #[derive(Debug)]
 pub struct SelectedPacket<'a> {
-    packet: &'a Packet<'a>,
-    clocks: &'a Clocks,
+    pub(super) packet: &'a Packet<'a>,
+    pub(super) clocks: &'a Clocks,
     offset: u64,
     stored: Vec<EncodedField<'a>>,
     /// Whether its 0-d values came with an earlier one.
-    repeats: bool,
+    pub(super) repeats: bool,
+    kept: Option<&'a Kept>,
+    /// The rows that each stored field has had before it.
+    before: &'a [u64],
     buffer: &'a mut Vec<u8>,
+}
+
+/// How far a selection has been read.
+#[derive(Clone, Default)]
+struct Progress {
+    /// For each stored field.
+    rows: Vec<u64>,
+    /// The packets' own rows, and their 0-d values, to place notices by.
+    packet_rows: u64,
+    values: u64,
 }
 
 impl<'a> Selection<'a> {
@@ -56,7 +74,7 @@ impl<'a> Selection<'a> {
         } else if groups.len() > 1 && sources.is_empty() {
             Err(FileError::Ambiguous { several: "sources", groups: places })
         } else {
-            Ok(Self { index, groups })
+            Ok(Self { index, groups, kept: None })
         }
     }
 
@@ -90,90 +108,159 @@ impl<'a> Selection<'a> {
         Ok(places.into_iter().map(total).collect())
     }
 
-    /// Goes through its packets with a new reader. Other sources' notices are left out.
-    pub fn read<E: From<StreamError> + From<FileError>>(
-        &self,
+    /// Goes through the packets of `selections`, which are of one index and share none, with a new
+    /// reader. Each step comes with the place of its selection. Notices of other sources, or from
+    /// beyond the rows that are kept, are left out.
+    pub fn read_all<E: From<StreamError> + From<FileError>>(
+        selections: &[&Self],
         reader: Reader<impl Read>,
-        mut each: impl FnMut(Step<'_>) -> Result<(), E>,
+        mut each: impl FnMut(usize, Step<'_>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let position = |source| self.groups.iter().position(|group| group.source == source);
-        let (mut last, mut buffer) = (vec![None; self.groups.len()], Vec::new());
-        self.index.reread(reader, |event| match event {
-            Event::Notice(notice) if notice.source.is_some_and(|id| position(id).is_none()) => {
-                Ok(())
-            }
-            Event::Notice(notice) => each(Step::Notice(notice)),
+        let Some(&&Self { index, .. }) = selections.first() else { return Ok(()) };
+        let mut groups = BTreeMap::new();
+        for (at, selection) in selections.iter().enumerate() {
+            let entry = |&it: &&'a Group| ((it.source, it.hash), (at, it, None::<Stamp>));
+            groups.extend(selection.groups.iter().map(entry));
+        }
+        let (mut progress, mut buffer) = (vec![Progress::default(); selections.len()], Vec::new());
+        index.reread(reader, |event| match event {
+            Event::Notice(notice) => (0..selections.len()).try_for_each(|at| {
+                let (Self { groups, kept, .. }, seen) = (selections[at], &progress[at]);
+                let is_own = notice.source.is_none_or(|id| groups.iter().any(|it| it.source == id));
+                let is_near =
+                    kept.as_ref().is_none_or(|it| it.surrounds(seen.packet_rows, seen.values));
+                if is_own && is_near { each(at, Step::Notice(notice)) } else { Ok(()) }
+            }),
             Event::Arrival(_) => Ok(()),
             Event::Packet { packet, offset } => {
                 let (stamp, schema) = (packet.stamp(), packet.schema());
-                let is_chosen = |&at: &usize| {
-                    let group = self.groups[at];
-                    group.hash == schema.hash() && group.left_out.binary_search(&offset).is_err()
-                };
-                let Some(at) = position(stamp.source).filter(is_chosen) else { return Ok(()) };
-                if schema.bytes() != self.groups[at].schema {
+                let found = groups.get_mut(&(stamp.source, schema.hash()));
+                let found = found.filter(|it| it.1.left_out.binary_search(&offset).is_err());
+                let Some(&mut (at, group, ref mut last)) = found else { return Ok(()) };
+                if schema.bytes() != group.schema {
                     return Err(FileError::Changed.into());
                 }
-                let repeats = conventions::repeats(&packet, last[at].replace(stamp));
-                let (stored, buffer) = (packet.fields().collect(), &mut buffer);
-                let (packet, clocks) = (&packet, &self.index.clocks);
-                each(Step::Packet(SelectedPacket {
-                    packet,
-                    clocks,
+                let repeats = conventions::repeats(&packet, last.replace(stamp));
+                let (kept, seen) = (selections[at].kept.as_ref(), &mut progress[at]);
+                let stored = Vec::from_iter(packet.fields());
+                seen.rows.resize(stored.len(), 0);
+                let selected = SelectedPacket {
+                    packet: &packet,
+                    clocks: &index.clocks,
                     offset,
                     stored,
                     repeats,
-                    buffer,
-                }))
+                    kept,
+                    before: &seen.rows,
+                    buffer: &mut buffer,
+                };
+                each(at, Step::Packet(selected))?;
+                if kept.is_some() {
+                    seen.pass(&packet, repeats);
+                }
+                Ok(())
             }
         })
     }
 }
 
-impl SelectedPacket<'_> {
-    /// The rows of `field` that start here. A 0-d value that only repeats has none.
+impl Progress {
+    fn pass(&mut self, packet: &Packet<'_>, repeats: bool) {
+        for (rows, field) in zip(&mut self.rows, packet.fields()) {
+            if !repeats || field.field().kind() == FieldKind::Rows {
+                *rows = rows.saturating_add(field.rows() as u64);
+            }
+        }
+        self.packet_rows = self.packet_rows.saturating_add(packet.rows() as u64);
+        self.values += u64::from(!repeats);
+    }
+}
+
+impl<'a> SelectedPacket<'a> {
+    /// The kept rows of `field` that start here. A 0-d value that only repeats has none.
     pub fn rows(&self, field: &IndexedField) -> usize {
-        field.rows_in(&self.stored, self.repeats)
+        let all = field.rows_in(&self.stored, self.repeats);
+        self.kept_parts(field, 1, self.before[field.position].into())(all).map(|it| it.len()).sum()
     }
 
-    /// Decodes what it adds to `field` a block at a time, however large it is. A block has whole
-    /// elements, but may start and end within a row.
+    /// A function from the length of each next piece of `field` to the parts of it that are kept.
+    /// A row is `row_len` long, and the first piece is at `start`.
+    fn kept_parts(
+        &self,
+        field: &IndexedField,
+        row_len: usize,
+        mut start: u128,
+    ) -> impl FnMut(usize) -> Box<dyn Iterator<Item = Range<usize>> + 'a> + use<'a> {
+        let (kept, row_len) = (self.kept.map(|kept| kept.of(field)), row_len.max(1) as u128);
+        move |len| {
+            let Some(kept) = kept else { return Box::new(Some(0..len).into_iter()) };
+            let (first, end) = (start, start + len as u128);
+            start = end;
+            let place = move |row| ((u128::from(row) * row_len).clamp(first, end) - first) as usize;
+            let rows = (first / row_len) as u64..end.div_ceil(row_len) as u64;
+            Box::new(kept.within(rows).map(move |rows| place(rows.start)..place(rows.end)))
+        }
+    }
+
+    /// Decodes what it adds to `field` a block at a time, however large it is, and passes over the
+    /// blocks that have no kept row. A piece has whole elements, but may start and end within a row.
     pub fn blocks<E: From<FileError>>(
         &mut self,
         field: &IndexedField,
         mut each: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let rows = self.rows(field);
+        let rows = field.rows_in(&self.stored, self.repeats);
+        let before = u128::from(self.before[field.position]);
         if let Some(mut values) = self.made_values(field) {
-            let mut block = [[0; 8]; 256];
+            let (mut block, mut parts) = ([[0; 8]; 256], self.kept_parts(field, 1, before));
             return (0..rows).step_by(block.len()).try_for_each(|first| {
                 let block = &mut block[..(rows - first).min(256)];
                 block.iter_mut().zip(&mut values).for_each(|(place, value)| *place = value);
-                each(block.as_flattened())
+                parts(block.len()).try_for_each(|part| each(block[part].as_flattened()))
             });
         }
-        let elements = field.elements(&self.stored);
+        let (elements, column) = (field.elements(&self.stored), &field.column);
+        let start = match field.is_flattened {
+            true => u128::from(self.before[field.position + 1]) * column.dtype.size() as u128,
+            false => before * column.row_bytes() as u128,
+        };
+        let mut parts = self.kept_parts(field, column.row_bytes(), start);
         for op in operations(&elements).filter(|_| field.has_rows || rows > 0) {
+            let mut parts = parts(op.place.len).peekable();
+            if parts.peek().is_none() {
+                continue;
+            }
             self.buffer.resize(self.buffer.len().max(op.place.len), 0);
             (op.decode(&(), u8::write_only(&mut self.buffer[..op.place.len])))
                 .map_err(|kind| self.blame(Error::from(kind).in_field(elements.field().path())))?;
-            each(&self.buffer[..op.place.len])?;
+            parts.try_for_each(|part| each(&self.buffer[part]))?;
         }
         Ok(())
     }
 
     /// Makes `output` all that it has of `field`: the rows, or one value that stands beside each.
-    pub fn decode(&self, field: &IndexedField, output: &mut Vec<u8>) -> Result<(), FileError> {
-        if let Some(values) = self.made_values(field) {
-            let rows = if let Values::Added(_) = field.values { self.rows(field) } else { 1 };
-            heap::resize(output, rows.saturating_mul(8)).map_err(|error| self.blame(error))?;
-            output.as_chunks_mut().0.iter_mut().zip(values).for_each(|(to, value)| *to = value);
-            return Ok(());
+    pub fn decode(&mut self, field: &IndexedField, output: &mut Vec<u8>) -> Result<(), FileError> {
+        let (elements, row_bytes) = (field.elements(&self.stored), field.column.row_bytes());
+        match field.values {
+            Values::Stamp(part) => {
+                *output = part(&self.packet.stamp()).to_le_bytes().into();
+                Ok(())
+            }
+            Values::Stored if self.kept.is_none() || !field.has_rows => {
+                heap::resize(output, elements.decoded_len()).map_err(|error| self.blame(error))?;
+                output.shrink_to_fit();
+                elements.decode_into(output).map_err(|error| self.blame(error))
+            }
+            _ => {
+                *output = Vec::new();
+                let len = self.rows(field).saturating_mul(row_bytes);
+                heap::reserve(output, len).map_err(|error| self.blame(error))?;
+                self.blocks(field, |bytes| {
+                    output.extend_from_slice(bytes);
+                    Ok(())
+                })
+            }
         }
-        let elements = field.elements(&self.stored);
-        heap::resize(output, elements.decoded_len()).map_err(|error| self.blame(error))?;
-        output.shrink_to_fit();
-        elements.decode_into(output).map_err(|error| self.blame(error))
     }
 
     /// Whether `field` is added, and is not known for these rows. It is for all of them or for none.
@@ -188,7 +275,9 @@ impl SelectedPacket<'_> {
             Values::Stored => return None,
             Values::Stamp(part) => Box::new(repeat(part(&self.packet.stamp()).to_le_bytes())),
             // A field with a row count of its own has other rows than those that are numbered.
-            Values::Added(added) if self.rows(field) != self.packet.rows() => {
+            Values::Added(added)
+                if field.rows_in(&self.stored, self.repeats) != self.packet.rows() =>
+            {
                 Box::new(repeat(added.unknown().to_le_bytes()))
             }
             Values::Added(added) => {

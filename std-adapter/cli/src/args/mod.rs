@@ -1,5 +1,6 @@
 //! The command line.
 
+mod range;
 mod reading;
 mod record;
 
@@ -12,6 +13,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum, ValueHint::FilePath};
 
 use crate::limits::Limits;
+pub use range::Bounds;
 pub use reading::{Additions, Reading};
 pub use record::{LinkName, Record};
 
@@ -54,6 +56,8 @@ Examples:
 Examples:
   batchwire unpack run.bwire -o run.npz
   batchwire unpack run.bwire --fields obs -o obs.npy
+  batchwire unpack run.bwire --rows 100:200 -o part.npz
+  batchwire unpack robot.bwire --all-sources --start 1.5s --stop 2min -o robot.csv
   batchwire unpack link.bwire --salvage --source 7 --stamps --format csv -o -
   batchwire unpack udp.bwire --reorder-window 8 --add row_index,row_time_us -o imu.csv
   batchwire unpack flash.bin --ring -o run.npz")]
@@ -69,7 +73,8 @@ Examples:
     #[command(after_help = "\
 Examples:
   batchwire stats run.bwire --plot run.svg
-  batchwire stats run.bwire --fields reward --window 100 --json")]
+  batchwire stats run.bwire --fields reward --window 100 --json
+  batchwire stats log.bwire --start 2024-03-14 --stop 2024-03-15")]
     Stats(Stats),
     /// Prints a shell's completion script
     #[command(after_help = "Examples:\n  source <(batchwire completions bash)")]
@@ -146,6 +151,11 @@ pub struct Unpack {
     pub salvage: bool,
     #[command(flatten)]
     pub choice: Choice,
+    /// Write a file for each source, all in one pass: run.csv becomes run.imu.csv, run.7.csv and so on
+    #[arg(long)]
+    pub all_sources: bool,
+    #[command(flatten)]
+    pub bounds: Bounds,
     /// Add each row's source, boot id, sequence number and device time as columns
     #[arg(long)]
     pub stamps: bool,
@@ -193,6 +203,8 @@ pub struct Stats {
     pub force: bool,
     #[command(flatten)]
     pub choice: Choice,
+    #[command(flatten)]
+    pub bounds: Bounds,
     #[command(flatten)]
     pub additions: Additions,
     #[command(flatten)]

@@ -21,6 +21,7 @@ mod large;
 mod manual;
 mod meaning;
 mod outputs;
+mod ranges;
 #[cfg(target_os = "linux")]
 mod record;
 #[cfg(target_os = "linux")]

@@ -16,6 +16,7 @@ use super::inspect;
 use crate::args::Stats;
 use crate::exit::Failure::Misuse;
 use crate::output::Output;
+use crate::range::Range;
 use crate::selection::Selection;
 use crate::survey::Survey;
 use crate::terminal;
@@ -40,15 +41,17 @@ struct Figures<'a> {
 pub fn run(args: &Stats) -> Result<()> {
     let only_plots = args.plot.as_deref() == Some(Path::new("-"));
     ensure!(!(only_plots && args.json), Misuse("--json and the plot cannot share standard output"));
+    let range = Range::new(&args.bounds)?;
     let picture = args.plot.as_ref().map(|path| Output::create(path, args.force)).transpose()?;
     let survey = Survey::of(&args.input, Mode::Salvage, args.reading, &args.limits)?;
     survey.report_losses();
     let mut selection = Selection::new(&survey.stream, &survey.index, &args.choice)?;
     selection.add_columns(false, &args.additions.add)?;
+    range.apply(std::slice::from_mut(&mut selection))?;
     let window = args.window.map_or(u64::MAX, Into::into);
     let mut figures: Vec<_> =
         selection.fields.iter().map(|field| Figures::new(field, window)).collect();
-    let mut plot = picture.as_ref().map(|_| Plot::new(&selection.fields, window));
+    let mut plot = picture.as_ref().map(|_| Plot::new(&selection, window));
     selection.read(|step| {
         match step {
             Step::Notice(notice) => plot.iter_mut().for_each(|plot| plot.mark(notice)),

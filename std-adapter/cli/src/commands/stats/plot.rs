@@ -7,6 +7,7 @@ use batchwire::adapter::IndexedField;
 use batchwire::stream::{Incident, Notice};
 
 use crate::formats::Element;
+use crate::selection::Selection;
 use crate::terminal::{self, printable};
 
 /// Rows are gathered into at most this many slots, one for each pixel across.
@@ -27,6 +28,8 @@ pub struct Plot<'a>(Vec<Panel<'a>>);
 struct Panel<'a> {
     field: &'a IndexedField,
     first_row: u64,
+    /// The numbers that the first row and the last have in the stream.
+    ends: [u64; 2],
     rows_seen: u64,
     lines: Vec<Vec<Span>>,
     /// By position: the first loss there, and how many there are.
@@ -34,7 +37,8 @@ struct Panel<'a> {
 }
 
 impl<'a> Plot<'a> {
-    pub fn new(fields: &'a [IndexedField], window: u64) -> Self {
+    pub fn new(selection: &'a Selection<'_>, window: u64) -> Self {
+        let fields = &selection.fields;
         if fields.len() > MAX_PANELS {
             terminal::say(format_args!(
                 "note: only {MAX_PANELS} fields are drawn; choose with --fields"
@@ -44,7 +48,9 @@ impl<'a> Plot<'a> {
             let lines = Some(field.column.channels()).filter(|&count| count <= COLOURS.len());
             let lines = vec![vec![None; SLOTS as usize + 1]; lines.unwrap_or(1)];
             let first_row = field.rows.saturating_sub(window);
-            Panel { field, first_row, rows_seen: 0, lines, losses: BTreeMap::new() }
+            let ends = [first_row, field.rows.saturating_sub(1)]
+                .map(|row| selection.row_number(field, row));
+            Panel { field, first_row, ends, rows_seen: 0, lines, losses: BTreeMap::new() }
         };
         Self(fields.iter().take(MAX_PANELS).map(panel).collect())
     }
@@ -123,8 +129,7 @@ impl Panel<'_> {
         }
         writeln!(out, "<text y='-8' font-weight='bold'>{title}</text>")?;
         writeln!(out, "<rect width='{SLOTS}' height='{HEIGHT}' fill='none' stroke='#bbb'/>")?;
-        let (first, last, below) =
-            (self.first_row, self.field.rows.saturating_sub(1), HEIGHT + 16.0);
+        let ([first, last], below) = (self.ends, HEIGHT + 16.0);
         writeln!(out, "<text y='{below}'>row {first}</text>")?;
         writeln!(out, "<text x='{SLOTS}' y='{below}' text-anchor='end'>row {last}</text>")?;
         if let Some((low, high)) = self.lines.iter().flatten().flatten().copied().fold(None, join) {

@@ -59,6 +59,17 @@ pub fn read(text: &str, order: Option<DateOrder>) -> Readings {
     })
 }
 
+/// The nanoseconds of a time that can be read in only one way, and what they count from.
+pub fn read_time(text: &str) -> Option<(i128, Epoch)> {
+    match read(text, None) {
+        [Some(one), Some(other)] if one != other => None,
+        [one, other] => match one.or(other)? {
+            Value::Time { nanoseconds, epoch, .. } => Some((nanoseconds, epoch)),
+            _ => None,
+        },
+    }
+}
+
 /// The date with the day first, and with the month first.
 fn days(text: &str, order: Option<DateOrder>) -> [Option<NaiveDate>; 2] {
     let mut parts = text.split(['-', '/', '.', ' ', ',']).filter(|part| !part.is_empty());

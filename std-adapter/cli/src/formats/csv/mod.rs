@@ -16,8 +16,9 @@ mod rows;
 mod sample;
 mod write;
 
+pub use date::{SECOND, nanoseconds, read_time};
 pub use read::read;
-pub use write::write;
+pub use write::{TableWriter, time_text};
 
 const HEADER_LINE: &str = "--header-line names the header, or 0 for none";
 /// The advice for a line that is not a row.

@@ -5,7 +5,7 @@ use std::iter::zip;
 
 use anyhow::{Result, anyhow, ensure};
 use batchwire::DType;
-use batchwire::adapter::Step;
+use batchwire::adapter::SelectedPacket;
 use batchwire::schema::{Epoch, Time, TimeUnit};
 use chrono::DateTime;
 
@@ -17,32 +17,53 @@ use crate::terminal::printable;
 
 const MAX_COLUMNS: usize = 1 << 18;
 
-pub fn write(
-    selection: &Selection<'_>,
+pub struct TableWriter<'a, W> {
+    selection: &'a Selection<'a>,
     delimiter: u8,
     scales: bool,
-    out: &mut impl Write,
-) -> Result<()> {
-    let fields = &selection.fields;
-    let width =
-        fields.iter().fold(0usize, |sum, field| sum.saturating_add(field.column.channels()));
-    ensure!(width > 0, "the fields have no elements, so a table of them has no columns");
-    ensure!(width <= MAX_COLUMNS, "{width} columns are over the limit of {MAX_COLUMNS}; use .npz");
-    selection.check_rows_fit()?;
-    let names = || {
-        let columns = fields.iter().map(|field| &field.column);
-        columns.flat_map(|column| (0..column.channels()).map(|at| heading(column, at, scales)))
-    };
-    check_distinct(names())?;
-    selection.check_same_rows(|field| field.rows).map_err(|why| anyhow!("{why}, or use .npz"))?;
-    writeln!(out, "{}", names().collect::<Vec<_>>().join(&char::from(delimiter).to_string()))?;
+    out: W,
+}
 
-    let (mut line, mut decoded) = (Vec::new(), vec![Vec::new(); fields.len()]);
-    selection.read(|step| {
-        let Step::Packet(packet) = step else { return Ok(()) };
-        zip(fields, &mut decoded).try_for_each(|(field, values)| packet.decode(field, values))?;
+impl<'a, W: Write> TableWriter<'a, W> {
+    /// Writes the header.
+    pub fn start(
+        selection: &'a Selection<'a>,
+        delimiter: u8,
+        scales: bool,
+        mut out: W,
+    ) -> Result<Self> {
+        let fields = &selection.fields;
+        let width =
+            fields.iter().fold(0usize, |sum, field| sum.saturating_add(field.column.channels()));
+        ensure!(width > 0, "the fields have no elements, so a table of them has no columns");
+        ensure!(
+            width <= MAX_COLUMNS,
+            "{width} columns are over the limit of {MAX_COLUMNS}; use .npz"
+        );
+        selection.check_rows_fit()?;
+        let names = || {
+            let columns = fields.iter().map(|field| &field.column);
+            columns.flat_map(|column| (0..column.channels()).map(|at| heading(column, at, scales)))
+        };
+        check_distinct(names())?;
+        selection
+            .check_same_rows(|field| field.rows)
+            .map_err(|why| anyhow!("{why}, or use .npz"))?;
+        writeln!(out, "{}", names().collect::<Vec<_>>().join(&char::from(delimiter).to_string()))?;
+        Ok(Self { selection, delimiter, scales, out })
+    }
+
+    pub fn add(&mut self, packet: &mut SelectedPacket<'_>) -> Result<()> {
+        let &mut Self { selection, delimiter, scales, ref mut out } = self;
         selection.check_same_rows(|field| packet.rows(field) as u64)?;
-        for row in 0..selection.leader().map_or(0, |leader| packet.rows(leader)) {
+        let rows = selection.leader().map_or(0, |leader| packet.rows(leader));
+        if rows == 0 {
+            return Ok(());
+        }
+        let fields = &selection.fields;
+        let (mut line, mut decoded) = (Vec::new(), vec![Vec::new(); fields.len()]);
+        zip(fields, &mut decoded).try_for_each(|(field, values)| packet.decode(field, values))?;
+        for row in 0..rows {
             line.clear();
             for (field, values) in zip(fields, &decoded) {
                 let (column, len) = (&field.column, field.column.row_bytes());
@@ -58,7 +79,7 @@ pub fn write(
             out.write_all(&line)?;
         }
         Ok(())
-    })
+    }
 }
 
 fn heading(column: &Column, channel: usize, scales: bool) -> String {
@@ -113,7 +134,7 @@ fn write_cell(
 }
 
 /// `None` for a date beyond the calendar.
-fn time_text(count: i128, time: Time) -> Option<String> {
+pub fn time_text(count: i128, time: Time) -> Option<String> {
     if count == i64::MIN.into() {
         return Some("NaT".into());
     }
