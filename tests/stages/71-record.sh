@@ -16,4 +16,4 @@ python3 tests/cli/record_firmware.py "$built/batchwire" "$folder/run.bwire" $tar
 
 BATCHWIRE_ROBOT=$PWD/tests/firmware/target/$target/release/robot \
     cargo test --locked --test cli -- --ignored robot:: | tee "$folder/robot.log"
-grep -q ' 1 passed' "$folder/robot.log"
+grep -q ' 3 passed' "$folder/robot.log"

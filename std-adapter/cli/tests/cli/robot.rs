@@ -3,10 +3,12 @@
 #[path = "../../../../tests/firmware/src/robot.rs"]
 #[allow(dead_code, reason = "some of it is only the firmware's")]
 mod sensors;
+mod windows;
 
 use std::collections::BTreeSet;
 use std::io::Write;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use batchwire::Batch;
 use batchwire::collector::Row;
@@ -18,6 +20,9 @@ use crate::folder::Folder;
 use crate::record::{saved, wait_for_news};
 use crate::record_links::{address, log, start, stop, tcp_board, udp_board, wait_for_bytes};
 use sensors::{Camera, Imu, Joints, Label, Microphone, Sensor};
+
+/// One run of the firmware, which the tests share.
+static RECORDING: LazyLock<Vec<u8>> = LazyLock::new(record_firmware);
 
 /// A row, as its source and its index.
 type RowId = (u32, u64);
@@ -33,13 +38,12 @@ struct Sent {
 #[test]
 #[ignore = "it needs the firmware, which `tests/run record` builds"]
 fn every_row_of_a_robot_has_its_value_index_and_time_with_and_without_loss() {
-    let recording = record_firmware();
-    let whole = check(&recording, 0);
+    let whole = check(&RECORDING, 0);
     let taken = Imu::rows() + Joints::rows() + Microphone::rows() + Camera::rows() + Label::rows();
     assert!(whole.len() < taken as usize, "the outage drops some rows");
     assert!(whole.len() > taken as usize / 3, "many rows come all the same");
 
-    let sent = packets_in(&recording);
+    let sent = packets_in(&RECORDING);
     let (recording, arrived) = record_lossy_datagrams(&sent);
     assert!(arrived.len() < whole.len());
     for window in [0, 8] {
