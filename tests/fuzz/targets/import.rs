@@ -17,6 +17,8 @@ mod limits;
 mod packing;
 #[path = "../../../std-adapter/cli/src/selection.rs"]
 mod selection;
+#[path = "../../../std-adapter/cli/src/spill.rs"]
+mod spill;
 #[path = "../../../std-adapter/cli/src/stream.rs"]
 mod stream;
 #[path = "../../../std-adapter/cli/src/survey.rs"]
@@ -27,6 +29,7 @@ mod terminal;
 use std::fs::File;
 
 use anyhow::Result;
+use batchwire::adapter::Step;
 use batchwire::stream::{Mode, Writer};
 use batchwire_fuzz::scratch;
 use batchwire_fuzz::target::LIMITS;
@@ -148,12 +151,23 @@ fn round_trip(table: Table, is_npy: bool, expected: &Contents) {
         return;
     }
     writer.finish().unwrap();
-    let survey = survey::Survey::of(stream.path(), Mode::Strict, &args.limits).unwrap();
+    let survey =
+        survey::Survey::of(stream.path(), Mode::Strict, args.reading, &args.limits).unwrap();
     let selection = selection::Selection::new(&survey.stream, &survey.index, &args.choice).unwrap();
+    let mut labels = expected.iter().flat_map(|(column, _)| column.meaning.labels.values());
     let outcome = match is_npy {
         true if expected.len() > 1 => return,
         true => npy::write(&selection, &mut written),
-        false => csv::write(&selection, b',', &mut written),
+        // A label that is spelled out may sort elsewhere, and so get another number.
+        false if labels.any(|label| terminal::printable(label) != **label) => return,
+        false => {
+            csv::TableWriter::start(&selection, b',', false, &mut written).and_then(|mut table| {
+                selection.read(|step| match step {
+                    Step::Packet(mut packet) => table.add(&mut packet),
+                    Step::Notice(_) => Ok(()),
+                })
+            })
+        }
     };
     if outcome.is_err() {
         return;
