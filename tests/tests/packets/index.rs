@@ -31,7 +31,7 @@ fn select(file: &[u8], mode: Mode, sources: &[u32], names: &[&str]) -> Result<Ar
     let fields = selection.fields(names)?;
     let mut arrays =
         Arrays::from_iter(fields.iter().map(|it| (it.column.name(), it.shape(), vec![])));
-    selection.read(reader(file, mode), |step| -> Result<()> {
+    Selection::read_all(&[&selection], reader(file, mode), |_, step| -> Result<()> {
         let Step::Packet(mut packet) = step else { return Ok(()) };
         fields.iter().zip(&mut arrays).try_for_each(|(field, (_, _, bytes))| {
             packet.blocks(field, |block| {
@@ -217,7 +217,8 @@ fn a_file_that_has_changed_since_it_was_indexed_is_refused() {
     let (index, longer) =
         (index(&packet, Mode::Strict).unwrap(), pack(&ArrayView::vector(&[1u8, 2])).unwrap());
     let selection = Selection::new(&index, &[], None).unwrap();
-    let error = selection.read(Reader::new(&longer[..]), |_| Result::Ok(())).unwrap_err();
+    let error = Selection::read_all(&[&selection], Reader::new(&longer[..]), |_, _| Result::Ok(()))
+        .unwrap_err();
     assert!(matches!(error.downcast_ref(), Some(FileError::Changed)));
 }
 
