@@ -34,7 +34,7 @@ refusal=$(! cc -fsyntax-only -include $header -xc - 2>&1 <<<'
 #define FIELDS(FIELD, WITH) FIELD(uint8_t, flag) FIELD(uint32_t, time)
 BW_ROW(padded, FIELDS);')
 grep -q padded_must_have_no_padding <<<"$refusal"
-diff <(grep -v '^//' $header | grep -oE '\bbw_[a-z_]+\(' | tr -d '(' | sort) \
+diff <(grep -v '^//' $header | grep -oE '\bbw_[a-z_]+\(' | tr -d '(' | sort -u) \
     <(nm "$CARGO_TARGET_DIR"/release/libbatchwire.a 2>/dev/null | grep -oP ' T \Kbw_.*' | sort)
 
 for board in mps2:thumbv7em-none-eabihf microbit:thumbv6m-none-eabi; do
