@@ -25,7 +25,8 @@ cargo clippy --locked --manifest-path core/ffi/Cargo.toml --target-dir target \
 export CARGO_TARGET_DIR=$PWD/$build/cargo
 
 cmake --log-level=WARNING -S tests/c/host -B $build/host
-cmake --build $build/host
+# Optimising the core for the host would take a minute, and these calls need no speed.
+CARGO_PROFILE_RELEASE_OPT_LEVEL=0 cmake --build $build/host
 for program in {api,robot}_{c,cpp}; do
     "$build/host/$program"
 done
