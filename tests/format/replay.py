@@ -5,7 +5,8 @@ import struct
 
 import lz4.block
 import numpy as np
-from reader import Cursor, need, undo_image
+from cursor import Cursor, need
+from filter_image import undo_image
 
 CODINGS = ["raw", "block", "patch", "image"]
 STREAM = np.dtype([("stream", "<u8"), ("flags", "u1")])
