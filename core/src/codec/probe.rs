@@ -8,6 +8,7 @@ use super::geometry::Geometry;
 use super::scan::{SHORTEST, Scan};
 use super::search::Table;
 use super::source::Source;
+use crate::lz4::sequences::SEQUENCE_BYTES;
 use crate::lz4::{MAX_OFFSET, MIN_MATCH};
 use crate::simd::{Isa, Kernel, Level};
 
@@ -22,8 +23,6 @@ pub(super) fn share(left: usize, plain: usize) -> Share {
 
 /// The bytes of each sample.
 pub(super) const SITE: usize = 64;
-/// A token and an offset.
-const SEQUENCE_BYTES: usize = 3;
 
 /// The share that matches at the shape's offsets would leave, judged by a few sites. The source has one.
 pub(super) struct Shaped<'a, S> {

@@ -11,7 +11,7 @@ use core::hint::select_unpredictable;
 use super::geometry::{Geometry, OFFSETS};
 use super::scan::{Masks, Match, SHORTEST, STARTS, Scan, WINDOW};
 use super::source::Source;
-use crate::lz4::sequences::{NO_MATCH_ZONE, SequenceWriter};
+use crate::lz4::sequences::{NO_MATCH_ZONE, SEQUENCE_BYTES, SequenceWriter};
 use crate::lz4::{MAX_OFFSET, MIN_MATCH};
 use crate::simd::{Isa, Kernel};
 
@@ -23,8 +23,6 @@ const PATIENCE: usize = 64;
 const CREDIT: usize = 24;
 /// After that they rest for this many windows, and then get this many.
 const REST: (usize, usize) = (40, 3);
-/// A token and an offset.
-const SEQUENCE_BYTES: usize = 3;
 
 /// Where words were last seen: the low 16 bits of positions, whose differences are offsets.
 pub(super) struct Table<'a> {

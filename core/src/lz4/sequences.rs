@@ -5,6 +5,8 @@ use core::hint::select_unpredictable;
 use super::MIN_MATCH;
 use crate::wire::Sink;
 
+/// A token and an offset.
+pub(crate) const SEQUENCE_BYTES: usize = 3;
 /// A block ends with at least this many literals.
 pub(crate) const LAST_LITERALS: usize = 5;
 /// No match starts in this many bytes at the end of a block.

@@ -5,7 +5,7 @@
 //! The bytes across its end are rare, and lead to the few places that go on in the same way.
 
 use crate::lz4::MIN_MATCH;
-use crate::lz4::sequences::{LAST_LITERALS, NO_MATCH_ZONE, SequenceWriter};
+use crate::lz4::sequences::{LAST_LITERALS, NO_MATCH_ZONE, SEQUENCE_BYTES, SequenceWriter};
 
 const HASH_BITS: u32 = 13;
 /// How many of the latest positions are chained to an earlier one with their hash.
@@ -14,8 +14,6 @@ const CHAINED: usize = 1 << 14;
 const DEPTH: usize = 24;
 /// Only this many positions at each end of a long match are noted.
 const EDGE: usize = 5;
-/// A token and an offset.
-const SEQUENCE: usize = 3;
 /// A match that is no longer has its length in its token.
 const SHORT: usize = MIN_MATCH + 14;
 
@@ -109,7 +107,7 @@ impl Match {
         // If `next` needs a byte for its length in any case, this one can do without.
         let saves_a_byte = next.start <= short && next.end - latest > SHORT;
         let cut = if saves_a_byte { latest.min(short) } else { latest };
-        (next.start >= self.start + SEQUENCE && cut >= self.start + MIN_MATCH).then_some(cut)
+        (next.start >= self.start + SEQUENCE_BYTES && cut >= self.start + MIN_MATCH).then_some(cut)
     }
 }
 
