@@ -51,7 +51,8 @@ impl Meaning {
         }
     }
 
-    /// Whether it has a scale or an offset.
+    /// For the CLI: whether it has a scale or an offset.
+    #[doc(hidden)]
     pub fn has_scaling(&self) -> bool {
         self.scale.is_some() || self.offset.is_some()
     }
