@@ -70,7 +70,7 @@ impl Cut {
     }
 
     /// The cut that version 1 of a saved buffer's hints implies. It is frozen, with its three
-    /// constants: `docs/replay.md` specifies it.
+    /// constants: `docs/format.md` specifies it.
     pub fn of_version_1(field: &Field<'_>) -> Self {
         let (row_shape, row_bytes) = (field.row_shape(), field.row_bytes());
         if row_bytes < SMALLEST_PLANE {

@@ -1,4 +1,4 @@
-//! How one plane of a row was kept, as a saved buffer tells it. `docs/replay.md` specifies the bytes.
+//! How one plane of a row was kept, as a saved buffer tells it. `docs/format.md` specifies the bytes.
 
 use crate::wire::{Cursor, Sink};
 

@@ -1,6 +1,6 @@
 //! Saving and loading: rows in ordinary packets, and hints of how they were kept in memory.
 //!
-//! `docs/replay.md` specifies the file.
+//! `docs/format.md` specifies the file.
 
 use std::fs::File;
 use std::io::{self, Read, Write};

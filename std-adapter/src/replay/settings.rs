@@ -1,6 +1,6 @@
 //! A saved buffer's settings, and what it has for each row besides its fields.
 //!
-//! `docs/replay.md` specifies them.
+//! `docs/format.md` specifies them.
 
 use batchwire_core::adapter::Cut;
 use serde::{Deserialize, Serialize};

@@ -28,7 +28,7 @@ fn settings() -> Value {
     })
 }
 
-/// Writes the rows 2, 3 and 4 as `docs/replay.md` says that a saved buffer has them.
+/// Writes the rows 2, 3 and 4 as `docs/format.md` says that a saved buffer has them.
 fn write_by_the_manual(path: &Path, settings: &Value, masses: &[f32]) {
     let mut writer = Writer::create(path).unwrap();
     let masses: Vec<u8> = masses.iter().flat_map(|mass| mass.to_le_bytes()).collect();
