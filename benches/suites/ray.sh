@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Two nodes of this machine, with no network but loopback. They take 4 GB.
 source tests/setup/ray.sh
-need_ray_or_skip benchmarks
+need_ray_or_skip 'the benchmarks on Ray'
 need_wheel release
 need_episodes
 PYTHONPATH=$PYTHONPATH:benches/replay:benches/frameworks \

@@ -20,7 +20,7 @@ need_wheel() {
 # libraries with it, and conda-forge's has a build for CPUs.
 has_conda() {
     command -v micromamba >/dev/null && return
-    echo "SKIPPED all that needs torch: installing it needs micromamba"
+    skip 'all that needs torch' 'installing it needs micromamba'
     return 1
 }
 

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Functions that install what a test stage or a benchmark lacks. Sourced, from the repository root.
+source tests/setup/skips.sh
 
 CACHE=${BATCHWIRE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/batchwire}
 mkdir -p "$CACHE"
@@ -74,7 +75,7 @@ need_oldest_rust() {
         need_conda oldest-rust --no-deps "rust=$version" "rust-std-$(rustc --print host-tuple)=$version"
         PATH=$CACHE/oldest-rust-env/bin:$PATH
     else
-        echo "SKIPPED Rust $version, and using $(rust_version): installing it needs rustup or micromamba"
+        skip "Rust $version, and using $(rust_version)" 'installing it needs rustup or micromamba'
         return
     fi
     cargo --version
@@ -142,7 +143,7 @@ use_private_toolchain() {
 
 build_target() {
     local target=$1 crates=core,alloc work libraries
-    [[ $target == *-linux-* ]] && crates=std,panic_abort,test
+    [[ $target == *-none-* ]] || crates=std,panic_abort,test
     echo "building Rust's libraries for $target" >&2
     work=$(mktemp -d)
     mkdir "$work/src" "$work/lib"

@@ -2,12 +2,14 @@
 # Installs the Ray that loopback-ray starts. Sourced, from the repository root.
 source std-adapter/python/build.sh
 
-# need_ray_or_skip WHAT: installs Ray. Where it cannot be kept to loopback, says so and exits.
+# need_ray_or_skip WHAT...: installs Ray. Where it cannot be kept to loopback, skips those and exits.
 need_ray_or_skip() {
-    local refusal
+    local refusal what
     need_packages iproute2 util-linux
     if ! refusal=$(tests/setup/loopback-ray --check 2>&1); then
-        echo "SKIPPED the $1 on Ray: they need a network namespace of their own ($refusal)"
+        for what; do
+            skip "$what" "Ray needs a network namespace of its own ($refusal)"
+        done
         exit 0
     fi
     has_conda || exit 0

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # `batchwire.ray` and RLlib on a cluster of two nodes, which has no network but loopback.
 source tests/setup/ray.sh
-need_ray_or_skip tests
+need_ray_or_skip std-adapter/python/tests/{'test_rllib*','cluster/*'}
 need_wheel dev
 
 # Each test on the cluster has a limit too. This one is for a Ray that hangs as it starts or ends.

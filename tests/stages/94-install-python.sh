@@ -21,7 +21,7 @@ for way in 'From a wheel' 'From an sdist' 'From git'; do
 done
 
 if ! command -v micromamba >/dev/null; then
-    echo "SKIPPED the newest Python: installing it needs micromamba"
+    skip 'the newest Python' 'installing it needs micromamba'
     exit 0
 fi
 need_conda newest-python python=3.15 numpy
