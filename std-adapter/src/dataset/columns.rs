@@ -10,7 +10,7 @@ use batchwire_core::adapter::Finder;
 use super::error::{DatasetError, Result};
 use crate::adapter::project_rows;
 use crate::file::{Column as FileColumn, flattened};
-use crate::replay::columns::{OwnedSchema, spec_of};
+use crate::owned_schema::{OwnedSchema, spec_of};
 use crate::replay::{FieldName, ReplayError, SampleOptions};
 use crate::schema::{FieldKind, FieldSpec, Leaf, Schema, Segment};
 use crate::{DType, Limit, Limits, Meaning};

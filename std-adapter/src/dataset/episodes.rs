@@ -13,8 +13,8 @@ use super::table::{Boot, Stretch, Table};
 use super::view::Piece;
 use super::{Dataset, WindowOptions, held};
 use crate::adapter::{Tag, tags_of};
-use crate::replay::cast;
-use crate::replay::settings::Settings;
+use crate::number;
+use crate::replay::SavedSettings;
 use crate::{Batch, BatchView, ErrorKind, Storage, heap};
 
 /// A dataset's episodes, each of which is read as a batch.
@@ -150,7 +150,7 @@ fn marked_ends(table: &Table, stretches: &[Stretch], options: &WindowOptions) ->
     let columns = table.choose(&options.ends, "ends")?.check_numbers("ends")?;
     let mut note = |rows: Range<u64>, fields: &[Vec<u8>]| {
         for (column, bytes) in columns.all.iter().zip(fields) {
-            let read = cast::reader(column.dtype);
+            let read = number::reader(column.dtype);
             let is_set =
                 |value: &[u8]| value.iter().any(|&byte| byte != 0) && read(value).to_f64() != 0.0;
             for (row, _) in
@@ -177,7 +177,7 @@ fn tags_of_boot(table: &Table, boot: &Boot) -> Result<Vec<Tag>> {
     let (mut fetcher, blame) =
         (Fetcher::new(table), |error| DatasetError::saved(&file.path, error));
     let Some(first) = &boot.settings else { return Ok(tags) };
-    let settings = Settings::read(&fetcher.packet(first)?).map_err(blame)?;
+    let settings = SavedSettings::read(&fetcher.packet(first)?).map_err(blame)?;
     for indexed in &table.packets[boot.packets.clone()] {
         let packet = fetcher.packet(indexed)?;
         let (tag, _) = settings.read_tags(&packet, tags.len() as u64).map_err(blame)?;

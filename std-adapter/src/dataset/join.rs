@@ -15,7 +15,7 @@ use super::plan::Selection;
 use super::select::Span;
 use super::table::{Boot, Table};
 use super::view::Piece;
-use crate::replay::columns::OwnedSchema;
+use crate::owned_schema::OwnedSchema;
 use crate::schema::{Epoch, FieldSpec, Leaf, Schema, Segment};
 use crate::{DType, ErrorKind, heap};
 

@@ -11,7 +11,7 @@ use super::error::Result;
 use super::items::extend;
 use super::view::Width;
 use super::{Dataset, EpochOptions};
-use crate::replay::random::{Random, below};
+use crate::random::{Random, below};
 use crate::{ErrorKind, heap};
 
 /// The chunks that a round should have.

@@ -18,8 +18,7 @@ use super::found::Found;
 use super::input::{self, Input};
 use super::table::{File, Identity, Indexed};
 use crate::packet::{Packet, PacketKind};
-use crate::replay::settings::Settings;
-use crate::replay::{LoadOptions, ReplayBuffer};
+use crate::replay::{LoadOptions, ReplayBuffer, SavedSettings};
 use crate::schema::FieldKind;
 use crate::stream::{Arrival, Clocks, Event, Mode, Placement, Reader, Report, RingInput};
 use crate::{ErrorKind, Limit, heap};
@@ -102,10 +101,10 @@ impl Scan {
             let bytes = input.read(path, indexed.bytes(), 0)?;
             let packet = Packet::parse_with_schema(bytes, schema.stored.get(), &options.limits)
                 .map_err(|error| DatasetError::file(path, error.at(indexed.offset)))?;
-            found.has_settings = Settings::is_in(&packet);
+            found.has_settings = SavedSettings::is_in(&packet);
             if found.has_settings {
-                let settings =
-                    Settings::read(&packet).map_err(|error| DatasetError::saved(path, error))?;
+                let settings = SavedSettings::read(&packet)
+                    .map_err(|error| DatasetError::saved(path, error))?;
                 is_compact |= settings.compact;
             }
         }

@@ -1,7 +1,7 @@
 //! The values of a field as times in nanoseconds, for the dataset and for ranges of a file.
 
 use crate::DType;
-use crate::replay::cast::{self, Number};
+use crate::number::{self, Number};
 use crate::schema::{Epoch, Time, TimeUnit};
 
 /// How a field of one number a row counts time.
@@ -27,7 +27,7 @@ impl Ticks {
         let wraps =
             matches!(self.dtype, DType::U16 | DType::U32) && self.time.epoch() == Epoch::Elapsed;
         let modulus = wraps.then(|| 1i128 << (8 * size));
-        bytes.chunks(size).map(cast::reader(self.dtype)).map(move |number| match number {
+        bytes.chunks(size).map(number::reader(self.dtype)).map(move |number| match number {
             Number::Float(seconds) if seconds.is_nan() => i64::MIN,
             Number::Float(seconds) => (seconds * 1e9).round() as i64,
             Number::Integer(value) => {

@@ -4,12 +4,13 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::{OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::columns::{Columns, Given, OwnedSchema, schema_of};
+use super::columns::{Columns, Given, schema_of};
 use super::error::{ReplayError, Result};
-use super::random::Random;
 use super::store::{Placing, Room, Store};
 use super::streams::Tag;
 use super::{AddOptions, NO_ROW, ReplayOptions};
+use crate::owned_schema::OwnedSchema;
+use crate::random::Random;
 use crate::schema::Schema;
 use crate::{BatchView, Limit, Limits, Packable};
 

@@ -4,9 +4,9 @@ use std::fmt;
 
 use batchwire_core::adapter::Take;
 
-use super::columns::{OwnedSchema, spec_of};
 use super::error::{ReplayError, Result};
 use super::pages::vec_for;
+use crate::owned_schema::{OwnedSchema, spec_of};
 use crate::schema::{FieldSpec, Leaf, Path, Schema, Segment};
 use crate::{DType, Limit, Limits};
 

@@ -10,7 +10,7 @@ use std::path::Path;
 use batchwire_core::adapter::{Form, Links, Log as _, Take, blank};
 
 use super::budget::metadata_bytes;
-use super::columns::{Columns, Given, OwnedSchema, schema_of};
+use super::columns::{Columns, Given, schema_of};
 use super::error::{ReplayError, Result};
 use super::hints::{Expected, Loading};
 use super::output::sealed::Fields;
@@ -18,6 +18,7 @@ use super::pages::vec_for;
 use super::settings::{STREAM_BYTES, SavedStreams, Settings, bad};
 use super::store::{Placing, Store};
 use super::{LoadOptions, ReplayBuffer, ReplayOptions, SaveOptions};
+use crate::owned_schema::OwnedSchema;
 use crate::packet::PacketKind;
 use crate::schema::Schema;
 use crate::stream::{NewFile, Reader, Writer};

@@ -29,8 +29,8 @@
 
 mod budget;
 mod buffer;
-pub(crate) mod cast;
-pub(crate) mod columns;
+mod cast;
+mod columns;
 mod composing;
 mod encoder;
 mod error;
@@ -41,13 +41,12 @@ mod keys;
 mod options;
 pub(crate) mod output;
 mod pages;
-pub(crate) mod random;
 mod rebuild;
 mod resident;
 mod sampling;
 mod seen;
 mod sequences;
-pub(crate) mod settings;
+mod settings;
 mod store;
 mod streams;
 mod transitions;
@@ -60,6 +59,7 @@ pub use options::{AddOptions, LoadOptions, ReplayOptions, SaveOptions};
 pub use output::Output;
 pub use sampling::{Sample, SampleOptions};
 pub use sequences::{SequenceOptions, Sequences};
+pub(crate) use settings::Settings as SavedSettings;
 pub use transitions::{TransitionOptions, Transitions};
 pub use usage::FieldUsage;
 

@@ -6,10 +6,10 @@ use super::buffer::State;
 use super::error::{ReplayError, Result};
 use super::fields::{FieldName, Projection, names};
 use super::pages::vec_for;
-use super::random::{below, fraction};
 use super::store::Store;
 use super::{Output, ReplayBuffer};
 use crate::ErrorKind;
+use crate::random::{below, fraction};
 use crate::schema::Schema;
 
 /// How rows are drawn, and which of their fields are read.

@@ -5,11 +5,11 @@ use batchwire_core::adapter::NO_ROW;
 use super::error::{ReplayError, Result};
 use super::fields::{FieldName, Projection, names};
 use super::pages::vec_for;
-use super::random::{Random, fraction};
 use super::sampling::{Odds, draw};
 use super::store::Store;
 use super::{Output, ReplayBuffer};
 use crate::ErrorKind;
+use crate::random::{Random, fraction};
 use crate::schema::Schema;
 
 /// How sequences are drawn and made.

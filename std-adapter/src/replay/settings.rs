@@ -5,11 +5,11 @@
 use batchwire_core::adapter::Cut;
 use serde::{Deserialize, Serialize};
 
-use super::columns::{OwnedSchema, spec_of};
 use super::error::{ReplayError, Result};
 use super::hints::Outline;
 use super::streams::Tag;
 use crate::Limits;
+use crate::owned_schema::{OwnedSchema, spec_of};
 use crate::packet::{Packet, PacketKind};
 use crate::schema::{Leaf, Schema};
 

@@ -8,8 +8,8 @@ use std::ops::Range;
 use batchwire_core::adapter::{Log as _, prefetch};
 
 use super::pages::{Log, footprint, vec_for};
-use super::random::mix;
 use crate::Result;
+use crate::random::mix;
 
 /// A mark has 31 bits for a distance, and 31 for a slot.
 pub(super) const MAX_ROWS: u64 = (1 << 31) - 2;

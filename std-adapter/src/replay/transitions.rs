@@ -4,14 +4,14 @@ use std::ops::RangeInclusive;
 
 use batchwire_core::adapter::Take;
 
-use super::cast;
 use super::error::{ReplayError, Result};
 use super::fields::{FieldName, Projection, names};
 use super::pages::vec_for;
-use super::random::below;
 use super::sampling::Odds;
 use super::store::Store;
 use super::{Output, ReplayBuffer};
+use crate::number::{self, Number};
+use crate::random::below;
 use crate::schema::{Field, Schema};
 use crate::{DType, ErrorKind, heap};
 
@@ -227,10 +227,10 @@ impl ReplayBuffer {
             walks.extend(found.ids.iter().map(|&id| Walk::new(id, most())));
             walk(store, reward, options.gamma, &mut walks);
 
-            let write = cast::writer(dtype);
+            let write = number::writer(dtype);
             for (walk, sum) in walks.iter().zip(sums.chunks_mut(dtype.size())) {
                 // A sum that overflows is infinite, as it would be in that dtype.
-                write(cast::Number::Float(walk.sum), sum);
+                write(Number::Float(walk.sum), sum);
                 found.last_ids.push(walk.id);
                 found.steps.push(walk.steps);
                 found.discount.push(walk.discount as f32);
@@ -262,7 +262,7 @@ impl Walk {
 
 /// Takes every walk one step at a time, so that their cache misses overlap.
 fn walk(store: &Store, (position, reward): (usize, Field<'_>), gamma: f64, walks: &mut [Walk]) {
-    let (read, mut bytes, mut goes_on) = (cast::reader(reward.dtype()), [0; 8], true);
+    let (read, mut bytes, mut goes_on) = (number::reader(reward.dtype()), [0; 8], true);
     walks.iter().for_each(|walk| store.prefetch(walk.id));
     while std::mem::take(&mut goes_on) {
         for walk in walks.iter_mut().filter(|walk| walk.steps < walk.most) {

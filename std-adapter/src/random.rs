@@ -1,4 +1,4 @@
-//! The buffer's random numbers: SplitMix64.
+//! The random numbers of replay buffers and epochs: SplitMix64.
 //!
 //! Its whole state is one counter. So it is saved as one number that no library's release can
 //! change the meaning of, and threads take their shares of the sequence without a lock.
@@ -14,7 +14,7 @@ impl Random {
         Self(AtomicU64::new(state))
     }
 
-    pub(super) fn state(&self) -> u64 {
+    pub(crate) fn state(&self) -> u64 {
         self.0.load(Relaxed)
     }
 
@@ -30,7 +30,7 @@ impl Random {
     }
 }
 
-pub(super) fn mix(state: u64) -> u64 {
+pub(crate) fn mix(state: u64) -> u64 {
     let bits = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     let bits = (bits ^ bits >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
     bits ^ bits >> 31
@@ -42,6 +42,6 @@ pub(crate) fn below(count: u64, random: u64) -> u64 {
 }
 
 /// A number from 0 to just under 1.
-pub(super) fn fraction(random: u64) -> f64 {
+pub(crate) fn fraction(random: u64) -> f64 {
     (random >> 11) as f64 / (1u64 << 53) as f64
 }
