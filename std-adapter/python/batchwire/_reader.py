@@ -6,14 +6,18 @@ import threading
 import warnings
 import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from batchwire import _files
 from batchwire._native import FittedClock, Limits, PacketReader, Report, Stamp
 
 
-class Placement(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Placement:
     """Where a batch lies in its source's stream. `first_index` is None if it cannot be known."""
+
+    __module__ = "batchwire"
 
     boot_number: int
     sequence: int
@@ -22,9 +26,6 @@ class Placement(NamedTuple):
     follows_on: bool
     may_have_hole: bool
     is_late: bool
-
-
-Placement.__module__ = "batchwire"
 
 
 class _Options(NamedTuple):
@@ -79,7 +80,10 @@ class Reader:
     @property
     def placement(self) -> Placement | None:
         """The index of that batch's first row, and its stamp's numbers unwrapped."""
-        return Placement(*self._origin[1]) if self._origin else None
+        if not self._origin:
+            return None
+        names = (field.name for field in fields(Placement))
+        return Placement(**dict(zip(names, self._origin[1], strict=True)))
 
     @property
     def clocks(self) -> dict[tuple[int, int], FittedClock]:

@@ -44,9 +44,21 @@ def test_rows_have_their_index_and_times_after_losses_as_the_stored_files_page_s
         batches = list(reader)
     for name in COLUMNS:
         assert np.array_equal(np.concatenate([batch[name] for batch in batches]), rows[name])
-    assert reader.placement == (0, 9, rows["packet_clock_us"][-1], 39, True, False, False)
+    assert reader.placement == batchwire.Placement(
+        boot_number=0,
+        sequence=9,
+        clock_us=rows["packet_clock_us"][-1],
+        first_index=39,
+        follows_on=True,
+        may_have_hole=False,
+        is_late=False,
+    )
     assert pickle.loads(pickle.dumps(reader.placement)) == reader.placement
-    assert reader.clocks[3, 0].drift_ppm == pytest.approx(100, abs=0.1)
+    clock = reader.clocks[3, 0]
+    assert isinstance(clock, batchwire.FittedClock)
+    assert clock.drift_ppm == pytest.approx(100, abs=0.1)
+    last_us = clock.wall_time_us(int(rows["row_time_us"][-1]))
+    assert abs(np.datetime64(last_us, "us") - wall[-1]) <= np.timedelta64(1, "us")
 
 
 def test_a_file_object_is_timed_by_the_arrivals_so_far() -> None:
@@ -98,7 +110,7 @@ def test_erased_bytes_are_padding_and_so_on_request_are_zeros() -> None:
     for dump, allowed in [(erased, False), (zeroed, True)]:
         reader = batchwire.open(io.BytesIO(dump), zero_padding=allowed)
         assert reader.read_all()["n"].tolist() == [0, 1, 2, 3]
-        assert reader.report.lossless and reader.report.padding == 27
+        assert reader.report.lossless and reader.report.padding_bytes == 27
 
 
 def test_a_ring_is_read_in_order_from_a_path_or_a_file_object() -> None:
