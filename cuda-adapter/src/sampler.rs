@@ -49,8 +49,8 @@ impl Sampler {
     }
 
     /// The device memory that the mirror has now.
-    pub fn mirror_bytes(&self) -> usize {
-        self.decoder.mirror_bytes()
+    pub fn mirror_nbytes(&self) -> usize {
+        self.decoder.mirror_nbytes()
     }
 
     /// Has `draw` sample into a new batch, in any of the buffer's ways. Returns the batch as soon as
@@ -69,7 +69,7 @@ impl Sampler {
 impl fmt::Debug for Sampler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut sampler = f.debug_struct("Sampler");
-        sampler.field("mirror_bytes", &self.mirror_bytes()).field("stream", &self.stream).finish()
+        sampler.field("mirror_nbytes", &self.mirror_nbytes()).field("stream", &self.stream).finish()
     }
 }
 

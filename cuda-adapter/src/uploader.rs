@@ -23,7 +23,7 @@ pub enum Decoding {
     /// tiny, are still decoded on the host. A [malformed](Error::Malformed) block is told of later.
     Device,
     /// As `Device` for a batch with enough blocks to keep the device busy, and else on the host.
-    Fastest,
+    Auto,
 }
 
 /// Takes packets to the device, on streams of its own.

@@ -46,7 +46,7 @@ pub fn run(
 fn time(gpu: &Gpu, packets: &[Vec<u8>], batches: usize) -> (usize, [f64; 3]) {
     let (host, consumer) = (unpack_concat(packets).unwrap(), Stream::new(gpu).unwrap());
     let [mut fastest, mut on_host] =
-        [(SLOTS, Decoding::Fastest), (2, Decoding::Host)].map(|(slots, decoding)| {
+        [(SLOTS, Decoding::Auto), (2, Decoding::Host)].map(|(slots, decoding)| {
             let slots = (0..slots).map(|_| gpu.pinned_batch());
             let mut uploader = Uploader::with_slots(gpu, slots).unwrap().with_decoding(decoding);
             assert!(

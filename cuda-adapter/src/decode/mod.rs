@@ -103,7 +103,7 @@ impl Decoder {
     }
 
     /// The memory that the mirror has.
-    pub fn mirror_bytes(&self) -> usize {
+    pub fn mirror_nbytes(&self) -> usize {
         self.mirror.bytes()
     }
 

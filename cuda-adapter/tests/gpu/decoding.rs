@@ -196,7 +196,7 @@ fn seeded_batches_of_any_dtype_filter_and_axis_give_the_hosts_bytes() {
         let (mut rng, stream) = (SmallRng::seed_from_u64(5), Stream::new(gpu).unwrap());
         for round in 0..60 {
             let axis = [Axis::Rows, Axis::TimeMajor][round % 2];
-            let decoding = if round % 3 == 0 { Decoding::Fastest } else { Decoding::Device };
+            let decoding = if round % 3 == 0 { Decoding::Auto } else { Decoding::Device };
             let slots = [gpu.pinned_batch().with_axis(axis)];
             let mut uploader = Uploader::with_slots(gpu, slots).unwrap().with_decoding(decoding);
             let dtypes = [DType::U8, DType::I16, DType::F32, DType::U64];
@@ -282,7 +282,7 @@ fn the_host_decodes_by_default_and_the_fastest_way_is_the_device_for_many_blocks
         };
         let mut uploader = Uploader::new(&gpu).unwrap();
         assert_eq!((jobs(&mut uploader, &packets), double.get("cuModuleLoadDataEx")), (0, 0));
-        let mut uploader = uploader.with_decoding(Decoding::Fastest);
+        let mut uploader = uploader.with_decoding(Decoding::Auto);
         assert_eq!([jobs(&mut uploader, &packets[..2]), jobs(&mut uploader, &packets)], [0, 8]);
         assert_eq!(jobs(&mut uploader.with_decoding(Decoding::Device), &packets[..1]), 1);
     });

@@ -98,7 +98,7 @@ fn every_way_of_sampling_gives_the_hosts_rows_in_every_layout_with_a_mirror_or_w
                 assert_eq!(batch.rows(), ids.len());
                 verify(&(batch, host_rows(&buffer, &ids)), &stream);
             }
-            assert_eq!(sampler.mirror_bytes() > 0, max_mirror_bytes > 0);
+            assert_eq!(sampler.mirror_nbytes() > 0, max_mirror_bytes > 0);
         }
     });
 }
@@ -139,7 +139,7 @@ fn batches_in_flight_are_right_though_the_mirror_grows_wraps_and_loses_their_row
             let ids = Vec::from_iter(buffer.ids().rev().take(12).chain(buffer.ids().step_by(40)));
             let (batch, ()) = sampler.fill(|out| buffer.get(&ids, out)).unwrap();
             batches.push((batch, host_rows(&buffer, &ids)));
-            sizes.push(sampler.mirror_bytes());
+            sizes.push(sampler.mirror_nbytes());
         }
         batches.iter().for_each(|pair| verify(pair, &stream));
         sizes.dedup();
@@ -210,13 +210,13 @@ fn over_the_budget_or_the_devices_memory_only_the_sampled_rows_are_sent() {
             let mut sampler = Sampler::new(&gpu).unwrap().with_max_mirror_bytes(max_mirror_bytes);
             add_noise(&buffer, &mut rng, 100, 5_000);
             let early = draw(&mut sampler, &buffer, 4);
-            assert!((500_000..=2 << 20).contains(&sampler.mirror_bytes()));
+            assert!((500_000..=2 << 20).contains(&sampler.mirror_nbytes()));
             add_noise(&buffer, &mut rng, 700, 5_000);
             verify(&draw(&mut sampler, &buffer, 4), &stream);
             let before = ["uploaded_bytes", "cuMemAlloc_v2"].map(|name| double.get(name));
             let late = draw(&mut sampler, &buffer, 4);
             assert!(double.get("uploaded_bytes") - before[0] < 21_000);
-            assert!(double.get("cuMemAlloc_v2") - before[1] <= 1 && sampler.mirror_bytes() == 0);
+            assert!(double.get("cuMemAlloc_v2") - before[1] <= 1 && sampler.mirror_nbytes() == 0);
             [early, late].iter().for_each(|pair| verify(pair, &stream));
             gpu.release_unused(crate::double::PATIENCE).unwrap();
         }
@@ -261,7 +261,7 @@ fn buffers_that_take_turns_with_a_sampler_each_give_their_own_rows() {
         let plain = buffer(1 << 20);
         plain.extend(&[("reward", ArrayView::vector(&[1.0f32, 2.0, 3.0]))]).unwrap();
         verify(&draw(&mut sampler, &plain, 10_000), &stream);
-        assert_eq!(sampler.mirror_bytes(), 0);
+        assert_eq!(sampler.mirror_nbytes(), 0);
     });
 }
 

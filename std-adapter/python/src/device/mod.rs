@@ -87,7 +87,7 @@ impl Device {
         given: Option<&Given>,
     ) -> Result<Decoded, Error> {
         let idle = locked(&self.decoders).pop();
-        let mut decoder = idle.unwrap_or_else(|| Decoder::new(&self.gpu, Decoding::Fastest, true));
+        let mut decoder = idle.unwrap_or_else(|| Decoder::new(&self.gpu, Decoding::Auto, true));
         let decoded = decoder.join(stream, join, given).and_then(Decoded::checked);
         locked(&self.decoders).push(decoder);
         decoded

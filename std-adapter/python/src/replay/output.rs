@@ -59,7 +59,7 @@ impl Mirrors {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.decoders.iter().map(|(_, decoder)| decoder.mirror_bytes()).sum()
+        self.decoders.iter().map(|(_, decoder)| decoder.mirror_nbytes()).sum()
     }
 
     fn on(&mut self, gpu: &Gpu) -> batchwire_cuda::Result<&mut Decoder> {
