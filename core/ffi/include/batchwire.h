@@ -124,7 +124,7 @@
 #define BW_IRREGULAR 0
 
 // For `bw_collector_set_sampling`: an eighth of the time between two rows, or 0 if they are irregular.
-#define BW_USUAL_TOLERANCE 4294967295
+#define BW_DEFAULT_TOLERANCE 4294967295
 
 // The most dimensions of a row.
 #define BW_MAX_ROW_RANK 7
@@ -318,7 +318,7 @@ typedef struct bw_report {
   // Rows that were sent and not handed over, as far as packets say how many.
   uint64_t rows_lost;
   // Bytes of erased flash, or of zeros where those are allowed. They are no damage.
-  uint64_t padding;
+  uint64_t padding_bytes;
   // Room for later counts.
   uint64_t reserved[4];
 } bw_report;
@@ -494,13 +494,13 @@ bw_status bw_collector_set_numeric_filter(struct bw_collector *collector);
 // floating-point arithmetic.
 bw_status bw_collector_set_clock_filter(struct bw_collector *collector);
 
-// Has packets say when each row was sampled. Each push must then be a `bw_collector_push_at`, and
+// Has packets say when each row was sampled. Each push must then be a `bw_collector_push_rows_at`, and
 // the collector's memory needs `BW_SAMPLING_BYTES` more.
 //
-// `hertz` is the rough rate, or `BW_IRREGULAR`. A push has at least `block_rows` rows. A row's time in
+// `rate_hz` is the rough rate, or `BW_IRREGULAR`. A push has at least `block_rows` rows. A row's time in
 // a packet is within `tolerance_us` of the one that it was pushed with.
 bw_status bw_collector_set_sampling(struct bw_collector *collector,
-                                    uint32_t hertz,
+                                    uint32_t rate_hz,
                                     uint16_t block_rows,
                                     uint32_t tolerance_us);
 
@@ -518,11 +518,11 @@ bw_status bw_collector_push_rows(struct bw_collector *collector,
 
 // As `bw_collector_push_rows`, for one row or more of which the last was sampled at `time_us`, on the
 // clock that polls are told. It needs `bw_collector_set_sampling`.
-bw_status bw_collector_push_at(struct bw_collector *collector,
-                               const void *rows,
-                               size_t size,
-                               uint64_t time_us,
-                               size_t *queued);
+bw_status bw_collector_push_rows_at(struct bw_collector *collector,
+                                    const void *rows,
+                                    size_t size,
+                                    uint64_t time_us,
+                                    size_t *queued);
 
 // Gives the bytes that wait to be sent, which may be none. If there are none and a packet is due,
 // it is encoded first. They stay in place until they are consumed, so DMA can send them. They are
@@ -570,12 +570,12 @@ bw_status bw_link_flush(struct bw_link *link);
 // The schema moves to `buffer`, and its old buffer is free afterwards. They must not overlap. Enough
 // for the new one is the old one's size, 32 bytes for each meaning, and for each text its length and
 // 4 bytes, or 14 for a label. The meanings and their texts are not needed afterwards.
-bw_status bw_schema_describe(struct bw_schema *schema,
-                             const struct bw_meaning *meanings,
-                             size_t count,
-                             const char *source_name,
-                             uint8_t *buffer,
-                             size_t buffer_size);
+bw_status bw_schema_set_meanings(struct bw_schema *schema,
+                                 const struct bw_meaning *meanings,
+                                 size_t count,
+                                 const char *source_name,
+                                 uint8_t *buffer,
+                                 size_t buffer_size);
 
 // Checks that `bytes` are exactly one packet. `schema` is optional, for one that lacks its own.
 bw_status bw_packet_parse(struct bw_packet *packet,

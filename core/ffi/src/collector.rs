@@ -226,24 +226,25 @@ pub unsafe extern "C" fn bw_collector_set_clock_filter(collector: *mut bw_collec
 /// For `bw_collector_set_sampling`: rows come at any times.
 pub const BW_IRREGULAR: u32 = 0;
 /// For `bw_collector_set_sampling`: an eighth of the time between two rows, or 0 if they are irregular.
-pub const BW_USUAL_TOLERANCE: u32 = 0xffffffff;
+pub const BW_DEFAULT_TOLERANCE: u32 = 0xffffffff;
 
-/// Has packets say when each row was sampled. Each push must then be a `bw_collector_push_at`, and
+/// Has packets say when each row was sampled. Each push must then be a `bw_collector_push_rows_at`, and
 /// the collector's memory needs `BW_SAMPLING_BYTES` more.
 ///
-/// `hertz` is the rough rate, or `BW_IRREGULAR`. A push has at least `block_rows` rows. A row's time in
+/// `rate_hz` is the rough rate, or `BW_IRREGULAR`. A push has at least `block_rows` rows. A row's time in
 /// a packet is within `tolerance_us` of the one that it was pushed with.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_collector_set_sampling(
     collector: *mut bw_collector,
-    hertz: u32,
+    rate_hz: u32,
     block_rows: u16,
     tolerance_us: u32,
 ) -> bw_status {
-    let pace = if hertz == BW_IRREGULAR { Sampling::irregular() } else { Sampling::steady(hertz) };
-    let mut sampling = pace.in_blocks_of(block_rows);
-    if tolerance_us != BW_USUAL_TOLERANCE {
-        sampling = sampling.within(Duration::new(
+    let pace =
+        if rate_hz == BW_IRREGULAR { Sampling::irregular() } else { Sampling::steady(rate_hz) };
+    let mut sampling = pace.with_block_rows(block_rows);
+    if tolerance_us != BW_DEFAULT_TOLERANCE {
+        sampling = sampling.with_tolerance(Duration::new(
             (tolerance_us / 1_000_000).into(),
             tolerance_us % 1_000_000 * 1000,
         ));
@@ -295,7 +296,7 @@ pub unsafe extern "C" fn bw_collector_push_rows(
 /// As `bw_collector_push_rows`, for one row or more of which the last was sampled at `time_us`, on the
 /// clock that polls are told. It needs `bw_collector_set_sampling`.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn bw_collector_push_at(
+pub unsafe extern "C" fn bw_collector_push_rows_at(
     collector: *mut bw_collector,
     rows: *const c_void,
     size: usize,

@@ -78,7 +78,7 @@ impl bw_meaning {
 /// for the new one is the old one's size, 32 bytes for each meaning, and for each text its length and
 /// 4 bytes, or 14 for a label. The meanings and their texts are not needed afterwards.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn bw_schema_describe(
+pub unsafe extern "C" fn bw_schema_set_meanings(
     schema: *mut bw_schema,
     meanings: *const bw_meaning,
     count: usize,

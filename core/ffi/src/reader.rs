@@ -68,7 +68,7 @@ pub struct bw_report {
     /// Rows that were sent and not handed over, as far as packets say how many.
     pub rows_lost: u64,
     /// Bytes of erased flash, or of zeros where those are allowed. They are no damage.
-    pub padding: u64,
+    pub padding_bytes: u64,
     /// Room for later counts.
     pub reserved: [u64; 4],
 }
@@ -80,7 +80,7 @@ impl From<Report> for bw_report {
         }
         copy! {
             packets rows bytes_skipped damaged missing before_joining repeated rows_dropped reboots
-            schema_changes before_schema unreadable unfinished late rows_lost padding
+            schema_changes before_schema unreadable unfinished late rows_lost padding_bytes
         }
     }
 }

@@ -47,7 +47,7 @@ use core::time::Duration;
 pub use link::Link;
 pub use options::CollectorOptions;
 pub use producer::{Producer, PushError};
-pub use row::{Column, Row};
+pub use row::Row;
 pub use sampling::Sampling;
 pub use sender::Sender;
 #[cfg(feature = "spin")]

@@ -122,7 +122,8 @@ impl Producer<'_> {
         Ok(self.queue(block, kept, count))
     }
 
-    /// The bytes of one row.
+    /// For C: the bytes of one row.
+    #[doc(hidden)]
     pub fn row_bytes(&self) -> usize {
         self.rows.item_bytes()
     }

@@ -11,11 +11,11 @@ pub trait Row: NoUninit {
     const SCHEMA: Schema<'static>;
 }
 
-/// What a field of a [`Row`] can be: an [`Element`], or arrays of one nested up to seven deep.
-pub trait Column: sealed::Shaped {}
-
 pub(crate) mod sealed {
     /// Only types with no padding and no invalid bytes have this, which `row!` relies on.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not a number, a bool or an array of them"
+    )]
     pub trait Shaped: Copy + 'static {
         const DTYPE: crate::DType;
         /// The dimensions, innermost last, and how many places before them are unused.
@@ -23,8 +23,6 @@ pub(crate) mod sealed {
         const ROW_SHAPE: &'static [usize] = Self::DIMS.0.as_slice().split_at(Self::DIMS.1).1;
     }
 }
-
-impl<T: sealed::Shaped> Column for T {}
 
 impl<T: Element + 'static> sealed::Shaped for T {
     const DTYPE: DType = <T as Element>::DTYPE;
@@ -42,7 +40,9 @@ impl<T: sealed::Shaped, const N: usize> sealed::Shaped for [T; N] {
 }
 
 /// For `row!`: the field that holds a `T`.
-pub const fn column_spec<T: Column>(name: &'static str) -> crate::schema::FieldSpec<'static> {
+pub const fn column_spec<T: sealed::Shaped>(
+    name: &'static str,
+) -> crate::schema::FieldSpec<'static> {
     // `r#type` is the field `type`.
     let name = if let [b'r', b'#', ..] = name.as_bytes() { name.split_at(2).1 } else { name };
     crate::schema::FieldSpec::new(name, T::DTYPE, T::ROW_SHAPE)
@@ -50,8 +50,9 @@ pub const fn column_spec<T: Column>(name: &'static str) -> crate::schema::FieldS
 
 /// Declares a row's struct and its schema, [`Row::SCHEMA`], so that they cannot disagree.
 ///
-/// After a field's type, `=>` and calls of [`FieldSpec`](crate::schema::FieldSpec)'s `with_` methods
-/// give its attributes. The struct is `repr(C)`, `Clone` and `Copy`.
+/// A field is an [`Element`], or arrays of one nested up to seven deep. After its type, `=>` and calls
+/// of [`FieldSpec`](crate::schema::FieldSpec)'s `with_` methods give its attributes.
+/// The struct is `repr(C)`, `Clone` and `Copy`.
 ///
 /// ```
 /// use batchwire_core::collector::Row;
@@ -103,8 +104,8 @@ macro_rules! row {
             );
         };
 
-        // SAFETY: it has no padding, as checked above, and the schema below takes only `Column`s,
-        // which have none either.
+        // SAFETY: it has no padding, as checked above, and the schema below takes only `Shaped`
+        // types, which have none either.
         unsafe impl $crate::adapter::NoUninit for $name {}
 
         impl $crate::collector::Row for $name {

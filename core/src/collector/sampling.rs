@@ -14,7 +14,7 @@ pub(super) const PERIOD_BITS: u32 = 12;
 /// use batchwire_core::collector::Sampling;
 ///
 /// const IMU: Sampling = Sampling::steady(1000);
-/// const MICROPHONE: Sampling = Sampling::steady(16_000).in_blocks_of(256);
+/// const MICROPHONE: Sampling = Sampling::steady(16_000).with_block_rows(256);
 /// const BUTTON: Sampling = Sampling::irregular();
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,13 +27,13 @@ pub struct Sampling {
 }
 
 impl Sampling {
-    /// About `hertz` rows a second, with a tolerance of an eighth of the time between two.
+    /// About `rate_hz` rows a second, with a tolerance of an eighth of the time between two.
     ///
     /// The times come from the pushes, so they follow a sensor whose clock drifts. A block's rows
     /// are spread evenly since the push before. The rate spaces them only in the first block, and
     /// after a pause: when the time since the push before is more than a sixteenth off.
-    pub const fn steady(hertz: u32) -> Self {
-        let Some(period) = (1_000_000u32 << PERIOD_BITS).checked_div(hertz) else {
+    pub const fn steady(rate_hz: u32) -> Self {
+        let Some(period) = (1_000_000u32 << PERIOD_BITS).checked_div(rate_hz) else {
             return Self::irregular();
         };
         Self { period, tolerance_us: period >> (PERIOD_BITS + 3), block_rows: 1 }
@@ -47,14 +47,14 @@ impl Sampling {
     /// Says that a push has at least `rows` rows, so that the queue needs room for fewer times.
     /// Smaller blocks are taken too, but fill that room sooner, so they go in smaller packets.
     #[must_use]
-    pub const fn in_blocks_of(self, rows: u16) -> Self {
+    pub const fn with_block_rows(self, rows: u16) -> Self {
         Self { block_rows: if rows == 0 { 1 } else { rows }, ..self }
     }
 
     /// Sets how far a row's time in a packet may be from the time that it was pushed with. Rows that
     /// lie this near a straight line share one entry, so jitter below it costs no bytes.
     #[must_use]
-    pub const fn within(self, tolerance: Duration) -> Self {
+    pub const fn with_tolerance(self, tolerance: Duration) -> Self {
         let micros = saturating_micros(tolerance);
         Self {
             tolerance_us: if micros > u32::MAX as u64 { u32::MAX } else { micros as u32 },

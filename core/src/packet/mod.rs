@@ -25,7 +25,7 @@ pub(crate) mod settings;
 pub(crate) mod write;
 
 pub use header::{PacketKind, Stamp};
-pub use position::{Position, RowTimes};
+pub use position::Position;
 pub use read::{EncodedField, Packet};
 pub(crate) use read::{Framed, body_header};
 pub use write::Draft;

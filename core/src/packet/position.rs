@@ -55,7 +55,7 @@ impl<'a> Position<'a> {
     }
 
     /// When each row was sampled, in order. The times never decrease.
-    pub fn times_us(&self) -> Option<RowTimes<'a>> {
+    pub fn times_us(&self) -> Option<impl Iterator<Item = u64> + Clone + use<'a>> {
         let (spans, left) = (Cursor(self.spans), self.rows);
         let line = Line { whole: 0, part: 0, rows: 1, error: 0 };
         Some(RowTimes { spans, left, in_span: 1, time: self.first_time_us()?, line })
@@ -63,8 +63,8 @@ impl<'a> Position<'a> {
 }
 
 /// The iterator of [`Position::times_us`].
-#[derive(Clone, Debug)]
-pub struct RowTimes<'a> {
+#[derive(Clone)]
+struct RowTimes<'a> {
     spans: Cursor<'a>,
     left: u64,
     in_span: u64,
@@ -73,7 +73,7 @@ pub struct RowTimes<'a> {
 }
 
 /// Steps of `whole + part / rows` microseconds, rounded down with no error that adds up.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 struct Line {
     whole: u64,
     part: u64,

@@ -100,7 +100,7 @@ pub struct Report {
     /// are missing or came before joining. The last two count only if packets state their index.
     pub rows_lost: u64,
     /// Bytes of erased flash, or of zeros where those are allowed. They are no damage.
-    pub padding: u64,
+    pub padding_bytes: u64,
 }
 
 /// A report's counts, in a form that can live in a reader's bytes.
@@ -121,7 +121,7 @@ macro_rules! counts {
 }
 counts! {
     packets rows bytes_skipped damaged missing before_joining repeated rows_dropped reboots
-    schema_changes before_schema unreadable unfinished late rows_lost padding
+    schema_changes before_schema unreadable unfinished late rows_lost padding_bytes
 }
 
 impl Report {
@@ -186,7 +186,7 @@ impl fmt::Display for Report {
             ("before their schema", self.before_schema),
             ("unreadable", self.unreadable),
             ("unfinished files", self.unfinished),
-            ("bytes of padding", self.padding),
+            ("bytes of padding", self.padding_bytes),
         ];
         let mut counts = counts.into_iter().filter(|&(_, count)| count > 0);
         counts.try_for_each(|(name, count)| write!(f, ", {name}: {count}"))

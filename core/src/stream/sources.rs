@@ -133,7 +133,7 @@ impl<S: Storage> Sources<S> {
         source.update(|report| {
             report.damaged += u64::from(damaged);
             report.bytes_skipped += skipped;
-            report.padding += padding;
+            report.padding_bytes += padding;
         });
         Ok(source)
     }
@@ -174,7 +174,7 @@ impl<S: Storage> Sources<S> {
     }
 
     pub(super) fn count_padding(&mut self, bytes: u64) {
-        self.total.padding += bytes;
+        self.total.padding_bytes += bytes;
         self.unclaimed_padding += bytes;
     }
 
@@ -201,7 +201,7 @@ impl<S: Storage> Sources<S> {
         if let Some(source) = self.latest.and_then(|id| self.get(id)) {
             source.update(|report| {
                 report.bytes_skipped += skipped;
-                report.padding += padding;
+                report.padding_bytes += padding;
             });
         }
     }

@@ -199,7 +199,7 @@ static void a_ring_is_read_from_its_oldest_packet_and_padding_is_no_damage(void)
     EXPECT(read_placed(padding, sizeof padding, 0) == 0);
     EXPECT(read_placed(ring.bytes[1], ring.size[1], read_placed(ring.bytes[0], ring.size[0], 0)) == 1234);
     OK(bw_reader_report(&reader, NULL, &report));
-    EXPECT(report.padding == 3 && report.before_joining == 1 && report.bytes_skipped == 0);
+    EXPECT(report.padding_bytes == 3 && report.before_joining == 1 && report.bytes_skipped == 0);
 }
 
 static void a_packet_gives_each_rows_time_unwrapped(void) {
@@ -216,7 +216,7 @@ static void a_packet_gives_each_rows_time_unwrapped(void) {
     OK(bw_collector_init(&collector, &schema, &OPTIONS, room, sizeof room));
     OK(bw_collector_set_sampling(&collector, BW_IRREGULAR, 1, 0));
     for (uint64_t at = 0; at < ROWS; at++)
-        OK(bw_collector_push_at(&collector, row, sizeof row, start + at * at, &queued));
+        OK(bw_collector_push_rows_at(&collector, row, sizeof row, start + at * at, &queued));
     OK(bw_packet_parse(&packet, bytes, drain(start + 100, bytes), NULL));
     OK(bw_packet_placement(&packet, &placement));
     EXPECT(placement.has_row_times && placement.clock_us == start + 100 && packet.time_us == 105);
@@ -271,12 +271,12 @@ static void a_meaning_is_added_to_a_schema_as_the_format_says(void) {
     uint8_t plain[SCHEMA_BYTES], bytes[SCHEMA_BYTES + 128];
     bw_schema named;
     OK(bw_schema_init(&named, FIELDS, 2, plain, sizeof plain));
-    EXPECT(bw_schema_describe(&named, meanings, 2, "arm", bytes, sizeof bytes) == BW_ERROR_SCHEMA);
+    EXPECT(bw_schema_set_meanings(&named, meanings, 2, "arm", bytes, sizeof bytes) == BW_ERROR_SCHEMA);
     meanings[1].channel_count = 6;
-    EXPECT(bw_schema_describe(&named, meanings, 2, "arm", bytes, 40) == BW_ERROR_TOO_SMALL);
-    EXPECT(bw_schema_describe(&named, meanings, 2, "arm", plain, sizeof plain) == BW_ERROR_ARGUMENT);
-    EXPECT(bw_schema_describe(&named, NULL, 2, "arm", bytes, sizeof bytes) == BW_ERROR_NULL);
-    OK(bw_schema_describe(&named, meanings, 2, "arm", bytes, sizeof bytes));
+    EXPECT(bw_schema_set_meanings(&named, meanings, 2, "arm", bytes, 40) == BW_ERROR_TOO_SMALL);
+    EXPECT(bw_schema_set_meanings(&named, meanings, 2, "arm", plain, sizeof plain) == BW_ERROR_ARGUMENT);
+    EXPECT(bw_schema_set_meanings(&named, NULL, 2, "arm", bytes, sizeof bytes) == BW_ERROR_NULL);
+    OK(bw_schema_set_meanings(&named, meanings, 2, "arm", bytes, sizeof bytes));
     memset(plain, 0, sizeof plain);
 
     // The schema is the first item of the first packet, after the header, its tag and its length.

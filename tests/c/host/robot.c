@@ -44,7 +44,7 @@ static reading read_meter(uint32_t index) {
 static bw_status push_block(uint32_t first, size_t *queued) {
     reading block[BLOCK_ROWS];
     for (uint32_t row = 0; row < BLOCK_ROWS; row++) block[row] = read_meter(first + row);
-    return bw_collector_push_at(&meter, block, sizeof block, (first + BLOCK_ROWS) * 1000ull, queued);
+    return bw_collector_push_rows_at(&meter, block, sizeof block, (first + BLOCK_ROWS) * 1000ull, queued);
 }
 
 // Checks each row's value and time against its index, and returns their number.
@@ -98,7 +98,7 @@ static void a_link_carries_datagrams_of_timed_blocks_beside_a_camera(void) {
     bw_link link;
     start(&meter, 1);
     OK(bw_collector_set_max_packet_bytes(&meter, CAP));
-    OK(bw_collector_set_sampling(&meter, 1000, BLOCK_ROWS, BW_USUAL_TOLERANCE));
+    OK(bw_collector_set_sampling(&meter, 1000, BLOCK_ROWS, BW_DEFAULT_TOLERANCE));
     OK(bw_collector_set_numeric_filter(&meter));
     EXPECT(bw_collector_init(&camera, &shots, &one_frame, shot_memory, sizeof shot_memory) == BW_ERROR_ARGUMENT);
     EXPECT(bw_link_init(&link, both, 2) == BW_ERROR_NOT_SET_UP);

@@ -157,6 +157,6 @@ fn read(mut reader: Reader<impl Storage>, stream: &[u8], piece: usize) -> Readin
     };
     let report = reader.report();
     assert_eq!((report.packets, report.rows), (packets, rows));
-    assert!(bytes + report.bytes_skipped + report.padding <= stream.len() as u64);
+    assert!(bytes + report.bytes_skipped + report.padding_bytes <= stream.len() as u64);
     Reading { events, end, report, sources: reader.sources().collect() }
 }

@@ -28,7 +28,7 @@ fn erased_bytes_around_a_recordings_packets_are_no_damage_nor_on_request_are_zer
         let reader = Reader::<HeapBlock>::new(Buffers::default()).with_zero_padding(fill == 0);
         let outcome = read_with(reader, &link, || piece).unwrap();
         assert_eq!((outcome.sequences(), &outcome.notices[..]), (vec![0, 1], &[][..]));
-        assert!(outcome.report.is_lossless() && outcome.report.padding == 3 * len as u64);
+        assert!(outcome.report.is_lossless() && outcome.report.padding_bytes == 3 * len as u64);
         assert_eq!(outcome.sources, [(0, outcome.report)]);
         assert_eq!(read(&link, Mode::Strict).is_ok(), fill == 0xff);
     }
@@ -55,12 +55,12 @@ fn erased_bytes_beside_damage_are_padding_if_there_are_many_and_no_packet_claims
     let report = salvage(&torn).report;
     let claimed = sent[1].len() as u64;
     assert_eq!(
-        (report.damaged, report.bytes_skipped, report.padding),
+        (report.damaged, report.bytes_skipped, report.padding_bytes),
         (1, claimed, 4050 - claimed)
     );
     let noisy = [&sent[0][..], b"\xffoops\xff\xff", &[0xff; 14], b"oh\xff", &sent[1]].concat();
     let report = salvage(&noisy).report;
-    assert_eq!((report.bytes_skipped, report.padding), (8, 16));
+    assert_eq!((report.bytes_skipped, report.padding_bytes), (8, 16));
     assert_eq!(read(&noisy, Mode::Strict).unwrap_err().offset(), Some(sent[0].len() as u64));
 }
 

@@ -128,7 +128,7 @@ fn ten_thousand_faults_give_no_wrong_row_and_exact_counts() {
         "the size of the pieces and of the buffer do not matter"
     );
     assert_eq!(
-        (outcome.report.bytes_skipped + outcome.report.padding) as usize,
+        (outcome.report.bytes_skipped + outcome.report.padding_bytes) as usize,
         link.bytes.len() - link.good_bytes
     );
     assert_eq!(outcome.sources.len(), 2);

@@ -202,7 +202,7 @@ pub fn counts(report: &Report) -> Value {
         "unfinished": report.unfinished,
         "late": report.late,
         "rows_lost": report.rows_lost,
-        "padding": report.padding,
+        "padding_bytes": report.padding_bytes,
     })
 }
 

@@ -57,7 +57,7 @@ numbers! {
     /// The totals of a stream, or of one source in it.
     stream::Report {
         packets rows bytes_skipped damaged missing before_joining repeated rows_dropped reboots
-        schema_changes before_schema unreadable unfinished late rows_lost padding
+        schema_changes before_schema unreadable unfinished late rows_lost padding_bytes
     }
 
     /// Whether nothing is known to have been lost or damaged, on the link or at the source.

@@ -30,7 +30,7 @@ mod subject {
 
     const IMU: CollectorOptions =
         CollectorOptions::new(schema![FieldSpec::new("imu", DType::I16, &[6])], ROWS as u16);
-    const SAMPLING: Sampling = Sampling::steady(1000).in_blocks_of(ROWS as u16);
+    const SAMPLING: Sampling = Sampling::steady(1000).with_block_rows(ROWS as u16);
     const OPTIONS: CollectorOptions = if cfg!(feature = "camera") {
         CollectorOptions::new(schema![FieldSpec::new("frame", DType::U8, &[48, 64])], 1)
             .with_filter(Filter::Image)

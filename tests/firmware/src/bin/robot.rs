@@ -38,7 +38,7 @@ const JOINTS: CollectorOptions = options::<Joints>(16, Sampling::steady(100))
     .with_max_packet_bytes(DATAGRAM_BYTES)
     .with_filter(Filter::Numeric);
 const MICROPHONE: CollectorOptions =
-    options::<Microphone>(256, Sampling::steady(16_000).in_blocks_of(DMA_ROWS as u16))
+    options::<Microphone>(256, Sampling::steady(16_000).with_block_rows(DMA_ROWS as u16))
         .with_max_packet_bytes(DATAGRAM_BYTES);
 /// A frame is larger than a datagram, so this one has no cap.
 const CAMERA: CollectorOptions =

@@ -64,8 +64,8 @@ fn whatever_is_pushed_and_polled_each_row_comes_with_its_index_and_time_or_is_co
         let (kind, tolerance) = (seed % 3, [0, 125 + 20 + 3 + 300, 0][seed as usize % 3]);
         options = match kind {
             0 => options,
-            1 => options.with_sampling(Sampling::steady(1000).in_blocks_of(block_rows)),
-            _ => options.with_sampling(Sampling::irregular().in_blocks_of(block_rows)),
+            1 => options.with_sampling(Sampling::steady(1000).with_block_rows(block_rows)),
+            _ => options.with_sampling(Sampling::irregular().with_block_rows(block_rows)),
         };
         let (mut producer, mut sender) =
             start(options, usize::from(packet_rows) + rng.random_range(0..90));
@@ -145,7 +145,7 @@ fn a_collector_with_no_deadline_recovers_from_many_holes() {
 
 #[test]
 fn blocks_that_are_smaller_than_promised_go_in_smaller_packets_and_none_is_dropped() {
-    let sampling = Sampling::steady(1000).in_blocks_of(256);
+    let sampling = Sampling::steady(1000).with_block_rows(256);
     let (mut producer, mut sender) =
         start(CollectorOptions::new(SCHEMA, 256).with_sampling(sampling), 512);
     let mut packets = Vec::new();
@@ -201,7 +201,7 @@ fn blocks_follow_a_clock_that_drifts_and_a_pause_is_not_spread_over_them() {
     // The sensor is 3% slow, and is switched off for a second after its fifth block.
     let time_of =
         |index: u32| u64::from(100_000 + index * 1030 + u32::from(index >= 160) * 1_000_000);
-    let sampling = Sampling::steady(1000).in_blocks_of(32).within(us(0));
+    let sampling = Sampling::steady(1000).with_block_rows(32).with_tolerance(us(0));
     let (mut producer, mut sender) =
         start(CollectorOptions::new(SCHEMA, 50).with_sampling(sampling), 320);
     for first in (0..320).step_by(32) {
@@ -261,7 +261,7 @@ fn a_clock_of_32_bits_is_unwrapped_and_one_that_is_set_starts_a_new_packet() {
 #[test]
 fn one_thread_pushes_timed_blocks_while_another_sends_and_every_row_keeps_its_place() {
     const ROWS: u32 = 30_000;
-    let sampling = Sampling::steady(1000).in_blocks_of(5);
+    let sampling = Sampling::steady(1000).with_block_rows(5);
     let options =
         CollectorOptions::new(SCHEMA, 16).with_sampling(sampling).with_max_packet_bytes(120);
     let ((mut producer, mut sender), is_done) = (start(options, 100), AtomicBool::new(false));
