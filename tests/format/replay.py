@@ -1,4 +1,4 @@
-"""Reads a saved replay buffer of either version, as docs/format.md says, and checks its hints."""
+"""Reads a saved replay buffer of either version, as docs/stored.md says, and checks its hints."""
 
 import json
 import struct

@@ -1,4 +1,4 @@
-"""A saved storage: a ZIP file, so each member has a checksum. `docs/format.md` specifies it."""
+"""A saved storage: a ZIP file, so each member has a checksum. `docs/stored.md` specifies it."""
 
 import json
 import zipfile
