@@ -12,7 +12,7 @@ use crate::buffer::Buffer;
 pub use crate::decode::{Decoded, Decoder};
 use crate::{DeviceOutput, DeviceTensor, Error, Gpu, Result, Stream, transfer};
 
-/// Memory for each field of a batch, which is there already.
+/// Memory that the caller has already allocated for each field of a batch.
 pub struct Given {
     fields: Vec<(u64, usize)>,
     ours: Vec<DeviceTensor>,
@@ -23,8 +23,9 @@ impl Given {
     ///
     /// # Safety
     ///
-    /// They are memory of the decoder's device, and do not overlap. Other libraries' memory is used
-    /// and freed in the order of the stream that will fill it, or after that stream is waited for.
+    /// The fields are memory of the decoder's device, and do not overlap. Other libraries' memory
+    /// must be used and freed in the order of the stream that will fill it, or after synchronising
+    /// that stream.
     pub unsafe fn new(fields: Vec<(u64, usize)>, ours: Vec<DeviceTensor>) -> Self {
         Self { fields, ours }
     }
@@ -78,11 +79,12 @@ pub fn is_in_capture(stream: &Stream) -> bool {
     stream.raw().is_in_capture()
 }
 
-/// Waits for `len` bytes from `address`, after the work of `stream` so far, and lends them to `then`.
+/// Downloads `len` bytes from `address`, after the work queued on `stream`, and passes them to
+/// `then`.
 ///
 /// # Safety
 ///
-/// They are memory of the stream's device, which nothing frees or writes meanwhile.
+/// The bytes are memory of the stream's device, and nothing frees or writes them during the call.
 pub unsafe fn download<T>(
     stream: &Stream,
     (address, len): (u64, usize),

@@ -58,7 +58,8 @@ impl<'a> DeviceArray<'a> {
         self.buffer.address_of(self.place.offset, self.place.len)
     }
 
-    /// Copies it to the host, after all that `stream` has been given. It blocks until then.
+    /// Copies the array to the host, after the work queued on `stream`. It blocks until the copy is
+    /// done.
     pub fn download(&self, stream: &Stream) -> Result<Array> {
         let arrived = transfer::download(stream, self.buffer, self.place.offset, self.place.len)?;
         Ok(Array::copy_of(ArrayView::from_bytes(self.dtype, &self.shape, arrived.bytes())?)?)
@@ -81,7 +82,7 @@ impl<'a, T: Element> DeviceSlice<'a, T> {
         Self(array, PhantomData)
     }
 
-    /// Its [`address`](DeviceArray::address) as a pointer, which only the device can follow.
+    /// Its [`address`](DeviceArray::address) as a pointer, which only the device can dereference.
     pub fn as_device_ptr(&self) -> *mut T {
         std::ptr::without_provenance_mut(self.address() as usize)
     }
@@ -95,9 +96,9 @@ impl<'a, T> Deref for DeviceSlice<'a, T> {
     }
 }
 
-/// An array on a device that keeps its memory: a field of a device batch, or a kernel's output.
+/// An array on a device that owns its memory: a field of a device batch, or a kernel's output.
 ///
-/// Clones share the elements. The last one's drop is like that of a
+/// Clones share the elements. Dropping the last clone is like dropping a
 /// [`DeviceBatch`](crate::DeviceBatch).
 #[derive(Clone)]
 pub struct DeviceTensor {
@@ -108,7 +109,7 @@ pub struct DeviceTensor {
 }
 
 impl DeviceTensor {
-    /// Zeros for a kernel to write, which `stream` clears. The host does not wait.
+    /// Allocates an output for a kernel, which `stream` fills with zeros. The host does not wait.
     #[track_caller]
     pub fn zeros(stream: &Stream, dtype: DType, shape: &[usize]) -> Result<Self> {
         let shape = Shape::try_from(shape)?;
@@ -118,8 +119,7 @@ impl DeviceTensor {
         Ok(Self { buffer, dtype, shape, place: Place { rows, offset: 0, len } })
     }
 
-    /// A tensor of the same elements in memory of its own, which `stream` fills after its work so
-    /// far. The host does not wait.
+    /// Copies the tensor to new memory, after the work queued on `stream`. The host does not wait.
     #[track_caller]
     pub fn copy(&self, stream: &Stream) -> Result<Self> {
         let buffer = transfer::copy(stream, &self.buffer, self.place.offset, self.place.len)?;
@@ -141,7 +141,7 @@ impl DeviceTensor {
         Self { buffer, dtype: field.dtype(), shape: field.shape(place.rows), place }
     }
 
-    /// Its address and length, and its way to the host.
+    /// A view of it, which has its address and length and can be downloaded.
     pub fn array(&self) -> DeviceArray<'_> {
         DeviceArray {
             buffer: &self.buffer,

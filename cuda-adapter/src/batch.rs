@@ -14,8 +14,9 @@ use crate::{DeviceArray, DeviceSlice, DeviceTensor, Error, PinnedBatch, Result, 
 
 /// Rows of named fields in one allocation on a device, each field on a 256-byte boundary.
 ///
-/// Its upload may still be in flight: [`Stream::wait_for`] orders a stream after it. Dropping it
-/// waits for nothing. Its memory is reused once every stream that waited for it has passed the drop.
+/// Its upload may still be in flight, so call [`Stream::wait_for`] on each stream that uses it.
+/// Dropping it does not block. Its memory is reused once those streams have finished the work that
+/// was queued before the drop.
 pub struct DeviceBatch {
     buffer: Buffer,
     layout: DeviceLayout,
@@ -77,7 +78,8 @@ impl DeviceBatch {
         self.buffer.check()
     }
 
-    /// Copies it to the host, after all that `stream` has been given. It blocks until then.
+    /// Copies the batch to the host, after the work queued on `stream`. It blocks until the copy is
+    /// done.
     pub fn download(&self, stream: &Stream) -> Result<Batch> {
         let (buffer, DeviceLayout { places, len, .. }) = (&self.buffer, &self.layout);
         // Kernels leave the padding unwritten, and compute-sanitizer reports a copy of such bytes.

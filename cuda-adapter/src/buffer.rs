@@ -11,7 +11,7 @@ use crate::memory::OnDevice;
 use crate::timeline::Users;
 use crate::{Error, Gpu, Result, Stream};
 
-/// It holds no [`Gpu`]: dropping the last of those waits for the service.
+/// It holds no [`Gpu`], because dropping the last `Gpu` waits for the service that frees this.
 pub(crate) struct Buffer {
     memory: Tracked<Loan<OnDevice>>,
     ordinal: u32,
@@ -49,8 +49,8 @@ impl Buffer {
         self.ordinal
     }
 
-    /// From now on `stream` sees the upload, and the memory outlasts what `stream` is given before
-    /// the drop.
+    /// Makes `stream` wait for the upload, and keeps the memory alive for all the work that is
+    /// queued on `stream` before the drop.
     pub(crate) fn lend_to(&self, stream: &Stream) -> Result<()> {
         if self.ordinal != stream.gpu().ordinal() {
             return Err(Error::WrongDevice { batch: self.ordinal, stream: stream.gpu().ordinal() });

@@ -22,9 +22,9 @@ pub struct DeviceInfo {
     pub total_bytes: usize,
 }
 
-/// The devices that `CUDA_VISIBLE_DEVICES` leaves, in its order. This opens none of them.
+/// The devices that `CUDA_VISIBLE_DEVICES` allows, in its order. This opens none of them.
 ///
-/// A driver with no device gives an empty list. No driver is an error.
+/// A driver with no device returns an empty list. No driver is an error.
 ///
 /// ```
 /// match batchwire_cuda::devices() {

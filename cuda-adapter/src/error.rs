@@ -1,4 +1,4 @@
-//! What can go wrong, in words that say what to do.
+//! The crate's errors. Each message says what to do.
 
 use batchwire::DType;
 use batchwire::dealloc::ServiceError;
@@ -18,14 +18,15 @@ pub enum Error {
     /// The NVIDIA driver cannot be loaded, for this reason.
     #[error("no NVIDIA driver ({0}); install one, or give this container access to the host's")]
     NoDriver(String),
-    /// The driver supports CUDA up to `found`, a major and a minor version, and `needed` is needed.
+    /// The driver supports CUDA up to `found`, but `needed` is required. Each is a major and a
+    /// minor version.
     #[error(
         "the NVIDIA driver is too old: it supports CUDA {}.{}, and {}.{} is needed; update it",
         found.0, found.1, needed.0, needed.1
     )]
     #[non_exhaustive]
     DriverTooOld { found: (u32, u32), needed: (u32, u32) },
-    /// The driver's library does not go with the kernel module that is running.
+    /// The driver's library does not match the kernel module that is running.
     #[error(
         "the NVIDIA driver's library does not go with its kernel module: {0}; reboot after an \
          update, or take the compatibility library off the library path"
@@ -74,8 +75,8 @@ pub enum Error {
     /// A packet, a field or an argument is refused.
     #[error(transparent)]
     Batch(#[from] batchwire::Error),
-    /// A kernel found a block malformed, after its batch had been returned. The block's bytes in that
-    /// batch are zeros. If the call that tells of it was about to make another batch, it made none.
+    /// A kernel found a malformed block, after its batch had been returned. That block's bytes are
+    /// zeros in the batch. If the call that reports this was to make another batch, it has not.
     #[error("a batch that was decoded on the device is wrong: {0}")]
     Malformed(batchwire::Error),
     /// The replay buffer refused.
@@ -91,8 +92,8 @@ impl Error {
         Self::Batch(batchwire::ErrorKind::InvalidArgument(reason).into())
     }
 
-    /// The same as one of the library's errors. If it is none, it goes to `aside`, for the caller to
-    /// return in place of the stand-in.
+    /// Converts this to one of the library's errors. If there is no equivalent, it is kept in
+    /// `aside`, for the caller to return instead of the placeholder.
     pub(crate) fn set_aside(self, aside: &mut Option<Self>) -> batchwire::Error {
         match self {
             Self::Batch(error) => error,

@@ -8,8 +8,8 @@ use batchwire::dealloc::Fence;
 use crate::DriverError;
 use crate::driver::{Context, Event, RawStream, report};
 
-/// There is one even if the driver refuses an event, since the work has been queued by then. The
-/// only way to know that such a fence has passed is to wait for the whole device.
+/// The fence exists even if the driver fails to create an event, because the work is already
+/// queued. Such a fence can only be waited for by synchronising the whole device.
 #[derive(Clone)]
 pub(crate) struct EventFence {
     event: Result<Arc<Event>, DriverError>,
@@ -17,7 +17,7 @@ pub(crate) struct EventFence {
 }
 
 impl EventFence {
-    /// Stands for all that `stream` has been given so far.
+    /// A fence for all the work queued on `stream` so far.
     pub(crate) fn after(stream: &RawStream) -> Self {
         Self { event: Event::after(stream).map(Arc::new), context: stream.context().clone() }
     }
@@ -42,7 +42,7 @@ impl EventFence {
     }
 }
 
-/// An error here leaks the memory, so it is given only if the device as a whole has failed.
+/// An error here leaks the memory, so it is returned only if the device as a whole has failed.
 impl Fence for EventFence {
     fn is_ready(&mut self) -> Result<bool, BoxError> {
         self.event().and_then(Event::has_passed).or_else(|error| {

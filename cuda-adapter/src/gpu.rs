@@ -50,7 +50,7 @@ impl GpuOptions {
 #[derive(Clone)]
 pub struct Gpu(Arc<Open>);
 
-/// The service is last, so that it frees what the others give it as they are dropped.
+/// The service is dropped last, so that it can free what the other fields release.
 struct Open {
     context: Context,
     device_pool: PoolOf<OnDevice>,
@@ -71,7 +71,7 @@ impl Gpu {
         let (context, device) = (retain(ordinal)?, Device::Accelerator(ordinal));
         let own_service = || Service::start(ServiceOptions::new().with_devices([device]));
         let service = options.service.map_or_else(own_service, Ok)?;
-        // The threads that poll fences are not to be kept busy with wiping.
+        // Wiping would keep the service's threads from polling fences.
         let options = options.pool.with_background_wipe_bytes(usize::MAX);
         let device_pool = PoolOf::new(OnDevice(context.clone()), options, &service, device)?;
         let pinned_pool = PoolOf::new(Pinned(context.clone()), options, &service, device)?;
@@ -101,8 +101,8 @@ impl Gpu {
         self.0.device_pool.counters()
     }
 
-    /// Waits for the batches that have been dropped, then gives all unused memory back to the
-    /// driver, for other libraries to have. Each of the two waits may take `timeout`.
+    /// Waits for the dropped batches to be freed, and then returns all unused memory to the driver,
+    /// so that other libraries can use it. Each of the two waits may take up to `timeout`.
     pub fn release_unused(&self, timeout: Duration) -> Result<()> {
         let flush = || self.0.service.flush_device(Device::Accelerator(self.ordinal()), timeout);
         let pending = flush();

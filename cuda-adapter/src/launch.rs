@@ -19,7 +19,7 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    /// Has the driver compile `ptx`, which may take a while.
+    /// Compiles `ptx` with the driver, which may take a while.
     #[track_caller]
     pub fn load(gpu: &Gpu, ptx: &str) -> Result<Self> {
         if ptx.contains('\0') {
@@ -34,8 +34,9 @@ impl Kernels {
     ///
     /// # Safety
     ///
-    /// The arguments are the kernel's parameters, in number and in type, with an array for each
-    /// pointer. It stays within those arrays, and no other stream uses meanwhile what it writes.
+    /// The arguments must match the kernel's parameters in number and type, with an array for each
+    /// pointer. The kernel must stay within those arrays, and no other stream may use what it
+    /// writes while it runs.
     pub unsafe fn launch(
         &self,
         stream: &Stream,

@@ -24,10 +24,10 @@ impl Gpu {
     }
 }
 
-/// Page-locked host memory, which a device copies from with no help from the processor.
+/// Page-locked host memory, which a device can copy from by DMA.
 pub struct PinnedBlock {
     memory: Option<Tracked<Loan<Pinned>>>,
-    /// Why it last failed to grow, which the decoder's errors have no room for.
+    /// Why it last failed to grow. The decoder's error type cannot hold that.
     refusal: Mutex<Option<Error>>,
     gpu: Gpu,
 }

@@ -53,8 +53,8 @@ impl Sampler {
         self.decoder.mirror_nbytes()
     }
 
-    /// Has `draw` sample into a new batch, in any of the buffer's ways. Returns the batch as soon as
-    /// its work is queued, and what `draw` returned.
+    /// Calls `draw`, which may use any of the buffer's sampling methods to fill a new batch.
+    /// Returns the batch as soon as its work is queued, along with the result of `draw`.
     pub fn fill<T>(
         &mut self,
         draw: impl FnOnce(&mut DeviceOutput<'_>) -> Result<T, ReplayError>,
@@ -79,7 +79,7 @@ pub struct DeviceOutput<'s> {
     stream: &'s Stream,
     given: Option<&'s Given>,
     decoded: Option<Decoded>,
-    /// Why it failed, which the buffer's errors have no room for.
+    /// Why it failed. The buffer's error type cannot hold that.
     refusal: Option<Error>,
 }
 

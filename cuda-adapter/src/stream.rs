@@ -19,19 +19,19 @@ pub struct Stream(Arc<Shared>);
 struct Shared {
     raw: Arc<RawStream>,
     timeline: Arc<Timeline>,
-    /// The batches that it has waited for, as far as they may yet turn out malformed.
+    /// The batches that it has waited for, and that may still prove to be malformed.
     unsettled: Mutex<Vec<Arc<Flight>>>,
     gpu: Gpu,
 }
 
 impl Stream {
-    /// A new stream, which neither waits for the default stream nor holds it up.
+    /// A new non-blocking stream, which does not synchronise with the default stream.
     pub fn new(gpu: &Gpu) -> Result<Self> {
         Ok(Self::of(gpu, RawStream::non_blocking(gpu.context())?))
     }
 
-    /// Another library's `CUstream` or `cudaStream_t`, which stays that library's. Null is the
-    /// default stream, which PyTorch uses unless told otherwise.
+    /// Wraps another library's `CUstream` or `cudaStream_t`, which that library still owns. Null is
+    /// the default stream, which PyTorch uses unless told otherwise.
     ///
     /// A stream of another context is refused, and so is the per-thread default stream.
     ///
@@ -70,20 +70,21 @@ impl Stream {
 
     /// Makes its later work wait for the upload of `batch`. The host does not wait.
     ///
-    /// The batch's memory then outlasts all that this stream is given before the batch is dropped.
-    /// Call this before a kernel of your own; the methods of this crate call it for you.
+    /// The batch's memory then stays valid for all the work that is queued on this stream before
+    /// the batch is dropped. Call this before you launch a kernel of your own. This crate's methods
+    /// call it for you.
     pub fn wait_for(&self, batch: &DeviceBatch) -> Result<()> {
         batch.buffer().lend_to(self)
     }
 
     /// Blocks until its work is done. It fails if a batch that it waited for was
-    /// [malformed](Error::Malformed), unless another call has told of that.
+    /// [malformed](Error::Malformed), unless another call has reported that.
     pub fn synchronize(&self) -> Result<()> {
         self.raw().synchronize()?;
         self.check_batches()
     }
 
-    /// Waits for the batches that it has waited for, and tells of one that was malformed.
+    /// Waits for the batches that it has waited for, and reports one that was malformed.
     pub(crate) fn check_batches(&self) -> Result<()> {
         let flights = self.unsettled().clone();
         flights.iter().try_for_each(|flight| flight.check_once())?;
@@ -94,7 +95,7 @@ impl Stream {
         self.drop_settled().map(|()| self.unsettled().push(Arc::clone(flight)))
     }
 
-    /// Batches land in about the order in which they came, so it asks until one has not.
+    /// Batches complete roughly in order, so this stops at the first that has not.
     fn drop_settled(&self) -> Result<()> {
         let (mut flights, mut next) = (self.unsettled(), 0);
         while let Some(flight) = flights.get(next)
@@ -130,7 +131,7 @@ impl Stream {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        // With no batch left that remembers the stream, there is no need of a last event.
+        // If no batch still refers to the stream, it needs no final event.
         if Arc::get_mut(&mut self.timeline).is_none() {
             self.timeline.close();
         }

@@ -12,7 +12,8 @@ pub(crate) const PTX: &str = include_str!("../kernels/sums.ptx");
 const THREADS: u32 = 256;
 /// Four loads of 16 bytes for each thread.
 const BYTES_PER_BLOCK: usize = THREADS as usize * 64;
-/// A few waves on the largest device. It is not asked of the device, or sums would differ by device.
+/// A few waves on the largest device. It is fixed rather than queried, so that every device
+/// computes the same sums.
 const MAX_BLOCKS: usize = 4096;
 const F64: usize = size_of::<f64>();
 
@@ -56,7 +57,7 @@ impl Cells {
     }
 
     /// Queues the copy of as many of the last elements of `array` as fit. They go to the cells from
-    /// `first` on, round the end. Gives their number.
+    /// `first` on, wrapping around. Returns their number.
     pub(crate) fn store_last(&self, first: usize, array: &DeviceArray<'_>) -> Result<usize> {
         assert!(first < self.len);
         let name = self.prepare("push", array)?;

@@ -27,13 +27,13 @@ impl Timeline {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// A fence for all that the stream has been given so far.
+    /// A fence for all the work queued on the stream so far.
     fn fence(self: Arc<Self>) -> impl Fence {
         self.record().map_or(StreamFence::Deferred(self), StreamFence::Recorded)
     }
 
-    /// Stands for all that the stream has been given so far. There is none during a graph capture
-    /// that an event on this stream would spoil.
+    /// Records an event after the work queued so far. Returns `None` during a graph capture that
+    /// this event would invalidate.
     fn record(&self) -> Option<EventFence> {
         match &*self.state() {
             State::Open(stream) => (!stream.is_in_capture()).then(|| EventFence::after(stream)),
@@ -99,7 +99,7 @@ impl Users {
         Ok(())
     }
 
-    /// Makes the later work of `writer` wait for all that the streams have been given.
+    /// Makes the later work of `writer` wait for all the work queued on the streams.
     pub(crate) fn hold_up(&self, writer: &RawStream) -> Result<()> {
         let captured = || Error::invalid("a stream that uses the array is being captured");
         let hold_up =
@@ -119,7 +119,7 @@ impl Users {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Keeps `item` from being freed before each stream has done all that it has been given.
+    /// Keeps `item` from being freed before each stream has finished its queued work.
     pub(crate) fn fence(&mut self, item: &Tracked<impl Deallocate>) {
         for user in self.0.get_mut().unwrap_or_else(PoisonError::into_inner).drain(..) {
             Tracked::add_fence(item, user.fence());

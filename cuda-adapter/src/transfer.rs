@@ -1,4 +1,4 @@
-//! Copies between pinned memory and the device, and what keeps their memory theirs meanwhile.
+//! Copies between pinned memory and the device, keeping both alive until the copy is done.
 
 #![allow(unsafe_code, reason = "a copy outlasts the call that queues it")]
 
@@ -129,7 +129,8 @@ pub(crate) fn download_parts(
 ///
 /// # Safety
 ///
-/// They are memory of the stream's device, which nothing frees or writes until it has read them.
+/// The bytes are memory of the stream's device, and nothing frees or writes them until the stream
+/// has read them.
 pub(crate) unsafe fn download_from(
     stream: &Stream,
     (from, len): (u64, usize),

@@ -20,17 +20,19 @@ pub enum Decoding {
     #[default]
     Host,
     /// On the device, so only compressed bytes cross the bus. Blocks that have no kernel, or are
-    /// tiny, are still decoded on the host. A [malformed](Error::Malformed) block is told of later.
+    /// tiny, are still decoded on the host. A [malformed](Error::Malformed) block is reported
+    /// later.
     Device,
-    /// As `Device` for a batch with enough blocks to keep the device busy, and else on the host.
+    /// As `Device` for a batch with enough blocks to keep the device busy, and otherwise on the
+    /// host.
     Auto,
 }
 
 /// Takes packets to the device, on streams of its own.
 ///
-/// A call returns when its work is queued. It blocks only if the slot whose turn it is has a batch
-/// still in flight, or the service's pending frees are over their bound. After an error it can be
-/// used again.
+/// A call returns when its work is queued. It blocks only if the next slot's batch is still in
+/// flight, or the service's pending frees are over their bound. After an error it can be used
+/// again.
 pub struct Uploader {
     slots: Vec<Slot>,
     decoding: Decoding,
@@ -43,7 +45,8 @@ pub struct Uploader {
 }
 
 impl Uploader {
-    /// An uploader with two slots, which decodes on the calling thread and joins by rows.
+    /// An uploader with two slots, which decodes on the calling thread and concatenates along the
+    /// rows.
     pub fn new(gpu: &Gpu) -> Result<Self> {
         Self::with_slots(gpu, [gpu.pinned_batch(), gpu.pinned_batch()])
     }
@@ -108,7 +111,7 @@ impl Uploader {
     }
 
     /// Blocks until every batch so far is on the device. It fails if one was
-    /// [malformed](Error::Malformed), unless another call has told of that.
+    /// [malformed](Error::Malformed), unless another call has reported that.
     pub fn synchronize(&self) -> Result<()> {
         self.lanes.iter().try_for_each(|(decoder, _)| decoder.synchronize())?;
         self.stream.synchronize()

@@ -28,7 +28,7 @@ impl WindowedSum {
         Ok(Self { cells: Cells::new(stream, window)?, len: 0, next: 0 })
     }
 
-    /// Adds each element of a float array, in order. The oldest values leave to make room.
+    /// Adds each element of a float array, in order. The oldest values are evicted to make room.
     pub fn push(&mut self, values: &DeviceArray<'_>) -> Result<()> {
         self.cells.store_last(self.next, values).map(|count| self.advance(count))
     }
@@ -43,7 +43,7 @@ impl WindowedSum {
         self.len = self.window().min(self.len + count);
     }
 
-    /// Waits for the pushes, and gives the sum, which is 0 for an empty window.
+    /// Waits for the pushes, and returns the sum, which is 0 for an empty window.
     pub fn peek(&self) -> Result<f64> {
         let arrived = self.cells.read(self.len)?;
         let values: &[f64] = bytemuck::cast_slice(arrived.bytes());
@@ -55,7 +55,7 @@ impl WindowedSum {
         Ok(sum.peek())
     }
 
-    /// Gives the sum and empties the window.
+    /// Returns the sum and empties the window.
     pub fn reduce(&mut self) -> Result<f64> {
         let sum = self.peek()?;
         (self.len, self.next) = (0, 0);

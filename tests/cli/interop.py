@@ -1,4 +1,4 @@
-"""NumPy writes what the program reads, and reads what it writes.
+"""NumPy writes what the CLI reads, and reads what it writes.
 
 Usage: interop.py PROGRAM, under NumPy 1 and under NumPy 2.
 """

@@ -24,7 +24,7 @@ def wait_until(is_done):
         time.sleep(0.01)
 
 
-# QEMU and the program each open a terminal by its name, so this is the cable between two.
+# QEMU and the CLI each open a terminal by its name, so this is the cable between two.
 board_cable, board = os.openpty()
 host_cable, host = os.openpty()
 tty.setraw(board)

@@ -1,4 +1,4 @@
-"""The reader that was made from docs/format.md reads the stored files and the program's output.
+"""The reader that was made from docs/format.md reads the stored files and the CLI's output.
 
 Usage: check.py PROGRAM
 """
@@ -211,10 +211,10 @@ class Reading(unittest.TestCase):
         first, *rest = stream.packets
         settings = {"replay_buffer": 1, "first_id": 10, "rows": 30, "alpha": 0.5, "top_mass": 39}
         self.assertLessEqual(settings.items(), json.loads(first.metadata).items())
-        masses = np.frombuffer(
+        scaled = np.frombuffer(
             b"".join(packet.metadata[: 4 * packet.rows] for packet in rest), "<f4"
         )
-        self.assert_same(masses, np.arange(10, 40, dtype="f4"))
+        self.assert_same(scaled, np.arange(10, 40, dtype="f4"))
         self.assert_same(joined(stream, "id"), np.arange(10, 40, dtype="u8"))
 
     def test_the_hints_of_a_full_replay_buffer_give_its_planes_as_its_document_says(self):
@@ -231,7 +231,7 @@ class Reading(unittest.TestCase):
                 obs[2] = [(at + 1) ** 2 * 0x9E3779B97F4A7C15 % 2**64 >> 56 for at in range(7200)]
             self.assert_same(rows["obs"], obs.reshape(20, 20, 20, 18))
             self.assert_same(rows["id"], ids.astype("u8"))
-            self.assert_same(rows["mass"], (ids + 1).astype("f4"))
+            self.assert_same(rows["scaled"], (ids + 1).astype("f4"))
             self.assert_same(rows["stream"], (ids % 3 * 1000).astype("u8"))
             self.assert_same(rows["flags"], ((ids % 7 == 6) + 2 * (ids % 7 == 2)).astype("u1"))
             self.assertEqual(settings["streams"], {"first_id": 10, "count": 3})
@@ -247,7 +247,7 @@ class Reading(unittest.TestCase):
             self.assert_same(rows["depth"], (1000 + shade[..., 0]).astype("u2"))
             self.assertIn("image", kinds)
 
-    def test_the_programs_conventions_are_as_described(self):
+    def test_the_clis_conventions_are_as_described(self):
         marks = [packet.metadata for packet in stored("program-repeated.bwire").packets]
         self.assertEqual(marks, [None, b"0-d values repeat 1", b"0-d values repeat 2"])
         parts = [packet.value["image"] for packet in stored("program-flattened.bwire").packets]
@@ -255,7 +255,7 @@ class Reading(unittest.TestCase):
         elements = np.concatenate([part["flattened elements"] for part in parts])
         self.assert_same((rows, elements), (2, (np.arange(2_200_000) // 10_000).astype("u1")))
 
-    def test_what_the_program_writes_today_is_read(self):
+    def test_what_the_cli_writes_today_is_read(self):
         random = np.random.default_rng(11)
         widths = np.array([0, 1, 3, 7, 8, 14, 15, 16, 20, 33, 50, 62], "u8")
         for rows in [1, 2, 9, 10, 17, 300]:
@@ -287,7 +287,7 @@ class Reading(unittest.TestCase):
         self.assertLess(len(data), 71_000)
         self.assert_same(read_stream(data).packets[0].value, {"frames": frames})
 
-    def test_what_the_program_writes_at_the_small_level_and_for_the_last_release_is_read(self):
+    def test_what_the_cli_writes_at_the_small_level_and_for_the_last_release_is_read(self):
         random = np.random.default_rng(12)
         walk = random.integers(-3, 4, (6, 500)).cumsum(1)
         arrays = {

@@ -119,7 +119,7 @@ def find_row(log, hints, planes, is_compact):
 
 def read_buffer(stream):
     """For a lone array or a flat dict. Returns the settings, the rows as a list for each field with
-    their `mass`, `stream` and `flags`, and the kinds of hint that there were."""
+    their `scaled` priority, `stream` and `flags`, and the kinds of hint that there were."""
     first, *rest = stream.packets
     settings = json.loads(first.metadata)
     need(
@@ -134,14 +134,14 @@ def read_buffer(stream):
     cuts = outline.get("cuts") or [cut_of_version_1(row) for row in blank.values()]
     cuts = dict(zip(blank, cuts if outline["log_bytes"] else ["plain"] * len(blank), strict=True))
     log, kinds = bytearray(), set()
-    rows = {key: [] for key in [*blank, "mass", "stream", "flags"]}
+    rows = {key: [] for key in [*blank, "scaled", "stream", "flags"]}
     for packet in rest:
         if not packet.rows:
             log += packet.metadata or b""
             kinds |= {"inherited"} if packet.metadata else set()
             continue
         hints = Cursor(packet.metadata)
-        rows["mass"] += list(np.frombuffer(hints.take(4 * packet.rows), "<f4"))
+        rows["scaled"] += list(np.frombuffer(hints.take(4 * packet.rows), "<f4"))
         if "streams" in settings:
             streams = np.frombuffer(hints.take(9 * packet.rows), STREAM)
             rows["stream"] += list(streams["stream"])
@@ -159,5 +159,5 @@ def read_buffer(stream):
         need(not hints, "bytes after the last hint")
     end = outline["offset"] + outline["log_bytes"]
     need(len(log) <= outline["log_bytes"] and end % outline["page_bytes"] == 0, "the log's end")
-    need(len(rows["mass"]) == settings["rows"], "the count of rows")
+    need(len(rows["scaled"]) == settings["rows"], "the count of rows")
     return settings, {key: np.array(column) for key, column in rows.items()}, kinds

@@ -1,4 +1,4 @@
-//! Turns a plan's operations into jobs for the kernels of `kernels/decode.cu`.
+//! Converts a plan's operations into jobs for the kernels of `kernels/decode.cu`.
 
 use batchwire::Filter;
 use batchwire::adapter::{Byte, Coding, Log, Op, Place, Source, Spread, reserve};
@@ -122,13 +122,14 @@ pub(super) struct Lister<'l, 'a, L> {
     decoding: Decoding,
     /// A mirror that has all of the log.
     pub(super) ring: Option<Ring>,
-    /// Without one, ranges of the log that were staged lately, and where. Rows share key frames.
+    /// With no mirror: the ranges of the log that were staged recently, and where. Rows share key
+    /// frames, so each is staged once.
     sent: [(u64, usize, u64); 64],
     /// The blocks that wait for the choice between host and device.
     undecided: Vec<Op<'a>>,
     blocks: Vec<Block>,
     scratch_len: usize,
-    /// Where the channels of the image in hand are decoded to.
+    /// Where the channels of the current image are decoded to.
     image: u64,
 }
 
@@ -423,8 +424,8 @@ fn kernel_for(op: &Op<'_>) -> Option<Kind> {
     kind.filter(|_| op.place.len.max(coded_len(op)) <= MAX_JOB)
 }
 
-/// The host decodes blocks of these lengths in turn. The device takes them all at once, each at
-/// about a third of the host's speed, once it has spent the time of some 256 KiB on launches.
+/// The host decodes blocks of these lengths one after another. The device decodes them all at once,
+/// each at about a third of the host's speed. Its launches cost about as much as decoding 256 KiB.
 fn is_faster_on_device(lens: impl Iterator<Item = usize>) -> bool {
     let (sum, longest) = lens.fold((0, 0), |(sum, longest), len| (sum + len, len.max(longest)));
     sum >= 3 * longest + (256 << 10)

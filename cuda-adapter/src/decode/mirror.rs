@@ -14,11 +14,13 @@ use crate::fence::EventFence;
 use crate::memory::ran_out;
 use crate::{Error, Gpu, Result};
 
-/// The most new bytes that one batch brings. A mirror that is further behind catches up over several.
+/// The most new bytes that one batch uploads. A mirror that is further behind catches up over
+/// several.
 const MAX_UPLOAD: u64 = 32 << 20;
 const MIN_CAPACITY: u64 = 1 << 20;
 
-/// `capacity` bytes, followed by their first `longest` again, so that no plane is in two parts.
+/// `capacity` bytes, followed by a copy of the first `longest` of them, so that every plane is
+/// contiguous.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Ring {
     pub(super) start: u64,
@@ -52,7 +54,7 @@ impl Ring {
 }
 
 struct Replica {
-    /// Not the pool's, which would keep each size that the ring grows out of.
+    /// Not from the pool, which would keep every size that the ring outgrows.
     memory: Tracked<DeviceAllocation>,
     ring: Ring,
     log_id: u64,
@@ -87,7 +89,8 @@ impl Mirror {
         let (needed, longest) = (log.held.end - log.held.start, log.longest as u64);
         let room = (self.max_bytes as u64).saturating_sub(longest) / 16 * 16;
         let is_other = |replica: &Replica| replica.log_id != log.id || replica.ring.capacity > room;
-        // A full buffer's log swings in length, and each swing across the budget would upload it all.
+        // A full buffer's log fluctuates in length. Without a margin, each crossing of the budget
+        // would upload all of it again.
         let margin = if self.too_long == Some(log.id) { needed / 4 } else { 0 };
         let fits = needed + margin <= room;
         self.too_long = (!fits).then_some(log.id);

@@ -49,7 +49,7 @@ pub struct Decoder {
     lists: Lists,
     mirror: Mirror,
     last_schema: Option<Arc<Batch>>,
-    /// Last, so that its service frees what the others give it.
+    /// Dropped last, so that its service can free what the other fields release.
     gpu: Gpu,
 }
 
@@ -117,7 +117,8 @@ impl Decoder {
     ) -> Result<Decoded> {
         self.reclaim()?;
         let (schema, rows) = join.outline();
-        // A damaged packet may be why there is no room.
+        // The sizes may come from a damaged packet, so damage is reported in preference to a lack
+        // of room.
         let room = self.make_room((schema, rows), given).or_else(|error| {
             join.verify()?;
             Err(error)
@@ -125,7 +126,8 @@ impl Decoder {
         self.execute(stream, room, join.plan())
     }
 
-    /// Finds memory for fields with these rows: all that can be refused before a plan is made.
+    /// Allocates memory for fields with these rows. Everything that can fail before planning fails
+    /// here.
     #[track_caller]
     pub(crate) fn make_room<'g>(
         &mut self,
@@ -140,7 +142,7 @@ impl Decoder {
         Ok(Room { layout, memory })
     }
 
-    /// Takes back the pinned memory of batches that have landed, and tells of any that failed.
+    /// Reclaims the pinned memory of completed batches, and reports any that failed.
     pub(crate) fn reclaim(&mut self) -> Result<()> {
         let mut in_flight: usize = self.flights.iter().map(|flight| flight.size).sum();
         while let Some(oldest) = self.flights.front() {
@@ -157,7 +159,7 @@ impl Decoder {
         Ok(())
     }
 
-    /// Waits for every batch, and tells of one that failed.
+    /// Waits for every batch, and reports one that failed.
     pub(crate) fn synchronize(&self) -> Result<()> {
         self.flights.iter().try_for_each(|flight| flight.check_once())
     }
@@ -245,7 +247,7 @@ impl Decoder {
         if let Some(log) = plan.mirrored() {
             lister.ring = self.mirror.update(&self.gpu, log, &mut lister)?;
         }
-        // A plan passes on the library's errors, which have no room for the driver's.
+        // A plan can only return the library's errors, so a driver's error is kept in `refusal`.
         let (has_mirror, mut refusal) = (lister.ring.is_some(), None);
         let mut pass_on =
             |result: Result<()>| result.map_err(|error| error.set_aside(&mut refusal));

@@ -1,4 +1,4 @@
-//! The pinned memory that a batch is sent from, and its flight to the device.
+//! The pinned memory that a batch is uploaded from, and the batch while it is in flight.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -36,8 +36,8 @@ impl Staging {
         Ok(Self { memory, len: HEADER, gpu: gpu.clone() })
     }
 
-    /// Adds `len` bytes that lie in their vectors as those at the address `like` do. Returns their
-    /// offset, and lends them.
+    /// Appends `len` bytes with the same SIMD alignment as the address `like`. Returns their
+    /// offset, and the bytes to fill.
     #[inline]
     pub(super) fn take(&mut self, len: usize, like: u64) -> Result<(usize, &mut [u8])> {
         let start = self.len + (like as usize).wrapping_sub(self.len) % 16;
@@ -127,7 +127,7 @@ impl Flight {
         Ok(self.verdict(false)?.is_some())
     }
 
-    /// Whether it is known to be sound, or its failure has been told.
+    /// Whether it is known to be valid, or its failure has been reported.
     pub(crate) fn is_settled(&self) -> bool {
         self.is_reported.load(Relaxed) || self.state().verdict == Some(SOUND)
     }
@@ -144,12 +144,12 @@ impl Flight {
         Err(Error::Malformed(input.into_iter().fold(error, batchwire::Error::in_input)))
     }
 
-    /// The same, unless some call has told of the failure already.
+    /// The same, unless a call has already reported the failure.
     pub(crate) fn check_once(&self) -> Result<()> {
         if self.is_reported.load(Relaxed) { Ok(()) } else { self.check() }
     }
 
-    /// Takes its memory, if it is known to have landed.
+    /// Takes its memory, if it is known to have completed.
     pub(super) fn take_memory(&self) -> Option<Memory> {
         let state = &mut *self.state();
         state.memory.take_if(|_| state.verdict.is_some())

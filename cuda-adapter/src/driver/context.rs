@@ -59,8 +59,9 @@ impl Context {
         watched(calls)
     }
 
-    /// Runs a call that gives something back to the driver, for which there is no later chance.
-    /// Entering is safe to try twice. The call is not: it may have freed what it complains of.
+    /// Runs a call that frees a driver resource. Entering the context is retried, since there is no
+    /// later chance to free it. The call is not retried, because a call that fails may still have
+    /// freed it.
     pub(super) fn release<T>(&self, call: impl FnOnce() -> T) -> Result<(), DriverError> {
         let _entered =
             self.enter().inspect_err(|&error| report(error)).or_else(|_| self.enter())?;

@@ -8,7 +8,7 @@ use cust::sys::{self, CUevent, CUresult};
 use super::failure::{DriverError, report};
 use super::{Context, RawStream};
 
-/// There is no event that was never recorded, which the driver would call ready.
+/// So an event is never unrecorded, which the driver would report as ready.
 pub(crate) struct Event {
     pub(super) handle: CUevent,
     context: Context,
@@ -20,7 +20,7 @@ unsafe impl Send for Event {}
 unsafe impl Sync for Event {}
 
 impl Event {
-    /// Stands for all that `stream` has been given so far.
+    /// An event that completes with all the work queued on `stream` so far.
     pub(crate) fn after(stream: &RawStream) -> Result<Self, DriverError> {
         let (context, flags) = (stream.context(), EventFlags::DISABLE_TIMING.bits());
         let mut handle = ptr::null_mut();

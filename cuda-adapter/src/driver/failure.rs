@@ -70,14 +70,15 @@ pub(super) fn note(call: &'static str, code: i32) {
     }
 }
 
-/// Runs calls of `cust::sys`, or of cust where it discards the result, and gives the first failure.
+/// Runs calls of `cust::sys`, or of cust where it discards the result, and returns the first
+/// failure.
 pub(super) fn watched<T>(calls: impl FnOnce() -> T) -> Result<T, DriverError> {
     FIRST.set(None);
     let value = calls();
     FIRST.take().map_or(Ok(value), Err)
 }
 
-/// Runs calls of cust, and gives the first failure.
+/// Runs calls of cust, and returns the first failure.
 pub(crate) fn checked<T>(calls: impl FnOnce() -> CudaResult<T>) -> Result<T, DriverError> {
     watched(calls)?.map_err(|refusal| DriverError { call: "cust", code: refusal as i32 })
 }

@@ -14,7 +14,7 @@ use libloading::Library;
 
 use super::{codes, failure};
 
-/// The driver, which stays loaded for good, or the loader's words for why there is none.
+/// The driver, which stays loaded for good, or the loader's error message.
 pub(crate) fn load() -> Result<&'static Library, &'static str> {
     static DRIVER: OnceLock<Result<Library, String>> = OnceLock::new();
     // SAFETY: this runs the driver's initialisers, as linking with it would.
@@ -28,7 +28,7 @@ macro_rules! forward {
         const _: unsafe extern "C" fn($($type),*) -> CUresult = sys::$name;
 
         // In a shared library, the loader would otherwise bind our own calls to any driver that is
-        // loaded already. Those would pass the forwarder by, and their failures would go unnoted.
+        // loaded already. Those would bypass the forwarder, and their failures would go unnoted.
         #[cfg(target_os = "linux")]
         std::arch::global_asm!(".hidden {}", sym $name);
 

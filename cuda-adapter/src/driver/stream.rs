@@ -24,7 +24,7 @@ unsafe impl Send for RawStream {}
 unsafe impl Sync for RawStream {}
 
 impl RawStream {
-    /// A stream that neither waits for the null stream nor holds it up.
+    /// A stream that does not synchronise with the null stream.
     pub(crate) fn non_blocking(context: &Context) -> Result<Self, DriverError> {
         let (mut handle, flags) = (ptr::null_mut(), StreamFlags::NON_BLOCKING.bits());
         // SAFETY: the pointer is to a local.
@@ -72,7 +72,7 @@ impl RawStream {
         match self.context.run(ask) {
             Ok(_) => status != NONE,
             Err(error) if error.is(CUresult::CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) => true,
-            // A stream that stayed "in a capture" would keep its batches' memory for good.
+            // If the stream still counted as being captured, its batches would never be freed.
             Err(error) => {
                 report(error);
                 false

@@ -45,8 +45,8 @@ struct Fiber {
     char stack[32 << 10];
 };
 
-constexpr unsigned MOST_THREADS = 1024;
-Fiber fibers[MOST_THREADS];
+constexpr unsigned MAX_THREADS = 1024;
+Fiber fibers[MAX_THREADS];
 jmp_buf scheduler;
 const std::function<void()>* running_kernel;
 

@@ -114,7 +114,7 @@ int cuLaunchKernel(Function* function, unsigned blocks, unsigned grid_y, unsigne
     TRY(need_stream(stream));
     TRY(need_module(function->module));
     const uint64_t block = uint64_t(threads) * block_y * block_z;
-    if (!blocks || !grid_y || !grid_z || !block || block > MOST_THREADS) {
+    if (!blocks || !grid_y || !grid_z || !block || block > MAX_THREADS) {
         return fault("the grid is empty or too large");
     }
     // The kernels here know only x, so one line runs, and tests read the rest.

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, ensure};
 
 pub const NO_ROOM: &str = "cannot write a scratch file; set TMPDIR to a folder with more room";
-/// Enough of a file to tell its format by.
+/// Enough of a file to detect its format.
 const START_BYTES: u64 = 256;
 
 /// A file or a pipe, whose start has been looked at.
@@ -73,7 +73,7 @@ impl Read for Sequence {
     }
 }
 
-/// A file with no name, which goes when it is closed.
+/// An anonymous file, which is deleted when it is closed.
 pub fn scratch_file() -> Result<File> {
     let folder = std::env::temp_dir();
     (tempfile::tempfile_in(&folder))

@@ -22,7 +22,8 @@ pub struct Limits {
     changed: Vec<(Limit, usize)>,
 }
 
-/// Those of `--limit`. A packet is the one thing that is held whole, so it has a flag of its own.
+/// The limits that `--limit` can name. A packet's size has its own flag, because a packet is the
+/// only thing that is held whole in memory.
 fn named() -> impl Iterator<Item = (&'static str, Limit)> {
     LIMIT_NAMES.into_iter().filter(|(_, limit)| *limit != Limit::PacketBytes)
 }
@@ -48,7 +49,8 @@ impl Limits {
         (self.mebibytes as usize).saturating_mul(1 << 20)
     }
 
-    /// Of a packet that is read. Whatever was packed within the limit is within this.
+    /// The limit on a packet that is read. It allows any packet that was written within the same
+    /// limit.
     pub fn packet_bytes_read(&self) -> usize {
         self.packet_bytes().saturating_add(FRAMING_BYTES)
     }
@@ -69,7 +71,7 @@ impl Limits {
         format!("has {bytes} bytes, over {}; {}", self.on_a_packet(), allow_packet(bytes))
     }
 
-    /// A packet that is only over a limit is not damaged, and is not to be salvaged around.
+    /// A packet that is merely over a limit is not damaged, so `--salvage` must not skip it.
     pub fn check_not_to_blame(&self, error: &batchwire::Error) -> anyhow::Result<()> {
         match error.kind() {
             ErrorKind::LimitExceeded { limit: Limit::PacketBytes, found, .. } => {

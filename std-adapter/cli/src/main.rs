@@ -28,7 +28,7 @@ use args::{Command, Program};
 fn main() -> ExitCode {
     let Err(error) = run(Program::parse().command) else { return ExitCode::SUCCESS };
     if output::reader_has_left() {
-        // As after `| head`: whoever reads has all that they want.
+        // A broken pipe, as after `| head`, means that the reader has all that it wants.
         return ExitCode::SUCCESS;
     }
     let remedy = limits::remedy(&error).map_or(String::new(), |remedy| format!("; {remedy}"));

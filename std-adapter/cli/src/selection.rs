@@ -86,7 +86,7 @@ impl<'a> Selection<'a> {
         Ok(self.packets.fields(names)?)
     }
 
-    /// Leaves it only these rows. Columns are added first.
+    /// Restricts it to these rows. Any extra columns must be added first.
     pub fn narrow(&mut self, kept: Kept) {
         self.fields.iter_mut().for_each(|field| kept.narrow(field));
         self.packets.kept = Some(kept);
@@ -179,7 +179,7 @@ impl<'a> Selection<'a> {
         first.stream.read(doing, |reader| adapter::Selection::read_all(&packets, reader, each))
     }
 
-    /// The same, for their rows. Then it tells of added values that could not be known.
+    /// The same, for their rows. Then it reports any added values that were unknown.
     pub fn read_all(
         selections: &[&Self],
         mut each: impl FnMut(usize, Step<'_>) -> Result<()>,

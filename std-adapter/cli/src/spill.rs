@@ -1,4 +1,4 @@
-//! Fields that wait in a scratch file for their turn to be written.
+//! Buffers fields in a temporary file until they can be written.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};

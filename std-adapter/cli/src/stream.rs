@@ -26,7 +26,7 @@ impl Stream {
         Ok(Self { file, mode, limits: limits.clone(), ring, reading })
     }
 
-    /// Hands `pass` a new reader, shows its progress, and tells damage from other failures.
+    /// Hands `pass` a new reader, shows its progress, and distinguishes damage from other failures.
     pub fn read<T>(
         &self,
         doing: &'static str,

@@ -1,4 +1,4 @@
-//! Opens any input that can stand for a stream, indexes it, and tells of its losses.
+//! Opens any input that can stand for a stream, indexes it, and reports its losses.
 
 use std::io::BufWriter;
 use std::path::Path;
@@ -75,7 +75,7 @@ impl Survey {
         Ok(Self { stream, index: index?, first_notices, notices })
     }
 
-    /// Tells of gaps and damage on standard error.
+    /// Reports gaps and damage on standard error.
     pub fn report_losses(&self) {
         let Index { report, left_out, .. } = &self.index;
         left_out.iter().for_each(terminal::say);

@@ -33,7 +33,7 @@ def _cuda_ordinal(device: Any) -> int | None:
 
 
 def _first_array(out: Any) -> Any:
-    """A dict that holds itself ends in a RecursionError."""
+    """A dict that contains itself raises RecursionError."""
     if not isinstance(out, Mapping | tuple):
         return out
     found = map(_first_array, out.values() if isinstance(out, Mapping) else out)

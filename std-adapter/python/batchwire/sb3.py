@@ -36,12 +36,12 @@ _Samples: TypeAlias = ReplayBufferSamples | DictReplayBufferSamples
 class ReplayBuffer(buffers.ReplayBuffer):
     """Stands in for SB3's `ReplayBuffer`, `DictReplayBuffer` and `NStepReplayBuffer`.
 
-    It draws the samples that they would, and keeps each distinct frame once, compressed. An
+    It returns the same samples as they do, and keeps each distinct frame once, compressed. An
     algorithm passes `handle_timeout_termination` and the later arguments from its
     `replay_buffer_kwargs`.
 
     :param optimize_memory_usage: Saves nothing more here. It draws as SB3's does with it.
-    :param n_steps: The most steps of a return. SB3 does not pass on the algorithm's own.
+    :param n_steps: The steps of an n-step return. SB3 does not pass on the algorithm's own.
     :param gamma: The algorithm's discount, which more than one step needs.
     :param max_bytes: A budget of memory. The oldest steps are evicted to stay within it, even
         before there are `buffer_size` transitions.
@@ -117,12 +117,12 @@ class ReplayBuffer(buffers.ReplayBuffer):
         self.storage.extend(step)
 
     def sample(self, batch_size: int, env: VecNormalize | None = None) -> _Samples:
-        """Draws transitions with NumPy's global generator, and normalises them as `env` does."""
+        """Samples transitions with NumPy's global generator, and normalises them as `env` does."""
         held = self._held()
         if not held:
             raise ValueError("the replay buffer has no step to sample")
         if self.optimize_memory_usage and len(held) == self.buffer_size > 1:
-            # SB3's has overwritten its oldest observation, and so never draws that step.
+            # SB3's buffer has overwritten its oldest observation, so it never samples that step.
             slots = np.random.randint(held.start + 1, held.stop, batch_size) % self.buffer_size
         elif len(held) < min(held.stop, self.buffer_size):
             # `max_bytes` has emptied some slots.

@@ -39,7 +39,7 @@ __all__ = [
 
 
 class Sum(Stat):
-    """The sum of the last `window` values, or of all. NaN is left out, and no values give 0."""
+    """The sum of the last `window` values, or of all. NaN is ignored, and an empty sum is 0."""
 
     __slots__ = ()
 
@@ -59,7 +59,7 @@ class Mean(Stat):
 
 
 class Std(Stat):
-    """The standard deviation of the last `window` values, or of all, as `numpy.std` gives it."""
+    """The standard deviation of the last `window` values, or of all, like `numpy.std`."""
 
     __slots__ = ()
 
@@ -68,7 +68,7 @@ class Std(Stat):
 
 
 class Min(Stat):
-    """The least of the last `window` values, or of all."""
+    """The minimum of the last `window` values, or of all."""
 
     __slots__ = ()
 
@@ -77,7 +77,7 @@ class Min(Stat):
 
 
 class Max(Stat):
-    """The greatest of the last `window` values, or of all."""
+    """The maximum of the last `window` values, or of all."""
 
     __slots__ = ()
 
@@ -86,7 +86,7 @@ class Max(Stat):
 
 
 class Ema(Stat):
-    """A moving average, in which a new value has the weight `coefficient`: 0.01 by default."""
+    """An exponential moving average. A new value has the weight `coefficient`, by default 0.01."""
 
     __slots__ = ()
 

@@ -15,7 +15,7 @@ use crate::memory::{self, Contiguous};
 use crate::value::Leaf;
 use crate::{gil, settings, shutdown};
 
-/// A new array that starts on a multiple of `align` bytes. Its elements are not set.
+/// Returns a new array that is aligned to `align` bytes. Its elements are not initialised.
 ///
 /// `size` is a count of elements, or a shape.
 #[pyfunction]
@@ -39,7 +39,7 @@ pub fn aligned_array<'py>(
         _ => vec![settings::count("size", size)?],
     };
     let align = usize::try_from(align).map_err(|_| PyValueError::new_err("align is negative"))?;
-    // NumPy's converter gives neither a dtype nor an exception for None.
+    // NumPy's converter returns neither a dtype nor an exception for None.
     let descr = match dtype.is_none() {
         true => numpy::dtype::<f64>(size.py()),
         false => PyArrayDescr::new(size.py(), dtype)?,
@@ -48,7 +48,7 @@ pub fn aligned_array<'py>(
     Ok(memory.array().clone().into_any())
 }
 
-/// Joins arrays of one dtype into an aligned one, on axis 0, or on axis 1 if `time_major`.
+/// Concatenates arrays of one dtype into an aligned array, on axis 0, or on axis 1 if `time_major`.
 ///
 /// 0-d arrays are stacked. A single array that is aligned and writable is not copied.
 #[pyfunction]
@@ -86,7 +86,8 @@ pub fn concat_aligned<'py>(
     Ok(whole.array().clone().into_any())
 }
 
-/// Refuses what only `pack` takes, which `Leaf::of` would list among the things expected.
+/// Refuses non-arrays first, since the error from `Leaf::of` would list types that only `pack`
+/// accepts.
 fn array_of<'py>(item: &Bound<'py, PyAny>) -> PyResult<Leaf<'py>> {
     let is_nested = item.is_instance_of::<PyDict>()
         || item.is_instance_of::<PyTuple>()

@@ -66,7 +66,7 @@ pub fn as_bytes<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes>
     Ok(buffer.call_method0("tobytes")?.cast_into()?)
 }
 
-/// What `read` makes of each of several buffers.
+/// Applies `read` to each of several buffers.
 pub fn each<'py, T>(
     objects: &Bound<'py, PyAny>,
     read: impl Fn(&Bound<'py, PyAny>) -> PyResult<T>,

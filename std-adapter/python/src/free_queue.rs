@@ -29,8 +29,9 @@ impl Sink<Item> for HandBack {
     }
 }
 
-/// Items that wait to be freed. They are due when over 100 wait, or when `max_seconds` have passed
-/// since any last were. Each method returns those that are due, and forgets them.
+/// Items that are waiting to be freed. They are due when over 100 are waiting, or when
+/// `max_seconds` have passed since the last free. Each method removes the due items and returns
+/// them.
 #[pyclass(frozen, module = "batchwire._native")]
 #[derive(Debug)]
 pub struct FreeQueue(Mutex<(Queue, Receiver<Item>)>);

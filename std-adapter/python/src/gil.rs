@@ -60,7 +60,7 @@ pub fn run_interruptibly<
             stop.store(raised.is_some(), Relaxed);
             worker.ok()?.join().unwrap_or_else(|panic| resume_unwind(panic))
         });
-        // With no thread to be had, it is done here, and to its end.
+        // If no thread can be started, the work runs here, and cannot be interrupted.
         outcome.unwrap_or_else(|| work.expect("no thread has taken the work")(stop))
     });
     raised.map_or(outcome, Err)

@@ -66,8 +66,8 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
-        // What is looked up once is looked up now. Later, a `fork` could catch another thread in
-        // the middle of it, and the child would wait for that thread for ever.
+        // Do every one-time lookup now. Later, a `fork` could catch another thread in the middle of
+        // one, and the child would wait for that thread for ever.
         crate::spare::refill();
         crate::value::prepare(module.py())?;
         crate::device::helpers(module.py())?;

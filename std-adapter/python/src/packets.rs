@@ -50,7 +50,7 @@ pub fn with_packet<T>(
     result
 }
 
-/// Gives back what was packed, in new aligned arrays.
+/// Returns what was packed, in new aligned arrays.
 #[pyfunction]
 #[pyo3(signature = (packet, *, limits = None, device = None))]
 pub fn unpack<'py>(
@@ -79,8 +79,8 @@ pub fn unpack_input<'py>(
 
 /// Decodes packets straight into one batch: new aligned arrays, or `out`, which is returned.
 ///
-/// Each array is joined on its own rows, or on axis 1 if it is `time_major`. 0-d values are
-/// stacked, and None stays.
+/// Each array is concatenated along its rows, or along axis 1 with `time_major`. 0-d values are
+/// stacked, and None stays None.
 ///
 /// With a `torch.device` the arrays are torch's. With a `device` such as "cuda:0" they are
 /// `DeviceArray`s. A GPU decodes the packets itself if that is faster.
@@ -117,7 +117,7 @@ pub fn decode<'py>(
 
 /// As [`decode`], into new arrays. If they are large, a signal's handler can stop it by raising.
 pub fn decode_interruptibly<'py>(py: Python<'py>, join: Join<'_>) -> PyResult<Bound<'py, PyAny>> {
-    /// Less is decoded before anyone would notice, and is not worth a thread.
+    /// Decoding less than this is too quick to need interrupting, and is not worth a thread.
     const LONG_BYTES: usize = 64 << 20;
     let threads = Threads(settings::threads());
     fill(py, join, Destination::default(), |join, bytes, fields| match bytes < LONG_BYTES {
@@ -126,7 +126,8 @@ pub fn decode_interruptibly<'py>(py: Python<'py>, join: Join<'_>) -> PyResult<Bo
     })
 }
 
-/// Fills the arrays at `destination`. On the host, `decode` does, and is told their bytes in all.
+/// Fills the arrays at `destination`. On the host, `decode` does that, and is passed their total
+/// size in bytes.
 fn fill<'py, 'a>(
     py: Python<'py>,
     join: Join<'a>,

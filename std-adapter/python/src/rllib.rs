@@ -17,7 +17,7 @@ use crate::packets::{unpack_input, with_packet};
 use crate::settings::{self, Limits};
 use crate::{gil, shutdown, spare, value::Leaf};
 
-/// About the most that compression makes of a byte, to judge the work of reading a payload.
+/// Roughly the highest compression ratio, used to estimate the work of reading a payload.
 const EXPANSION: usize = 200;
 
 impl Raise for PayloadError {

@@ -14,7 +14,8 @@ use crate::value::{items_of, text_key};
 
 static THREADS: AtomicUsize = AtomicUsize::new(1);
 
-/// Sets the most threads that one call encodes or decodes on: 1 at first, and 0 for one per core.
+/// Sets the maximum number of threads that one call encodes or decodes on. The default is 1, and 0
+/// means one per core.
 #[pyfunction]
 pub fn set_num_threads(threads: &Bound<'_, PyAny>) -> PyResult<()> {
     THREADS.store(count("threads", threads)?, Ordering::Relaxed);
@@ -55,7 +56,7 @@ pub fn remedy(limit: Limit) -> String {
     })
 }
 
-/// Bounds on what input may ask for. Each that is not named keeps its default.
+/// Limits on the sizes that input may claim. Any that you do not name keeps its default.
 #[pyclass(frozen, eq, module = "batchwire")]
 #[derive(Debug, PartialEq)]
 pub struct Limits(batchwire::Limits);

@@ -18,7 +18,7 @@ use pyo3::prelude::*;
 /// It is never written to, so it takes address space and no more.
 const SPARE_BYTES: usize = 4 << 20;
 
-/// Only ever tried, since a forked child may find it locked.
+/// It is only ever taken with `try_lock`, since a forked child may find it locked.
 static SPARE: Mutex<Vec<u8>> = Mutex::new(Vec::new());
 
 #[global_allocator]
@@ -77,7 +77,7 @@ pub fn refill() -> bool {
     is_full
 }
 
-/// Raises `MemoryError` if the spare memory has been used, and cannot be had back.
+/// Raises `MemoryError` if the spare memory has been used, and cannot be reserved again.
 #[inline]
 pub fn check() -> PyResult<()> {
     match MEMORY_IS_SHORT.load(Relaxed) && !refill() {

@@ -206,8 +206,8 @@ def test_draws_and_weights_follow_the_priorities_as_rllibs_do():
         if type(buffer) is Ours:
             counts = np.bincount([it.t_started for it in drawn])
     assert results[0] == pytest.approx(results[1], rel=1e-5) and len(results[0]) == 6
-    masses = np.array([*priorities, 8, 3]) ** 0.6
-    expected = 1500 * masses / masses.sum()
+    scaled = np.array([*priorities, 8, 3]) ** 0.6
+    expected = 1500 * scaled / scaled.sum()
     assert ((counts - expected) ** 2 / expected).sum() < 20.5  # Chi-square, at a level of 0.001.
 
 

@@ -26,7 +26,7 @@ def take(batches, count):
 
 
 @pytest.mark.parametrize("prefetch", [0, 3])
-def test_draws_by_priority_from_masses_a_thousandfold_apart_pass_a_chi_square_test(prefetch):
+def test_samples_with_scaled_priorities_a_thousandfold_apart_pass_a_chi_square_test(prefetch):
     priorities = np.tile(np.arange(1, 11), 3) * np.repeat([1, 30, 1000], 10)
     replay, local, _ = twins([10, 10, 10], priorities, alpha=1)
     batches = take(replay.batches(4096, prioritized=True, prefetch=prefetch), 100)

@@ -59,7 +59,7 @@ def test_limits_a_report_a_stamp_and_an_error_are_unpickled():
     assert (type(error), str(error)) == (batchwire.DamageError, "cut short")
 
 
-def test_the_programs_conventions_are_undone():
+def test_the_clis_conventions_are_undone():
     repeated = batchwire.load(STORED / "program-repeated.bwire")
     assert (repeated["n"].tolist(), repeated["gamma"].tolist()) == ([0, 1, 2, 3, 4], 0.5)
     image = (np.arange(2_200_000) // 10_000).astype("u1").reshape(2, 1100, 1000)

@@ -340,7 +340,7 @@ def program():
     return lambda *arguments: subprocess.run([built, *map(str, arguments)], check=True)
 
 
-def test_the_programs_files_load_with_their_0_d_values_once(program, tmp_path, path):
+def test_the_clis_files_load_with_their_0_d_values_once(program, tmp_path, path):
     arrays = {
         "obs": noise((10, 3)),
         "scale": np.array(2.5, "f4"),
@@ -355,7 +355,7 @@ def test_the_programs_files_load_with_their_0_d_values_once(program, tmp_path, p
     assert_same(twice, {key: np.concatenate([np.atleast_1d(it)] * 2) for key, it in arrays.items()})
 
 
-def test_the_program_unpacks_what_load_gives(program, tmp_path, path):
+def test_the_cli_unpacks_what_load_gives(program, tmp_path, path):
     path.write_bytes(b"".join(packets_of(BATCHES, whole=True)))
     program("unpack", path, "-o", tmp_path / "out.npz")
     with np.load(tmp_path / "out.npz") as arrays:
@@ -382,7 +382,7 @@ def test_a_0_d_value_is_loaded_once_whichever_of_its_packets_is_lost(program, tm
 WIDE = np.arange(3 * 1000 * 600, dtype="u2").reshape(3, 1000, 600)
 
 
-def test_a_field_that_the_program_flattened_loads_with_its_shape(program, tmp_path, path):
+def test_a_field_that_the_cli_flattened_loads_with_its_shape(program, tmp_path, path):
     np.save(tmp_path / "in.npy", WIDE)
     program("pack", tmp_path / "in.npy", "--packet-limit", 1, "-o", path)
     first = next(batchwire.open(path))

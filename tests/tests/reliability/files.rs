@@ -238,7 +238,7 @@ fn a_line_of_results_that_cannot_be_added_spoils_no_other() {
 
 #[test]
 fn a_replay_buffer_that_cannot_be_saved_leaves_the_old_file_and_loads_whole_or_not_at_all() {
-    // The rows that stay share their frames with rows that have left, which are saved apart.
+    // The rows that stay share their frames with evicted rows, which are saved apart.
     let buffer = ReplayBuffer::new(4 << 20, ReplayOptions::new().with_max_rows(8)).unwrap();
     (0..2).for_each(|_| _ = buffer.extend(&rows(0)).unwrap());
     let assert_whole = |buffer: ReplayBuffer| {

@@ -17,7 +17,7 @@ use crate::rows::{Column, MIB, Table, buffer, noise, random_bytes, saved, squeez
 #[derive(Clone)]
 struct Saved {
     settings: Value,
-    /// The rows of each packet after the first, and its masses and hints.
+    /// The rows of each packet after the first, and its scaled priorities and hints.
     packets: Vec<(std::ops::Range<usize>, Vec<u8>, Vec<u8>)>,
 }
 
@@ -28,8 +28,8 @@ impl Saved {
         let settings: Value = serde_json::from_slice(first.metadata().unwrap()).unwrap();
         let (mut start, mut packets) = (settings["first_id"].as_u64().unwrap() as usize, vec![]);
         while let Some(packet) = reader.next_packet().unwrap() {
-            let (masses, hints) = packet.metadata().unwrap().split_at(4 * packet.rows());
-            packets.push((start..start + packet.rows(), masses.to_vec(), hints.to_vec()));
+            let (scaled, hints) = packet.metadata().unwrap().split_at(4 * packet.rows());
+            packets.push((start..start + packet.rows(), scaled.to_vec(), hints.to_vec()));
             start += packet.rows();
         }
         Self { settings, packets }
@@ -40,8 +40,8 @@ impl Saved {
         writer
             .write_with_metadata(&table.rows(0..0), self.settings.to_string().as_bytes())
             .unwrap();
-        for (rows, masses, hints) in &self.packets {
-            let metadata = [&masses[..], hints].concat();
+        for (rows, scaled, hints) in &self.packets {
+            let metadata = [&scaled[..], hints].concat();
             writer.write_with_metadata(&table.rows(rows.clone()), &metadata).unwrap();
         }
         fs::write(path, writer.finish().unwrap()).unwrap();
@@ -188,10 +188,10 @@ fn false_hints_change_no_row_and_break_no_budget() {
     full.extend(&table.rows(0..200)).unwrap();
     full.save(&path).unwrap();
     let (saved, rng) = (Saved::read(&path), &mut SmallRng::seed_from_u64(1));
-    assert!(saved.packets[0].0.is_empty(), "no planes of rows that have left are needed");
+    assert!(saved.packets[0].0.is_empty(), "no planes of evicted rows are needed");
     for round in 0..300 {
         let mut saved = saved.clone();
-        // The first packets have the planes of rows that have left, and the links to them.
+        // The first packets have the planes of evicted rows, and the links to them.
         let among = if rng.random() { 30 } else { saved.packets.len() };
         let hints = &mut saved.packets[rng.random_range(0..among)].2;
         let (at, number) = (rng.random_range(0..hints.len()), rng.random::<u64>() >> (round % 64));
@@ -242,13 +242,13 @@ fn a_false_whole_log_changes_no_plain_row_and_a_compact_file_is_refused_or_can_b
             writer
                 .write_with_metadata(&table.rows(0..0), saved.settings.to_string().as_bytes())
                 .unwrap();
-            for (ids, masses, hints) in &saved.packets {
+            for (ids, scaled, hints) in &saved.packets {
                 let (mut rows, hollow) =
                     (table.rows(ids.clone()), ArrayView::new::<u8>(&[], &[ids.len(), 0]));
                 if compact {
                     (rows[0].1, rows[2].1) = (hollow.clone().unwrap(), hollow.unwrap());
                 }
-                writer.write_with_metadata(&rows, &[&masses[..], hints].concat()).unwrap();
+                writer.write_with_metadata(&rows, &[&scaled[..], hints].concat()).unwrap();
             }
             let file = writer.finish().unwrap();
             match ReplayBuffer::load_from(&file[..], LoadOptions::new().with_evict(true)) {
@@ -304,10 +304,10 @@ fn a_link_to_anywhere_in_the_log_with_any_coding_changes_no_row() {
     one.extend(&table.rows(0..1)).unwrap();
     one.save(&path).unwrap();
     let mut saved = Saved::read(&path);
-    let (rows, masses, _) = saved.packets.pop().unwrap();
+    let (rows, scaled, _) = saved.packets.pop().unwrap();
     for link in 128..4 * 210u16 {
         let link = [link as u8 | 0x80, (link >> 7) as u8];
-        let row = (rows.clone(), masses.clone(), [&[0][..], &link, &link].concat());
+        let row = (rows.clone(), scaled.clone(), [&[0][..], &link, &link].concat());
         saved.packets = vec![(0..0, Vec::new(), long.clone()), row];
         saved.write(&path, &table);
         load(&path).unwrap().get(&[0], &mut batch).unwrap();

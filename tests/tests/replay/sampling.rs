@@ -57,12 +57,12 @@ fn runs_are_consecutive_and_may_start_wherever_they_fit() {
 #[test]
 fn rows_are_drawn_by_their_priority_to_the_power_alpha_and_weighted_to_undo_that() {
     let (buffer, mut batch) = (counting(1100, 100, 0.5), Batch::new());
-    let masses: Vec<f64> = (0..100).map(|row| f64::from(row % 5)).collect();
-    let priorities: Vec<_> = masses.iter().map(|mass| mass * mass).collect();
+    let scaled: Vec<f64> = (0..100).map(|row| f64::from(row % 5)).collect();
+    let priorities: Vec<_> = scaled.iter().map(|value| value * value).collect();
     buffer.update_priorities(&Vec::from_iter(buffer.ids()), &priorities).unwrap();
     let (ids, weights) = buffer.sample_prioritized(100_000, 1.0, &mut batch).unwrap();
     assert_eq!(batch.slice::<u64>(0).unwrap(), ids);
-    assert_drawn_in_proportion(&ids, 1000, &masses);
+    assert_drawn_in_proportion(&ids, 1000, &scaled);
     assert!(ids.iter().zip(weights).all(|(id, weight)| weight == 1.0 / (id % 5) as f32));
 }
 
@@ -97,7 +97,7 @@ fn priorities_are_summed_across_every_level_of_the_tree_and_a_huge_one_leaves_no
 fn a_bad_update_is_refused_whole() {
     let buffer = counting(4, 2, 1.0);
     for priority in [f64::NAN, -1.0, f64::INFINITY, 1e39] {
-        // Even for a row that has left.
+        // Even for an evicted row.
         for bad in [0, 3] {
             let refused = buffer.update_priorities(&[2, bad], &[9.0, priority]);
             assert!(matches!(refused, Err(ReplayError::BadPriority { id, .. }) if id == bad));

@@ -132,7 +132,7 @@ fn what_firmware_in_rust_and_in_c_sent_is_read_and_its_losses_are_counted() {
 }
 
 #[test]
-fn the_programs_repeated_0_d_value_is_in_every_packet_and_marked() {
+fn the_clis_repeated_0_d_value_is_in_every_packet_and_marked() {
     let (packets, _) = packets("program-repeated.bwire", Mode::Strict);
     let marks = [None, Some("0-d values repeat 1"), Some("0-d values repeat 2")];
     assert!(
@@ -151,7 +151,7 @@ fn the_programs_repeated_0_d_value_is_in_every_packet_and_marked() {
 }
 
 #[test]
-fn the_programs_flattened_field_has_its_shape_and_every_element() {
+fn the_clis_flattened_field_has_its_shape_and_every_element() {
     let (packets, _) = packets("program-flattened.bwire", Mode::Strict);
     let batch = batchwire::unpack_concat(packets.iter().map(|packet| &packet.2)).unwrap();
     let part = |key| batch.array(&[Key("image"), Key(key)][..]).unwrap();

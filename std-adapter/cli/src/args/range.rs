@@ -8,7 +8,7 @@ use clap::{ArgGroup, Args};
 #[derive(Args)]
 #[command(group(ArgGroup::new("times").args(["start", "stop"]).multiple(true)))]
 pub struct Bounds {
-    /// Only the rows from A to just before B, from 0; either may be left out, or be negative to count from the end
+    /// Only these rows, as a Python slice; omit A or B, or make it negative to count from the end
     #[arg(long, value_name = "A:B", allow_hyphen_values = true, conflicts_with = "times")]
     pub rows: Option<Slice>,
     /// Only the rows from this time: a number in the times' own unit, 1.5s, 00:01:30 or 2024-03-14T15:04:05Z
@@ -17,7 +17,8 @@ pub struct Bounds {
     /// Only the rows before this time
     #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     pub stop: Option<String>,
-    /// The field that has the times [default: the first that is marked as time, or else the packets]
+    /// The field that has the times [default: the first that is marked as time, or else the
+    /// packets' times]
     #[arg(long, value_name = "FIELD", requires = "times", conflicts_with = "rows")]
     pub time: Option<String>,
     /// Take the times from the wall clock of `record --arrivals`

@@ -9,17 +9,17 @@ pub struct Reading {
     /// Put late packets back in order, waiting for up to N later ones of their source
     #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
     pub reorder_window: usize,
-    /// Take runs of zeros around packets for padding, as runs of 0xFF are in a recording
+    /// Treat runs of zeros around packets as padding, like runs of 0xFF in a recording
     #[arg(long)]
     pub zero_padding: bool,
-    /// The input was written as a ring: read it from its oldest packet to its newest
+    /// Read a dump of a ring buffer, from its oldest packet to its newest
     #[arg(long)]
     pub ring: bool,
 }
 
 #[derive(Args)]
 pub struct Additions {
-    /// Add these columns; a value that cannot be known is -1, or NaT for the wall clock
+    /// Add these columns; an unknown value is -1, or NaT for the wall clock
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = added_names())]
     pub add: Vec<Added>,
 }

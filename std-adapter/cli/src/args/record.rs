@@ -19,7 +19,7 @@ Examples:
   ./simulator | batchwire record - --append -o run.bwire")]
 pub struct Record {
     /// A serial port, a FIFO, - for standard input, or udp://[HOST]:PORT or tcp://[HOST]:PORT to
-    /// listen on. With no HOST, that is loopback
+    /// listen on. HOST defaults to loopback
     #[arg(value_name = "PORT", required = true, value_hint = FilePath, value_parser = parse_link)]
     pub links: Vec<LinkName>,
     #[command(flatten)]
@@ -31,7 +31,7 @@ pub struct Record {
     /// Add to the end of the output if it exists
     #[arg(long, conflicts_with = "force")]
     pub append: bool,
-    /// Note in the recording when packets arrived, so that boards' clocks can be lined up
+    /// Record when each packet arrived, so that boards' clocks can be lined up
     #[arg(long)]
     pub arrivals: bool,
     /// Show the latest values of each channel
@@ -75,7 +75,8 @@ fn parse_link(text: &str) -> Result<LinkName, String> {
     }
 }
 
-/// Names are not looked up: one may stand for an address that the user did not mean to open.
+/// Host names are not resolved, since one might resolve to an address that the user did not mean to
+/// expose.
 fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let text = text.strip_suffix('/').unwrap_or(text);
     let (host, port) = text.rsplit_once(':').unwrap_or(("", text));

@@ -93,7 +93,7 @@ pub fn write(selection: &Selection<'_>, out: &mut impl Write) -> Result<()> {
     Ok(zip.finish().map(drop)?)
 }
 
-/// `name`, with `%XX` for whatever could lead an unzipper out of its folder or command a terminal.
+/// `name`, with `%XX` for whatever could lead an unzipper out of its folder or control a terminal.
 fn entry_name(name: &str) -> String {
     let mut entry = String::new();
     for (at, letter) in name.char_indices() {

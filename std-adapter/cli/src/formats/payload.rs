@@ -50,7 +50,8 @@ pub fn decode_packets(text: Sequence, out: &mut impl Write) -> Result<()> {
     }
 }
 
-/// Reads a payload, or several that are one a line. Their arrays are joined along the first axis.
+/// Reads a payload, or several with one per line. Their arrays are concatenated along the first
+/// axis.
 pub fn read(text: Sequence) -> Result<Table> {
     let text: Box<dyn Read> = match text {
         Sequence::Region(file) => Box::new(Progress::new("reading", file.len()).watch(file)),

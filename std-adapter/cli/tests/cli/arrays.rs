@@ -194,7 +194,7 @@ fn countless_rows_of_no_bytes_take_no_time() {
 }
 
 #[test]
-fn no_changed_byte_crashes_the_program_or_alters_an_npz_unnoticed() {
+fn no_changed_byte_crashes_the_cli_or_alters_an_npz_unnoticed() {
     let table = "# log\nt;\"x; y\";n\n2024-01-13 10:00:01;1,5;7\n2024-01-14 10:00:02;-2,25;8\n";
     let folder = Folder::with("a.csv", table);
     folder

@@ -1,4 +1,4 @@
-// Preloaded into the program. Its FAIL_CALLth read, write, seek or sync of a file or of standard
+// Preloaded into the CLI. Its FAIL_CALLth read, write, seek or sync of a file or of standard
 // input or output fails with EIO, and standard error says so. Reads are counted apart from the
 // rest, since another thread may make them, and FAIL_READS says which count is meant.
 

@@ -1,4 +1,4 @@
-//! A scratch folder to run the program in.
+//! A scratch folder to run the CLI in.
 
 use std::fs;
 use std::io::Write;

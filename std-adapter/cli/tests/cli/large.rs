@@ -1,4 +1,4 @@
-//! Arrays that are larger than the memory that the program is given, or than a packet.
+//! Arrays that are larger than the memory that the CLI is given, or than a packet.
 
 use batchwire::Nested;
 use serde_json::json;

@@ -1,4 +1,4 @@
-//! Runs the program as a user does. `tests/cli/interop.py` checks it against NumPy.
+//! Runs the CLI as a user does. `tests/cli/interop.py` checks it against NumPy.
 
 #[path = "../../src/args/mod.rs"]
 #[allow(dead_code, reason = "only the grammar is looked at")]

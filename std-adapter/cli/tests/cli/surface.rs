@@ -94,7 +94,7 @@ fn describe_json(value: &Value, path: &str, facts: &mut Facts) {
         Value::Array(items) => {
             return items.iter().for_each(|it| describe_json(it, &format!("{path}[]"), facts));
         }
-        // These are the program's words, and not the input's.
+        // These are the CLI's words, and not the input's.
         Value::String(word)
             if !matches!(
                 path.rsplit('.').next(),

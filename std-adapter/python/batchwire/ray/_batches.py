@@ -165,7 +165,7 @@ class Batches(Generic[Sample]):
         return "every row has a priority of 0"
 
     def _collect(self, draw: _Draw, max_drift: float) -> tuple[list[Run], float] | None:
-        """Its runs and the least scaled priority, unless it must be drawn again."""
+        """Its runs and the smallest scaled priority, unless it must be sampled again."""
         answers = self._client.gather(draw.calls)
         unasked = (self._statuses.keys() - draw.calls.keys()) & set(self._client.up())
         statuses = {shard: self._statuses[shard] for shard in unasked}

@@ -67,7 +67,7 @@ class Client:
                 )
 
     def insist(self, shard: int, call: "Call") -> Any:
-        """The result of a call that Ray retries. A shard that gives none is noted as down."""
+        """The result of a call that Ray retries. A shard that returns none is noted as down."""
         try:
             result = call.result(self.shard_timeout)
         except Unreachable as error:
@@ -105,7 +105,7 @@ class Client:
             {at: self.actors.call_shard(at, method, *arguments) for at in self.up()}
         )
         if not answers:
-            # This raises if the buffer is gone, and so tells that from a restart of every shard.
+            # This raises if the buffer is gone, unlike after a restart of every shard.
             self.ask_coordinator("exchange", Bulletin())
         return answers
 

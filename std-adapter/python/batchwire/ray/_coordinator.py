@@ -30,7 +30,7 @@ class Coordinator:
         self._heard_all, self._saving = asyncio.Event(), asyncio.Lock()
 
     async def begin(self, rows: int) -> None:
-        """The creator's word that the buffer is new, and starts with `rows` rows."""
+        """The creator calls this to say that the buffer is new, and has `rows` rows."""
         self._limiter = Limiter(self._settings, rows)
         self._unheard.clear()
         self._heard_all.set()
@@ -69,7 +69,7 @@ class Coordinator:
     async def commit(
         self, directory: str, manifest: _manifest.Manifest, news: Bulletin
     ) -> Bulletin:
-        """Ends a save. Commits take turns, so that none removes the files of a later one."""
+        """Ends a save. Commits are serialised, so none removes the files of a later one."""
         await self.recall()
         async with self._saving:
             await asyncio.to_thread(_manifest.commit, directory, manifest)

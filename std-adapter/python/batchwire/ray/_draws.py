@@ -1,4 +1,4 @@
-"""The arithmetic that makes draws from several shards those of one buffer."""
+"""The arithmetic that makes sampling several shards equivalent to sampling one buffer."""
 
 from typing import Any
 
@@ -29,12 +29,12 @@ def split(rows: int, odds: NDArray[np.float64], random: np.random.Generator) -> 
 
 
 def drift(before: NDArray[np.float64], after: NDArray[np.float64]) -> float:
-    """The part of all draws that has moved to other shards."""
+    """The fraction of all samples that has moved to other shards."""
     if not after.any():
         return 1.0
     return float(np.abs(before / before.sum() - after / after.sum()).sum() / 2)
 
 
 def weights(scaled: NDArray[Any], least: float, beta: float) -> NDArray[np.float32]:
-    """Importance weights, from the least scaled priority on any shard."""
+    """Importance weights, from the smallest scaled priority on any shard."""
     return ((least / scaled.astype(np.float64)) ** beta).astype(np.float32)

@@ -30,7 +30,7 @@ class Limiter:
         }
 
     async def admit(self, side: Side, rows: int, seconds: float) -> bool:
-        """Counts `rows` once it is their turn, unless that takes over `seconds`."""
+        """Waits until `rows` may go and counts them, unless that takes over `seconds`."""
         turn = asyncio.get_running_loop().create_future()
         self._waiting[side][turn] = rows
         self._advance()

@@ -46,7 +46,7 @@ class Status:
 class ReplayBuffer:
     """One replay buffer over `shards` Ray actors, in `max_bytes` of memory in all.
 
-    The handle pickles, so any task or actor can add rows and draw them. Draws wait for `min_rows`
+    The handle pickles, so any task or actor can add and sample rows. Draws wait for `min_rows`
     rows. With `samples_per_insert`, writers or learners wait whenever they are more than
     `tolerance` rows ahead of that ratio. Those waits end in a TimeoutError after `timeout` seconds,
     and a wait for an actor after `shard_timeout`. `actor_options` are Ray's, for the shards.
@@ -150,7 +150,7 @@ class ReplayBuffer:
         ends: ArrayLike | None = None,
         priorities: ArrayLike | None = None,
     ) -> NDArray[np.int64]:
-        """Adds rows, as arrays or as a packet, and returns their ids once they can be drawn.
+        """Adds rows, as arrays or as a packet, and returns their ids once they can be sampled.
 
         Each copy of the handle has streams of its own, which its threads share. After an exception,
         the same call again adds the rows exactly once, and any other call starts the streams anew.
@@ -192,7 +192,7 @@ class ReplayBuffer:
         out: object = None,
         device: object = None,
     ) -> Batches[Transitions]:
-        """Iterates over batches of transitions, of which `prefetch` are drawn ahead of time."""
+        """Iterates over batches of transitions, of which `prefetch` are sampled ahead of time."""
         options = {"n_step": n_step, "gamma": gamma, "reward": reward}
         names = {"from_last": _names(from_last), "fields": _names(fields)}
         query = Query("transitions", prioritized, {**options, **names})
@@ -212,7 +212,7 @@ class ReplayBuffer:
         out: object = None,
         device: object = None,
     ) -> Batches[Sequences]:
-        """Iterates over batches of sequences, of which `prefetch` are drawn ahead of time."""
+        """Iterates over batches of sequences, of which `prefetch` are sampled ahead of time."""
         options = {"length": whole_number("length", length, 1), "fields": _names(fields)}
         options |= {"across_episodes": across_episodes, "whole": whole}
         query, count = Query("sequences", prioritized, options), ("sequences", sequences)
@@ -244,11 +244,11 @@ class ReplayBuffer:
         return batches
 
     def sample(self, rows: int, **options: Any) -> Any:
-        """One batch of rows, each as likely as any other. The options are those of `batches`."""
+        """Samples one batch of rows uniformly. The options are those of `batches`."""
         return next(self.batches(rows, prioritized=False, prefetch=0, **options))
 
     def sample_prioritized(self, rows: int, **options: Any) -> Any:
-        """One batch of rows by priority, with their ids and importance weights."""
+        """Samples one batch by priority, with their ids and importance weights."""
         return next(self.batches(rows, prioritized=True, prefetch=0, **options))
 
     def sample_transitions(self, rows: int, **options: Any) -> Transitions:
@@ -260,7 +260,7 @@ class ReplayBuffer:
         return next(self.sequences(sequences, length, prefetch=0, **options))
 
     def update_priorities(self, ids: ArrayLike, priorities: ArrayLike) -> None:
-        """Sets a priority for each id. It seldom waits, but this process's next draws see it.
+        """Sets a priority for each id. It seldom waits, but this process's next samples see it.
 
         An id is ignored if its row was evicted, or if its shard is down or has restarted since.
         """
@@ -342,7 +342,7 @@ class ReplayBuffer:
 
 
 def _directory(path: Path) -> str:
-    """Ray's own checkpoints take URLs, and one would pass here for a relative path."""
+    """Ray's own checkpoints take URLs, which would look like relative paths here."""
     if "://" in (name := os.fsdecode(path)):
         raise ValueError(f"{name} is a URL, and a checkpoint needs a directory that all nodes see")
     return os.path.abspath(name)

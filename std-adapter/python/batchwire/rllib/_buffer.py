@@ -1,4 +1,4 @@
-"""RLlib's episode replay buffer, over ours."""
+"""RLlib's episode replay buffer, built on ours."""
 
 import bisect
 import io
@@ -196,7 +196,7 @@ class EpisodeReplayBuffer(PrioritizedEpisodeReplayBuffer):
 
     def update_priorities(self, priorities: ArrayLike, module_id: object = None) -> None:
         """Sets the priorities of the last sample, in its order. Evicted steps are ignored."""
-        # RLlib never passes priorities to its own uniform buffer, so any number of them will do.
+        # RLlib never passes priorities to its own uniform buffer, so their number is not checked.
         if self._alpha == 0:
             return
         floored = np.maximum(np.asarray(priorities, np.float64), _MIN_PRIORITY).reshape(-1)

@@ -47,10 +47,10 @@ def is_compressed(data: object) -> bool:
 
 
 def pack_if_needed(data: Any) -> Any:
-    """Packs a NumPy array, and passes all else through."""
+    """Packs a NumPy array, and returns anything else as it is."""
     return pack(data) if isinstance(data, np.ndarray) else data
 
 
 def unpack_if_needed(data: Any) -> Any:
-    """Unpacks what `is_compressed`, and passes all else through."""
+    """Unpacks data for which `is_compressed` is true, and returns anything else as it is."""
     return unpack(data) if is_compressed(data) else data

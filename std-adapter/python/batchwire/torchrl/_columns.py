@@ -114,7 +114,7 @@ class Columns:
         return nullcontext()
 
     def _span(self, slots: Any) -> range:
-        """From the least of `slots` to the greatest."""
+        """The range from the lowest of `slots` to the highest."""
         if not slots.numel():
             return range(0)
         if not self.is_view(slots):
@@ -194,7 +194,7 @@ class Columns:
         self._plain_addresses.add(_address(self.plain[leaf]))
 
     def is_view(self, slots: Any) -> bool:
-        """Whether `slots` came of `numbers` by ints and slices, for which torch gives views."""
+        """Whether only ints and slices picked `slots` from `numbers`, so torch returns views."""
         return slots is self.numbers or slots._base is self.numbers
 
     def view(self, slots: Any, leaf: Leaf) -> Any:
@@ -231,7 +231,7 @@ class Columns:
     def write(
         self, slots: Any, tensors: dict[Leaf, Any], then: Callable[[], None] | None = None
     ) -> None:
-        """`tensors` are as `fit` returns them. Of two rows for one slot, the later counts.
+        """`tensors` are as `fit` returns them. If a slot is repeated, the later row wins.
 
         `then` is the last part of the write. It may be called twice.
         """

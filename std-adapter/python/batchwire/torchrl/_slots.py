@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from batchwire._native import ReplayBuffer, evict_before
 
-# More than any machine has, so the buffer never evicts a row for want of bytes.
+# More than any machine has, so the buffer never evicts a row for lack of memory.
 _NO_BUDGET = 1 << 46
 # Each row names its slot in this field.
 _SLOT = "slot"
@@ -63,7 +63,7 @@ class Slots:
         replaced = int(np.count_nonzero(old_ends))
         self._append(slots, fields | {_SLOT: slots.astype(np.int32)})
         self._live += len(slots) - replaced
-        # A circle replaces just the oldest rows, and that shows with no need to read their slots.
+        # Writing in a circle replaces just the oldest rows, which shows without reading slots.
         if replaced and old_ends.max() == (end := self.buffer.ids.start + replaced):
             evict_before(self.buffer, end)
         self._credit += _SWEPT_PER_WRITTEN * len(slots)

@@ -124,7 +124,7 @@ def view(selection: Selection, branch: Branch) -> "View":
 
 
 def read(columns: Columns, slots: Any, root: Node) -> Any:
-    """A view if torch would give one, and otherwise a copy. Only a TensorDict is decoded lazily."""
+    """A view if torch would return one, or else a copy. Only a TensorDict is decoded lazily."""
     if not columns.is_view(slots):
         with columns.reading(slots):
             tensors = columns.decode(slots, root.leaves)
@@ -181,7 +181,7 @@ class View(TensorDict):
         )
 
     def _pick(self, index: Any) -> Any:
-        """The slots that `index` means, or `None` if they do not tell the whole story."""
+        """The slots that `index` means, or `None` if slots alone cannot express it."""
         selection = self._entries.selection
         if selection.is_live and self._is_as_stored():
             return pick(selection.slots, index, self._entries.branch)
@@ -255,7 +255,7 @@ class View(TensorDict):
                 TensorDict.__setitem__(*self._narrow(index), value)
             return
         selection, leaf = self._entries.selection, self._leaf(key)
-        # `view[key] += 1` gives back the tensor that it took, which is stored as any loan is.
+        # `view[key] += 1` assigns the tensor that it read, which is stored as any loan is.
         if leaf and selection.has_given(leaf, value) and self._is_as_stored():
             return
         if self.whole_of is not None and torch.is_tensor(value) and self._is_as_stored():

@@ -25,7 +25,8 @@ type Object<'py> = Bound<'py, PyAny>;
 /// DLPack's device for the CPU's memory.
 const CPU: (i32, u32) = (1, 0);
 
-/// An array in a GPU's memory. Hand it to `from_dlpack` of JAX, CuPy or PyTorch, which copies nothing.
+/// An array in a GPU's memory. Pass it to `from_dlpack` in JAX, CuPy or PyTorch to use it without a
+/// copy.
 ///
 /// `numpy.asarray` waits for it, and copies it to the host.
 #[pyclass(frozen, module = "batchwire")]

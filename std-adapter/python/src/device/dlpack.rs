@@ -1,4 +1,5 @@
-//! DLPack's capsules, in and out. They are the unversioned kind, which every library takes and gives.
+//! DLPack's capsules, in and out. They are the unversioned kind, which every library accepts and
+//! produces.
 
 #![allow(unsafe_code)]
 

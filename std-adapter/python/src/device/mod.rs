@@ -24,7 +24,8 @@ use crate::gil;
 
 const AFTER_FORK: &str = "CUDA cannot be used after a fork, once the parent has used it; start this \
                           process with multiprocessing's \"spawn\", or sample on the CPU here";
-/// `CUDA_ERROR_NOT_INITIALIZED`, which the driver returns to the child of another library's user.
+/// `CUDA_ERROR_NOT_INITIALIZED`, which the driver returns in a forked child whose parent used CUDA
+/// through another library.
 const NOT_INITIALIZED: i32 = 3;
 
 /// The process that has used the driver, or 0.
@@ -106,8 +107,8 @@ fn refuse_after_fork() -> PyResult<()> {
     if is_after_fork() { Err(PyRuntimeError::new_err(AFTER_FORK)) } else { Ok(()) }
 }
 
-/// Something of the driver's. The child of a fork never drops it, having neither the driver nor the
-/// threads that free.
+/// A driver resource. A forked child never drops it, because the child has neither the driver nor
+/// the service's threads.
 pub struct Unforked<T>(Option<T>);
 
 impl<T> Unforked<T> {

@@ -31,7 +31,7 @@ pub fn save(buffer: &ReplayBuffer, file: &Object<'_>, options: SaveOptions) -> P
     forks::run_calling_back(py, |stop| {
         let mut pieces = BufWriter::with_capacity(PIECE_BYTES, Until(Method(&write, is_raw), stop));
         let saved = buffer.save_to(Until(&mut pieces, stop), options);
-        // Dropped, it would write again what has just failed.
+        // Dropping the buffered writer would retry the write that has just failed.
         drop(pieces.into_parts());
         saved
     })
@@ -97,7 +97,7 @@ impl Method<'_> {
         let count = Python::try_attach(|py| {
             call(self.0.bind(py))?.ok_or_else(|| PyBlockingIOError::new_err("the file would block"))
         });
-        // Of kind `Other`, so that no exception is taken for a call to try again.
+        // Of kind `Other`, so that no exception is mistaken for an interruption and retried.
         count.ok_or_else(|| io::Error::other("Python has ended"))?.map_err(io::Error::other)
     }
 }

@@ -30,7 +30,7 @@ thread_local! {
     static IS_FORKING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Tells this process from its parent and its siblings, in the same way on every run.
+/// Distinguishes this process from its parent and its siblings, in the same way on every run.
 pub fn lineage() -> u64 {
     LINEAGE.load(SeqCst)
 }
@@ -59,7 +59,7 @@ pub fn run<T: Send, E: Raise + Send>(
     work: impl FnOnce() -> Result<T, E> + Send,
 ) -> PyResult<T> {
     let (others, call) = (CALLS.fetch_add(1, SeqCst), Call);
-    // However little there is to do, it may have to wait long for another call's lock.
+    // Even a small job may wait long for another call's lock, so it releases the GIL.
     let bytes = if others > 0 { usize::MAX } else { bytes };
     gil::run(py, if must_keep_the_gil() { 0 } else { bytes }, move || {
         let _ends_before_the_gil_is_taken = call;

@@ -51,7 +51,8 @@ impl ReplayBuffer {
             if let Some(schema) = self.buffer.schema() {
                 break schema;
             }
-            // An empty buffer raises its own error, unless rows have just been added.
+            // For an empty buffer, let the library raise its own error. That fails to happen only
+            // if rows have just been added.
             let refusal =
                 self.run(py, 0, |buffer| draw(buffer, &mut Output::Host(Uninit(&mut []))));
             if self.buffer.schema().is_none() {

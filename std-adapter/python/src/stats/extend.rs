@@ -1,4 +1,5 @@
-//! Many values into one stat, all or none, in little more memory than the stat keeps of them.
+//! Pushes many values into one stat, all or none, with little more memory than the stat needs for
+//! them.
 
 use batchwire::adapter::match_dtype;
 use batchwire::stats::{Kind, Value};
@@ -13,7 +14,7 @@ use super::value::scalar;
 use crate::errors::{OrRaise, wrong_type};
 use crate::value::Leaf;
 
-/// How many values are Python's objects at a time, and are read between checks for a signal.
+/// How many values are converted to Python objects at a time, between checks for a signal.
 const CHUNK: usize = 4096;
 
 pub fn extend(stat: &Bound<'_, Stat>, values: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -128,14 +129,14 @@ pub fn for_each(
     if !values.hasattr("tolist")? {
         return take_all(values);
     }
-    // An array or a tensor gives Python's numbers much faster by `tolist` than one by one.
+    // An array or a tensor returns Python's numbers much faster by `tolist` than one by one.
     let is_vector = values.hasattr("__len__")?
         && values.hasattr("__getitem__")?
         && values.getattr_opt("ndim")?.map_or(Ok(true), |rank| rank.ne(0))?;
     if !is_vector {
         return take_all(&values.call_method0("tolist")?);
     }
-    // pandas may take a plain slice for one of labels.
+    // pandas may interpret a plain slice as labels rather than positions.
     let by_position = values.getattr_opt("iloc")?.unwrap_or_else(|| values.clone());
     (0..values.len()?).step_by(CHUNK).try_for_each(|start| {
         let chunk = PySlice::new(py, start as isize, (start + CHUNK) as isize, 1);

@@ -145,20 +145,21 @@ impl Logger {
         self.look(py, key, |path| self.0.peek_latest(path))
     }
 
-    /// Reduces every key, and gives the bytes for a parent to aggregate.
+    /// Reduces every key, and returns the bytes for a parent to aggregate.
     fn report<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
         enter()?;
         to_bytes(py, &self.0.report().or_raise()?)
     }
 
-    /// Merges reports, all or none, and gives how many were new. One that comes twice counts once.
+    /// Merges reports, all or none, and returns how many were new. One that comes twice counts
+    /// once.
     fn aggregate(&self, reports: &Bound<'_, PyAny>) -> PyResult<usize> {
         enter()?;
         let reports = buffers::each(reports, as_bytes)?;
         self.0.aggregate(reports.iter().map(|report| report.as_bytes())).or_raise()
     }
 
-    /// Reduces every key, and gives the nested values with their throughputs.
+    /// Reduces every key, and returns the nested values with their throughputs.
     fn compile<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         enter()?;
         check_room_for_result(logger_result_bytes(&self.0, ()))?;

@@ -32,7 +32,7 @@ fn enter() -> PyResult<()> {
     spare::check()
 }
 
-/// Checks that `bytes` are to be had, before allocations that would abort if they failed.
+/// Checks that `bytes` can be allocated, before allocations that would abort if they failed.
 fn check_room(bytes: usize) -> PyResult<()> {
     adapter::check_room(bytes).or_raise()
 }

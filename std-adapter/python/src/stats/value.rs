@@ -1,4 +1,4 @@
-//! What is pushed into stats, and what they give, as Python's objects.
+//! What is pushed into stats, and what they return, as Python's objects.
 
 use batchwire::stats::Value;
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
@@ -26,7 +26,8 @@ pub fn scalar(object: &Bound<'_, PyAny>) -> PyResult<Value> {
     }
     let rank = object.getattr_opt("ndim")?;
     if rank.map_or(Ok(false), |rank| rank.eq(0))? {
-        // `item` gives whatever lies under a mask, and 0 for the mean of an array that is all masked.
+        // `item` returns whatever lies under a mask, and 0 for the mean of an array that is all
+        // masked.
         if object.is_instance_of::<PyUntypedArray>() && object.call_method0("tolist")?.is_none() {
             return Err(PyTypeError::new_err("a value that is masked or NaT is not a number"));
         }

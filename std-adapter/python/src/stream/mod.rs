@@ -23,7 +23,7 @@ use crate::settings;
 impl Raise for StreamError {
     fn raise(self) -> PyErr {
         match self {
-            // This gives back an exception that a file object raised.
+            // This re-raises any exception that a file object raised.
             Self::Io(error) => error.into(),
             Self::Data(error) => error.raise(),
             other => PyValueError::new_err(other.to_string()),

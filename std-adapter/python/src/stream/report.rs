@@ -1,4 +1,4 @@
-//! What a reader has to say besides its batches.
+//! The reports, stamps and other facts that a reader returns besides its batches.
 
 use batchwire::{packet, stream};
 use pyo3::prelude::*;

@@ -44,7 +44,7 @@ struct Receipt(adapter::Receipt);
 #[derive(Debug)]
 struct Unfinished {
     packet: Py<PyBytes>,
-    /// Where to go on from. If that is not known it is 0, since readers leave out a repeat.
+    /// The offset to resume from. If that is unknown it is 0, since readers discard a duplicate.
     written: usize,
     receipt: adapter::Receipt,
 }
@@ -131,8 +131,8 @@ impl PacketWriter {
             _ => false,
         };
         if let Err(error) = stream.finish_packet(py) {
-            // Its caller has moved on, and a packet that the file never takes must not hold up all
-            // the others. Readers count it as missing.
+            // The caller has moved on to another batch, and a packet that the file never accepts
+            // must not block all the others. Readers count it as missing.
             let is_left = |it: &mut Unfinished| Some(it.receipt) == earlier && it.written == 0;
             if !is_retry && stream.unfinished.take_if(is_left).is_some() {
                 unconfirmed.set_item(0, py.None())?;
@@ -146,7 +146,8 @@ impl PacketWriter {
     fn finish(&mut self, py: Python<'_>) -> PyResult<()> {
         shutdown::guard_thread();
         let Some(mut stream) = self.take() else { return Ok(()) };
-        // A recording needs no packet that nobody has asked for again, but should not end in half.
+        // Drop a failed packet that was never started, but finish one that was, so that the
+        // recording does not end in the middle of a packet.
         stream.unfinished.take_if(|it| it.written == 0);
         stream.finish_packet(py)?;
         let end_mark = gil::run(py, 0, || stream.writer.finish())?;

@@ -51,7 +51,7 @@ class Process:
         return function(self.kept, *arguments)
 
 
-def test_draws_by_priority_from_masses_a_thousandfold_apart_pass_a_chi_square_test():
+def test_samples_with_scaled_priorities_a_thousandfold_apart_pass_a_chi_square_test():
     streams, priorities = np.repeat([0, 1], 10), np.outer([1, 1000], range(1, 11)).ravel()
     local = batchwire.ReplayBuffer(1 << 22, seed=2, alpha=1)
     local.extend(numbered(0, 20), streams=streams, priorities=priorities)

@@ -15,8 +15,8 @@ type Board = (SenderId, u64);
 pub struct Clashes(BTreeMap<u32, Option<[Board; 2]>>);
 
 impl Clashes {
-    /// The other sender, the first time that a source goes back to an earlier sender and boot. A
-    /// board that reconnects or restarts never does that.
+    /// Returns the other sender the first time that a source switches back to an earlier sender and
+    /// boot. A board that only reconnects or restarts never does that.
     pub fn check(&mut self, sender: SenderId, stamp: Stamp) -> Option<SenderId> {
         let is_full = self.0.len() >= MAX_SOURCES && !self.0.contains_key(&stamp.source);
         if stamp.kind == PacketKind::Standalone || is_full {

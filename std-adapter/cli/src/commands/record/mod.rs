@@ -1,7 +1,7 @@
 //! `batchwire record`. Every byte is saved as it comes, damage too, so a reader can account for it.
 //!
 //! Each link has a thread that reads it, the main thread saves and counts, and one more thread
-//! writes to the terminal. None waits for the last, so a stalled terminal loses nothing.
+//! writes to the terminal. No thread waits for that one, so a stalled terminal loses nothing.
 
 mod clash;
 mod link;
@@ -138,7 +138,7 @@ impl Recorder {
                     outcome = outcome.and(ending);
                     self.cut(|all, take| all.close(SenderId { link, peer: None }, take))?;
                 }
-                // A read of standard input cannot be called off.
+                // A read of standard input cannot be cancelled.
                 None if is_stopping()
                     && open.iter().all(|&it| self.names[it] == LinkName::Stdin) =>
                 {
@@ -181,7 +181,7 @@ impl Recorder {
             Piece::Other(bytes) => pieces.extend_from_slice(bytes),
             Piece::Packet(bytes, stamp, arrived) => {
                 pieces.extend_from_slice(bytes);
-                // End marks have no time, and another recorder's notes are of that kind.
+                // End markers have no time, and another recorder's notes look like end markers.
                 if let Some(clock) = self.arrival_clock.filter(|_| stamp.kind != PacketKind::End) {
                     // It fails only for a header that is not sound.
                     pieces.extend(arrival_note(bytes, clock.time_us(arrived)).iter().flatten());

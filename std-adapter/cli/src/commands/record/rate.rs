@@ -41,7 +41,7 @@ impl Rate {
         self.steps.back().is_none_or(|&(last, _)| now - last > allowed)
     }
 
-    /// `None` while one step is all that there is to go by.
+    /// `None` until there have been two steps.
     pub fn per_second(&self, now: Duration) -> Option<f64> {
         if self.is_stalled(now) {
             return Some(0.0);

@@ -24,9 +24,9 @@ const FRAME: Duration = Duration::from_millis(100);
 /// Between the values that `--watch` prints to a file or a pipe.
 const PLAIN_FRAME: Duration = Duration::from_secs(1);
 const PLAIN_SIZE: Size = Size { columns: 120, lines: 200 };
-/// Lines that wait to be shown. The newest are kept, since a board's last words matter most.
+/// Lines that wait to be shown. The newest are kept, since a board's last message matters most.
 const MAX_LINES: usize = 4096;
-/// How long a recording that was stopped waits for standard error to take its summary.
+/// How long a recording that was stopped waits for standard error to accept its summary.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// The lock is never held during a write or a decode.

@@ -15,7 +15,7 @@ use super::text::Text;
 const MAX_SENDERS: usize = 1024;
 /// The unfinished packets of all senders together may be as large as this many of the largest.
 const MAX_HELD_PACKETS: usize = 2;
-/// After this silence, a line is shown though it has no end.
+/// After this much silence, a line is shown even without a newline.
 const SILENCE: Duration = Duration::from_millis(500);
 
 pub enum Piece<'a> {
@@ -69,7 +69,7 @@ impl Senders {
         std::mem::take(&mut self.all).into_values().try_for_each(|sender| sender.close(take))
     }
 
-    /// Finds the last words of those who have been silent up to `now`.
+    /// Flushes the unfinished text of the senders that have been silent up to `now`.
     pub fn notice_silence(&mut self, now: Instant, take: &mut Take) {
         for sender in self.all.values_mut().filter(|it| now.duration_since(it.heard) > SILENCE) {
             let mut show = |line| take(sender.id, Piece::Line(line));
@@ -87,7 +87,8 @@ struct Sender {
     held: Vec<u8>,
     /// How much of that has been searched for text.
     searched: usize,
-    /// The length and time of each arrival in that. A false start can hold good packets up.
+    /// The length and time of each read in `held`. A false header can delay the good packets after
+    /// it.
     arrivals: VecDeque<(usize, Instant)>,
     heard: Instant,
     text: Text,

@@ -15,9 +15,9 @@ use crate::terminal::printable;
 const MAX_SOURCES: usize = 256;
 /// The most that is decoded of one packet.
 const MAX_DECODED_BYTES: usize = 64 << 20;
-/// A row of more channels is shown as its least, mean and greatest value.
+/// A row of more channels is shown as its minimum, mean and maximum.
 const MAX_CHANNELS: usize = 64;
-/// Of a larger row, about this many elements are looked at for that.
+/// For a larger row, those are computed from about this many elements.
 const MAX_SAMPLES: usize = 1 << 16;
 const MAX_NAME_COLUMNS: usize = 24;
 const PICTURE_LINES: usize = 12;
@@ -233,7 +233,7 @@ fn spell_float(value: f64) -> String {
     }
 }
 
-/// The least, the mean and the greatest of the elements that are not NaN.
+/// The minimum, mean and maximum of the elements that are not NaN.
 fn extremes(dtype: DType, bytes: &[u8]) -> [String; 3] {
     // Coprime to the usual counts of colours, so that each is sampled.
     let step = (bytes.len() / dtype.size() / MAX_SAMPLES).next_multiple_of(6) + 1;

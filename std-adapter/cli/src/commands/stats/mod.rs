@@ -23,7 +23,7 @@ use crate::terminal;
 use plot::Plot;
 use summary::Summary;
 
-/// A field with more channels than this, such as an image, is summed up only as a whole.
+/// A field with more channels than this, such as an image, is summarised only as a whole.
 const MAX_CHANNELS: usize = 1024;
 const CACHED_BYTES: usize = 128 << 10;
 

@@ -20,7 +20,7 @@ const MAX_PANELS: usize = 64;
 const COLOURS: [&str; 8] =
     ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#8c564b", "#555555", "#999933"];
 
-/// The least and the greatest value. Keeping both lets no spike go unseen.
+/// The minimum and the maximum. Keeping both makes every spike visible.
 type Span = Option<(f64, f64)>;
 
 pub struct Plot<'a>(Vec<Panel<'a>>);

@@ -15,7 +15,7 @@ pub struct Summary {
     /// NaNs are not among them.
     count: u64,
     nans: u64,
-    /// The sum, the least and the greatest of the integers.
+    /// The sum, the minimum and the maximum of the integers.
     whole: (i128, i128, i128),
     sum: Compensated,
     range: (f64, f64),
@@ -113,7 +113,7 @@ impl Summary {
         self.whole = (self.whole.0 + sum, self.whole.1.min(min), self.whole.2.max(max));
     }
 
-    /// The sum, the mean, the least and the greatest.
+    /// The sum, the mean, the minimum and the maximum.
     fn figures(&self) -> [Option<Element>; 4] {
         let own = |value| Element::float(self.dtype, value);
         let [sum, min, max] = match self.dtype.is_float() {
@@ -147,7 +147,7 @@ fn every<const N: usize>(bytes: &[u8], step: usize) -> impl ExactSizeIterator<It
     bytes.as_chunks().0.iter().step_by(step).copied()
 }
 
-/// JSON has no word for a float that is not finite, so that is a string.
+/// JSON cannot represent a float that is not finite, so that is a string.
 fn number(element: Element) -> Value {
     let whole =
         if let Element::Int(value) = element { serde_json::Number::from_i128(value) } else { None };

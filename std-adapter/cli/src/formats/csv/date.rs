@@ -100,8 +100,8 @@ fn days(text: &str, order: Option<DateOrder>) -> [Option<NaiveDate>; 2] {
     if has_name { [day_first.or(month_first); 2] } else { [day_first, month_first] }
 }
 
-/// Whether one kind of mark parts the digits, as in `14/3/2024` or `2024. 3. 14.`. With spaces or
-/// commas, or with two kinds, as in `1000 1.5`, they are numbers side by side.
+/// Whether one kind of mark separates the digits, as in `14/3/2024` or `2024. 3. 14.`. With spaces
+/// or commas, or with two kinds, as in `1000 1.5`, they are numbers side by side.
 fn has_one_mark(text: &str) -> bool {
     let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
     let text = text.trim_end_matches(['-', '/', '.']);
@@ -155,7 +155,7 @@ impl Clock {
         let time = parsed.to_naive_time().ok().filter(|_| parsed.second() != Some(60))?;
         let seconds = i128::from(hours) * 3600 + i128::from(time.num_seconds_from_midnight());
         let since_midnight = seconds * SECOND + i128::from(time.nanosecond());
-        // A sketch prints `9:5:3`, but `16:9` is a ratio or has been cut short.
+        // An Arduino sketch prints `9:5:3`, but `16:9` is a ratio or has been cut short.
         (numbers.len() > 1).then_some(Self { since_midnight, unit, offset })
     }
 }

@@ -7,7 +7,7 @@ use batchwire::schema::{Epoch, Time, TimeUnit};
 use super::cell::{Readings, Value};
 use super::date::nanoseconds;
 
-/// The first cell that showed something, with its line.
+/// The first cell that was evidence for something, with its line.
 type Witness = Option<String>;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,7 +83,7 @@ impl Evidence {
         self.misfits.iter().position(Option::is_some).map(|misfit| 1 - misfit)
     }
 
-    /// A cell that the column does not settle the reading of.
+    /// A cell that stays ambiguous, given the rest of its column.
     pub fn doubt(&self) -> Option<&str> {
         self.doubt.as_deref().filter(|_| self.convention().is_none())
     }

@@ -139,7 +139,7 @@ impl Sample {
 }
 
 impl Layout {
-    /// Passes to `note` what was decided for the user.
+    /// Reports each guess that it makes to `note`.
     pub fn find(file: &Region, options: &Csv, note: impl Fn(&str)) -> Result<Self> {
         let sample = Sample::best(file, options)?;
         let rows = &sample.rows;

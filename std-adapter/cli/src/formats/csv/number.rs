@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::cell::{Readings, Value};
 
-/// The most digits that any `f64` gives back unchanged.
+/// The most digits that any `f64` preserves.
 const SAFE_DIGITS: usize = 15;
 
 pub fn read(text: &str) -> Readings {

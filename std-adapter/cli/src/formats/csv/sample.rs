@@ -185,7 +185,7 @@ impl Sample {
                 best = other;
             }
         }
-        // A quote that is never closed must not pass for a reason to leave the rows unsplit.
+        // An unclosed quote must not make the unsplit rows look like the better reading.
         let is_fallback = best.filled <= 1 || best.delimiter == Delimiter::Space;
         failure.filter(|_| is_fallback).map_or(Ok(best), Err)
     }

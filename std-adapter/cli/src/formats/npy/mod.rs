@@ -66,7 +66,7 @@ pub fn write(selection: &Selection<'_>, out: &mut impl Write) -> Result<()> {
     selection.write_by_field(&[0], out, |out, field| Ok(out.write_all(&header_of(field)?)?))
 }
 
-/// Deals each record's members out to their columns. A plain dtype is a record of one.
+/// Splits each record's members into their columns. A plain dtype is a record with one member.
 struct Records {
     data: Plain<Sequence>,
     members: Vec<Member>,

@@ -24,7 +24,8 @@ const POLL: Duration = Duration::from_millis(100);
 const READ_BYTES: usize = 1 << 16;
 /// The most that waits for the disk.
 const QUEUE_BYTES: usize = 64 << 20;
-/// The most that is read from one sender in a turn, and so after a stop. The system holds less.
+/// The most that is read from one sender at a time, and so after a stop. It is more than the OS
+/// buffers.
 const TURN_BYTES: usize = 16 << 20;
 
 /// One stream of bytes: a link, or one peer of a socket.
@@ -54,7 +55,7 @@ impl Event {
 type Forward = Box<dyn FnOnce(&Outbox) -> io::Result<()> + Send>;
 
 pub struct Link {
-    /// A socket's has the port that it was given.
+    /// For a socket, this has the port that the OS assigned.
     pub name: LinkName,
     pub is_serial: bool,
     forward: Forward,

@@ -29,7 +29,7 @@ fn open_port(name: &str, baud: u32) -> serialport::Result<Box<dyn SerialPort>> {
 fn forward(mut port: Box<dyn SerialPort>, name: &str, baud: u32, outbox: &Outbox) {
     let mut buffer = vec![0; READ_BYTES];
     loop {
-        // One more read follows a stop, for what the system holds.
+        // After a stop, read once more to drain the OS's buffer.
         let is_last = is_stopping();
         match port.read(&mut buffer) {
             Ok(len @ 1..) => outbox.bytes(None, &buffer[..len]),

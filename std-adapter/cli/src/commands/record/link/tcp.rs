@@ -65,8 +65,8 @@ impl Server {
         for _ in 0..ACCEPTS_IN_TURN {
             match self.listener.accept() {
                 Ok((mut stream, peer)) => {
-                    // Without the first, a dead connection stays. Without the second, it is read
-                    // at each timeout.
+                    // Without keepalive, a dead connection stays open. Without polling it, it is
+                    // read only at each timeout.
                     let keepalive = TcpKeepalive::new().with_time(KEEPALIVE);
                     let _ = SockRef::from(&stream).set_tcp_keepalive(&keepalive);
                     let _ =

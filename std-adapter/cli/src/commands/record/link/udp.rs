@@ -7,14 +7,14 @@ use socket2::SockRef;
 
 use super::{Forward, Outbox, POLL, READ_BYTES, TURN_BYTES, is_stopping, is_timeout};
 
-/// What is asked of the system, whose default holds only a few large datagrams.
+/// The receive buffer to request. The default holds only a few large datagrams.
 const SOCKET_BYTES: usize = 8 << 20;
-/// Less than a datagram takes of that, besides its own bytes.
+/// A lower bound on what a datagram takes in that buffer, besides its own bytes.
 const DATAGRAM_OVERHEAD: usize = 256;
 
 pub fn listen(address: SocketAddr) -> io::Result<(SocketAddr, Forward)> {
     let socket = UdpSocket::bind(address)?;
-    // Linux gives what it can. Other systems refuse a size that is over their limit.
+    // Linux clamps the size to its limit. Other systems refuse a size that is over theirs.
     let mut sizes = (0..6).map(|halvings| SOCKET_BYTES >> halvings);
     sizes.any(|size| SockRef::from(&socket).set_recv_buffer_size(size).is_ok());
     socket.set_read_timeout(Some(POLL))?;
