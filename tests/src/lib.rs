@@ -12,9 +12,15 @@ pub fn reference_data(test: &str) -> Option<PathBuf> {
     folder
 }
 
-/// Says that `test` is skipped, past the harness's capture of output.
+/// Says that `test` is skipped, past the harness's capture of output, and in any ledger of skips.
 pub fn skip(test: &str, reason: &str) {
     writeln!(std::io::stderr(), "SKIPPED {test}: {reason}").expect("standard error is open");
+    if let Some(path) = std::env::var_os("BATCHWIRE_LEDGER") {
+        // One write, since other tests append at the same time.
+        let line = format!("skipped\t{test}\t{reason}\n");
+        let ledger = std::fs::File::options().append(true).open(path);
+        ledger.and_then(|mut file| file.write_all(line.as_bytes())).expect("the ledger is a file");
+    }
 }
 
 /// Runs the examples in the README and the manuals.

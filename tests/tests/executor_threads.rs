@@ -11,7 +11,7 @@ use batchwire::executor::{Candle, Component, Executor, ExecutorOptions, Method, 
 
 fn main() {
     if !cfg!(target_os = "linux") {
-        return println!("SKIPPED: it reads each thread's time from /proc");
+        return batchwire_tests::skip("executor_threads", "it reads Linux's /proc");
     }
     let Ok(case) = env::var("CASE") else {
         for case in ["default", "two", "default, late", "two, late", "two, set first"] {
