@@ -35,9 +35,17 @@ def read_own(file: io.FileIO) -> tuple[Read, int | None]:
     If it can be read at any offset, its size comes too.
     """
     status = os.fstat(file.fileno())
-    if not (hasattr(os, "pread") and stat.S_ISREG(status.st_mode)):
+    if not stat.S_ISREG(status.st_mode):
         return read_some(file), None
-    return lambda offset, size: os.pread(file.fileno(), size, offset), status.st_size
+
+    def read(offset: int, size: int) -> bytes:
+        if hasattr(os, "pread"):
+            return os.pread(file.fileno(), size, offset)
+        # Windows lacks it, but has no fork either.
+        file.seek(offset)
+        return file.read(size)
+
+    return read, status.st_size
 
 
 def read_to_memory(read: Read) -> tuple[Read, int]:

@@ -61,6 +61,18 @@ def test_rows_have_their_index_and_times_after_losses_as_the_stored_files_page_s
     assert abs(np.datetime64(last_us, "us") - wall[-1]) <= np.timedelta64(1, "us")
 
 
+def test_a_path_is_timed_by_all_its_arrivals_on_a_system_with_no_pread(
+    monkeypatch: pytest.MonkeyPatch,
+) -> None:
+    def first_times() -> list[object]:
+        with batchwire.open(ARRIVALS, add="packet_wall_time_us") as reader:
+            return list(next(reader)["packet_wall_time_us"])
+
+    expected = first_times()
+    monkeypatch.delattr("os.pread", raising=False)
+    assert first_times() == expected
+
+
 def test_a_file_object_is_timed_by_the_arrivals_so_far() -> None:
     reader = batchwire.open(io.BytesIO(ARRIVALS.read_bytes()), add="packet_wall_time_us")
     with pytest.warns(RuntimeWarning, match="packet_wall_time_us is NaT in 4 rows"):
