@@ -45,6 +45,8 @@ function(_batchwire_add_library)
     target_link_options(batchwire::batchwire INTERFACE LINKER:--gc-sections LINKER:-z,noexecstack)
   elseif(UNIX)
     target_link_libraries(batchwire::batchwire INTERFACE pthread m ${CMAKE_DL_LIBS})
+  elseif(WIN32)
+    target_link_libraries(batchwire::batchwire INTERFACE ntdll userenv ws2_32 dbghelp)
   endif()
 endfunction()
 
