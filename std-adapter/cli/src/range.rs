@@ -12,8 +12,9 @@ use crate::formats::csv::{SECOND, nanoseconds, read_time, time_text};
 use crate::selection::Selection;
 use crate::terminal;
 
-const FORMS: &str = "a time is a number, a number with ns, us, ms, s, min or h, a time such as \
-    00:01:30.5, or a date such as 2024-03-14 or 2024-03-14T15:04:05Z";
+const FORMS: &str = "a time is a number, a number with ns, us, ms, s, min or h, a time with its \
+    hours and seconds such as 00:01:30.5, or a date such as 2024-03-14 or \
+    2024-03-14T15:04:05Z";
 const UNITS: [(&str, i128); 7] = [
     ("ns", 1),
     ("us", 1000),
@@ -65,7 +66,11 @@ impl Moment {
             Some((Number::read(text.strip_suffix(name)?.trim_end())?.times(unit), Epoch::Elapsed))
         };
         Number::read(text).map(Self::Bare).or_else(|| {
-            let time = UNITS.into_iter().find_map(with_unit).or_else(|| read_time(text));
+            // `1:30` may be hours and minutes, or minutes and seconds.
+            let is_clear =
+                |&(_, epoch): &_| epoch != Epoch::Elapsed || text.matches(':').count() > 1;
+            let time =
+                UNITS.into_iter().find_map(with_unit).or_else(|| read_time(text).filter(is_clear));
             time.map(|(nanos, epoch)| Self::Nanoseconds(nanos, epoch))
         })
     }

@@ -92,6 +92,7 @@ fn check(input: &[u8]) -> Option<()> {
         header_line: (second % 4).checked_sub(1).map(u64::from),
         last_line: choice(second / 4 % 4),
         round: first >= 128,
+        labels: Vec::new(),
     };
     let excluded = if second >> 4 == 1 { vec!["b".into()] } else { Vec::new() };
     let open = |file: &[u8]| open(file, &options, &excluded);
@@ -161,7 +162,8 @@ fn round_trip(table: Table, is_npy: bool, expected: &Contents) {
         // A label that is spelled out may sort elsewhere, and so get another number.
         false if labels.any(|label| terminal::printable(label) != **label) => return,
         false => {
-            csv::TableWriter::start(&selection, b',', false, &mut written).and_then(|mut table| {
+            let style = csv::TableStyle { delimiter: b',', scales: false, is_verbatim: false };
+            csv::TableWriter::start(&selection, style, &mut written).and_then(|mut table| {
                 selection.read(|step| match step {
                     Step::Packet(mut packet) => table.add(&mut packet),
                     Step::Notice(_) => Ok(()),
@@ -179,6 +181,7 @@ fn round_trip(table: Table, is_npy: bool, expected: &Contents) {
         header_line: Some(1),
         last_line: None,
         round: false,
+        labels: Vec::new(),
     };
     let again = contents(open(&written, &options, &[]).unwrap()).unwrap().unwrap();
     let values = |(column, bytes): &(Column, Vec<u8>)| (column.dtype, column.time, bytes.clone());

@@ -134,6 +134,9 @@ pub struct Csv {
     /// Allow numbers with more digits than an f64 holds to be rounded
     #[arg(long)]
     pub round: bool,
+    /// Keep each cell of this column as a label, even if it looks like a number; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub labels: Vec<String>,
 }
 
 #[derive(Args)]
@@ -162,6 +165,9 @@ pub struct Unpack {
     /// In a table, apply each field's scale and offset
     #[arg(long)]
     pub scaled: bool,
+    /// In a table, write names and labels as they are, even those that a spreadsheet would run as formulas
+    #[arg(long)]
+    pub verbatim: bool,
     #[command(flatten)]
     pub additions: Additions,
     #[command(flatten)]

@@ -28,8 +28,10 @@ pub fn run(args: &Unpack) -> Result<()> {
     ))?;
     let is_table = matches!(format, Format::Csv | Format::Tsv);
     ensure!(is_table || !args.scaled, Misuse("--scaled is for .csv and .tsv"));
+    ensure!(is_table || !args.verbatim, Misuse("--verbatim is for .csv and .tsv"));
+    let is_folder = path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator);
     ensure!(
-        !args.all_sources || path != Path::new("-") && path.file_stem().is_some(),
+        !args.all_sources || path != Path::new("-") && path.file_stem().is_some() && !is_folder,
         Misuse("--all-sources writes a file for each source, so -o must be a file's name")
     );
     if matches!(format, Format::Npy | Format::Npz | Format::Safetensors) {
@@ -65,9 +67,10 @@ pub fn run(args: &Unpack) -> Result<()> {
     range.apply(&mut selections)?;
     if is_table {
         let delimiter = if matches!(format, Format::Csv) { b',' } else { b'\t' };
+        let style = csv::TableStyle { delimiter, scales: args.scaled, is_verbatim: args.verbatim };
         let mut tables = Vec::new();
         for (selection, output) in zip(&selections, &mut outputs) {
-            let table = csv::TableWriter::start(selection, delimiter, args.scaled, output);
+            let table = csv::TableWriter::start(selection, style, output);
             about(selection, table.map(|table| tables.push(table)))?;
         }
         Selection::read_all(&Vec::from_iter(&selections), |at, step| match step {

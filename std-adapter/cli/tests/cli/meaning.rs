@@ -81,6 +81,58 @@ fn a_column_of_text_becomes_labels_and_comes_back_the_same() {
 }
 
 #[test]
+fn labels_like_formulas_stay_text_in_a_spreadsheet_and_come_back_as_they_were() {
+    let table = |labels: [&str; 4]| {
+        let rows = labels.into_iter().chain(["-", "+", "-5"]).map(|it| format!("1,{it}\n"));
+        format!("t,side\n{}", String::from_iter(rows))
+    };
+    let (bare, guarded) =
+        (table(["=x", "-left", "+1g", "@a"]), table(["'=x", "'-left", "'+1g", "'@a"]));
+    for given in [&bare, &guarded] {
+        let (folder, outcome) = pack(given, "");
+        outcome.ok();
+        folder
+            .run("unpack a.bwire -o out.csv")
+            .exits(0, &["\"+1g\" is written as '+1g", "--verbatim"]);
+        assert_eq!(folder.read("out.csv"), guarded.as_bytes());
+        assert_eq!(folder.run("unpack a.bwire --verbatim --format csv -o -").text(), bare);
+    }
+}
+
+#[test]
+fn a_label_keeps_the_padding_inside_its_quotes_and_no_other() {
+    let table = "n,gait\n1,\" walk\"\n2,\"walk \"\n3,walk\n4,\" \"\n5,\" a;\n\"\"b\"\" \"\n";
+    assert_eq!(tidy(table, "", &["are two labels"]), table);
+    let typed = "gait,n\n  \"sit \"  ,\" 1 \"\n  walk\u{a0},2\n \"run\" ,3\n";
+    assert_eq!(tidy(typed, "", &[]), "gait,n\n\"sit \",1\nwalk,2\nrun,3\n");
+}
+
+#[test]
+fn names_that_start_with_a_number_are_labels_and_any_column_can_be_made_so() {
+    let table = |labels: [&str; 2]| format!("t,class\n1,{}\n2,{}\n", labels[0], labels[1]);
+    for labels in [["1_walk", "2_run"], ["2F", "1B"], ["1 walk", "2. run"], ["1st", "2nd"]] {
+        assert_eq!(tidy(table(labels), "", &[]), table(labels));
+    }
+    assert_eq!(tidy(table(["1F", "2F"]), "", &["take \"F\" out"]), table(["1F", "2F"]));
+    for labels in [["0.5x", "1.0x"], ["18-25", "26-35"], ["5 kg", "9 kg"], ["true", "maybe"]] {
+        refuses(&table(labels), &["--labels \"class\""]);
+        assert_eq!(tidy(table(labels), "--labels class", &[]), table(labels));
+    }
+    assert_eq!(tidy(table(["007", "7"]), "--labels class", &[]), table(["007", "7"]));
+    pack(table(["a", "b"]), "--labels typo").1.fails(&["--labels names \"typo\""]);
+}
+
+#[test]
+fn a_value_with_no_label_is_not_written_as_the_label_of_another() {
+    let mut meaning = Meaning::default();
+    meaning.labels = [(0, "7".into())].into();
+    let mut writer = Writer::whole(Vec::new()).unwrap().with_meaning("gear", meaning);
+    writer.write(&[("gear", ArrayView::vector(&[0u8, 7, 8]))]).unwrap();
+    let folder = Folder::with("a.bwire", writer.finish().unwrap());
+    assert_eq!(folder.run("unpack a.bwire --format csv -o -").text(), "gear\n7\n7 (no label)\n8\n");
+}
+
+#[test]
 fn labels_are_at_most_256_and_are_shared_by_the_files_of_a_concat() {
     let table = |labels: std::ops::Range<u32>| {
         format!("x,name\n{}", String::from_iter(labels.map(|at| format!("{at},class_{at}\n"))))

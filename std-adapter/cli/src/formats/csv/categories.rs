@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::cell::after_number;
 use super::without_apostrophe;
 
 /// As many as a `u8` has values.
@@ -32,13 +33,24 @@ impl Categories {
         self.is_over
     }
 
-    /// Two that differ only in case, or in a full stop or control characters at their ends.
+    /// Two that differ only in case, or in padding, a full stop or control characters at their ends.
     pub fn lookalikes(&self) -> Option<[&str; 2]> {
         let mut seen = BTreeMap::new();
         self.texts.iter().find_map(|text| {
-            let plain = text.trim_matches(|c: char| c == '.' || c.is_control()).to_lowercase();
+            let plain = text
+                .trim_matches(|c: char| c == '.' || c.is_whitespace() || c.is_control())
+                .to_lowercase();
             Some([seen.insert(plain, &text[..])?, text])
         })
+    }
+
+    /// What follows the number in each, if there are several and they differ only in that number.
+    pub fn shared_suffix(&self) -> Option<&str> {
+        let is_fraction = |c: char| c.is_ascii_digit() || matches!(c, '.' | ',');
+        let mut suffixes =
+            self.texts.iter().map(|text| Some(after_number(text)?.trim_start_matches(is_fraction)));
+        let first = suffixes.next().flatten().filter(|_| self.texts.len() > 1)?;
+        suffixes.all(|suffix| suffix == Some(first)).then_some(first)
     }
 
     pub fn has(&self, cell: &str) -> bool {

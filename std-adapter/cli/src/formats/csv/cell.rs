@@ -67,3 +67,20 @@ pub fn looks_like_a_value(text: &str) -> bool {
     text.trim_start_matches(['+', '-']).starts_with(|c: char| c.is_ascii_digit())
         && text.matches(char::is_alphabetic).count() <= 2
 }
+
+/// What follows the sign and the digits at the start of `text`, if it starts so.
+pub fn after_number(text: &str) -> Option<&str> {
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    Some(unsigned.trim_start_matches(|c: char| c.is_ascii_digit()))
+        .filter(|it| it.len() < unsigned.len())
+}
+
+/// Whether `text` is a name that starts with a whole number, as `2F`, `+1g`, `1_walk` and `3. run`
+/// are. After a space, one or two letters are more likely a unit.
+pub fn is_numbered_name(text: &str) -> bool {
+    after_number(text).is_some_and(|rest| {
+        let letters = rest.matches(char::is_alphabetic).count();
+        letters >= if rest.starts_with(' ') { 3 } else { 1 }
+            && !rest.contains(|c: char| c.is_ascii_digit() || matches!(c, '°' | '/'))
+    })
+}

@@ -1,14 +1,15 @@
 //! Turns bytes into numbered records of trimmed cells, whatever the encoding and the line ends.
 
+use std::borrow::Cow;
 use std::io::{BufRead, BufReader, Cursor, Read};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
-use csv_core::ReadRecordResult;
+use csv_core::ReadFieldResult;
 use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::date;
+use super::{date, is_padding};
 use crate::args::Delimiter;
 
 const MAX_RECORD_BYTES: usize = 1 << 20;
@@ -24,6 +25,8 @@ pub struct Record {
     /// The cells, back to back, and where each ends.
     text: String,
     ends: Vec<usize>,
+    /// The place and the whole text of each cell that has padding inside its quotes.
+    padded: Vec<(usize, String)>,
     /// It starts with a comment mark that is not in quotes.
     pub is_marked: bool,
     /// It has nothing on it but white space.
@@ -44,6 +47,12 @@ impl Record {
     pub fn cell(&self, place: usize) -> &str {
         let start = if place == 0 { Some(&0) } else { self.ends.get(place - 1) };
         start.zip(self.ends.get(place)).map_or("", |(&start, &end)| &self.text[start..end])
+    }
+
+    /// A cell as a label, which keeps any padding that is inside its quotes.
+    pub fn label(&self, place: usize) -> &str {
+        let padded = self.padded.binary_search_by_key(&place, |(place, _)| *place);
+        padded.map_or_else(|_| self.cell(place), |at| &self.padded[at].1)
     }
 
     pub fn cells(&self) -> impl Iterator<Item = &str> {
@@ -68,16 +77,24 @@ impl Record {
 
     pub fn with_cells<'a>(&self, cells: impl IntoIterator<Item = &'a str>) -> Self {
         let (text, ends, stamp) = (String::new(), Vec::new(), self.stamp.clone());
-        let mut record = Self { text, ends, stamp, is_marked: false, ..*self };
-        cells.into_iter().for_each(|cell| record.push(cell));
+        let mut record = Self { text, ends, padded: Vec::new(), stamp, is_marked: false, ..*self };
+        cells.into_iter().for_each(|cell| _ = record.push(cell));
         record
     }
 
-    fn push(&mut self, cell: &str) {
-        let is_padding =
-            |c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}' | '\x1a');
-        self.text += cell.trim_matches(is_padding);
+    /// Makes the time from a serial monitor its first cell.
+    pub fn insert_stamp(&mut self) {
+        let Some(stamp) = self.stamp.take() else { return };
+        let padded = self.padded.drain(..).map(|(place, text)| (place + 1, text)).collect();
+        *self = Self { padded, ..self.with_cells([&*stamp].into_iter().chain(self.cells())) };
+    }
+
+    /// Returns whether the cell had padding.
+    fn push(&mut self, cell: &str) -> bool {
+        let trimmed = cell.trim_matches(is_padding);
+        self.text += trimmed;
         self.ends.push(self.text.len());
+        trimmed.len() < cell.len()
     }
 }
 
@@ -89,7 +106,8 @@ pub struct Lines {
     pub bytes_read: u64,
     pub line: Vec<u8>,
     unquoted: Vec<u8>,
-    ends: Vec<usize>,
+    /// Where each cell ends in `unquoted`, and where its quotes do if it has some.
+    ends: Vec<(usize, Option<usize>)>,
 }
 
 impl Lines {
@@ -130,48 +148,68 @@ impl Lines {
         (record.is_ended, record.is_open) = (is_ended, false);
         record.text.clear();
         record.ends.clear();
+        record.padded.clear();
         if record.is_bare {
             return Ok(true);
         }
-        let (mut len, mut cells) = (0, 0);
+        let (mut len, mut is_continued) = (0, false);
+        self.ends.clear();
         let unclosed = || format!("line {}: a quote is never closed", record.line);
         loop {
-            self.drop_spaces_before_quotes(len == 0);
+            self.drop_spaces_before_quotes(!is_continued);
             record.is_closed = is_terminated
                 || self.line.ends_with(b"\"")
                 || self.delimiter == Delimiter::Space && self.line.ends_with(b" ");
             self.line.push(b'\n');
-            self.unquoted.resize(len + self.line.len(), 0);
-            self.ends.resize(cells + self.line.len() + 1, 0);
-            let (text, ends) = (&mut self.unquoted[len..], &mut self.ends[cells..]);
-            let (result, _, written, ended) = self.parser.read_record(&self.line, text, ends);
-            (len, cells) = (len + written, cells + ended);
-            if result == ReadRecordResult::Record {
+            if self.parse_line(&mut len, is_continued) {
                 break;
             }
             // A quote in a comment means nothing, and a last line may have been cut inside one.
             if record.is_marked || !is_ended {
-                (self.ends[cells], record.is_open) = (len, !record.is_marked);
-                cells += 1;
+                self.ends.push((len, None));
+                record.is_open = !record.is_marked;
                 self.parser.reset();
                 break;
             }
             let next = self.next_line()?.filter(|_| len < MAX_RECORD_BYTES);
-            record.is_ended = next.with_context(unclosed)?;
+            (record.is_ended, is_continued) = (next.with_context(unclosed)?, true);
             // The parser would let a later cell's opening quote, or another stray one, close it.
             let past_quotes = self.line.split(|&byte| byte == b'"').skip(1).step_by(2);
             ensure!(past_quotes.flatten().take(1).all(|it| b",;| \t".contains(it)), unclosed());
         }
         let mut start = 0;
-        for &end in &self.ends[..cells] {
-            let cell = &self.unquoted[std::mem::replace(&mut start, end)..end];
-            match str::from_utf8(cell) {
-                Ok("") if self.delimiter == Delimiter::Space => {}
-                Ok(text) => record.push(text),
-                Err(_) => record.push(&WINDOWS_1252.decode_without_bom_handling(cell).0),
+        for &(end, quoted_end) in &self.ends {
+            let start = std::mem::replace(&mut start, end);
+            let (place, cell) = (record.len(), text_of(&self.unquoted[start..end]));
+            if cell.is_empty() && self.delimiter == Delimiter::Space {
+                continue;
+            }
+            if let (true, Some(end)) = (record.push(&cell), quoted_end) {
+                record.padded.push((place, text_of(&self.unquoted[start..end]).into()));
             }
         }
         Ok(true)
+    }
+
+    /// Adds the line's cells after the `len` bytes so far. Returns whether it ends the record.
+    fn parse_line(&mut self, len: &mut usize, is_continued: bool) -> bool {
+        self.unquoted.resize(*len + self.line.len(), 0);
+        let (mut rest, mut is_quoted) = (&self.line[..], is_continued);
+        loop {
+            let (result, read, written) = self.parser.read_field(rest, &mut self.unquoted[*len..]);
+            *len += written;
+            let ReadFieldResult::Field { record_end } = result else { return false };
+            // The parser keeps whatever lies between a closing quote and the delimiter.
+            let (cell, others) = rest.split_at(read);
+            let is_closed = |after: &usize| cell[read - after..read - 1].trim_ascii().is_empty();
+            let after = (is_quoted || cell.starts_with(b"\""))
+                .then(|| cell.iter().rev().position(|&byte| byte == b'"').filter(is_closed));
+            self.ends.push((*len, after.flatten().map(|after| *len + 1 - after)));
+            if record_end {
+                return true;
+            }
+            (rest, is_quoted) = (others, false);
+        }
     }
 
     /// Spreadsheets take a first line such as `sep=;` for the delimiter.
@@ -196,6 +234,10 @@ impl Lines {
         let text = self.line.trim_ascii_end();
         let is_mark = |byte: &&u8| b";|".contains(byte) && **byte != self.delimiter as u8;
         let (len, marks) = (text.len(), text.iter().rev().take_while(is_mark).count());
+        // Inside a cell that goes on in the next line, it is text.
+        if marks > 0 && text.iter().filter(|&&byte| byte == b'"').count() % 2 == 1 {
+            return false;
+        }
         self.line.truncate(if marks > 0 { len - marks } else { self.line.len() });
         marks > 0
     }
@@ -241,4 +283,10 @@ impl Lines {
             }
         }
     }
+}
+
+/// What is not UTF-8 is taken for Windows-1252.
+fn text_of(cell: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(cell)
+        .map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(cell).0, Cow::from)
 }

@@ -18,12 +18,17 @@ mod write;
 
 pub use date::{SECOND, nanoseconds, read_time};
 pub use read::read;
-pub use write::{TableWriter, time_text};
+pub use write::{TableStyle, TableWriter, time_text};
 
 const HEADER_LINE: &str = "--header-line names the header, or 0 for none";
 /// The advice for a line that is not a row.
 const STRAY_LINE: &str = "\"# \" at the start of a line leaves it out, and if the table starts there \
     or below, --header-line names its header";
+
+/// Whether it is no part of a value, or of a label that is not in quotes, at either end of a cell.
+fn is_padding(letter: char) -> bool {
+    letter.is_whitespace() || matches!(letter, '\u{feff}' | '\u{200b}' | '\x1a')
+}
 
 /// What a spreadsheet would take for the start of a formula. An apostrophe before it makes it text.
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];

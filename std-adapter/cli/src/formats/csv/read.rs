@@ -7,7 +7,7 @@ use batchwire::{DType, Limit, Limits};
 
 use super::STRAY_LINE;
 use super::categories::{Categories, Codes, MAX_LABEL_BYTES, MAX_LABELS};
-use super::cell::{Cell, OVERFLOW, Value, holds_a_value, looks_like_a_value};
+use super::cell::{Cell, OVERFLOW, Value, holds_a_value, is_numbered_name, looks_like_a_value};
 use super::date::{self, nanoseconds};
 use super::evidence::{Evidence, Kind, Plan};
 use super::layout::Layout;
@@ -31,6 +31,8 @@ struct Wanted {
     place: usize,
     name: String,
     is_named: bool,
+    /// Whether `--labels` names it, so that every cell is text.
+    is_forced: bool,
     /// Whether it has a date that is not written with dots.
     has_undotted: bool,
     /// Its first `ovf`, for a note.
@@ -71,7 +73,7 @@ pub fn read(
             match parts.front().map(|(_, first, _)| &first.names) {
                 Some(first) if first == names => {}
                 Some(first) => bail!("its columns are {names:?}, and the first file's {first:?}"),
-                None => wanted = want(names, exclusions, limits)?,
+                None => wanted = want(names, &options.labels, exclusions, limits)?,
             }
             let wants_last_column = wanted.last().is_some_and(|last| last.place + 1 == names.len());
             let ending = Ending { action: options.last_line, order, wants_last_column };
@@ -115,7 +117,12 @@ pub fn read(
     Ok(Table { columns, rows: Some(count), records_in_row: 1, record_bytes: 0, source })
 }
 
-fn want(names: &[String], exclusions: &Exclusions<'_>, limits: &Limits) -> Result<Vec<Wanted>> {
+fn want(
+    names: &[String],
+    labelled: &[String],
+    exclusions: &Exclusions<'_>,
+    limits: &Limits,
+) -> Result<Vec<Wanted>> {
     // A row's last cell may be the empty one after a closing delimiter.
     if names.len().saturating_sub(1) > limits.get(Limit::Fields) {
         limits.check(Limit::Fields, names.len() as u64).map_err(batchwire::Error::from)?;
@@ -135,8 +142,13 @@ fn want(names: &[String], exclusions: &Exclusions<'_>, limits: &Limits) -> Resul
         }
         taken.push(name.clone());
         if !exclusions.has(&name) {
-            wanted.push(Wanted { place, name, is_named, ..Wanted::default() });
+            let is_forced = labelled.contains(&name);
+            let text = is_forced.then(|| format!("column {name:?} is named by --labels"));
+            wanted.push(Wanted { place, name, is_named, is_forced, text, ..Wanted::default() });
         }
+    }
+    if let Some(name) = labelled.iter().find(|name| !taken.contains(name)) {
+        bail!("--labels names {name:?}, but the columns are {taken:?}");
     }
     Ok(wanted)
 }
@@ -151,6 +163,12 @@ impl Wanted {
                  \"# \" at the start of its line leaves it out"
             ));
         }
+        if let Some(suffix) = self.categories.shared_suffix().filter(|_| !self.is_forced) {
+            terminal::say(format_args!(
+                "note: column {name:?} is kept as labels; if it holds numbers, take {suffix:?} out \
+                 of its cells"
+            ));
+        }
         if let Some([one, other]) = self.categories.lookalikes() {
             terminal::say(format_args!(
                 "note: column {name:?}: {one:?} and {other:?} are two labels"
@@ -163,13 +181,14 @@ impl Wanted {
         let (name, text) = (&self.name, record.cell(self.place));
         let witness = || format!("{:?} on line {}{file}", format!("{text:.60}"), record.line);
         let is_summary = |word: &&str| text.trim_end_matches(':').eq_ignore_ascii_case(word);
-        if SUMMARIES.iter().any(is_summary) && !self.categories.has(text) {
+        if SUMMARIES.iter().any(is_summary) && !self.categories.has(record.label(self.place)) {
             self.summary.get_or_insert_with(witness);
         } else {
             self.summary = None;
         }
-        self.categories.add(text);
+        self.categories.add(record.label(self.place));
         match Cell::of(text, order) {
+            _ if self.is_forced => {}
             Cell::Missing => {
                 self.evidence.has_missing = true;
                 if text.eq_ignore_ascii_case(OVERFLOW) {
@@ -186,8 +205,10 @@ impl Wanted {
                 }
             }
             Cell::Text => {
-                self.counts[if holds_a_value(text) { 1 } else { 2 }] += 1;
-                self.near_values += u64::from(looks_like_a_value(text) && !holds_a_value(text));
+                let is_name = is_numbered_name(text);
+                let has_value = !is_name && holds_a_value(text);
+                self.counts[if has_value { 1 } else { 2 }] += 1;
+                self.near_values += u64::from(!is_name && !has_value && looks_like_a_value(text));
                 let None = self.text else { return Ok(()) };
                 let is_date = |order| Cell::of(text, Some(order)) != Cell::Text;
                 let is_date = [DateOrder::Dmy, DateOrder::Ymd].into_iter().any(is_date);
@@ -207,22 +228,24 @@ fn check_text(wanted: &[Wanted], options: &Csv) -> Result<()> {
     let Some((_, first)) = texts.first() else { return Ok(()) };
     for &(&Wanted { counts: [values, with_more, words], near_values, ref name, .. }, text) in &texts
     {
+        let or_labels = format!("--labels {name:?} keeps each cell as a label");
         ensure!(
             with_more <= values + words,
-            "{text}; a cell must be its value alone, so take any unit or other text out of the rows"
+            "{text}; a cell must be its value alone, so take any unit or other text out of the \
+             rows; {or_labels}"
         );
         let advice = "an empty cell is a missing value";
-        // Labels such as `2 legs` may be half of them, but bare values may not.
+        // Labels such as `2.5 kg` may be half of them, but bare values may not.
         let is_text = words > values + with_more || values == 0;
-        ensure!(is_text, "{text}, among its values; {advice}, {STRAY_LINE}");
+        ensure!(is_text, "{text}, among its values; {advice}, {STRAY_LINE}; {or_labels}");
         ensure!(
             near_values <= words - near_values,
             "{text}, and its cells look like numbers or times that cannot be read: \
-             --exclude {name:?} leaves it out"
+             --exclude {name:?} leaves it out, and {or_labels}"
         );
     }
     // Prose is all text too, as is a table that is split wrongly, and no header stands out in it.
-    if texts.len() == wanted.len() && options.header_line.is_none() {
+    if texts.len() == wanted.len() && options.header_line.is_none() && options.labels.is_empty() {
         bail!("{first}, and no column holds values; see --header-line and --delimiter");
     }
     let over = texts.iter().filter(|(it, _)| it.categories.is_over());
@@ -318,10 +341,11 @@ impl RowSource for Values {
             ensure!(self.advance()?, CHANGED);
             let record = &self.rows.as_ref().context(CHANGED)?.record;
             for ((place, coding), buffer) in self.plans.iter().zip(&mut *buffers) {
-                let cell = record.cell(*place);
                 let (bits, size) = match coding {
-                    Coding::Values(plan) => (bits(cell, self.order, *plan), plan.dtype.size()),
-                    Coding::Labels(codes) => (codes.of(cell), 1),
+                    Coding::Values(plan) => {
+                        (bits(record.cell(*place), self.order, *plan), plan.dtype.size())
+                    }
+                    Coding::Labels(codes) => (codes.of(record.label(*place)), 1),
                 };
                 let bits = bits.context(CHANGED)?;
                 buffer[row * size..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);

@@ -90,10 +90,7 @@ impl Rows {
                 ensure!(fits, "line {line} does not have the labels {names:?}; {STRAY_LINE}");
                 self.record = values.unwrap_or_else(|| record.with_cells([]));
             }
-            if let Some(stamp) = self.record.stamp.take() {
-                self.record =
-                    self.record.with_cells([&*stamp].into_iter().chain(self.record.cells()));
-            }
+            self.record.insert_stamp();
             if !self.record.is_ended && !self.keeps_last_line() {
                 return Ok(false);
             }

@@ -1,37 +1,44 @@
 //! Writes each channel as a column.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::iter::zip;
 
 use anyhow::{Result, anyhow, ensure};
-use batchwire::DType;
 use batchwire::adapter::SelectedPacket;
 use batchwire::schema::{Epoch, Time, TimeUnit};
+use batchwire::{DType, Meaning};
 use chrono::DateTime;
 
 use super::date::{SECOND, nanoseconds};
-use super::needs_apostrophe;
+use super::{is_padding, needs_apostrophe};
 use crate::formats::{Column, Element, check_distinct};
 use crate::selection::Selection;
-use crate::terminal::printable;
+use crate::terminal::{self, printable};
 
 const MAX_COLUMNS: usize = 1 << 18;
 
+#[derive(Clone, Copy)]
+pub struct TableStyle {
+    pub delimiter: u8,
+    /// Whether scales and offsets are applied.
+    pub scales: bool,
+    /// Whether names and labels are left as they are, though a spreadsheet or a terminal may act on
+    /// them.
+    pub is_verbatim: bool,
+}
+
 pub struct TableWriter<'a, W> {
     selection: &'a Selection<'a>,
-    delimiter: u8,
-    scales: bool,
+    style: TableStyle,
+    /// For each field.
+    labels: Vec<LabelCells>,
     out: W,
 }
 
 impl<'a, W: Write> TableWriter<'a, W> {
     /// Writes the header.
-    pub fn start(
-        selection: &'a Selection<'a>,
-        delimiter: u8,
-        scales: bool,
-        mut out: W,
-    ) -> Result<Self> {
+    pub fn start(selection: &'a Selection<'a>, style: TableStyle, mut out: W) -> Result<Self> {
         let fields = &selection.fields;
         let width =
             fields.iter().fold(0usize, |sum, field| sum.saturating_add(field.column.channels()));
@@ -43,18 +50,31 @@ impl<'a, W: Write> TableWriter<'a, W> {
         selection.check_rows_fit()?;
         let names = || {
             let columns = fields.iter().map(|field| &field.column);
-            columns.flat_map(|column| (0..column.channels()).map(|at| heading(column, at, scales)))
+            columns.flat_map(|column| (0..column.channels()).map(|at| heading(column, at, style)))
         };
         check_distinct(names())?;
         selection
             .check_same_rows(|field| field.rows)
             .map_err(|why| anyhow!("{why}, or use .npz"))?;
-        writeln!(out, "{}", names().collect::<Vec<_>>().join(&char::from(delimiter).to_string()))?;
-        Ok(Self { selection, delimiter, scales, out })
+        writeln!(
+            out,
+            "{}",
+            names().collect::<Vec<_>>().join(&char::from(style.delimiter).to_string())
+        )?;
+        let mut labels = fields.iter().flat_map(|field| field.column.meaning.labels.values());
+        if let Some(label) = labels.find(|it| !style.is_verbatim && guarded_label(it) != **it) {
+            terminal::say(format_args!(
+                "note: the label {label:?} is written as {}, so that no spreadsheet or terminal acts \
+                 on it; --verbatim leaves labels as they are",
+                guarded_label(label)
+            ));
+        }
+        let labels = fields.iter().map(|it| LabelCells::new(&it.column.meaning, style)).collect();
+        Ok(Self { selection, style, labels, out })
     }
 
     pub fn add(&mut self, packet: &mut SelectedPacket<'_>) -> Result<()> {
-        let &mut Self { selection, delimiter, scales, ref mut out } = self;
+        let &mut Self { selection, style, ref labels, ref mut out } = self;
         selection.check_same_rows(|field| packet.rows(field) as u64)?;
         let rows = selection.leader().map_or(0, |leader| packet.rows(leader));
         if rows == 0 {
@@ -65,13 +85,17 @@ impl<'a, W: Write> TableWriter<'a, W> {
         zip(fields, &mut decoded).try_for_each(|(field, values)| packet.decode(field, values))?;
         for row in 0..rows {
             line.clear();
-            for (field, values) in zip(fields, &decoded) {
+            for ((field, values), labels) in zip(fields, &decoded).zip(labels) {
                 let (column, len) = (&field.column, field.column.row_bytes());
                 // A 0-d value or a stamp stands beside every row.
                 let start = if values.len() == len { 0 } else { row * len };
                 for bytes in values[start..][..len].chunks_exact(column.dtype.size()) {
-                    write_cell(column, Element::read(column.dtype, bytes), scales, &mut line)?;
-                    line.push(delimiter);
+                    let (element, start) = (Element::read(column.dtype, bytes), line.len());
+                    if !labels.write(element, &mut line) {
+                        write_value(column, element, style.scales, &mut line)?;
+                        labels.set_apart(&mut line, start);
+                    }
+                    line.push(style.delimiter);
                 }
             }
             line.pop();
@@ -82,42 +106,80 @@ impl<'a, W: Write> TableWriter<'a, W> {
     }
 }
 
-fn heading(column: &Column, channel: usize, scales: bool) -> String {
-    let unit = if scales { column.meaning.unit.clone() } else { column.unit_in_words() };
+/// A field's labels, as they are written.
+struct LabelCells {
+    cells: BTreeMap<i128, String>,
+    texts: BTreeSet<Vec<u8>>,
+}
+
+impl LabelCells {
+    fn new(meaning: &Meaning, style: TableStyle) -> Self {
+        let cell = |label: &String| match style.is_verbatim {
+            true => quoted(label),
+            false => quoted(&guarded_label(label)),
+        };
+        Self {
+            cells: meaning.labels.iter().map(|(&value, it)| (value.into(), cell(it))).collect(),
+            texts: meaning.labels.values().map(|label| label.clone().into()).collect(),
+        }
+    }
+
+    /// Returns whether `element` has a label.
+    fn write(&self, element: Element, line: &mut Vec<u8>) -> bool {
+        let Element::Int(value) = element else { return false };
+        self.cells.get(&value).map(|cell| line.extend(cell.bytes())).is_some()
+    }
+
+    /// Marks the value at the end of `line`, which has no label, if it reads as another's label.
+    fn set_apart(&self, line: &mut Vec<u8>, start: usize) {
+        while self.texts.contains(&line[start..]) {
+            line.extend(b" (no label)");
+        }
+    }
+}
+
+fn heading(column: &Column, channel: usize, style: TableStyle) -> String {
+    let unit = if style.scales { column.meaning.unit.clone() } else { column.unit_in_words() };
     let name = column.channel_name(channel) + &unit.map_or(String::new(), |it| format!(" ({it})"));
     // Spelled out, since a table is as often shown on a terminal as opened.
-    quoted(&printable(&name))
+    quoted(&if style.is_verbatim { name } else { as_text(printable(&name).into()) })
 }
 
 /// Unlike a name, it keeps its tabs and line ends.
-fn label_cell(label: &str) -> String {
+fn guarded_label(label: &str) -> String {
     let spell = |part: &str| match part.strip_suffix(['\t', '\n', '\r']) {
         Some(start) => printable(start).into_owned() + &part[start.len()..],
         None => printable(part).into_owned(),
     };
-    quoted(&String::from_iter(label.split_inclusive(['\t', '\n', '\r']).map(spell)))
-}
-
-fn quoted(name: &str) -> String {
-    let name = if needs_apostrophe(name) { format!("'{name}") } else { name.to_owned() };
-    let needs_quotes =
-        name.contains([',', ';', '"', '|', '\t', '\n', '\r']) || name.starts_with(['#', '/']);
-    match needs_quotes || name.is_empty() {
-        true => format!("\"{}\"", name.replace('"', "\"\"")),
-        false => name,
+    // A lone sign is no formula, and neither is a negative number.
+    let is_digits = |rest: &str| rest.bytes().all(|byte| byte.is_ascii_digit());
+    match label == "+" || label.strip_prefix('-').is_some_and(is_digits) {
+        true => label.into(),
+        false => as_text(label.split_inclusive(['\t', '\n', '\r']).map(spell).collect()),
     }
 }
 
-fn write_cell(
+fn as_text(text: String) -> String {
+    if needs_apostrophe(&text) { format!("'{text}") } else { text }
+}
+
+fn quoted(text: &str) -> String {
+    let needs_quotes = text.contains([',', ';', '"', '|', '\t', '\n', '\r'])
+        || text.starts_with(['#', '/'])
+        || text.trim_matches(is_padding) != text;
+    match needs_quotes || text.is_empty() {
+        true => format!("\"{}\"", text.replace('"', "\"\"")),
+        false => text.into(),
+    }
+}
+
+fn write_value(
     column: &Column,
     element: Element,
     scales: bool,
     out: &mut Vec<u8>,
 ) -> io::Result<()> {
     let meaning = &column.meaning;
-    if let Some(label) = element.label(meaning) {
-        return out.write_all(label_cell(label).as_bytes());
-    }
     if scales && meaning.has_scaling() {
         return write!(out, "{}", Element::F64(meaning.scaled(element.to_f64())));
     }
