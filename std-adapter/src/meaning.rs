@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use batchwire_core::schema::{Attribute, describe};
 
+use crate::owned_schema::OwnedSchema;
 use crate::schema::{Field, Schema};
 use crate::{BatchView, Error, ErrorKind, Limit, Limits, Result, heap};
 
@@ -133,6 +134,16 @@ impl Description {
         self.hash = describe(schema, attributes_of, &mut self.described)?.hash();
         Ok(())
     }
+}
+
+/// A copy of `schema` in which the fields with these names have these `meanings`.
+pub(crate) fn described(
+    schema: Schema<'_>,
+    meanings: &BTreeMap<String, Meaning>,
+) -> Result<OwnedSchema> {
+    let mut all = Description { fields: meanings.clone(), ..Description::default() };
+    all.describe(schema, &Limits::DEFAULT)?;
+    OwnedSchema::copy_of(Schema::from_parts(&all.described, all.hash, schema.field_count()))
 }
 
 /// As the CLI names it.

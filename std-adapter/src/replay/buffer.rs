@@ -1,18 +1,20 @@
 //! The buffer that threads share, and the ways to change its rows.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::{OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::columns::{Columns, Given, schema_of};
+use super::columns::{Columns, Given, check_meanings, schema_of};
 use super::error::{ReplayError, Result};
 use super::store::{Placing, Room, Store};
 use super::streams::Tag;
 use super::{AddOptions, NO_ROW, ReplayOptions};
+use crate::meaning::described;
 use crate::owned_schema::OwnedSchema;
 use crate::random::Random;
 use crate::schema::Schema;
-use crate::{BatchView, Limit, Limits, Packable};
+use crate::{BatchView, Limit, Limits, Meaning, Packable};
 
 /// The latest rows of any one schema, within a budget of memory, to be sampled at random.
 ///
@@ -25,7 +27,10 @@ pub struct ReplayBuffer {
     /// Whether arrays of other dtypes are cast to the schema's.
     pub(super) casts: bool,
     /// Set with the store, and outside the lock so that it can be lent.
-    schema: OnceLock<OwnedSchema>,
+    /// It comes with whether any field has a meaning.
+    schema: OnceLock<(OwnedSchema, bool)>,
+    /// For the schema that the first rows will fix.
+    meanings: BTreeMap<String, Meaning>,
     state: RwLock<State>,
 }
 
@@ -50,7 +55,15 @@ impl ReplayBuffer {
         let seed = options.seed.map_or_else(getrandom::u64, Ok).map_err(std::io::Error::from)?;
         let state = RwLock::new(State { store: None, first_id: 0, top_priority: 1.0 });
         let (random, schema) = (Random::new(seed), OnceLock::new());
-        Ok(Self { max_bytes, options, random, casts: false, schema, state })
+        Ok(Self {
+            max_bytes,
+            options,
+            random,
+            casts: false,
+            schema,
+            meanings: BTreeMap::new(),
+            state,
+        })
     }
 
     /// The same for rows with the fields, dtypes and shapes of `row`, which is not added.
@@ -67,6 +80,19 @@ impl ReplayBuffer {
         buffer.write().store = Some(Box::new(Store::new(schema.get(), max_bytes, 0)?));
         buffer.fix(schema);
         Ok(buffer)
+    }
+
+    /// Says what a field's values stand for, as [`Writer::with_meaning`](crate::stream::Writer::with_meaning)
+    /// does. Without it, a field has the meaning of the first rows, such as those of a packet.
+    ///
+    /// The meaning is part of the [`schema`](Self::schema), and is saved once that is fixed. Rows
+    /// that have another are refused.
+    pub fn with_meaning(mut self, field: impl Into<String>, meaning: Meaning) -> Result<Self> {
+        self.meanings.insert(field.into(), meaning);
+        if let Some((schema, _)) = self.schema.take() {
+            self.fix(described(schema.get(), &self.meanings)?);
+        }
+        Ok(self)
     }
 
     /// Adds one row, whose arrays have no axis of rows, and returns its id.
@@ -109,7 +135,12 @@ impl ReplayBuffer {
         options: &AddOptions<'_>,
     ) -> Result<Range<u64>> {
         let state = &mut *self.write();
-        let first = self.schema().is_none().then(|| schema_of(batch, given)).transpose()?;
+        let mut first = self.schema().is_none().then(|| schema_of(batch, given)).transpose()?;
+        if let Some(first) = first.as_mut().filter(|_| !self.meanings.is_empty()) {
+            *first = described(first.get(), &self.meanings)?;
+            check_meanings(first.get(), batch.schema())?;
+        }
+        self.check_meanings(batch)?;
         let schema = self.schema().or(first.as_ref().map(OwnedSchema::get)).expect("one is there");
         let (columns, next) = (Columns::check(schema, batch, given, self.casts)?, state.held().end);
         options.check(columns.rows)?;
@@ -161,7 +192,15 @@ impl ReplayBuffer {
 
     /// Fixes the schema, once there is a store for its rows.
     pub(super) fn fix(&self, schema: OwnedSchema) {
-        self.schema.get_or_init(|| schema);
+        let has_meaning = schema.get().fields().any(|it| Meaning::of(&it) != Meaning::default());
+        self.schema.get_or_init(|| (schema, has_meaning));
+    }
+
+    fn check_meanings(&self, rows: BatchView<'_>) -> Result<()> {
+        match self.schema.get() {
+            Some((schema, true)) => check_meanings(schema.get(), rows.schema()),
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn room(&self, bytes: usize) -> Room {
@@ -170,7 +209,7 @@ impl ReplayBuffer {
 
     /// The schema, once it is fixed.
     pub fn schema(&self) -> Option<Schema<'_>> {
-        self.schema.get().map(OwnedSchema::get)
+        self.schema.get().map(|(schema, _)| schema.get())
     }
 
     /// The ids of the rows that it holds.
@@ -223,6 +262,7 @@ pub fn update_shaped(
         let Some((store, schema)) = state.store.as_mut().zip(buffer.schema()) else {
             return Ok(());
         };
+        buffer.check_meanings(batch)?;
         let columns = Columns::check(schema, batch, Given::Changes(shape), buffer.casts)?;
         store.update((schema, &columns), ids, buffer.room(store.budget.when_adding))
     };

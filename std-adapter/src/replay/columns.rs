@@ -7,7 +7,7 @@ use super::error::Result;
 use super::pages::vec_for;
 use crate::owned_schema::{OwnedSchema, spec_of};
 use crate::schema::{FieldKind, FieldSpec, Leaf, Path, Schema, Segment};
-use crate::{ArrayView, BatchView, Error, ErrorKind, Limit, Limits, heap};
+use crate::{ArrayView, BatchView, Error, ErrorKind, Limit, Limits, Meaning, heap};
 
 /// What the arrays of an input are.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,17 +32,21 @@ impl Given<'_> {
     }
 }
 
-/// The schema of rows like those of `batch`.
+/// The schema of rows like those of `batch`, with their meaning.
 pub(super) fn schema_of(batch: BatchView<'_>, given: Given<'_>) -> Result<OwnedSchema> {
     let schema = OwnedSchema::build(&Limits::DEFAULT, |builder| {
         let mut arrays = batch.arrays();
         for (path, leaf) in batch.schema().leaves() {
             let steps: Vec<Segment<'_>> = path.segments().collect();
-            if let Leaf::Field(_) = leaf
+            if let Leaf::Field(field) = leaf
                 && let Some((_, array)) = arrays.next()
             {
                 let shape = given.row_shape(&array).map_err(|kind| at(path, kind))?;
-                let spec = FieldSpec::nested(&steps, array.dtype(), shape);
+                let mut spec = FieldSpec::nested(&steps, array.dtype(), shape);
+                // Channel names fit only the rows that they were given for.
+                if *shape == field.row_shape()[..] || field.channel_names().next().is_none() {
+                    spec = spec.with_attributes_of(&field);
+                }
                 builder.push(array.time().map_or(spec, |time| spec.with_time(time)));
             } else {
                 builder.push(spec_of(&steps, leaf, None));
@@ -125,6 +129,23 @@ impl<'a> Columns<'a> {
         let cast = self.cast.binary_search_by_key(&field, |&(position, _)| position);
         cast.map_or(self.fields[field], |at| &self.cast[at].1).get(row * len..(row + 1) * len)
     }
+}
+
+/// Refuses rows that say that a field means something else than `schema` says. Plain rows say nothing.
+pub(super) fn check_meanings(schema: Schema<'_>, rows: Schema<'_>) -> Result<()> {
+    if rows == schema {
+        return Ok(());
+    }
+    let mut finder = Finder::new(schema);
+    for own in rows.fields() {
+        let Some((_, Leaf::Field(field))) = finder.find(own.path()) else { continue };
+        let meanings = [&own, &field].map(Meaning::of);
+        if meanings[0] != meanings[1] && !meanings.contains(&Meaning::default()) {
+            let how = "its unit, scale, channel names, rate or labels differ from the buffer's";
+            return Err(at(own.path(), ErrorKind::SchemaMismatch(how)).into());
+        }
+    }
+    Ok(())
 }
 
 fn check_shape(outer: &[usize], row: &[usize], found: &[usize]) -> Result<(), ErrorKind> {

@@ -126,7 +126,9 @@ impl Projection {
                     let retyped = retyped.filter(|&(at, _)| at == position);
                     let dtype = retyped.map_or(field.dtype(), |(_, dtype)| dtype);
                     let shape = [inner, &field.row_shape()].concat();
-                    builder.push(spec_of(&steps, leaf, Some((dtype, &shape))));
+                    let spec = spec_of(&steps, leaf, Some((dtype, &shape)));
+                    let is_same = inner.is_empty() && retyped.is_none();
+                    builder.push(if is_same { spec.with_attributes_of(&field) } else { spec });
                 } else {
                     builder.push(spec_of(&steps, leaf, None));
                 }

@@ -217,3 +217,44 @@ fn a_file_with_no_rows_is_an_empty_dataset_and_no_file_is_an_error() {
         );
     }
 }
+
+#[test]
+fn a_replay_buffer_keeps_the_meaning_of_its_packets_and_refuses_another() {
+    use batchwire::Meaning;
+    use batchwire::replay::{LoadOptions, ReplayBuffer, ReplayOptions, SaveOptions};
+    let meanings = |scale| {
+        let [mut number, mut wide] = [(); 2].map(|()| Meaning::default());
+        number.labels = [(1, "one".into())].into();
+        (wide.unit, wide.scale) = (Some("g".into()), Some(scale));
+        wide.channel_names = (0..WIDE).map(|at| format!("c{at}")).collect();
+        [number, wide, Meaning::default()]
+    };
+    let packet = |scale| {
+        let [number, wide, _] = meanings(scale);
+        let writer = Writer::recording(Vec::new()).unwrap().with_meaning("number", number);
+        let (mut writer, mut batch) = (writer.with_meaning("wide", wide), Batch::new());
+        with_rows(0..5, |rows| writer.write(rows)).unwrap();
+        batch.unpack(&writer.finish().unwrap()[..]).unwrap();
+        batch
+    };
+    let (folder, buffer) =
+        (Folder::new(), ReplayBuffer::new(1 << 20, ReplayOptions::new()).unwrap());
+    buffer.extend(&packet(0.5)).unwrap();
+    with_rows(5..9, |rows| buffer.extend(rows)).unwrap();
+    let error = buffer.extend(&packet(2.0)).unwrap_err().to_string();
+    assert!(error.contains("wide") && error.contains("scale"), "{error}");
+
+    let mut batch = Batch::new();
+    buffer.get_fields(&[0], ["wide"], &mut batch).unwrap();
+    assert_eq!(Meaning::of(&batch.schema().find("wide").unwrap().1), meanings(0.5)[1]);
+    for compact in [false, true] {
+        let (mut saved, mut again) = (Vec::new(), Vec::new());
+        buffer.save_to(&mut saved, SaveOptions::new().with_compact(compact)).unwrap();
+        let loaded = ReplayBuffer::load_from(&saved[..], LoadOptions::new()).unwrap();
+        loaded.save_to(&mut again, SaveOptions::new()).unwrap();
+        for data in [saved, again].map(|bytes| folder.open(bytes, &plain())) {
+            assert_eq!(data.meanings(), meanings(0.5));
+            assert_eq!(numbers(&read_all(&data)), Vec::from_iter(0..9));
+        }
+    }
+}
