@@ -10,7 +10,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from batchwire import rllib, stats
-from batchwire._dataset import Batches, Dataset, Episodes
+from batchwire._batches import Batches
+from batchwire._dataset import Dataset, Episodes
 from batchwire._meaning import Description, Meaning, describe
 from batchwire._native import (
     DamageError,

@@ -1,5 +1,6 @@
-"""Files as a dataset: `Dataset`, its `Episodes`, and the `Batches` of an epoch."""
+"""Files as a dataset: `Dataset` and its `Episodes`."""
 
+import dataclasses
 import datetime
 import functools
 import math
@@ -8,14 +9,15 @@ import operator
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from batchwire import _tables
+from batchwire import _loaders, _tables
+from batchwire._batches import Batches
 from batchwire._devices import is_instance
 from batchwire._files import Path
 from batchwire._meaning import Meaning, working_dtype
@@ -38,6 +40,10 @@ def _map(change: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(_map(change, item) for item in value)
     return None if value is None else change(value)
+
+
+def _split(batch: Any, rows: int) -> list[Any]:
+    return [_map(operator.itemgetter(row), batch) for row in range(rows)]
 
 
 def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
@@ -153,9 +159,23 @@ class Dataset:
 
     @property
     def meanings(self) -> dict[str, Meaning]:
-        """What each field's stored values stand for. `obs/0` names a nested field."""
-        names = (name for name, _ in _leaves(self._rows.slice(0, 0, None, None)))
-        return dict(zip(names, self._meanings, strict=True))
+        """What the values that it returns stand for, by field. `obs/0` names a nested field."""
+        meanings: dict[str, Meaning] = {}
+        for (name, _), meaning in zip(_leaves(self[:0]), self._shown_meanings(), strict=True):
+            if meanings.setdefault(name, meaning) != meaning:
+                raise ValueError(f"two fields are named {name!r}: choose one with fields")
+        return meanings
+
+    def _shown_meanings(self) -> Iterator[Meaning]:
+        for meaning in self._meanings:
+            if self._scaled is not None and (meaning.scale, meaning.offset) != (None, None):
+                meaning = dataclasses.replace(meaning, scale=None, offset=None, labels={})
+            yield meaning
+
+    @property
+    def source_name(self) -> str | None:
+        """What its source is called in the first file, if it has a name."""
+        return self._rows.source_name
 
     def scaled(self, dtype: DTypeLike = np.float32) -> "Dataset":
         """The same dataset, in which each field that has a scale or an offset has those applied."""
@@ -165,11 +185,11 @@ class Dataset:
         vars(data).update(vars(self), _scaled=np.dtype(dtype))
         return data
 
-    def _finish(self, batch: Any) -> Any:
-        if (dtype := self._scaled) is None:
-            return batch
-        meanings = iter(self._meanings)
-        return _map(lambda array: _scale(array, next(meanings), dtype), batch)
+    def _finish(self, batch: Any, is_for_loader: bool = False) -> Any:
+        if (dtype := self._scaled) is not None:
+            meanings = iter(self._meanings)
+            batch = _map(lambda array: _scale(array, next(meanings), dtype), batch)
+        return _map(_loaders.convertible, batch) if is_for_loader else batch
 
     def __getitem__(self, index: Any) -> Any:
         """One row for an int, and a batch for a slice, ids of any shape, or a mask.
@@ -183,15 +203,14 @@ class Dataset:
         if isinstance(index, slice):
             return self.get(index)
         ids = self._ids(index)
-        batch = self._finish(self._rows.get(ids, None, None))
+        batch = self._finish(self._rows.get(ids, None, None), _loaders.is_calling())
         if ids.ndim == 1:
             return batch
         return _map(lambda array: array.reshape(ids.shape + array.shape[1:])[()], batch)
 
     def __getitems__(self, ids: Sequence[int]) -> list[Any]:
         """The rows for a batch of a `DataLoader`, read together."""
-        batch = self.get(ids)
-        return [_map(operator.itemgetter(row), batch) for row in range(len(ids))]
+        return _split(_map(_loaders.convertible, self.get(ids)), len(ids))
 
     def __iter__(self) -> Iterator[Any]:
         fields = self.get(slice(0, 1))
@@ -199,7 +218,7 @@ class Dataset:
         _map(lambda array: sizes.append(array.nbytes), fields)
         step = min(max((1 << 20) // max(sum(sizes), 1), 1), 1024)
         for start in range(0, len(self), step):
-            yield from self.__getitems__(range(start, min(start + step, len(self))))
+            yield from _split(self[start : start + step], min(step, len(self) - start))
 
     def _ids(self, index: Any) -> NDArray[np.int64]:
         length = len(self)
@@ -237,10 +256,11 @@ class Dataset:
 
     def times(self) -> NDArray[Any]:
         """The time of each row, or of each window's start: `timedelta64`, or else `datetime64`."""
-        return self._rows.times().view("M8[ns]" if self._rows.clock()[1] else "m8[ns]")
+        return self._rows.times().view("m8[ns]" if self._rows.clock()[1] == "elapsed" else "M8[ns]")
 
     def _nanoseconds(self, name: str, time: Time, is_duration: bool = False) -> int:
-        unit, is_date = self._rows.clock()
+        unit, epoch = self._rows.clock()
+        is_date = epoch != "elapsed"
         if is_instance(time, "pandas", "Timestamp") or is_instance(time, "pandas", "Timedelta"):
             time = time.to_numpy()  # type: ignore[union-attr]
         if isinstance(time, datetime.datetime) and time.tzinfo:
@@ -297,7 +317,7 @@ class Dataset:
 
     def episodes(self, ends: Names | None = None, *, queue_rows: int | None = None) -> "Episodes":
         """The longest runs of rows that a window could be."""
-        episodes = Episodes(self, _listed(ends), queue_rows)
+        episodes = _episodes(self, _listed(ends), queue_rows)
         self._warn_of_doubts(queue_rows)
         return episodes
 
@@ -328,22 +348,23 @@ class Dataset:
             raise ValueError('within must be 0 or more, and is only for how="latest"')
         return self._then("join", name, other, how == "samples", age)
 
-    def _columns(self, time: str | None) -> Iterator[_tables.Column]:
-        if time is not None:
-            yield _tables.Column(time, self.times())
-        for (name, array), meaning in zip(_leaves(self[:]), self._meanings, strict=True):
-            yield from _tables.columns_of(name, array, meaning)
+    def _columns(self, time_column: str | None) -> Iterator[_tables.Column]:
+        if time_column is not None:
+            yield _tables.Column(time_column, self.times(), is_utc=self._rows.clock()[1] == "utc")
+        fields = zip(_leaves(self[:]), self._shown_meanings(), self._rows.clocks(), strict=True)
+        for (name, array), meaning, clock in fields:
+            yield from _tables.columns_of(name, array, meaning, clock)
 
-    def to_pandas(self, time: str | None = None) -> Any:
-        """A `DataFrame` with a column for each channel, and with labels as categories.
+    def to_pandas(self, *, time_column: str | None = None) -> Any:
+        """A `DataFrame` with a column for each channel, labels as categories and times as times.
 
-        `time` names a first column to add, which has `times()`.
+        `time_column` names a first column to add, which has `times()`.
         """
-        return _tables.to_pandas(self._columns(time))
+        return _tables.to_pandas(self._columns(time_column))
 
-    def to_arrow(self, time: str | None = None) -> Any:
+    def to_arrow(self, *, time_column: str | None = None) -> Any:
         """The same as a `pyarrow.Table`, with labels as dictionaries."""
-        return _tables.to_arrow(self._columns(time))
+        return _tables.to_arrow(self._columns(time_column))
 
     def batches(
         self,
@@ -354,20 +375,21 @@ class Dataset:
         world_size: int = 1,
         device: Any = None,
         *,
-        epoch: int = 0,
-        start: int = 0,
+        epoch: int | None = None,
+        start: Mapping[str, Any] | None = None,
         drop_last: bool = False,
         buffer_bytes: int | None = None,
-    ) -> "Batches":
+    ) -> Batches:
         """An epoch, which has each row once over all ranks. Each rank gets as many batches.
 
-        Its order follows from the files and these arguments. `start` resumes it from a `position`.
-        `buffer_bytes` is the memory in which decoded rows are shuffled.
+        Its batches follow from the files and these arguments. `start` resumes it from a `position`,
+        whose epoch is then the default, as 0 is otherwise. `buffer_bytes` is the memory in which
+        decoded rows are shuffled.
         """
         settings: dict[str, Any] = {"size": batch_size, "shuffle": shuffle, "seed": seed}
         settings |= {"rank": rank, "world_size": world_size, "epoch": epoch, "start": start}
         settings |= {"drop_last": drop_last, "buffer_bytes": buffer_bytes}
-        return Batches(self, settings, device)
+        return Batches.__new__(Batches)._start(self, settings, device)
 
 
 class Episodes(Sequence[Any]):
@@ -375,14 +397,18 @@ class Episodes(Sequence[Any]):
 
     __module__ = "batchwire"
 
-    def __init__(self, data: Dataset, ends: Names | None, queue_rows: int | None) -> None:
+    def __init__(self) -> None:
+        raise TypeError("Dataset.episodes makes Episodes")
+
+    def _start(self, data: Dataset, ends: Names | None, queue_rows: int | None) -> "Episodes":
         self._arguments = (data, ends, queue_rows)
         self._episodes = data._rows.episodes(ends, queue_rows)
         self._lengths = self._episodes.lengths()
         self._lengths.flags.writeable = False
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Episodes, self._arguments
+        return _episodes, self._arguments
 
     @property
     def lengths(self) -> NDArray[np.int64]:
@@ -395,63 +421,13 @@ class Episodes(Sequence[Any]):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return [self.get(number) for number in range(len(self))[index]]
-        return self.get(index)
+        episode = self.get(index)
+        return _map(_loaders.convertible, episode) if _loaders.is_calling() else episode
 
     def get(self, number: int, *, device: Any = None) -> Any:
         """One episode, on a `device`."""
         return self._arguments[0]._finish(self._episodes.get(_position(number, len(self)), device))
 
 
-class Batches:
-    """The batches of one rank in one epoch. `Dataset.batches` makes them.
-
-    Each loop over it goes through the epoch from its start. In a `DataLoader` with
-    `batch_size=None`, the workers share the epoch out.
-    """
-
-    __module__ = "batchwire"
-
-    def __init__(self, data: Dataset, settings: dict[str, Any], device: Any) -> None:
-        self._data, self._settings, self._device = data, settings, device
-        self._total = data._rows.batches(worker=0, workers=1, **settings).total
-        self._position: int = settings["start"]
-        self._lost = 0
-        if loaders := sys.modules.get("torch.utils.data"):
-            loaders.IterableDataset.register(Batches)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Batches, (self._data, self._settings, self._device)
-
-    def __len__(self) -> int:
-        return int(self._total - self._settings["start"])
-
-    @property
-    def position(self) -> int:
-        """The batches so far of this process's latest loop. Give it as `start` to resume there."""
-        return self._position
-
-    @property
-    def lost(self) -> int:
-        """The rows that salvage has left out of that loop, since their files changed while open."""
-        return self._lost
-
-    def set_epoch(self, epoch: int) -> None:
-        """Has the next loop go through that epoch: from its first batch, if it is another."""
-        if epoch != self._settings["epoch"]:
-            self._settings = self._settings | {"epoch": epoch, "start": 0}
-
-    def __iter__(self) -> Iterator[Any]:
-        loaders = sys.modules.get("torch.utils.data")
-        info = loaders.get_worker_info() if loaders else None
-        worker, workers = (info.id, info.num_workers) if info else (0, 1)
-        batches = self._data._rows.batches(worker=worker, workers=workers, **self._settings)
-        self._position, self._lost = batches.position, 0
-        while found := batches.read(self._device):
-            self._position, self._lost = batches.position, batches.lost
-            yield self._data._finish(found[0])
-            # The next batch can then have this one's memory.
-            del found
-        self._position, self._lost = batches.position, batches.lost
-        if self._lost:
-            message = f"{self._lost} rows were lost: their files changed while they were open"
-            warnings.warn(message, RuntimeWarning, stacklevel=2)
+def _episodes(data: Dataset, ends: Names | None, queue_rows: int | None) -> Episodes:
+    return Episodes.__new__(Episodes)._start(data, ends, queue_rows)

@@ -34,7 +34,7 @@ class Meaning:
     offset: float | None = None
     channel_names: Sequence[str] = ()
     rate_hz: float | None = None
-    labels: Mapping[int, str] = field(default_factory=dict)
+    labels: Mapping[int, str] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.channel_names, str):
@@ -44,7 +44,7 @@ class Meaning:
         object.__setattr__(self, "channel_names", tuple(self.channel_names))
         object.__setattr__(self, "labels", dict(self.labels))
 
-    def scaled(self, values: ArrayLike, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    def scaled(self, values: ArrayLike, dtype: DTypeLike = np.float32) -> NDArray[Any]:
         """A new array of `values * scale + offset`. `dtype` must be one of floats."""
         stored = np.asarray(values)
         result = stored.astype(working_dtype(stored.dtype.itemsize, np.dtype(dtype)))
@@ -54,7 +54,7 @@ class Meaning:
             result += self.offset
         return result.astype(dtype, casting="same_kind", copy=False)
 
-    def names(self, values: ArrayLike) -> NDArray[np.object_]:
+    def label_names(self, values: ArrayLike) -> NDArray[np.object_]:
         """An array of each value's label, or of `None` where it has none."""
         array = np.asarray(values)
         distinct, places = np.unique(array, return_inverse=True)
@@ -62,14 +62,19 @@ class Meaning:
         return labels[places.ravel()].reshape(array.shape)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Description:
     """A source's name, and the meaning of each of its fields. `obs/0` names a nested field."""
 
     __module__ = "batchwire"
 
-    name: str | None
-    fields: dict[str, Meaning]
+    source_name: str | None
+    meanings: dict[str, Meaning] = field(hash=False)
+
+
+def description(name: str | None, fields: Sequence[tuple[str, dict[str, Any]]]) -> Description:
+    """The compiled module calls this too."""
+    return Description(source_name=name, meanings={key: Meaning(**parts) for key, parts in fields})
 
 
 def describe(
@@ -84,7 +89,5 @@ def describe(
         with io.FileIO(os.fspath(file)) as own:
             return describe(own, limits=limits)
     _files.check_is_file(file, "read")
-    return {
-        source: Description(name, {key: Meaning(**parts) for key, parts in fields})
-        for source, name, fields in describe_stream(_files.read_some(file), limits)
-    }
+    sources = describe_stream(_files.read_some(file), limits)
+    return {source: description(name, fields) for source, name, fields in sources}

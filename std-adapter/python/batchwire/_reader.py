@@ -10,6 +10,7 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 from batchwire import _files
+from batchwire._meaning import Description
 from batchwire._native import FittedClock, Limits, PacketReader, Report, Stamp
 
 
@@ -84,6 +85,12 @@ class Reader:
             return None
         names = (field.name for field in fields(Placement))
         return Placement(**dict(zip(names, self._origin[1], strict=True)))
+
+    @property
+    def description(self) -> Description | None:
+        """The name of that batch's source, and the units, scales and labels of its fields."""
+        with self._lock:
+            return self._packets.description() if self._origin else None
 
     @property
     def clocks(self) -> dict[tuple[int, int], FittedClock]:

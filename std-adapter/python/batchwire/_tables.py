@@ -1,6 +1,8 @@
 """Tables of pandas and Arrow, both ways. Each is imported only when it is used."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import dataclasses
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,19 +22,37 @@ class Column(NamedTuple):
     values: NDArray[Any]
     # If there are any, each value is a position among them.
     categories: Sequence[str] | None = None
+    is_utc: bool = False
+
+
+def _unlabelled(value: int, taken: Container[str]) -> str:
+    """The name of a value that has no label: its digits, unless those are another value's label."""
+    name = str(value)
+    while name in taken:
+        name += " (no label)"
+    return name
 
 
 def _categorical(name: str, values: NDArray[Any], labels: Mapping[int, str]) -> Column:
-    """A value with no label is named by its digits, and values with one name are one category."""
+    """Values with the same label are one category."""
     distinct, places = np.unique(values, return_inverse=True)
-    names = {value: str(value) for value in distinct.tolist()} | dict(labels)
+    taken = set(labels.values())
+    names = {value: _unlabelled(value, taken) for value in distinct.tolist()} | dict(labels)
     categories = {it: at for at, it in enumerate(dict.fromkeys(map(names.get, sorted(names))))}
     codes = np.array([categories[names[value]] for value in distinct.tolist()], np.int32)
     return Column(name, codes[places], list(map(str, categories)))
 
 
-def columns_of(name: str, array: NDArray[Any], meaning: Meaning) -> Iterator[Column]:
-    """One for each channel, named as the CLI names it: `accel.x`, or else `accel[0]`."""
+def columns_of(
+    name: str, array: NDArray[Any], meaning: Meaning, clock: tuple[str, str] | None
+) -> Iterator[Column]:
+    """One for each channel, named as the CLI names it: `accel.x`, or else `accel[0]`.
+
+    `clock` is the unit and the epoch of a field that is marked as time.
+    """
+    unit, epoch = clock or (None, None)
+    if clock and array.dtype.kind in "iu":
+        array = array.astype(f"{'m' if epoch == 'elapsed' else 'M'}8[{unit}]")
     if array.dtype.kind in "mM" and np.datetime_data(array.dtype)[0] in ("m", "h", "D"):
         array = array.astype(f"{array.dtype.char}8[s]")
     elif array.dtype.name == "bfloat16":
@@ -44,10 +64,10 @@ def columns_of(name: str, array: NDArray[Any], meaning: Meaning) -> Iterator[Col
         heading = name + "".join(f"[{it}]" for it in (index[:outer] if names else index))
         heading += f".{names[number % len(names)]}" if names else ""
         values = array[(slice(None), *index)]
-        has_labels = meaning.labels and values.dtype.kind in "iu"
-        yield (
-            _categorical(heading, values, meaning.labels) if has_labels else Column(heading, values)
-        )
+        if meaning.labels and values.dtype.kind in "iu":
+            yield _categorical(heading, values, meaning.labels)
+        else:
+            yield Column(heading, values, is_utc=epoch == "utc" and values.dtype.kind == "M")
 
 
 def _by_name(columns: Iterable[Column]) -> dict[str, Column]:
@@ -62,7 +82,9 @@ def to_pandas(columns: Iterable[Column]) -> Any:
     import pandas as pd
 
     def series(it: Column) -> Any:
-        return it.values if it.categories is None else pd.Categorical.from_codes(*it[1:])
+        if it.categories is not None:
+            return pd.Categorical.from_codes(it.values, it.categories)
+        return pd.DatetimeIndex(it.values, tz="UTC") if it.is_utc else it.values
 
     return pd.DataFrame({name: series(it) for name, it in _by_name(columns).items()})
 
@@ -71,11 +93,29 @@ def to_arrow(columns: Iterable[Column]) -> Any:
     import pyarrow as pa
 
     def array(it: Column) -> Any:
+        if it.is_utc:
+            return pa.array(it.values, pa.timestamp(np.datetime_data(it.values.dtype)[0], "UTC"))
         if it.categories is None:
             return pa.array(it.values)
         return pa.DictionaryArray.from_arrays(it.values, pa.array(it.categories, pa.string()))
 
     return pa.table({name: array(it) for name, it in _by_name(columns).items()})
+
+
+def _from_lists(name: str, rows: Iterable[Any]) -> Column:
+    """A column whose cells are lists or arrays of one shape, as Parquet has a vector."""
+
+    def stacked(cell: Any) -> Any:
+        is_nested = isinstance(cell, np.ndarray) and cell.dtype == object
+        return np.stack([stacked(item) for item in cell]) if is_nested else cell
+
+    try:
+        values = np.stack([stacked(row) for row in rows])
+    except ValueError:
+        raise ValueError(f"column {name!r} has lists of different lengths") from None
+    if values.dtype.kind not in "biufmM":
+        raise TypeError(f"column {name!r} has lists that are not of numbers or times")
+    return Column(name, values)
 
 
 def _from_pandas(name: str, series: Any) -> Column:
@@ -90,6 +130,8 @@ def _from_pandas(name: str, series: Any) -> Column:
     if series.dtype.kind in "biufmM":
         return Column(name, series.to_numpy(getattr(series.dtype, "numpy_dtype", None)))
     if not isinstance(series.dtype, pd.CategoricalDtype):
+        if len(series) and isinstance(series.iloc[0], list | np.ndarray):
+            return _from_lists(name, series)
         if len(series) and pd.api.types.infer_dtype(series) != "string":
             raise TypeError(f"column {name!r} does not hold numbers, times or text")
         # pandas's own categories take texts that differ only after a NUL for the same.
@@ -113,6 +155,7 @@ def _from_frame(frame: Any) -> Iterator[Column]:
 
 def _from_arrow(name: str, array: Any) -> Column:
     import pyarrow as pa
+    import pyarrow.compute as pc
 
     kind, types = array.type, pa.types
     has_gaps = types.is_floating(kind) or types.is_timestamp(kind) or types.is_duration(kind)
@@ -124,6 +167,15 @@ def _from_arrow(name: str, array: Any) -> Column:
         raise ValueError(
             f"column {name!r} has missing values, which only floats and times can hold"
         )
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        lengths = pc.min_max(pc.list_value_length(array)).as_py()
+        if lengths["min"] != lengths["max"]:
+            raise ValueError(f"column {name!r} has lists of different lengths")
+        items = _from_arrow(name, pc.list_flatten(array))
+        if items.categories is not None:
+            raise TypeError(f"column {name!r} has lists that are not of numbers or times")
+        shape = (len(array), lengths["max"] or 0, *items.values.shape[1:])
+        return Column(name, items.values.reshape(shape))
     if types.is_string(kind) or types.is_large_string(kind):
         array = array.dictionary_encode()
     if types.is_dictionary(array.type):
@@ -134,17 +186,41 @@ def _from_arrow(name: str, array: Any) -> Column:
     return Column(name, values)
 
 
+def _labelled(column: Column, labels: Mapping[int, str]) -> tuple[NDArray[Any], dict[int, str]]:
+    """The values of a column of categories, and their labels: these, if there are any."""
+    name, categories = column.name, column.categories or ()
+    if not labels:
+        if sum(len(it.encode()) + 3 for it in categories) > Limits().schema_bytes:
+            raise ValueError(f"column {name!r} has too many distinct texts to be labels")
+        labels = dict(enumerate(categories))
+    known = {text: value for value, text in sorted(labels.items(), reverse=True)}
+    values = [0] * len(categories)
+    for code in np.unique(column.values).tolist():
+        text = categories[code]
+        digits = re.match(r"-?[0-9]+", text)
+        if text not in known and not (digits and _unlabelled(int(digits[0]), known) == text):
+            raise ValueError(f"column {name!r} has {text!r}, which is none of its labels")
+        values[code] = known[text] if text in known or not digits else int(digits[0])
+    least, most = min(0, 0, *values, *labels), max(0, 0, *values, *labels)
+    dtype = np.min_scalar_type(min(least, -most - 1) if least else most)
+    return np.array(values, dtype)[column.values], dict(labels)
+
+
 def write_table(
     file: _files.Path | _files.Writable,
     table: Any,
     *,
-    fields: Mapping[str, Sequence[str]] | None = None,
+    channels: Mapping[str, Sequence[str]] | None = None,
+    meanings: Mapping[str, Meaning] | None = None,
 ) -> None:
     """Writes a `pandas.DataFrame` or a `pyarrow.Table` as a whole file.
 
     Each column becomes a field, as does an index unless it is of integers and has no name. Text and
-    categories become labels. `fields` gathers columns of one dtype as the channels of one field,
+    categories become labels. `channels` gathers columns of one dtype as the channels of one field,
     such as `{"accel": ["ax", "ay", "az"]}`.
+
+    `meanings` are as for `Writer`. With those of the dataset that the table came from, columns such
+    as `accel.x` are one field again, and each label has the value that it had.
     """
     if is_instance(table, "pandas", "DataFrame"):
         columns = _by_name(_from_frame(table))
@@ -155,28 +231,37 @@ def write_table(
             f"expected a pandas.DataFrame or a pyarrow.Table, not {type(table).__name__}"
         )
 
+    meanings, channels = dict(meanings or {}), dict(channels or {})
+    for name, meaning in meanings.items():
+        if name not in columns and meaning.channel_names:
+            channels.setdefault(name, [f"{name}.{it}" for it in meaning.channel_names])
     arrays: dict[str, NDArray[Any]] = {}
-    meanings: dict[str, Meaning] = {}
-    for name, members in (fields or {}).items():
+    for name, members in channels.items():
         if isinstance(members, str) or not members or not set(members) <= columns.keys():
-            raise ValueError(f"fields: {name!r} needs a list of the columns {list(columns)}")
-        own = [columns[member] for member in members]
-        if any(it.categories is not None or it.values.dtype != own[0].values.dtype for it in own):
-            raise TypeError(f"fields: the columns of {name!r} must be numbers of one dtype")
-        arrays[name] = np.stack([it.values for it in own], 1)
-        meanings[name] = Meaning(channel_names=[it.removeprefix(f"{name}.") for it in members])
-    gathered = {member for members in (fields or {}).values() for member in members}
-    for name, values, categories in (it for it in columns.values() if it.name not in gathered):
+            raise ValueError(f"channels: {name!r} needs a list of the columns {list(columns)}")
+        own, meaning = [columns[member] for member in members], meanings.get(name, Meaning())
+        if meaning.labels and all(it.categories is not None for it in own):
+            parts = [_labelled(it, meaning.labels)[0] for it in own]
+        elif all(it.categories is None and it.values.dtype == own[0].values.dtype for it in own):
+            parts = [it.values for it in own]
+        else:
+            raise TypeError(f"channels: the columns of {name!r} must be numbers of one dtype")
+        arrays[name] = np.stack(parts, 1)
+        names = meaning.channel_names or [it.removeprefix(f"{name}.") for it in members]
+        meanings[name] = dataclasses.replace(meaning, channel_names=names)
+    gathered = {member for members in channels.values() for member in members}
+    for name, column in (it for it in columns.items() if it[0] not in gathered):
         if name in arrays:
-            raise ValueError(f"fields: the table has a column {name!r} already")
-        arrays[name] = values
-        if categories is not None:
-            if sum(len(it.encode()) + 3 for it in categories) > Limits().schema_bytes:
-                raise ValueError(f"column {name!r} has too many distinct texts to be labels")
-            arrays[name] = values.astype(np.min_scalar_type(max(len(categories) - 1, 0)))
-            meanings[name] = Meaning(labels=dict(enumerate(categories)))
+            raise ValueError(f"channels: the table has a column {name!r} already")
+        arrays[name] = column.values
+        if column.categories is not None:
+            meaning = meanings.get(name, Meaning())
+            arrays[name], labels = _labelled(column, meaning.labels)
+            meanings[name] = dataclasses.replace(meaning, labels=labels)
+    # A field with no meaning need not be in the table under its own name.
+    meanings = {name: meaning for name, meaning in meanings.items() if meaning != Meaning()}
 
     step = max(PACKET_BYTES // max(sum(it[:1].nbytes for it in arrays.values()), 1), 1)
-    with Writer(file, whole=True, meaning=meanings) as writer:
+    with Writer(file, whole=True, meanings=meanings) as writer:
         for start in range(0, max(len(table), 1), step):
             writer.write({name: array[start : start + step] for name, array in arrays.items()})

@@ -24,7 +24,7 @@ def simulate(path: Path) -> Path:
         "accel": batchwire.Meaning(unit="g", scale=1 / 4096, channel_names=["x", "y", "z"]),
         "activity": batchwire.Meaning(labels=dict(enumerate(ACTIVITIES))),
     }
-    with batchwire.Writer(path, whole=True, meaning=meanings) as writer:
+    with batchwire.Writer(path, whole=True, meanings=meanings) as writer:
         for activity in np.arange(80) % len(ACTIVITIES):
             pace, size = list(ACTIVITIES.values())[activity] * rng.uniform(0.9, 1.1, 2)
             swing = size * np.sin(2 * np.pi * (pace * seconds + rng.random(3)))

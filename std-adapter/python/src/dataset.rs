@@ -8,7 +8,7 @@ use batchwire::dataset::{
     self, DatasetError, DatasetOptions, EpochOptions, Identity, Join, WindowOptions,
 };
 use batchwire::replay::ReplayError;
-use batchwire::schema::{Epoch, Schema, TimeUnit};
+use batchwire::schema::{Epoch, Schema, Time, TimeUnit};
 use batchwire::stream::Mode;
 use batchwire::{Batch, Limit};
 use numpy::PyUntypedArray;
@@ -73,6 +73,27 @@ fn fill<'py>(
     filled
         .map(|(batch, ())| batch)
         .map_err(|error| locked(&failure).take().map_or(error, Raise::raise))
+}
+
+/// NumPy's name for a unit of time, and what it is counted from.
+type Clock = (&'static str, &'static str);
+
+fn clock(time: Time) -> Clock {
+    let unit = match time.unit() {
+        TimeUnit::Microseconds => "us",
+        TimeUnit::Milliseconds => "ms",
+        TimeUnit::Seconds => "s",
+        TimeUnit::Minutes => "m",
+        TimeUnit::Hours => "h",
+        TimeUnit::Days => "D",
+        _ => "ns",
+    };
+    let epoch = match time.epoch() {
+        Epoch::Elapsed => "elapsed",
+        Epoch::Utc => "utc",
+        _ => "local",
+    };
+    (unit, epoch)
 }
 
 fn window_options(ends: Given<'_, '_>, queue_rows: Given<'_, '_>) -> PyResult<WindowOptions> {
@@ -183,28 +204,28 @@ impl FileRows {
         self.data.subset(start..stop).or_raise().map(Self::from)
     }
 
-    /// NumPy's name for the unit of its times, and whether they count from 1970.
-    fn clock(&self, py: Python<'_>) -> PyResult<(&'static str, bool)> {
-        let time = run(py, || self.data.time())?;
-        let unit = match time.unit() {
-            TimeUnit::Microseconds => "us",
-            TimeUnit::Milliseconds => "ms",
-            TimeUnit::Seconds => "s",
-            TimeUnit::Minutes => "m",
-            TimeUnit::Hours => "h",
-            TimeUnit::Days => "D",
-            _ => "ns",
-        };
-        Ok((unit, time.epoch() != Epoch::Elapsed))
+    /// What its times count.
+    fn clock(&self, py: Python<'_>) -> PyResult<Clock> {
+        run(py, || self.data.time_unit()).map(clock)
+    }
+
+    /// What each field counts, if it is marked as time.
+    fn clocks(&self) -> Vec<Option<Clock>> {
+        self.data.schema().fields().map(|field| field.time().map(clock)).collect()
+    }
+
+    #[getter]
+    fn source_name(&self) -> Option<&str> {
+        self.data.source_name()
     }
 
     fn times<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyUntypedArray>> {
-        let times = run(py, || self.data.times())?;
+        let times = run(py, || self.data.times_ns())?;
         vectors::write::<i64>(py, &times, &[times.len()])
     }
 
     fn between(&self, py: Python<'_>, start: i64, stop: i64) -> PyResult<Self> {
-        run(py, || self.data.between(start..stop)).map(Self::from)
+        run(py, || self.data.between_ns(start..stop)).map(Self::from)
     }
 
     fn windows(
@@ -248,7 +269,7 @@ impl FileRows {
     }
 
     #[pyo3(signature = (
-        *, size, shuffle, seed, epoch, rank, world_size, worker, workers, start, drop_last,
+        *, size, shuffle, seed, epoch, rank, world_size, worker, start, drop_last,
         buffer_bytes
     ))]
     #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
@@ -257,21 +278,24 @@ impl FileRows {
         size: &Object<'_>,
         shuffle: bool,
         seed: &Object<'_>,
-        epoch: &Object<'_>,
+        epoch: Given<'_, '_>,
         rank: &Object<'_>,
         world_size: &Object<'_>,
-        worker: usize,
-        workers: usize,
-        start: &Object<'_>,
+        worker: Option<(usize, usize)>,
+        start: Option<&str>,
         drop_last: bool,
         buffer_bytes: Given<'_, '_>,
     ) -> PyResult<FileBatches> {
         let options = (EpochOptions::new().with_shuffle(shuffle).with_drop_last(drop_last))
             .with_seed(count("seed", seed)? as u64)
-            .with_epoch(count("epoch", epoch)? as u64)
-            .with_rank(count("rank", rank)?, count("world_size", world_size)?)
-            .with_worker(worker, workers)
-            .with_start(count("start", start)? as u64);
+            .with_rank(count("rank", rank)?, count("world_size", world_size)?);
+        let options = worker.into_iter().fold(options, |it, (own, all)| it.with_worker(own, all));
+        let start = start.map(serde_json::from_str).transpose().map_err(|error| {
+            PyValueError::new_err(format!("start: it is not a Batches.position: {error}"))
+        })?;
+        let options = start.into_iter().fold(options, EpochOptions::with_start);
+        let epoch = epoch.map(|epoch| count("epoch", epoch)).transpose()?;
+        let options = epoch.into_iter().fold(options, |it, epoch| it.with_epoch(epoch as u64));
         let bytes = buffer_bytes.map(|bytes| count("buffer_bytes", bytes)).transpose()?;
         let options = bytes.into_iter().fold(options, EpochOptions::with_buffer_bytes);
         let batches = this.get().data.batches(count("batch_size", size)?, &options).or_raise()?;
@@ -304,17 +328,29 @@ impl FileBatches {
 
     #[getter]
     fn total(&self) -> u64 {
-        locked(&self.batches).total()
+        locked(&self.batches).total_batches()
     }
 
     #[getter]
-    fn position(&self) -> u64 {
-        locked(&self.batches).position()
+    fn epoch(&self) -> u64 {
+        locked(&self.batches).position().epoch()
+    }
+
+    /// The rank's batches so far, with those before its start.
+    #[getter]
+    fn used(&self) -> u64 {
+        locked(&self.batches).position().batches()
+    }
+
+    /// As JSON.
+    fn position_after(&self, batches: u64) -> PyResult<String> {
+        let position = locked(&self.batches).position_after(batches);
+        Ok(serde_json::to_string(&position).map_err(std::io::Error::from)?)
     }
 
     #[getter]
-    fn lost(&self) -> u64 {
-        locked(&self.batches).lost()
+    fn rows_lost(&self) -> u64 {
+        locked(&self.batches).rows_lost()
     }
 }
 

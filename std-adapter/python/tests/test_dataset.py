@@ -2,6 +2,8 @@
 
 import datetime
 import io
+import itertools
+import json
 import multiprocessing
 import os
 import pickle
@@ -110,6 +112,10 @@ def test_bad_arguments_are_refused_by_name(paths, data, tmp_path):
         (lambda: data.batches(0), ValueError, "at least one row"),
         (lambda: data.batches(4, rank=2, world_size=2), ValueError, "rank"),
         (lambda: data.batches(4, seed=-1), ValueError, "seed"),
+        (lambda: data.batches(4, start=3), TypeError, "start: expected a Batches.position"),
+        (lambda: data.batches(4, start={}), ValueError, "start: it is not a Batches.position"),
+        (lambda: data.batches(4).set_epoch(-1), ValueError, "epoch"),
+        (lambda: Dataset(paths, wall_clock=True).times(), ValueError, "no notes"),
         (lambda: data.windows(2.5), TypeError, "length"),
         (lambda: data.windows(2, ends="x"), ValueError, "ends: "),
         (lambda: data.between(float("nan"), 1), ValueError, "start is not a number"),
@@ -138,11 +144,19 @@ def test_an_epoch_has_each_row_once_over_ranks_and_resumes_from_its_position(dat
     assert sorted(sum(numbers(shares[0] + shares[1]), [])) == list(range(ROWS))
 
     loop = iter(ranks[0])
-    assert numbers([next(loop), next(loop)]) == numbers(shares[0][:2]) and ranks[0].position == 2
-    rest = pickle.loads(pickle.dumps(data.batches(32, start=ranks[0].position, **options)))
+    assert numbers([next(loop), next(loop)]) == numbers(shares[0][:2])
+    position = json.loads(json.dumps(ranks[0].position))
+    assert (position["epoch"], position["batches"]) == (0, 2)
+    assert numbers(data.batches(32, rank=1, start=position, **options)) == numbers(shares[1][2:])
+    with pytest.raises(ValueError, match="saved with world_size 2"):
+        data.batches(32, start=position, **options | {"world_size": 3})
+    rest = pickle.loads(pickle.dumps(data.batches(32, start=position, **options)))
     assert numbers(rest) == numbers(shares[0][2:]) and len(rest) == 3
     rest.set_epoch(1)
     assert numbers(rest) == numbers(data.batches(32, epoch=1, **options)) != numbers(shares[0])
+    assert rest.position["epoch"] == 1 and len(rest) == 5
+    assert not list(data.batches(32, start=rest.position, **options))
+    assert [len(it) for it in numbers(data.batches(32, drop_last=True, **options))] == [32] * 4
 
 
 def test_the_workers_that_torch_tells_of_share_an_epoch_out(data, monkeypatch):
@@ -209,6 +223,8 @@ def test_joins_are_those_that_a_search_of_the_times_gives(paths, tmp_path):
     valid = (latest <= own) & (own - latest <= 3000)
     assert_same(joined["event_valid"], valid)
     assert_same(joined["event"]["at"].view("i8"), latest * valid)
+    mask = data.join("event", events, how="samples")["event_mask"]
+    assert_same(mask.sum(1), np.bincount(times // 1000, minlength=200))
 
 
 def test_meanings_follow_their_fields_and_are_applied_on_request_or_refused_if_they_differ(
@@ -217,11 +233,12 @@ def test_meanings_follow_their_fields_and_are_applied_on_request_or_refused_if_t
     def log(name, scale):
         meaning = {"x": batchwire.Meaning(scale=scale, offset=1, channel_names=["a", "b"])}
         rows = {"t": np.arange(4).astype("m8[s]"), "x": np.arange(8, dtype="i2").reshape(4, 2)}
-        return write(tmp_path / name, [rows], meaning=meaning)
+        return write(tmp_path / name, [rows], meanings=meaning)
 
     stored = Dataset(log("half", 0.5))
     data = pickle.loads(pickle.dumps(stored.scaled().join("other", stored).windows(2, 2)))
-    assert [name for name, it in data.meanings.items() if it.scale] == ["x", "other/x"]
+    assert [name for name, it in data.meanings.items() if it.channel_names] == ["x", "other/x"]
+    assert (stored.meanings["x"].scale, data.meanings["x"].scale) == (0.5, None)
     expected = np.arange(8, dtype="f4").reshape(2, 2, 2) / 2 + 1
     for batch in [data[:], data[[0, 1]], next(iter(data.batches(2, shuffle=False)))]:
         assert_same((batch["x"], batch["other"]["x"]), (expected, expected))
@@ -238,7 +255,7 @@ def test_values_are_scaled_before_they_are_rounded(tmp_path, to_torch):
     device = pytest.importorskip("torch").device("cpu") if to_torch else None
     meaning = {"big": batchwire.Meaning(scale=1e-6), "late": batchwire.Meaning(offset=-1.7e9)}
     rows = {"big": np.int32([2_000_000]), "late": np.int64([1_700_000_001])}
-    data = Dataset(write(tmp_path / "log", [rows], meaning=meaning))
+    data = Dataset(write(tmp_path / "log", [rows], meanings=meaning))
     for dtype in ["f2", "f4"]:
         found = [np.asarray(it) for it in data.scaled(dtype).get([0], device=device).values()]
         assert_same(tuple(found), (np.array([2], dtype), np.array([1], dtype)))
@@ -263,7 +280,7 @@ def test_a_file_that_changes_while_open_or_pickled_is_named_or_counted(paths, da
             read()
     with pytest.warns(RuntimeWarning, match="100 rows were lost"):
         assert sorted(sum(numbers(batches), [])) == list(range(200))
-    assert batches.lost == 100
+    assert batches.rows_lost == 100
 
 
 def test_a_pickle_has_the_rows_that_a_growing_recording_had(tmp_path):
@@ -317,11 +334,49 @@ def test_a_plain_data_loader_takes_it_as_a_map_and_its_batches_as_an_iterable(pa
         assert sorted(torch.cat([batch["n"] for batch in found]).tolist()) == list(range(ROWS))
         assert all(torch.equal(batch["done"], batch["n"] % 50 == 49) for batch in found)
 
-    def from_batch(start, **options):
-        batches = data.batches(32, start=start, buffer_bytes=2000)
-        return numbers(loader(batches, batch_size=None, num_workers=2, **options))
 
-    assert from_batch(3, multiprocessing_context="spawn") == from_batch(0)[3:]
+@pytest.mark.filterwarnings("ignore")
+def test_an_epoch_resumes_with_any_number_of_a_loaders_workers(paths):
+    loader = pytest.importorskip("torch").utils.data.DataLoader
+    data, position, found = Dataset(paths, fields="n"), None, []
+    for workers, count, context in [(2, 3, None), (0, 2, None), (3, 4, None), (1, 99, "spawn")]:
+        batches = data.batches(16, start=position, buffer_bytes=1000)
+        own = loader(batches, None, num_workers=workers, multiprocessing_context=context)
+        found += numbers(itertools.islice(batches.follow(own), count))
+        position = batches.position
+    assert sorted(found) == sorted(numbers(data.batches(16, buffer_bytes=1000)))
+
+    batches = data.batches(16)
+    own = loader(batches, None, num_workers=2, persistent_workers=True)
+    for epoch in range(2):
+        batches.set_epoch(epoch)
+        assert numbers(own) == numbers(data.batches(16, epoch=epoch))
+    with pytest.raises(RuntimeError, match=r"batches.follow\(loader\)"):
+        _ = batches.position
+    with pytest.raises(ValueError, match="batch_size=None"):
+        next(batches.follow(loader(batches)))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_loader_gets_times_as_counts_and_every_other_dtype_as_it_is(tmp_path):
+    torch, bfloat16 = pytest.importorskip("torch"), pytest.importorskip("ml_dtypes").bfloat16
+    dtypes = {"m8[ms]": "int64", "M8[us]": "int64", "u2": "uint16", "u8": "uint64"}
+    rows = {name: np.arange(4).astype(name) for name in dtypes} | {
+        "b": np.arange(4).astype(bfloat16)
+    }
+    data, tools = Dataset(write(tmp_path / "log", [rows])), torch.utils.data
+    for loader in [
+        tools.DataLoader(data, batch_size=4),
+        tools.DataLoader(tools.ConcatDataset([data, data]), batch_size=4),
+        tools.DataLoader(data.batches(4, shuffle=False), batch_size=None),
+        tools.DataLoader(data.batches(4, shuffle=False), batch_size=None, num_workers=1),
+        tools.DataLoader(data.episodes(), batch_size=None),
+    ]:
+        batch = next(iter(loader))
+        assert [str(it.dtype)[6:] for it in batch.values()] == [*dtypes.values(), "bfloat16"]
+        assert all(it.tolist() == [0, 1, 2, 3] for it in batch.values())
+    for own in [data[1], next(iter(data)), next(iter(data.batches(4))), data.episodes()[0]]:
+        assert own["m8[ms]"].dtype == "m8[ms]"
 
 
 def test_the_example_learns_to_tell_four_activities_apart():

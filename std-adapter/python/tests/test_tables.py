@@ -20,7 +20,7 @@ ROWS = {
 
 
 def recorded(path, rows, **meanings):
-    with batchwire.Writer(path, meaning=meanings) as writer:
+    with batchwire.Writer(path, meanings=meanings) as writer:
         writer.write(rows)
     return Dataset(path)
 
@@ -41,11 +41,11 @@ def test_a_table_has_a_column_for_each_channel_with_labels_as_categories_and_tim
     pd.testing.assert_frame_equal(data.to_arrow().to_pandas(), expected)
     assert data.scaled().to_arrow()["accel.y"].to_pylist() == [1, 2, 3]
     assert data.subset(0, 0).to_pandas().shape == data.subset(0, 0).to_arrow().shape == (0, 6)
-    windows = data.windows(2).to_pandas(time="start")
+    windows = data.windows(2).to_pandas(time_column="start")
     assert list(windows)[:4] == ["start", "accel[0].x", "accel[0].y", "accel[1].x"]
     assert list(windows["start"]) == list(expected["at"][:2])
     with pytest.raises(ValueError, match="two columns would have the name 'at'"):
-        data.to_pandas(time="at")
+        data.to_pandas(time_column="at")
 
 
 def test_unnamed_channels_nested_fields_days_and_values_with_no_label_have_columns_too(tmp_path):
@@ -61,7 +61,7 @@ def test_unnamed_channels_nested_fields_days_and_values_with_no_label_have_colum
 def test_a_dataset_goes_to_parquet_and_comes_back(data, tmp_path, read):
     pq.write_table(data.to_arrow(), tmp_path / "parquet", row_group_size=2)
     table = read(tmp_path / "parquet")
-    write_table(tmp_path / "back", table, fields={"accel": ["accel.x", "accel.y"]})
+    write_table(tmp_path / "back", table, channels={"accel": ["accel.x", "accel.y"]})
     back = Dataset(tmp_path / "back")
     assert_same(back[:], ROWS)
     assert back.meanings["gait"] == data.meanings["gait"]
@@ -79,13 +79,15 @@ def test_text_becomes_labels_and_what_no_field_can_hold_is_refused_by_column(tmp
     for column, message in [
         (["a", None], "missing"),
         (pd.array([1, None], "Int8"), "missing"),
-        ([[1], [2]], "numbers, times or text"),
+        ([b"1", b"2"], "numbers, times or text"),
+        ([[1], [2, 3]], "different lengths"),
+        ([["a"], ["b"]], "not of numbers"),
     ]:
         with pytest.raises((TypeError, ValueError), match=f"column 'bad' .*{message}"):
             write_table(path, convert(frame.assign(bad=column)))
     for fields in [{"x": ["absent"]}, {"x": "n"}, {"x": ["n", "who"]}, {"who": ["n"]}]:
-        with pytest.raises((TypeError, ValueError), match="fields: "):
-            write_table(path, convert(frame), fields=fields)
+        with pytest.raises((TypeError, ValueError), match="channels: "):
+            write_table(path, convert(frame), channels=fields)
     assert len(Dataset(path)) == 2
 
 
@@ -115,3 +117,29 @@ def test_text_comes_back_as_it_was_or_is_refused_by_column(tmp_path):
     ]:
         with pytest.raises(ValueError, match=f"column 's' has {message}"):
             write_table(path, pa.table({"s": column}))
+
+
+@pytest.mark.parametrize("read", [pd.read_parquet, pq.read_table])
+def test_with_its_meanings_a_table_becomes_the_dataset_that_it_was(tmp_path, read):
+    rows = {"accel": ROWS["accel"], "gear": np.int8([-1, 7, 9])}
+    accel = Meaning(unit="g", scale=0.5, channel_names=["x", "y"])
+    data = recorded(tmp_path / "log", rows, accel=accel, gear=Meaning(labels={-1: "R", 0: "7"}))
+    assert list(data.to_pandas()["gear"]) == ["R", "7 (no label)", "9"]
+    for own in [data, data.scaled()]:
+        own.to_pandas().to_parquet(tmp_path / "parquet")
+        write_table(tmp_path / "back", read(tmp_path / "parquet"), meanings=own.meanings)
+        back = Dataset(tmp_path / "back")
+        assert_same(back.scaled()[:], data.scaled()[:])
+        assert back.meanings == own.meanings
+    with pytest.raises(ValueError, match="'gear' has 'N', which is none of its labels"):
+        write_table(tmp_path / "back", data.to_pandas().assign(gear="N"), meanings=data.meanings)
+
+
+@pytest.mark.parametrize("read", [pd.read_parquet, pq.read_table])
+def test_a_parquet_column_of_lists_is_a_field_with_that_shape(tmp_path, read):
+    rows = {"state": np.float32([[1, 2], [3, 4], [5, 6]]), "grid": np.arange(12).reshape(3, 2, 2)}
+    state = pa.FixedSizeListArray.from_arrays(rows["state"].ravel(), 2)
+    table = pa.table({"state": state, "grid": rows["grid"].tolist()})
+    pq.write_table(table, tmp_path / "parquet", row_group_size=2)
+    write_table(tmp_path / "back", read(tmp_path / "parquet"))
+    assert_same(Dataset(tmp_path / "back")[:], rows)

@@ -5,7 +5,7 @@ use std::fmt;
 use super::error::Result;
 use super::order::{Round, Share};
 use super::pool::Pool;
-use super::{Dataset, EpochOptions};
+use super::{Dataset, EpochOptions, EpochPosition};
 use crate::heap;
 use crate::replay::Output;
 
@@ -21,14 +21,15 @@ pub struct Batches {
     next: u64,
     /// The slots of that batch, if they have been found, less those that are lost.
     slots: Option<Vec<usize>>,
-    /// Whether a batch whose rows are all lost is passed over. Ranks must keep in step.
+    /// Whether a batch whose rows are all lost is passed over. Ranks and workers keep in step.
     skips: bool,
-    position: u64,
+    /// The batches of all the workers, from the start up to the latest that was read.
+    used: u64,
     lost: u64,
 }
 
 impl Dataset {
-    /// An epoch in batches of `size` rows, of which the last one or two may be smaller.
+    /// An epoch in batches of `size` rows, of which one or two may be smaller.
     ///
     /// Over all ranks and workers it has each row exactly once. Its order follows from the files
     /// and the options alone.
@@ -39,10 +40,10 @@ impl Dataset {
             data: self.clone(),
             pool: Pool::new(self),
             round: None,
-            next: share.done,
+            next: 0,
             slots: None,
-            skips: options.world_size == 1,
-            position: options.start,
+            skips: options.world_size == 1 && options.worker.is_none(),
+            used: 0,
             lost: 0,
             share,
         })
@@ -69,6 +70,7 @@ impl Batches {
     }
 
     /// The rows of the next batch, or `None` at the end. It is for those who find its memory.
+    #[doc(hidden)]
     pub fn next_rows(&mut self) -> Result<Option<usize>> {
         while self.slots.is_none() && self.next < self.share.count() {
             self.round.take_if(|round| !round.batches.contains(&self.next));
@@ -98,31 +100,37 @@ impl Batches {
     }
 
     fn advance(&mut self) {
-        self.position = self.share.number_in_rank(self.next) + 1;
+        self.used = self.share.deal.turn(self.next) + 1;
         (self.next, self.slots) = (self.next + 1, None);
     }
 
     /// The batches that the rank has in the whole epoch.
-    pub fn total(&self) -> u64 {
+    pub fn total_batches(&self) -> u64 {
         self.share.total()
     }
 
-    /// The rank's batches up to the latest that was read: what
-    /// [`with_start`](EpochOptions::with_start) takes to resume after it.
-    pub fn position(&self) -> u64 {
-        self.position
+    /// What [`with_start`](EpochOptions::with_start) takes to resume after the latest batch that
+    /// was read. With workers, it counts the others' batches whose turns came before that one.
+    pub fn position(&self) -> EpochPosition {
+        self.position_after(self.used)
+    }
+
+    /// The position once this many more batches than at the start have been used, of all the rank's
+    /// workers in turns. It is for a loop whose workers read ahead.
+    pub fn position_after(&self, batches: u64) -> EpochPosition {
+        self.share.deal.position_after(batches)
     }
 
     /// The rows that salvage has left out of batches so far, since their files were changed after
     /// the dataset was opened.
-    pub fn lost(&self) -> u64 {
+    pub fn rows_lost(&self) -> u64 {
         self.lost
     }
 }
 
 impl fmt::Debug for Batches {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Batches").field("position", &self.position).field("total", &self.total()))
+        (f.debug_struct("Batches").field("used", &self.used).field("total", &self.total_batches()))
             .finish_non_exhaustive()
     }
 }

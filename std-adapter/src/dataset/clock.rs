@@ -158,6 +158,17 @@ impl Clock {
         fields.all(|field| field.time().is_some() || field.dtype().is_float())
     }
 
+    /// The nanoseconds from one wrap to the next in `boot`, if its stored times wrap.
+    pub(super) fn period(&self, table: &Table, boot: &Boot) -> Option<i64> {
+        // A packet's header may have only 32 bits of its time. Sampling times are whole.
+        let is_narrow =
+            || !boot.is_timed && table.packets[boot.packets.start].times_us[0] < 1 << 32;
+        match &self.field {
+            Some(field) => field.ticks.period(),
+            None => is_narrow().then_some(1000 << 32),
+        }
+    }
+
     /// A row near which the times of `rows` go back or are missing, if there is one.
     pub(super) fn disorder(&self, rows: &Range<u64>) -> Option<u64> {
         let mut most = NO_TIME + 1;
@@ -244,14 +255,14 @@ impl Dataset {
     /// [`with_time`](super::DatasetOptions::with_time) describes, or else in its packets.
     ///
     /// An integer field that is not marked as time is taken to count nanoseconds.
-    pub fn time(&self) -> Result<Time> {
+    pub fn time_unit(&self) -> Result<Time> {
         Ok(self.table.clock()?.time)
     }
 
     /// The time of each row in nanoseconds, which for a window is that of its start.
     ///
-    /// It is `i64::MIN` for a NaN or a NaT. Such a row is [`between`](Self::between) no times.
-    pub fn times(&self) -> Result<Vec<i64>> {
+    /// It is `i64::MIN` for a NaN or a NaT. Such a row is [between](Self::between_ns) no times.
+    pub fn times_ns(&self) -> Result<Vec<i64>> {
         let (mut times, mut all) = (Times::new(&self.table, self.table.clock()?), Vec::new());
         heap::reserve(&mut all, usize::try_from(self.len()).map_err(|_| ErrorKind::Overflow)?)?;
         for run in self.items.all() {
@@ -265,7 +276,7 @@ impl Dataset {
     /// A dataset of the rows whose times are in `nanos`, or of the windows that lie within it.
     ///
     /// Times start again with each boot, and then this has that part of each.
-    pub fn between(&self, nanos: Range<i64>) -> Result<Self> {
+    pub fn between_ns(&self, nanos: Range<i64>) -> Result<Self> {
         let (clock, nanos) = (self.table.clock()?, nanos.start.max(NO_TIME + 1)..nanos.end);
         let (mut times, mut rows) = (Times::new(&self.table, clock), Vec::new());
         for (number, zone) in clock.zones.iter().enumerate() {

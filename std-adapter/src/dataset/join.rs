@@ -15,6 +15,7 @@ use super::plan::Selection;
 use super::select::Span;
 use super::table::{Boot, Table};
 use super::view::Piece;
+use super::wraps::{self, Side};
 use crate::owned_schema::OwnedSchema;
 use crate::schema::{Epoch, FieldSpec, Leaf, Schema, Segment};
 use crate::{DType, ErrorKind, heap};
@@ -62,10 +63,18 @@ pub(super) struct Joined {
     pub(super) first_field: usize,
     /// Whether both sources' sampling times are used, whatever fields they have.
     uses_packets: bool,
-    /// For each boot of the dataset, the other's rows on the same clock.
-    scopes: Vec<Range<u64>>,
+    /// One for each boot of the dataset.
+    scopes: Vec<Scope>,
     /// The runs of rows with no hole, of the dataset and of the other.
     unbroken: [Vec<Range<u64>>; 2],
+}
+
+/// The other's rows that are on the clock of one boot.
+#[derive(Clone, Default, PartialEq)]
+struct Scope {
+    rows: Range<u64>,
+    /// The nanoseconds by which their times are behind the boot's own, for wraps that they missed.
+    shift: i64,
 }
 
 impl Dataset {
@@ -125,13 +134,30 @@ impl Joined {
         })
     }
 
-    fn find_scopes(&self, table: &Table) -> Result<Vec<Range<u64>>> {
+    fn find_scopes(&self, table: &Table) -> Result<Vec<Scope>> {
         let (other, clock) = (&*self.other, self.clock(&self.other)?);
-        let epochs = [self.clock(table)?, clock].map(|clock| clock.time.epoch());
-        let scopes = match epochs {
-            _ if other.len() == 0 || table.len() == 0 => vec![0..0; table.boots.len()],
-            [Epoch::Elapsed, Epoch::Elapsed] => pair_boots(table, other)?,
-            [own, others] if own == others => vec![0..other.len(); table.boots.len()],
+        let (own_clock, everywhere) =
+            (self.clock(table)?, |rows| vec![Scope { rows, shift: 0 }; table.boots.len()]);
+        let scope = |(boot, paired): (&Boot, Option<&Boot>)| {
+            let Some(paired) = paired else { return Ok(Scope::default()) };
+            let own = Side { table, clock: own_clock, boot };
+            let shift = wraps::shift(own, Side { table: other, clock, boot: paired })?;
+            Ok(Scope { rows: paired.rows.clone(), shift })
+        };
+        let scopes = match [own_clock, clock].map(|clock| clock.time.epoch()) {
+            _ if other.len() == 0 || table.len() == 0 => return Ok(everywhere(0..0)),
+            _ if own_clock.has_unit() != clock.has_unit() => {
+                let why = "one dataset's times are integers with no unit, which cannot be compared \
+                           with the other's: mark that field as time";
+                return Err(DatasetError::Unsuitable(why.into()));
+            }
+            [Epoch::Elapsed, Epoch::Elapsed] => table
+                .boots
+                .iter()
+                .zip(pair_boots(table, other)?)
+                .map(scope)
+                .collect::<Result<_>>()?,
+            [own, others] if own == others => everywhere(0..other.len()),
             [own, others] => {
                 let why =
                     format!("the datasets' times have different epochs: {own:?} and {others:?}");
@@ -139,14 +165,8 @@ impl Joined {
             }
         };
         let mut distinct = scopes.chunk_by(|one, next| one == next);
-        match distinct.find_map(|same| clock.disorder(&same[0])) {
-            None if self.clock(table)?.has_unit() == clock.has_unit() => Ok(scopes),
-            None if other.len() == 0 || table.len() == 0 => Ok(scopes),
-            None => Err(DatasetError::Unsuitable(
-                "one dataset's times are integers with no unit, which cannot be compared with the \
-                 other's: mark that field as time"
-                    .into(),
-            )),
+        match distinct.find_map(|same| clock.disorder(&same[0].rows)) {
+            None => Ok(scopes),
             Some(row) => Err(DatasetError::Unsuitable(format!(
                 "{:?}: the times of a dataset that is joined must be in order, and go back or \
                  are missing at or soon after its row {row}",
@@ -261,15 +281,15 @@ impl Joined {
     }
 }
 
-/// For each boot of `table`, the rows of the boot of `other` that has the same clock.
+/// For each boot of `table`, the boot of `other` that has the same clock.
 ///
 /// Sources in one file are paired by boot id. Where ids do not tell, as when each collector has its
 /// own or the files differ, boots are paired in order, and each source must have as many.
-fn pair_boots(table: &Table, other: &Table) -> Result<Vec<Range<u64>>> {
+fn pair_boots<'t>(table: &Table, other: &'t Table) -> Result<Vec<Option<&'t Boot>>> {
     let with_rows = |boot: &&Boot| !boot.rows.is_empty();
     let shares_files =
         table.files.iter().any(|own| other.files.iter().any(|it| it.path == own.path));
-    let mut scopes = vec![0..0; table.boots.len()];
+    let mut paired = vec![None; table.boots.len()];
     let numbered =
         Vec::from_iter(table.boots.iter().enumerate().filter(|(_, boot)| with_rows(boot)));
     for own in numbered.chunk_by(|one, next| !shares_files || one.1.file == next.1.file) {
@@ -299,9 +319,9 @@ fn pair_boots(table: &Table, other: &Table) -> Result<Vec<Range<u64>>> {
                 )));
             }
         };
-        pairs.into_iter().for_each(|(number, at)| scopes[number] = others[at].rows.clone());
+        pairs.into_iter().for_each(|(number, at)| paired[number] = Some(others[at]));
     }
-    Ok(scopes)
+    Ok(paired)
 }
 
 /// Finds the other's rows for those of a table.
@@ -317,7 +337,10 @@ impl Lookup<'_> {
     /// valid.
     fn find(&mut self, first: u64, last: u64) -> Result<(Range<u64>, bool)> {
         let Joined { take, scopes, unbroken: [own_runs, other_runs], .. } = self.joined;
-        let (scope, time) = (&scopes[self.table.boot_of(last)], self.own.at(last)?);
+        let Scope { rows: scope, shift } = &scopes[self.table.boot_of(last)];
+        let as_others =
+            |time: i64| if time == NO_TIME { time } else { time.saturating_sub(*shift) };
+        let time = as_others(self.own.at(last)?);
         if time == NO_TIME {
             return Ok((0..0, false));
         }
@@ -334,7 +357,8 @@ impl Lookup<'_> {
             );
             return Ok((if is_valid { end - 1..end } else { 0..0 }, is_valid));
         }
-        let (start_time, end_time) = (self.own.at(first)?, until(&mut self.own, own_runs, last)?);
+        let [start_time, end_time] =
+            [self.own.at(first)?, until(&mut self.own, own_runs, last)?].map(as_others);
         if start_time == NO_TIME {
             return Ok((0..0, false));
         }

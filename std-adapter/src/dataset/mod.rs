@@ -40,11 +40,13 @@ mod episodes;
 mod items;
 mod join;
 mod view;
+mod wraps;
 // Epochs.
 mod batches;
 mod frames;
 mod order;
 mod pool;
+mod position;
 
 mod error;
 mod options;
@@ -54,6 +56,7 @@ pub use episodes::Episodes;
 pub use error::DatasetError;
 pub use join::Join;
 pub use options::{DatasetOptions, EpochOptions, WindowOptions};
+pub use position::EpochPosition;
 #[doc(hidden)]
 pub use table::Identity;
 pub use view::Dataset;

@@ -1,6 +1,6 @@
 //! The settings of a dataset, of its windows and of an epoch.
 
-use super::Identity;
+use super::{EpochPosition, Identity};
 use crate::Limits;
 use crate::replay::FieldName;
 use crate::stream::Mode;
@@ -168,9 +168,9 @@ pub struct EpochOptions {
     pub(super) epoch: u64,
     pub(super) rank: usize,
     pub(super) world_size: usize,
-    pub(super) worker: usize,
-    pub(super) workers: usize,
-    pub(super) start: u64,
+    /// Its number, and how many there are.
+    pub(super) worker: Option<(usize, usize)>,
+    pub(super) start: Option<EpochPosition>,
     pub(super) drop_last: bool,
     pub(super) buffer_bytes: Option<usize>,
 }
@@ -183,9 +183,8 @@ impl Default for EpochOptions {
             epoch: 0,
             rank: 0,
             world_size: 1,
-            worker: 0,
-            workers: 1,
-            start: 0,
+            worker: None,
+            start: None,
             drop_last: false,
             buffer_bytes: None,
         }
@@ -223,16 +222,17 @@ impl EpochOptions {
     }
 
     /// Takes the share of one of a rank's `workers`, whose batches are used in turns, from worker
-    /// 0.
+    /// 0. The rank has the same batches with any number of workers, though maybe in another order.
     #[must_use]
     pub fn with_worker(self, worker: usize, workers: usize) -> Self {
-        Self { worker, workers, ..self }
+        Self { worker: Some((worker, workers)), ..self }
     }
 
-    /// Resumes after this many of the rank's batches. The other settings must be what they were.
+    /// Resumes the epoch of `position` from there. The number of workers may differ from what it
+    /// was, and any other setting that differs is refused by name.
     #[must_use]
-    pub fn with_start(self, position: u64) -> Self {
-        Self { start: position, ..self }
+    pub fn with_start(self, position: EpochPosition) -> Self {
+        Self { epoch: position.epoch(), start: Some(position), ..self }
     }
 
     /// Sets whether the rows that would not fill a batch on every rank are left out.

@@ -1,14 +1,15 @@
 //! The order of an epoch, and each rank's and worker's share of it.
 //!
-//! The items are cut into chunks where blocks end, and the chunks are shuffled. Each worker has one
+//! The items are cut into chunks where blocks end, and the chunks are shuffled. Each rank has one
 //! range of that sequence. It takes its range in **rounds** that fit the buffer, and shuffles the
-//! items of each. If every item fits, or is in a store, there is one round, of which each worker
-//! takes a part.
+//! items of each. If every item fits, or is in a store, there is one round, of which each rank
+//! takes a part. None of that depends on the workers, to whom whole batches are dealt.
 
 use std::ops::Range;
 
 use super::error::Result;
 use super::items::extend;
+use super::position::{Deal, Settings};
 use super::view::Width;
 use super::{Dataset, EpochOptions};
 use crate::random::{Random, below};
@@ -23,6 +24,9 @@ const IN_ORDER_BYTES: u64 = 4 << 20;
 /// What the buffer has for each item besides its fields: its turn, and a window's first row.
 const ITEM_BYTES: u64 = 2 * size_of::<usize>() as u64;
 
+/// Raise it when the same chunks and rounds give other batches, so that old positions are refused.
+const ORDER_VERSION: u64 = 1;
+
 /// The batches of one rank.
 #[derive(Clone, Copy, Debug)]
 struct Sizes {
@@ -30,22 +34,13 @@ struct Sizes {
     size: u64,
     /// The items that the last two batches are short of.
     short: [u64; 2],
-    workers: u64,
 }
 
 impl Sizes {
-    /// The batches of `worker`.
-    fn count(&self, worker: u64) -> u64 {
-        self.batches.saturating_sub(worker).div_ceil(self.workers)
-    }
-
-    /// The items in the first `count` batches of `worker`.
-    fn items(&self, worker: u64, count: u64) -> u64 {
-        let last_two = [2, 1].map(|back| self.batches.checked_sub(back));
-        let is_counted =
-            |batch: &u64| batch % self.workers == worker && batch / self.workers < count;
+    /// The items in the first `count` batches.
+    fn items(&self, count: u64) -> u64 {
         let short =
-            last_two.iter().zip(self.short).filter(|it| it.0.as_ref().is_some_and(is_counted));
+            [2, 1].into_iter().zip(self.short).filter(|(back, _)| count + back > self.batches);
         count * self.size - short.map(|(_, items)| items).sum::<u64>()
     }
 }
@@ -54,17 +49,15 @@ impl Sizes {
 pub(super) struct Share {
     /// The ids of all the items, in ranges, each with the number of items before it.
     sequence: Vec<(u64, Range<u64>)>,
-    /// Where the worker's part of the sequence starts.
+    /// Where the rank's part of the sequence starts.
     start: u64,
     sizes: Sizes,
-    worker: u64,
+    pub(super) deal: Deal,
     batches_in_round: u64,
     /// Whether the one round is the whole dataset.
     is_whole: bool,
     /// The seed and the epoch, if it is shuffled.
     seed: Option<[u64; 2]>,
-    /// The worker's batches that came before the position that it resumes from.
-    pub(super) done: u64,
 }
 
 /// Items that are decoded together.
@@ -73,13 +66,16 @@ pub(super) struct Round {
     pub(super) ids: Vec<Range<u64>>,
     /// The worker's batches that they make.
     pub(super) batches: Range<u64>,
-    /// The slots of those batches' items.
+    /// The number of the first of the rank's batches that they make.
+    first: u64,
+    /// The slots of the items of the rank's batches.
     turns: Vec<usize>,
 }
 
 impl Share {
     pub(super) fn new(data: &Dataset, size: usize, options: &EpochOptions) -> Result<Self> {
-        let &EpochOptions { rank, world_size, worker, workers, start, .. } = options;
+        let &EpochOptions { rank, world_size, shuffle: is_shuffled, drop_last, .. } = options;
+        let (worker, workers) = options.worker.unwrap_or((0, 1));
         let fault = match () {
             () if size == 0 => Some("a batch must have at least one row"),
             () if rank >= world_size => Some("the rank must be less than the world size"),
@@ -87,15 +83,9 @@ impl Share {
             () => None,
         };
         fault.map_or(Ok(()), |why| Err(ErrorKind::InvalidArgument(why)))?;
-        let (len, workers) = (data.len(), workers as u64);
+        let len = data.len();
         let bound = |rank: usize| (u128::from(len) * rank as u128 / world_size as u128) as u64;
         let sizes = sizes(len, bound(rank + 1) - bound(rank), size as u64, options);
-        if start > sizes.batches {
-            return Err(ErrorKind::InvalidArgument("the start is past the end of the epoch").into());
-        }
-        // Whoever is first to be asked makes the batch at the start.
-        let worker = ((worker as u128 + u128::from(start)) % u128::from(workers)) as u64;
-        let earlier = (0..worker.min(sizes.batches)).map(|it| sizes.items(it, sizes.count(it)));
 
         let costs = Costs::of(data);
         let buffer = match (options.shuffle, options.buffer_bytes) {
@@ -116,21 +106,34 @@ impl Share {
         }
         let overlaps = costs.overlap.saturating_mul(chunks.len() as u64);
         let item_bytes = costs.total.saturating_add(overlaps).div_ceil(len.max(1)).max(1);
-        let count = sizes.count(worker);
+        let count = sizes.batches;
         let rounds =
             if is_whole { 1 } else { count.div_ceil((buffer / item_bytes / sizes.size).max(1)) };
+        let batches_in_round = count.div_ceil(rounds.max(1)).max(1);
+        let order =
+            [ORDER_VERSION, is_whole.into(), if is_shuffled { batches_in_round } else { 0 }];
+        let settings = Settings {
+            epoch: options.epoch,
+            batch_size: size as u64,
+            shuffle: is_shuffled,
+            seed: options.seed,
+            world_size: world_size as u64,
+            drop_last,
+            rows_checksum: rows_checksum(data),
+            order_checksum: checksum(chunks.iter().map(|ids| ids.start).chain(order)),
+        };
+        let (start, in_runs) = (options.start.as_ref(), is_shuffled && rounds > 1);
         let sequence = chunks.into_iter().scan(0, |before, ids| {
             Some((std::mem::replace(before, *before + (ids.end - ids.start)), ids))
         });
         Ok(Self {
             sequence: sequence.collect(),
-            start: bound(rank) + earlier.sum::<u64>(),
+            start: bound(rank),
             sizes,
-            worker,
-            batches_in_round: count.div_ceil(rounds.max(1)).max(1),
+            deal: Deal::new((settings, count), start, (worker, workers), in_runs)?,
+            batches_in_round,
             is_whole,
             seed,
-            done: start.saturating_sub(worker).div_ceil(workers),
         })
     }
 
@@ -141,24 +144,21 @@ impl Share {
 
     /// The batches of the worker.
     pub(super) fn count(&self) -> u64 {
-        self.sizes.count(self.worker)
+        self.deal.count()
     }
 
-    /// Which of the rank's batches is the worker's with this number.
-    pub(super) fn number_in_rank(&self, batch: u64) -> u64 {
-        batch.saturating_mul(self.sizes.workers).saturating_add(self.worker)
+    /// Where the rank's batch with this number starts in the sequence.
+    fn start_of(&self, number: u64) -> u64 {
+        self.start + self.sizes.items(number)
     }
 
-    /// Where the worker's batch with this number starts in the sequence.
-    fn start_of(&self, batch: u64) -> u64 {
-        self.start + self.sizes.items(self.worker, batch)
-    }
-
-    /// The round that has the worker's batch with this number.
+    /// The round that has the worker's batch with this index.
     pub(super) fn round_of(&self, batch: u64) -> Result<Round> {
-        let first = batch - batch % self.batches_in_round;
-        let batches = first..self.count().min(first + self.batches_in_round);
-        let own = self.start_of(batches.start)..self.start_of(batches.end);
+        let first = self.deal.number(batch) / self.batches_in_round * self.batches_in_round;
+        let end = self.total().min(first + self.batches_in_round);
+        let next = (batch..self.count()).find(|&later| self.deal.number(later) >= end);
+        let batches = batch..next.unwrap_or(self.count());
+        let own = self.start_of(first)..self.start_of(end);
         let loaded = if self.is_whole { self.sequence[0].1.clone() } else { own.clone() };
         let skipped = self
             .sequence
@@ -181,21 +181,34 @@ impl Share {
         }
         turns.truncate((own.end - loaded.start) as usize);
         turns.drain(..(own.start - loaded.start) as usize);
-        Ok(Round { ids, batches, turns })
+        Ok(Round { ids, batches, first, turns })
     }
 
-    /// The slots of the worker's batch with this number, which `round` has.
+    /// The slots of the worker's batch with this index, which `round` has.
     pub(super) fn slots<'r>(&self, round: &'r Round, batch: u64) -> &'r [usize] {
-        let before = |batch| (self.start_of(batch) - self.start_of(round.batches.start)) as usize;
-        &round.turns[before(batch)..before(batch + 1)]
+        let before = |number| (self.start_of(number) - self.start_of(round.first)) as usize;
+        let number = self.deal.number(batch);
+        &round.turns[before(number)..before(number + 1)]
     }
+}
+
+fn rows_checksum(data: &Dataset) -> u32 {
+    let files = data.identities().flat_map(|(_, (len, checksum))| [len, checksum.into()]);
+    let runs = data.items.all().flat_map(|run| [run.first, run.count]);
+    checksum(files.chain(runs).chain([data.items.length, data.items.stride]))
+}
+
+fn checksum(numbers: impl Iterator<Item = u64>) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    numbers.for_each(|number| hasher.update(&number.to_le_bytes()));
+    hasher.finalize()
 }
 
 /// The batches of a rank that has `own` of `len` items.
 fn sizes(len: u64, own: u64, size: u64, options: &EpochOptions) -> Sizes {
-    let (ranks, workers) = (options.world_size as u64, options.workers as u64);
+    let ranks = options.world_size as u64;
     if options.drop_last {
-        return Sizes { batches: len / ranks / size, size, short: [0; 2], workers };
+        return Sizes { batches: len / ranks / size, size, short: [0; 2] };
     }
     let size = size.min(len.max(1));
     let batches = len.div_ceil(ranks).div_ceil(size);
@@ -205,7 +218,7 @@ fn sizes(len: u64, own: u64, size: u64, options: &EpochOptions) -> Sizes {
         all if all == size && size > 1 && batches > 1 => [1, size - 1],
         some => [0, some],
     };
-    Sizes { batches, size, short, workers }
+    Sizes { batches, size, short }
 }
 
 /// Bytes of a buffer.

@@ -111,6 +111,11 @@ impl Dataset {
         meanings
     }
 
+    /// What its source is called in the first file, if it has a name.
+    pub fn source_name(&self) -> Option<&str> {
+        self.table.first_variant()?.stored.get().source_name()
+    }
+
     /// The totals of its source in all its files as they were opened, with what was lost.
     pub fn report(&self) -> Report {
         self.table.report

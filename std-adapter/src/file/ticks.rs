@@ -21,12 +21,22 @@ impl Ticks {
         Self { dtype, time: mark.unwrap_or(Time::elapsed(unit)) }
     }
 
+    /// The count at which it starts again from 0, if it does.
+    fn modulus(self) -> Option<i128> {
+        let wraps =
+            matches!(self.dtype, DType::U16 | DType::U32) && self.time.epoch() == Epoch::Elapsed;
+        wraps.then(|| 1 << (8 * self.dtype.size()))
+    }
+
+    /// The nanoseconds from one wrap to the next, if it wraps.
+    pub(crate) fn period(self) -> Option<i64> {
+        (self.modulus()? * i128::from(nanos_in(self.time.unit()))).try_into().ok()
+    }
+
     /// The times of the values in `bytes`. A NaN is `i64::MIN`, as NumPy's NaT is.
     pub(crate) fn read(self, bytes: &[u8], (added, last): &mut Wraps) -> impl Iterator<Item = i64> {
         let (size, unit) = (self.dtype.size(), nanos_in(self.time.unit()));
-        let wraps =
-            matches!(self.dtype, DType::U16 | DType::U32) && self.time.epoch() == Epoch::Elapsed;
-        let modulus = wraps.then(|| 1i128 << (8 * size));
+        let modulus = self.modulus();
         bytes.chunks(size).map(number::reader(self.dtype)).map(move |number| match number {
             Number::Float(seconds) if seconds.is_nan() => i64::MIN,
             Number::Float(seconds) => (seconds * 1e9).round() as i64,

@@ -66,7 +66,7 @@ fn outcome(data: &Dataset) -> Vec<String> {
     let data = data.subset(0..data.len().min(MOST_ROWS)).unwrap();
     let (mut batch, usual) = (Batch::new(), WindowOptions::new());
     let episodes = data.episodes(&usual).ok().map(|it| Vec::from_iter(it.lengths()));
-    let mut found = vec![format!("{episodes:?} {:?}", data.times().ok())];
+    let mut found = vec![format!("{episodes:?} {:?}", data.times_ns().ok())];
     let views =
         [data.windows(2, &usual).ok(), data.join("joined", &data, Join::latest()).ok(), Some(data)];
     for view in views.iter().flatten() {

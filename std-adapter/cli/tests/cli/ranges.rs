@@ -88,7 +88,7 @@ fn times_that_wrap_go_back_or_start_again_give_the_rows_of_the_dataset() {
     ];
     for (flags, millis, expected) in cases {
         assert_eq!(column(&folder, &format!("--fields x {flags}")), expected, "{flags}");
-        let part = data.between(millis.start * 1_000_000..millis.end * 1_000_000).unwrap();
+        let part = data.between_ns(millis.start * 1_000_000..millis.end * 1_000_000).unwrap();
         let mut batch = Batch::new();
         part.slice(0..part.len(), &mut batch).unwrap();
         assert_eq!(batch.slice::<i32>("x").unwrap(), expected, "{flags}");
@@ -242,6 +242,8 @@ fn all_sources_take_the_fields_that_they_have_and_appear_together_or_not_at_all(
     let folder = three_sources();
     let run = |flags: &str| folder.run(&format!("unpack a.bwire --all-sources {flags}"));
     run("--format csv -o -").exits(2, &["a file for each source"]);
+    run("--format csv -o out/").exits(2, &["a file's name"]);
+    run("--start 1:30 -o o.csv").exits(2, &["--start \"1:30\"", "hours and seconds"]);
     run("--fields x,w -o o.csv").fails(&["no field \"w\""]);
     run("-o o.npy").fails(&["source 1", "one field"]);
     folder.write("o.2.csv", "old");

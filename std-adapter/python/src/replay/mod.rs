@@ -8,6 +8,7 @@ pub mod output;
 mod samples;
 pub mod vectors;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -30,6 +31,7 @@ use crate::device::locked;
 use crate::errors::{OrRaise, Raise};
 use crate::settings::{self, Limits, count};
 use crate::shutdown;
+use crate::stream::meaning;
 use crate::value::Value;
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -58,7 +60,8 @@ impl Raise for ReplayError {
 /// first. A row's id is the number of rows that were added before it.
 ///
 /// The first rows fix the schema, or else `like` does: one row, which is not added. With `like`,
-/// arrays of other dtypes are cast where NumPy's `same_kind` allows.
+/// arrays of other dtypes are cast where NumPy's `same_kind` allows. `meanings` says what fields' values
+/// stand for, as for a `Writer`. A packet's rows bring their own.
 #[pyclass(frozen, module = "batchwire")]
 #[derive(Debug)]
 pub struct ReplayBuffer {
@@ -72,13 +75,14 @@ pub struct ReplayBuffer {
 #[allow(clippy::too_many_arguments, reason = "they are keywords")]
 impl ReplayBuffer {
     #[new]
-    #[pyo3(signature = (max_bytes, *, max_rows = None, seed = None, alpha = 0.6, like = None))]
+    #[pyo3(signature = (max_bytes, *, max_rows = None, seed = None, alpha = 0.6, like = None, meanings = None))]
     fn new(
         max_bytes: &Object<'_>,
         max_rows: Option<&Object<'_>>,
         seed: Option<&Object<'_>>,
         #[pyo3(from_py_with = shutdown::extract)] alpha: f64,
         like: Option<&Object<'_>>,
+        meanings: Option<BTreeMap<String, Object<'_>>>,
     ) -> PyResult<Self> {
         let mut options = ReplayOptions::new().with_alpha(alpha);
         if let Some(max_rows) = max_rows {
@@ -88,11 +92,17 @@ impl ReplayBuffer {
             options = options.with_seed(count("seed", seed)? as u64);
         }
         let max_bytes = count("max_bytes", max_bytes)?;
-        let Some(like) = like else {
-            return replay::ReplayBuffer::new(max_bytes, options).map(Self::of).or_raise();
+        let row = like.map(|like| Value::of(like, &batchwire::Limits::DEFAULT)).transpose()?;
+        let mut buffer = match row {
+            Some(row) => {
+                replay::ReplayBuffer::like(&row.views()?, max_bytes, options).or_raise()?
+            }
+            None => replay::ReplayBuffer::new(max_bytes, options).or_raise()?,
         };
-        let row = Value::of(like, &batchwire::Limits::DEFAULT)?;
-        replay::ReplayBuffer::like(&row.views()?, max_bytes, options).map(Self::of).or_raise()
+        for (field, given) in meanings.into_iter().flatten() {
+            buffer = buffer.with_meaning(field, meaning::extract(&given)?).or_raise()?;
+        }
+        Ok(Self::of(buffer))
     }
 
     /// Adds one row, whose arrays have no axis of rows, and returns its id. The keywords are those
@@ -459,6 +469,14 @@ impl ReplayBuffer {
     #[getter]
     fn nbytes(&self, py: Python<'_>) -> PyResult<usize> {
         self.ask(py, replay::ReplayBuffer::nbytes)
+    }
+
+    /// What each field's values stand for. It is empty until the schema is fixed.
+    #[getter]
+    fn meanings<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        shutdown::guard_thread();
+        let schema = self.buffer.schema().unwrap_or(batchwire::schema::Schema::EMPTY);
+        meaning::description(py, schema)?.getattr("meanings")
     }
 
     /// The budget.

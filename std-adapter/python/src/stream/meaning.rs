@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use batchwire::Meaning;
 use batchwire::adapter::Column;
+use batchwire::schema::Schema;
 use batchwire::stream::{Mode, Reader, StreamError};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -35,6 +36,13 @@ pub fn arguments<'py>(py: Python<'py>, meaning: &Meaning) -> PyResult<Bound<'py,
     parts.set_item("rate_hz", meaning.rate_hz)?;
     parts.set_item("labels", &meaning.labels)?;
     Ok(parts)
+}
+
+/// A `batchwire.Description` of `schema`.
+pub fn description<'py>(py: Python<'py>, schema: Schema<'_>) -> PyResult<Bound<'py, PyAny>> {
+    let field = |column: Column| Ok((column.name(), arguments(py, &column.meaning)?));
+    let fields: PyResult<Vec<_>> = schema.fields().map(|it| field(Column::of(&it))).collect();
+    py.import("batchwire._meaning")?.call_method1("description", (schema.source_name(), fields?))
 }
 
 #[derive(Default)]

@@ -10,6 +10,7 @@ use std::mem;
 
 use batchwire::adapter::{Added, Gathered, Join, Purpose, reshapes};
 use batchwire::packet::Packet;
+use batchwire::schema::Schema;
 use batchwire::stream::{self, Clocks, Event, Incident, Mode, Notice, Placement, Reader};
 use batchwire::{Axis, ErrorKind};
 use pyo3::exceptions::{PyRuntimeError, PyRuntimeWarning, PyTypeError, PyValueError};
@@ -17,7 +18,7 @@ use pyo3::prelude::*;
 
 use super::added::{self, Columns, FittedClock};
 use super::input::Input;
-use super::{Report, Stamp, source_id};
+use super::{Report, Stamp, meaning, source_id};
 use crate::destination::Destination;
 use crate::errors::OrRaise;
 use crate::packets::{decode_interruptibly, unpack_input};
@@ -41,6 +42,8 @@ pub struct PacketReader {
     /// The good packets of each source that could not be made into batches.
     refused: BTreeMap<u32, Refused>,
     all_refused: Refused,
+    /// The bytes of the schema of the packet that `read` came to last.
+    schema: Vec<u8>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -147,6 +150,7 @@ impl PacketReader {
             kept,
             refused,
             all_refused,
+            schema: Vec::new(),
         })
     }
 
@@ -163,6 +167,7 @@ impl PacketReader {
         let mut unpack = |packet: Packet<'_>, clocks: &Clocks| {
             let (origin, rows) =
                 ((Stamp(packet.stamp()), placed(packet.placement())), packet.rows());
+            packet.schema().bytes().clone_into(&mut self.schema);
             let added = columns.extend(&packet, clocks, &limits).or_raise();
             let unpack = |()| unpack_input(py, packet.into(), limits, Destination::default());
             (origin, rows, added.and_then(unpack))
@@ -215,6 +220,11 @@ impl PacketReader {
             self.add(columns, &batch)?;
         }
         Ok((batch, self.keep(Kept::AllGathered)))
+    }
+
+    fn description<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        shutdown::guard_thread();
+        meaning::description(py, Schema::parse(&self.schema, &self.limits).or_raise()?)
     }
 
     fn stop_waiting(&mut self) {

@@ -121,7 +121,10 @@ fn with_salvage_an_epoch_counts_the_rows_that_went_while_it_was_open() {
         while batches.read(&mut batch).unwrap() {
             firsts.extend(numbers(&batch).into_iter().step_by(length));
         }
-        assert_eq!((sorted(firsts), batches.lost()), (Vec::from_iter(0..701 - length as u32), 300));
+        assert_eq!(
+            (sorted(firsts), batches.rows_lost()),
+            (Vec::from_iter(0..701 - length as u32), 300)
+        );
     }
 }
 
@@ -155,10 +158,33 @@ fn files_whose_schemas_differ_are_refused_by_field_unless_it_is_left_out() {
 }
 
 #[test]
+fn each_refusal_has_a_variant_that_a_program_can_match() {
+    use batchwire::dataset::DatasetError::*;
+    let folder = Folder::new();
+    let of = |source| Sent { source, ..Sent::default() }.rows(0..2);
+    let (two, other) = (
+        folder.file("two", [of(1), of(2)].concat()),
+        folder.file("other", pack(&ArrayView::vector(&[1u8])).unwrap()),
+    );
+    let one = folder.file("one", whole(0..2, 2));
+    let refusal = |paths: &[&PathBuf], options| Dataset::open(paths, &options).unwrap_err();
+    assert!(
+        matches!(refusal(&[&two], plain()), SeveralSources { sources, .. } if sources == [1, 2])
+    );
+    assert!(matches!(refusal(&[&two], plain().with_source(3)), NoSuchSource { id: 3, .. }));
+    assert!(matches!(refusal(&[&one, &other], plain()), Mismatch { path, .. } if path == other));
+    assert!(matches!(refusal(&[&one], plain().with_time("wide")), Unsuitable(_)));
+    let mut writer = Writer::whole(Vec::new()).unwrap();
+    with_rows(0..0, |rows| writer.write_with_metadata(rows, br#"{"replay_buffer":99}"#)).unwrap();
+    let later = folder.file("later", writer.finish().unwrap());
+    assert!(matches!(refusal(&[&later], plain()), BadBuffer { .. }));
+}
+
+#[test]
 fn arguments_of_any_size_are_taken_or_refused() {
     let folder = Folder::new();
     let (data, usual) = (folder.open(whole(0..10, 4), &plain()), EpochOptions::new);
-    for options in [usual().with_rank(2, 2), usual().with_worker(0, 0), usual().with_start(4)] {
+    for options in [usual().with_rank(2, 2), usual().with_worker(0, 0)] {
         assert!(data.batches(4, &options).is_err());
     }
     assert!(data.batches(0, &usual()).is_err());

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use batchwire::dataset::WindowOptions;
+use batchwire::dataset::{EpochPosition, WindowOptions};
 
 use super::*;
 
@@ -37,7 +37,7 @@ fn every_row_comes_once_over_ranks_and_workers_and_each_rank_has_as_many_batches
             assert_eq!(sorted(shares.concat().concat()), Vec::from_iter(0..len));
             for share in &shares {
                 assert_eq!(share.len(), (len as usize).div_ceil(ranks).div_ceil(size));
-                assert!(share.iter().rev().skip(2).all(|batch| batch.len() == size));
+                assert!(share.iter().filter(|batch| batch.len() != size).count() <= 2);
                 assert!(len < 10 || share.iter().all(|batch| (1..=size).contains(&batch.len())));
             }
         }
@@ -68,21 +68,80 @@ fn the_order_follows_from_the_seed_and_the_epoch() {
     }
 }
 
+/// The position after `used` batches of these `workers`, as it is after being saved.
+fn saved(data: &Dataset, workers: usize, options: &EpochOptions, used: usize) -> EpochPosition {
+    let batches = data.batches(8, &options.clone().with_worker(0, workers)).unwrap();
+    let text = serde_json::to_string(&batches.position_after(used as u64)).unwrap();
+    serde_json::from_str(&text).unwrap()
+}
+
 #[test]
 fn an_epoch_resumes_from_any_position_with_the_batches_that_it_would_have_had() {
     let folder = Folder::new();
     for (data, options) in ways(&folder, &whole(0..130, 6)) {
         let options = options.with_rank(1, 2);
-        for workers in [1, 3] {
+        for workers in [1, 4] {
             let all = of_rank(&data, 8, workers, &options);
-            for start in 0..=all.len() {
-                let rest = of_rank(&data, 8, workers, &options.clone().with_start(start as u64));
-                assert_eq!(rest, all[start..]);
+            for used in 0..=all.len() {
+                let resumed = options.clone().with_start(saved(&data, workers, &options, used));
+                assert_eq!(of_rank(&data, 8, workers, &resumed), all[used..]);
             }
         }
-        let mut batches = data.batches(8, &options.with_start(2)).unwrap();
+        let resumed = options.clone().with_start(saved(&data, 1, &options, 2));
+        let mut batches = data.batches(8, &resumed).unwrap();
         assert!(batches.read(&mut Batch::new()).unwrap());
-        assert_eq!((batches.position(), batches.total()), (3, 9));
+        assert_eq!(batches.position(), saved(&data, 1, &options, 3));
+        assert_eq!((batches.position().batches(), batches.total_batches()), (3, 9));
+    }
+}
+
+#[test]
+fn an_epoch_has_the_same_batches_however_often_it_resumes_with_other_workers() {
+    let folder = Folder::new();
+    for (way, (data, options)) in ways(&folder, &whole(0..190, 6)).into_iter().enumerate() {
+        let options = options.with_epoch(3).with_rank(0, 2);
+        let alone = epoch(&data, 8, &options);
+        for stints in [[(2, 3), (3, 4), (1, 12)], [(5, 7), (2, 1), (20, 12)]] {
+            let (mut options, mut found) = (options.clone(), Vec::new());
+            for (workers, used) in stints {
+                found.extend(of_rank(&data, 8, workers, &options).into_iter().take(used));
+                options = options.clone().with_start(saved(&data, workers, &options, used));
+            }
+            // Only workers that decode different rounds change the order.
+            assert!(way == 0 || found == alone);
+            assert_eq!(sorted(found), sorted(alone.clone()));
+        }
+    }
+}
+
+#[test]
+fn a_position_is_refused_by_the_setting_that_would_repeat_or_miss_rows() {
+    let folder = Folder::new();
+    let (data, usual) =
+        (folder.open(whole(0..130, 6), &plain()), EpochOptions::new().with_buffer_bytes(5000));
+    let position = saved(&data, 2, &usual, 3);
+    let resumed = || usual.clone().with_start(position.clone());
+    let mut edited = serde_json::to_value(&position).unwrap();
+    edited["remaining"][0][1] = 99.into();
+    for (data, size, options, words) in [
+        (
+            &data,
+            8,
+            resumed().with_rank(0, 2),
+            "world_size 1, so it cannot resume with world_size 2",
+        ),
+        (&data, 9, resumed(), "batch_size 8"),
+        (&data, 8, resumed().with_seed(1), "seed 0"),
+        (&data, 8, resumed().with_epoch(1), "epoch 0"),
+        (&data, 8, resumed().with_shuffle(false), "shuffle true"),
+        (&data, 8, resumed().with_drop_last(true), "drop_last false"),
+        (&data, 8, resumed().with_buffer_bytes(9000), "buffer_bytes"),
+        (&folder.open(whole(1..131, 6), &plain()), 8, resumed(), "other rows"),
+        (&data.subset(1..130).unwrap(), 8, resumed(), "other rows"),
+        (&data, 8, resumed().with_start(serde_json::from_value(edited).unwrap()), "changed"),
+    ] {
+        let error = data.batches(size, &options).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use batchwire::dataset::{Join, WindowOptions};
-use batchwire::schema::Segment;
+use batchwire::schema::{Segment, Time, TimeUnit};
 use batchwire::stream::arrival_note;
 
 use super::*;
@@ -120,6 +120,71 @@ fn each_window_has_all_the_samples_of_one_source_and_the_latest_of_another_in_an
     assert_eq!(rows.sum::<usize>(), 18);
 }
 
+/// A packet for each second of `seconds`, whose one row has that second, and a `u16` of milliseconds.
+fn wrapping(source: u16, seconds: Range<u32>) -> Vec<(u32, Vec<u8>)> {
+    let packet = |(second, sequence): (u32, u32)| {
+        let (millis, at) = ([(second * 1000) as u16], [second]);
+        let time = ArrayView::vector(&millis).with_time(Time::elapsed(TimeUnit::Milliseconds));
+        let sent = Sent { source, sequence, ..Sent::default() };
+        (second, sent.of(&[("t", time.unwrap()), ("at", ArrayView::vector(&at))]))
+    };
+    seconds.zip(0..).map(packet).collect()
+}
+
+/// Each second of `own` must take the same second of `other`, as its latest row and as its samples.
+#[track_caller]
+fn assert_lined_up([data, other_data]: &[Dataset; 2], own: Range<u32>, other: Range<u32>) {
+    let expected = own.map(|at| if other.contains(&at) { (at, true) } else { (0, false) }).unzip();
+    for how in [Join::latest_within(Duration::ZERO), Join::samples()] {
+        let batch = read_all(&data.join("other", other_data, how).unwrap());
+        let (mut values, valid) = joined(&batch, "other");
+        // With no samples at all, their axis is empty.
+        values.resize(valid.len(), 0);
+        assert_eq!((values, valid), expected);
+    }
+}
+
+#[test]
+fn clocks_that_start_on_either_side_of_a_wrap_are_lined_up() {
+    let folder = Folder::new();
+    let alone = |seconds| {
+        let packets = Vec::from_iter(wrapping(1, seconds).into_iter().map(|it| it.1));
+        folder.open(packets.concat(), &plain())
+    };
+    // The clock wraps after 65.536 s.
+    for (early, late) in [(60..140, 66..150), (1..60, 45..55), (30..90, 70..80), (1..9, 40..45)] {
+        let [one, other] = [&early, &late].map(|seconds| alone(seconds.clone()));
+        assert_lined_up(&[one.clone(), other.clone()], early.clone(), late.clone());
+        assert_lined_up(&[other, one], late, early);
+    }
+    let error = alone(0..70).join("other", &alone(35..105), Join::latest()).unwrap_err();
+    assert!(error.to_string().contains("either may have started first"), "{error}");
+}
+
+#[test]
+fn the_order_of_a_recordings_packets_shows_how_many_wraps_a_late_source_missed() {
+    let (folder, early, late) = (Folder::new(), 0..190, 165..200);
+    let packets = sorted([wrapping(1, early.clone()), wrapping(2, late.clone())].concat());
+    let [one, other] =
+        sources(&folder, &Vec::from_iter(packets.into_iter().map(|it| it.1)), plain());
+    assert_lined_up(&[one.clone(), other.clone()], early.clone(), late.clone());
+    assert_lined_up(&[other, one], late, early);
+}
+
+#[test]
+fn the_times_in_packets_headers_are_lined_up_across_a_wrap() {
+    let folder = Folder::new();
+    // The clock wraps after 4,294.97 s.
+    let alone = |seconds: Range<u32>| {
+        let packet = |(at, sequence): (u32, u32)| {
+            Sent { sequence, time_us: at.wrapping_mul(1_000_000), ..Sent::default() }
+                .of(&[("at", ArrayView::vector(&[at]))])
+        };
+        folder.open(Vec::from_iter(seconds.zip(0..).map(packet)).concat(), &plain())
+    };
+    assert_lined_up(&[alone(4290..4300), alone(4296..4305)], 4290..4300, 4296..4305);
+}
+
 #[test]
 fn rows_are_joined_only_within_one_boot() {
     let (fast, slow) =
@@ -152,13 +217,17 @@ fn boards_with_their_own_clocks_are_joined_on_the_wall_clock() {
     let folder = Folder::new();
     for options in [plain(), salvage()] {
         let [one, other] = sources(&folder, &all.concat(), options.with_wall_clock(true));
-        assert_eq!(one.times().unwrap()[3], (WALL + 3000) * 1000);
+        assert_eq!(one.times_ns().unwrap()[3], (WALL + 3000) * 1000);
         let batch = read_all(&one.join("other", &other, Join::latest()).unwrap());
         assert_eq!(joined(&batch, "other").0, [50_000, 50_000, 52_000, 52_000, 54_000, 54_000]);
     }
     let unnoted = folder.open(collected(1, 0, 0..5), &plain().with_wall_clock(true));
     assert!(
-        unnoted.times().unwrap_err().to_string().contains("no notes of when its packets arrived")
+        unnoted
+            .times_ns()
+            .unwrap_err()
+            .to_string()
+            .contains("no notes of when its packets arrived")
     );
 }
 
@@ -172,7 +241,8 @@ fn a_join_refuses_a_name_that_is_taken_and_times_that_go_back() {
     assert!(refusal("other", &data.subset(1..5).unwrap()).contains("as it was opened"));
     let unsorted = folder
         .open(pack(&[("t", ArrayView::vector(&[2i64, 1]))]).unwrap(), &plain().with_time("t"));
-    assert!(refusal("other", &unsorted).contains("must be in order"));
+    let error = unsorted.join("other", &unsorted, Join::latest()).unwrap_err().to_string();
+    assert!(error.contains("must be in order"), "{error}");
 }
 
 #[test]
@@ -182,8 +252,8 @@ fn a_row_with_no_time_is_in_no_range_and_takes_nothing_in_a_join() {
         folder.open(pack(&[("at", ArrayView::vector(at))]).unwrap(), &plain().with_time("at"))
     };
     let (data, other) = (timed(&[f64::NAN, 1.0, 2.0]), timed(&[0.0, 1.0, 2.0]));
-    assert_eq!(data.times().unwrap(), [i64::MIN, 1_000_000_000, 2_000_000_000]);
-    assert_eq!(data.between(i64::MIN..i64::MAX).unwrap().len(), 2);
+    assert_eq!(data.times_ns().unwrap(), [i64::MIN, 1_000_000_000, 2_000_000_000]);
+    assert_eq!(data.between_ns(i64::MIN..i64::MAX).unwrap().len(), 2);
     for how in [Join::latest(), Join::samples()] {
         let batch = read_all(&data.join("other", &other, how).unwrap());
         assert_eq!(batch.array("other_valid").unwrap().bytes(), [0, 1, 1]);

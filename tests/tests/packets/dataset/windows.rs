@@ -88,7 +88,7 @@ fn a_collector_whose_queue_overflows_gives_windows_on_each_side_of_the_hole_at_t
     assert_eq!(expected.len(), kept.len() - 2 * 7, "there is one hole");
     assert_eq!(read_all(&windows).slice::<u32>("tick").unwrap(), expected.concat());
     assert!(
-        windows.times().unwrap().into_iter().eq(expected.iter().map(|it| i64::from(it[0]) * MS))
+        windows.times_ns().unwrap().into_iter().eq(expected.iter().map(|it| i64::from(it[0]) * MS))
     );
 }
 
@@ -225,23 +225,23 @@ fn between_takes_rows_by_their_sampling_times_in_each_boot_and_windows_that_lie_
     ];
     let folder = Folder::new();
     let data = folder.open(stream.concat(), &plain());
-    let part = data.between(8 * MS..32 * MS).unwrap();
+    let part = data.between_ns(8 * MS..32 * MS).unwrap();
     let expected = Vec::from_iter((8..20).chain(30..32).chain(8..12));
     assert_eq!(numbers(&read_all(&part)), expected);
     assert!(
-        part.times().unwrap().into_iter().eq(expected.into_iter().map(|it| i64::from(it) * MS))
+        part.times_ns().unwrap().into_iter().eq(expected.into_iter().map(|it| i64::from(it) * MS))
     );
     assert_runs(&part, &WindowOptions::new(), [8..20, 30..32, 8..12]);
     let windows = data.windows(5, &WindowOptions::new().with_stride(3)).unwrap();
     assert_eq!(
-        windows.between(4 * MS..14 * MS).unwrap().times().unwrap(),
+        windows.between_ns(4 * MS..14 * MS).unwrap().times_ns().unwrap(),
         [6 * MS, 9 * MS, 6 * MS]
     );
-    assert!(data.between(20 * MS..30 * MS).unwrap().is_empty());
+    assert!(data.between_ns(20 * MS..30 * MS).unwrap().is_empty());
     assert!(
         folder
             .open(whole(0..5, 5), &plain())
-            .between(0..1)
+            .between_ns(0..1)
             .unwrap_err()
             .to_string()
             .contains("name one with `time`")
@@ -261,7 +261,7 @@ fn between_takes_rows_by_a_field_that_wraps_or_is_out_of_order() {
     ];
     let (folder, stream) = (Folder::new(), pack(&rows).unwrap());
     let between = |options: DatasetOptions, nanos| {
-        let part = folder.open(&stream, &options.with_fields(["n"])).between(nanos).unwrap();
+        let part = folder.open(&stream, &options.with_fields(["n"])).between_ns(nanos).unwrap();
         read_all(&part).slice::<u32>("n").unwrap().to_vec()
     };
     let wrap = 1000 << 32;

@@ -38,7 +38,7 @@ fn a_robots_recording_becomes_scaled_windows_that_line_up_in_time() {
 
     let others = [came::<Microphone>, came::<Joints>, came::<Camera>, came::<Label>].map(|it| it());
     let mut valid = [0; 4];
-    for ((id, &first), time) in firsts.iter().enumerate().zip(data.times().unwrap()) {
+    for ((id, &first), time) in firsts.iter().enumerate().zip(data.times_ns().unwrap()) {
         let (window, last) = (scaled(&data, id as u64), first + LENGTH - 1);
         assert!((time as u64 / 1000).abs_diff(Imu::time_us(first)) <= Imu::TOLERANCE_US);
         let rows = || (first..=last).map(Imu::read);
