@@ -25,7 +25,7 @@ const UNITS: [(&str, i128); 7] = [
     ("h", 3600 * SECOND),
 ];
 
-/// A range as it was typed. What its times come to depends on the stream.
+/// A range as it was typed. The meaning of its times depends on the stream.
 pub struct Range<'a> {
     bounds: &'a Bounds,
     start: Option<Moment>,
@@ -39,7 +39,7 @@ enum Moment {
     Nanoseconds(i128, Epoch),
 }
 
-/// A whole one keeps all its digits, as a count of nanoseconds since 1970 needs.
+/// An integer keeps all its digits, which nanoseconds since 1970 need.
 #[derive(Clone, Copy)]
 enum Number {
     Whole(i128),
@@ -100,7 +100,7 @@ fn has_unit(clock: &RowClock) -> bool {
 }
 
 impl<'a> Range<'a> {
-    /// Refuses what is wrong whatever the stream holds.
+    /// Refuses a range that would be invalid for any stream.
     pub fn new(bounds: &'a Bounds) -> Result<Self> {
         let read = |flag: &str, text: &Option<String>| {
             let read = |text: &String| {

@@ -58,7 +58,7 @@ def read_to_memory(read: Read) -> tuple[Read, int]:
 
 def read_some(file: Any) -> Read:
     """Returns what has arrived without waiting for more, and no bytes only at the end."""
-    # pyserial's ports wait for all that is asked for, and give nothing when they time out.
+    # pyserial's ports wait for all that is asked for, and return nothing when they time out.
     is_port = hasattr(type(file), "in_waiting")
     is_buffered = isinstance(file, io.BufferedReader | io.BufferedRWPair)
     can_seek = _can_seek(file)
@@ -82,7 +82,7 @@ def read_some(file: Any) -> Read:
             size = max(1, min(size, file.in_waiting)) if is_port else size
             fetch(file.read1 if is_buffered else file.read, offset, size)
         if is_buffered and not pieces[offset]:
-            # If the file does not block, `read1` gives no bytes both at the end and when none have
+            # If the file is non-blocking, `read1` is empty both at the end and when nothing has
             # arrived yet. `read` tells the two apart.
             fetch(file.read, offset, 1)
         if (piece := pieces[offset]) is None:
@@ -114,7 +114,7 @@ class Sink:
         # Other writers move the end of a file that is appended to, and may come between two writes.
         is_shared = can_seek and "a" in str(getattr(file, "mode", ""))
         # A buffered file that raises does not say how much it took. If `tell` cannot either, the
-        # buffer is emptied and passed by.
+        # buffer is flushed and bypassed.
         is_buffered = type(file) is io.BufferedWriter and type(file.raw) is io.FileIO
         self.flush = file.flush if is_buffered and (is_shared or not can_seek) else None
         file = file.raw if self.flush else file

@@ -16,7 +16,7 @@ from batchwire._native import FittedClock, Limits, PacketReader, Report, Stamp
 
 @dataclass(frozen=True, kw_only=True)
 class Placement:
-    """Where a batch lies in its source's stream. `first_index` is None if it cannot be known."""
+    """Where a batch lies in its source's stream. `first_index` is None if it is unknown."""
 
     __module__ = "batchwire"
 
@@ -75,7 +75,7 @@ class Reader:
 
     @property
     def stamp(self) -> Stamp | None:
-        """Where and when the batch that the iteration gave last was packed."""
+        """Where and when the batch that was yielded last was packed."""
         return self._origin[0] if self._origin else None
 
     @property
@@ -99,7 +99,7 @@ class Reader:
             return self._packets.clocks()
 
     def stop_waiting(self) -> None:
-        """Gives up the gaps that the reorder window is waiting for, as after a port's timeout."""
+        """Gives up on the gaps that the reorder window waits for, as after a port's timeout."""
         with self._lock:
             self._packets.stop_waiting()
 
@@ -131,7 +131,7 @@ class Reader:
         return batch
 
     def read_all(self) -> Any:
-        """The batches that are left, joined as `load` joins them."""
+        """The remaining batches, concatenated as by `load`."""
         number = None
         try:
             with self._lock:
@@ -175,13 +175,13 @@ def open(
     ring: bool = False,
     add: Sequence[str] = (),
 ) -> Reader:
-    """A reader of a path or a file object, which gives one batch for each packet.
+    """A reader of a path or a file object, which yields one batch for each packet.
 
     Damage is a `DamageError`. With `salvage` it is skipped, and counted in the reader's report.
     With `source`, the packets of other sources are left out.
 
     `reorder_window` puts late packets back in order, waiting for up to that many later ones.
-    `zero_padding` takes runs of zeros around packets for padding. `ring` reads a dump of a ring
+    `zero_padding` treats runs of zeros around packets as padding. `ring` reads a dump of a ring
     buffer from its oldest packet to its newest. `add` names columns to add to each batch, of
     `row_index`, `row_time_us`, `row_wall_time_us`, `packet_clock_us` and `packet_wall_time_us`.
     """
@@ -218,7 +218,7 @@ def load(
     """A whole stream as one batch. If rows were lost, it warns with the report.
 
     Arrays are joined on their rows. 0-d values are stacked, unless the stream has only one of each.
-    A field that the program flattened gets its shape back. The options are those of `open`.
+    A field that the CLI flattened gets its shape back. The options are those of `open`.
     """
     with open(
         file,

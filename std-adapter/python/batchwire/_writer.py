@@ -29,7 +29,7 @@ class Writer:
     it is closed, so that readers take any missing part for damage; a path is then replaced only
     at that moment, and is left as it was if the `with` block fails or the writer is never closed.
 
-    Writers whose packets alternate in one stream each need a `source` of their own.
+    Writers whose packets interleave in one stream each need a `source` of their own.
     `meanings` says what fields' values stand for, by their names; `obs/0` names a nested one.
     """
 

@@ -28,13 +28,13 @@ fn settings() -> Value {
     })
 }
 
-/// Writes the rows 2, 3 and 4 as `docs/format.md` says that a saved buffer has them.
-fn write_by_the_manual(path: &Path, settings: &Value, masses: &[f32]) {
+/// Writes the rows 2, 3 and 4 as `docs/stored.md` says that a saved buffer has them.
+fn write_by_the_manual(path: &Path, settings: &Value, scaled: &[f32]) {
     let mut writer = Writer::create(path).unwrap();
-    let masses: Vec<u8> = masses.iter().flat_map(|mass| mass.to_le_bytes()).collect();
+    let scaled: Vec<u8> = scaled.iter().flat_map(|value| value.to_le_bytes()).collect();
     let text = settings.to_string();
     writer.write_with_metadata(&ArrayView::vector::<u64>(&[]), text.as_bytes()).unwrap();
-    writer.write_with_metadata(&ArrayView::vector(&[2u64, 3, 4]), &masses).unwrap();
+    writer.write_with_metadata(&ArrayView::vector(&[2u64, 3, 4]), &scaled).unwrap();
     writer.commit().unwrap();
 }
 
@@ -241,8 +241,8 @@ fn every_cut_and_every_changed_byte_is_refused() {
 #[test]
 fn settings_and_priorities_that_cannot_be_are_refused_with_their_cause() {
     let (_folder, path) = place();
-    let refusal = |settings: &Value, masses: &[f32]| {
-        write_by_the_manual(&path, settings, masses);
+    let refusal = |settings: &Value, scaled: &[f32]| {
+        write_by_the_manual(&path, settings, scaled);
         load(&path).unwrap_err().to_string()
     };
     for (key, value, cause) in [
@@ -261,8 +261,8 @@ fn settings_and_priorities_that_cannot_be_are_refused_with_their_cause() {
         let message = refusal(&settings, &[1.0; 3]);
         assert!(message.contains(cause), "{key}: {message}");
     }
-    for masses in [&[1.0, 1.0][..], &[1.0, f32::NAN, 1.0], &[1.0, -1.0, 1.0], &[1.0, 5.0, 1.0]] {
-        assert!(refusal(&settings(), masses).contains("a valid priority"));
+    for scaled in [&[1.0, 1.0][..], &[1.0, f32::NAN, 1.0], &[1.0, -1.0, 1.0], &[1.0, 5.0, 1.0]] {
+        assert!(refusal(&settings(), scaled).contains("a valid priority"));
     }
 }
 

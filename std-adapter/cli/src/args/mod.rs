@@ -69,7 +69,7 @@ Examples:
   batchwire inspect run.bwire
   batchwire inspect run.bwire --json | jq .incidents")]
     Inspect(Inspect),
-    /// Gives the count, NaNs, sum, mean, min and max of each field and channel
+    /// Prints the count, NaNs, sum, mean, min and max of each field and channel
     #[command(after_help = "\
 Examples:
   batchwire stats run.bwire --plot run.svg
@@ -85,7 +85,7 @@ Examples:
 
 #[derive(Args)]
 pub struct Pack {
-    /// The files, each told by its content
+    /// The input files; each one's format is detected from its content
     #[arg(value_name = "IN", required = true, value_hint = FilePath)]
     pub inputs: Vec<PathBuf>,
     #[command(flatten)]
@@ -93,22 +93,22 @@ pub struct Pack {
     /// Rows in each packet [default: as many as make 4 MiB]
     #[arg(long, value_name = "N")]
     pub rows: Option<NonZeroUsize>,
-    /// The filter of every field
+    /// The compression filter for every field
     #[arg(long, default_value = "auto", value_parser = one_of(FILTER_NAMES))]
     pub filter: Filter,
-    /// How hard to pack: small is for disks and slow links, and firmware cannot read it
+    /// The compression level: small is for disks and slow links, and firmware cannot read it
     #[arg(long, default_value = "fast", value_parser = one_of(Level::NAMES))]
     pub level: Level,
     /// Write only what this earlier release can read
     #[arg(long, value_name = "RELEASE", value_parser = one_of(Release::NAMES))]
     pub readable_by: Option<Release>,
-    /// Put the files' rows one after another, instead of their fields side by side
+    /// Concatenate the files' rows, instead of making each file a separate field
     #[arg(long)]
     pub concat: bool,
     /// Leave out this column or array; may be repeated
     #[arg(long, value_name = "NAME")]
     pub exclude: Vec<String>,
-    #[command(flatten, next_help_heading = "CSV, where the file does not make it plain")]
+    #[command(flatten, next_help_heading = "CSV, if the file is ambiguous")]
     pub csv: Csv,
     #[command(flatten)]
     pub limits: Limits,
@@ -116,10 +116,10 @@ pub struct Pack {
 
 #[derive(Args)]
 pub struct Csv {
-    /// What stands between cells
+    /// The character between cells
     #[arg(long)]
     pub delimiter: Option<Delimiter>,
-    /// What stands before a fraction; the other mark groups thousands
+    /// The decimal separator; the other one is taken as the thousands separator
     #[arg(long)]
     pub decimal: Option<Decimal>,
     /// The order of day, month and year in dates such as 01/02/2024
@@ -128,7 +128,7 @@ pub struct Csv {
     /// The line that names the columns, counted from 1; 0 if none does
     #[arg(long, value_name = "N")]
     pub header_line: Option<u64>,
-    /// What to do with a last line that has no line end, and may have been cut short
+    /// What to do with a last line that has no newline, and may be truncated
     #[arg(long, value_name = "ACTION")]
     pub last_line: Option<LastLine>,
     /// Allow numbers with more digits than an f64 holds to be rounded
@@ -146,7 +146,7 @@ pub struct Unpack {
     pub input: PathBuf,
     #[command(flatten)]
     pub output: Destination,
-    /// What to write [default: from the output's extension]
+    /// The output format [default: from the output's extension]
     #[arg(long)]
     pub format: Option<Format>,
     /// Write every good row of a damaged stream, and report the losses
@@ -162,7 +162,7 @@ pub struct Unpack {
     /// Add each row's source, boot id, sequence number and device time as columns
     #[arg(long)]
     pub stamps: bool,
-    /// In a table, apply each field's scale and offset
+    /// Apply each field's scale and offset, in CSV or TSV
     #[arg(long)]
     pub scaled: bool,
     /// In a table, write names and labels as they are, even those that a spreadsheet would run as formulas
@@ -201,7 +201,7 @@ pub struct Stats {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-    /// Draw the channels over time, with losses marked
+    /// Plot the channels over time, with losses marked
     #[arg(long, value_name = "OUT.svg", value_hint = FilePath)]
     pub plot: Option<PathBuf>,
     /// Replace the plot if it exists
@@ -237,7 +237,7 @@ pub struct Choice {
     /// Only the packets of these sources
     #[arg(long, value_name = "ID,ID", value_delimiter = ',')]
     pub source: Vec<u32>,
-    /// Only the packets of this schema, named as inspect names it
+    /// Only the packets of this schema, by the hash that inspect shows
     #[arg(long, value_name = "HASH", value_parser = |text: &str| u32::from_str_radix(text, 16))]
     pub schema: Option<u32>,
 }

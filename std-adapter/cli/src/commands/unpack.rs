@@ -39,7 +39,7 @@ pub fn run(args: &Unpack) -> Result<()> {
     }
     let range = Range::new(&args.bounds)?;
     let create = |path: &PathBuf| Output::create(path, args.output.force);
-    // A lone output is refused before the long work.
+    // Open a single output first, so that it can fail before the slow work.
     let mut outputs = Vec::from_iter((!args.all_sources).then(|| create(path)).transpose()?);
     let mode = if args.salvage { Mode::Salvage } else { Mode::Strict };
     let survey = Survey::of(&args.input, mode, args.reading, &args.limits)?;
@@ -107,7 +107,8 @@ fn check_field_count(selection: &Selection<'_>, format: Format) -> Result<()> {
     Ok(())
 }
 
-/// `run.csv` becomes `run.imu.csv`, or `run.7.csv` if the source has no name that is safe and its own.
+/// `run.csv` becomes `run.imu.csv`, or `run.7.csv` if the source has no name that is both safe and
+/// unique.
 ///
 /// It depends on `all` the file's groups, and so not on which are chosen.
 fn path_for(group: &Group, all: &[Group], given: &Path) -> PathBuf {

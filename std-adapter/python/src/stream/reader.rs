@@ -65,7 +65,7 @@ impl Refused {
         self.rows = self.rows.saturating_add(rows as u64);
     }
 
-    /// The library's reader has counted them as handed over.
+    /// Corrects the report, since the library's reader counted these packets as returned.
     fn correct(self, mut report: stream::Report) -> Report {
         report.packets -= self.packets;
         report.rows = report.rows.saturating_sub(self.rows);
@@ -240,7 +240,7 @@ impl PacketReader {
     /// The number of the latest batch that was returned. Setting it frees that batch's packets.
     #[setter]
     fn set_returned(this: &Bound<'_, Self>, returned: u64) {
-        // A thread that is reading has been told already.
+        // A thread that is reading was already passed this number.
         if let Ok(mut this) = this.try_borrow_mut() {
             this.confirm(returned);
         }
@@ -298,7 +298,7 @@ impl PacketReader {
         }
     }
 
-    /// It is asked after each packet that is gathered, so only the last can be another source's.
+    /// This is called after each gathered packet, so only the last can be from another source.
     fn check_one_source(&self) -> PyResult<()> {
         match self.gathered.end_sources() {
             Some((first, last)) if first != last => Err(PyValueError::new_err(format!(
@@ -339,7 +339,7 @@ impl Packets {
         self.check_source_was_met().map(|()| None)
     }
 
-    /// The report only counts what is skipped, and these packets would be read with other limits.
+    /// The report would only count these packets as skipped, but higher limits would read them.
     fn warn_of_a_limit(&mut self, py: Python<'_>, notice: Notice) -> PyResult<()> {
         let (Incident::Skipped { cause, .. } | Incident::Unreadable(cause)) = notice.incident
         else {
@@ -355,7 +355,7 @@ impl Packets {
         }
     }
 
-    /// A wrong id must not pass for an empty stream.
+    /// A wrong source id must not look like an empty stream.
     fn check_source_was_met(&self) -> PyResult<()> {
         let met: Vec<u32> = self.reader.sources().map(|(id, _)| id).collect();
         match self.source {
@@ -390,7 +390,7 @@ fn reshape<'py>(
     dict.set_item(key, reshape(dict.get_item(key)?, rest, shape)?).map(|()| dict)
 }
 
-/// Whether `error` is the packet's own doing, and would come again. A lack of memory or an
+/// Whether `error` is caused by the packet itself, and so would recur. A lack of memory or an
 /// interrupt is not.
 fn is_refusal(py: Python<'_>, error: &PyErr) -> bool {
     error.is_instance_of::<PyValueError>(py)

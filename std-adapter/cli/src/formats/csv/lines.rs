@@ -1,4 +1,4 @@
-//! Turns bytes into numbered records of trimmed cells, whatever the encoding and the line ends.
+//! Parses bytes into numbered records of trimmed cells, whatever the encoding and the line ends.
 
 use std::borrow::Cow;
 use std::io::{BufRead, BufReader, Cursor, Read};
@@ -33,7 +33,7 @@ pub struct Record {
     pub is_bare: bool,
     /// A line end follows it.
     pub is_ended: bool,
-    /// Something shows where its last cell ends: a quote, a `;`, or a space that parts cells.
+    /// Something shows where its last cell ends: a quote, a `;`, or a space that separates cells.
     pub is_closed: bool,
     /// The file ends inside its quotes.
     pub is_open: bool,

@@ -260,7 +260,7 @@ fn check_text(wanted: &[Wanted], options: &Csv) -> Result<()> {
     Ok(())
 }
 
-/// The user's word decides, then the column's own cells, and then the other columns'.
+/// The user's flag decides first, then the column's own cells, and then the other columns.
 fn convention(
     column: &Wanted,
     all: &[Wanted],
@@ -287,7 +287,7 @@ fn convention(
     let others = others.filter(|other| is_time(other) == is_time(evidence));
     let shown: Vec<usize> = others.filter_map(Evidence::convention).collect();
     if let Some(&first) = shown.first().filter(|first| shown.iter().all(|other| other == *first)) {
-        // Reading `1.234` as it stands surprises nobody.
+        // Reading `1.234` with a decimal point is what users expect.
         if !is_time(evidence) && (first == 1 || !evidence.has_only_points()) {
             let mark = ["point", "comma"][first];
             terminal::say(format_args!(
