@@ -1,18 +1,25 @@
 #!/usr/bin/env bash
 # `bundle.sh FOLDER [PROFILE]` builds the tests, the example, the Python package and the benchmarks
 # into FOLDER, with recorded games and nvCOMP. Copy that to a machine with a GPU, and run FOLDER/run
-# there: it needs no Rust, no toolkit and no checkout. With the profile `dev` it has no nvCOMP, and
-# its one recording is made up.
+# there: it needs no Rust, no toolkit and no checkout. With the profile `dev` it takes the tests'
+# build, has no nvCOMP, and its one recording is made up.
 set -euo pipefail
 folder=$(realpath -m "${1:?usage: bundle.sh FOLDER [PROFILE]}")
 profile=${2:-bench}
 cd "$(dirname "$0")/../.."
 source tests/setup/install.sh
+source tests/setup/workspace.sh
 source std-adapter/python/build.sh
 mkdir -p "$folder"
 
-built=$(cargo build --locked --profile "$profile" --message-format json-render-diagnostics \
-    --package batchwire-cuda --test gpu --example gpu_pipeline --example plugin --bench cuda)
+targets=(--test gpu --example gpu_pipeline --example plugin --bench cuda --message-format json-render-diagnostics)
+if [[ $profile == dev ]]; then
+    built=$(in_workspace build "${targets[@]}")
+    need_package
+else
+    built=$(cargo build --locked --profile "$profile" --package batchwire-cuda "${targets[@]}")
+    need_wheel "$profile"
+fi
 
 # take TARGET NAME: copies a target's program, less the hash that cargo may have given it.
 take() {
@@ -24,9 +31,6 @@ take cuda benchmark
 cp "$(grep -oP '"\K[^"]*/libplugin\.so(?=")' <<<"$built")" cuda-adapter/tests/plugin/beside_torch.py "$folder"
 cp cuda-adapter/tests/on-gpu.sh "$folder/run"
 
-# The wheel is the one that the other stages build, whatever this stage's own settings.
-unset CARGO_PROFILE_DEV_OPT_LEVEL
-need_wheel "$profile"
 rm -rf "$folder"/{site,python-tests,recordings}
 cp -r "$PYTHONPATH" "$folder/site"
 cp -r cuda-adapter/tests/python "$folder/python-tests"

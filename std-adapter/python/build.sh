@@ -7,13 +7,24 @@ need_wheel() {
     local folder=$PWD/target/python/$1
     need_python python std-adapter/python/tests/requirements.txt
     rm -rf "$folder"
-    # The package's tests spend little of their time in the std adapter.
     maturin build --quiet --locked --profile "$1" --compatibility linux --compression-method stored \
-        --config profile.dev.package.batchwire.opt-level=0 \
         --manifest-path std-adapter/python/Cargo.toml --out "$folder/wheel"
     pip install --quiet --disable-pip-version-check --root-user-action ignore --no-deps --no-index \
         --target "$folder/site" "$folder"/wheel/*-abi3-*.whl
     export PYTHONPATH=$folder/site
+}
+
+# need_package: does the same from the build that the stages share, where maturin would compile all of
+# it again. The stage `install-python` checks that a wheel holds these same files.
+need_package() {
+    local site=$PWD/target/python/dev/site
+    need_python python std-adapter/python/tests/requirements.txt
+    need_built --lib
+    rm -rf "$site"
+    mkdir -p "$site"
+    cp -a std-adapter/python/batchwire "$site"
+    ln target/debug/libbatchwire_python.so "$site/batchwire/_native.abi3.so"
+    export PYTHONPATH=$site
 }
 
 # has_conda: fails, saying so, if torch cannot be installed. PyPI's torch brings gigabytes of CUDA
@@ -50,9 +61,7 @@ test_the_package() {
 }
 
 # test_on_the_double PYTHON: runs the package's GPU tests over the test double of the driver.
-test_on_the_double() {
-    need_packages g++
-    cuda-adapter/tests/double/build.sh target/tmp/cuda-double
-    LD_LIBRARY_PATH=$PWD/target/tmp/cuda-double CUDA_VISIBLE_DEVICES=0,1 \
-        "$1" -m pytest --quiet -ra -p no:cacheprovider -W error cuda-adapter/tests/python
-}
+test_on_the_double() (
+    need_double
+    CUDA_VISIBLE_DEVICES=0,1 "$1" -m pytest --quiet -ra -p no:cacheprovider -W error cuda-adapter/tests/python
+)

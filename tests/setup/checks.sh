@@ -3,10 +3,6 @@
 
 DOCS=$PWD/docs
 
-# For cargo commands that link nothing: they need not compile the benchmarks' peers from C.
-# shellcheck disable=SC2034
-WITHOUT_C=(--config=target."$(rustc --print host-tuple)".{lz4,zstd}.'rustc-link-lib=[]')
-
 # refuse_allocator ELF
 refuse_allocator() {
     local symbols
@@ -31,9 +27,14 @@ documented() {
     }
 }
 
-# run_example PAGE HEADING: runs the `cargo run` that the page gives, in the profile of the tests.
+# run_example PAGE HEADING: runs the example that the page's `cargo run` names, with its arguments.
 run_example() {
-    local command
-    command=$(documented "$1" "$2" sh | grep '^cargo run --release ')
-    bash -euxc "${command/--release/--locked}"
+    local command name arguments=()
+    command=$(documented "$1" "$2" sh | grep '^cargo run --release ' | cut -d'#' -f1)
+    name=$(grep -oP -- '--example \K\S+' <<<"$command")
+    [[ $command != *' -- '* ]] || read -ra arguments <<<"${command#* -- }"
+    # As it stands, the command would compile our crates again. So cargo only plans it.
+    RUSTC_BOOTSTRAP=1 ${command/ run / run -Zunstable-options --unit-graph } >/dev/null
+    need_built --example "$name"
+    "target/debug/examples/$name" "${arguments[@]}"
 }

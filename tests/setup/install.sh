@@ -178,9 +178,3 @@ need_tool() {
 unoptimised() {
     export CARGO_PROFILE_DEV_OPT_LEVEL=0
 }
-
-# need_programs: builds the workspace's programs into target/debug. It asks as `cargo test` does,
-# since any other choice of packages gives their dependencies other features, and builds them again.
-need_programs() {
-    cargo test --locked --quiet --no-run
-}

@@ -5,8 +5,8 @@ need_python tests tests/setup/requirements.txt
 
 cargo fmt --all --check
 rustfmt --check --edition 2024 tests/install/*/src/main.rs
-cargo clippy "${WITHOUT_C[@]}" --locked --workspace --all-targets --all-features -- --deny warnings
-git ls-files -z '*.sh' '*/run' tests/setup/loopback-ray | xargs -0 shellcheck --external-sources
+check_workspace --all-targets
+git ls-files -z '*.sh' '*/run' tests/setup/{check-only,loopback-ray} | xargs -0 shellcheck --external-sources
 ruff check .
 ruff format --check .
 git ls-files -z '*.py' ':!tests' ':!*/tests/*' | xargs -0 mypy

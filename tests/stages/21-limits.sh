@@ -1,4 +1,4 @@
 # shellcheck shell=bash
 # The limit of 1 GiB at its real size, which takes too much memory for `cargo test`.
-cargo test --locked --test reliability -- --ignored | tee target/limits.log
+in_workspace test --test reliability -- --ignored | tee target/limits.log
 grep -q 'holds_at_1_gib ... ok' target/limits.log

@@ -6,4 +6,4 @@ grep -q 'checked every byte of 512000 rows' target/pipeline.txt
 grep -qE 'reward +[1-9]' target/pipeline.txt
 
 python -c 'import numpy; numpy.save("target/rows.npy", numpy.arange(70_000).reshape(-1, 7))'
-cargo run --locked --example pipeline -- target/rows.npy | grep 'checked every byte of 10000 rows'
+target/debug/examples/pipeline target/rows.npy | grep 'checked every byte of 10000 rows'

@@ -1,11 +1,7 @@
 # shellcheck shell=bash
-# What `cargo test` leaves out of the executor: candle, the trainer, and Python's safetensors.
-unoptimised
-cargo test --locked --features candle --test executor --test executor_threads
-cargo test --locked --features candle --doc executor | tee target/executor-docs.txt
-grep -q 'manuals::Executor .* ok$' target/executor-docs.txt
+# The executor's trainer, and its checkpoints against Python's safetensors.
 run_example executor.md 'The executor'
 
-# The tests' build has made the program.
-need_python executor tests/executor/requirements.txt
+need_programs
+need_python tests tests/setup/requirements.txt
 python tests/executor/checkpoints.py target/debug/checkpoint

@@ -14,10 +14,9 @@ mkdir -p "$BATCHWIRE_EXCHANGE"
 test_core=(cargo test --quiet --locked --package=batchwire-{core,core-tests,syn} --features batchwire-core/serde)
 emulated=({aarch64,s390x}-unknown-linux-gnu)
 
-exchange_on_host() (
-    unoptimised
-    "${test_core[@]}" --test exchange -- --nocapture
-)
+exchange_on_host() {
+    in_workspace test --quiet --test exchange -- --nocapture
+}
 
 exchange_on_host
 for target in "${emulated[@]}"; do

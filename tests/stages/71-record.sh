@@ -15,5 +15,5 @@ python3 tests/cli/record_firmware.py "$built/batchwire" "$folder/run.bwire" $tar
 "$built/check_uart" "$folder/run.bwire"
 
 BATCHWIRE_ROBOT=$PWD/tests/firmware/target/$target/release/robot \
-    cargo test --locked --test cli -- --ignored robot:: | tee "$folder/robot.log"
+    in_workspace test --test cli -- --ignored robot:: | tee "$folder/robot.log"
 grep -q ' 3 passed' "$folder/robot.log"

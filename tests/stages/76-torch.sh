@@ -1,12 +1,12 @@
 # shellcheck shell=bash
-# The same wheel and tests with real tensors, on the oldest Python and NumPy that are supported.
+# The same package and tests with real tensors, on the oldest Python and NumPy that are supported.
 source std-adapter/python/build.sh
 has_conda || exit 0
 need_torch
 need_beside_torch torch std-adapter/python/tests/beside-torch.txt
 environment=$CACHE/torch-env
 
-need_wheel dev
+need_package
 "$environment/bin/python" -c 'import stable_baselines3, tensordict, torch'
 test_the_package "$environment/bin/python"
 test_on_the_double "$environment/bin/python"

@@ -3,7 +3,7 @@
 source std-adapter/python/build.sh
 has_conda || exit 0
 need_frameworks
-need_wheel dev
+need_package
 python=$CACHE/frameworks-env/bin/python
 "$python" -c 'import stable_baselines3, torch, torchrl._torchrl'
 # The networks are too small to gain from threads.

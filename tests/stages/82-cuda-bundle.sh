@@ -1,17 +1,14 @@
 # shellcheck shell=bash
 # The command that is meant for a real GPU, run over the test double to show that it works.
-unoptimised
-need_packages g++
 need_python python std-adapter/python/tests/requirements.txt
 bundle=$(mktemp -d)
 trap 'rm -rf "$bundle"' EXIT
-cuda-adapter/tests/double/build.sh target/tmp/cuda-double
-export LD_LIBRARY_PATH=$PWD/target/tmp/cuda-double
+need_double
 
 # The manual's commands, with the tests' profile and a small benchmark.
 commands=$(documented cuda.md 'On a real GPU' sh |
     sed "s|\.sh bundle |.sh $bundle dev |; s|^bundle/run |$bundle/run --small |")
-CUDA_VISIBLE_DEVICES=0 bash -euxc "$commands" | tee "$bundle/log"
+bash -euxc "$commands" | tee "$bundle/log"
 grep -q '^| f64 ' "$bundle/log"
 grep -q '^| made-up ' "$bundle/log"
 grep -q ' passed, .* skipped in ' "$bundle/log"

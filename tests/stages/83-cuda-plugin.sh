@@ -1,7 +1,5 @@
 # shellcheck shell=bash
-unoptimised
-need_packages g++ python3
-cargo build --locked --package batchwire-cuda --example plugin
-cuda-adapter/tests/double/build.sh target/tmp/cuda-double
-export LD_LIBRARY_PATH=$PWD/target/tmp/cuda-double CUDA_VISIBLE_DEVICES=0
+need_packages python3
+need_built --example plugin
+need_double
 python3 cuda-adapter/tests/plugin/load.py target/debug/examples/libplugin.so

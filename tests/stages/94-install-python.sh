@@ -17,6 +17,8 @@ cd "$outside" || exit
 for way in 'From a wheel' 'From an sdist' 'From git'; do
     run_documented "$way"
     python "$checkout/tests/install/installed.py"
+    diff --recursive --exclude={__pycache__,_native.abi3.so} \
+        "$repository/std-adapter/python/batchwire" venv/lib/python*/site-packages/batchwire
     pip uninstall --yes batchwire
 done
 
