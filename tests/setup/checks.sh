@@ -29,12 +29,13 @@ documented() {
 
 # run_example PAGE HEADING: runs the example that the page's `cargo run` names, with its arguments.
 run_example() {
-    local command name arguments=()
-    command=$(documented "$1" "$2" sh | grep '^cargo run --release ' | cut -d'#' -f1)
-    name=$(grep -oP -- '--example \K\S+' <<<"$command")
-    [[ $command != *' -- '* ]] || read -ra arguments <<<"${command#* -- }"
-    # As it stands, the command would compile our crates again. So cargo only plans it.
-    RUSTC_BOOTSTRAP=1 ${command/ run / run -Zunstable-options --unit-graph } >/dev/null
-    need_built --example "$name"
-    "target/debug/examples/$name" "${arguments[@]}"
+    local line options arguments
+    line=$(documented "$1" "$2" sh | grep -oP '^cargo run \K--release [^#]*')
+    read -ra options <<<"${line%% -- *}"
+    read -ra arguments <<<"$(grep -oP ' -- \K.*' <<<"$line")"
+    # With just these options cargo would compile our crates again, so it only plans that build.
+    RUSTC_BOOTSTRAP=1 cargo build -Zunstable-options --unit-graph "${options[@]}" >/dev/null
+    [[ $line =~ --example\ ([^ ]+) ]]
+    need_built --example "${BASH_REMATCH[1]}"
+    "target/debug/examples/${BASH_REMATCH[1]}" "${arguments[@]}"
 }
