@@ -3,7 +3,7 @@
 // One table of 1 KiB, which firmware can afford; `crc32fast` has 16.
 static TABLE: [u32; 256] = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC).table()[0];
 
-/// The CRC of `bytes`, where it must be had in a `const`.
+/// The CRC of `bytes`, computed in a `const`.
 pub(crate) const fn const_crc32(bytes: &[u8]) -> u32 {
     by_table(0, bytes)
 }

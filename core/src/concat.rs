@@ -18,9 +18,9 @@ use crate::storage::reserve;
 use crate::write_only::Byte;
 use crate::{ArrayView, Axis, Batch, BatchView, Result, Storage};
 
-/// Joins arrays into one in `storage`, or returns the only input if that is aligned already.
+/// Concatenates arrays in `storage`, or returns the only input if that is aligned already.
 ///
-/// 0-d arrays are stacked. No inputs give an array of no `u8`s.
+/// 0-d arrays are stacked. With no inputs, the result is an empty array of `u8`.
 pub fn arrays<'a>(
     inputs: &[ArrayView<'a>],
     axis: Axis,
@@ -40,8 +40,9 @@ pub fn arrays<'a>(
     Ok(ArrayView { bytes: output, ..joined.outline })
 }
 
-/// Joins batches as [`Batch::concat`] does, and returns a view of `output`. If there is one input, all
-/// of its fields are aligned and none needs stacking, it returns that input and leaves `output` alone.
+/// Concatenates batches as [`Batch::concat`] does, and returns a view of `output`. If there is one
+/// input, all of its fields are aligned and none needs stacking, it returns that input and leaves
+/// `output` alone.
 pub fn batches<'a, S: Storage + 'a>(
     inputs: &[BatchView<'a>],
     output: &'a mut impl AsMut<Batch<S>>,

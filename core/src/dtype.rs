@@ -23,8 +23,9 @@ macro_rules! dtypes {
         /// A `match` on a dtype that must be exhaustive, in other crates too. If a name such as `T`
         /// is given, it is the dtype's Rust type in each arm, and the caller must depend on `half`.
         ///
-        /// Arms by kind, `match_dtype!(dtype, T, { bool => .., integer => .., float => .. })`, take
-        /// in a new dtype. Arms by name, `U8 | I8 => ..`, do not compile until they list it.
+        /// Arms by kind, `match_dtype!(dtype, T, { bool => .., integer => .., float => .. })`,
+        /// cover a new dtype automatically. Arms by name, `U8 | I8 => ..`, do not compile until
+        /// they list it.
         #[doc(hidden)]
         #[macro_export]
         macro_rules! match_dtype {

@@ -32,7 +32,7 @@ pub enum ErrorKind {
     OutOfMemory(usize),
     /// An allocation timed out while `items` of `bytes` bytes, over the bound, waited to be freed.
     FreesPending { items: u64, bytes: u64 },
-    /// The input asks for `found` of something of which `max` are allowed.
+    /// The input needs `found` of something whose limit is `max`.
     LimitExceeded { limit: Limit, found: u64, max: u64 },
     /// An argument is refused, for this reason.
     InvalidArgument(&'static str),
@@ -70,7 +70,7 @@ pub enum ErrorKind {
     DictionaryId(u32),
     /// A file that was written whole lacks its packet number `expected`.
     MissingPacket { expected: u64 },
-    /// A file that was written whole stops before its end mark.
+    /// A file that was written whole stops before its end marker.
     MissingEnd,
     /// The named thing needs the core's `std` feature, which this build lacks, as firmware does.
     NeedsStd(&'static str),
@@ -171,7 +171,7 @@ impl fmt::Display for Error {
     }
 }
 
-/// The message, since this is what `unwrap` and a failing `main` print.
+/// Prints the message, since `unwrap` and a failing `main` use `Debug`.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
@@ -260,7 +260,7 @@ impl fmt::Display for Limit {
     }
 }
 
-/// The end of a path, held inline because there is no heap. The end is what tells siblings apart.
+/// The end of a path, held inline because there is no heap. The end is what distinguishes siblings.
 #[derive(Clone, Default, PartialEq, Eq)]
 struct FieldName(heapless::String<54, u8>);
 

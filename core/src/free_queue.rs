@@ -29,7 +29,7 @@ use heapless::{Deque, deque::DequeView};
 
 use crate::clock::Clock;
 
-/// When a queue goes to its sink. A full queue is due, whatever these say.
+/// When a queue is flushed to its sink. A full queue is always due.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct FreeQueueOptions {
@@ -145,7 +145,7 @@ pub struct FreeQueue<T, S: Sink<T>, C: Clock, const N: usize = 128> {
     clock: C,
     options: FreeQueueOptions,
     last_flush: Duration,
-    /// Still set after a sink has panicked, when nobody knows what it had freed.
+    /// Still set after a sink has panicked, since it is then unknown what the sink had freed.
     in_sink: bool,
 }
 
@@ -182,7 +182,7 @@ impl<T, S: Sink<T>, C: Clock, const N: usize> FreeQueue<T, S, C, N> {
         if due { self.flush() } else { Ok(0) }
     }
 
-    /// Gives every waiting item to the sink in one call, and says how many there were.
+    /// Passes every waiting item to the sink in one call, and returns how many there were.
     pub fn flush(&mut self) -> Result<usize, S::Error> {
         let waiting = self.len();
         if waiting > 0 {

@@ -2,7 +2,7 @@
 
 use crate::{ErrorKind, Limit, Shape};
 
-/// Bounds on what input may ask for. Each is checked before memory is taken for it.
+/// Limits on the sizes that input may claim. Each is checked before memory is allocated.
 ///
 /// Writers check them too, so that what is written can be read with the same settings.
 ///

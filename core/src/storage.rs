@@ -1,4 +1,4 @@
-//! The one trait that says "aligned bytes that I can write".
+//! The trait for aligned, writable bytes.
 
 use crate::{ErrorKind, Result, align::Alignment};
 

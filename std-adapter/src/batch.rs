@@ -71,7 +71,7 @@ impl<S: Storage> Batch<S> {
         Self { inner: self.inner.with_alignment(align), ..self }
     }
 
-    /// Sets the axis that [`concat`](Self::concat) joins along.
+    /// Sets the axis that [`concat`](Self::concat) concatenates along.
     #[must_use]
     pub fn with_axis(self, axis: Axis) -> Self {
         Self { inner: self.inner.with_axis(axis), ..self }
@@ -83,19 +83,21 @@ impl<S: Storage> Batch<S> {
         Self { inner: self.inner.with_limits(limits), ..self }
     }
 
-    /// Sets the most threads that decode: 1 by default, and 0 for one per core. Each needs 4 MiB
-    /// of work to be started. Time-major fields are decoded on the caller's thread.
+    /// Sets the maximum number of threads that decode: 1 by default, and 0 for one per core. One
+    /// thread is started for each 4 MiB of work. Time-major fields are decoded on the caller's
+    /// thread.
     #[must_use]
     pub fn with_threads(self, threads: usize) -> Self {
         Self { threads, ..self }
     }
 
-    /// Becomes exactly what one packet holds, or a copy of another batch.
+    /// Fills the batch with exactly what one packet holds, or with a copy of another batch.
     pub fn unpack<'a>(&mut self, input: impl Into<Input<'a>>) -> Result<()> {
         fill(&mut self.inner, [input.into()].into_iter(), Purpose::Unpack, Threads(self.threads))
     }
 
-    /// Becomes a copy of arrays, named or nested, as if they had been packed and unpacked.
+    /// Fills the batch with a copy of arrays, named or nested, as if they had been packed and
+    /// unpacked.
     pub fn copy_from(&mut self, value: &(impl Packable + ?Sized)) -> Result<()> {
         // The limits are on what comes from outside, and these arrays are in memory already.
         let lifted = [Limit::SchemaBytes, Limit::Fields, Limit::Rank];
@@ -104,12 +106,13 @@ impl<S: Storage> Batch<S> {
         copied.or_else(|error| self.unpack(BatchView::EMPTY).and(Err(error)))
     }
 
-    /// Becomes the concatenation of packets or batches.
+    /// Fills the batch with the concatenation of packets or batches.
     ///
-    /// Each array is joined on its own rows, 0-d values are stacked, and `None` stays. Fields are
-    /// matched by path. A packet with no schema of its own takes that of the input before it.
+    /// Each array is concatenated along its rows, 0-d values are stacked, and `None` stays `None`.
+    /// Fields are matched by path. A packet with no schema of its own uses that of the previous
+    /// input.
     ///
-    /// The inputs are gone through several times, so collect any that are drawn at random.
+    /// The inputs are iterated several times, so collect them first if the iterator is random.
     pub fn concat<'a>(
         &mut self,
         inputs: impl IntoIterator<Item: Into<Input<'a>>, IntoIter: Clone>,
@@ -138,7 +141,7 @@ impl<S: Storage> Batch<S> {
         self.view().array(key)
     }
 
-    /// The elements of one field, whose dtype `T` must be.
+    /// The elements of one field. `T` must match its dtype.
     pub fn slice<T: Element>(&self, key: impl FieldKey) -> Result<&[T]> {
         self.view().slice(key)
     }

@@ -67,7 +67,8 @@ impl<T> Nested<T> {
         if let Self::Leaf(leaf) = self { Some(leaf) } else { None }
     }
 
-    /// The same nesting around what `change` makes of each leaf, depth first.
+    /// Maps each leaf with `change`, depth first, and keeps the nesting. It stops at the first
+    /// error.
     pub fn try_map<U, E>(self, mut change: impl FnMut(T) -> Result<U, E>) -> Result<Nested<U>, E> {
         self.try_map_with(&mut change)
     }
@@ -90,8 +91,8 @@ impl<T> Nested<T> {
         })
     }
 
-    /// The same nesting around what `see` makes of each leaf, depth first. `map(Array::view)` turns
-    /// owned arrays into a value that can be packed.
+    /// Maps each leaf with `see`, depth first, and keeps the nesting. `map(Array::view)` converts
+    /// owned arrays to a value that can be packed.
     pub fn map<'s, U>(&'s self, mut see: impl FnMut(&'s T) -> U) -> Nested<U> {
         self.map_with(&mut see)
     }
@@ -145,7 +146,8 @@ impl<'a> Nested<ArrayView<'a>> {
     ) -> Result<()> {
         // Checked on the way down, before the stack can run out.
         limits.check(Limit::Depth, path.len() as u64).map_err(|kind| error_at(path, kind))?;
-        // A schema cannot tell these from one key with the leaves of both, as it can other repeats.
+        // A schema catches other repeated keys, but would read two adjacent ones as one key with
+        // the leaves of both.
         if let Self::Dict(items) = self
             && let Some(pair) = items.windows(2).find(|pair| pair[0].0 == pair[1].0)
         {

@@ -24,7 +24,7 @@ pub(crate) mod sealed {
 }
 use sealed::{AsBatch, OnBatch};
 
-/// Calls `then` with the batch that `declare` gives the leaves and arrays of.
+/// Calls `then` with the batch whose leaves and arrays `declare` supplies.
 fn build<'a, R>(
     limits: &Limits,
     declare: impl Fn(&mut SchemaBuilder<'_>, &mut Vec<ArrayView<'a>>) -> Result<()>,

@@ -1,4 +1,4 @@
-//! Turns arrays and batches into packets on the heap.
+//! Packs arrays and batches into packets on the heap.
 
 use std::cell::RefCell;
 use std::fmt;
@@ -25,7 +25,7 @@ pub fn pack(value: &(impl Packable + ?Sized)) -> Result<Vec<u8>> {
         let len = packer.pack(value).map(<[u8]>::len);
         let mut packet = Vec::new();
         if packer.buffer.len() > KEPT_BYTES {
-            // Its untouched pages were never given memory, and are now given back.
+            // Its untouched pages never had physical memory, and shrinking it releases them.
             packet = std::mem::take(&mut packer.buffer).into_vec();
             packet.truncate(len?);
             packet.shrink_to_fit();
@@ -106,8 +106,9 @@ impl Packer {
         Self { level, ..self }
     }
 
-    /// Keeps to what `release` can read, as firmware that is not updated needs. `Auto` chooses among
-    /// that release's filters. Packing with any other filter or level is an error.
+    /// Writes only what `release` can read, for example for firmware that has not been updated.
+    /// `Auto` chooses among that release's filters. Packing with any other filter or level is an
+    /// error.
     #[must_use]
     pub fn with_readable_by(self, release: Release) -> Self {
         Self { readable_by: Some(release), ..self }
@@ -123,8 +124,8 @@ impl Packer {
         })
     }
 
-    /// Sets the most threads that encode: 1 by default, and 0 for one per core. Each needs 4 MiB
-    /// of work to be started. The packet does not depend on their number.
+    /// Sets the maximum number of threads that encode: 1 by default, and 0 for one per core. One
+    /// thread is started for each 4 MiB of work. The packet does not depend on their number.
     #[must_use]
     pub fn with_threads(self, threads: usize) -> Self {
         Self { threads, ..self }
@@ -136,7 +137,7 @@ impl Packer {
         Self { limits, ..self }
     }
 
-    /// Packs one value, and lends the packet until the next.
+    /// Packs one value. The packet is borrowed until the next call.
     pub fn pack(&mut self, value: &(impl Packable + ?Sized)) -> Result<&[u8]> {
         let limits = self.limits;
         let len = value.as_batch(&limits, |batch| self.write(batch, Draft::new(batch)))?;

@@ -15,7 +15,7 @@ use batchwire_core::adapter::PACKET_MAGIC;
 
 use crate::{Error, ErrorKind, Result, heap};
 
-/// Spells `packet` in the standard alphabet, padded, on one line.
+/// Encodes `packet` in the standard alphabet, padded, on one line.
 pub fn encode(packet: &[u8]) -> Result<String> {
     let len = base64::encoded_len(packet.len(), true).ok_or(ErrorKind::Overflow)?;
     let mut text = String::new();
@@ -24,7 +24,7 @@ pub fn encode(packet: &[u8]) -> Result<String> {
     Ok(text)
 }
 
-/// The bytes that `text` spells. White space is ignored, and padding is optional.
+/// The bytes that `text` encodes. White space is ignored, and padding is optional.
 pub fn decode(text: impl AsRef<[u8]>) -> Result<Vec<u8>> {
     let text = text.as_ref();
     let mut bytes = heap::zeroed(base64::decoded_len_estimate(text.len()))?.into_vec();
@@ -47,7 +47,7 @@ pub fn is_packet(text: impl AsRef<[u8]>) -> bool {
     starts_with(text.as_ref(), PACKET_MAGIC)
 }
 
-/// Whether the bytes that `text` spells start with `magic`.
+/// Whether the bytes that `text` encodes start with `magic`.
 pub(crate) fn starts_with(text: &[u8], magic: [u8; 4]) -> bool {
     let start: Vec<u8> = symbols(text).take(8).collect();
     STANDARD.decode(start).is_ok_and(|bytes| bytes.starts_with(&magic))

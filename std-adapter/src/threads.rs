@@ -35,7 +35,7 @@ pub(crate) fn share<J>(
     let work = || std::iter::from_fn(take).for_each(&run);
     thread::scope(|scope| {
         for _ in 1..threads {
-            // If the system has no thread to give, the others do its share.
+            // If a thread cannot be started, the others do its share.
             drop(thread::Builder::new().name("batchwire-codec".into()).spawn_scoped(scope, work));
         }
         work();
@@ -90,8 +90,8 @@ impl Executor for Threads {
     }
 }
 
-/// A plan less the operations that are worth handing to other threads, which it sets aside, each
-/// with its turn among them.
+/// A plan without the operations that are worth handing to other threads. It sets those aside, each
+/// with its position in the plan.
 struct Small<'d, 'a, P> {
     plan: P,
     deferred: Option<&'d mut Vec<(usize, Op<'a>)>>,
@@ -111,7 +111,8 @@ impl<'a, P: Plan<'a>> Plan<'a> for Small<'_, 'a, P> {
     fn for_each(mut self, mut each: impl FnMut(Op<'a>) -> Result<()>) -> Result<()> {
         let log = self.log();
         self.plan.for_each(|op| match &mut self.deferred {
-            // Handing over a tiny one costs more than running it, and the scratch has one borrower.
+            // Handing over a tiny operation costs more than running it, and only one thread can
+            // borrow the scratch.
             Some(deferred)
                 if op.place.len >= 4096
                     && op.place.spread == Spread::Contiguous

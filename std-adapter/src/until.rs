@@ -8,7 +8,7 @@ use crate::schema::Schema;
 use crate::threads::Threads;
 use crate::{ErrorKind, Result, heap};
 
-/// The flag is looked at after this much, which takes some tens of milliseconds at most.
+/// The flag is checked after this much, which takes some tens of milliseconds at most.
 const PART_BYTES: usize = 64 << 20;
 const PART_OPS: usize = 16 << 10;
 

@@ -120,7 +120,7 @@
 // For `schema_interval`: only the first packet carries the schema.
 #define BW_SCHEMA_ONCE 65535
 
-// For `bw_collector_set_sampling`: rows come at any times.
+// For `bw_collector_set_sampling`: rows are not sampled at a steady rate.
 #define BW_IRREGULAR 0
 
 // For `bw_collector_set_sampling`: an eighth of the time between two rows, or 0 if they are irregular.
@@ -129,7 +129,7 @@
 // The most dimensions of a row.
 #define BW_MAX_ROW_RANK 7
 
-// What a call came to: 0 or more is no error. `bw_status_text` describes each.
+// The result of a call. Negative values are errors, and `bw_status_text` describes each.
 typedef int32_t bw_status;
 
 // A queue of rows, and the packet that is being sent.
@@ -143,20 +143,20 @@ typedef struct bw_schema {
   uint64_t opaque[6];
 } bw_schema;
 
-// What a collector's fields go through before they are sent.
+// The compression filter that a collector applies to its fields.
 typedef uint8_t bw_filter;
 
-// How a collector sends. All but `packet_rows` may be left 0.
+// A collector's options. All but `packet_rows` may be left 0.
 typedef struct bw_collector_options {
   // The rows of a full packet.
   uint16_t packet_rows;
-  // Tells this collector from others on the same link.
+  // Distinguishes this collector from others on the same link.
   uint16_t source;
-  // Should differ at each start: a random number, or a counter that outlives a reset.
+  // Should differ at each start: a random number, or a counter that survives resets.
   uint32_t boot;
-  // A packet that is not full goes once its first row has waited this long. 0 for never.
+  // A packet that is not full is sent once its first row has waited this long. 0 for never.
   uint32_t deadline_ms;
-  // The schema goes with every so many packets. 0 for 16.
+  // The schema is repeated at this interval, in packets. 0 for 16.
   uint16_t schema_interval;
   // What the fields go through.
   bw_filter filter;
@@ -186,7 +186,7 @@ typedef struct bw_meaning {
   double scale;
   // What is added after that.
   double offset;
-  // The rows that are meant to be sampled in a second.
+  // The nominal sampling rate, in rows per second.
   double rate_hz;
   // A name for each element of a row, in row-major order.
   const char *const *channel_names;
@@ -229,10 +229,11 @@ typedef struct bw_placement {
   uint64_t sequence;
   // `time_us`, unwrapped: when the packet was made.
   uint64_t clock_us;
-  // The index of its first row in that boot, counting dropped and lost rows. The others follow
-  // by one. It is `UINT64_MAX` where it cannot be known.
+  // The index of its first row in that boot, counting dropped and lost rows. The other rows are
+  // consecutive. It is `UINT64_MAX` if it is unknown.
   uint64_t first_index;
-  // 1 if its first row is known to come right after the last of the source's packet before.
+  // 1 if its first row is known to come right after the last row of the source's previous
+  // packet.
   uint8_t follows_on;
   // 1 if the source may have dropped rows between two of its rows.
   uint8_t may_have_hole;
@@ -271,7 +272,7 @@ typedef struct bw_reader {
   uint64_t opaque[224];
 } bw_reader;
 
-// What a reader makes room for, and what it does about damage.
+// A reader's capacities, and what it does about damage.
 typedef struct bw_reader_options {
   // The largest packet.
   size_t packet_bytes;
@@ -293,13 +294,13 @@ typedef struct bw_report {
   uint64_t rows;
   // Bytes that were in no good packet.
   uint64_t bytes_skipped;
-  // Packets whose header came through, but not the rest.
+  // Packets whose header arrived intact, but whose remainder did not.
   uint64_t damaged;
-  // Packets that did not come through between two that did, in one boot.
+  // Packets that are absent between two good ones of the same boot.
   uint64_t missing;
   // Packets sent before the first that was seen of each boot.
   uint64_t before_joining;
-  // Packets that came again, and were left out.
+  // Duplicate packets, which were discarded.
   uint64_t repeated;
   // Rows that the source dropped.
   uint64_t rows_dropped;
@@ -313,21 +314,21 @@ typedef struct bw_report {
   uint64_t unreadable;
   // Files, written whole, that lack their end.
   uint64_t unfinished;
-  // Packets that came out of order, and were not put back. They are not counted as missing.
+  // Packets that were returned out of order. They are not counted as missing.
   uint64_t late;
-  // Rows that were sent and not handed over, as far as packets say how many.
+  // Rows that were sent but not returned, as far as the packets' indices show.
   uint64_t rows_lost;
-  // Bytes of erased flash, or of zeros where those are allowed. They are no damage.
+  // Bytes of erased flash, or of zeros where those are allowed. They do not count as damage.
   uint64_t padding_bytes;
   // Room for later counts.
   uint64_t reserved[4];
 } bw_report;
 
-// The packets in memory that was written as a ring. Give a reader the two parts in turn.
+// The packets in a ring buffer. Pass the two parts to a reader, in order.
 typedef struct bw_ring {
   // Where each part starts. The first starts with the oldest packet.
   const uint8_t *bytes[2];
-  // The size of each. The second is 0 unless the packets go round the end.
+  // The size of each. The second is 0 unless the packets wrap around the end.
   size_t size[2];
 } bw_ring;
 
@@ -417,7 +418,7 @@ typedef struct bw_sum {
 // An object has not been set up, or has been moved since.
 #define BW_ERROR_NOT_SET_UP -2
 
-// A size, an index, an alignment or an option is not one that can be.
+// A size, an index, an alignment or an option is invalid.
 #define BW_ERROR_ARGUMENT -3
 
 // A buffer is too small.
@@ -454,15 +455,17 @@ typedef struct bw_sum {
 extern "C" {
 #endif // __cplusplus
 
-// Takes `size` bytes that start on a multiple of `align`, a power of two, off the front of
-// `*buffer` and `*buffer_size`. A size of 0 always succeeds. An error changes nothing.
+// Allocates `size` bytes, aligned to `align`, from the front of a buffer, and advances `*buffer`
+// and `*buffer_size` past them. `align` must be a power of two. A size of 0 always succeeds. An
+// error changes nothing.
 bw_status bw_carve(uint8_t **buffer, size_t *buffer_size, size_t size, size_t align, void **piece);
 
-// Starts a collector in `memory`, for which `BW_COLLECTOR_BYTES` is enough. Whatever the packet
-// does not need is the queue. A packet must be under 64 KiB.
+// Starts a collector in `memory`. Size that with `BW_COLLECTOR_BYTES`. The memory that the packet
+// does not need becomes the queue. A packet must be under 64 KiB.
 //
-// The `bw_collector_set_` functions add to its options, before the first push. Each is a function of
-// its own so that firmware links only what it calls. If one fails, the collector is not set up.
+// Call any `bw_collector_set_` functions after this, and before the first push. They are separate
+// functions so that firmware links only what it uses. If one fails, the collector is no longer set
+// up.
 bw_status bw_collector_init(struct bw_collector *collector,
                             const struct bw_schema *schema,
                             const struct bw_collector_options *options,
@@ -482,29 +485,30 @@ bw_status bw_collector_init_camera(struct bw_collector *collector,
 bw_status bw_collector_set_max_packet_bytes(struct bw_collector *collector,
                                             size_t bytes);
 
-// Also sends the schema once `period_ms` has passed since it last went. If packets have gone without
-// it meanwhile, it does not wait for the next.
+// Also sends the schema once `period_ms` has passed since it was last sent. If packets have been
+// sent without it since then, it does not wait for the next packet.
 bw_status bw_collector_set_schema_period(struct bw_collector *collector,
                                          uint32_t period_ms);
 
-// Gives each field the numeric filter, for floats and clocks, where that beats the sensor filter.
+// Uses the numeric filter, for floats and timestamps, on each field where it beats the sensor
+// filter.
 bw_status bw_collector_set_numeric_filter(struct bw_collector *collector);
 
-// The same, but floats are taken by their bits. That is as good for clocks and counters, and links no
-// floating-point arithmetic.
+// The same, but floats are treated as raw bits. That is as good for timestamps and counters, and
+// links no floating-point arithmetic.
 bw_status bw_collector_set_clock_filter(struct bw_collector *collector);
 
-// Has packets say when each row was sampled. Each push must then be a `bw_collector_push_rows_at`, and
-// the collector's memory needs `BW_SAMPLING_BYTES` more.
+// Makes packets carry each row's sampling time. You must then push with
+// `bw_collector_push_rows_at`, and the collector needs `BW_SAMPLING_BYTES` more memory.
 //
-// `rate_hz` is the rough rate, or `BW_IRREGULAR`. A push has at least `block_rows` rows. A row's time in
-// a packet is within `tolerance_us` of the one that it was pushed with.
+// `rate_hz` is the approximate sampling rate, or `BW_IRREGULAR`. A push has at least `block_rows`
+// rows. A row's time in a packet is within `tolerance_us` of the one that it was pushed with.
 bw_status bw_collector_set_sampling(struct bw_collector *collector,
                                     uint32_t rate_hz,
                                     uint16_t block_rows,
                                     uint32_t tolerance_us);
 
-// Queues a row: each field's elements in order, with no padding. It never waits.
+// Queues a row: each field's elements in order, with no padding. It never blocks.
 //
 // One interrupt, core or thread may call the three push functions while another calls the rest.
 bw_status bw_collector_push(struct bw_collector *collector, const void *row, size_t row_size);
@@ -516,60 +520,64 @@ bw_status bw_collector_push_rows(struct bw_collector *collector,
                                  size_t size,
                                  size_t *queued);
 
-// As `bw_collector_push_rows`, for one row or more of which the last was sampled at `time_us`, on the
-// clock that polls are told. It needs `bw_collector_set_sampling`.
+// As `bw_collector_push_rows`, for one or more rows, of which the last was sampled at `time_us`.
+// Use the same clock as for polling. It needs `bw_collector_set_sampling`.
 bw_status bw_collector_push_rows_at(struct bw_collector *collector,
                                     const void *rows,
                                     size_t size,
                                     uint64_t time_us,
                                     size_t *queued);
 
-// Gives the bytes that wait to be sent, which may be none. If there are none and a packet is due,
-// it is encoded first. They stay in place until they are consumed, so DMA can send them. They are
-// never more than one packet.
+// Gets the bytes that are waiting to be sent, which may be none. If there are none and a packet is
+// due, it is encoded first. The bytes stay in place until they are consumed, so DMA can send them.
+// They are never more than one packet.
 //
-// `now_us` is the time in microseconds. If it wraps, the packet that is waiting just goes early.
+// `now_us` is the time in microseconds. If it wraps, the packet that is waiting is just sent
+// early.
 bw_status bw_collector_poll(struct bw_collector *collector,
                             uint64_t now_us,
                             const uint8_t **bytes,
                             size_t *size);
 
-// Says that the first `size` bytes from `bw_collector_poll` have been sent. The rest wait.
+// Marks the first `size` bytes from `bw_collector_poll` as sent. The rest stay for the next poll.
 bw_status bw_collector_consume(struct bw_collector *collector, size_t size);
 
-// Makes every row that is queued now due. Then poll and consume until no bytes are left.
+// Makes all the queued rows due at once. Then poll and consume until no bytes are left.
 bw_status bw_collector_flush(struct bw_collector *collector);
 
-// Has the next packet carry the schema, as when a reader is known to have joined.
+// Makes the next packet carry the schema. Use it when you know that a reader has joined.
 bw_status bw_collector_send_schema(struct bw_collector *collector);
 
-// Gives the rows dropped since the start.
+// Gets the number of rows dropped since the start.
 bw_status bw_collector_dropped(struct bw_collector *collector, uint32_t *rows);
 
-// Joins `count` collectors, each with a source of its own. The array must outlive the link. From then
-// on, poll and consume through the link. The collectors' other functions work as before.
+// Puts `count` collectors on one link. Each needs its own source id, and the array must outlive
+// the link. From then on, poll and consume through the link. The collectors' other functions work
+// as before.
 bw_status bw_link_init(struct bw_link *link,
                        struct bw_collector *const *collectors,
                        size_t count);
 
-// As `bw_collector_poll`: what is left of the packet that is on its way, or else the next that is due.
+// As `bw_collector_poll`. Gets the rest of the packet that is being sent, or else the next one
+// that is due.
 bw_status bw_link_poll(struct bw_link *link,
                        uint64_t now_us,
                        const uint8_t **bytes,
                        size_t *size);
 
-// Says that the first `size` bytes from `bw_link_poll` have been sent. The rest wait.
+// Marks the first `size` bytes from `bw_link_poll` as sent. The rest stay for the next poll.
 bw_status bw_link_consume(struct bw_link *link, size_t size);
 
-// Makes every row that is queued now due. Then poll and consume until no bytes are left.
+// Makes all the queued rows due at once. Then poll and consume until no bytes are left.
 bw_status bw_link_flush(struct bw_link *link);
 
 // Gives a meaning to each of the first `count` fields of `schema`, and a name to its source unless
 // `source_name` is null. Call it before the schema is used. If it fails, `schema` is as it was.
 //
-// The schema moves to `buffer`, and its old buffer is free afterwards. They must not overlap. Enough
-// for the new one is the old one's size, 32 bytes for each meaning, and for each text its length and
-// 4 bytes, or 14 for a label. The meanings and their texts are not needed afterwards.
+// The schema moves to `buffer`, which must not overlap its old buffer. The old one is free
+// afterwards. For the size of `buffer`, take the old size, and add 32 bytes for each meaning. For
+// each text, also add its length and 4 bytes, or 14 for a label. The meanings and their texts are
+// not needed afterwards.
 bw_status bw_schema_set_meanings(struct bw_schema *schema,
                                  const struct bw_meaning *meanings,
                                  size_t count,
@@ -583,24 +591,27 @@ bw_status bw_packet_parse(struct bw_packet *packet,
                           size_t size,
                           const struct bw_schema *schema);
 
-// Says where a packet lies. Of one that was parsed alone, this is only what it says itself.
+// Gets a packet's position in its stream. For a packet from `bw_packet_parse`, that is limited to
+// what the packet itself states.
 bw_status bw_packet_placement(const struct bw_packet *packet, struct bw_placement *placement);
 
-// Writes when each row was sampled, in microseconds on the source's clock, to the first of `count`
-// numbers. A packet that has no row times is refused.
+// Writes each row's sampling time, in microseconds on the source's clock, to the start of an array
+// of `count` numbers. A packet that has no row times is refused.
 bw_status bw_packet_row_time_us(const struct bw_packet *packet, uint64_t *times, size_t count);
 
-// Gives the index of the field with this name.
+// Gets the index of the field with this name.
 bw_status bw_packet_find(const struct bw_packet *packet, const char *name, size_t *index);
 
-// Describes a field, and gives its rows, which may differ from the packet's, and its decoded size.
+// Describes a field, and gets its number of rows, which may differ from the packet's, and its
+// decoded size.
 bw_status bw_packet_field(const struct bw_packet *packet,
                           size_t index,
                           struct bw_field *field,
                           size_t *rows,
                           size_t *size);
 
-// Writes a field's name and a zero to `name`. The steps of a nested path are joined with `/`.
+// Writes a field's name, null-terminated, to `name`. The steps of a nested path are joined with
+// `/`.
 bw_status bw_packet_field_name(const struct bw_packet *packet,
                                size_t index,
                                char *name,
@@ -612,15 +623,15 @@ bw_status bw_packet_decode(const struct bw_packet *packet,
                            void *output,
                            size_t output_size);
 
-// Starts a reader in `memory`, for which `BW_READER_BYTES` is enough.
+// Starts a reader in `memory`. Size that with `BW_READER_BYTES`.
 bw_status bw_reader_init(struct bw_reader *reader,
                          const struct bw_reader_options *options,
                          uint8_t *memory,
                          size_t memory_size);
 
-// Has a reader put packets back in order. After a gap, up to `packets` of each source wait for it
-// to be filled, in `memory`, for which `BW_REORDER_WINDOW_BYTES` is enough. With less, gaps are
-// given up sooner. A reader that has a window keeps the memory that it was first given.
+// Makes a reader put packets back in order. After a gap, up to `packets` packets of each source
+// wait in `memory` for it to be filled. Size that with `BW_REORDER_WINDOW_BYTES`. With less, the
+// reader gives up on gaps sooner. A reader that already has a window keeps its original memory.
 bw_status bw_reader_set_reorder_window(struct bw_reader *reader,
                                        size_t packets,
                                        uint8_t *memory,
@@ -630,12 +641,12 @@ bw_status bw_reader_set_reorder_window(struct bw_reader *reader,
 bw_status bw_reader_set_zero_padding(struct bw_reader *reader,
                                      uint8_t allowed);
 
-// Gives up every gap that the reorder window is waiting for, as when the link has gone quiet. The
-// next reads hand over the packets that were waiting.
+// Gives up on every gap that the reorder window is waiting for. Use it when the link has gone
+// quiet. The next reads return the packets that were waiting.
 bw_status bw_reader_stop_waiting(struct bw_reader *reader);
 
-// Takes bytes off the front of `*bytes` and `*size` until it has a packet, which is good until the
-// reader's next read. Call it until it gives `BW_NO_PACKET`. An error in the data is for good.
+// Consumes input from `*bytes` and `*size` until it has a packet, which stays valid until the
+// reader's next read. Call it until it returns `BW_NO_PACKET`. An error in the data is permanent.
 bw_status bw_reader_read(struct bw_reader *reader,
                          const uint8_t **bytes,
                          size_t *size,
@@ -644,10 +655,10 @@ bw_status bw_reader_read(struct bw_reader *reader,
 // Says that no more input will come. Packets may still follow: read until `BW_NO_PACKET`.
 bw_status bw_reader_end_input(struct bw_reader *reader);
 
-// Gives the offset in the stream of the latest packet, or of the damage that stopped the reader.
+// Gets the offset in the stream of the latest packet, or of the damage that stopped the reader.
 bw_status bw_reader_offset(const struct bw_reader *reader, uint64_t *offset);
 
-// Gives the totals of the source that `source` points to, or of the stream if that is null.
+// Gets the totals of the source that `source` points to, or of the stream if that is null.
 bw_status bw_reader_report(const struct bw_reader *reader,
                            const uint32_t *source,
                            struct bw_report *report);
@@ -668,19 +679,19 @@ bw_status bw_schema_init(struct bw_schema *schema,
                          uint8_t *buffer,
                          size_t buffer_size);
 
-// A sentence about a status, which lasts for good. Never null.
+// Describes a status. The string is static, and never null.
 const char *bw_status_text(bw_status status);
 
 // Starts an empty sum over the last `window` values, which are kept in `slots`.
 bw_status bw_sum_init(struct bw_sum *sum, double *slots, size_t window);
 
-// Adds a value. If the window is full, the oldest leaves.
+// Adds a value. If the window is full, the oldest is evicted.
 bw_status bw_sum_push(struct bw_sum *sum, double value);
 
-// Gives the sum, which is 0 if there are no values.
+// Gets the sum, which is 0 if there are no values.
 bw_status bw_sum_peek(const struct bw_sum *sum, double *value);
 
-// Gives the sum, and empties the window.
+// Gets the sum, and empties the window.
 bw_status bw_sum_reduce(struct bw_sum *sum, double *value);
 
 #ifdef __cplusplus

@@ -7,8 +7,9 @@ use batchwire_core::align::{Alignment, carve};
 use crate::raw;
 use crate::status::*;
 
-/// Takes `size` bytes that start on a multiple of `align`, a power of two, off the front of
-/// `*buffer` and `*buffer_size`. A size of 0 always succeeds. An error changes nothing.
+/// Allocates `size` bytes, aligned to `align`, from the front of a buffer, and advances `*buffer`
+/// and `*buffer_size` past them. `align` must be a power of two. A size of 0 always succeeds. An
+/// error changes nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_carve(
     buffer: *mut *mut u8,

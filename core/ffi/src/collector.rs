@@ -15,25 +15,25 @@ use crate::status::*;
 /// For `schema_interval`: only the first packet carries the schema.
 pub const BW_SCHEMA_ONCE: u16 = 0xffff;
 
-/// What a collector's fields go through before they are sent.
+/// The compression filter that a collector applies to its fields.
 pub type bw_filter = u8;
 /// The sensor filter, for each field that it makes smaller.
 pub const BW_FILTER_AUTO: bw_filter = 0;
 /// Nothing: the fields are sent as they are.
 pub const BW_FILTER_NONE: bw_filter = 1;
 
-/// How a collector sends. All but `packet_rows` may be left 0.
+/// A collector's options. All but `packet_rows` may be left 0.
 #[repr(C)]
 pub struct bw_collector_options {
     /// The rows of a full packet.
     pub packet_rows: u16,
-    /// Tells this collector from others on the same link.
+    /// Distinguishes this collector from others on the same link.
     pub source: u16,
-    /// Should differ at each start: a random number, or a counter that outlives a reset.
+    /// Should differ at each start: a random number, or a counter that survives resets.
     pub boot: u32,
-    /// A packet that is not full goes once its first row has waited this long. 0 for never.
+    /// A packet that is not full is sent once its first row has waited this long. 0 for never.
     pub deadline_ms: u32,
-    /// The schema goes with every so many packets. 0 for 16.
+    /// The schema is repeated at this interval, in packets. 0 for 16.
     pub schema_interval: u16,
     /// What the fields go through.
     pub filter: bw_filter,
@@ -64,11 +64,12 @@ impl Opaque for bw_collector {
     const PINNED: bool = true;
 }
 
-/// Starts a collector in `memory`, for which `BW_COLLECTOR_BYTES` is enough. Whatever the packet
-/// does not need is the queue. A packet must be under 64 KiB.
+/// Starts a collector in `memory`. Size that with `BW_COLLECTOR_BYTES`. The memory that the packet
+/// does not need becomes the queue. A packet must be under 64 KiB.
 ///
-/// The `bw_collector_set_` functions add to its options, before the first push. Each is a function of
-/// its own so that firmware links only what it calls. If one fails, the collector is not set up.
+/// Call any `bw_collector_set_` functions after this, and before the first push. They are separate
+/// functions so that firmware links only what it uses. If one fails, the collector is no longer set
+/// up.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_collector_init(
     collector: *mut bw_collector,
@@ -162,7 +163,7 @@ unsafe fn start(collector: *mut bw_collector, parts: *mut Parts) -> Result<(), b
     Ok(())
 }
 
-/// Starts a collector that has had no push again, with changed settings.
+/// Restarts a collector with new settings. Nothing may have been pushed yet.
 ///
 /// # Safety
 ///
@@ -195,8 +196,8 @@ pub unsafe extern "C" fn bw_collector_set_max_packet_bytes(
     unsafe { change(collector, |settings| settings.with_max_packet_bytes(bytes)) }
 }
 
-/// Also sends the schema once `period_ms` has passed since it last went. If packets have gone without
-/// it meanwhile, it does not wait for the next.
+/// Also sends the schema once `period_ms` has passed since it was last sent. If packets have been
+/// sent without it since then, it does not wait for the next packet.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_collector_set_schema_period(
     collector: *mut bw_collector,
@@ -206,7 +207,8 @@ pub unsafe extern "C" fn bw_collector_set_schema_period(
     unsafe { change(collector, |settings| settings.with_schema_period(millis(period_ms))) }
 }
 
-/// Gives each field the numeric filter, for floats and clocks, where that beats the sensor filter.
+/// Uses the numeric filter, for floats and timestamps, on each field where it beats the sensor
+/// filter.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_collector_set_numeric_filter(
     collector: *mut bw_collector,
@@ -215,24 +217,24 @@ pub unsafe extern "C" fn bw_collector_set_numeric_filter(
     unsafe { change(collector, |settings| settings.with_filter(Filter::Numeric)) }
 }
 
-/// The same, but floats are taken by their bits. That is as good for clocks and counters, and links no
-/// floating-point arithmetic.
+/// The same, but floats are treated as raw bits. That is as good for timestamps and counters, and
+/// links no floating-point arithmetic.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_collector_set_clock_filter(collector: *mut bw_collector) -> bw_status {
     // SAFETY: by the header's rules.
     unsafe { change(collector, CollectorOptions::with_clock_filter) }
 }
 
-/// For `bw_collector_set_sampling`: rows come at any times.
+/// For `bw_collector_set_sampling`: rows are not sampled at a steady rate.
 pub const BW_IRREGULAR: u32 = 0;
 /// For `bw_collector_set_sampling`: an eighth of the time between two rows, or 0 if they are irregular.
 pub const BW_DEFAULT_TOLERANCE: u32 = 0xffffffff;
 
-/// Has packets say when each row was sampled. Each push must then be a `bw_collector_push_rows_at`, and
-/// the collector's memory needs `BW_SAMPLING_BYTES` more.
+/// Makes packets carry each row's sampling time. You must then push with
+/// `bw_collector_push_rows_at`, and the collector needs `BW_SAMPLING_BYTES` more memory.
 ///
-/// `rate_hz` is the rough rate, or `BW_IRREGULAR`. A push has at least `block_rows` rows. A row's time in
-/// a packet is within `tolerance_us` of the one that it was pushed with.
+/// `rate_hz` is the approximate sampling rate, or `BW_IRREGULAR`. A push has at least `block_rows`
+/// rows. A row's time in a packet is within `tolerance_us` of the one that it was pushed with.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_collector_set_sampling(
     collector: *mut bw_collector,
@@ -259,7 +261,7 @@ fn millis(millis: u32) -> Duration {
     Duration::new((millis / 1000).into(), millis % 1000 * 1_000_000)
 }
 
-/// Queues a row: each field's elements in order, with no padding. It never waits.
+/// Queues a row: each field's elements in order, with no padding. It never blocks.
 ///
 /// One interrupt, core or thread may call the three push functions while another calls the rest.
 #[unsafe(no_mangle)]
@@ -293,8 +295,8 @@ pub unsafe extern "C" fn bw_collector_push_rows(
     }
 }
 
-/// As `bw_collector_push_rows`, for one row or more of which the last was sampled at `time_us`, on the
-/// clock that polls are told. It needs `bw_collector_set_sampling`.
+/// As `bw_collector_push_rows`, for one or more rows, of which the last was sampled at `time_us`.
+/// Use the same clock as for polling. It needs `bw_collector_set_sampling`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_collector_push_rows_at(
     collector: *mut bw_collector,
@@ -343,11 +345,12 @@ pub(crate) unsafe fn sender<'a>(
     unsafe { Ok(&mut (*raw::value(collector)?).sender) }
 }
 
-/// Gives the bytes that wait to be sent, which may be none. If there are none and a packet is due,
-/// it is encoded first. They stay in place until they are consumed, so DMA can send them. They are
-/// never more than one packet.
+/// Gets the bytes that are waiting to be sent, which may be none. If there are none and a packet is
+/// due, it is encoded first. The bytes stay in place until they are consumed, so DMA can send them.
+/// They are never more than one packet.
 ///
-/// `now_us` is the time in microseconds. If it wraps, the packet that is waiting just goes early.
+/// `now_us` is the time in microseconds. If it wraps, the packet that is waiting is just sent
+/// early.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_collector_poll(
     collector: *mut bw_collector,
@@ -362,7 +365,7 @@ pub unsafe extern "C" fn bw_collector_poll(
     })
 }
 
-/// Says that the first `size` bytes from `bw_collector_poll` have been sent. The rest wait.
+/// Marks the first `size` bytes from `bw_collector_poll` as sent. The rest stay for the next poll.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_collector_consume(
     collector: *mut bw_collector,
@@ -375,21 +378,21 @@ pub unsafe extern "C" fn bw_collector_consume(
     })
 }
 
-/// Makes every row that is queued now due. Then poll and consume until no bytes are left.
+/// Makes all the queued rows due at once. Then poll and consume until no bytes are left.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_collector_flush(collector: *mut bw_collector) -> bw_status {
     // SAFETY: by the header's rules.
     run(|| unsafe { sender(collector) }.map(Sender::flush))
 }
 
-/// Has the next packet carry the schema, as when a reader is known to have joined.
+/// Makes the next packet carry the schema. Use it when you know that a reader has joined.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_collector_send_schema(collector: *mut bw_collector) -> bw_status {
     // SAFETY: by the header's rules.
     run(|| unsafe { sender(collector) }.map(Sender::send_schema))
 }
 
-/// Gives the rows dropped since the start.
+/// Gets the number of rows dropped since the start.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_collector_dropped(
     collector: *mut bw_collector,

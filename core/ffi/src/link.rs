@@ -48,8 +48,9 @@ unsafe fn members<'a>(link: *mut bw_link) -> Result<&'a mut Members, bw_status> 
     unsafe { (*raw::value(link)?).checked() }
 }
 
-/// Joins `count` collectors, each with a source of its own. The array must outlive the link. From then
-/// on, poll and consume through the link. The collectors' other functions work as before.
+/// Puts `count` collectors on one link. Each needs its own source id, and the array must outlive
+/// the link. From then on, poll and consume through the link. The collectors' other functions work
+/// as before.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_link_init(
     link: *mut bw_link,
@@ -66,7 +67,8 @@ pub unsafe extern "C" fn bw_link_init(
     })
 }
 
-/// As `bw_collector_poll`: what is left of the packet that is on its way, or else the next that is due.
+/// As `bw_collector_poll`. Gets the rest of the packet that is being sent, or else the next one
+/// that is due.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_link_poll(
     link: *mut bw_link,
@@ -81,7 +83,7 @@ pub unsafe extern "C" fn bw_link_poll(
     })
 }
 
-/// Says that the first `size` bytes from `bw_link_poll` have been sent. The rest wait.
+/// Marks the first `size` bytes from `bw_link_poll` as sent. The rest stay for the next poll.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_link_consume(link: *mut bw_link, size: usize) -> bw_status {
     // SAFETY: by the header's rules.
@@ -94,7 +96,7 @@ pub unsafe extern "C" fn bw_link_consume(link: *mut bw_link, size: usize) -> bw_
     })
 }
 
-/// Makes every row that is queued now due. Then poll and consume until no bytes are left.
+/// Makes all the queued rows due at once. Then poll and consume until no bytes are left.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_link_flush(link: *mut bw_link) -> bw_status {
     run(|| {

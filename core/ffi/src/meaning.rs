@@ -27,7 +27,7 @@ pub struct bw_meaning {
     pub scale: f64,
     /// What is added after that.
     pub offset: f64,
-    /// The rows that are meant to be sampled in a second.
+    /// The nominal sampling rate, in rows per second.
     pub rate_hz: f64,
     /// A name for each element of a row, in row-major order.
     pub channel_names: *const *const c_char,
@@ -74,9 +74,10 @@ impl bw_meaning {
 /// Gives a meaning to each of the first `count` fields of `schema`, and a name to its source unless
 /// `source_name` is null. Call it before the schema is used. If it fails, `schema` is as it was.
 ///
-/// The schema moves to `buffer`, and its old buffer is free afterwards. They must not overlap. Enough
-/// for the new one is the old one's size, 32 bytes for each meaning, and for each text its length and
-/// 4 bytes, or 14 for a label. The meanings and their texts are not needed afterwards.
+/// The schema moves to `buffer`, which must not overlap its old buffer. The old one is free
+/// afterwards. For the size of `buffer`, take the old size, and add 32 bytes for each meaning. For
+/// each text, also add its length and 4 bytes, or 14 for a label. The meanings and their texts are
+/// not needed afterwards.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_schema_set_meanings(
     schema: *mut bw_schema,

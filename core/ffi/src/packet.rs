@@ -41,10 +41,11 @@ pub struct bw_placement {
     pub sequence: u64,
     /// `time_us`, unwrapped: when the packet was made.
     pub clock_us: u64,
-    /// The index of its first row in that boot, counting dropped and lost rows. The others follow
-    /// by one. It is `UINT64_MAX` where it cannot be known.
+    /// The index of its first row in that boot, counting dropped and lost rows. The other rows are
+    /// consecutive. It is `UINT64_MAX` if it is unknown.
     pub first_index: u64,
-    /// 1 if its first row is known to come right after the last of the source's packet before.
+    /// 1 if its first row is known to come right after the last row of the source's previous
+    /// packet.
     pub follows_on: u8,
     /// 1 if the source may have dropped rows between two of its rows.
     pub may_have_hole: u8,
@@ -116,7 +117,8 @@ pub unsafe extern "C" fn bw_packet_parse(
     })
 }
 
-/// Says where a packet lies. Of one that was parsed alone, this is only what it says itself.
+/// Gets a packet's position in its stream. For a packet from `bw_packet_parse`, that is limited to
+/// what the packet itself states.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_packet_placement(
     packet: *const bw_packet,
@@ -142,8 +144,8 @@ pub unsafe extern "C" fn bw_packet_placement(
     })
 }
 
-/// Writes when each row was sampled, in microseconds on the source's clock, to the first of `count`
-/// numbers. A packet that has no row times is refused.
+/// Writes each row's sampling time, in microseconds on the source's clock, to the start of an array
+/// of `count` numbers. A packet that has no row times is refused.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_packet_row_time_us(
     packet: *const bw_packet,
@@ -160,7 +162,7 @@ pub unsafe extern "C" fn bw_packet_row_time_us(
     })
 }
 
-/// Gives the index of the field with this name.
+/// Gets the index of the field with this name.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_packet_find(
     packet: *const bw_packet,
@@ -175,7 +177,8 @@ pub unsafe extern "C" fn bw_packet_find(
     })
 }
 
-/// Describes a field, and gives its rows, which may differ from the packet's, and its decoded size.
+/// Describes a field, and gets its number of rows, which may differ from the packet's, and its
+/// decoded size.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_packet_field(
     packet: *const bw_packet,
@@ -192,7 +195,8 @@ pub unsafe extern "C" fn bw_packet_field(
     })
 }
 
-/// Writes a field's name and a zero to `name`. The steps of a nested path are joined with `/`.
+/// Writes a field's name, null-terminated, to `name`. The steps of a nested path are joined with
+/// `/`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_packet_field_name(
     packet: *const bw_packet,

@@ -1,4 +1,4 @@
-//! Turns C's pointers into references, refusing those that can be seen to be wrong.
+//! Converts C's pointers to references, refusing those that can be seen to be wrong.
 //!
 //! Each function's safety rule is the header's: a pointer that is not null is valid for its size.
 
@@ -73,7 +73,8 @@ pub(crate) unsafe fn put<T>(pointer: *mut T, value: T) -> Result<(), bw_status> 
     checked(pointer).map(|pointer| unsafe { pointer.write(value) })
 }
 
-/// Refuses a caller who has not cleared a struct, since a later release would find options there.
+/// Refuses a caller who has not cleared a struct, since a later release would read options from its
+/// reserved words.
 pub(crate) fn check_reserved(reserved: &[u32; 4]) -> Result<(), bw_status> {
     if reserved.iter().all(|&word| word == 0) { Ok(()) } else { Err(BW_ERROR_ARGUMENT) }
 }
@@ -122,7 +123,7 @@ pub(crate) unsafe fn seal<C: Opaque>(object: *mut C) {
     unsafe { object.cast::<usize>().write(C::mark(object)) }
 }
 
-/// Sets `object` up with what `make` gives. If that fails, `object` is left not set up.
+/// Sets `object` up with what `make` returns. If that fails, `object` is left not set up.
 pub(crate) unsafe fn set_up<C: Opaque>(
     object: *mut C,
     make: impl FnOnce() -> Result<C::Value, bw_status>,

@@ -7,7 +7,7 @@ use crate::packet::{self, bw_packet};
 use crate::raw::{self, Opaque};
 use crate::status::*;
 
-/// What a reader makes room for, and what it does about damage.
+/// A reader's capacities, and what it does about damage.
 #[repr(C)]
 pub struct bw_reader_options {
     /// The largest packet.
@@ -43,13 +43,13 @@ pub struct bw_report {
     pub rows: u64,
     /// Bytes that were in no good packet.
     pub bytes_skipped: u64,
-    /// Packets whose header came through, but not the rest.
+    /// Packets whose header arrived intact, but whose remainder did not.
     pub damaged: u64,
-    /// Packets that did not come through between two that did, in one boot.
+    /// Packets that are absent between two good ones of the same boot.
     pub missing: u64,
     /// Packets sent before the first that was seen of each boot.
     pub before_joining: u64,
-    /// Packets that came again, and were left out.
+    /// Duplicate packets, which were discarded.
     pub repeated: u64,
     /// Rows that the source dropped.
     pub rows_dropped: u64,
@@ -63,11 +63,11 @@ pub struct bw_report {
     pub unreadable: u64,
     /// Files, written whole, that lack their end.
     pub unfinished: u64,
-    /// Packets that came out of order, and were not put back. They are not counted as missing.
+    /// Packets that were returned out of order. They are not counted as missing.
     pub late: u64,
-    /// Rows that were sent and not handed over, as far as packets say how many.
+    /// Rows that were sent but not returned, as far as the packets' indices show.
     pub rows_lost: u64,
-    /// Bytes of erased flash, or of zeros where those are allowed. They are no damage.
+    /// Bytes of erased flash, or of zeros where those are allowed. They do not count as damage.
     pub padding_bytes: u64,
     /// Room for later counts.
     pub reserved: [u64; 4],
@@ -85,7 +85,7 @@ impl From<Report> for bw_report {
     }
 }
 
-/// Starts a reader in `memory`, for which `BW_READER_BYTES` is enough.
+/// Starts a reader in `memory`. Size that with `BW_READER_BYTES`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_reader_init(
     reader: *mut bw_reader,
@@ -115,9 +115,9 @@ pub unsafe extern "C" fn bw_reader_init(
     })
 }
 
-/// Has a reader put packets back in order. After a gap, up to `packets` of each source wait for it
-/// to be filled, in `memory`, for which `BW_REORDER_WINDOW_BYTES` is enough. With less, gaps are
-/// given up sooner. A reader that has a window keeps the memory that it was first given.
+/// Makes a reader put packets back in order. After a gap, up to `packets` packets of each source
+/// wait in `memory` for it to be filled. Size that with `BW_REORDER_WINDOW_BYTES`. With less, the
+/// reader gives up on gaps sooner. A reader that already has a window keeps its original memory.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_reader_set_reorder_window(
     reader: *mut bw_reader,
@@ -148,16 +148,16 @@ pub unsafe extern "C" fn bw_reader_set_zero_padding(
     })
 }
 
-/// Gives up every gap that the reorder window is waiting for, as when the link has gone quiet. The
-/// next reads hand over the packets that were waiting.
+/// Gives up on every gap that the reorder window is waiting for. Use it when the link has gone
+/// quiet. The next reads return the packets that were waiting.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_reader_stop_waiting(reader: *mut bw_reader) -> bw_status {
     // SAFETY: by the header's rules.
     run(|| unsafe { raw::value(reader).map(|reader| (*reader).stop_waiting()) })
 }
 
-/// Takes bytes off the front of `*bytes` and `*size` until it has a packet, which is good until the
-/// reader's next read. Call it until it gives `BW_NO_PACKET`. An error in the data is for good.
+/// Consumes input from `*bytes` and `*size` until it has a packet, which stays valid until the
+/// reader's next read. Call it until it returns `BW_NO_PACKET`. An error in the data is permanent.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_reader_read(
     reader: *mut bw_reader,
@@ -184,14 +184,14 @@ pub unsafe extern "C" fn bw_reader_end_input(reader: *mut bw_reader) -> bw_statu
     run(|| unsafe { raw::value(reader).map(|reader| (*reader).end_input()) })
 }
 
-/// Gives the offset in the stream of the latest packet, or of the damage that stopped the reader.
+/// Gets the offset in the stream of the latest packet, or of the damage that stopped the reader.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_reader_offset(reader: *const bw_reader, offset: *mut u64) -> bw_status {
     // SAFETY: by the header's rules.
     run(|| unsafe { raw::put(offset, (*raw::value(reader)?).offset()) })
 }
 
-/// Gives the totals of the source that `source` points to, or of the stream if that is null.
+/// Gets the totals of the source that `source` points to, or of the stream if that is null.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_reader_report(
     reader: *const bw_reader,
@@ -209,12 +209,12 @@ pub unsafe extern "C" fn bw_reader_report(
     })
 }
 
-/// The packets in memory that was written as a ring. Give a reader the two parts in turn.
+/// The packets in a ring buffer. Pass the two parts to a reader, in order.
 #[repr(C)]
 pub struct bw_ring {
     /// Where each part starts. The first starts with the oldest packet.
     pub bytes: [*const u8; 2],
-    /// The size of each. The second is 0 unless the packets go round the end.
+    /// The size of each. The second is 0 unless the packets wrap around the end.
     pub size: [usize; 2],
 }
 

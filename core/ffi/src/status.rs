@@ -4,7 +4,7 @@ use core::ffi::c_char;
 
 use batchwire_core::{Error, ErrorKind};
 
-/// What a call came to: 0 or more is no error. `bw_status_text` describes each.
+/// The result of a call. Negative values are errors, and `bw_status_text` describes each.
 pub type bw_status = i32;
 
 /// Success.
@@ -15,7 +15,7 @@ pub const BW_NO_PACKET: bw_status = 1;
 pub const BW_ERROR_NULL: bw_status = -1;
 /// An object has not been set up, or has been moved since.
 pub const BW_ERROR_NOT_SET_UP: bw_status = -2;
-/// A size, an index, an alignment or an option is not one that can be.
+/// A size, an index, an alignment or an option is invalid.
 pub const BW_ERROR_ARGUMENT: bw_status = -3;
 /// A buffer is too small.
 pub const BW_ERROR_TOO_SMALL: bw_status = -4;
@@ -38,7 +38,7 @@ pub const BW_ERROR_NO_SCHEMA: bw_status = -12;
 /// A file that was written whole lacks a packet or its end.
 pub const BW_ERROR_INCOMPLETE: bw_status = -13;
 
-/// A sentence about a status, which lasts for good. Never null.
+/// Describes a status. The string is static, and never null.
 #[unsafe(no_mangle)]
 pub extern "C" fn bw_status_text(status: bw_status) -> *const c_char {
     let text = match status {
@@ -80,7 +80,7 @@ pub(crate) fn code(error: Error) -> bw_status {
     }
 }
 
-/// Runs the body of a function, in which `?` gives a status.
+/// Runs the body of a function, in which `?` returns a status.
 #[inline(always)]
 pub(crate) fn run(body: impl FnOnce() -> Result<(), bw_status>) -> bw_status {
     body().err().unwrap_or(BW_OK)

@@ -32,21 +32,21 @@ pub unsafe extern "C" fn bw_sum_init(
     })
 }
 
-/// Adds a value. If the window is full, the oldest leaves.
+/// Adds a value. If the window is full, the oldest is evicted.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_sum_push(sum: *mut bw_sum, value: f64) -> bw_status {
     // SAFETY: by the header's rules.
     run(|| unsafe { raw::value(sum).map(|sum| (*sum).push(value)) })
 }
 
-/// Gives the sum, which is 0 if there are no values.
+/// Gets the sum, which is 0 if there are no values.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_sum_peek(sum: *const bw_sum, value: *mut f64) -> bw_status {
     // SAFETY: by the header's rules.
     run(|| unsafe { raw::put(value, (*raw::value(sum)?).peek()) })
 }
 
-/// Gives the sum, and empties the window.
+/// Gets the sum, and empties the window.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn bw_sum_reduce(sum: *mut bw_sum, value: *mut f64) -> bw_status {
     // SAFETY: by the header's rules.

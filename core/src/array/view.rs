@@ -52,7 +52,7 @@ impl<'a> ArrayView<'a> {
         Self { dtype: T::DTYPE, is_number: false, time: None, shape, bytes }
     }
 
-    /// A plain number: 0-d, and told apart from a 0-d array for languages that have both.
+    /// A plain number: 0-d, and distinct from a 0-d array for languages that have both.
     pub fn number<T: Element>(value: &'a T) -> Self {
         let bytes = bytemuck::bytes_of(value);
         Self { dtype: T::DTYPE, is_number: true, time: None, shape: Shape::SCALAR, bytes }

@@ -1,4 +1,4 @@
-//! The rules of concatenation: which inputs fit together, and what schema they give.
+//! The rules of concatenation: which inputs fit together, and what schema they produce.
 
 use crate::schema::finder::Finder;
 use crate::schema::{Field, FieldKind, FieldSpec, Leaf, Schema, SchemaBuilder};

@@ -22,7 +22,7 @@ use crate::plan::{Executor, Memory, OneThread};
 use crate::schema::{FieldKey, Schema};
 use crate::{Element, Error, ErrorKind, Limits, Result, Storage, array};
 
-/// A batch in storage of your choosing, to be filled again and again.
+/// A batch in storage that you choose. Keep it and refill it, to avoid allocating.
 ///
 /// Packets decode straight into their places. The storage needs the fields' bytes and the schema,
 /// and for each field four words and one alignment. After an error the batch is empty.
@@ -51,7 +51,7 @@ pub enum Purpose {
 }
 
 impl Purpose {
-    /// The number of an input, if errors should give it.
+    /// The number of an input, if errors should name it.
     fn numbered(self, input: usize) -> Option<usize> {
         (self != Self::Unpack).then_some(input)
     }
@@ -121,7 +121,7 @@ impl<S: Storage> Batch<S> {
         self
     }
 
-    /// Sets the axis that [`concat`](Self::concat) joins along.
+    /// Sets the axis that [`concat`](Self::concat) concatenates along.
     ///
     /// Time-major decoding needs room in the storage for one more field of one packet.
     #[must_use]
@@ -137,17 +137,18 @@ impl<S: Storage> Batch<S> {
         self
     }
 
-    /// Becomes exactly what one packet holds, or a copy of another batch.
+    /// Fills the batch with exactly what one packet holds, or with a copy of another batch.
     pub fn unpack<'a>(&mut self, input: impl Into<Input<'a>>) -> Result<()> {
         fill(self, [input.into()].into_iter(), Purpose::Unpack, OneThread)
     }
 
-    /// Becomes the concatenation of packets or batches.
+    /// Fills the batch with the concatenation of packets or batches.
     ///
-    /// Each array is joined on its own rows, 0-d values are stacked, and `None` stays. Fields are
-    /// matched by path. A packet with no schema of its own takes that of the input before it.
+    /// Each array is concatenated along its rows, 0-d values are stacked, and `None` stays `None`.
+    /// Fields are matched by path. A packet with no schema of its own uses that of the previous
+    /// input.
     ///
-    /// The inputs are gone through several times, so collect any that are drawn at random.
+    /// The inputs are iterated several times, so collect them first if the iterator is random.
     pub fn concat<'a, I>(&mut self, inputs: I) -> Result<()>
     where
         I: IntoIterator<Item: Into<Input<'a>>, IntoIter: Clone>,

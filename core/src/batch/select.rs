@@ -15,8 +15,8 @@ use crate::schema::{Field, FieldKind, Schema, SchemaBuilder};
 use crate::write_only::Byte;
 use crate::{Error, ErrorKind, Limits, Result, Storage};
 
-/// A clone of an iterator may give other items, as one that draws at random does. So no pass takes
-/// an earlier one's word for what fits.
+/// A clone of an iterator may yield different items, as a random one does. So each pass checks
+/// sizes again, instead of trusting an earlier pass.
 const CHANGED: ErrorKind = ErrorKind::InvalidArgument(
     "the inputs differ each time that they are gone through: collect them first",
 );
@@ -72,7 +72,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         Ok(Some(all))
     }
 
-    /// Gives each input with its number, and whether its 0-d values came with an earlier one.
+    /// Visits each input with its number, and whether its 0-d values came with an earlier one.
     fn for_each(
         &self,
         mut each: impl FnMut((usize, Input<'a>, bool), &Opened<'a>) -> Result<()>,
@@ -285,8 +285,8 @@ impl<'a, S: Storage + Default> Join<'a, S> {
         (schema, slots.iter().map(|slot| slot.rows))
     }
 
-    /// Refuses damaged inputs. Checksums are otherwise left until decoding, so a caller that cannot
-    /// find memory for the outline asks this before it gives another cause.
+    /// Refuses damaged inputs. Checksums are otherwise left until decoding. A caller that cannot
+    /// allocate the outline calls this first, since damage may be the real cause.
     pub fn verify(&self) -> Result<()> {
         self.checked.as_ref().and_then(|(inputs, _)| inputs.damage(usize::MAX)).map_or(Ok(()), Err)
     }

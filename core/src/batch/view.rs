@@ -69,7 +69,7 @@ impl<'a> BatchView<'a> {
         Ok(field.view(rows, bytes))
     }
 
-    /// The elements of one field, whose dtype `T` must be.
+    /// The elements of one field. `T` must match its dtype.
     pub fn slice<T: Element>(&self, key: impl FieldKey) -> Result<&'a [T]> {
         let (position, field) = self.schema.find(key)?;
         let (rows, bytes) = self.data.get(position);

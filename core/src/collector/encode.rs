@@ -49,7 +49,8 @@ impl Queue<'_> {
                 let (before, rest) = output.split_at_mut_checked(len)?;
                 let (word, data) = rest.split_first_chunk_mut::<WORD>()?;
                 let (code, plain_len) = (before.get_mut(entry)?, count as usize * field.row_bytes);
-                // A filtered block must be shorter than the plain one: that is what tells them apart.
+                // A filtered block must be shorter than the plain one: that is how a reader
+                // distinguishes them.
                 let shorter = data.len().min(plain_len - 1);
                 let block_len =
                     match (self.options.encoder)(&rows, column, field, &mut data[..shorter]) {

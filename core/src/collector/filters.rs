@@ -63,7 +63,8 @@ pub(super) fn clocks(
     smaller(numeric::encode_integers, rows, column, field, output)
 }
 
-/// The smaller of the numeric filter's block and the sensor filter's, which is much the quicker to make twice.
+/// The smaller of the numeric filter's block and the sensor filter's. The sensor block is the one
+/// that is made twice, since it is much faster.
 #[inline(always)]
 fn smaller(
     numeric: impl Fn(Rows<'_>, Range<usize>, DType, &mut [u8]) -> Option<usize>,

@@ -16,7 +16,7 @@ pub(super) fn most_rows(sender: &mut Sender<'_>, available: u32) -> u32 {
 /// Calls `write` with counts up to `max`, starting near `guess`. Returns a count that fits while one
 /// more does not, which is the last that it wrote. A count of 0 is taken to fit.
 fn search(guess: u32, max: u32, mut write: impl FnMut(u32) -> bool) -> u32 {
-    // A steady signal takes two tries: one row more than last time fails, and as many fit.
+    // A steady signal takes two tries: one more row than last time fails, and the same number fits.
     let (mut fits, mut fails) = (0, max + 1);
     let (mut count, mut stride) = (max.min(guess + 1), 1);
     loop {

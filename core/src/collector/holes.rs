@@ -3,8 +3,9 @@
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// The holes that can lie between queued rows at once. With this many, the last one grows until
-/// the sender has passed the first. The link has rows to send all the while, so it carries no fewer.
+/// How many holes can lie between queued rows at once. With this many, the last one grows until the
+/// sender has passed the first. The link has rows to send all that time, so throughput does not
+/// fall.
 const SLOTS: u32 = 4;
 
 /// The count of dropped rows, and a ring of the holes that have rows after them.

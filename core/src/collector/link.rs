@@ -5,7 +5,7 @@ use core::time::Duration;
 use super::{Sender, micros};
 use crate::{ErrorKind, Result};
 
-/// The senders of several collectors that share a link. It has the calls of one [`Sender`].
+/// The senders of several collectors that share a link. It has the same methods as a [`Sender`].
 ///
 /// A packet goes out whole before the next starts. When the link cannot carry everything, each
 /// collector that has packets due gets an equal share of its **bytes**, and what one does not use
@@ -21,12 +21,13 @@ impl<'a, const N: usize> Link<'a, N> {
         Ok(Self(senders))
     }
 
-    /// As [`Sender::poll`]: what is left of the packet that is on its way, or else the next that is due.
+    /// As [`Sender::poll`]. Returns the rest of the packet that is being sent, or else the next one
+    /// that is due.
     pub fn poll(&mut self, now: Duration) -> &[u8] {
         self.0.next_to_send(micros(now)).map_or(&[], |sender| sender.unsent())
     }
 
-    /// Says that the first `len` bytes from [`poll`](Self::poll) have been sent.
+    /// Marks the first `len` bytes from [`poll`](Self::poll) as sent.
     pub fn consume(&mut self, len: usize) {
         if let Some(sender) = self.0.sending() {
             sender.consume(len);
@@ -62,7 +63,7 @@ impl<'a, const N: usize> Link<'a, N> {
         self.0.iter_mut().for_each(Sender::flush);
     }
 
-    /// Has each collector's next packet carry its schema.
+    /// Makes each collector's next packet carry its schema.
     pub fn send_schemas(&mut self) {
         self.0.iter_mut().for_each(Sender::send_schema);
     }

@@ -73,7 +73,7 @@ pub struct Counters {
 }
 
 impl<const N: usize> Collector<[u8; N]> {
-    /// A collector with its own memory. [`CollectorOptions::memory_bytes`] gives `N`.
+    /// A collector with its own memory. [`CollectorOptions::memory_bytes`] returns `N`.
     pub const fn new() -> Self {
         Self::with_memory([0; N])
     }
@@ -95,7 +95,7 @@ impl<M: AsMut<[u8]>> Collector<M> {
     /// Starts a boot, with an empty queue. The two halves may go to different contexts or cores.
     ///
     /// `boot` should differ each time, or else readers can miss a reboot: take it from a random
-    /// number generator, or from a counter that outlives a reset.
+    /// number generator, or from a counter that survives resets.
     pub fn start<'a>(
         &'a mut self,
         options: &'a CollectorOptions<'a>,
@@ -152,7 +152,7 @@ const fn micros(time: Duration) -> u64 {
 /// No two moments are this far apart, unless the clock has gone back.
 const NEVER_US: u64 = 1 << 63;
 
-/// A length of time, of which 2^32 seconds or more is for ever.
+/// A duration in microseconds. 2^32 seconds or more counts as for ever.
 const fn saturating_micros(time: Duration) -> u64 {
     if time.as_secs() > u32::MAX as u64 { NEVER_US } else { micros(time) }
 }

@@ -1,7 +1,7 @@
 //! A collector's settings, and the memory that follows from them.
 //!
-//! What only some firmware needs is reached through a pointer that its setter stores, so that other
-//! firmware does not link it.
+//! Optional features are reached through function pointers that their setters store, so firmware
+//! that does not use one does not link it.
 
 use core::time::Duration;
 
@@ -76,7 +76,7 @@ impl<'a> CollectorOptions<'a> {
         }
     }
 
-    /// Sets the id that tells this collector from others on the same link.
+    /// Sets the id that distinguishes this collector from others on the same link.
     #[must_use]
     pub const fn with_source(self, source: u16) -> Self {
         Self { source, ..self }
@@ -95,8 +95,9 @@ impl<'a> CollectorOptions<'a> {
         Self { schema_interval: packets, ..self }
     }
 
-    /// Also sends the schema once this long has passed since it last went. If packets have gone
-    /// without it meanwhile, it does not wait for the next: a reader can then read them all.
+    /// Also sends the schema once this long has passed since it was last sent. If packets have been
+    /// sent without it since then, it does not wait for the next packet, so that a reader can
+    /// decode them.
     #[must_use]
     pub const fn with_schema_period(self, period: Duration) -> Self {
         Self { schema_period_us: saturating_micros(period), ..self }
@@ -122,14 +123,14 @@ impl<'a> CollectorOptions<'a> {
         Self { filter, encoder, ..self }
     }
 
-    /// As `with_filter(Filter::Numeric)`, but floats are taken by their bits. That is as good for
-    /// clocks and counters, and links no floating-point arithmetic.
+    /// As `with_filter(Filter::Numeric)`, but floats are treated as raw bits. That is as good for
+    /// timestamps and counters, and links no floating-point arithmetic.
     #[must_use]
     pub const fn with_clock_filter(self) -> Self {
         Self { filter: Filter::Numeric, encoder: filters::clocks, ..self }
     }
 
-    /// Has packets say when each row was sampled. Each push must then have a time.
+    /// Makes packets carry each row's sampling time. Each push must then have a time.
     #[must_use]
     pub const fn with_sampling(self, sampling: Sampling) -> Self {
         let rows = self.packet_rows as usize;
@@ -138,8 +139,9 @@ impl<'a> CollectorOptions<'a> {
         Self { sampling, times, fit, time_bytes, knot_bytes: sampling.knot_bytes(rows), ..self }
     }
 
-    /// Keeps each packet within `bytes`, so that it fits one datagram. It holds as many of the queued
-    /// rows as fit, up to `packet_rows`. The start is refused unless any row fits, and the schema.
+    /// Keeps each packet within `bytes`, so that it fits one datagram. It holds as many of the
+    /// queued rows as fit, up to `packet_rows`. Starting fails if the schema, or one incompressible
+    /// row, might not fit.
     #[must_use]
     pub const fn with_max_packet_bytes(self, bytes: usize) -> Self {
         Self { max_packet_bytes: bytes, fit: Some(fit::most_rows), ..self }
@@ -210,8 +212,8 @@ impl<'a> CollectorOptions<'a> {
         })
     }
 
-    /// Whether `knots` leave a packet's share of the queue no room for another block's. With fewer
-    /// rows than a packet's, that takes blocks smaller than were promised.
+    /// Whether `knots` fill a packet's share of the queue, so that another block's would not fit.
+    /// Before there are a packet's rows, that happens only if blocks are smaller than was promised.
     #[inline]
     pub(super) const fn is_packet_of_knots(&self, knots: u32) -> bool {
         knots as usize * KNOT_BYTES > self.knot_bytes.saturating_sub(2 * KNOT_BYTES)
@@ -241,7 +243,7 @@ impl<'a> CollectorOptions<'a> {
         SHORT_HEADER + WORD * self.schema.field_count() + WORD
     }
 
-    /// Held to 1 GiB, far more than is allowed, so that sums of it cannot overflow.
+    /// Clamped to 1 GiB, far more than is allowed, so that sums of it cannot overflow.
     const fn body_bytes(&self) -> usize {
         let rows = self.row_bytes.saturating_mul(self.packet_rows as usize);
         self.framing_bytes() + if rows > 1 << 30 { 1 << 30 } else { rows }

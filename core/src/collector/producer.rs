@@ -16,7 +16,7 @@ use super::{micros, ring};
 pub enum PushError {
     /// The queue is full. The row has been counted as dropped.
     Full,
-    /// The row is not the size that the schema gives, or the block is not whole rows.
+    /// The row is not the size that the schema requires, or the block is not whole rows.
     WrongSize,
     /// A shared producer has not been given its collector.
     NotStarted,
@@ -43,7 +43,7 @@ impl fmt::Display for PushError {
 
 impl core::error::Error for PushError {}
 
-/// The half of a collector that takes rows. It never waits, so an interrupt can use it.
+/// The half of a collector that takes rows. It never blocks, so an interrupt can use it.
 pub struct Producer<'a> {
     pub(super) rows: ring::Writer<'a>,
     pub(super) holes: &'a Holes,
@@ -85,7 +85,7 @@ impl Producer<'_> {
         Ok(self.queue(block, kept, count))
     }
 
-    /// Queues a row that was sampled at `time`, on the clock that the sender is told.
+    /// Queues a row that was sampled at `time`. Use the same clock as for polling the sender.
     #[inline]
     pub fn push_at(&mut self, row: &impl NoUninit, time: Duration) -> Result<(), PushError> {
         let row = bytemuck::bytes_of(row);

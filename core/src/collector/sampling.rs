@@ -30,8 +30,9 @@ impl Sampling {
     /// About `rate_hz` rows a second, with a tolerance of an eighth of the time between two.
     ///
     /// The times come from the pushes, so they follow a sensor whose clock drifts. A block's rows
-    /// are spread evenly since the push before. The rate spaces them only in the first block, and
-    /// after a pause: when the time since the push before is more than a sixteenth off.
+    /// are spaced evenly since the previous push. The nominal rate is used only for the first
+    /// block, and after a pause, when the time since the previous push is off by more than a
+    /// sixteenth.
     pub const fn steady(rate_hz: u32) -> Self {
         let Some(period) = (1_000_000u32 << PERIOD_BITS).checked_div(rate_hz) else {
             return Self::irregular();
@@ -44,8 +45,9 @@ impl Sampling {
         Self { period: 0, tolerance_us: 0, block_rows: 1 }
     }
 
-    /// Says that a push has at least `rows` rows, so that the queue needs room for fewer times.
-    /// Smaller blocks are taken too, but fill that room sooner, so they go in smaller packets.
+    /// Promises that each push has at least `rows` rows, so that the queue needs room for fewer
+    /// times. Smaller blocks are accepted too, but fill that room sooner, so they are sent in
+    /// smaller packets.
     #[must_use]
     pub const fn with_block_rows(self, rows: u16) -> Self {
         Self { block_rows: if rows == 0 { 1 } else { rows }, ..self }

@@ -13,8 +13,8 @@ use crate::packet::{PacketKind, Stamp};
 /// The half of a collector that makes packets, one at a time. Several that share a link go in a
 /// [`Link`](super::Link).
 ///
-/// Each way of taking bytes is told the time, from any clock. It stamps packets and times the
-/// deadline. If the clock wraps, the packet that is waiting just goes early.
+/// Each method that returns bytes takes the current time, from any clock. That time stamps packets
+/// and drives the deadline. If the clock wraps, the waiting packet is just sent early.
 pub struct Sender<'a> {
     queue: Queue<'a>,
     packet: &'a mut [u8],
@@ -36,7 +36,7 @@ pub struct Sender<'a> {
     /// Whether a poll has seen the oldest row, and when one first did.
     is_waiting: bool,
     waiting_since_us: u64,
-    /// How many more bytes this sender has had of a shared link than the one that has had least.
+    /// How many more bytes this sender has sent on a shared link than the one that has sent fewest.
     pub(super) lead: usize,
 }
 
@@ -83,7 +83,7 @@ impl<'a> Sender<'a> {
         self.packet.get(self.unsent.clone()).unwrap_or_default()
     }
 
-    /// Says that the first `len` bytes from [`poll`](Self::poll) have been sent.
+    /// Marks the first `len` bytes from [`poll`](Self::poll) as sent.
     pub fn consume(&mut self, len: usize) {
         self.unsent.start += len.min(self.unsent.len());
     }
@@ -127,7 +127,7 @@ impl<'a> Sender<'a> {
         self.due_rows = self.queue.rows.len();
     }
 
-    /// Has the next packet carry the schema, as when a reader is known to have joined.
+    /// Makes the next packet carry the schema. Use it when you know that a reader has joined.
     pub fn send_schema(&mut self) {
         self.since_schema = 0;
     }
@@ -173,8 +173,8 @@ impl<'a> Sender<'a> {
         }
         queued >= packet_rows
             || self.due_rows > 0
-            // Rows before a hole can gain no more, and may be what keeps new ones out. If no row
-            // follows the hole, a packet of no rows says how long it is.
+            // No more rows can join those before a hole, and they may be what keeps the queue full.
+            // If no row follows the hole, a packet with no rows reports its length.
             || self.has_unreported_drops()
             || queued > 0 && options.is_packet_of_knots(self.queue.knots.len())
             || self.since_schema > 1 && self.schema_is_old(now_us)

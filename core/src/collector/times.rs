@@ -35,7 +35,8 @@ pub(super) struct Stamper<'a> {
     period: u32,
     /// How often a clock of 32 bits has wrapped.
     wraps: u32,
-    /// The time of the latest push, as it was given. Before the first, one that none follows on from.
+    /// The time of the latest push, as it was given. Before the first push, it is a time that no
+    /// push can continue from.
     latest_us: u64,
 }
 

@@ -160,7 +160,8 @@ impl Entry {
             true if size == len => Ok(Coding::Stored { element_size }),
             true if size < len && self.level == Level::Small => Ok(Coding::Small(how)),
             true if size < len && filter != Filter::None => Ok(Coding::Filtered(how)),
-            // A byte of LZ4 gives no more than 255, so this refuses a lie before it takes memory.
+            // One byte of LZ4 decodes to at most 255, so this refuses an impossible length before
+            // memory is allocated.
             false if len / 255 <= size => Ok(Coding::Lz4 { element_size }),
             _ => Err(WRONG_LENGTH),
         }

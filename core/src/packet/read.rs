@@ -247,8 +247,8 @@ impl<'a> Packet<'a> {
         self.framed.position().ok()?
     }
 
-    /// Where it lies in its source's stream. A reader knows that from the packets before it too.
-    /// Of a packet that was parsed alone, this is only what it says itself.
+    /// Its position in its source's stream. A reader also uses the earlier packets to work that
+    /// out. For a packet that was parsed alone, it is limited to what the packet itself states.
     pub fn placement(&self) -> Placement {
         self.placement
     }
@@ -276,7 +276,7 @@ impl<'a> Packet<'a> {
     /// Its fields' data, in the schema's order.
     pub fn fields(&self) -> impl Iterator<Item = EncodedField<'a>> + Clone + use<'a> {
         let mut walk = self.walk.clone();
-        // The same walk has been made once without an error.
+        // This walk cannot fail, because it has already been made once without an error.
         core::iter::from_fn(move || {
             let (field, entry) = walk.next_entry().ok()??;
             walk.take_blocks(field, entry).ok()

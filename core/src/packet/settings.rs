@@ -103,14 +103,15 @@ impl Settings {
             return Ok((Choice::new(filter, among, field, bytes, scratch), Level::Fast));
         }
         self.level.check_is_built()?;
-        // The stage takes more off LZ4's size than off a filter's packed bits.
+        // The entropy stage gains more on data that suits LZ4 than on the packed bits of a filter.
         #[cfg(any(feature = "std", test))]
         if filter == Filter::Auto {
             among.lz4_weight = crate::codec::entropy::share_of_lz4(bytes);
             among.is_staged = true;
         }
         let mut choice = Choice::new(filter, among, field, bytes, scratch);
-        // The stage's own matches reach the row before, which is all that the delta filter is for.
+        // The entropy stage's own matches reach the previous row, which makes the delta filter
+        // redundant.
         if filter == Filter::Auto && choice.filter == Filter::Delta {
             choice = Choice { filter: Filter::None, distance: 0 };
         }

@@ -80,8 +80,8 @@ impl<'a> Draft<'a> {
         Self { settings: Settings { level, ..self.settings }, ..self }
     }
 
-    /// Keeps to what `release` can read. `Auto` chooses among that release's filters, and any other
-    /// filter or level is refused.
+    /// Writes only what `release` can read. `Auto` chooses among that release's filters, and any
+    /// other filter or level is refused.
     #[must_use]
     pub fn with_readable_by(self, release: Release) -> Self {
         Self { settings: Settings { readable_by: Some(release), ..self.settings }, ..self }
@@ -99,7 +99,7 @@ impl<'a> Draft<'a> {
         for (field, rows, bytes) in self.batch.columns() {
             decoded = decoded.saturating_add(bytes.len() as u64);
             self.limits.check(Limit::DecodedBytes, decoded).map_err(|kind| field.error(kind))?;
-            // Any filter may be chosen, and those that cut the shortest blocks cut the most.
+            // Any filter may be chosen, so allow for whichever makes the most blocks.
             let entry =
                 |filter| Entry::new(&field, rows, Choice { filter, distance: 0 }, Level::Fast);
             let entries = FILTER_NAMES.iter().map(|&(_, filter)| entry(filter));
@@ -127,7 +127,7 @@ impl<'a> Draft<'a> {
         })
     }
 
-    /// Writes everything around the blocks, which `fill` writes, giving their length.
+    /// Writes everything around the blocks, which `fill` writes, returning their length.
     fn assemble(
         &self,
         output: &mut [u8],

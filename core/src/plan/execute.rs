@@ -1,4 +1,4 @@
-//! Runs a plan on the caller's thread. Every other executor must give the same bytes.
+//! Runs a plan on the caller's thread. Every other executor must produce the same bytes.
 
 use super::{Coding, Lend, Log, MAX_CHANNELS, Memory, Op, Place, Plan, Scratch, Source, Spread};
 use crate::codec::plane::{channels, patch};
@@ -173,7 +173,7 @@ impl<'a> Coded<'a> {
     }
 }
 
-/// The channels of the image in hand, and those that are still staged from the ones before it.
+/// The channels of the current image, and those that are still staged from the ones before it.
 struct Image<'a> {
     channels: [Option<Coded<'a>>; MAX_CHANNELS],
     /// What is in each `len` bytes of the staging memory.

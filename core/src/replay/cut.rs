@@ -1,4 +1,4 @@
-//! How a field's rows are cut into planes. A wrong cut costs memory and never a bit of data.
+//! How a field's rows are split into planes. A poor split costs memory, but never loses data.
 
 use crate::DType;
 use crate::plan::MAX_CHANNELS;
@@ -22,7 +22,7 @@ pub enum Cut {
     Plain,
     /// This many, which lie back to back.
     Planes(usize),
-    /// This many, whose elements take turns.
+    /// This many, with their elements interleaved.
     Channels(usize),
 }
 
@@ -48,7 +48,8 @@ impl Cut {
     /// The cut into colour images, if the shape of `field` is that of one or of a stack of them. Its
     /// colours are alike, so an image is much smaller whole than as three planes.
     ///
-    /// A stack of three grey frames has the same shape, which only [`between`](Self::between) tells.
+    /// A stack of three grey frames has the same shape, and only [`between`](Self::between) can
+    /// distinguish them.
     pub fn into_colour_images(field: &Field<'_>) -> Option<Self> {
         let is_side = |len: usize| len > LONGEST_STACK;
         let images = match field.row_shape()[..] {
@@ -70,7 +71,7 @@ impl Cut {
     }
 
     /// The cut that version 1 of a saved buffer's hints implies. It is frozen, with its three
-    /// constants: `docs/format.md` specifies it.
+    /// constants: `docs/stored.md` specifies it.
     pub fn of_version_1(field: &Field<'_>) -> Self {
         let (row_shape, row_bytes) = (field.row_shape(), field.row_bytes());
         if row_bytes < SMALLEST_PLANE {
@@ -111,7 +112,7 @@ impl Cut {
     /// The cut under which `later` is `earlier` moved on by one frame, as a stack of frames is from
     /// one step to the next. Both are rows of `field`. This finds the frames of rows with no shape.
     pub fn between(field: &Field<'_>, earlier: &[u8], later: &[u8]) -> Option<Self> {
-        /// Blank rows match under any shift, so a match must take in this many of their edges.
+        /// Blank rows match under any shift, so a match must include this many of their edges.
         const EDGES: usize = 8;
         let size = field.dtype().size();
         let len = later.len() / size;

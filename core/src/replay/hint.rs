@@ -1,4 +1,5 @@
-//! How one plane of a row was kept, as a saved buffer tells it. `docs/format.md` specifies the bytes.
+//! How a saved buffer records the way that one plane was stored. `docs/stored.md` specifies the
+//! bytes.
 
 use crate::wire::{Cursor, Sink};
 

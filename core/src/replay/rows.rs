@@ -37,7 +37,7 @@ pub struct Rows<H: Heap> {
     pub planes: Planes<H::Log>,
     /// The id whose record is at position 0.
     pub origin: u64,
-    /// Tells the log of planes from every other in this process.
+    /// Distinguishes the log of planes from every other in this process.
     pub log_id: u64,
 }
 
@@ -116,7 +116,7 @@ impl<H: Heap> Rows<H> {
     }
 
     /// Whether the log from `end` to the links of the row `id` is that row's new planes and nothing
-    /// else, so that its [`hints`](Self::hints) tell all of it.
+    /// else, so that its [`hints`](Self::hints) describe all of it.
     pub fn was_appended_at(&self, id: u64, mut end: u64) -> bool {
         let start = end;
         for (plane, (_, len)) in self.planes_of(id).zip(self.layout.each_plane()) {
@@ -262,7 +262,7 @@ impl<'a, H: Heap, I: Iterator<Item = [u64; 2]> + Clone, F: Fn(usize) -> Take>
     }
 
     /// A row's record leads to its links, and those to its planes, and each is likely to miss the
-    /// cache. So each of the next three rows is taken one step along.
+    /// cache. So each of the next three rows is prefetched one step further.
     #[inline]
     fn fetch_ahead<const FOLLOWS: bool>(rows: &Rows<H>, mut ids: I, take: &F) {
         let (log, layout) = (&rows.planes.log, &rows.layout);

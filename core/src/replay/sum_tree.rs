@@ -1,7 +1,7 @@
 //! A sum tree of scaled priorities: each row's priority to the power alpha.
 //!
 //! A node's place follows from the ids under it, and it is always summed afresh from its children.
-//! So no error builds up, and a buffer that is loaded draws exactly as the one that was saved.
+//! So no error builds up, and a buffer that is loaded samples exactly like the one that was saved.
 
 use core::ops::Range;
 
@@ -16,7 +16,7 @@ const _: () = assert!(NODE << FAN_BITS <= 512);
 const LEAF: usize = size_of::<f32>();
 const NODE: usize = size_of::<Node>();
 
-/// The sum of some priorities, and the least of them that is not 0.
+/// The sum of some priorities, and the smallest of them that is not 0.
 #[derive(Clone, Copy)]
 struct Node {
     sum: f64,
@@ -82,7 +82,7 @@ impl<L: Log> SumTree<L> {
         }
     }
 
-    /// The sum over all rows, of which there are some, and the least priority that is not 0.
+    /// The sum over all rows, of which there are some, and the smallest priority that is not 0.
     pub fn sum_and_least(&self, held: &Range<u64>) -> (f64, f64) {
         let mut root = Node::NOTHING;
         self.visit(LEVELS - 1, above(held, LEVELS - 1), |_, node| root = root.join(node));

@@ -138,8 +138,8 @@ impl fmt::Debug for Field<'_> {
     }
 }
 
-// Every walk over a packet or a batch runs these four. Called, they spend most of their time moving
-// results; but a chip has no flash to spare for inlining them.
+// Every walk over a packet or a batch runs these four, so they are inlined: as calls, they spend
+// most of their time moving results. Firmware cannot spare the flash for that.
 
 /// Takes the next entry apart into its path and the bytes after that.
 #[cfg_attr(not(target_os = "none"), inline(always))]

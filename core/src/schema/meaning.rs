@@ -1,7 +1,7 @@
 //! What a field's values stand for: the optional attributes of a schema's entry.
 //!
-//! A reader leaves out whatever of these it cannot use, as the last release leaves out all of them.
-//! A writer is held to more, by [`check`].
+//! A reader ignores any of these that it cannot use, and release 0.1.0 ignores all of them. A
+//! writer is stricter: see [`check`].
 
 use super::field::{parse_leaf, split_entry};
 use super::{Field, Fields, Leaf, Schema};
@@ -172,7 +172,7 @@ impl<'a> Field<'a> {
         self.number(OFFSET)
     }
 
-    /// The rows that are meant to be sampled in a second.
+    /// The nominal sampling rate, in rows per second.
     pub fn rate_hz(&self) -> Option<f64> {
         self.number(RATE)
     }

@@ -102,7 +102,7 @@ impl<'a, I: Iterator<Item = Segment<'a>> + Clone> fmt::Display for Joined<I> {
 
 /// Something that picks out one field.
 ///
-/// - A `&str` is a key of the outermost dict, taken as it is: `/` is just a letter.
+/// - A `&str` is a key of the outermost dict, taken as it is: `/` is an ordinary character.
 /// - An array or slice of [`Segment`]s, or a [`Path`], reaches into nested values.
 /// - A `usize` is a position among the fields. A lone array is field 0.
 pub trait FieldKey: sealed::Key {}

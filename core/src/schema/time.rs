@@ -71,7 +71,8 @@ impl Time {
         [self.unit as u8, self.epoch as u8]
     }
 
-    /// `None` for a unit or an epoch from a later release: the integers are still good without.
+    /// `None` for a unit or an epoch from a later release: the integers are still usable without
+    /// it.
     pub(super) const fn from_bytes(bytes: &[u8]) -> Option<Self> {
         use TimeUnit::*;
         const UNITS: [TimeUnit; 7] =

@@ -27,7 +27,7 @@ impl ExactSum {
         self.count
     }
 
-    /// Puts `entering` in and takes `leaving` out. The latter must have been put in before.
+    /// Adds `entering` and subtracts `leaving`, which must have been added before.
     #[inline]
     pub(super) fn exchange(&mut self, entering: f64, leaving: Option<f64>) {
         self.apply(entering, false);

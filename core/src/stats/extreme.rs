@@ -1,4 +1,4 @@
-//! The least or greatest value of a window, with a constant worst case per push and no extra slots.
+//! The minimum or maximum of a window, with a constant worst case per push and no extra slots.
 //!
 //! Pushes fall into blocks of half a window, so the window is the tail of an old block, all of the
 //! previous block and the start of the current one. The last two each have a running extreme. For
@@ -6,7 +6,7 @@
 //! That pass runs backwards over the previous block, one slot per push, and so ends just in time.
 //!
 //! An overwritten slot only takes a value that is newer than it. Pushing the slots into an empty
-//! window therefore gives the same answers from then on, which is how state is restored.
+//! window therefore returns the same answers from then on, which is how state is restored.
 
 use super::{Kind, ring::Ring};
 

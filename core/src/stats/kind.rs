@@ -30,7 +30,7 @@ pub enum Kind {
     Item,
     /// The items, in order.
     ItemSeries,
-    /// The standard deviation of the values as a whole population, as `numpy.std` gives it.
+    /// The standard deviation of the values as a whole population, as `numpy.std` returns it.
     Std,
 }
 

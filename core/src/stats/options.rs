@@ -30,7 +30,7 @@ pub(super) struct Settings {
 }
 
 impl StatsOptions {
-    /// The most percentiles that one stat can give.
+    /// The most percentiles that one stat can return.
     pub const MAX_PERCENTILES: usize = 32;
 
     /// The kind's defaults: no window, no throughput, a coefficient of 0.01, and the percentiles
@@ -72,7 +72,7 @@ impl StatsOptions {
         self
     }
 
-    /// Sets which percentiles to give, each from 0 to 100.
+    /// Sets which percentiles to return, each from 0 to 100.
     #[must_use]
     pub const fn with_percentiles(mut self, percents: &[f64]) -> Self {
         self.percents = [0.0; Self::MAX_PERCENTILES];
@@ -110,7 +110,7 @@ impl StatsOptions {
         self.settings.coefficient
     }
 
-    /// The percentiles to give; none for any other kind.
+    /// The percentiles to return; none for any other kind.
     pub fn percentiles(&self) -> &[f64] {
         self.percents.get(..self.percent_count.unwrap_or(0)).unwrap_or(&[])
     }

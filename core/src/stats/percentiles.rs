@@ -5,7 +5,7 @@ use core::fmt;
 use super::{Buffer, Kind, Series, tally::Tally};
 
 impl<B: Buffer<f64>> Series<f64, B> {
-    /// The value of a kept window, of a kind that gives one number. Percentiles have none.
+    /// The value of a kept window, of a kind that returns one number. Percentiles have none.
     pub fn peek(&self) -> Option<f64> {
         number(self.options.kind(), self.values())
     }
@@ -76,7 +76,7 @@ fn select<'a>(values: impl Iterator<Item = &'a f64> + Clone, mut rank: usize) ->
     f64::from_bits(ordered(low) as u64)
 }
 
-/// Turns a float's bits into an integer that sorts as the float does, and back.
+/// Maps a float's bits to an integer that sorts as the float does, and back.
 fn ordered(bits: i64) -> i64 {
     if bits < 0 { bits ^ i64::MAX } else { bits }
 }

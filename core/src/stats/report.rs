@@ -1,4 +1,4 @@
-//! A worker's stats as bytes. `docs/stats.md` gives the layout.
+//! A worker's stats as bytes. `docs/stored.md` specifies the layout.
 
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh32::xxh32;
@@ -10,7 +10,7 @@ const MAGIC: [u8; 4] = *b"BWst";
 const VERSION: u8 = 1;
 const CHECKSUM_LEN: usize = size_of::<u32>();
 
-/// What tells a report from every other, so that a parent counts it once.
+/// Identifies a report, so that a parent counts it only once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -139,7 +139,8 @@ impl<'a> ReportReader<'a> {
             return Err(StatsError::BadReport("it does not start with a report's magic number"));
         }
         let (&version, rest) = rest.split_first().ok_or(SHORT)?;
-        // A later version may be checked in another way, and none will be one bit away from this.
+        // A later version may use another checksum. None will be one bit away from this version, so
+        // a single flipped bit is damage.
         if (version ^ VERSION).count_ones() > 1 {
             return Err(StatsError::UnknownVersion(version));
         }

@@ -48,7 +48,7 @@ impl Ring {
         *self = Self::new(self.window);
     }
 
-    /// Stores `value`, and returns the one that leaves the window to make room for it.
+    /// Stores `value`, and returns the one that it evicts from the window.
     #[inline]
     pub(super) fn push<T>(&mut self, slots: &mut [T], value: T) -> Option<T> {
         let replaced = core::mem::replace(&mut slots[self.next], value);

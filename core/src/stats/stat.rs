@@ -43,7 +43,7 @@ impl Summary {
         StatsOptions::of(self.settings)
     }
 
-    /// The value that merging it into an empty stat would give.
+    /// The value that merging it into an empty stat would return.
     pub fn peek(&self) -> Option<f64> {
         self.tally.value(self.settings.kind)
     }
@@ -71,7 +71,7 @@ impl<B: Buffer<f64>, C: Clock> Stat<B, C> {
         Ok(Self { settings, root, buffer, pushed, merged, latest, banked, meter, clock })
     }
 
-    /// Takes throughput by `clock` from now on. Call it on a new or a restored stat.
+    /// Uses `clock` for throughput from now on. Call it on a new or a restored stat.
     pub fn with_clock<D: Clock>(self, clock: D) -> Stat<B, D> {
         let meter = Meter::new(clock.now(), self.meter.carried);
         let Self { settings, root, buffer, pushed, merged, latest, banked, .. } = self;
@@ -135,8 +135,8 @@ impl<B: Buffer<f64>, C: Clock> Stat<B, C> {
         self.latest.value(self.settings.kind)
     }
 
-    /// Gives the value and clears. A moving average of pushed values carries on, and so does a
-    /// root's lifetime sum.
+    /// Returns the value and clears the stat. A moving average of pushed values and a root's
+    /// lifetime sum are not cleared.
     pub fn reduce(&mut self) -> Option<f64> {
         let value = self.peek();
         let kind = self.settings.kind;
@@ -151,12 +151,12 @@ impl<B: Buffer<f64>, C: Clock> Stat<B, C> {
         value
     }
 
-    /// What [`ship`](Self::ship) would give, with nothing cleared.
+    /// What [`ship`](Self::ship) would return, with nothing cleared.
     pub fn summary(&self) -> Summary {
         Summary { settings: self.settings, tally: self.since_reduce() }
     }
 
-    /// Reduces, and gives what a parent merges. Of a lifetime sum, that is the growth since the
+    /// Reduces, and returns what a parent merges. Of a lifetime sum, that is the growth since the
     /// last reduce.
     pub fn ship(&mut self) -> Summary {
         let summary = self.summary();

@@ -39,7 +39,7 @@ impl Tally {
         values.fold(Self::EMPTY, |all, value| all.joined(kind, Self::of_one(kind, value)))
     }
 
-    /// Checks one that was read. A join passes over a count of 0, and would lose its total.
+    /// Checks one that was read. A join skips a count of 0, and would lose its total.
     #[cfg(feature = "serde")]
     pub(super) fn check(self) -> Result<(), super::StatsError> {
         if self.count == 0 && self != Self::EMPTY {

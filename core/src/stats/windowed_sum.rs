@@ -33,7 +33,7 @@ impl<B: AsMut<[f64]>> WindowedSum<B> {
         }
     }
 
-    /// Adds a value. If the window is full, the oldest leaves.
+    /// Adds a value. If the window is full, the oldest is evicted.
     #[inline]
     pub fn push(&mut self, value: f64) {
         let leaving = self.ring.push(self.slots.as_mut(), value);
@@ -53,7 +53,7 @@ impl<B> WindowedSum<B> {
         self.sum.get()
     }
 
-    /// Gives the sum and empties the window.
+    /// Returns the sum and empties the window.
     pub fn reduce(&mut self) -> f64 {
         let sum = self.peek();
         self.ring.clear();

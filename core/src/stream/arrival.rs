@@ -1,6 +1,7 @@
 //! The note that says when the packet before it arrived.
 //!
-//! It is the end mark of an empty file from a source of its own, so release 0.1.0 passes over it.
+//! It has the form of an empty file's end marker, from a source of its own, so release 0.1.0 skips
+//! it.
 
 use crate::checksum::crc32;
 use crate::packet::header::{Header, NARROW_LEN};

@@ -1,4 +1,4 @@
-//! Finds the borders of packets, for those who pass a link's bytes on and must keep them all.
+//! Finds the boundaries of packets, for callers that pass a link's bytes on and must keep them all.
 
 use super::scanner::{Found, Scanner};
 use crate::packet::Stamp;
@@ -14,7 +14,7 @@ pub enum LinkPart {
     Other(usize),
 }
 
-/// Cuts a link's bytes where a salvaging reader would, as soon as that can be told.
+/// Cuts a link's bytes where a salvaging reader would, as soon as that is known.
 #[derive(Debug)]
 pub struct Cutter<S> {
     scanner: Scanner<S>,

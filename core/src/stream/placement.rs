@@ -16,10 +16,11 @@ pub struct Placement {
     pub sequence: u64,
     /// The stamp's time, unwrapped: when the packet was made, in microseconds on the source's clock.
     pub clock_us: u64,
-    /// The index of its first row in that boot, counting dropped and lost rows. The others follow
-    /// by one. It is `None` where it cannot be known, and is never a guess.
+    /// The index of its first row in that boot, counting dropped and lost rows. The other rows are
+    /// consecutive. It is `None` if it is unknown, and is never a guess.
     pub first_index: Option<u64>,
-    /// Whether its first row is known to come right after the last of the source's packet before.
+    /// Whether its first row is known to come right after the last row of the source's previous
+    /// packet.
     pub follows_on: bool,
     /// Whether the source may have dropped rows between two of its rows. Only a packet that does
     /// not state its index can leave that in doubt.
@@ -122,7 +123,7 @@ impl Outline {
     }
 
     /// The header's time, unwrapped, given a time that is less than a wrap before it. A clock that
-    /// steps back by up to 16 seconds is not taken to have gone all the way round.
+    /// steps back by up to 16 seconds is not treated as having wrapped.
     pub(super) fn clock_after(&self, earlier: u64) -> u64 {
         self.clock_from(earlier.saturating_sub(1 << 24))
     }

@@ -1,11 +1,11 @@
-//! What a reader has to say besides its packets: each incident, and the totals.
+//! What a reader reports besides its packets: each incident, and the totals.
 
 use core::fmt;
 
 use super::Hole;
 use crate::ErrorKind;
 
-/// Something in a stream other than a good packet in its turn.
+/// Anything in a stream other than a good packet in its expected order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -22,7 +22,7 @@ pub struct Notice {
     pub hole: Option<Hole>,
 }
 
-/// What a [`Notice`] is about. Each adds to the [`Report`] count of the like name.
+/// What a [`Notice`] is about. Each adds to the [`Report`] count with the corresponding name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -38,7 +38,7 @@ pub enum Incident {
     Missing(u64),
     /// The first packet seen of a boot has this many before it.
     JoinedLate(u64),
-    /// A packet came again, and was left out.
+    /// A duplicate packet, which was discarded.
     Repeated,
     /// The source has dropped this many more rows.
     Dropped(u64),
@@ -50,9 +50,9 @@ pub enum Incident {
     BeforeSchema,
     /// A whole packet cannot be used, for this cause, such as a schema that never came.
     Unreadable(ErrorKind),
-    /// A file that was written whole stops without its end mark.
+    /// A file that was written whole stops without its end marker.
     Unfinished,
-    /// A packet came after a later one of its boot, and is handed over out of order. It no longer
+    /// A packet came after a later one of its boot, and is returned out of order. It no longer
     /// counts as missing if it `was_missing`, or else as sent before joining.
     #[non_exhaustive]
     Late { was_missing: bool },
@@ -71,11 +71,11 @@ pub struct Report {
     /// they belong to, if it has sent a good one. Otherwise they count against that of the next
     /// good packet, or else of the last.
     pub bytes_skipped: u64,
-    /// Packets whose header came through, but not the rest. Those before a source's first good
-    /// packet count against it too, for up to eight such sources at a time.
+    /// Packets whose header arrived intact, but whose remainder did not. Those before a source's
+    /// first good packet count against it too, for up to eight such sources at a time.
     pub damaged: u64,
-    /// Packets that did not come through between two that did, in one boot. That includes the
-    /// damaged ones. Those lost at the end of a boot or of the stream cannot be counted.
+    /// Packets that are absent between two good ones of the same boot. That includes the damaged
+    /// ones. Those lost at the end of a boot or of the stream cannot be counted.
     pub missing: u64,
     /// Packets sent before the first that was seen of each boot.
     pub before_joining: u64,
@@ -91,15 +91,15 @@ pub struct Report {
     pub before_schema: u64,
     /// Whole packets that could not be used.
     pub unreadable: u64,
-    /// Files, written whole, that lack their end mark.
+    /// Files, written whole, that lack their end marker.
     pub unfinished: u64,
-    /// Packets that came out of order, and were not put back. Each takes back what its gap added
-    /// to the other counts.
+    /// Packets that were returned out of order. Each is subtracted from the counts that its gap had
+    /// increased.
     pub late: u64,
-    /// Rows that were sent and not handed over: those of unreadable packets, and of packets that
-    /// are missing or came before joining. The last two count only if packets state their index.
+    /// Rows that were sent but not returned: those of unreadable packets, and of packets that are
+    /// missing or came before joining. The last two count only if packets state their index.
     pub rows_lost: u64,
-    /// Bytes of erased flash, or of zeros where those are allowed. They are no damage.
+    /// Bytes of erased flash, or of zeros where those are allowed. They do not count as damage.
     pub padding_bytes: u64,
 }
 

@@ -69,8 +69,8 @@ impl Ring {
             chain.link(Seen { stray_before, ..chain.first }, true);
         }
 
-        // The seam lies in each source's weakest link. Of the places that most agree on, it is the
-        // one with the most bytes that are no packet.
+        // The ring's seam lies within each source's least plausible link. Among the places that
+        // most sources agree on, choose the one with the most bytes that are not in a packet.
         let (mut best, mut before) = (None, None::<Seen>);
         let mut weigh = |packet: Seen| {
             let Some(before) = before.replace(packet) else { return };
@@ -86,7 +86,8 @@ impl Ring {
         Ok(Self { size, start: offset % size, len: size.saturating_sub(stray) })
     }
 
-    /// The two ranges to read, in this order. The second is empty unless the packets go round the end.
+    /// The two ranges to read, in this order. The second is empty unless the packets wrap around
+    /// the end.
     pub fn parts(&self) -> [Range<u64>; 2] {
         let first = self.len.min(self.size - self.start);
         [self.start..self.start + first, 0..self.len - first]
@@ -152,8 +153,8 @@ impl Link {
     }
 }
 
-/// Shows `each` every packet that starts in the ring, that which goes round its end included.
-/// Returns the first, and the first again as it lies one turn later.
+/// Calls `each` for every packet that starts in the ring, including the one that wraps around its
+/// end. Returns the first packet, and that packet again one lap later.
 fn scan<E: From<Error>>(
     size: u64,
     scratch: impl Storage,

@@ -279,7 +279,8 @@ impl<S: Storage> Scanner<S> {
             self.buffer.bytes_mut().copy_within(self.start..self.end, 0);
             (self.start, self.end) = (0, self.end - self.start);
         }
-        // The buffer grows as bytes really come, and never on a header's word alone.
+        // The buffer grows only as bytes really arrive, and never just because a header claims a
+        // length.
         if self.end == size {
             let larger = size.saturating_mul(2).min(len.saturating_add(len / 4)).max(FIRST_SIZE);
             match ensure(&mut self.buffer, larger.max(size + 1)).map_err(|error| error.kind()) {

@@ -47,7 +47,7 @@ pub(super) struct Sequence {
     seen: u64,
 }
 
-/// How a packet stands to those of its source so far.
+/// How a packet relates to the earlier ones from its source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Turn {
     Standalone,
@@ -154,7 +154,8 @@ impl Sequence {
         match self.state {
             IN_FILE => found.incidents.extend([Incident::Unfinished]),
             RECORDING if state == RECORDING => found.incidents.extend([Incident::Reboot]),
-            // At most the last file's end mark is remembered, and this file may end alike.
+            // Only the last file's end marker can be remembered, and this file's may be identical
+            // to it.
             UNSEEN => self.seen = 0,
             _ => {}
         }

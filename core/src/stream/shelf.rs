@@ -114,7 +114,7 @@ impl<S: Storage> Shelf<S> {
         }
     }
 
-    /// Moves the items to `keep` together at the front. Says whether that won any room.
+    /// Moves the items to `keep` together at the front. Returns whether that freed any room.
     pub(super) fn retain(&mut self, keep: impl Fn(Key) -> bool) -> bool {
         let (mut from, mut end) = (0, 0);
         self.index = Index::EMPTY;
@@ -160,7 +160,7 @@ impl<S: Storage> Shelf<S> {
         }
         if self.used.end + room > size {
             let freed = self.used.end - kept;
-            // Moving is only worth it if a good share comes free, or else every push would move all.
+            // Compact only if that frees a good share, or else every push would move everything.
             if wanted > size || freed < kept / 16 {
                 return Err(Refusal::Full);
             }

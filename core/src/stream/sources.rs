@@ -138,7 +138,7 @@ impl<S: Storage> Sources<S> {
         Ok(source)
     }
 
-    /// Forgets a stranger, and gives the count of its damaged packets.
+    /// Forgets a stranger, and returns the count of its damaged packets.
     fn take_stranger(&mut self, id: u32) -> u32 {
         let position = self.strangers.iter().position(|stranger| stranger.0 == id);
         position.map_or(0, |position| self.strangers.remove(position).1)

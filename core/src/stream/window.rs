@@ -1,4 +1,4 @@
-//! The reorder window: packets that came before their turn wait here.
+//! The reorder window: packets that arrived early wait here.
 //!
 //! It only chooses an order. Each source's [`Sequence`] accounts for whatever order that is.
 

@@ -14,7 +14,7 @@ pub enum ServiceError {
     /// The service has no threads for this device.
     #[error("the deallocation service has no threads for {0}")]
     UnknownDevice(Device),
-    /// When the timeout ran out, `device` still had `pending` frees, which is over `bound`.
+    /// At the timeout, `device` still had `pending` frees, which is over `bound`.
     #[error(
         "timed out waiting for frees on {device}: {} items of {} bytes are pending, \
          and the bound is {} items or {} bytes",
@@ -73,13 +73,13 @@ impl<T> Error for TrackError<T> {}
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Failure {
-    /// The item's deallocator. It is not called again.
+    /// The item's deallocator failed. It is not called again.
     #[error("cannot free {0}: {cause:?}", cause = .1.to_string())]
     Deallocator(LiveItem, BoxError),
-    /// One of the item's fences. The item is never freed, since it may be in use.
+    /// One of the item's fences failed. The item is never freed, since it may still be in use.
     #[error("{0} is never freed, as its fence failed: {cause:?}", cause = .1.to_string())]
     Fence(LiveItem, BoxError),
-    /// A periodic task. It runs again at its next turn.
+    /// A periodic task failed. It runs again at its next interval.
     #[error("a periodic task failed: {cause:?}", cause = .0.to_string())]
     Periodic(BoxError),
 }

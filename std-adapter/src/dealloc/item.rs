@@ -8,10 +8,11 @@ use crate::{Batch, BoxError, Device, HeapBlock, Storage};
 
 /// Something that names its device, and so can be tracked.
 pub trait Deallocate: Send + Sized + 'static {
-    /// The device whose threads must free it. Asked once, when it is tracked.
+    /// The device whose threads must free it. This is called once, when it is tracked.
     fn device(&self) -> Device;
 
-    /// The bytes that freeing it gives back. Asked when it is tracked, and again at the drop.
+    /// The bytes that freeing it releases. This is called when it is tracked, and again when it is
+    /// dropped.
     fn size_in_bytes(&self) -> usize;
 
     /// Frees it, on one of its device's threads. By default, drops it.
@@ -70,11 +71,11 @@ impl<S: Storage + Deallocate> Deallocate for Batch<S> {
 /// Work that may still be using an item, such as a copy or a kernel. A closure that returns a
 /// `bool` is a fence.
 pub trait Fence: Send + 'static {
-    /// Whether the work is over. It should answer at once.
+    /// Whether the work has finished. This should not block.
     ///
-    /// It is asked on the item's device's threads, from the drop until it first says yes, and is
-    /// dropped there. After an error or a panic nobody knows whether the item is in use, so the
-    /// item is reported and never freed.
+    /// It is polled on the threads of the item's device, from the item's drop until it returns
+    /// true, and is then dropped there. After an error or a panic, the item may still be in use, so
+    /// it is reported and never freed.
     fn is_ready(&mut self) -> Result<bool, BoxError>;
 }
 

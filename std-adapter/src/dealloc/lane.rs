@@ -26,9 +26,9 @@ struct State<J, L> {
     /// By id, each with the bytes that it was admitted with.
     live: BTreeMap<u64, (u64, L)>,
     ready: VecDeque<(Ticket, J)>,
-    /// Jobs behind a fence, by the time of the next look at it.
+    /// Jobs behind a fence, by the time at which it is next polled.
     deferred: BTreeMap<(Duration, u64), (Ticket, J)>,
-    /// The numbers of all unfinished jobs: ready, deferred or in a thread's hands.
+    /// The numbers of all unfinished jobs: ready, deferred or running.
     unfinished: BTreeSet<u64>,
     next_number: u64,
     counters: Counters,
@@ -194,14 +194,15 @@ impl<J, L> Lane<J, L> {
             state = sleep(&self.work, state, fence_due.into_iter().chain(periodic_due).min());
             state.sleeping_threads -= 1;
         };
-        // This thread may be away for long, and the others may be asleep with no alarm set.
+        // This thread may be busy for a long time, and the others may be sleeping with no timeout.
         if !state.deferred.is_empty() || !state.ready.is_empty() {
             self.wake_one(state);
         }
         work
     }
 
-    /// Puts a job back until `due`. The caller goes on to [`next`](Self::next), which sets the alarm.
+    /// Puts a job back until `due`. The caller goes on to [`next`](Self::next), which sets the
+    /// timeout.
     pub(super) fn defer(&self, ticket: Ticket, job: J, due: Duration) {
         self.lock().deferred.insert((due, ticket.number), (ticket, job));
     }

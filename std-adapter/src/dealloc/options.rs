@@ -32,13 +32,13 @@ impl ServiceOptions {
             bound: Amount { items: 4096, bytes: 1 << 30 },
             timeout: Duration::from_secs(30),
             hook: Arc::new(|_| Ok(())),
-            // With standard error closed, the counters still tell.
+            // If standard error is closed, the counters still show the failure.
             reporter: Arc::new(|failure| drop(writeln!(io::stderr(), "batchwire: {failure}"))),
         }
     }
 
-    /// The devices to serve. With none, the default, there is the host. To serve the host beside
-    /// others, list it.
+    /// The devices to serve. The default is only the host. To serve the host as well as others,
+    /// list it.
     #[must_use]
     pub fn with_devices(mut self, devices: impl IntoIterator<Item = Device>) -> Self {
         self.devices = devices.into_iter().collect();
@@ -83,7 +83,7 @@ impl ServiceOptions {
         self
     }
 
-    /// Hears of each failure, on the thread where it happened. By default, a line goes to
+    /// Is called with each failure, on the thread where it happened. By default, a line goes to
     /// standard error.
     #[must_use]
     pub fn with_failure_hook(mut self, report: impl Fn(&Failure) + Send + Sync + 'static) -> Self {

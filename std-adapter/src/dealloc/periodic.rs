@@ -55,7 +55,7 @@ impl Periodic {
         self.queue.lane.wake_all();
     }
 
-    /// Gives `run` the task that is most overdue. One at a time, so that frees come between them.
+    /// Passes the most overdue task to `run`. One at a time, so that frees come between them.
     pub(super) fn run_due(&self, run: impl FnOnce(&mut Run)) {
         // Taken out of the list while it runs, since it may add another.
         if let Some(mut task) = self.take_due() {
@@ -89,7 +89,7 @@ impl Periodic {
     }
 }
 
-/// Does not wait for a task's next turn, which may never come. Its destructor runs unlocked.
+/// Does not wait for a task's next run, which may never come. Its destructor runs unlocked.
 fn drop_finished(mut tasks: MutexGuard<'_, Tasks>) {
     let closed = tasks.closed;
     let is_finished = |task: &mut Task| closed || task.target.strong_count() == 0;

@@ -1,4 +1,4 @@
-//! The way into one device's lane, and the handle whose drop queues its item there.
+//! Queues work on one device's lane, and defines the handle whose drop queues its item there.
 
 use std::any::type_name;
 use std::fmt;
@@ -97,7 +97,7 @@ impl DeviceQueue {
 /// For several handles, put it in an [`Arc`]: the last one to go queues the item.
 ///
 /// The item can be changed through the handle, but must stay on its device. Memory that a change
-/// lets go of, as when a `Vec` grows, is freed there and then, whatever the fences say.
+/// releases, as when a `Vec` grows, is freed immediately, regardless of fences.
 pub struct Tracked<T: Deallocate> {
     /// Boxed now, so that the drop has only a pointer to move. `None` only during the drop.
     item: Option<Box<T>>,

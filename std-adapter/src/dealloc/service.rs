@@ -148,7 +148,7 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        // Whatever is left, the threads go on with.
+        // The threads keep freeing whatever is left after the timeout.
         drop(self.shutdown(DROP_TIMEOUT));
     }
 }

@@ -13,7 +13,7 @@ use super::sync::now;
 use super::{Deallocate, DeviceQueue, Failure, Fence, LiveItem, ServiceError, ServiceOptions};
 use crate::{BoxError, Device};
 
-/// The pause between two looks at a fence doubles from the first of these to the second.
+/// The pause between two polls of a fence doubles from the first of these to the second.
 const FIRST_PAUSE: Duration = Duration::from_micros(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 
@@ -178,7 +178,7 @@ fn pass_fences(fences: &mut Vec<Box<dyn Fence>>) -> Result<bool, BoxError> {
     Ok(true)
 }
 
-/// Runs a user's code, and turns its panic into an error.
+/// Runs a user's code, and converts its panic to an error.
 pub(super) fn contain<T>(run: impl FnOnce() -> Result<T, BoxError>) -> Result<T, BoxError> {
     catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);

@@ -9,7 +9,7 @@ use crate::{Array, BoxError, DType, Device, Input, Nested};
 ///
 /// Any method that a later release adds will have a default.
 pub trait Backend: Sized + Send + Sync + 'static {
-    /// What methods take and give. It may borrow an argument, and a clone shares its elements.
+    /// What methods take and return. It may borrow an argument, and a clone shares its elements.
     type Tensor<'a>: Clone + Send + Sync;
 
     /// The devices that can be opened. The first is the default.
@@ -21,13 +21,13 @@ pub trait Backend: Sized + Send + Sync + 'static {
     /// A tensor's dtype and shape.
     fn describe<'t>(tensor: &'t Self::Tensor<'_>) -> Result<(DType, &'t [usize]), BoxError>;
 
-    /// Turns each array into a tensor on this device.
+    /// Converts each array to a tensor on this device.
     fn upload<'a>(
         &self,
         value: Nested<HostTensor<'a>>,
     ) -> Result<Nested<Self::Tensor<'a>>, BoxError>;
 
-    /// Makes a tensor that the caller has made usable on this device.
+    /// Makes a tensor that the caller created usable on this device.
     fn adopt<'a>(&self, tensor: Self::Tensor<'static>) -> Result<Self::Tensor<'a>, BoxError>;
 
     /// Brings a tensor's elements to the host.

@@ -1,4 +1,4 @@
-//! Turns components and spaces into a model that can be called.
+//! Builds components and spaces into a model that can be called.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -273,7 +273,7 @@ impl<'a, B: Backend> Scope<'a, B> {
         Ok(variable)
     }
 
-    /// A variable of the executor's float type. `next` gives its elements, in row-major order.
+    /// A variable of the executor's float type. `next` returns its elements, in row-major order.
     pub fn floats(
         &mut self,
         name: &str,
@@ -289,7 +289,7 @@ impl<'a, B: Backend> Scope<'a, B> {
         self.variable(name, array.view())
     }
 
-    /// A variable of a component that the build was given before this one, by its full name.
+    /// A variable of an earlier component, by its full name.
     pub fn shared(&self, name: &str) -> Result<Variable<B>, ExecutorError> {
         look_up("variable", self.variables, name).cloned()
     }

@@ -1,4 +1,4 @@
-//! Saves and loads every variable and the global step. `docs/executor.md` describes the file.
+//! Saves and loads every variable and the global step. `docs/stored.md` describes the file.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -23,7 +23,7 @@ impl<B: Backend> Executor<B> {
         write(path, &model.variables, self.step).map_err(failed_at(path))
     }
 
-    /// Saves them with the step in the file's name, which it gives: `model.safetensors` becomes
+    /// Saves them with the step in the file's name, which it returns: `model.safetensors` becomes
     /// `model-120.safetensors`.
     pub fn save_with_step(&self, path: impl AsRef<Path>) -> Result<PathBuf, ExecutorError> {
         let path = with_step(path.as_ref(), self.step);
@@ -40,7 +40,8 @@ impl<B: Backend> Executor<B> {
     fn load_from(&mut self, path: &Path) -> Result<(), BoxError> {
         let (variables, (header, mut file)) = (&self.stage.model()?.variables, open(path)?);
         let step = step_of(&header)?;
-        // Checked before any is read, so that a file takes no more memory than the variables do.
+        // Checked before any tensor is read, so that a file takes no more memory than the variables
+        // do.
         check_fit(&header, variables)?;
         let (mut values, mut checksum) = (Vec::new(), Checksum::default());
         for Outline { name, shape, .. } in &header.tensors {
@@ -57,9 +58,9 @@ impl<B: Backend> Executor<B> {
         Ok(())
     }
 
-    /// Loads the checkpoint of the highest step among those saved as `path`, with or without a
-    /// step in the name, and gives its name. If that one is damaged, no older one is tried; nor
-    /// is any if `path` itself is there and is damaged, since its step is then unknown.
+    /// Loads the checkpoint of the highest step among those saved as `path`, with or without a step
+    /// in the name, and returns its name. If that one is damaged, no older one is tried; nor is any
+    /// if `path` itself is there and is damaged, since its step is then unknown.
     pub fn load_latest(&mut self, path: impl AsRef<Path>) -> Result<PathBuf, ExecutorError> {
         let path = path.as_ref();
         self.stage.model()?;
@@ -150,7 +151,8 @@ fn latest(path: &Path) -> Result<Option<PathBuf>, BoxError> {
         }
     }
     let latest = found.iter().max().map(|(_, latest)| latest.clone());
-    // If `path` is the latest, loading it checks it. If it seems not to be, that may be damage.
+    // If `path` is the latest, loading it will verify it. Otherwise verify it here, since damage to
+    // its step may be why it looks older.
     if latest.as_deref() != Some(path) && found.iter().any(|(_, other)| other == path) {
         let (header, file) = open(path)?;
         header.verify(file)?;

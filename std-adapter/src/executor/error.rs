@@ -135,7 +135,7 @@ fn in_argument(path: &str) -> String {
     if path.is_empty() { String::new() } else { format!("argument {path:?}: ") }
 }
 
-/// The message, since this is what `unwrap` and a failing `main` print.
+/// Prints the message, since `unwrap` and a failing `main` use `Debug`.
 impl fmt::Debug for ExecutorError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

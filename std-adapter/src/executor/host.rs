@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Backend, ExecutorOptions, Variable};
 use crate::{Array, ArrayView, BoxError, DType, Device, Element, Nested, Result};
 
-/// The backend for methods in plain Rust. Arguments are lent, and results are moved.
+/// The backend for methods in plain Rust. Arguments are borrowed, and results are moved.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Host;
@@ -80,7 +80,7 @@ impl From<Array> for HostTensor<'_> {
 }
 
 impl Variable<Host> {
-    /// Changes its elements in place. `change` must not use this variable: that would never end.
+    /// Changes its elements in place. `change` must not use this variable, or it deadlocks.
     ///
     /// A tensor from an earlier [`get`](Self::get) keeps the old ones, at the cost of a copy.
     pub fn update<T: Element, R>(&self, change: impl FnOnce(&mut [T]) -> R) -> Result<R> {

@@ -14,7 +14,7 @@ use crate::stats::Logger;
 ///
 /// [`build`](Self::build) it once, then [`execute`](Self::execute) any number of calls.
 pub struct Executor<B: Backend> {
-    /// Before the backends, so that its tensors are dropped while their devices are open.
+    /// Declared before the backends, so that its tensors are dropped while their devices are open.
     pub(super) stage: Stage<B>,
     pub(super) backends: BTreeMap<Device, Arc<B>>,
     pub(super) device: Device,
@@ -99,7 +99,7 @@ impl<B: Backend> Executor<B> {
         self.step
     }
 
-    /// Sets the global training step. Nothing else does but loading a checkpoint.
+    /// Sets the global training step. Only this and loading a checkpoint change it.
     pub fn set_step(&mut self, step: u64) {
         self.step = step;
     }

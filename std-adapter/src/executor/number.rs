@@ -1,4 +1,4 @@
-//! Plain numbers, which take the dtype that is wanted of them. Arrays never do.
+//! Casts plain numbers to the dtype that their space needs. Arrays are never cast.
 
 use batchwire_core::match_dtype;
 use bytemuck::{Pod, bytes_of, pod_read_unaligned as read};
@@ -47,7 +47,7 @@ fn write<T: Pod>(value: T, out: &mut [u8]) -> T {
     value
 }
 
-/// Turns little-endian elements into this machine's, or back.
+/// Converts elements between little-endian and this machine's byte order.
 pub(super) fn swap_unless_little_endian(bytes: &mut [u8], dtype: DType) {
     if cfg!(target_endian = "big") {
         bytes.chunks_mut(dtype.size()).for_each(<[u8]>::reverse);

@@ -119,7 +119,7 @@ fn download<B: Backend>(
     squeeze: bool,
 ) -> Result<Array, BoxError> {
     let mut downloaded = backend.download(tensor);
-    // Only some backends could tell a plain number from a 0-d array, so none does.
+    // Not every backend can distinguish a plain number from a 0-d array, so all return a 0-d array.
     if let Ok(array) = &mut downloaded
         && (squeeze || array.shape().is_empty())
     {

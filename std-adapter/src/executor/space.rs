@@ -4,7 +4,7 @@ use super::{Backend, HostTensor, number};
 use crate::schema::{FieldKind, Schema};
 use crate::{Array, BoxError, DType, ErrorKind, Limit, Limits, Nested, Result, Shape};
 
-// They differ, and neither is 1, so that a sample run meets a mix-up of axes or a broadcast.
+// They differ, and neither is 1, so that a sample run exposes a mix-up of axes or a broadcast.
 const SAMPLE_BATCH: usize = 2;
 const SAMPLE_TIME: usize = 3;
 

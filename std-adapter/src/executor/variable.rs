@@ -46,7 +46,8 @@ impl<B: Backend> Variable<B> {
         &self.0.shape
     }
 
-    /// Its value, with no copy. Ask again in each call, since the executor may have set it.
+    /// Its value, with no copy. Call this again in each method call, since the executor may have
+    /// set it.
     ///
     /// On candle this is the variable itself, which a later [`set`](Self::set) changes. To keep the
     /// old value there, take `get().copy()?.detach()`.
@@ -54,7 +55,8 @@ impl<B: Backend> Variable<B> {
         self.lock().clone()
     }
 
-    /// Gives it a new value, of the same dtype and shape. A later change to either leaves the other.
+    /// Sets its value, which must have the same dtype and shape. Changing one of the two later does
+    /// not affect the other.
     pub fn set(&self, value: B::Tensor<'_>) -> Result<(), ExecutorError> {
         let set = || {
             let (dtype, shape) = B::describe(&value)?;
@@ -80,7 +82,7 @@ impl<B: Backend> Variable<B> {
         Err(format!("the shape is {shape:?}, expected {:?}", self.shape()))
     }
 
-    /// A tensor of `array` that it can be set to with no more memory.
+    /// Uploads `array` as a tensor that can then be assigned without allocating.
     fn prepare(&self, array: ArrayView<'_>) -> Result<B::Tensor<'static>, ExecutorError> {
         self.check(array.dtype(), array.shape())?;
         kept(&*self.0.backend, array).map_err(|cause| ExecutorError::variable(self.name(), cause))

@@ -66,7 +66,7 @@ impl Column {
         Some(format!("{} {since}", format!("{:?}", self.time?.unit()).to_lowercase()))
     }
 
-    /// What 1 stands for as it is stored, such as `g`, `0.001 g` or `0.5 °C from 25`.
+    /// The physical value of a stored 1, such as `g`, `0.001 g` or `0.5 °C from 25`.
     pub fn unit_in_words(&self) -> Option<String> {
         let Meaning { scale, unit, offset, .. } = &self.meaning;
         let number = |value: f64| format!("{value:?}").trim_end_matches(".0").to_owned();

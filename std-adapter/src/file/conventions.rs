@@ -18,7 +18,7 @@ const ELEMENTS: &str = "flattened elements";
 /// along because every packet has every field. The count of those packets follows, in decimal.
 pub(super) const REPEAT: &str = "0-d values repeat ";
 
-/// Whether the 0-d values of `packet` came already, with the one that was used `last`.
+/// Whether the 0-d values of `packet` repeat those of the `last` packet that was used.
 pub(super) fn repeats(packet: &Packet<'_>, last: Option<Stamp>) -> bool {
     let digits = packet.metadata().and_then(|text| text.strip_prefix(REPEAT.as_bytes()));
     let count = digits.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());
@@ -87,7 +87,7 @@ pub(crate) struct Runs {
 
 /// Where a packet stands in its run.
 pub(super) struct InRun {
-    /// It continues none, so a run that had not ended is broken.
+    /// It does not continue a run, so any run that was still open is incomplete.
     pub(super) starts: bool,
     /// The run is whole with it.
     pub(super) ends: bool,

@@ -92,7 +92,7 @@ impl Index {
                 }
             }
         }
-        // A reorder window hands packets over in another order than they lie.
+        // A reorder window returns packets in a different order from the file's.
         groups.iter_mut().for_each(|group: &mut Group| group.left_out.sort_unstable());
         let offsets = groups.iter().flat_map(|group| &group.left_out);
         let left_out = conventions::left_out(offsets.clone().count(), mode)

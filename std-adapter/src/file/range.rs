@@ -17,7 +17,7 @@ pub enum RowClock {
     Field(Box<IndexedField>),
     /// When each row was sampled, or else when its packet was made.
     Packets,
-    /// The same, moved to UTC by the notes of arrivals.
+    /// The same, converted to UTC with the arrival notes.
     Wall,
 }
 
@@ -102,7 +102,7 @@ impl Numbers {
     }
 }
 
-/// Is shown each packet of a selection that has not been narrowed.
+/// Examines each packet of a selection that has not been narrowed yet.
 #[derive(Debug)]
 pub struct RangeFinder {
     wanted: Wanted,

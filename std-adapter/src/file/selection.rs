@@ -263,7 +263,8 @@ impl<'a> SelectedPacket<'a> {
         }
     }
 
-    /// Whether `field` is added, and is not known for these rows. It is for all of them or for none.
+    /// Whether `field` is added, and is not known for these rows. A value is known for all of a
+    /// packet's rows, or for none.
     pub fn lacks(&self, field: &IndexedField) -> bool {
         let Values::Added(added) = field.values else { return false };
         self.made_values(field).and_then(|mut it| it.next()) == Some(added.unknown().to_le_bytes())

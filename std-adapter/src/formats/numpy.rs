@@ -15,7 +15,7 @@ const TIME_UNITS: [(TimeUnit, &str); 7] = [
     (TimeUnit::Days, "[D]"),
 ];
 
-/// The letter by which NumPy tells `dtype` from the others of its size.
+/// The letter by which NumPy distinguishes `dtype` from the others of its size.
 fn letter(dtype: DType) -> Option<char> {
     match_dtype!(dtype, {
         Bool => Some('b'),

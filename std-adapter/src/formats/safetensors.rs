@@ -133,7 +133,7 @@ impl<'a> Checksum<'a> {
     /// Refuses a file whose header has another checksum. One that has none passes.
     pub(crate) fn verify(&self, header: &Header) -> io::Result<()> {
         let found = self.finish(header.text.get(STEP).map_or("", String::as_str));
-        // Damage to the key must not pass for another program's file, which has no checksum.
+        // Damage to the key must not look like another program's file, which has no checksum.
         let is_misspelt = |key: &&String| strsim::levenshtein(key, CHECKSUM) <= 2;
         match header.text.get(CHECKSUM) {
             Some(expected) if *expected != found => Err(invalid(format!(

@@ -1,4 +1,4 @@
-//! Puts an array's axes in another order: in memory, or from file to file a tile at a time.
+//! Transposes an array: in memory, or from file to file a tile at a time.
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
 

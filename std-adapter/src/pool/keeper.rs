@@ -62,7 +62,8 @@ impl<M: Memory> Keeper<M> {
         }
         let Some(queue) = &self.queue else { return self.allocate(class) };
         let room = queue.wait_for_room();
-        // The frees that it waited for may have been this pool's own blocks, tracked.
+        // The frees that it waited for may have returned tracked blocks to this pool, so try to
+        // reuse one again.
         match (self.reuse(class), room) {
             (Some(spare), _) => Ok(spare),
             (None, Err(ServiceError::Backlog { pending, .. })) => {
@@ -140,7 +141,7 @@ impl<M: Memory> Keeper<M> {
         }
     }
 
-    /// One block a turn, so that a busy pool holds up neither frees nor a flush.
+    /// One block at a time, so that a busy pool holds up neither frees nor a flush.
     fn wipe_one(self: &Arc<Self>) {
         let spare = self.shelves().start_wipe();
         if let Some(mut spare) = spare {

@@ -14,7 +14,7 @@ pub trait Memory: Send + Sync + 'static {
     /// `len` bytes that start on a boundary. They are zeros, if the host can read them.
     fn allocate(&self, len: usize, align: Alignment) -> Result<Self::Block, Self::Error>;
 
-    /// Keeps the first `len` bytes from the block's next user.
+    /// Hides the first `len` bytes from the block's next user.
     fn wipe(block: &mut Self::Block, len: usize);
 }
 

@@ -60,7 +60,7 @@ impl Pool {
         Self::with_clock(options, SystemClock)
     }
 
-    /// As [`new`](Self::new), with idle time told by `clock`.
+    /// As [`new`](Self::new), with idle time measured by `clock`.
     pub fn with_clock(options: PoolOptions, clock: impl Clock + Send + Sync + 'static) -> Self {
         Self(Arc::new(Keeper::new(Heap, options, Box::new(clock), None)))
     }

@@ -32,8 +32,8 @@ impl PoolOptions {
         Self { max_idle, ..self }
     }
 
-    /// Sets the size from which a pool with a service has that wipe its blocks. A block that fits
-    /// the processor's cache is best wiped by the thread that fills it.
+    /// Sets the size from which blocks are wiped by the pool's service. A block that fits in the
+    /// CPU's cache is best wiped by the thread that fills it.
     #[must_use]
     pub const fn with_background_wipe_bytes(self, background_wipe_bytes: usize) -> Self {
         Self { background_wipe_bytes, ..self }

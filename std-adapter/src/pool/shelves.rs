@@ -108,7 +108,7 @@ impl<M: Memory> Shelves<M> {
         self.shelves.entry(spare.class).or_default().dirty.push_back(spare);
     }
 
-    /// Whether the class has no block but one that the wiper has, or is coming for.
+    /// Whether the class's only block is being wiped, or is queued to be.
     pub(super) fn has_only_the_wipers(&self, class: Class) -> bool {
         let Some(shelf) = self.shelves.get(&class) else { return false };
         let unwiped = shelf.dirty.len() + usize::from(self.being_wiped == Some(class));
@@ -124,7 +124,8 @@ impl<M: Memory> Shelves<M> {
         Some(self.count_out(spare))
     }
 
-    /// The block that has been idle longest, if `accept` likes the time when that began.
+    /// The block that has been idle longest, if `accept` returns true for the time at which it
+    /// became idle.
     pub(super) fn take_oldest(&mut self, accept: impl Fn(Duration) -> bool) -> Option<Spare<M>> {
         let lines = self.shelves.values_mut().flat_map(|s| [&mut s.wiped, &mut s.dirty]);
         let lines = lines.filter_map(|line| Some((line.front()?.idle_since, line)));
@@ -154,7 +155,7 @@ impl<M: Memory> Shelves<M> {
         spare
     }
 
-    /// Takes the wiper's block back, and says whether it is to come again.
+    /// Takes back the block that was wiped, and returns whether the wiper should run again.
     pub(super) fn end_wipe(&mut self, spare: Spare<M>) -> bool {
         self.being_wiped = None;
         self.shelves.entry(spare.class).or_default().wiped.push_back(spare);

@@ -12,20 +12,20 @@ pub(super) struct Budget {
     pub(super) max_bytes: usize,
     pub(super) page_bytes: usize,
     pub(super) spare_pages: usize,
-    /// How far back in the log a row may always find a plane or a key frame. What it finds stays
-    /// as long as the row does, so this much memory may be tied up by evicted rows.
+    /// How far back in the log a row may always refer to a plane or a key frame. What it refers to
+    /// stays for as long as the row does, so evicted rows may tie up this much memory.
     pub(super) reach: u64,
     /// The slots that the table of recent planes starts with, and may grow to: powers of two.
     pub(super) slots: usize,
     pub(super) most_slots: usize,
     /// The most that a packet of a saved buffer holds: rows, priorities, hints and blocks.
     pub(super) packet_bytes: usize,
-    /// The most that a save may take, by its hints, in the budget that it had or a larger one. The
-    /// rest is for the packet in hand.
+    /// The most memory that loading a save by its hints may use, in its original budget or a larger
+    /// one. The rest is for the packet that is being read.
     pub(super) when_loading: usize,
-    /// The most that rows take when they are added, or loaded in any other way. So a save needs no
-    /// more than this, and the margin up to `when_loading` is all that a later release may spend,
-    /// on a larger store or a lower `when_loading`, if old saves are still to fit.
+    /// The most memory that rows may use when they are added, or loaded without hints. So no save
+    /// needs more than this. If old saves are to keep loading, a later release may spend at most
+    /// the margin up to `when_loading`, whether on a larger store or on a lower `when_loading`.
     pub(super) when_adding: usize,
 }
 

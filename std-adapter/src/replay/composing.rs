@@ -8,7 +8,7 @@ use super::streams::Tag;
 use super::{AddOptions, ReplayBuffer};
 use crate::{ErrorKind, Packable};
 
-/// The sum of the rows' priorities, the least that is not 0, and the one that a new row gets.
+/// The sum of the rows' priorities, the smallest that is not 0, and the one that a new row gets.
 pub fn priority_totals(buffer: &ReplayBuffer) -> (f64, f64, f32) {
     let state = buffer.read();
     let store = state.store.as_ref().filter(|store| store.len() > 0);

@@ -27,7 +27,7 @@ pub enum ReplayError {
     #[error("the buffer has {held} rows, and the sample needs at least {needed}")]
     #[non_exhaustive]
     TooFewRows { needed: usize, held: usize },
-    /// The row `id` has left or has not come. The buffer has those in `held`.
+    /// The row `id` has been evicted, or has not been added yet. The buffer has the rows in `held`.
     #[error(
         "row {id} {why}: the buffer has the rows {held:?}",
         why = if *id < held.start { "has left" } else { "has not been added" }
@@ -52,7 +52,7 @@ pub enum ReplayError {
     #[error("{argument}: there are {found} values for {rows} rows")]
     #[non_exhaustive]
     WrongLength { argument: &'static str, found: usize, rows: usize },
-    /// The `argument` gives a `name` that is none of the `known` fields.
+    /// The `argument` has a `name` that is not one of the `known` fields.
     #[error("{argument}: the buffer has no field {name:?}, only {known:?}")]
     #[non_exhaustive]
     NoSuchField { argument: &'static str, name: String, known: Vec<String> },
@@ -93,7 +93,7 @@ impl From<StreamError> for ReplayError {
     }
 }
 
-/// The message, since this is what `unwrap` and a failing `main` print.
+/// Prints the message, since `unwrap` and a failing `main` use `Debug`.
 impl fmt::Debug for ReplayError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

@@ -12,8 +12,8 @@ use crate::{DType, Limit, Limits};
 
 /// A field, or a dict or tuple with all the fields in it.
 ///
-/// A `&str` is a key of the outermost dict, in which `/` is just a letter. [`Segment`]s reach into
-/// nested values.
+/// A `&str` is a key of the outermost dict, in which `/` is an ordinary character. [`Segment`]s
+/// reach into nested values.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FieldName(Vec<Step>);
 

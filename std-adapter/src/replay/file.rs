@@ -1,6 +1,6 @@
 //! Saving and loading: rows in ordinary packets, and hints of how they were kept in memory.
 //!
-//! `docs/format.md` specifies the file.
+//! `docs/stored.md` specifies the file.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -30,7 +30,7 @@ const COMPACT_PACKET_BYTES: usize = 8 << 10;
 
 impl ReplayBuffer {
     /// Saves the rows, their ids, streams and priorities, the settings and the random state as a
-    /// `.bwire` file. Any old file stays whole until the new one is. Calls that change the buffer wait.
+    /// `.bwire` file. Any old file is replaced atomically. Calls that change the buffer wait.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let mut file = NewFile::create(path)?;
         self.save_to(&mut file, SaveOptions::new())?;
@@ -78,7 +78,7 @@ impl ReplayBuffer {
         Ok(writer.finish().map(drop)?)
     }
 
-    /// Loads a saved buffer, which then draws the rows that the saved one would have.
+    /// Loads a saved buffer, which then samples the same rows that the saved one would have.
     ///
     /// A buffer's own save fits the budget that it had, or any larger. If the rows do not all fit,
     /// as in a smaller one, that is an error, unless `options` let the oldest be evicted.

@@ -1,7 +1,7 @@
-//! Tells how a store keeps its planes, so that loading can keep them in the same way.
+//! Records how a store keeps its planes, so that loading can keep them in the same way.
 //!
-//! Rows that are coded anew find other key frames, and may take far more room. With hints, each
-//! plane goes to the place on its page that it had, so no log takes more pages than it did.
+//! Rows that are compressed afresh find other key frames, and may take far more room. With hints,
+//! each plane returns to its old offset on its page, so no log takes more pages than it did.
 
 use std::ops::Range;
 
@@ -17,7 +17,8 @@ use crate::schema::Schema;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Outline {
     /// It changes with the meaning of any byte of the hints, of the log or of a patch. Version 1 is
-    /// written where it will do: it has neither of the last two keys, and no plane that is an image.
+    /// written whenever it is sufficient: it has neither of the last two keys, and no plane that is
+    /// an image.
     version: u64,
     page_bytes: usize,
     /// Where on its page the first byte that a row needs is.
@@ -50,7 +51,7 @@ pub(super) struct Expected {
 }
 
 impl Outline {
-    /// It, if this release knows its version and it could be that of rows of `schema`.
+    /// Returns it if this release knows its version, and it is plausible for rows of `schema`.
     pub(super) fn understood(self, schema: Schema<'_>) -> Option<Self> {
         let is_page = self.page_bytes.is_power_of_two() && PAGE_BYTES.contains(&self.page_bytes);
         let fits = |cuts: &[SavedCut]| {
@@ -72,8 +73,8 @@ impl Outline {
         })
     }
 
-    /// A store within `max_bytes` that has room for all the `rows`, which were saved within
-    /// `saved_bytes`, if there is sure to be one.
+    /// Creates a store within `max_bytes` if it is certain to fit all the `rows`, which were saved
+    /// within `saved_bytes`.
     pub(super) fn store(
         &self,
         schema: Schema<'_>,

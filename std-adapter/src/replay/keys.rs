@@ -8,7 +8,7 @@ use crate::Result;
 /// A search compares a plane with at most this many key frames, and about this many bytes of them.
 const MAX_KEYS: usize = 64;
 const MAX_BYTES: usize = 1 << 20;
-/// It stops after this many if one of them does as well as it has of late.
+/// A search stops after this many if one of them does as well as it has recently.
 const LIKELY_KEYS: usize = 8;
 /// A key frame is replaced once its planes have cost this many times what it did. That bounds the
 /// waste, both of a key frame that was never any good and of trying another.
@@ -26,14 +26,15 @@ struct Key {
     /// The planes that it has been nearest to, itself included, and the bytes that they took.
     planes: f32,
     spent: f32,
-    /// The bytes that such a plane has taken of late.
+    /// The bytes that such a plane has taken recently.
     recent: f32,
 }
 
-/// The key frames of one class: raw planes that new ones may be patched from, the latest to be used first.
+/// The key frames of one class: raw planes that new ones may be patched from, most recently used
+/// first.
 pub(super) struct Keys {
     keys: Vec<Key>,
-    /// What the planes since the newest key frame came to.
+    /// The totals of the planes since the newest key frame.
     since: Tally,
     /// While planes seldom patch well, what they must cost before another key frame is tried, in
     /// raw planes.
@@ -63,7 +64,7 @@ impl Keys {
         Ok(Self { keys, since: Tally::default(), wait: FIRST_WAIT })
     }
 
-    /// Adds the raw plane of `len` bytes at `at`, in place of the one that is longest unused.
+    /// Adds the raw plane of `len` bytes at `at`, in place of the least recently used one.
     pub(super) fn add(&mut self, at: u64, len: usize) {
         self.keys.truncate(self.keys.capacity() - 1);
         self.keys.insert(0, Key { at, planes: 1.0, spent: len as f32, recent: 0.0 });
@@ -101,8 +102,8 @@ impl Keys {
     /// Charges the chosen key frame for a plane of `len` bytes that codes to `cost`, and says
     /// whether that plane should be a new key frame instead.
     ///
-    /// The mean cost of a key frame's planes, with its own, falls until they cost more than that
-    /// mean. Then is the time to start again.
+    /// The mean cost of a key frame's planes, including the key frame itself, falls until a new
+    /// plane costs more than that mean. That is the best time to replace it.
     pub(super) fn is_worn_out(&mut self, cost: usize, patches_well: bool, len: usize) -> bool {
         let (Some(key), since) = (self.keys.first_mut(), &mut self.since) else { return true };
         key.recent += (cost as f32 - key.recent) * SMOOTHING;

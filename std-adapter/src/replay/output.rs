@@ -24,8 +24,8 @@ pub(crate) mod sealed {
 
     /// An output knows its memory, and so which executor fills it.
     pub trait Fields {
-        /// Finds room for `rows` rows of `schema`, and then executes the plan that `select` makes.
-        /// So a refusal costs no random numbers.
+        /// Makes room for `rows` rows of `schema`, and then executes the plan that `select` makes.
+        /// In that order, a refused output does not advance the random generator.
         fn fill<'a, P: Plan<'a>>(
             &mut self,
             outline: (Schema<'_>, usize),

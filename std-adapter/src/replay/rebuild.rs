@@ -1,5 +1,5 @@
-//! Moves a store's rows to a new one: to cut them anew, to leave stale planes behind, or to fit
-//! another budget.
+//! Moves a store's rows to a new store: to split them into different planes, to drop stale planes,
+//! or to fit another budget.
 
 use batchwire_core::adapter::{Cut, Form, Take};
 
@@ -11,7 +11,8 @@ use super::store::{Placing, Room, Store};
 use crate::Batch;
 use crate::schema::{Field, Schema};
 
-/// Frames are looked for in no later row, which bounds the time that cutting anew takes.
+/// Only rows before this are searched for frames, which bounds the time that splitting them again
+/// takes.
 const LAST_EXAMINED: u64 = 1 << 17;
 /// The rows that are looked at each time, since a screen may be still in any one.
 const EXAMINED_ROWS: u64 = 8;
@@ -19,9 +20,9 @@ const EXAMINED_ROWS: u64 = 8;
 const MAX_COMPARED: usize = 8;
 
 impl Store {
-    /// Becomes `new`, which is empty, with its own rows in it. The two never take more than `total`
-    /// together: if need be, rows that have been copied are evicted here. After an error it is still
-    /// the old one, with its sum tree out of date.
+    /// Moves its rows into `new`, which is empty, and then replaces itself with that. Together they
+    /// never use more than `total`, so rows that have been copied may be evicted here. After an
+    /// error it is still the old store, with its sum tree out of date.
     pub(super) fn move_to(
         &mut self,
         schema: Schema<'_>,
@@ -95,9 +96,10 @@ impl Store {
 
     /// Now and then, rebuilds it before an update of the fields that `columns` have.
     ///
-    /// Planes are freed only from the oldest on, so updates alone would fill any budget and then evict
-    /// every row. So a field that does not shrink, such as a recurrent state, becomes plain and changes
-    /// in place from then on. And once a quarter of the planes are stale, they are left behind.
+    /// Planes are freed only from the oldest on, so updates alone would fill any budget and then
+    /// evict every row. So a field that does not shrink, such as a recurrent state, becomes plain
+    /// and changes in place from then on. And once a quarter of the planes are stale, a rebuild
+    /// drops them.
     pub(super) fn prepare_for_update(
         &mut self,
         (schema, columns): (Schema<'_>, &Columns<'_>),

@@ -12,7 +12,7 @@ use crate::ErrorKind;
 use crate::random::{below, fraction};
 use crate::schema::Schema;
 
-/// How rows are drawn, and which of their fields are read.
+/// How rows are sampled, and which of their fields are read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct SampleOptions {
     pub(super) fields: Option<Vec<FieldName>>,
@@ -31,7 +31,7 @@ impl SampleOptions {
         Self { fields: names(fields), ..self }
     }
 
-    /// Has rows drawn by priority, with this `beta`: see [`ReplayBuffer::sample_prioritized`].
+    /// Samples by priority, with this `beta`. See [`ReplayBuffer::sample_prioritized`].
     #[must_use]
     pub fn with_prioritized(self, beta: f64) -> Self {
         Self { beta: Some(beta), ..self }
@@ -54,19 +54,20 @@ pub fn project_rows(
 pub struct Sample {
     /// Their ids.
     pub ids: Vec<u64>,
-    /// Their importance weights, which are all 1 unless they were drawn by priority.
+    /// Their importance weights, which are all 1 unless they were sampled by priority.
     pub weights: Vec<f32>,
 }
 
 impl ReplayBuffer {
-    /// Draws `rows` rows, each as likely as any other and with replacement. Returns their ids.
+    /// Samples `rows` rows uniformly, with replacement. Returns their ids.
     pub fn sample(&self, rows: usize, out: &mut (impl Output + ?Sized)) -> Result<Vec<u64>> {
         self.sample_runs(rows, 1, out)
     }
 
-    /// Draws `runs` runs of `length` consecutive rows, and lays them end to end. Returns every row's id.
+    /// Samples `runs` runs of `length` consecutive rows, and concatenates them. Returns every row's
+    /// id.
     ///
-    /// A run pays no heed to streams or episodes, as [a sequence](Self::sample_sequences) does.
+    /// Unlike [a sequence](Self::sample_sequences), a run ignores streams and episodes.
     pub fn sample_runs(
         &self,
         runs: usize,
@@ -88,11 +89,12 @@ impl ReplayBuffer {
         })
     }
 
-    /// Draws `rows` rows with replacement, each in proportion to its priority to the power alpha.
+    /// Samples `rows` rows with replacement, each in proportion to its priority to the power alpha.
     /// Returns their ids and their importance weights.
     ///
-    /// A weight is the least chance that any row has, other than none, over this row's, to the
-    /// power `beta`. So it is at most 1, and a `beta` of 1 undoes the bias in full.
+    /// A row's weight is `(min_p / p)^beta`, where `p` is its probability and `min_p` is the
+    /// smallest probability that is not 0. So it is at most 1, and a `beta` of 1 fully corrects the
+    /// bias.
     pub fn sample_prioritized(
         &self,
         rows: usize,
@@ -103,7 +105,7 @@ impl ReplayBuffer {
         Ok((sample.ids, sample.weights))
     }
 
-    /// Draws `rows` rows with replacement, as `options` say.
+    /// Samples `rows` rows with replacement, as `options` say.
     pub fn sample_with(
         &self,
         rows: usize,
@@ -122,7 +124,7 @@ impl ReplayBuffer {
         Ok(Sample { ids, weights })
     }
 
-    /// Reads the rows with these ids, all of which it must hold.
+    /// Reads the rows with these ids, which must all be in the buffer.
     pub fn get(&self, ids: &[u64], out: &mut (impl Output + ?Sized)) -> Result<()> {
         get_with(self, ids, &SampleOptions::new(), out)
     }
@@ -137,11 +139,11 @@ impl ReplayBuffer {
         get_with(self, ids, &SampleOptions::new().with_fields(fields), out)
     }
 
-    /// Sets a priority for each id. A row with a priority of 0 is not drawn by priority. A new row
-    /// has the highest that any has had, which is 1 at first.
+    /// Sets a priority for each id. A row with a priority of 0 is never sampled by priority. A new
+    /// row gets the highest priority that any row has had, which is 1 at first.
     ///
-    /// Evicted rows and [`NO_ROW`](super::NO_ROW) are ignored, and of two updates for one row the later counts. After an
-    /// error, no priority has changed.
+    /// Evicted rows and [`NO_ROW`](super::NO_ROW) are ignored, and if a row is updated twice, the
+    /// later update wins. After an error, no priority has changed.
     pub fn update_priorities(&self, ids: &[u64], priorities: &[f64]) -> Result<()> {
         if ids.len() != priorities.len() {
             return Err(ErrorKind::InvalidArgument("each id needs one priority").into());
@@ -166,9 +168,10 @@ impl ReplayBuffer {
         Ok(())
     }
 
-    /// Moves to a sequence of draws that depends on the present one and on `number`.
+    /// Reseeds the random generator from its current state and `number`.
     ///
-    /// Copies of a buffer, forked or loaded, draw the same rows until each is given its own number.
+    /// Forked or loaded copies of a buffer sample the same rows, until each branches with its own
+    /// number.
     pub fn branch(&self, number: u64) {
         let _no_draws = self.write();
         self.random.branch(number);
@@ -223,11 +226,11 @@ pub fn get_with(
     Ok(out.fill((schema, rows), &store.scratch, plan)?)
 }
 
-/// The chance that each row of a store, which has some, has of being drawn.
+/// The probability of sampling each row of a store that is not empty.
 #[derive(Clone, Copy)]
 pub(super) struct Odds<'a> {
     store: &'a Store,
-    /// Beta, the sum of the scaled priorities, and the least of them that is not 0.
+    /// Beta, the sum of the scaled priorities, and the smallest of them that is not 0.
     by_priority: Option<(f64, f64, f64)>,
 }
 
@@ -253,7 +256,7 @@ impl<'a> Odds<'a> {
         }
     }
 
-    /// A number that the chance of the row `id` is in proportion to.
+    /// The unnormalised probability of the row `id`.
     pub(super) fn of(self, id: u64) -> f64 {
         self.by_priority.map_or(1.0, |_| self.store.priorities.get(id).into())
     }

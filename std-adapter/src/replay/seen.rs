@@ -1,8 +1,9 @@
 //! The planes that rows have had lately, by checksum, and how far back a new row may find one.
 //!
 //! With one environment a row's frames were all in the last few rows. With thousands they are
-//! thousands of rows back. Nobody says which it is, so both the table's size and the reach follow
-//! what the rows turn out to need: each grows when that would save more memory than it costs.
+//! thousands of rows back. The user does not say which it is, so both the table's size and the
+//! reach follow what the rows turn out to need: each grows when that would save more memory than it
+//! costs.
 
 use std::num::NonZeroU8;
 
@@ -12,7 +13,7 @@ use super::budget::Budget;
 use super::pages::{footprint, vec_for};
 use crate::Result;
 
-/// The slots that a checksum may be in. The one that is longest unused makes way.
+/// The slots that a checksum may be in. The least recently used one is replaced.
 const WAYS: usize = 8;
 /// One plane in this many is also noted in a list that has a much longer memory.
 const SAMPLED: u32 = 16;
@@ -58,7 +59,7 @@ pub(super) struct Extent {
 }
 
 pub(super) struct Seen {
-    /// Sets of [`WAYS`], each with the latest to be used first.
+    /// Sets of [`WAYS`], each with the most recently used first.
     slots: Vec<Option<Slot>>,
     /// The hashes of sampled planes.
     samples: Vec<u32>,
@@ -98,7 +99,7 @@ impl Seen {
         &mut self.slots[set as usize * WAYS..][..WAYS]
     }
 
-    /// The plane that had this digest, which is now the latest to be used.
+    /// Finds the plane that had this digest, and marks it as the most recently used.
     pub(super) fn find(&mut self, digest: Digest) -> Option<Plane> {
         let sample = (digest.hash / SAMPLED) as usize & (self.samples.len() - 1);
         let is_known = digest.hash.is_multiple_of(SAMPLED)

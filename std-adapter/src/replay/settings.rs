@@ -1,6 +1,6 @@
 //! A saved buffer's settings, and what it has for each row besides its fields.
 //!
-//! `docs/format.md` specifies them.
+//! `docs/stored.md` specifies them.
 
 use batchwire_core::adapter::Cut;
 use serde::{Deserialize, Serialize};
@@ -13,7 +13,7 @@ use crate::owned_schema::{OwnedSchema, spec_of};
 use crate::packet::{Packet, PacketKind};
 use crate::schema::{Leaf, Schema};
 
-/// Leaves room to count on, and to turn an id into a position in a log.
+/// Leaves headroom for more ids, and for converting an id to a position in a log.
 const LAST_ID: u64 = 1 << 56;
 /// The bytes of a row's stream: its number, and a byte of these flags.
 pub(super) const STREAM_BYTES: usize = size_of::<u64>() + 1;
@@ -40,7 +40,8 @@ pub(crate) struct Settings {
     pub(super) random_state: u64,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) casts: bool,
-    /// With no `streams`, whether the oldest row starts an episode, unless that is so only of row 0.
+    /// With no `streams`, whether the oldest row starts an episode. If this is absent, it does only
+    /// if it is row 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) starts: Option<bool>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

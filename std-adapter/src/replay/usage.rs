@@ -89,7 +89,7 @@ impl Store {
             let link = if let Links::Linked(_) = self.rows.links(id) { LINK } else { 0 };
             for ((field, len), plane) in layout.each_plane().zip(self.rows.planes_of(id)) {
                 if is_new(plane.at()) {
-                    // The row that brought its key frame may have been evicted.
+                    // The row that added its key frame may have been evicted.
                     let key = if is_new(planes.first_needed(plane)) { len } else { 0 };
                     each(field, Some(plane.kind()), link + planes.stored_len(plane, len) + key);
                 } else {

@@ -19,7 +19,7 @@ pub(super) struct Content<R> {
 
 /// The bytes of a pickle, a piece at a time.
 pub(super) trait Pickle {
-    /// The next bytes, up to `most` of them. There are none only at a sound end.
+    /// The next bytes, up to `most` of them. There are none only at a valid end.
     fn next(&mut self, most: u64) -> Result<&[u8], PayloadError>;
 }
 

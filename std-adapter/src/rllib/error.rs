@@ -25,7 +25,7 @@ impl From<ErrorKind> for PayloadError {
     }
 }
 
-/// One that was made from a `PayloadError` or an [`Error`] gives that back.
+/// One that was made from a `PayloadError` or an [`Error`] returns that back.
 impl From<io::Error> for PayloadError {
     fn from(error: io::Error) -> Self {
         error.downcast().or_else(|error| error.downcast().map(Self::Data)).unwrap_or_else(Self::Io)
@@ -41,7 +41,7 @@ impl From<PayloadError> for io::Error {
     }
 }
 
-/// The message, since this is what `unwrap` and a failing `main` print.
+/// Prints the message, since `unwrap` and a failing `main` use `Debug`.
 impl fmt::Debug for PayloadError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

@@ -1,7 +1,7 @@
 //! The strings that RLlib packs arrays into: a pickle, in an LZ4 frame, in base64.
 //!
-//! Reading runs nothing. It knows the forms in which NumPy 1 and 2 pickle a numeric array, at
-//! protocols 2 to 5, and refuses all else by name.
+//! Reading executes nothing. It recognises how NumPy 1 and 2 pickle a numeric array at protocols 2
+//! to 5, and refuses anything else with an error that names it.
 //!
 //! ```
 //! use batchwire::{ArrayView, rllib};

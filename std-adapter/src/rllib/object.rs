@@ -63,7 +63,7 @@ pub(super) fn global(module: &str, name: &str) -> Result<Object, PayloadError> {
 }
 
 impl Object {
-    /// What calling this would give.
+    /// What calling this would return.
     pub(super) fn call(self, arguments: &[Self]) -> Result<Self, PayloadError> {
         use Object::*;
         let Global(global) = self else {

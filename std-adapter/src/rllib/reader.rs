@@ -11,7 +11,7 @@ use crate::{DType, Limit, Limits};
 /// Less than this needs no file. It is a whole number of elements of any dtype.
 const HELD_BYTES: usize = 64 << 10;
 
-/// Gives a payload's elements, row-major and little-endian, in memory that does not grow with them.
+/// Reads a payload's elements, row-major and little-endian, in memory that does not grow with them.
 ///
 /// A pickle may give its array's dtype and shape last, so the data waits in a temporary file, in
 /// [`std::env::temp_dir`]. An array that is not row-major needs a second one to transpose it.

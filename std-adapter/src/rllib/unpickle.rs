@@ -72,7 +72,8 @@ pub(super) fn describe(
     };
     let result = machine.run();
     if let Err(PayloadError::Unsupported(_)) = result {
-        // Damage can look like anything, so the frame's word on it comes first.
+        // Damage can look like any other fault, so a failed frame checksum is reported in
+        // preference.
         let mut left = LOOK_AHEAD;
         while let len @ 1.. = machine.input.next(left)?.len() {
             left -= len as u64;

@@ -25,7 +25,7 @@ pub struct Writer<W> {
     /// Pickle that falls short of a block.
     pending: Vec<u8>,
     /// Room for a block of the frame. It starts with the `carried` bytes that fell short of a group
-    /// of three, which base64 cannot yet spell.
+    /// of three, which base64 cannot encode yet.
     framed: Box<[u8]>,
     carried: usize,
     is_torn: bool,

@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer, ser};
 use super::{LoggerError, Value};
 use crate::heap::Held;
 
-/// Marks a float that JSON lacks. A bare string would not do: an item may be the text "NaN".
+/// Marks a float that JSON lacks. A bare string would be ambiguous: an item may be the text "NaN".
 pub(super) const FLOAT_MARK: &str = "$float";
 pub(super) const FLOAT_MARK_IS_RESERVED: &str = "the name \"$float\" is reserved";
 
@@ -30,8 +30,8 @@ impl Value {
         serde_json::to_writer(&mut line, self)?;
         line.write_all(b"\n")?;
         let mut file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
-        // Another writer's line shows page by page, and must not be taken for half a line.
-        // A file system with no locks still gets its results.
+        // Another writer's line becomes visible page by page, and without the lock would look like
+        // half a line. If the file system has no locks, the results are still written.
         let is_locked = file.lock().is_ok();
         let written = file.metadata().and_then(|before| {
             let is_cut = before.len() > 0 && ends_inside_a_line(&mut file)?;

@@ -90,7 +90,7 @@ impl Stat {
         }))
     }
 
-    /// Takes throughput by `clock` from now on. Call it on a new or a restored stat.
+    /// Uses `clock` for throughput from now on. Call it on a new or a restored stat.
     #[must_use]
     pub fn with_clock(mut self, clock: impl Clock + Send + Sync + 'static) -> Self {
         self.set_clock(SharedClock::new(clock));
@@ -128,7 +128,7 @@ impl Stat {
 
     /// Adds a number or a bool; the item kinds also take text. Percentiles refuse NaN.
     ///
-    /// A [`Value::List`] adds each of its values, all or none. A latest item refuses one.
+    /// A [`Value::List`] adds each of its values, all or none. The `item` kind refuses a list.
     #[inline]
     pub fn push(&mut self, value: impl Into<Value>) -> Result<(), StatsError> {
         let value = value.into();
@@ -183,7 +183,7 @@ impl Stat {
         self.len() == 0
     }
 
-    /// The value. Percentiles give a map with names such as `"99.9"`, and an item series a list.
+    /// The value. Percentiles return a map with names such as `"99.9"`, and an item series a list.
     #[inline]
     pub fn peek(&self) -> Value {
         match &self.0 {
@@ -204,8 +204,8 @@ impl Stat {
         }
     }
 
-    /// Gives the value and clears. A moving average of pushed values carries on, and so do a
-    /// root's lifetime sum and a kept window.
+    /// Returns the value and clears the stat. A moving average of pushed values, a root's lifetime
+    /// sum and a kept window are not cleared.
     pub fn reduce(&mut self) -> Value {
         let value = self.peek();
         self.clear();
@@ -221,7 +221,7 @@ impl Stat {
         }
     }
 
-    /// What [`ship`](Self::ship) would give, with nothing cleared.
+    /// What [`ship`](Self::ship) would return, with nothing cleared.
     pub fn summary(&self) -> Result<Summary, StatsError> {
         Ok(Summary(match &self.0 {
             Scalar(stat) => Scalar(stat.summary()),
@@ -230,13 +230,13 @@ impl Stat {
         }))
     }
 
-    /// Reduces, and gives what a parent merges. Of a lifetime sum, that is the growth since the
+    /// Reduces, and returns what a parent merges. Of a lifetime sum, that is the growth since the
     /// last reduce.
     pub fn ship(&mut self) -> Result<Summary, StatsError> {
         self.summary().inspect(|_| self.clear())
     }
 
-    /// Writes what [`ship`](Self::ship) would give, and clears nothing.
+    /// Writes what [`ship`](Self::ship) would return, and clears nothing.
     pub(super) fn add_to(
         &self,
         report: &mut ReportWriter<Heap<u8>>,

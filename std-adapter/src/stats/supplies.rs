@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, de};
 use crate::clock::{Clock, SystemClock};
 
 thread_local! {
-    /// The latest refusal of memory, of which serde passes on the text at most.
+    /// The latest failed allocation. serde would pass on only its message.
     static REFUSAL: Cell<Option<StatsError>> = const { Cell::new(None) };
 }
 
@@ -40,7 +40,7 @@ pub(super) fn reserve<T>(items: &mut Vec<T>, more: usize) -> Result<(), StatsErr
     Ok(())
 }
 
-/// Checks that `bytes` are to be had, before allocations that would abort if they failed.
+/// Checks that `bytes` can be allocated, before allocations that would abort if they failed.
 #[inline]
 pub fn check_room(bytes: usize) -> Result<(), StatsError> {
     if bytes < MIN_CHECKED_BYTES {
@@ -48,7 +48,7 @@ pub fn check_room(bytes: usize) -> Result<(), StatsError> {
     }
     let mut trial = Vec::<u8>::new();
     let reserved = trial.try_reserve_exact(bytes);
-    // The optimiser may take an allocation that is not used for one that succeeds.
+    // The optimiser may assume that an unused allocation succeeds.
     hint::black_box(&trial);
     reserved.map_err(|_| refusal(bytes / size_of::<f64>()))
 }

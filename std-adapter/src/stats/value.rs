@@ -12,7 +12,7 @@ use super::Key;
 pub enum Value {
     /// No value, such as the mean of nothing.
     None,
-    /// A float. Every kind but the items gives its numbers as this.
+    /// A float. Every kind but the items returns its numbers as this.
     Number(f64),
     /// A whole number.
     Integer(i64),
@@ -96,7 +96,7 @@ from_lossless!(Bool: bool);
 from_lossless!(Text: &str, String);
 
 impl From<u64> for Value {
-    /// Gives a float above `i64::MAX`.
+    /// A value above `i64::MAX` becomes a float.
     #[inline]
     fn from(value: u64) -> Self {
         i64::try_from(value).map_or(Self::Number(value as f64), Self::Integer)

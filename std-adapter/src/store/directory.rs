@@ -55,7 +55,7 @@ impl DirectoryStore {
     ) -> Result<PacketId, DirectoryError> {
         let (mut id, mut file) = self.write_partial(write)?;
         loop {
-            // On Windows and SMB a lock bars reads, and it would follow the file to its new name.
+            // On Windows and SMB a lock blocks reads, and it would follow the file to its new name.
             drop(file.unlock());
             let partial = self.path(id, PARTIAL);
             match fs::rename(&partial, self.path(id, WHOLE)) {
@@ -164,7 +164,7 @@ impl Store for DirectoryStore {
         self.read(&path).map_err(failed("read", &path))
     }
 
-    /// Removes every file that it can, and then gives the first error.
+    /// Removes every file that it can, and then returns the first error.
     fn free(&self, ids: &[PacketId]) -> Result<(), DirectoryError> {
         let mut result = Ok(());
         for &id in ids {
@@ -210,7 +210,7 @@ fn unless_gone(result: io::Result<()>) -> io::Result<()> {
 
 /// Removes a partial file after an error.
 fn discard(action: &'static str, partial: &Path, cause: io::Error) -> DirectoryError {
-    // If this fails too, the file is abandoned, and there is a call for that.
+    // If this fails too, the file is left for `remove_abandoned`.
     drop(fs::remove_file(partial));
     failed(action, partial)(cause)
 }
@@ -249,7 +249,8 @@ impl DirectoryError {
 pub struct PacketId(u128);
 
 impl PacketId {
-    /// The time in nanoseconds, which here never stands still or goes back, then 64 random bits.
+    /// The time in nanoseconds, which is strictly increasing within this process, and then 64
+    /// random bits.
     fn generate() -> io::Result<Self> {
         static LAST: Mutex<u64> = Mutex::new(0);
         let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();

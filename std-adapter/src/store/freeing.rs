@@ -27,7 +27,7 @@ impl FreeingOptions {
         Self { queue: FreeQueueOptions::new(), explicit_free: true }
     }
 
-    /// Sets when the waiting ids are freed. The most items must be less than 4,096.
+    /// Sets when the waiting ids are freed. The maximum number of items must be less than 4,096.
     #[must_use]
     pub const fn with_queue(self, queue: FreeQueueOptions) -> Self {
         Self { queue, ..self }
@@ -75,12 +75,12 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl<S: Store> FreeingStore<S> {
     /// Puts a queue in front of `store`. Fails if the queue cannot hold what the options ask, or
-    /// `BATCHWIRE_EXPLICIT_FREE` has a value that means nothing.
+    /// `BATCHWIRE_EXPLICIT_FREE` has an invalid value.
     pub fn new(store: S, options: FreeingOptions) -> Result<Self> {
         Self::with_clock(store, options, SystemClock)
     }
 
-    /// As [`new`](Self::new), with time told by `clock`.
+    /// As [`new`](Self::new), with time measured by `clock`.
     pub fn with_clock(
         store: S,
         options: FreeingOptions,
@@ -121,12 +121,12 @@ impl<S: Store> FreeingStore<S> {
         self.free_after(ids, || ids.iter().enumerate().map(get).collect())
     }
 
-    /// Frees the waiting ids if that is due, and says how many went. After an error they wait on.
+    /// Frees the queued ids if they are due, and returns how many. After an error they stay queued.
     pub fn poll(&self) -> Result<usize, S::Error> {
         self.advance(&mut lock(&self.queue), Queue::poll)
     }
 
-    /// Frees the waiting ids, and says how many went. After an error they wait on.
+    /// Frees the queued ids, and returns how many. After an error they stay queued.
     pub fn flush(&self) -> Result<usize, S::Error> {
         self.advance(&mut lock(&self.queue), Queue::flush)
     }
@@ -145,7 +145,7 @@ impl<S: Store> FreeingStore<S> {
             return get();
         }
         let ids = lock(&self.shared.ids);
-        // Sifted now: an id that waits already may be freed by another thread during the get.
+        // Filtered before the get, since another thread may free an already queued id during it.
         let new: Vec<_> = wanted.iter().filter(|id| !ids.waiting.contains(id)).collect();
         let is_full = ids.waiting.len() >= CAPACITY;
         drop(ids);
@@ -227,7 +227,7 @@ impl<S: Store> Sink<S::Id> for StoreSink<S> {
     }
 }
 
-/// The last to go, after the queue has made its last attempt.
+/// This is dropped last, after the queue has made its final attempt.
 impl<S: Store> Drop for Shared<S> {
     fn drop(&mut self) {
         let left = lock(&self.ids).waiting.len();
@@ -250,7 +250,7 @@ fn environment_allows_freeing() -> Result<bool> {
 #[derive(Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum GetError<E> {
-    /// The store could not give a value.
+    /// The store could not return a value.
     #[non_exhaustive]
     Get {
         /// Which of the ids, counted from 0.

@@ -30,7 +30,7 @@ pub use freeing::{FreeingOptions, FreeingStore, GetError};
 pub trait Store {
     /// The name of a value.
     type Id: Clone + Eq + Hash;
-    /// What a get gives. It stays good after its id is freed.
+    /// What a get returns. It stays valid after its id is freed.
     type Value;
     /// Why a call failed.
     type Error;

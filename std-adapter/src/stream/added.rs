@@ -46,12 +46,12 @@ impl Added {
         is_date.then_some(Time::new(TimeUnit::Microseconds, Epoch::Utc))
     }
 
-    /// What stands for a value that cannot be known: NumPy's NaT among dates, and else -1.
+    /// The placeholder for an unknown value: NumPy's NaT for dates, and otherwise -1.
     pub fn unknown(self) -> i64 {
         if self.time().is_some() { i64::MIN } else { -1 }
     }
 
-    /// Says that `rows` rows have no value, and why that can be.
+    /// The warning that `rows` rows have no value, with the likely reason.
     pub fn lack(self, rows: u64) -> String {
         const NO_TIMES: &str = "their source did not give sampling times";
         const NO_NOTES: &str = "no arrival times were recorded for their boot";

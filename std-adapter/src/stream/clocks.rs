@@ -1,6 +1,6 @@
 //! Fits each boot's clock to the wall clock, from the times at which its packets arrived.
 //!
-//! A packet can be delayed and never hastened. So the true line lies under every arrival, and the
+//! A packet can arrive late but never early. So the true line lies under every arrival, and the
 //! best guess at it is the edge of their lower convex hull that spans their middle. Delays and
 //! bursts, however many, only add points above that. Drift changes with temperature, so a line is
 //! fitted around each minute, and times in between are interpolated.
@@ -71,7 +71,7 @@ impl Clocks {
 
 /// Converts times on one boot's clock to the wall clock.
 ///
-/// They come out late by the link's shortest delay, which arrivals alone cannot show.
+/// The results are late by the link's minimum latency, which arrival times cannot reveal.
 #[derive(Clone, Debug)]
 pub struct FittedClock {
     /// The first arrival, which points are measured from.

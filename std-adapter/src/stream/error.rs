@@ -28,7 +28,7 @@ impl From<io::Error> for StreamError {
     }
 }
 
-/// The message, since this is what `unwrap` and a failing `main` print.
+/// Prints the message, since `unwrap` and a failing `main` use `Debug`.
 impl fmt::Debug for StreamError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

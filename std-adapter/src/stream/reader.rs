@@ -14,14 +14,14 @@ use crate::{Batch, HeapBlock, Limits, Storage};
 /// Reads packets from a file, a socket or a serial port. It buffers, so the input need not.
 ///
 /// After an I/O error, such as a port's timeout, nothing is lost and reading can go on. After an
-/// error in the data, a strict reader gives that error for good.
+/// error in the data, a strict reader returns that same error on every call.
 #[derive(Debug)]
 pub struct Reader<R> {
     input: R,
     inner: stream::Reader<HeapBlock>,
 }
 
-/// A packet, or something to report. It is safe to pass over an event that you do not know.
+/// A packet, or something to report. It is safe to ignore an event that you do not know.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Event<'a> {
@@ -65,8 +65,8 @@ impl<R: Read> Reader<R> {
         Self { inner: self.inner.with_limits(limits), ..self }
     }
 
-    /// Puts packets back in order. After a gap, up to `packets` of a source wait for it to be
-    /// filled; with one more it is given up.
+    /// Puts packets back in order. After a gap, up to `packets` packets of a source wait for it to
+    /// be filled. If one more arrives, the reader gives up on the gap.
     #[must_use]
     pub fn with_reorder_window(self, packets: usize) -> Self {
         Self { inner: self.inner.with_reorder_window(packets, HeapBlock::default()), ..self }
@@ -85,13 +85,13 @@ impl<R: Read> Reader<R> {
         self.inner.stop_waiting();
     }
 
-    /// The packet that the latest call came to. After [`read_batch`](Self::read_batch), it has the
+    /// The packet that the latest call read. After [`read_batch`](Self::read_batch), it has the
     /// index and the times of the batch's rows.
     pub fn packet(&self) -> Option<Packet<'_>> {
         self.inner.packet()
     }
 
-    /// Decodes the next packet into `batch` and gives its stamp, or `None` at the end.
+    /// Decodes the next packet into `batch` and returns its stamp, or `None` at the end.
     ///
     /// The batch's own limit on decoded bytes holds too. If the packet is over that, does not fit, or
     /// has good checksums and yet does not decode, that is an error in either mode, and the next call

@@ -15,7 +15,7 @@ use crate::{BatchView, Packable, Packer, heap};
 /// Writes each batch as one packet, with one `write_all`.
 ///
 /// A stream is one of two kinds. One that is written whole must be ended with
-/// [`finish`](Self::finish) or [`commit`](Self::commit), and readers take any missing part for an
+/// [`finish`](Self::finish) or [`commit`](Self::commit), and readers treat any missing part as an
 /// error. A recording may stop anywhere, and readers report its gaps.
 #[derive(Debug)]
 pub struct Writer<W> {
@@ -36,13 +36,13 @@ pub struct Writer<W> {
     torn: bool,
 }
 
-/// Tells whether a batch is the one that a certain packet was made of.
+/// Identifies the batch that a packet was made from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Receipt {
     stamp: Stamp,
     carries_schema: bool,
     rows_before: u64,
-    /// The packet's start, which takes in the checksum of all of it.
+    /// The packet's start, which includes the checksum of all of it.
     start: [u8; MAX_HEADER_LEN],
 }
 
@@ -109,7 +109,8 @@ impl<W: Write> Writer<W> {
         })
     }
 
-    /// Sets the source id, which is 0 by default. Writers whose packets alternate need one each.
+    /// Sets the source id, which is 0 by default. Writers whose packets are interleaved each need
+    /// their own.
     #[must_use]
     pub fn with_source(mut self, source: u32) -> Self {
         self.stamp.source = source;
@@ -224,7 +225,7 @@ impl<W: Write> Writer<W> {
     /// Marks the end of a stream that is written whole, flushes, and gives the output back.
     pub fn finish(mut self) -> Result<W, StreamError> {
         if self.stamp.kind == PacketKind::File {
-            // The mark has no fields, so settings that name one must not be applied to it.
+            // The end marker has no fields, so settings that name one must not be applied to it.
             (self.stamp.kind, self.packer) = (PacketKind::End, Packer::new());
             self.write(&BatchView::EMPTY)?;
         }

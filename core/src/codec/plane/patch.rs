@@ -20,7 +20,7 @@ pub fn estimate(key: &[u8], plane: &[u8], limit: usize) -> usize {
 
 /// Writes the patch from `key` to `plane`, which is as long. Returns its length if it fits `output`.
 ///
-/// Its output is frozen: `docs/format.md` specifies it, and saved buffers give only its length.
+/// Its output is frozen: `docs/stored.md` specifies it, and saved buffers give only its length.
 pub fn encode(key: &[u8], plane: &[u8], output: &mut [u8]) -> Option<usize> {
     Level::best().run(Encode { key, plane, output })
 }

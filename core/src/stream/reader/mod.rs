@@ -15,7 +15,7 @@ use crate::packet::header::Header;
 use crate::packet::{Framed, Packet, PacketKind};
 use crate::{Error, ErrorKind, Limits, Result, Storage};
 
-/// What a reader does about damage. In neither mode does it give a wrong row.
+/// What a reader does about damage. In neither mode does it return a wrong row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -28,7 +28,7 @@ pub enum Mode {
     Salvage,
 }
 
-/// What [`Reader::advance`] came to. It is safe to pass over a step that you do not know.
+/// The result of [`Reader::advance`]. It is safe to ignore a step that you do not know.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
@@ -56,7 +56,7 @@ pub struct Reader<S> {
     /// Packets that wait for their schema, each after its placement.
     held: Shelf<S>,
     window: Option<Window<S>>,
-    /// The source whose waiting packets may have come to their turn.
+    /// The source whose waiting packets may now be in order.
     stirred: Option<u32>,
     /// Whether the window is being emptied.
     is_flushing: bool,
@@ -136,8 +136,9 @@ impl<S: Storage> Reader<S> {
         Self { limits, ..self }
     }
 
-    /// Puts packets back in order. After a gap, up to `packets` of a source wait in `memory` for it
-    /// to be filled; with one more it is given up. A reader that has a window keeps its memory.
+    /// Puts packets back in order. After a gap, up to `packets` packets of a source wait in
+    /// `memory` for it to be filled. If one more arrives, the reader gives up on the gap. A reader
+    /// that already has a window keeps its original memory.
     ///
     /// Fixed memory needs [`reorder_window_bytes`](super::reorder_window_bytes). If it is full, or
     /// has reached the limit on held bytes, gaps are given up sooner.
@@ -158,14 +159,14 @@ impl<S: Storage> Reader<S> {
         self
     }
 
-    /// Gives up every gap that the reorder window is waiting for, as when a link has gone quiet.
-    /// The next steps hand over the packets that were waiting.
+    /// Gives up on every gap that the reorder window is waiting for. Use it when a link has gone
+    /// quiet. The next steps return the packets that were waiting.
     pub fn stop_waiting(&mut self) {
         self.is_flushing = true;
     }
 
     /// Takes bytes off the front of `input` until it has a packet, or `None` when `input` is used
-    /// up. Notices are only counted. After an error, every call gives that error.
+    /// up. Notices are only counted. After an error, every call returns that error.
     pub fn read(&mut self, input: &mut &[u8]) -> Result<Option<Packet<'_>>> {
         loop {
             match self.advance()? {
@@ -183,22 +184,22 @@ impl<S: Storage> Reader<S> {
         }
     }
 
-    /// Where the next bytes of input go, for those who would sooner not have them copied.
+    /// The buffer for the next bytes of input. Read directly into it to avoid a copy.
     pub fn space(&mut self) -> &mut [u8] {
         self.scanner.space()
     }
 
-    /// Says that the first `len` bytes of [`space`](Self::space) have been written.
+    /// Marks the first `len` bytes of [`space`](Self::space) as written.
     pub fn filled(&mut self, len: usize) {
         self.scanner.filled(len);
     }
 
-    /// Says that no more input will come. Packets may still follow: go on reading.
+    /// Says that no more input will come. Packets may still follow: keep reading.
     pub fn end_input(&mut self) {
         self.scanner.end_input();
     }
 
-    /// Goes on to the next packet or notice. After an error, every call gives that error.
+    /// Advances to the next packet or notice. After an error, every call returns that error.
     pub fn advance(&mut self) -> Result<Step> {
         self.failure.clone().map_or(Ok(()), Err)?;
         self.released = None;
@@ -211,7 +212,7 @@ impl<S: Storage> Reader<S> {
         }
     }
 
-    /// The packet that the latest step came to, if it did.
+    /// The packet that the latest step found, if it found one.
     pub fn packet(&self) -> Option<Packet<'_>> {
         let front = self.front.as_ref()?;
         let ((framed, placement), decoded_len) = match (&self.released, front.stage) {
@@ -242,7 +243,7 @@ impl<S: Storage> Reader<S> {
         self.sources.starting_at(0).map(|source| (source.id(), source.report()))
     }
 
-    /// Does one thing, which may or may not be something for the caller.
+    /// Does one unit of work, which may or may not produce a step for the caller.
     fn step(&mut self) -> Result<Option<Step>> {
         let Some(front) = &self.front else { return self.scan() };
         let (stamp, offset) = (front.header.stamp, front.offset);
@@ -313,7 +314,7 @@ impl<S: Storage> Reader<S> {
         placement: Placement,
         error: Error,
     ) -> Result<Option<Step>> {
-        // A lack of memory is no fault of the packet's, which must not be written off for it.
+        // Running out of memory is not the packet's fault, so it must not count as unreadable.
         if self.mode == Mode::Strict || matches!(error.kind(), ErrorKind::OutOfMemory(_)) {
             return Err(error.at(offset));
         }

@@ -157,10 +157,10 @@ impl<S: Storage> Reader<S> {
         });
         self.incidents = followed.incidents;
         self.incidents.reverse();
-        // An end mark is no packet for the caller, unless some writer has put rows in it.
+        // An end marker is not returned to the caller, unless its writer has put rows in it.
         let is_mark =
             header.stamp.kind == PacketKind::End && header.schema_hash == Schema::EMPTY.hash();
-        // A mark too may have an item that must not be passed over.
+        // An end marker may also have an item that must not be skipped.
         let is_mark = is_mark && front.framed(&self.scanner, &self.window).items().is_ok();
         let is_repeat = self.incidents == [Incident::Repeated];
         if is_mark || is_repeat {

@@ -28,7 +28,8 @@ impl<S: Storage> Reader<S> {
         let largest = shelf::room_for(self.limits.get(Limit::SchemaBytes));
         front.schema.take().inspect(|item| self.schemas.remove(item));
         loop {
-            // Twice what is in use, so that a clearing is paid for by the schemas since the last.
+            // Twice what is in use, so that the cost of clearing is amortised over the schemas
+            // added since the last time.
             let in_use = self.schemas_in_use.saturating_mul(2);
             let most = largest.saturating_mul(SPARE_SCHEMAS).saturating_add(in_use);
             match self.schemas.push(key, schema.field_count() as u64, &[schema.bytes()], most) {

@@ -22,8 +22,8 @@ macro_rules! with_element {
 
 /// The backend for methods that compute with candle.
 ///
-/// A [`Variable`](super::Variable) gives a tensor that gradients are kept for, and is set in place.
-/// `Var::from_tensor(&variable.get())` is that same variable, for candle's optimisers.
+/// A [`Variable`](super::Variable) returns a tensor that gradients are kept for, and is set in
+/// place. `Var::from_tensor(&variable.get())` is that same variable, for candle's optimisers.
 ///
 /// candle's thread count belongs to the process. Where an executor is made before any thread is
 /// started, it sets `RAYON_NUM_THREADS` and `CANDLE_NUM_THREADS`. Otherwise its methods run in a

@@ -10,10 +10,11 @@ use crate::replay::error::{ReplayError, Result};
 use crate::replay::streams::Streams;
 
 impl Store {
-    /// Readies a new store for `rows` saved rows, of which there are some. Their planes take the
-    /// bytes `hinted` of the log, or else the most that they could. Those from an id on may be of a
-    /// number of `streams`. Returns the memory that it will then have taken, or `None` if that is
-    /// over `most` or refused. It is of no use after that.
+    /// Prepares a new store for `rows` saved rows, which is at least one. Their planes take the
+    /// bytes `hinted` of the log, or else the most that they could need. `streams` has the first id
+    /// that may be in a stream, and the number of streams. Returns the memory that the store will
+    /// then use, or `None` if that is over `most` or cannot be allocated. After `None`, the store
+    /// must not be used.
     ///
     /// Each list of pages gets its whole length now. If it grew, it might outgrow the saved one's.
     pub(in crate::replay) fn expect(
@@ -38,7 +39,7 @@ impl Store {
         let table = streams.map_or(0, |(_, count)| Streams::table_bytes_for(count));
         let needed = Some(self.bytes_with(self.growth(&places)).saturating_add(table));
         let needed = needed.filter(|&bytes| bytes <= most)?;
-        // False hints can ask for any length, and the rows may well fit without them.
+        // Invalid hints can ask for any length, and the rows may still fit without them.
         for (log, place) in self.logs_mut().0.zip(&places) {
             log.reserve(place).ok()?;
         }

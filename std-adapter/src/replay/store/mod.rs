@@ -34,7 +34,7 @@ pub(super) struct Store {
     pub(super) scratch: Scratch<Locked>,
     /// The bytes of planes that updates have appended.
     pub(super) updated: u64,
-    /// What that was when its planes were last gone through for stale ones, if they have been.
+    /// The value of `updated` when the planes were last scanned for stale ones, if they have been.
     pub(super) examined: Option<u64>,
     /// The planes before this were given up when the buffer was last empty.
     horizon: u64,
@@ -44,7 +44,7 @@ pub(super) struct Store {
     fixed_bytes: usize,
 }
 
-/// Scratch memory that readers take turns with.
+/// Scratch memory that one reader uses at a time.
 pub(super) struct Locked(Mutex<Box<[u8]>>);
 
 impl Lend for Locked {
@@ -134,7 +134,8 @@ impl Store {
         })
     }
 
-    /// Adds rows of `schema`, each with the tag that `tags` gives for its number, and returns their ids.
+    /// Adds rows of `schema`, each with the tag that `tags` returns for its number, and returns
+    /// their ids.
     pub(super) fn extend(
         &mut self,
         (schema, columns): (Schema<'_>, &Columns<'_>),
@@ -220,7 +221,7 @@ impl Store {
             if has_planes && self.held.contains(&id) {
                 self.make_room(room, None, true)?;
             }
-            // The room may have been made of this very row.
+            // Making room may have evicted this very row.
             if self.held.contains(&id) {
                 let start = self.rows.planes.end;
                 if has_planes {
@@ -315,7 +316,7 @@ impl Store {
         while self.pool.shed(0) {}
     }
 
-    /// Evicts every row. Ids and the positions of planes go on from where they were.
+    /// Evicts every row. Ids and the positions of planes continue from where they were.
     pub(super) fn clear(&mut self) {
         self.held.start = self.held.end;
         self.free_logs(true);

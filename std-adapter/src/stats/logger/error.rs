@@ -29,7 +29,7 @@ pub enum LoggerError {
     #[error("{path}: {cause}")]
     #[non_exhaustive]
     File { path: PathBuf, cause: io::Error },
-    /// The system has no random number to tell this logger's reports from another's.
+    /// The system has no random number to distinguish this logger's reports from another's.
     #[error("no random id for a report: {0}")]
     NoRandomness(io::Error),
 }

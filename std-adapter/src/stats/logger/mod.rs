@@ -73,7 +73,7 @@ impl Logger {
         Self { root, clock, book: RwLock::new(book) }
     }
 
-    /// Takes times and throughputs by `clock` from now on. Call it on a new or a restored logger.
+    /// Uses `clock` for timers and throughputs from now on. Call it on a new or a restored logger.
     #[must_use]
     pub fn with_clock(mut self, clock: impl Clock + Send + Sync + 'static) -> Self {
         self.clock = SharedClock::new(clock);
@@ -197,7 +197,7 @@ impl<'a> Draft<'a> {
         }
         let mut stat = Stat::new(*options).map_err(LoggerError::at(&path))?;
         stat.set_clock(self.logger.clock.clone());
-        // What a key is first given was gathered since the last reduce, not in this instant.
+        // A new key's first values were gathered since the last reduce, not in this instant.
         stat.set_reference_time(self.book.reduced_at);
         self.insert(path, if self.logger.root { stat.into_root() } else { stat })
     }

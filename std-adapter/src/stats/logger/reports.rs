@@ -29,7 +29,7 @@ impl Sender {
 }
 
 impl Logger {
-    /// Reduces every key, and gives the bytes for a parent to [`aggregate`](Self::aggregate).
+    /// Reduces every key, and returns the bytes for a parent to [`aggregate`](Self::aggregate).
     /// They can be sent again if it is not known whether they arrived.
     pub fn report(&self) -> Result<Vec<u8>, LoggerError> {
         let book = &mut *self.write();
@@ -48,9 +48,9 @@ impl Logger {
         Ok(bytes)
     }
 
-    /// Merges workers' reports as one merge, and gives how many of them were new.
+    /// Merges workers' reports as one merge, and returns how many of them were new.
     ///
-    /// A report that was counted before is passed over. On an error, none of them is counted.
+    /// A report that was counted before is skipped. On an error, none of them is counted.
     pub fn aggregate(
         &self,
         reports: impl IntoIterator<Item = impl AsRef<[u8]>>,

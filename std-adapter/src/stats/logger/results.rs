@@ -9,8 +9,8 @@ use crate::stats::{Kind, Stat, Value};
 type Map = Vec<(String, Value)>;
 
 impl Logger {
-    /// The value under a key, or the nested values under the start of several.
-    /// There is none if no key starts so.
+    /// The value under a key, or the nested values under a prefix. There is none if no key has that
+    /// prefix.
     pub fn peek(&self, key: impl Key) -> Option<Value> {
         self.look(key, Stat::peek)
     }
@@ -33,7 +33,7 @@ impl Logger {
         (!results.is_empty()).then_some(Value::Map(results))
     }
 
-    /// Reduces every key, and gives the values as nested maps.
+    /// Reduces every key, and returns the values as nested maps.
     ///
     /// A key that tracks throughput is followed by `KEY_throughput`. For a sum that is a number,
     /// and for a lifetime sum a map of `since_last_reduce` and `since_last_restore`.
