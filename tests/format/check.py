@@ -281,6 +281,20 @@ class Reading(unittest.TestCase):
         forms = {f"small {form}" for form in range(3)} | {f"array {form}" for form in range(4)}
         self.assertEqual(codings(stream, "u16"), {"small", *forms})
 
+    def test_the_small_level_is_read_over_the_image_and_the_numeric_filter(self) -> None:
+        for name in ["image", "numeric"]:
+            [packet] = stored(f"../v2/level-small-{name}.bwire").packets
+            self.assert_same(packet.value, stored(f"../v2/filter-{name}.bwire").packets[0].value)
+            self.assertIn("small 2", {it for entry in packet.entries for it in entry.codings})
+
+    def test_irregular_times_and_a_last_packet_of_no_rows_are_read(self) -> None:
+        *packets, last = stored("../v2/row-times.bwire").packets
+        for packet in packets:
+            n = packet.value["n"].tolist()
+            self.assertEqual(n, list(range(packet.index, packet.index + packet.rows)))
+            self.assertEqual(packet.times, [2**40 + row**3 for row in n])
+        self.assertEqual((packets[0].rows, last.rows, last.index), (8, 0, 100))
+
     def test_a_small_block_whose_matches_reach_further_than_lz4s_is_read(self):
         frames = np.tile(np.random.default_rng(1).integers(256, size=70_000, dtype="u1"), (3, 1))
         data = pack({"frames": frames}, "--level", "small")

@@ -1,6 +1,7 @@
 """The episodes and the buffer's state that an earlier release stored, under Ray 2.61."""
 
 import pickle
+from fractions import Fraction
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,13 @@ def test_a_stored_episode_is_unpacked():
     assert_same(episode.get_observations(slice(-1, None), neg_index_as_lookback=True), frames)
     assert_same(episode.get_rewards(), [0.5, 1.0, 1.5])
     assert episode.get_infos() == [{"lives": t, "note": "text"} for t in range(1, 5)]
+
+
+def test_a_stored_episodes_pickled_object_is_unpacked():
+    packet = (STORED / "rllib-episode-pickled.bwire").read_bytes()
+    episode = rllib.unpack_episode(packet, allow_pickle=True)
+    assert (episode.get_observations(), episode.get_rewards()) == ([0, 1], [0.5])
+    assert episode.get_infos() == [{}, {"share": Fraction(1, 3)}]
 
 
 def test_a_stored_multi_agent_episode_is_unpacked():

@@ -1,5 +1,7 @@
 """What earlier releases stored, which every later release must read."""
 
+import dataclasses
+import json
 import pickle
 import re
 from pathlib import Path
@@ -83,3 +85,53 @@ def test_a_standard_deviation_and_a_kept_window_are_unpickled_and_aggregated():
     root = stats.Logger()
     root.aggregate([report])
     assert root.compile() == {"recent": 3, "spread": spread.peek()}
+
+
+MEANING = batchwire.Meaning(
+    unit="m", scale=0.5, offset=1, channel_names=["x", "y"], rate_hz=50, labels={-1: "none"}
+)
+
+
+def test_a_replay_buffer_keeps_its_meaning_its_casts_and_its_episodes_start():
+    buffer = batchwire.ReplayBuffer.load(STORED / "../v2/replay-meaning.bwire")
+    assert (buffer.ids, buffer.meanings) == (range(3, 7), {"at": MEANING})
+    buffer.add({"at": np.int64([14, 15])})
+    found = buffer.get_sequences(3, 5)
+    assert found.batch["at"].ravel().tolist() == list(range(6, 16))
+    assert found.starts.tolist() == [True, False, False, False, False]
+
+
+def test_a_readers_later_objects_are_unpickled():
+    # The first two are from the end of arrivals.bwire.
+    placement, report, description = (
+        unpickled(name, "../v2/objects.pickle") for name in ["placement", "report", "description"]
+    )
+    assert placement == batchwire.Placement(
+        boot_number=0,
+        sequence=9,
+        clock_us=2**32 - 2_000_000 + 100_010 * 42,
+        first_index=39,
+        follows_on=True,
+        may_have_hole=False,
+        is_late=False,
+    )
+    assert (report.rows, report.late, report.rows_lost, report.padding_bytes) == (36, 1, 4, 0)
+    assert description == batchwire.Description(source_name="wrist", meanings={"at": MEANING})
+
+
+def test_transitions_and_sequences_are_unpickled():
+    # Of a buffer whose rewards were 1, 2 and 4.
+    def values(name):
+        parts = dataclasses.asdict(unpickled(name, "../v2/objects.pickle"))
+        return [it.tolist() for it in [parts.pop("batch")["reward"], *parts.values()]]
+
+    assert values("transitions") == [[1 + 0.5 * 2], [0], [1], [2], [0.25], [1]]
+    assert values("sequences") == [[[2, 4, 0]], [[1, 2, -1]], [[1, 1, 0]], [[0, 0, 0]], [1]]
+
+
+def test_an_epoch_resumes_from_a_stored_position_with_the_rows_that_were_left():
+    data = batchwire.Dataset(STORED / "../v2/filter-numeric.bwire", fields=["step"])
+    position = json.loads((STORED / "../v2/epoch-position.json").read_text())
+    used = [15, 351, 261, 321, 411]
+    rest = [batch["step"] for batch in data.batches(5, seed=7, start=position)]
+    assert sorted(np.concatenate([used, *rest])) == list(range(0, 600, 3))

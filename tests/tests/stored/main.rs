@@ -3,6 +3,7 @@
 mod images;
 mod meaning;
 mod numeric;
+mod positions;
 #[path = "../../firmware/src/sensor.rs"]
 mod sensor;
 mod signal;
@@ -45,29 +46,38 @@ const FILES: &[(&str, u32)] = &[
 /// The same for the folder `v2`.
 const V2_FILES: &[(&str, u32)] = &[
     ("arrivals.bwire", 0x14fe_79ac),
+    ("epoch-position.json", 0xec62_38df),
     ("filter-image.bwire", 0xe45c_1e42),
-    ("level-small.bwire", 0xba42_f671),
     ("filter-numeric.bwire", 0xf329_ec48),
+    ("level-small-image.bwire", 0xa2bb_c4e1),
+    ("level-small-numeric.bwire", 0x945b_d2be),
+    ("level-small.bwire", 0xba42_f671),
     ("logger.json", 0xddb2_bac6),
     ("meaning.bwire", 0xe489_3e00),
+    ("objects.pickle", 0xbc1c_20af),
     ("replay-compact.bwire", 0xc1b6_1b88),
     ("replay-images-compact.bwire", 0x3d80_c3b0),
     ("replay-images.bwire", 0x0a98_f088),
+    ("replay-meaning.bwire", 0xb1a6_f072),
     ("replay-streams.bwire", 0x7226_5ee2),
     ("replay-updated.bwire", 0x3dc0_3da8),
     ("replay.pickle", 0x26e2_dae7),
     ("rllib-buffer-index.bwire", 0x402d_d53e),
     ("rllib-buffer-steps.bwire", 0x70f6_276b),
+    ("rllib-episode-pickled.bwire", 0x7e31_bbc0),
     ("rllib-episode.bwire", 0x8fc5_4f8f),
     ("rllib-multi-agent.bwire", 0xff5e_4d8d),
+    ("row-times.bwire", 0x77fb_78af),
     ("sb3-buffer.pickle", 0x93ea_4865),
     ("sharded/manifest", 0x59af_48f0),
     ("sharded/shard-0-bfb528243d330147.bwire", 0xbd72_cdae),
     ("sharded/shard-1-bfb528243d330147.bwire", 0xc1a4_603f),
     ("stats-kept.pickle", 0x179c_8338),
+    ("stats-kept.postcard", 0x03ce_cf84),
     ("stats.json", 0x38a7_b7d6),
     ("stats.pickle", 0x7401_91c5),
     ("stats.postcard", 0xfe6f_2ca4),
+    ("torchrl-storage.pickle", 0xdf34_4bb4),
     ("torchrl-storage.zip", 0xeca8_a285),
 ];
 
@@ -89,6 +99,7 @@ fn no_file_has_been_changed_added_or_removed() {
         assert_eq!(crc32fast::hash(&bytes), *checksum, "v2/{name} must never change");
     }
     let count = |folder| fs::read_dir(path(folder)).unwrap().count();
-    let others = ["README.md", ".gitattributes", "store"];
+    let others = ["README.md", ".gitattributes", "the inner folder"];
     assert_eq!(count("") + count("store"), FILES.len() + others.len());
+    assert_eq!(count("../v2") + count("../v2/sharded"), V2_FILES.len() + others.len());
 }

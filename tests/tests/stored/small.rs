@@ -1,7 +1,8 @@
 //! The small level.
 
+use batchwire::packet::Packet;
 use batchwire::stream::Reader;
-use batchwire::{Level, unpack};
+use batchwire::{Filter, Level, Limits, unpack};
 
 use crate::read;
 
@@ -33,5 +34,16 @@ fn each_form_of_the_small_level_is_read() {
     for (name, values) in expected {
         let values = Vec::from_iter(values.into_iter().map(|value| value as u16));
         assert_eq!(batch.slice::<u16>(name).unwrap(), values, "{name}");
+    }
+}
+
+#[test]
+fn the_small_level_is_read_over_the_image_and_the_numeric_filter() {
+    for (name, filter) in [("image", Filter::Image), ("numeric", Filter::Numeric)] {
+        let file = read(&format!("../v2/level-small-{name}.bwire"));
+        let packet = Packet::parse(&file, &Limits::DEFAULT).unwrap();
+        assert!(packet.fields().all(|it| (it.filter(), it.level()) == (filter, Level::Small)));
+        let fast = unpack(&read(&format!("../v2/filter-{name}.bwire"))).unwrap();
+        assert!(unpack(&packet).unwrap().view() == fast.view(), "{name}");
     }
 }

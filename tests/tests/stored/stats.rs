@@ -2,7 +2,7 @@
 //!
 //! A worker pushed 1 to 6. A root merged what it shipped, and then pushed 10 to 15.
 
-use batchwire::stats::{Logger, Stat, Summary, Value};
+use batchwire::stats::{Kind, Logger, Stat, Summary, Value};
 
 use crate::{path, read};
 
@@ -107,4 +107,25 @@ fn load_logger(version: &str) {
     assert_holds(&root, &[WORKER, ROOT]);
     root.compile();
     assert_eq!(root.peek(["kinds", "lifetime_sum"]).unwrap(), expected("sum", &[WORKER, ROOT]));
+}
+
+#[test]
+fn a_standard_deviation_and_kept_windows_are_restored_from_postcard() {
+    // Each was given 1 to 4, and was reduced for the summary. It was then given 7. A window is 2.
+    let saved: Vec<(Stat, Summary)> =
+        postcard::from_bytes(&read("../v2/stats-kept.postcard")).unwrap();
+    let values = saved.into_iter().map(|(stat, summary)| {
+        let mut parent = Stat::new(summary.options()).unwrap();
+        parent.merge(&[summary]).unwrap();
+        (stat.options().kind(), [stat.peek(), parent.peek()])
+    });
+    let expected = [
+        (Kind::Std, [0.0, 1.25f64.sqrt()]),
+        (Kind::Std, [1.5, 0.5]),
+        (Kind::Sum, [11.0, 7.0]),
+        (Kind::Mean, [5.5, 3.5]),
+        (Kind::Min, [4.0, 3.0]),
+        (Kind::Max, [7.0, 4.0]),
+    ];
+    assert_eq!(Vec::from_iter(values), expected.map(|(kind, both)| (kind, both.map(Value::from))));
 }

@@ -1,5 +1,6 @@
 """The frameworks' saved buffers, which every later release must read."""
 
+import pickle
 import shutil
 from pathlib import Path
 
@@ -28,11 +29,23 @@ def test_sb3s_saved_buffer_has_its_steps_and_its_settings():
     np.testing.assert_array_equal(sample.rewards[:, 0], np.where(is_newest, 7, 1.5 * step + 0.5))
 
 
-def test_torchrls_saved_storage_has_its_rows_in_their_slots(tmp_path):
+def assert_has_the_stored_rows(storage):
     # Row t has the pixels RAMP + t and the reward t.
-    shutil.copy(STORED / "torchrl-storage.zip", tmp_path / "batchwire.zip")
-    storage = batchwire.torchrl.Storage(6)
-    storage.loads(tmp_path)
     rows = torch.tensor([6, 7, 2, 50, 4, 5], dtype=torch.uint8)
     assert torch.equal(storage[:]["pixels"], torch.from_numpy(RAMP) + rows[:, None, None])
     assert torch.equal(storage[:]["next", "reward"], rows.float())
+
+
+def test_torchrls_saved_storage_has_its_rows_in_their_slots(tmp_path):
+    shutil.copy(STORED / "torchrl-storage.zip", tmp_path / "batchwire.zip")
+    storage = batchwire.torchrl.Storage(6)
+    storage.loads(tmp_path)
+    assert_has_the_stored_rows(storage)
+
+
+def test_torchrls_pickled_storage_and_its_state_dict_have_those_rows():
+    unpickled, state = pickle.loads((STORED / "torchrl-storage.pickle").read_bytes())
+    restored = batchwire.torchrl.Storage(6)
+    restored.load_state_dict(state)
+    assert_has_the_stored_rows(unpickled)
+    assert_has_the_stored_rows(restored)
