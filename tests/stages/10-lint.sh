@@ -6,7 +6,8 @@ need_python tests tests/setup/requirements.txt
 cargo fmt --all --check
 rustfmt --check --edition 2024 tests/install/*/src/main.rs
 check_workspace --all-targets
-git ls-files -z '*.sh' '*/run' tests/setup/{check-only,loopback-ray} | xargs -0 shellcheck --external-sources
+git ls-files -z '*.sh' '*/run' tests/setup/{check-only,loopback-ray,no-cc} tests/release/rustdoc |
+    xargs -0 shellcheck --external-sources
 ruff check .
 ruff format --check .
 git ls-files -z '*.py' ':!tests' ':!*/tests/*' | xargs -0 mypy
