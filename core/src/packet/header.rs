@@ -79,6 +79,7 @@ impl Header {
     }
 
     /// The bytes of the whole packet.
+    #[inline]
     pub(crate) fn packet_len(&self) -> u64 {
         self.body_len.saturating_add(self.len() as u64 + u64::from(self.directory_len))
     }
@@ -136,13 +137,13 @@ impl Header {
         }
 
         let word = |at: usize| Cursor(&input[at..]).array().map(u32::from_le_bytes);
-        let mut at = NUMBERS_AT;
-        let [source, boot, sequence, time_us, rows, dropped, body_len] = widths.map(|width| {
+        let (mut at, mut numbers) = (NUMBERS_AT, [0; 7]);
+        for (number, width) in numbers.iter_mut().zip(widths) {
             at += usize::from(width);
             // The eight bytes that end with the number, of which the rest are shifted away.
-            u64::from_le_bytes(core::array::from_fn(|byte| input[at - 8 + byte]))
-                >> (64 - 8 * width)
-        });
+            *number = u64::from_le_bytes(Cursor(&input[at - 8..]).array()?) >> (64 - 8 * width);
+        }
+        let [source, boot, sequence, time_us, rows, dropped, body_len] = numbers;
         use PacketKind::*;
         let kind = [Standalone, Recording, File, End][usize::from(flags & 3)];
         let header = Self {
@@ -160,6 +161,7 @@ impl Header {
     }
 
     /// The checksum that `packet`, which starts with this header, states.
+    #[inline]
     pub(crate) fn stated_checksum(&self, packet: &[u8]) -> u32 {
         u32::from_le_bytes(core::array::from_fn(|byte| packet[self.len() - CHECKS + byte]))
     }

@@ -31,12 +31,14 @@ impl<'a> Head<'a> {
     pub const MAX_HEADER: usize = WIDE_LEN;
 
     /// The bytes of the one that starts with `header`, as that says before it is checked.
+    #[inline]
     pub fn len_at(header: &[u8]) -> Option<u64> {
         let frame = u32::from_le_bytes(*header.strip_prefix(&MAGIC)?.first_chunk()?);
         Some(2 * MAGIC.len() as u64 + u64::from(frame))
     }
 
     /// Reads the one at the front of `input`.
+    #[inline]
     pub fn parse(input: &'a [u8], limits: &Limits) -> Result<Self, ErrorKind> {
         Self::after(Header::parse(input, limits)?, input)
     }
@@ -46,6 +48,7 @@ impl<'a> Head<'a> {
         Self::after(packet.framed.header, packet.bytes())
     }
 
+    #[inline]
     fn after(header: Header, input: &'a [u8]) -> Result<Self, ErrorKind> {
         let bytes = input.get(..header.len() + header.directory_len as usize);
         let bytes = bytes.ok_or(ErrorKind::Truncated("a packet"))?;
@@ -66,47 +69,56 @@ impl<'a> Head<'a> {
     }
 
     /// The checksum that it states.
+    #[inline]
     pub fn checksum(&self) -> u32 {
         self.header.stated_checksum(self.bytes)
     }
 
     /// The bytes of the whole packet.
+    #[inline]
     pub fn packet_len(&self) -> u64 {
         self.header.packet_len()
     }
 
     /// Where it comes from, and when.
+    #[inline]
     pub fn stamp(&self) -> Stamp {
         self.header.stamp
     }
 
     /// The rows of its batch.
+    #[inline]
     pub fn rows(&self) -> u64 {
         self.header.rows
     }
 
     /// The hash of its schema, and the bytes if it carries them.
+    #[inline]
     pub fn schema(&self) -> (u32, Option<&'a [u8]>) {
         (self.header.schema_hash, self.items.schema)
     }
 
     /// Whether the writer attached any bytes.
+    #[inline]
     pub fn has_metadata(&self) -> bool {
         self.items.metadata.is_some()
     }
 
     /// What it states of its rows' index and sampling times.
+    #[inline]
     pub fn position(&self) -> Option<Position<'a>> {
         self.position
     }
 
     /// If it is a note of an arrival, the checksum of the packet that arrived, and when that was.
+    #[inline]
     pub fn arrival(&self) -> Option<(u32, i64)> {
         arrival::read(self.header, self.bytes)
     }
 
     /// The bytes of the fields' entries. With the schema and the rows, they decide
     /// [`fields`](Self::fields).
+    #[inline]
     pub fn entries(&self) -> &'a [u8] {
         self.entries
     }
@@ -155,6 +167,7 @@ impl Default for Follower {
 
 impl Follower {
     /// Takes the source's next packet, which is no note of an arrival.
+    #[inline]
     pub fn follow(&mut self, head: &Head<'_>) -> Standing {
         let (outline, kind) =
             (Outline::with_position(head.header, head.bytes, head.position), head.stamp().kind);

@@ -41,38 +41,42 @@ impl Input {
     }
 
     /// The bytes in `range`. If it has to read them, it reads on to the offset `ahead` if it can.
+    #[inline]
     pub(super) fn read(
         &mut self,
         path: &Arc<Path>,
         range: Range<u64>,
         ahead: u64,
     ) -> Result<&[u8]> {
+        let is_open = self.file.as_ref().is_some_and(|(own, _)| Arc::ptr_eq(own, path));
+        if !is_open || range.start < self.held.start || self.held.end < range.end {
+            self.fill(path, range.clone(), ahead)?;
+        }
+        let within = |offset: u64| (offset - self.held.start) as usize;
+        Ok(&self.buffer[within(range.start)..within(range.end)])
+    }
+
+    fn fill(&mut self, path: &Arc<Path>, range: Range<u64>, ahead: u64) -> Result<()> {
+        self.held = 0..0;
         let file = match &mut self.file {
             Some((own, file)) if Arc::ptr_eq(own, path) => file,
-            other => {
-                self.held = 0..0;
-                &mut other.insert((Arc::clone(path), open(path)?)).1
-            }
+            other => &mut other.insert((Arc::clone(path), open(path)?)).1,
         };
         let size = |end: u64| usize::try_from(end - range.start).map_err(|_| ErrorKind::Overflow);
-        let len = size(range.end)?;
-        if range.start < self.held.start || self.held.end < range.end {
-            let room = size(ahead.max(range.end))?;
-            if self.buffer.len() < room {
-                heap::resize(&mut self.buffer, room)?;
-            }
-            self.held = 0..0;
-            let filled = match self.is_ring {
-                true => read_round(file, range.start, &mut self.buffer[..len]),
-                false => read_at_least(file, range.start, len, &mut self.buffer[..room]),
-            };
-            let filled = filled.map_err(|error| match error.kind() {
-                io::ErrorKind::UnexpectedEof => DatasetError::Changed { path: path.to_path_buf() },
-                _ => DatasetError::io(path, error),
-            })?;
-            self.held = range.start..range.start + filled as u64;
+        let (len, room) = (size(range.end)?, size(ahead.max(range.end))?);
+        if self.buffer.len() < room {
+            heap::resize(&mut self.buffer, room)?;
         }
-        Ok(&self.buffer[(range.start - self.held.start) as usize..][..len])
+        let filled = match self.is_ring {
+            true => read_round(file, range.start, &mut self.buffer[..len]),
+            false => read_at_least(file, range.start, len, &mut self.buffer[..room]),
+        };
+        let filled = filled.map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => DatasetError::Changed { path: path.to_path_buf() },
+            _ => DatasetError::io(path, error),
+        })?;
+        self.held = range.start..range.start + filled as u64;
+        Ok(())
     }
 
     pub(super) fn close(&mut self) {

@@ -153,6 +153,8 @@ struct Scanner<'a> {
     clocks: Clocks,
     /// The latest directory that was read: its entries, its variant and its rows.
     entries: (Vec<u8>, Option<(u32, u64)>),
+    /// The rows of each of its fields.
+    field_rows: Vec<usize>,
 }
 
 impl<'a> Scanner<'a> {
@@ -174,6 +176,7 @@ impl<'a> Scanner<'a> {
             report: Report::default(),
             clocks: Clocks::new(),
             entries: (Vec::new(), None),
+            field_rows: Vec::new(),
         }
     }
 
@@ -287,8 +290,9 @@ impl<'a> Scanner<'a> {
         variant: u32,
     ) -> crate::Result<(Option<Box<[usize]>>, u32)> {
         let schema = self.variants.all[variant as usize].stored.get();
-        let (mut fields, mut all, mut differ, mut widest) =
-            (schema.fields(), Vec::new(), false, (0, 0));
+        let (mut fields, mut differ, mut widest) = (schema.fields(), false, (0, 0));
+        let all = &mut self.field_rows;
+        all.clear();
         head.fields(schema, |rows, block_rows| {
             let field = fields.next().filter(|field| field.kind() == FieldKind::Rows);
             differ |= field.is_some() && rows as u64 != head.rows();
@@ -297,7 +301,7 @@ impl<'a> Scanner<'a> {
         })?;
         head.entries().clone_into(&mut self.entries.0);
         self.entries.1 = Some((variant, head.rows()));
-        Ok((differ.then(|| all.into()), u32::try_from(widest.1).unwrap_or(u32::MAX)))
+        Ok((differ.then(|| all[..].into()), u32::try_from(widest.1).unwrap_or(u32::MAX)))
     }
 
     /// Reads the fronts of the packets. Returns `None` if the file is not just a sound stream.
@@ -379,6 +383,8 @@ impl<'a> Heads<'a> {
         }
     }
 
+    // A head is large, and would be copied on its way out.
+    #[inline(always)]
     fn next(&mut self) -> Option<(u64, Head<'_>)> {
         let (offset, limits) = (self.next, &self.options.limits);
         let header = offset..self.len.min(offset + Head::MAX_HEADER as u64);
