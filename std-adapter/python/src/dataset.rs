@@ -19,6 +19,7 @@ use pyo3::types::PyDict;
 use crate::destination::Destination;
 use crate::device::locked;
 use crate::errors::{DamageError, OrRaise, Raise};
+use crate::memory::Recycled;
 use crate::replay::arguments::{name, names};
 use crate::replay::output::{self, Mirrors, Output};
 use crate::replay::{forks, vectors};
@@ -299,7 +300,11 @@ impl FileRows {
         let bytes = buffer_bytes.map(|bytes| count("buffer_bytes", bytes)).transpose()?;
         let options = bytes.into_iter().fold(options, EpochOptions::with_buffer_bytes);
         let batches = this.get().data.batches(count("batch_size", size)?, &options).or_raise()?;
-        Ok(FileBatches { rows: this.clone().unbind(), batches: Mutex::new(batches) })
+        Ok(FileBatches {
+            rows: this.clone().unbind(),
+            batches: Mutex::new(batches),
+            recycled: Mutex::default(),
+        })
     }
 }
 
@@ -309,6 +314,7 @@ impl FileRows {
 pub struct FileBatches {
     rows: Py<FileRows>,
     batches: Mutex<dataset::Batches>,
+    recycled: Mutex<Vec<Recycled>>,
 }
 
 #[pymethods]
@@ -320,7 +326,7 @@ impl FileBatches {
         device: Given<'_, 'py>,
     ) -> PyResult<Option<(Object<'py>,)>> {
         let (FileRows { data, mirrors }, destination) =
-            (self.rows.get(), Destination::of(None, device)?);
+            (self.rows.get(), Destination::of(None, device)?.recycling(&self.recycled));
         let Some(rows) = run(py, || locked(&self.batches).next_rows())? else { return Ok(None) };
         let read = |output: &mut Output<'_, '_, '_>| locked(&self.batches).read(output).map(drop);
         Ok(Some((fill(py, mirrors, (data.schema(), rows), destination, read)?,)))

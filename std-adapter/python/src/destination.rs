@@ -1,13 +1,16 @@
 //! Where a batch goes, by `out=` and `device=`.
 
+use std::sync::Mutex;
+
 use batchwire::schema::Schema;
 use batchwire::{Batch, Limit, Limits};
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
-use crate::device::{self, DeviceOutputs};
+use crate::device::{self, DeviceOutputs, locked};
 use crate::errors::OrRaise;
+use crate::memory::Recycled;
 use crate::outputs::Outputs;
 use crate::value::Value;
 use crate::{packets, shutdown};
@@ -22,6 +25,8 @@ pub struct Destination<'a, 'py> {
     ordinal: Option<u32>,
     /// Whether new arrays are torch's.
     is_torch: bool,
+    /// For each field, memory that new NumPy arrays may have.
+    recycled: Option<&'a Mutex<Vec<Recycled>>>,
 }
 
 /// The arrays of one batch.
@@ -37,7 +42,12 @@ impl<'a, 'py> Destination<'a, 'py> {
         };
         shutdown::guard_thread();
         let found = device::helpers(any.py())?.call_method1("destination", (out, device))?;
-        found.extract().map(|(ordinal, is_torch)| Self { out, ordinal, is_torch })
+        found.extract().map(|(ordinal, is_torch)| Self { out, ordinal, is_torch, recycled: None })
+    }
+
+    /// For one of a series of batches, which are made one at a time.
+    pub fn recycling(self, recycled: &'a Mutex<Vec<Recycled>>) -> Self {
+        Self { recycled: Some(recycled), ..self }
     }
 
     /// Arrays for the fields of `schema`, with these `rows` each.
@@ -48,12 +58,17 @@ impl<'a, 'py> Destination<'a, 'py> {
         rows: impl IntoIterator<Item = usize>,
     ) -> PyResult<Arrays<'py>> {
         match self {
-            Self { out, ordinal: Some(ordinal), is_torch } => {
+            Self { out, ordinal: Some(ordinal), is_torch, .. } => {
                 DeviceOutputs::new(py, (schema, rows), out, (ordinal, is_torch)).map(Arrays::Device)
             }
             Self { out: None, is_torch: true, .. } => {
                 let (tensors, whole) = device::torch_empty(py, schema, rows, None)?;
                 Outputs::of_new_tensors(&tensors, whole).map(Arrays::Host)
+            }
+            Self { out: None, recycled: Some(recycled), .. } => {
+                let mut recycled = locked(recycled);
+                recycled.resize_with(schema.field_count(), Recycled::default);
+                Outputs::recycling(py, schema, rows, &mut recycled).map(Arrays::Host)
             }
             Self { out, .. } => Outputs::new(py, schema, rows, out).map(Arrays::Host),
         }

@@ -28,6 +28,13 @@ pub struct Contiguous<'py> {
     is_writable: bool,
 }
 
+/// The memory of the latest two arrays of a series. A loop holds one batch as it asks for the next.
+///
+/// An allocator hands large blocks back to the system, and new pages take longer to fault in than a
+/// batch takes to fill them.
+#[derive(Debug, Default)]
+pub struct Recycled([Option<Py<PyUntypedArray>>; 2]);
+
 impl<'py> Contiguous<'py> {
     /// `None` if `array` is not one.
     pub fn of(array: &Bound<'py, PyUntypedArray>) -> Option<Self> {
@@ -49,6 +56,16 @@ impl<'py> Contiguous<'py> {
         shape: &[usize],
         align: Alignment,
     ) -> PyResult<Self> {
+        Self::empty_in(descr, shape, align, &mut Recycled::default())
+    }
+
+    /// The same, in the memory of an earlier array if that is as long and no longer in use.
+    pub fn empty_in(
+        descr: Bound<'py, PyArrayDescr>,
+        shape: &[usize],
+        align: Alignment,
+        Recycled(blocks): &mut Recycled,
+    ) -> PyResult<Self> {
         let py = descr.py();
         if descr.has_object() || descr.itemsize() == 0 {
             return Err(PyTypeError::new_err(format!("the dtype {descr} is not supported")));
@@ -57,8 +74,19 @@ impl<'py> Contiguous<'py> {
         let len = shape.iter().try_fold(descr.itemsize(), |len, &dim| len.checked_mul(dim));
         let room = len.and_then(|len| len.checked_add(align.get()));
         let room = room.ok_or_else(|| ErrorKind::Overflow.raise())?;
-        // SAFETY: with no data given, NumPy allocates it.
-        let block = unsafe { Self::new(numpy::dtype::<u8>(py), &[room], ptr::null_mut())? };
+        // Every view or export of a block holds a reference to it, or to an array that does.
+        // SAFETY: these are live objects, and the GIL is held.
+        let is_free = |block: &&Py<_>| unsafe { pyo3::ffi::Py_REFCNT(block.as_ptr()) } == 1;
+        let mut free = blocks.iter().flatten().filter(is_free).flat_map(|it| Self::of(it.bind(py)));
+        let block = match free.find(|block| block.len == room && block.is_writable) {
+            Some(block) => block,
+            None => {
+                // SAFETY: with no data given, NumPy allocates it.
+                let block = unsafe { Self::new(numpy::dtype::<u8>(py), &[room], ptr::null_mut())? };
+                *blocks = [Some(block.array.clone().unbind()), blocks[0].take()];
+                block
+            }
+        };
         let start = block.start.wrapping_add(align.padding(block.start.addr()));
         // SAFETY: the block has room for the elements after `start`, and becomes the array's base.
         let aligned = unsafe { Self::new(descr, shape, start)? };

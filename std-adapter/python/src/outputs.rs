@@ -12,7 +12,7 @@ use pyo3::types::{PyDict, PyTuple};
 
 use crate::dtype::Elements;
 use crate::errors::{in_field, with_place, wrong_type};
-use crate::memory::{self, Contiguous};
+use crate::memory::{self, Contiguous, Recycled};
 use crate::value::{as_array, in_place, mapping};
 
 /// An array for each field of a batch, to be filled through [`bytes_mut`](Self::bytes_mut).
@@ -36,23 +36,35 @@ impl<'py> Outputs<'py> {
         rows: impl IntoIterator<Item = usize>,
         out: Option<&Bound<'py, PyAny>>,
     ) -> PyResult<Self> {
-        let Some(out) = out else {
-            let arrays = schema.fields().zip(rows).map(|(field, rows)| {
-                let descr = Elements::of_field(&field).to_numpy(py);
-                descr
-                    .and_then(|it| Contiguous::empty(it, &field.shape(rows), Alignment::DEFAULT))
-                    .map_err(|error| at(py, &field, error))
-            });
-            let leaves = schema.fields().map(|field| field.kind() == FieldKind::Number).enumerate();
-            let whole = Whole::New(Nested::of_schema(schema, leaves));
-            return Ok(Self { arrays: arrays.collect::<PyResult<_>>()?, whole });
-        };
+        let Some(out) = out else { return Self::recycling(py, schema, rows, &mut []) };
         let apart = |mut arrays: Vec<_>| {
             refuse_shared(py, schema, memory::bytes_mut(&mut arrays).err()).map(|()| arrays)
         };
         let arrays = leaves_of(schema, rows, out, array_for).and_then(apart);
         let arrays = arrays.map_err(|error| with_place(py, "out", error))?;
         Ok(Self { arrays, whole: Whole::Given(out.clone()) })
+    }
+
+    /// New arrays, which may have the memory of earlier ones for each field that has a `recycled`.
+    pub fn recycling(
+        py: Python<'py>,
+        schema: Schema<'_>,
+        rows: impl IntoIterator<Item = usize>,
+        recycled: &mut [Recycled],
+    ) -> PyResult<Self> {
+        let mut recycled = recycled.iter_mut();
+        let arrays = schema.fields().zip(rows).map(|(field, rows)| {
+            let (shape, align) = (field.shape(rows), Alignment::DEFAULT);
+            let empty = |descr| match recycled.next() {
+                Some(recycled) => Contiguous::empty_in(descr, &shape, align, recycled),
+                None => Contiguous::empty(descr, &shape, align),
+            };
+            let descr = Elements::of_field(&field).to_numpy(py);
+            descr.and_then(empty).map_err(|error| at(py, &field, error))
+        });
+        let leaves = schema.fields().map(|field| field.kind() == FieldKind::Number).enumerate();
+        let whole = Whole::New(Nested::of_schema(schema, leaves));
+        Ok(Self { arrays: arrays.collect::<PyResult<_>>()?, whole })
     }
 
     /// The memory of new tensors on the CPU, which `whole` holds.

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import threading
 import types
+import weakref
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -385,3 +386,14 @@ def test_the_example_learns_to_tell_four_activities_apart():
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
     output = subprocess.check_output([sys.executable, example], env=environment, text=True)
     assert float(output.removeprefix("accuracy: ")) >= 0.9
+
+
+@pytest.mark.parametrize("keep", [lambda it: it, lambda it: it[1:], memoryview, np.from_dlpack])
+def test_a_batch_takes_the_memory_of_an_earlier_one_only_once_nothing_refers_to_that(data, keep):
+    kept, blocks = [], []
+    for number, batch in enumerate(data.batches(10, shuffle=False)):
+        blocks.append(weakref.ref(batch["n"].base))
+        if number < 5:
+            kept.append(keep(batch["n"]))
+    assert [it[-1] for it in kept] == [9, 19, 29, 39, 49]
+    assert sum(block() is batch["n"].base for block in blocks) > 10
