@@ -21,7 +21,7 @@ RECORDINGS, SENSORS = Path(sys.argv[1]), Path(sys.argv[2], "sensors")
 GAMES = ["Pong", "Breakout", "MsPacman", "Seaquest", "Qbert", "Enduro"]
 BATCH, ROUNDS = 256, 5
 # Recordings are repeated, to several times the shuffle buffer.
-PASSES, IMU_BYTES = 80, 200_000_000
+PASSES, SMALL_PASSES, IMU_BYTES = 80, 30, 200_000_000
 # The peers that compress take long to write and to read, so they get only some rows.
 PEER_ROWS = 1024
 
@@ -39,8 +39,8 @@ def race(calls: Mapping[str, Callable[[], int]], rounds: int = ROUNDS) -> dict[s
     return {name: statistics.median(each[name] for each in speeds) for name in calls}
 
 
-def write(path: Path, blocks: Iterable[Rows]) -> Path:
-    with batchwire.Writer(path, whole=True) as writer:
+def write(path: Path, blocks: Iterable[Rows], **options: Any) -> Path:
+    with batchwire.Writer(path, whole=True, **options) as writer:
         for block in blocks:
             writer.write(block)
     return path
@@ -83,18 +83,23 @@ def atari(game: str, folder: Path) -> Line:
         return {name: array[ids] for name, array in arrays.items()}
 
     held, ids = batchwire.Dataset(path, in_memory=True), np.array([700, 3, 4])
-    reads: list[Read] = [data.get, held.get, *peers.values()]
+    small_path = write(folder / "small", transitions(game, SMALL_PASSES), level="small")
+    small = batchwire.Dataset(small_path)
+    reads: list[Read] = [data.get, held.get, small.get, *peers.values()]
     for read in reads:
         assert_same(read(ids), index(ids))
     calls = {"memmap": at_random(index, len(data)), "ours": epoch(data), "held": epoch(held)}
+    calls["small"] = epoch(small)
     speeds = race(calls | {name: at_random(read, PEER_ROWS) for name, read in peers.items()})
-    ratio = sum(array.nbytes for array in arrays.values()) / path.stat().st_size
+    row_bytes = sum(array.nbytes for array in arrays.values()) / len(data)
     over = [f"{speeds['ours'] / speeds[name]:.2f}" for name in ["memmap", *peers]]
     return [
-        f"{ratio:.0f}",
+        f"{row_bytes * len(data) / path.stat().st_size:.0f}",
         f"{speeds['ours']:,.0f}",
         *over,
         f"{speeds['held'] / speeds['memmap']:.2f}",
+        f"{row_bytes * len(small) / small_path.stat().st_size:.0f}",
+        f"{speeds['small'] / speeds['memmap']:.2f}",
     ]
 
 
@@ -175,7 +180,7 @@ TABLES: dict[Callable[[str, Path], Line], tuple[list[str], list[str]]] = {
     atari: (
         GAMES,
         ["times smaller", "rows a second", "over memmap", "HDF5, LZ4", "HDF5, gzip", "Parquet"]
-        + ["in memory, over memmap"],
+        + ["in memory, over memmap", "small level: times smaller", "over memmap"],
     ),
     windows: (
         ["imu-walk stride 50", "imu-hand stride 50", "imu-walk stride 10", "imu-walk stride 200"],
