@@ -10,6 +10,7 @@ pub use crate::checksum::crc32;
 pub use crate::codec::{FILTER_NAMES, Filtered};
 pub use crate::collector::link::Senders;
 pub use crate::collector::row::column_spec;
+pub use crate::lz4::planes::{PlaneStore, SparseBlock};
 pub use crate::packet::read::operations;
 pub use crate::packet::write::{BlockJob, write_with};
 pub use crate::plan::*;

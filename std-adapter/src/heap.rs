@@ -3,7 +3,10 @@
 use std::fmt;
 use std::io::{self, Write};
 
-use crate::{Error, ErrorKind, Result, Storage, align::Alignment};
+use crate::{Error, ErrorKind, Result, Storage, align::Alignment, resident};
+
+/// Less than this would hardly fill a huge page, wherever it starts.
+const HUGE_BYTES: usize = 4 << 20;
 
 /// Aligned bytes on the heap.
 #[derive(Default)]
@@ -56,6 +59,19 @@ impl fmt::Debug for HeapBlock {
 /// `len` zeros. The pages of a large allocation take no memory until they are written.
 pub(crate) fn zeroed(len: usize) -> Result<Box<[u8]>> {
     bytemuck::try_zeroed_slice_box(len).map_err(|()| ErrorKind::OutOfMemory(len).into())
+}
+
+/// Makes a working buffer at least `len` long, and may lose what it held.
+pub(crate) fn grow(bytes: &mut Box<[u8]>, len: usize) -> Result<()> {
+    if bytes.len() < len {
+        *bytes = Box::default();
+        // The next use may need a little more. Pages that are not used take no memory.
+        *bytes = zeroed(len.saturating_add(len / 16))?;
+        if len >= HUGE_BYTES {
+            resident::prefer_huge_pages(bytes);
+        }
+    }
+    Ok(())
 }
 
 /// Makes room in `items` for `more`.

@@ -40,6 +40,7 @@ mod packer;
 pub mod pool;
 mod random;
 pub mod replay;
+mod resident;
 pub mod rllib;
 pub mod stats;
 pub mod store;

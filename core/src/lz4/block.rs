@@ -18,8 +18,9 @@ use crate::simd::{Isa, Kernel, Level};
 use crate::wire::Cursor;
 use crate::write_only::{Byte, Unset, WriteOnly};
 
-const CUT: ErrorKind = ErrorKind::Corrupt("an LZ4 block ends inside a sequence");
-const BAD_OFFSET: ErrorKind = ErrorKind::Corrupt("an LZ4 match points outside the data before it");
+pub(super) const CUT: ErrorKind = ErrorKind::Corrupt("an LZ4 block ends inside a sequence");
+pub(super) const BAD_OFFSET: ErrorKind =
+    ErrorKind::Corrupt("an LZ4 match points outside the data before it");
 
 /// Decodes a block to `output[start..]`, and returns the position of its end. Matches may reach the
 /// bytes before `start`. The bytes after the end may be overwritten.
@@ -117,11 +118,11 @@ unsafe fn fast_sequences<const VARINTS: bool, const DENSE: bool>(
     }
 }
 
-struct Sequence {
-    encoded: usize,
-    literals: usize,
-    offset: usize,
-    match_len: usize,
+pub(super) struct Sequence {
+    pub(super) encoded: usize,
+    pub(super) literals: usize,
+    pub(super) offset: usize,
+    pub(super) match_len: usize,
 }
 
 /// Reads a sequence whose token holds both of its lengths, and copies its literals.
@@ -139,7 +140,7 @@ fn tiny_sequence(head: &[u8; 48], room: &mut Unset<SHORT_LITERALS>) -> Option<Se
 /// Reads a sequence of up to 32 literals and a match of a few KiB at most, and copies its literals.
 /// Lengths are hard to predict, so they are read without a branch.
 #[inline(always)]
-fn short_sequence<const VARINTS: bool>(
+pub(super) fn short_sequence<const VARINTS: bool>(
     head: &[u8; 48],
     room: &mut Unset<SHORT_LITERALS>,
 ) -> Option<Sequence> {
@@ -200,7 +201,10 @@ fn any_sequence<const VARINTS: bool>(
 }
 
 #[inline(always)]
-fn read_length<const VARINTS: bool>(nibble: u8, input: &mut &[u8]) -> Result<usize, ErrorKind> {
+pub(super) fn read_length<const VARINTS: bool>(
+    nibble: u8,
+    input: &mut &[u8],
+) -> Result<usize, ErrorKind> {
     if nibble < 15 {
         return Ok(usize::from(nibble));
     }

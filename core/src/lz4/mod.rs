@@ -18,6 +18,7 @@
 pub(crate) mod block;
 pub(crate) mod descriptor;
 mod parser;
+pub(crate) mod planes;
 mod reader;
 pub(crate) mod sequences;
 mod wide_copy;

@@ -37,6 +37,11 @@ pub trait Plan<'a>: Sized {
     /// Lists the operations. Checksums have passed for all that `each` is given.
     fn for_each(self, each: impl FnMut(Op<'a>) -> Result<()>) -> Result<()>;
 
+    /// Whether it only copies bytes to contiguous places.
+    fn only_copies(&self) -> bool {
+        false
+    }
+
     /// What a mirror of its log must hold, if the log can have one.
     fn mirrored(&self) -> Option<Mirrored> {
         None

@@ -1,4 +1,4 @@
-//! Runs a replay buffer's plan for a batch that is too large to stay in the cache.
+//! Runs a replay buffer's or an epoch's plan for a batch that is too large to stay in the cache.
 //!
 //! An ordinary store first reads its cache line from memory, and pushes the key frames out of the
 //! cache. So planes are decoded on the stack, and go to the batch with non-temporal stores.
@@ -7,7 +7,7 @@
 
 use super::HEADER;
 use crate::Result;
-use crate::plan::{Coded, Executor, Lend, Memory, OneThread, Place, Plan, Scratch, Source};
+use crate::plan::{Coded, Coding, Executor, Lend, Memory, OneThread, Place, Plan, Scratch, Source};
 use crate::write_only::{Byte, WriteOnly};
 
 /// A smaller batch is better left in the cache for whoever reads it next.
@@ -31,7 +31,8 @@ impl Executor for Streamed {
     ) -> Result<()> {
         let planes = SMALLEST_PLANE + HEADER..=SLOT_BYTES + HEADER;
         if cfg!(all(target_arch = "x86_64", target_feature = "sse2"))
-            && plan.mirrored().is_some_and(|log| planes.contains(&log.longest))
+            && (plan.only_copies()
+|| plan.mirrored().is_some_and(|log| planes.contains(&log.longest)))
             && memory.fields().map(|field| field.len()).sum::<usize>() >= SMALLEST_BATCH
             // Only images need staging, and interleaving them takes longer than their stores do.
             && scratch.staging.lend().as_mut().is_empty()
@@ -60,8 +61,13 @@ fn stream<'a>(
             let (coded, Place { field, start, len, .. }) = (Coded::of(&op), op.place);
             let (place, error) =
                 (memory.field(field).part(start, len), |kind| op.error(schema, kind));
-            if matches!(op.source, Source::Bytes(_)) || len < SMALLEST_PLANE {
-                return coded.decode(log, spill, place).map_err(error);
+            match op.source {
+                Source::Log { .. } if len >= SMALLEST_PLANE => {}
+                Source::Bytes(bytes) if len >= SMALLEST_PLANE && op.coding == Coding::RAW => {
+                    stores.copy(bytes, place);
+                    return Ok(());
+                }
+                _ => return coded.decode(log, spill, place).map_err(error),
             }
             let slot = latest.iter().position(|other| *other == Some(coded)).unwrap_or(next);
             if latest[slot].replace(coded) != Some(coded) {
@@ -81,6 +87,7 @@ impl Stores {
     /// Fills `to` with `bytes`, which are as long.
     #[inline]
     fn copy(&self, bytes: &[u8], to: &mut WriteOnly) {
+        assert!(bytes.len() == to.len());
         let head = (core::ptr::from_mut(to).addr().wrapping_neg() % 16).min(bytes.len());
         let ((to_head, to), (head, bytes)) = (to.split_at(head), bytes.split_at(head));
         let (body, tail) = bytes.as_chunks::<16>();

@@ -1,12 +1,12 @@
 //! Keeps each distinct frame of a round once.
 //!
-//! A transition has its frames eight times over, in the stacks of `obs` and `next_obs`. Comparing
-//! them in the processor's cache takes less time than writing them all to memory and reading them
-//! back.
+//! A transition has its frames eight times over, in the stacks of `obs` and `next_obs`. A block's
+//! own matches show most of the repeats. The others are found by comparing frames in the
+//! processor's cache, which takes less time than writing them all to memory and reading them back.
 
 use std::ops::Range;
 
-use batchwire_core::adapter::Cut;
+use batchwire_core::adapter::{Cut, PlaneStore, SparseBlock, prefetch};
 
 use crate::schema::Field;
 use crate::{ErrorKind, Result, heap};
@@ -15,6 +15,8 @@ use crate::{ErrorKind, Result, heap};
 const SMALLEST_FRAME: usize = 1 << 10;
 /// How many recent frames can be found by their checksums.
 const RECENT: usize = 4096;
+/// The link of a frame that has not been decoded.
+const UNSET: usize = usize::MAX;
 
 /// One field's rows, as links to frames.
 pub(super) struct Links {
@@ -40,8 +42,25 @@ impl Links {
         let links = rows.checked_mul(self.count).ok_or(ErrorKind::Overflow)?;
         self.starts.clear();
         heap::reserve(&mut self.starts, links)?;
-        self.starts.resize(links, 0);
+        self.starts.resize(links, UNSET);
         Ok(())
+    }
+
+    pub(super) fn unset(&mut self, rows: Range<usize>) {
+        self.starts[rows.start * self.count..rows.end * self.count].fill(UNSET);
+    }
+
+    /// The numbers of the frames that are these `bytes`, counted from `row`, if they are whole and
+    /// have no links yet.
+    pub(super) fn unset_frames(&self, row: usize, bytes: Range<usize>) -> Option<Range<usize>> {
+        let number =
+            |at: usize| at.is_multiple_of(self.len).then(|| row * self.count + at / self.len);
+        let numbers = number(bytes.start)?..number(bytes.end)?;
+        self.starts[numbers.clone()].iter().all(|&start| start == UNSET).then_some(numbers)
+    }
+
+    pub(super) fn prefetch(&self, row: usize) {
+        prefetch(self.starts[row * self.count..].as_ptr().cast());
     }
 
     /// The bytes of `rows` among the frames, in as few ranges as they make.
@@ -55,51 +74,92 @@ impl Links {
 /// The distinct frames, back to back.
 #[derive(Default)]
 pub(super) struct Frames {
-    pub(super) bytes: Vec<u8>,
+    pub(super) bytes: Box<[u8]>,
+    /// How many of those they fill. Lowering it forgets the latest frames.
+    pub(super) used: usize,
     /// The start of the latest frame with each checksum's low bits.
     recent: Vec<usize>,
-    /// The bytes that it has been given.
-    given: usize,
 }
 
 impl Frames {
     /// Forgets its frames, and makes room for `bytes` of them. What is not filled takes no memory.
     pub(super) fn reset(&mut self, bytes: usize) -> Result<()> {
-        self.bytes.clear();
-        if self.bytes.capacity() < bytes {
-            self.bytes = Vec::new();
-            heap::reserve(&mut self.bytes, bytes.saturating_add(bytes / 16))?;
-        }
+        self.used = 0;
         self.recent.resize(RECENT, 0);
-        self.given = 0;
-        Ok(())
+        heap::grow(&mut self.bytes, bytes.saturating_add(SparseBlock::SLACK))
     }
 
-    /// Whether a quarter of what it has been given was there already.
-    pub(super) fn is_worthwhile(&self) -> bool {
-        self.bytes.len() <= self.given - self.given / 4
+    /// Whether it has saved a quarter of the bytes of so many `rows`.
+    pub(super) fn is_worthwhile(&self, links: &[Option<Links>], rows: usize) -> bool {
+        let given = rows * links.iter().flatten().map(|it| it.count * it.len).sum::<usize>();
+        self.used <= given - given / 4
     }
 
-    /// Takes the `rows` of a field, from the one with the number `first`.
-    pub(super) fn add(&mut self, links: &mut Links, first: usize, rows: &[u8]) -> Result<()> {
-        let Links { count, len, starts } = links;
-        self.given += rows.len();
-        for (at, frame) in (first * *count..).zip(rows.chunks_exact(*len)) {
-            let holds = |start: &usize| self.bytes.get(*start..start + *len) == Some(frame);
-            // A stack moves on by a frame with each row, even where environments take turns.
-            let expected = at.checked_sub(*count).map(|above| starts[above] + *len);
-            if let Some(start) = expected.filter(holds) {
-                starts[at] = start;
-                continue;
+    /// Takes a field's frames with these `numbers` from their `block`.
+    pub(super) fn decode(
+        &mut self,
+        &mut Links { count, len, ref mut starts }: &mut Links,
+        numbers: Range<usize>,
+        block: SparseBlock<'_>,
+    ) -> Result<(), ErrorKind> {
+        block.decode(len, &mut starts[numbers], &mut Store { frames: self, count, len })
+    }
+
+    /// Takes the frames that have no links yet from a field's `rows`, of which `first` is the first.
+    pub(super) fn add(&mut self, links: &mut Links, first: usize, rows: &[u8]) {
+        let Links { count, len, ref mut starts } = *links;
+        for (number, frame) in (first * count..).zip(rows.chunks_exact(len)) {
+            if starts[number] == UNSET {
+                let kept = &self.bytes[..self.used];
+                starts[number] = find(kept, &mut self.recent, (&starts[..number], count), frame);
+                if starts[number] == self.used {
+                    self.bytes[self.used..][..len].copy_from_slice(frame);
+                    self.used += len;
+                }
             }
-            let slot = crc32fast::hash(frame) as usize % RECENT;
-            if !holds(&self.recent[slot]) {
-                self.recent[slot] = self.bytes.len();
-                heap::reserve(&mut self.bytes, *len)?;
-                self.bytes.extend_from_slice(frame);
-            }
-            starts[at] = self.recent[slot];
         }
-        Ok(())
+    }
+}
+
+/// Where `frame` is among those that are `kept`, or else their end, where it must then be put. The
+/// frames before it start at `earlier`, and a row has `count`.
+fn find(
+    kept: &[u8],
+    recent: &mut [usize],
+    (earlier, count): (&[usize], usize),
+    frame: &[u8],
+) -> usize {
+    let holds = |start: &usize| kept.get(*start..).is_some_and(|rest| rest.starts_with(frame));
+    // A stack moves on by a frame with each row, even where environments take turns.
+    let above = earlier.len().checked_sub(count).map(|above| earlier[above]);
+    above.map(|start| start.saturating_add(frame.len())).filter(holds).unwrap_or_else(|| {
+        let start = &mut recent[crc32fast::hash(frame) as usize % RECENT];
+        if !holds(start) {
+            *start = kept.len();
+        }
+        *start
+    })
+}
+
+/// Takes the frames of a field that has `count` in a row, each of `len` bytes.
+struct Store<'f> {
+    frames: &'f mut Frames,
+    count: usize,
+    len: usize,
+}
+
+impl PlaneStore for Store<'_> {
+    fn memory(&mut self) -> (&mut [u8], usize) {
+        (&mut self.frames.bytes, self.frames.used)
+    }
+
+    fn keep(&mut self, earlier: &[usize]) -> usize {
+        let Frames { bytes, used, recent } = self.frames;
+        let (kept, rest) = bytes.split_at(*used);
+        let start = find(kept, recent, (earlier, self.count), &rest[..self.len]);
+        if start == *used {
+            *used += self.len;
+        }
+        start
     }
 }

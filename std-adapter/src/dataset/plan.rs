@@ -11,7 +11,7 @@ use super::error::{DatasetError, Result};
 use crate::replay::Output;
 use crate::schema::Schema;
 use crate::threads::Threads;
-use crate::{Error, heap};
+use crate::{Error, ErrorKind, heap};
 
 /// Operations, and their sources: blocks that are wanted whole and are still coded, and the parts
 /// that are wanted of others. So it is never much larger than what it fills.
@@ -95,6 +95,31 @@ impl Selection {
         Ok(())
     }
 
+    /// Offers `take` each block that is still coded, and drops those for which it returns `true`.
+    pub(super) fn take_coded(
+        &mut self,
+        schema: Schema<'_>,
+        mut take: impl FnMut(&[u8], Coding, Place) -> Result<bool, ErrorKind>,
+    ) -> Result<()> {
+        let mut kept = 0;
+        for number in 0..self.parts.len() {
+            let part = &self.parts[number];
+            let is_taken = part.origin.is_some()
+                && take(&self.bytes[part.source.clone()], part.coding, part.place)
+                    .map_err(|kind| self.blame(self.op(part).error(schema, kind)))?;
+            if !is_taken {
+                self.parts.swap(kept, number);
+                kept += 1;
+            }
+        }
+        self.parts.truncate(kept);
+        Ok(())
+    }
+
+    fn op(&self, &Part { ref source, coding, place, origin }: &Part) -> Op<'_> {
+        Op { source: Source::Bytes(&self.bytes[source.clone()]), coding, place, input: origin }
+    }
+
     /// Makes `out` these `rows` of `schema`, all of whose bytes have been selected.
     pub(super) fn fill(
         &self,
@@ -146,13 +171,6 @@ impl<'a> Plan<'a> for Planned<'a> {
     }
 
     fn for_each(self, each: impl FnMut(Op<'a>) -> crate::Result<()>) -> crate::Result<()> {
-        let Selection { bytes, parts, .. } = self.selection;
-        let op = |part: &Part| Op {
-            source: Source::Bytes(&bytes[part.source.clone()]),
-            coding: part.coding,
-            place: part.place,
-            input: part.origin,
-        };
-        parts.iter().map(op).try_for_each(each)
+        self.selection.parts.iter().map(|part| self.selection.op(part)).try_for_each(each)
     }
 }

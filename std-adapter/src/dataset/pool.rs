@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use batchwire_core::adapter::{Coding, Op, Plan, Source, prefetch};
+use batchwire_core::adapter::{Coding, Op, Plan, Source, SparseBlock, prefetch};
 
 use super::Dataset;
 use super::error::Result;
@@ -19,9 +19,10 @@ use crate::{ErrorKind, heap};
 const STEP_BYTES: [usize; 2] = [512 << 10, 32 << 20];
 /// Frames go on being shared only if this many rows have some in common.
 const TRIAL_ROWS: usize = 256;
-/// How many items ahead of the one being copied are prefetched, and the most of each.
-const AHEAD: usize = 8;
-const PREFETCHED_BYTES: usize = 128;
+/// Items are prefetched this far ahead of the one being copied: as many as have these bytes, within
+/// these bounds. The processor follows on through a longer item by itself.
+const AHEAD_BYTES: usize = 4 << 10;
+const AHEAD: [usize; 2] = [2, 8];
 
 pub(super) struct Pool {
     widths: Vec<Width>,
@@ -29,6 +30,8 @@ pub(super) struct Pool {
     fields: Vec<Box<[u8]>>,
     links: Vec<Option<Links>>,
     frames: Frames,
+    /// The row after the latest that was decoded. Windows overlap, and rows keep their first links.
+    decoded: usize,
     /// The first row of the window in each slot. Empty if items are rows.
     first_rows: Vec<usize>,
     /// The slots whose items could not be read, in order.
@@ -47,6 +50,7 @@ impl Pool {
             widths,
             links,
             frames: Frames::default(),
+            decoded: 0,
             first_rows: Vec::new(),
             lost: Vec::new(),
             selection: Selection::default(),
@@ -65,7 +69,7 @@ impl Pool {
         while !rest.is_empty() {
             let count = rest.partition_point(|piece| piece.slot < rest[0].slot + step);
             let last = rest[count - 1];
-            let (front, back) = split(data, last, rest[0].slot + step - last.slot);
+            let (front, back) = split(data, last, rest[0].slot + step - last.slot, step);
             rest[count - 1] = front;
             match self.decode(data, &rest[..count]) {
                 Err(error) if error.is_loss() && data.table.options.mode == Mode::Salvage => {
@@ -74,7 +78,7 @@ impl Pool {
                 other => other?,
             }
             if !is_tried && end_of(data, front).0 >= TRIAL_ROWS {
-                if !self.frames.is_worthwhile() {
+                if !self.frames.is_worthwhile(&self.links, end_of(data, front).0) {
                     self.links.fill_with(|| None);
                     self.frames = Frames::default();
                     return self.load(data, ids);
@@ -121,32 +125,50 @@ impl Pool {
             total = total.checked_add(len).ok_or(ErrorKind::Overflow)?;
             match links {
                 Some(links) => links.resize(rows).map(|()| linked += len)?,
-                None => grow(field, len)?,
+                None => heap::grow(field, len)?,
             }
         }
         self.frames.reset(linked)?;
+        self.decoded = 0;
         Ok(total)
     }
 
-    /// `pieces` follow each other.
+    /// `pieces` follow each other. After an error they can be tried again.
     fn decode(&mut self, data: &Dataset, pieces: &[Piece]) -> Result<()> {
+        let used = self.frames.used;
+        self.try_decode(data, pieces).inspect_err(|_| self.frames.used = used)
+    }
+
+    fn try_decode(&mut self, data: &Dataset, pieces: &[Piece]) -> Result<()> {
         let (Piece { row, slot, .. }, ends) = (pieces[0], end_of(data, pieces[pieces.len() - 1]));
         let from_0 =
             |piece: &Piece| Piece { row: piece.row - row, slot: piece.slot - slot, ..*piece };
         self.selection.clear();
         data.select(&Vec::from_iter(pieces.iter().map(from_0)), &mut self.selection)?;
 
+        let new_rows = row.max(self.decoded)..ends.0;
+        self.links.iter_mut().flatten().for_each(|links| links.unset(new_rows.clone()));
+        self.selection.take_coded(data.schema(), |bytes, coding, place| {
+            let Some(links) = &mut self.links[place.field] else { return Ok(false) };
+            let numbers = links.unset_frames(row, place.start..place.start + place.len);
+            let sparse = numbers.zip(SparseBlock::new(bytes, coding, place.len));
+            sparse.map_or(Ok(false), |(numbers, block)| {
+                self.frames.decode(links, numbers, block).map(|()| true)
+            })
+        })?;
+
         let mut parts = Vec::new();
         for ((field, width), links) in self.fields.iter_mut().zip(&self.widths).zip(&self.links) {
             let len = width.bytes(ends.0 - row, ends.1 - slot);
             let start = if links.is_some() { 0 } else { width.bytes(row, slot) };
-            grow(field, start + len)?;
+            heap::grow(field, start + len)?;
             parts.push(&mut field[start..][..len]);
         }
         self.selection.execute(data.schema(), &mut parts, data.table.options.threads)?;
         for (rows, links) in parts.iter().zip(&mut self.links) {
-            links.as_mut().map(|links| self.frames.add(links, row, rows)).transpose()?;
+            links.iter_mut().for_each(|links| self.frames.add(links, row, rows));
         }
+        self.decoded = ends.0;
         Ok(())
     }
 
@@ -191,16 +213,6 @@ impl Pool {
     }
 }
 
-/// Makes `bytes` at least `len` long, and may lose what they held.
-fn grow(bytes: &mut Box<[u8]>, len: usize) -> Result<()> {
-    if bytes.len() < len {
-        *bytes = Box::default();
-        // Rounds of windows differ a little in size. Pages that are not used take no memory.
-        *bytes = heap::zeroed(len.saturating_add(len / 16))?;
-    }
-    Ok(())
-}
-
 /// The row and the slot after those of `piece`.
 fn end_of(data: &Dataset, Piece { run, row, slot }: Piece) -> (usize, usize) {
     (row + (data.items.positions(run).end - run.first) as usize, slot + run.count as usize)
@@ -214,12 +226,13 @@ fn divide(data: &Dataset, piece: Piece, count: u64) -> (Piece, Piece) {
     (Piece { run: Run { count, ..run }, ..piece }, back)
 }
 
-/// At least `count` items of `piece`, up to where a block ends, and any others.
-fn split(data: &Dataset, piece: Piece, count: usize) -> (Piece, Option<Piece>) {
+/// At least `count` items of `piece`, up to where a block ends, and any others. Windows on both
+/// sides of a cut need the block after it, so it leaves no fewer others than `least`.
+fn split(data: &Dataset, piece: Piece, count: usize, least: usize) -> (Piece, Option<Piece>) {
     let (first, stride) = (piece.run.first, data.items.stride);
     let end = data.block_end(first.saturating_add((count as u64).saturating_mul(stride)));
     match (end - first).div_ceil(stride) {
-        count if count < piece.run.count => {
+        count if count.saturating_add(least as u64) <= piece.run.count => {
             let (front, back) = divide(data, piece, count);
             (front, Some(back))
         }
@@ -246,6 +259,10 @@ impl<'a> Plan<'a> for Gather<'a> {
         self.schema
     }
 
+    fn only_copies(&self) -> bool {
+        true
+    }
+
     fn for_each(self, mut each: impl FnMut(Op<'a>) -> crate::Result<()>) -> crate::Result<()> {
         let Self { pool, schema, slots, length } = self;
         let first_row = |slot: usize| *pool.first_rows.get(slot).unwrap_or(&slot);
@@ -261,9 +278,10 @@ impl<'a> Plan<'a> for Gather<'a> {
                 continue;
             }
             let item = |slot| &bytes[pool.widths[position].bytes(first_row(slot), slot)..][..len];
+            let ahead = (AHEAD_BYTES / len.max(1)).clamp(AHEAD[0], AHEAD[1]);
             for (number, &slot) in slots.iter().enumerate().take_while(|_| len > 0) {
-                if let Some(&later) = slots.get(number + AHEAD) {
-                    let start = item(later).iter().take(PREFETCHED_BYTES);
+                if let Some(&later) = slots.get(number + ahead) {
+                    let start = item(later)[..len.min(AHEAD_BYTES)].iter();
                     start.step_by(64).for_each(|byte| prefetch(byte));
                 }
                 copy(item(slot), (position, number * len))?;
@@ -272,6 +290,9 @@ impl<'a> Plan<'a> for Gather<'a> {
         // An item's fields share frames, which are in the cache for all but the first of them.
         for (number, &slot) in slots.iter().enumerate().take_while(|_| !linked.is_empty()) {
             for &(position, links, len) in &linked {
+                if let Some(&later) = slots.get(number + AHEAD[0]) {
+                    links.prefetch(first_row(later));
+                }
                 let mut start = number * len;
                 for range in links.ranges(first_row(slot)..first_row(slot) + length) {
                     copy(&pool.frames.bytes[range.clone()], (position, start))?;

@@ -42,7 +42,6 @@ mod options;
 pub(crate) mod output;
 mod pages;
 mod rebuild;
-mod resident;
 mod sampling;
 mod seen;
 mod sequences;

@@ -11,7 +11,7 @@ use std::ops::{Range, RangeInclusive};
 
 use batchwire_core::adapter::{self, Heap};
 
-use super::resident;
+use crate::resident;
 use crate::{ErrorKind, Result, heap};
 
 /// A page's size is a power of two in this range. The system allocator rounds larger blocks up to

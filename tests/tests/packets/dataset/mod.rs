@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod epochs;
+mod frames;
 mod joins;
 mod rows;
 mod windows;
