@@ -24,7 +24,7 @@ pub fn prepare_merge<'a, T: Sample + 'a, B: Buffer<T> + 'a>(
     series: &mut Series<T, B>,
     parts: impl IntoIterator<Item = &'a Series<T, B>>,
 ) -> Result<(), StatsError> {
-    series.prepare_merge(parts)
+    series.prepare_merge(parts).map(drop)
 }
 
 /// [`Series::push_slice`], with no slice. It goes through `values` twice.

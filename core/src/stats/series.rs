@@ -202,8 +202,9 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
     /// What [`ship`](Self::ship) would give, with nothing cleared.
     pub fn summary(&self) -> Result<Self, StatsError> {
         let mut summary = Self::over(self.options, B::empty())?;
-        summary.buffer.reserve(self.unshipped_len())?;
-        summary.append([self].into_iter());
+        let count = self.unshipped_len();
+        summary.buffer.reserve(count)?;
+        summary.append([self].into_iter(), count);
         Ok(summary)
     }
 
@@ -212,24 +213,26 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
         self.summary().inspect(|_| self.clear())
     }
 
-    /// Checks that [`merge`](Self::merge) will take `parts`, and reserves their room.
+    /// Checks that [`merge`](Self::merge) will take `parts`, and reserves their room. Returns how
+    /// many values they have.
     pub(super) fn prepare_merge<'a, P: Buffer<T> + 'a>(
         &mut self,
         parts: impl IntoIterator<Item = &'a Series<T, P>>,
-    ) -> Result<(), StatsError>
+    ) -> Result<usize, StatsError>
     where
         T: 'a,
     {
+        let count = parts.into_iter().try_fold(0usize, |count, part| {
+            self.options
+                .check_same(&part.options)
+                .map(|()| count.saturating_add(part.unshipped_len()))
+        })?;
         // Merged values pass through the buffer on their way into a kept window.
         let growth =
             if self.options.keeps_window() { self.ring.window() - self.ring.len() } else { 0 };
-        let needed =
-            parts.into_iter().try_fold(self.len().saturating_add(growth), |needed, part| {
-                self.options
-                    .check_same(&part.options)
-                    .map(|()| needed.saturating_add(part.unshipped_len()))
-            })?;
-        self.buffer.reserve(if self.options.kind() == Kind::Item { needed.min(1) } else { needed })
+        let needed = self.len().saturating_add(growth).saturating_add(count);
+        let needed = if self.options.kind() == Kind::Item { needed.min(1) } else { needed };
+        self.buffer.reserve(needed).map(|()| count)
     }
 
     /// Adds the values of `parts`. They stay until the next clear, whatever the window; a latest
@@ -243,8 +246,8 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
         T: 'a,
     {
         let parts = parts.into_iter();
-        self.prepare_merge(parts.clone())?;
-        self.append(parts);
+        let count = self.prepare_merge(parts.clone())?;
+        self.append(parts, count);
         if self.options.keeps_window() {
             self.retired = true;
             for slot in self.merged.saturating_sub(self.ring.window())..self.merged {
@@ -254,14 +257,14 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
         Ok(())
     }
 
-    /// Makes the values of `parts` the latest merge. Their room has been reserved.
+    /// Makes the `count` values of `parts` the latest merge. Their room has been reserved.
     fn append<'a, P: Buffer<T> + 'a>(
         &mut self,
-        parts: impl Iterator<Item = &'a Series<T, P>> + Clone,
+        parts: impl Iterator<Item = &'a Series<T, P>>,
+        mut count: usize,
     ) where
         T: 'a,
     {
-        let mut count = parts.clone().map(Series::unshipped_len).sum();
         let mut passed_over = 0;
         if self.options.kind() == Kind::Item && count > 0 {
             (passed_over, count) = (count - 1, 1);
