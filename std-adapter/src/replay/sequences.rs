@@ -3,9 +3,9 @@
 use batchwire_core::adapter::NO_ROW;
 
 use super::error::{ReplayError, Result};
-use super::fields::{FieldName, Projection, names};
+use super::fields::{FieldName, Projection};
 use super::pages::vec_for;
-use super::sampling::{Odds, draw};
+use super::sampling::{Odds, SampleOptions, draw, project_rows};
 use super::store::Store;
 use super::{Output, ReplayBuffer};
 use crate::ErrorKind;
@@ -17,8 +17,7 @@ use crate::schema::Schema;
 pub struct SequenceOptions {
     across_episodes: bool,
     whole: bool,
-    fields: Option<Vec<FieldName>>,
-    beta: Option<f64>,
+    sample: SampleOptions,
 }
 
 impl SequenceOptions {
@@ -39,16 +38,16 @@ impl SequenceOptions {
         Self { whole, ..self }
     }
 
-    /// Sets the only fields that are read. The batch has them in the buffer's order.
+    /// As [`SampleOptions::with_fields`].
     #[must_use]
     pub fn with_fields(self, fields: impl IntoIterator<Item: Into<FieldName>>) -> Self {
-        Self { fields: names(fields), ..self }
+        Self { sample: self.sample.with_fields(fields), ..self }
     }
 
-    /// Has first rows drawn by priority, with this `beta`: see [`ReplayBuffer::sample_prioritized`].
+    /// As [`SampleOptions::with_prioritized`], for each sequence's first row.
     #[must_use]
     pub fn with_prioritized(self, beta: f64) -> Self {
-        Self { beta: Some(beta), ..self }
+        Self { sample: self.sample.with_prioritized(beta), ..self }
     }
 }
 
@@ -62,7 +61,7 @@ pub fn project_sequences(
     if inner.last() == Some(&0) {
         return Err(ErrorKind::InvalidArgument("a sequence's length must be at least 1").into());
     }
-    Projection::new(schema, options.fields.as_deref(), inner, None)
+    project_rows(schema, &options.sample, inner)
 }
 
 /// The sequences that a batch was filled with. The first three lists have a value for each step of
@@ -95,7 +94,7 @@ impl ReplayBuffer {
         let state = self.read();
         let (store, schema) = self.with_at_least(1, &state)?;
         let walker = Walker { store, length, across_episodes: options.across_episodes };
-        let odds = Odds::new(store, options.beta)?;
+        let odds = Odds::new(store, options.sample.beta)?;
         let whole = (options.whole && length > 1).then(|| Whole::new(walker, odds, sequences));
         let whole = whole.transpose()?;
         walker.fill((schema, options), sequences, out, |firsts, weights| {

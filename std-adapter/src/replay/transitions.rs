@@ -7,7 +7,7 @@ use batchwire_core::adapter::Take;
 use super::error::{ReplayError, Result};
 use super::fields::{FieldName, Projection, names};
 use super::pages::vec_for;
-use super::sampling::Odds;
+use super::sampling::{Odds, SampleOptions};
 use super::store::Store;
 use super::{Output, ReplayBuffer};
 use crate::number::{self, Number};
@@ -22,15 +22,14 @@ pub struct TransitionOptions {
     gamma: f64,
     reward: FieldName,
     from_last: Option<Vec<FieldName>>,
-    fields: Option<Vec<FieldName>>,
-    beta: Option<f64>,
+    sample: SampleOptions,
 }
 
 impl TransitionOptions {
     /// One step, a gamma of 0.99, the reward in `"reward"`, every field, and uniform draws.
     pub fn new() -> Self {
         let reward = "reward".into();
-        Self { n_step: 1..=1, gamma: 0.99, reward, from_last: None, fields: None, beta: None }
+        Self { n_step: 1..=1, gamma: 0.99, reward, from_last: None, sample: SampleOptions::new() }
     }
 
     /// Sets the most steps that a transition takes. For more than one, set
@@ -65,16 +64,16 @@ impl TransitionOptions {
         Self { from_last: names(fields), ..self }
     }
 
-    /// Sets the only fields that are read. The batch has them in the buffer's order.
+    /// As [`SampleOptions::with_fields`].
     #[must_use]
     pub fn with_fields(self, fields: impl IntoIterator<Item: Into<FieldName>>) -> Self {
-        Self { fields: names(fields), ..self }
+        Self { sample: self.sample.with_fields(fields), ..self }
     }
 
-    /// Has first rows drawn by priority, with this `beta`: see [`ReplayBuffer::sample_prioritized`].
+    /// As [`SampleOptions::with_prioritized`], for each transition's first row.
     #[must_use]
     pub fn with_prioritized(self, beta: f64) -> Self {
-        Self { beta: Some(beta), ..self }
+        Self { sample: self.sample.with_prioritized(beta), ..self }
     }
 
     fn check(&self) -> Result<(), ErrorKind> {
@@ -128,7 +127,7 @@ pub fn project_transitions(
     options.check()?;
     let (position, reward) = options.reward(schema)?;
     let retyped = Some((position, dtype_of_sums(&reward))).filter(|_| !reward.dtype().is_float());
-    let mut projection = Projection::new(schema, options.fields.as_deref(), inner, retyped)?;
+    let mut projection = Projection::new(schema, options.sample.fields.as_deref(), inner, retyped)?;
     for name in options.from_last.iter().flatten() {
         name.check(schema, "from_last")?;
         if *name == options.reward {
@@ -173,7 +172,7 @@ impl ReplayBuffer {
     ) -> Result<Transitions> {
         let state = self.read();
         let (store, schema) = self.with_at_least(1, &state)?;
-        let odds = Odds::new(store, options.beta)?;
+        let odds = Odds::new(store, options.sample.beta)?;
         self.fill_transitions((store, schema), rows, options, out, |found| {
             found.ids.extend(self.random.take(rows).map(|random| odds.draw(random)));
             found.weights.extend(found.ids.iter().map(|&id| odds.weight(id)));
