@@ -317,3 +317,14 @@ fn datagrams_that_are_dropped_and_swapped_lose_only_their_own_rows_all_counted_a
         assert!(share <= 0.012);
     }
 }
+
+#[test]
+fn a_late_packet_says_whether_it_was_missing_or_was_sent_before_joining() {
+    let sent = packets(&OPTIONS, 1, 0, 4);
+    let outcome = read(&in_order(&sent, [1, 3, 2, 0]), Mode::Salvage).unwrap();
+    let late = outcome.notices.iter().filter_map(|notice| match notice.incident {
+        Incident::Late { was_missing, .. } => Some(was_missing),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(late), [true, false]);
+}

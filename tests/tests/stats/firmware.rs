@@ -52,6 +52,19 @@ fn a_fixed_kept_window_reports_each_value_once() {
 }
 
 #[test]
+fn a_kept_window_tells_its_latest_merge_from_all_its_values() {
+    let options = StatsOptions::new(Kind::Mean).with_kept_window(4);
+    assert!(options.keeps_window() && !StatsOptions::new(Kind::Mean).with_window(4).keeps_window());
+    let [mut parent, mut worker] = [(); 2].map(|()| Series::<f64, [f64; 8]>::new(options).unwrap());
+    assert_eq!(parent.peek_latest(), None);
+    for values in [[1.0, 3.0], [10.0, 30.0]] {
+        worker.push_slice(&values).unwrap();
+        parent.merge([&worker.ship().unwrap()]).unwrap();
+    }
+    assert_eq!((parent.peek(), parent.peek_latest()), (Some(11.0), Some(20.0)));
+}
+
+#[test]
 fn the_same_sequence_number_after_a_reboot_counts_as_new() {
     let desktop = Logger::root();
     for id in [ID, ReportId::new(7, 301, 2), ReportId::new(8, 300, 2)] {

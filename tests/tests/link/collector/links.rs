@@ -197,3 +197,22 @@ fn two_collectors_with_one_source_cannot_share_a_link() {
         [5, 6, 5].map(|source| start(CollectorOptions::new(SCHEMA, 1).with_source(source), 1).1);
     assert!(Link::new(senders).unwrap_err().to_string().contains("its own source"));
 }
+
+#[test]
+fn a_link_sends_each_collectors_schema_again_on_request() {
+    let options = CollectorOptions::new(SCHEMA, 1).with_schema_interval(0);
+    let [(mut a, first), (mut b, second)] = [1, 2].map(|id| start(options.with_source(id), 1));
+    let mut link = Link::new([first, second]).unwrap();
+    let found = [false, false, true, false].map(|is_asked| {
+        if is_asked {
+            link.send_schemas();
+        }
+        [&mut a, &mut b].map(|producer| {
+            producer.push(&row(0)).unwrap();
+            let packet = Received::parse(link.poll(us(0)), SCHEMA);
+            link.consume(packet.len);
+            packet.has_schema
+        })
+    });
+    assert_eq!(found, [[true; 2], [false; 2], [true; 2], [false; 2]]);
+}

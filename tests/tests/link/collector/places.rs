@@ -3,9 +3,10 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use batchwire::collector::{CollectorOptions, PushError, Sampling};
+use batchwire::packet::Packet;
 use batchwire::schema::{FieldSpec, Schema};
 use batchwire::stream::Reader;
-use batchwire::{DType, Filter, schema};
+use batchwire::{DType, Filter, Limits, schema};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::received::{Received, flushed, next, start, us};
@@ -194,6 +195,23 @@ fn a_push_must_have_a_time_exactly_when_the_collector_has_sampling() {
     assert_eq!(producer.push_at(&[row(0); 2], us(0)), Err(PushError::WrongSize));
     assert_eq!(producer.push_rows_at(&block(0..4000), us(1 << 40)), Err(PushError::BlockTooLong));
     assert!(sender.is_idle());
+}
+
+#[test]
+fn a_position_has_the_times_of_its_first_and_last_rows_if_the_source_gave_them() {
+    let plain = CollectorOptions::new(SCHEMA, 3);
+    let mut timed = start(plain.with_sampling(Sampling::irregular()), 3);
+    let mut untimed = start(plain, 3);
+    for (number, time) in (0..).zip([5, 70, 900]) {
+        timed.0.push_at(&row(number), us(time)).unwrap();
+        untimed.0.push(&row(number)).unwrap();
+    }
+    let ends = [timed.1, untimed.1].map(|mut sender| {
+        let packet = Packet::parse(sender.poll(us(900)), &Limits::DEFAULT).unwrap();
+        let position = packet.position().unwrap();
+        (position.first_time_us(), position.last_time_us())
+    });
+    assert_eq!(ends, [(Some(5), Some(900)), (None, None)]);
 }
 
 #[test]
