@@ -110,13 +110,22 @@ def test_extend_adds_what_the_arrays_own_list_holds(dtype, step):
     assert total.peek() == sum(listed)
 
 
+def test_extend_takes_an_array_of_any_shape_as_push_does():
+    values = np.arange(24).reshape(2, 3, 4).transpose(2, 0, 1)
+    pushed, extended = stats.ItemSeries(), stats.ItemSeries()
+    pushed.push(values)
+    extended.extend(values)
+    assert extended.peek() == pushed.peek() == list(values.flat)
+
+
 @pytest.mark.parametrize(
     ("stat", "values"),
     [
         (stats.Percentiles(3), np.array([math.nan] + [1] * 10_000)),
         (stats.Sum(), np.ma.masked_equal(np.arange(10_000), 9_999)),
         (stats.ItemSeries(3), [None] + [1] * 10_000),
-        (stats.Sum(), np.ones((2, 2))),
+        (stats.Sum(), np.ma.masked_equal(np.eye(2), 0)),
+        (stats.Sum(), [[1, 2], [3, 4]]),
         (stats.Sum(), np.array(1.0)),
     ],
 )

@@ -50,10 +50,12 @@ impl Stat {
         this.try_borrow_mut()?.0.push(value).or_raise()
     }
 
-    /// Adds the values in order: all of them, or on an error none.
+    /// Adds the values in order, or each element of an array: all of them, or on an error none.
     fn extend(this: &Bound<'_, Self>, values: &Bound<'_, PyAny>) -> PyResult<()> {
         enter()?;
-        extend(this, values)
+        let has_several_axes = values.getattr_opt("ndim")?.map_or(Ok(false), |rank| rank.gt(1))?;
+        let flat = if has_several_axes { elements(values)? } else { None };
+        extend(this, flat.as_ref().unwrap_or(values))
     }
 
     /// The value, or None if there is none.
