@@ -84,7 +84,9 @@ impl<'a> Columns<'a> {
         given: Given<'_>,
         casts: bool,
     ) -> Result<Self> {
-        if batch.schema() != schema && !matches!(given, Given::Changes(_)) {
+        if let Given::Changes(_) = given {
+            check_left_out(schema, batch.schema())?;
+        } else if batch.schema() != schema {
             check_leaves(schema, batch.schema(), "the buffer has no such field")?;
             check_leaves(batch.schema(), schema, "the rows lack this field")?;
         }
@@ -167,6 +169,17 @@ fn check_leaves(schema: Schema<'_>, other: Schema<'_>, lacking: &'static str) ->
             Some(_) => "it is None or empty in the buffer or in the rows, and not in both",
         };
         return Err(at(path, ErrorKind::SchemaMismatch(how)).into());
+    }
+    Ok(())
+}
+
+/// Refuses a `None` or an empty value among `changes`, unless it stands for a part of `schema`.
+fn check_left_out(schema: Schema<'_>, changes: Schema<'_>) -> Result<()> {
+    for (path, _) in changes.leaves().filter(|(_, leaf)| !matches!(leaf, Leaf::Field(_))) {
+        let depth = path.segments().count();
+        if !schema.leaves().any(|(own, _)| own.segments().take(depth).eq(path.segments())) {
+            return Err(at(path, ErrorKind::SchemaMismatch("the buffer has no such field")).into());
+        }
     }
     Ok(())
 }
