@@ -128,6 +128,19 @@ def test_new_rows_may_come_with_one_stream_and_with_their_priorities():
     assert set(zip(ids, weights, strict=True)) == {(1, 0.25), (2, 1), (3, 0.25)}
 
 
+def test_one_end_and_one_priority_may_stand_for_all_the_rows():
+    buffer = ReplayBuffer(1 << 20, seed=1, alpha=1)
+    buffer.extend(np.arange(4), streams=[0, 1, 0, 1], ends=False, priorities=0)
+    buffer.extend(np.arange(2), streams=[0, 1], ends=True, priorities=np.float32(4))
+    buffer.extend(np.arange(2), streams=[0, 1], priorities=2)
+    buffer.add(0, streams=2)
+    with pytest.raises(ValueError, match="ends: a stream has several"):
+        buffer.extend(np.arange(3), streams=[0, 1, 0], ends=True)
+    assert buffer.get_sequences([0, 1], 4).ids.tolist() == [[0, 2, 4, -1], [1, 3, 5, -1]]
+    _, ids, weights = buffer.sample_prioritized(200, beta=1)
+    assert set(zip(ids, weights, strict=True)) == {(4, 0.5), (5, 0.5), (6, 1), (7, 1), (8, 0.5)}
+
+
 @pytest.mark.parametrize("n_step", [1, 3, 10])
 @pytest.mark.parametrize("steps", [25, 100])
 def test_transitions_are_those_of_stable_baselines3(n_step, steps):

@@ -108,7 +108,9 @@ def test_priorities_steer_the_draws_and_give_the_weights():
         (lambda b: b.sample(1, fields=5), TypeError, "fields: expected a list of names"),
         (lambda b: b.sample(1, fields=[1.5]), TypeError, "fields: expected str keys"),
         (lambda b: b.extend(ROWS, streams=[1]), ValueError, "streams: there are 1 values for 120"),
-        (lambda b: b.extend(ROWS, ends=True), ValueError, "ends: there are 1 values for 120"),
+        (lambda b: b.extend(ROWS, ends=True), ValueError, "ends: a stream has several"),
+        (lambda b: b.extend(ROWS, ends=[True]), ValueError, "ends: there are 1 values for 120"),
+        (lambda b: b.extend(ROWS, priorities=-1), ValueError, "row 120: the priority -1"),
         (lambda b: b.extend(ROWS, ends=np.ones((2, 60))), ValueError, "ends: .*not a vector"),
         (lambda b: b.add(take(0), streams="a"), TypeError, "streams: the dtype cannot be"),
         (lambda b: b.add(take(0), priorities=-1), ValueError, "row 120: the priority -1"),
@@ -120,6 +122,8 @@ def test_priorities_steer_the_draws_and_give_the_weights():
         (lambda b: b.sample_sequences(1, 11, whole=True), ValueError, "whole sequence of 11"),
         (lambda b: b.update([[110, 111]], {"number": np.ones((2, 1), int)}), ValueError, "axis 0"),
         (lambda b: b.update([110], {"numbr": np.ones(1, int)}), ValueError, '"numbr".*no such'),
+        (lambda b: b.update([110], {"numbr": None}), ValueError, '"numbr".*no such'),
+        (lambda b: b.update([110], {"numbr": {}}), ValueError, '"numbr".*no such'),
         (lambda b: b.update([-2], {}), IndexError, "no row has the id -2"),
         (lambda b: b.update_priorities([110] * 4, np.ones((2, 2))), ValueError, "one priority"),
         (lambda b: b.update_priorities([110], [np.nan]), ValueError, "row 110: the priority NaN"),
@@ -272,6 +276,24 @@ def test_usage_is_by_field_and_clearing_keeps_the_schema_and_the_count_of_ids():
     buffer.clear()
     assert (len(buffer), buffer.get([])["obs"].shape) == (0, (0, 4, 84, 84))
     assert buffer.extend(ROWS) == buffer.ids == range(120, 240)
+
+
+def test_usage_names_each_field_as_fields_does_so_that_no_two_collide():
+    buffer = ReplayBuffer(MIB)
+    buffer.add({"a/b": np.int8(1), "a": {"b": np.int16(2)}, "pair": (np.int32(3), np.int64(4))})
+    sizes = {name: field["raw_bytes"] for name, field in buffer.usage().items()}
+    assert sizes == {"a/b": 1, ("a", "b"): 2, ("pair", 0): 4, ("pair", 1): 8}
+    assert [len(buffer.get(0, fields=[name])) for name in sizes] == [1] * 4
+
+
+def test_an_update_takes_the_none_that_stands_for_an_item_that_was_not_read():
+    buffer = ReplayBuffer(MIB)
+    buffer.extend({"pair": ({"x": np.arange(2)}, np.arange(2)), "nothing": None})
+    part = buffer.get([1], fields=[("pair", 1)])
+    assert part["pair"][0] is None
+    part["pair"][1][0] = 7
+    buffer.update([1], part | {"nothing": None})
+    assert_same(buffer.get([0, 1])["pair"], ({"x": np.arange(2)}, np.array([0, 7])))
 
 
 def test_the_program_inspects_and_unpacks_a_saved_buffer(tmp_path):

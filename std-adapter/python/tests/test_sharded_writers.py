@@ -105,6 +105,7 @@ def test_first_rows_that_no_shard_could_hold_fix_no_schema():
         ({}, {"streams": [0, 1, 2]}, ValueError, "streams: there are 3 values for 2 rows"),
         ({}, {"streams": [0.0, 1.0]}, TypeError, "streams: the dtype"),
         ({}, {"ends": [True]}, ValueError, "ends: there are 1 values"),
+        ({}, {"streams": 0, "ends": True}, ValueError, "ends: a stream has several"),
         ({}, {"priorities": [1, np.nan]}, ValueError, "priority nan"),
     ],
 )
@@ -115,6 +116,15 @@ def test_refused_rows_are_on_no_shard_and_no_transition_crosses_them(rows, tags,
         replay.extend(numbered(4, 6) | rows, **{"streams": [0, 1]} | tags)
     replay.extend(numbered(6, 10), streams=[0, 1, 0, 1])
     assert steps(replay) == chain([0, 2]) | chain([1, 3]) | chain([6, 8]) | chain([7, 9])
+
+
+def test_one_end_and_one_priority_may_stand_for_all_the_rows():
+    replay = buffer(2)
+    replay.extend(numbered(0, 4), streams=[0, 1, 0, 1], ends=False, priorities=0)
+    last = replay.extend(numbered(4, 6), streams=[0, 1], ends=True, priorities=2)
+    replay.extend(numbered(6, 10), streams=[0, 1, 0, 1], priorities=0)
+    assert steps(replay) == chain([0, 2, 4]) | chain([1, 3, 5]) | chain([6, 8]) | chain([7, 9])
+    assert set(replay.sample_prioritized(100)[1]) == set(last)
 
 
 def test_a_call_whose_answer_is_lost_adds_its_rows_once():

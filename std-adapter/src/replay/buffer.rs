@@ -144,7 +144,8 @@ impl ReplayBuffer {
         let schema = self.schema().or(first.as_ref().map(OwnedSchema::get)).expect("one is there");
         let (columns, next) = (Columns::check(schema, batch, given, self.casts)?, state.held().end);
         options.check(columns.rows)?;
-        let mut top = state.top_priority;
+        let priority = options.priority.map(|priority| self.scale(next, priority)).transpose()?;
+        let mut top = state.top_priority.max(priority.unwrap_or(0.0));
         for (id, &priority) in (next..).zip(options.priorities.unwrap_or_default()) {
             top = top.max(self.scale(id, priority)?);
         }
@@ -154,9 +155,12 @@ impl ReplayBuffer {
         }
         let new_tag = |row: usize| Tag {
             stream: options.streams.map_or(options.stream, |streams| streams[row]),
-            ends: options.ends.is_some_and(|ends| ends[row]),
+            ends: options.ends.map_or(options.end, |ends| ends[row]),
             starts: None,
-            scaled: options.priorities.map_or(top, |all| self.scale(0, all[row]).unwrap_or(top)),
+            scaled: match options.priorities {
+                Some(all) => self.scale(0, all[row]).unwrap_or(top),
+                None => priority.unwrap_or(top),
+            },
         };
         let tags = |row: usize| options.tags.map_or_else(|| new_tag(row), |tags| tags[row]);
         if let Some(first) = first {

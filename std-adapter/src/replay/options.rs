@@ -1,6 +1,7 @@
 //! The settings of a buffer: new, added to, saved or loaded.
 
 use super::ReplayError;
+use super::pages::vec_for;
 use super::streams::Tag;
 use crate::{ErrorKind, Result};
 
@@ -58,7 +59,9 @@ impl Default for ReplayOptions {
 pub struct AddOptions<'a> {
     pub(super) stream: u64,
     pub(super) streams: Option<&'a [u64]>,
+    pub(super) end: bool,
     pub(super) ends: Option<&'a [bool]>,
+    pub(super) priority: Option<f64>,
     pub(super) priorities: Option<&'a [f64]>,
     /// For rows that come from another buffer. They stand in for all the above.
     pub(super) tags: Option<&'a [Tag]>,
@@ -82,16 +85,30 @@ impl<'a> AddOptions<'a> {
         Self { streams: Some(streams), ..self }
     }
 
+    /// Sets whether every row is the last of an episode, as for one step of one or many environments.
+    ///
+    /// `true` is refused if a stream has several of the rows, since only its last may be meant.
+    #[must_use]
+    pub fn with_end(self, end: bool) -> Self {
+        Self { end, ends: None, ..self }
+    }
+
     /// Sets which rows are the last of an episode, whether it terminated or was truncated.
     #[must_use]
     pub fn with_ends(self, ends: &'a [bool]) -> Self {
-        Self { ends: Some(ends), ..self }
+        Self { end: false, ends: Some(ends), ..self }
+    }
+
+    /// Sets the priority of all the rows.
+    #[must_use]
+    pub fn with_priority(self, priority: f64) -> Self {
+        Self { priority: Some(priority), priorities: None, ..self }
     }
 
     /// Sets the priority of each row.
     #[must_use]
     pub fn with_priorities(self, priorities: &'a [f64]) -> Self {
-        Self { priorities: Some(priorities), ..self }
+        Self { priority: None, priorities: Some(priorities), ..self }
     }
 
     pub(super) fn check(&self, rows: usize) -> Result<(), ReplayError> {
@@ -104,7 +121,23 @@ impl<'a> AddOptions<'a> {
         lengths.into_iter().try_for_each(|(argument, len)| match len {
             Some(found) if found != rows => Err(ReplayError::WrongLength { argument, found, rows }),
             _ => Ok(()),
-        })
+        })?;
+        if self.end && self.repeats_a_stream(rows)? {
+            return Err(ErrorKind::InvalidArgument(
+                "ends: a stream has several of the rows, so give a value for each row, \
+                 to say whether all of them end an episode or only the last",
+            )
+            .into());
+        }
+        Ok(())
+    }
+
+    fn repeats_a_stream(&self, rows: usize) -> Result<bool> {
+        let Some(streams) = self.streams else { return Ok(rows > 1) };
+        let mut sorted = vec_for(rows)?;
+        sorted.extend_from_slice(streams);
+        sorted.sort_unstable();
+        Ok(sorted.windows(2).any(|pair| pair[0] == pair[1]))
     }
 }
 

@@ -156,6 +156,9 @@ fn a_refusal_names_its_cause_and_changes_neither_the_rows_nor_the_draws() {
         (AddOptions::new().with_ends(&[true; 3]), "ends: there are 3 values for 2 rows"),
         (AddOptions::new().with_priorities(&[]), "priorities: there are 0 values for 2 rows"),
         (AddOptions::new().with_priorities(&[9.0, -1.0]), "row 8: the priority -1.0"),
+        (AddOptions::new().with_priority(-1.0), "row 7: the priority -1.0"),
+        (AddOptions::new().with_end(true), "ends: a stream has several"),
+        (AddOptions::new().with_streams(&[4, 4]).with_end(true), "ends: a stream has several"),
     ] {
         messages.push((buffer.extend_with(batch, &options).unwrap_err(), cause));
     }
@@ -181,4 +184,33 @@ fn a_budget_with_room_for_a_row_and_not_for_its_stream_says_what_would_do() {
     };
     assert_eq!(small.schema(), None);
     assert_eq!(buffer(needed).extend_with(&table.rows(0..2), &options).unwrap(), 0..2);
+}
+
+#[test]
+fn one_end_and_one_priority_stand_for_each_row_of_a_step() {
+    let (buffer, batch) = (buffer(MIB), &mut Batch::new());
+    let step = AddOptions::new().with_streams(&[0, 1]);
+    for (end, priority) in [(false, 0.0), (true, 2.0), (false, 0.0)] {
+        let options = step.with_end(end).with_priority(priority);
+        buffer.extend_with(&ArrayView::vector(&[0u8; 2]), &options).unwrap();
+    }
+    let sequences = buffer.get_sequences(&[0, 1], 3, &SequenceOptions::new(), batch).unwrap();
+    assert_eq!(sequences.ids, [0, 2, NO_ROW, 1, 3, NO_ROW]);
+    let (ids, _) = buffer.sample_prioritized(50, 1.0, batch).unwrap();
+    assert_eq!((ids.iter().min(), ids.iter().max()), (Some(&2), Some(&3)));
+}
+
+#[test]
+fn a_refusal_can_be_matched_by_its_cause() {
+    use ReplayError::{BadReward, NoSuchField, NoWholeSequence, WrongLength};
+    let (buffer, batch) = (two_streams(), &mut Batch::new());
+    let error = buffer.sample_transitions(1, &three_steps().with_reward("done"), batch);
+    assert!(matches!(error, Err(BadReward { name, .. }) if name == "done"));
+    let error = buffer.get_fields(&[0], ["ob"], batch);
+    assert!(matches!(error, Err(NoSuchField { argument: "fields", name, .. }) if name == "ob"));
+    let error = buffer.sample_sequences(1, 4, &SequenceOptions::new().with_whole(true), batch);
+    assert!(matches!(error, Err(NoWholeSequence { length: 4, .. })));
+    buffer.get(&[0, 1], batch).unwrap();
+    let error = buffer.extend_with(batch, &AddOptions::new().with_ends(&[true]));
+    assert!(matches!(error, Err(WrongLength { argument: "ends", found: 1, rows: 2, .. })));
 }

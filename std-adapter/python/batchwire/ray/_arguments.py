@@ -80,6 +80,8 @@ def _read(name: str, value: Any, kinds: str, dtype: type) -> NDArray[Any]:
 
 
 def _one_each(name: str, array: NDArray[Any], rows: int) -> NDArray[Any]:
+    if not array.ndim:
+        return np.full(rows, array)
     if array.squeeze().ndim > 1:
         raise ValueError(f"{name}: the shape is {array.shape}, not a vector")
     if array.size != rows:
@@ -89,11 +91,19 @@ def _one_each(name: str, array: NDArray[Any], rows: int) -> NDArray[Any]:
 
 def read_streams(streams: Any, rows: int) -> NDArray[np.uint64]:
     array = _read("streams", 0 if streams is None else streams, "iu", np.uint64)
-    return _one_each("streams", array, rows) if array.ndim else np.full(rows, array)
+    return _one_each("streams", array, rows)
 
 
-def read_ends(ends: Any, rows: int) -> NDArray[np.bool_] | None:
-    return None if ends is None else _one_each("ends", _read("ends", ends, "biuf", bool), rows)
+def read_ends(ends: Any, streams: NDArray[np.uint64]) -> NDArray[np.bool_] | None:
+    if ends is None:
+        return None
+    array = _read("ends", ends, "biuf", bool)
+    if not array.ndim and array and len(np.unique(streams)) < len(streams):
+        raise ValueError(
+            "ends: a stream has several of the rows, so give a value for each row, "
+            "to say whether all of them end an episode or only the last"
+        )
+    return _one_each("ends", array, len(streams))
 
 
 def read_priorities(priorities: Any, rows: int, alpha: float) -> NDArray[np.float64] | None:

@@ -62,7 +62,8 @@ class Writer:
         # Any exception from here on may make the caller drop these rows.
         missing, self._missing = self._missing, _DROPPED
         rows, count = _arguments.read_rows(rows)
-        streams, ends = _arguments.read_streams(streams, count), _arguments.read_ends(ends, count)
+        streams = _arguments.read_streams(streams, count)
+        ends = _arguments.read_ends(ends, streams)
         priorities = _arguments.read_priorities(priorities, count, client.settings.alpha)
         ids = np.empty(count, np.int64)
         if not count:

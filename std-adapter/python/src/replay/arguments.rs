@@ -8,8 +8,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyRange, PyRangeMethods, PyString, PyTuple};
 
-use super::Object;
 use super::vectors::{self, Shaped};
+use super::{Object, ReplayBuffer};
 use crate::collect::collect;
 use crate::errors::{with_place, wrong_type};
 use crate::settings::count;
@@ -18,11 +18,11 @@ use crate::value::text_key;
 
 type Given<'a, 'py> = Option<&'a Object<'py>>;
 
-/// The `streams`, `ends` and `priorities` of new rows.
+/// The `streams`, `ends` and `priorities` of new rows. Each is a vector, or one value for all.
 pub struct Tags {
     streams: Option<Shaped<u64>>,
-    ends: Option<Vec<bool>>,
-    priorities: Option<Vec<f64>>,
+    ends: Option<Shaped<bool>>,
+    priorities: Option<Shaped<f64>>,
 }
 
 impl Tags {
@@ -30,7 +30,7 @@ impl Tags {
         Ok(Self {
             streams: streams.map(vectors::streams).transpose()?,
             ends: ends.map(vectors::ends).transpose()?,
-            priorities: priorities.map(|all| vectors::priorities(all, None)).transpose()?,
+            priorities: priorities.map(vectors::priorities).transpose()?,
         })
     }
 
@@ -40,8 +40,16 @@ impl Tags {
             Some(one) if one.shape.is_empty() => AddOptions::new().with_stream(one.elements[0]),
             Some(each) => AddOptions::new().with_streams(&each.elements),
         };
-        let options = self.ends.iter().fold(options, |options, ends| options.with_ends(ends));
-        self.priorities.iter().fold(options, |options, all| options.with_priorities(all))
+        let options = match &self.ends {
+            None => options,
+            Some(one) if one.shape.is_empty() => options.with_end(one.elements[0]),
+            Some(each) => options.with_ends(&each.elements),
+        };
+        match &self.priorities {
+            None => options,
+            Some(one) if one.shape.is_empty() => options.with_priority(one.elements[0]),
+            Some(each) => options.with_priorities(&each.elements),
+        }
     }
 }
 
@@ -104,40 +112,49 @@ fn steps(value: &Object<'_>) -> PyResult<RangeInclusive<usize>> {
     }
 }
 
-pub fn sample_options(
-    schema: Option<Schema<'_>>,
-    fields: Given<'_, '_>,
-    beta: Option<f64>,
-) -> PyResult<SampleOptions> {
-    let options = beta.into_iter().fold(SampleOptions::new(), SampleOptions::with_prioritized);
-    Ok(names("fields", fields, schema)?.into_iter().fold(options, SampleOptions::with_fields))
-}
+impl ReplayBuffer {
+    pub(super) fn sample_options(
+        &self,
+        fields: Given<'_, '_>,
+        beta: Option<f64>,
+    ) -> PyResult<SampleOptions> {
+        let options = beta.into_iter().fold(SampleOptions::new(), SampleOptions::with_prioritized);
+        Ok(names("fields", fields, self.buffer.schema())?
+            .into_iter()
+            .fold(options, SampleOptions::with_fields))
+    }
 
-pub fn transition_options(
-    schema: Option<Schema<'_>>,
-    [n_step, reward, from_last, fields]: [Given<'_, '_>; 4],
-    gamma: f64,
-    beta: Option<f64>,
-) -> PyResult<TransitionOptions> {
-    type Options = TransitionOptions;
-    let options =
-        beta.into_iter().fold(Options::new().with_gamma(gamma), Options::with_prioritized);
-    let options =
-        n_step.map(steps).transpose()?.into_iter().fold(options, Options::with_n_step_range);
-    let reward = reward.map(|reward| name("reward", reward)).transpose()?;
-    let options = reward.into_iter().fold(options, Options::with_reward);
-    let options =
-        names("from_last", from_last, schema)?.into_iter().fold(options, Options::with_from_last);
-    Ok(names("fields", fields, schema)?.into_iter().fold(options, Options::with_fields))
-}
+    pub(super) fn transition_options(
+        &self,
+        [n_step, reward, from_last, fields]: [Given<'_, '_>; 4],
+        gamma: f64,
+        beta: Option<f64>,
+    ) -> PyResult<TransitionOptions> {
+        type Options = TransitionOptions;
+        let options =
+            beta.into_iter().fold(Options::new().with_gamma(gamma), Options::with_prioritized);
+        let options =
+            n_step.map(steps).transpose()?.into_iter().fold(options, Options::with_n_step_range);
+        let reward = reward.map(|reward| name("reward", reward)).transpose()?;
+        let options = reward.into_iter().fold(options, Options::with_reward);
+        let options = names("from_last", from_last, self.buffer.schema())?
+            .into_iter()
+            .fold(options, Options::with_from_last);
+        Ok(names("fields", fields, self.buffer.schema())?
+            .into_iter()
+            .fold(options, Options::with_fields))
+    }
 
-pub fn sequence_options(
-    schema: Option<Schema<'_>>,
-    fields: Given<'_, '_>,
-    across_episodes: bool,
-    beta: Option<f64>,
-) -> PyResult<SequenceOptions> {
-    let options = SequenceOptions::new().with_across_episodes(across_episodes);
-    let options = beta.into_iter().fold(options, SequenceOptions::with_prioritized);
-    Ok(names("fields", fields, schema)?.into_iter().fold(options, SequenceOptions::with_fields))
+    pub(super) fn sequence_options(
+        &self,
+        fields: Given<'_, '_>,
+        across_episodes: bool,
+        beta: Option<f64>,
+    ) -> PyResult<SequenceOptions> {
+        let options = SequenceOptions::new().with_across_episodes(across_episodes);
+        let options = beta.into_iter().fold(options, SequenceOptions::with_prioritized);
+        Ok(names("fields", fields, self.buffer.schema())?
+            .into_iter()
+            .fold(options, SequenceOptions::with_fields))
+    }
 }

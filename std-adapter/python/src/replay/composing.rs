@@ -57,8 +57,8 @@ pub fn extend_tagged<'py>(
     scaled: &Object<'py>,
 ) -> PyResult<Bound<'py, PyRange>> {
     let (streams, scaled) =
-        (vectors::streams(streams)?.elements, vectors::priorities(scaled, None)?);
-    let (ends, starts) = (vectors::ends(ends)?, vectors::ends(starts)?);
+        (vectors::streams(streams)?.elements, vectors::priorities(scaled)?.elements);
+    let (ends, starts) = (vectors::ends(ends)?.elements, vectors::ends(starts)?.elements);
     if [ends.len(), starts.len(), scaled.len()] != [streams.len(); 3] {
         return Err(PyValueError::new_err("the tags differ in length"));
     }

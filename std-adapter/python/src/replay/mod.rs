@@ -6,6 +6,7 @@ mod files;
 pub mod forks;
 pub mod output;
 mod samples;
+mod usage;
 pub mod vectors;
 
 use std::collections::BTreeMap;
@@ -23,7 +24,7 @@ use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyDict, PyMemoryView, PyRange};
 
-use self::arguments::{Tags, sample_options, sequence_options, transition_options};
+use self::arguments::Tags;
 use self::output::Mirrors;
 use crate::buffers::as_bytes;
 use crate::destination::Destination;
@@ -123,8 +124,9 @@ impl ReplayBuffer {
 
     /// Adds rows, as arrays or as a packet, and returns their ids. `limits` are for the packet.
     ///
-    /// `streams` has the number of each row's environment or actor, or one for all. `ends` says which
-    /// rows are the last of an episode. Rows that are refused change nothing.
+    /// `streams` has the number of each row's environment or actor. `ends` says which rows are the last
+    /// of an episode. Each of those, and `priorities`, may be one value for all, but `ends` may be
+    /// True only if no stream has two of the rows. Rows that are refused change nothing.
     #[pyo3(signature = (rows, *, limits = None, streams = None, ends = None, priorities = None))]
     fn extend<'py>(
         &self,
@@ -166,11 +168,8 @@ impl ReplayBuffer {
         fields: Option<&Object<'py>>,
         return_ids: bool,
     ) -> PyResult<Object<'py>> {
-        let (batch, sample) = self.draw(
-            rows,
-            &sample_options(self.buffer.schema(), fields, None)?,
-            Destination::of(out, device)?,
-        )?;
+        let (batch, sample) =
+            self.draw(rows, &self.sample_options(fields, None)?, Destination::of(out, device)?)?;
         samples::with_ids(batch, return_ids.then_some(&sample.ids))
     }
 
@@ -208,11 +207,8 @@ impl ReplayBuffer {
         fields: Option<&Object<'py>>,
     ) -> PyResult<(Object<'py>, Vector<'py>, Object<'py>)> {
         let destination = Destination::of(out, device)?;
-        let (batch, sample) = self.draw(
-            rows,
-            &sample_options(self.buffer.schema(), fields, Some(beta))?,
-            destination,
-        )?;
+        let (batch, sample) =
+            self.draw(rows, &self.sample_options(fields, Some(beta))?, destination)?;
         let (py, shape) = (rows.py(), [sample.ids.len()]);
         let ids = vectors::write::<i64>(py, &sample.ids, &shape)?;
         let [weights] =
@@ -246,12 +242,7 @@ impl ReplayBuffer {
         device: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
         let (py, rows, beta) = (rows.py(), count("rows", rows)?, prioritized.then_some(beta));
-        let options = transition_options(
-            self.buffer.schema(),
-            [n_step, reward, from_last, fields],
-            gamma,
-            beta,
-        )?;
+        let options = self.transition_options([n_step, reward, from_last, fields], gamma, beta)?;
         self.transitions(py, (None, &[rows]), &options, Destination::of(out, device)?)
     }
 
@@ -276,12 +267,7 @@ impl ReplayBuffer {
         device: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
         let (py, ids) = (ids.py(), vectors::ids(ids, false)?);
-        let options = transition_options(
-            self.buffer.schema(),
-            [n_step, reward, from_last, fields],
-            gamma,
-            None,
-        )?;
+        let options = self.transition_options([n_step, reward, from_last, fields], gamma, None)?;
         self.transitions(
             py,
             (Some(&ids.elements), &ids.shape),
@@ -311,12 +297,8 @@ impl ReplayBuffer {
         device: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
         let (py, shape) = (length.py(), [count("sequences", sequences)?]);
-        let options = sequence_options(
-            self.buffer.schema(),
-            fields,
-            across_episodes,
-            prioritized.then_some(beta),
-        )?;
+        let options =
+            self.sequence_options(fields, across_episodes, prioritized.then_some(beta))?;
         let length = count("length", length)?;
         self.sequences(
             py,
@@ -340,7 +322,7 @@ impl ReplayBuffer {
         device: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
         let (py, ids, length) = (ids.py(), vectors::ids(ids, false)?, count("length", length)?);
-        let options = sequence_options(self.buffer.schema(), fields, across_episodes, None)?;
+        let options = self.sequence_options(fields, across_episodes, None)?;
         self.sequences(
             py,
             (Some(&ids.elements), &ids.shape),
@@ -358,11 +340,8 @@ impl ReplayBuffer {
         device: Option<&Object<'py>>,
         fields: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
-        let (py, ids, options) = (
-            ids.py(),
-            vectors::ids(ids, false)?,
-            sample_options(self.buffer.schema(), fields, None)?,
-        );
+        let (py, ids, options) =
+            (ids.py(), vectors::ids(ids, false)?, self.sample_options(fields, None)?);
         let filled = self.fill_shaped(
             py,
             (&ids.shape, |schema, inner| project_rows(schema, &options, inner)),
@@ -391,7 +370,7 @@ impl ReplayBuffer {
     /// A priority that is NaN, negative or infinite is a ValueError, and then none is changed.
     fn update_priorities(&self, ids: &Object<'_>, priorities: &Object<'_>) -> PyResult<()> {
         let (py, ids) = (ids.py(), vectors::ids(ids, true)?);
-        let (priorities, ids) = (vectors::priorities(priorities, Some(&ids))?, &ids.elements[..]);
+        let (priorities, ids) = (vectors::priorities_of(&ids, priorities)?, &ids.elements[..]);
         self.run(py, size_of_val(ids), |buffer| buffer.update_priorities(ids, &priorities))
     }
 
@@ -403,22 +382,12 @@ impl ReplayBuffer {
         })
     }
 
-    /// For each field: its `bytes` and `raw_bytes` a row, the `planes` that a row of it is cut into,
-    /// and how many of all its planes are `shared`, `patched`, `lz4`, `image` and `raw`.
+    /// For each field, by the name that `fields` takes: its `bytes` and `raw_bytes` a row, the `planes` that
+    /// a row of it is cut into, and how many of all its planes are `shared`, `patched`, `lz4`,
+    /// `image` and `raw`.
     fn usage<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let all = PyDict::new(py);
-        for field in self.run(py, usize::MAX, replay::ReplayBuffer::usage)? {
-            let own = PyDict::new(py);
-            own.set_item("bytes", field.bytes)?;
-            let sizes = [("raw_bytes", field.raw_bytes as u64), ("planes", field.planes as u64)];
-            let kinds = [("shared", field.shared), ("patched", field.patched), ("lz4", field.lz4)];
-            let more = [("image", field.image), ("raw", field.raw)];
-            for (key, number) in sizes.into_iter().chain(kinds).chain(more) {
-                own.set_item(key, number)?;
-            }
-            all.set_item(field.name, own)?;
-        }
-        Ok(all)
+        let fields = self.run(py, usize::MAX, replay::ReplayBuffer::usage)?;
+        usage::by_name(py, self.buffer.schema(), &fields)
     }
 
     /// Moves to a sequence of draws that depends on the present one and on `number`.

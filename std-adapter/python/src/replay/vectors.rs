@@ -64,17 +64,20 @@ pub fn ids(value: &Bound<'_, PyAny>, pads: bool) -> PyResult<Shaped<u64>> {
     }
 }
 
-/// A priority for each of `ids`, or with none, a vector.
-pub fn priorities(value: &Bound<'_, PyAny>, ids: Option<&Shaped<u64>>) -> PyResult<Vec<f64>> {
+/// A priority for each of `ids`.
+pub fn priorities_of(ids: &Shaped<u64>, value: &Bound<'_, PyAny>) -> PyResult<Vec<f64>> {
     let priorities = read("priorities", value, b"iuf")?;
-    match ids {
-        None => Ok(priorities.into_vector("priorities")?.elements),
-        Some(ids) if ids.squeezed().eq(priorities.squeezed()) => Ok(priorities.elements),
-        Some(ids) => Err(PyValueError::new_err(format!(
-            "priorities: the shape is {:?}, and each id needs one priority: theirs is {:?}",
-            priorities.shape, ids.shape
-        ))),
+    if ids.squeezed().eq(priorities.squeezed()) {
+        return Ok(priorities.elements);
     }
+    Err(PyValueError::new_err(format!(
+        "priorities: the shape is {:?}, and each id needs one priority: theirs is {:?}",
+        priorities.shape, ids.shape
+    )))
+}
+
+pub fn priorities(value: &Bound<'_, PyAny>) -> PyResult<Shaped<f64>> {
+    read("priorities", value, b"iuf")?.into_vector("priorities")
 }
 
 /// A vector, or one stream for every row. A negative number stands for its 64 bits.
@@ -82,8 +85,8 @@ pub fn streams(value: &Bound<'_, PyAny>) -> PyResult<Shaped<u64>> {
     read("streams", value, b"iu")?.into_vector("streams")
 }
 
-pub fn ends(value: &Bound<'_, PyAny>) -> PyResult<Vec<bool>> {
-    Ok(read("ends", value, b"biuf")?.into_vector("ends")?.elements)
+pub fn ends(value: &Bound<'_, PyAny>) -> PyResult<Shaped<bool>> {
+    read("ends", value, b"biuf")?.into_vector("ends")
 }
 
 /// A new aligned array of `T`s with the bits of `elements`, which are of the same size.
