@@ -11,8 +11,8 @@ const HUGE_BYTES: usize = 4 << 20;
 /// Aligned bytes on the heap.
 #[derive(Default)]
 pub struct HeapBlock {
-    // Over-allocated and offset by hand. Asked for a large alignment, the system allocator clears
-    // every page; asked for bytes, it hands over untouched pages that are zero already.
+    // Over-allocated and aligned by hand. With a large alignment, the system allocator writes zeros
+    // to every page. With none, it returns untouched pages that are already zero.
     allocation: Box<[u8]>,
     start: usize,
     len: usize,
@@ -102,7 +102,7 @@ impl Write for Held {
     }
 }
 
-/// A refusal of memory, on its way through `Read` or `Write`.
+/// Wraps a failed allocation, to pass it through `Read` or `Write`.
 pub(crate) fn as_io_error(refusal: Error) -> io::Error {
     io::Error::new(io::ErrorKind::OutOfMemory, refusal)
 }

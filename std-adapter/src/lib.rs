@@ -1,6 +1,6 @@
 //! Moves training samples from collectors to trainers.
 //!
-//! [`pack`] turns an array or named fields into a packet: typed, compressed and checksummed.
+//! [`pack`] compresses an array or named fields into a packet: typed, compressed and checksummed.
 //! Packets decode straight into one aligned [`Batch`].
 //!
 //! ```

@@ -30,7 +30,7 @@ pub(crate) const WIDE_LEN: usize = 71;
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum PacketKind {
-    /// It belongs to no sequence, and is never taken for a repeat.
+    /// It belongs to no sequence, and is never treated as a duplicate.
     #[default]
     Standalone,
     /// It is one of a source's sequence, in which a gap is a fact to report.
@@ -48,7 +48,7 @@ pub enum PacketKind {
 pub struct Stamp {
     /// The part that the packet plays.
     pub kind: PacketKind,
-    /// Tells apart the collectors that share a link or a file.
+    /// Distinguishes the collectors that share a link or a file.
     pub source: u32,
     /// Differs each time that the source starts.
     pub boot: u64,

@@ -83,14 +83,14 @@ impl<'a> FieldSpec<'a> {
         self
     }
 
-    /// Says what a stored value is multiplied by. It must be finite, and not 0.
+    /// Sets the scale that a stored value is multiplied by. It must be finite, and not 0.
     #[must_use]
     pub const fn with_scale(mut self, scale: f64) -> Self {
         self.meaning.scale = Some(scale);
         self
     }
 
-    /// Says what is added after the scale. It must be finite.
+    /// Sets the offset that is added after the scale. It must be finite.
     #[must_use]
     pub const fn with_offset(mut self, offset: f64) -> Self {
         self.meaning.offset = Some(offset);
@@ -104,14 +104,14 @@ impl<'a> FieldSpec<'a> {
         self
     }
 
-    /// Says how many rows are meant to be sampled in a second.
+    /// Sets the nominal sampling rate, in rows per second.
     #[must_use]
     pub const fn with_rate_hz(mut self, rate: f64) -> Self {
         self.meaning.rate = Some(rate);
         self
     }
 
-    /// Names some of an integer's values, in rising order.
+    /// Names some of an integer field's values. List them in increasing order.
     ///
     /// ```compile_fail
     /// use batchwire_core::{DType, schema, schema::FieldSpec};

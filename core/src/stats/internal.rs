@@ -1,4 +1,4 @@
-//! What the std adapter and the program need beyond the public API. It may change in any release.
+//! What the std adapter and the CLI need beyond the public API. It may change in any release.
 
 pub use super::buffer::Slots;
 pub use super::compensated::Compensated;

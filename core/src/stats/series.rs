@@ -199,7 +199,7 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
         (self.merged, self.gap, self.retired) = (self.latest, 0, true);
     }
 
-    /// What [`ship`](Self::ship) would give, with nothing cleared.
+    /// What [`ship`](Self::ship) would return, with nothing cleared.
     pub fn summary(&self) -> Result<Self, StatsError> {
         let mut summary = Self::over(self.options, B::empty())?;
         let count = self.unshipped_len();
@@ -208,7 +208,7 @@ impl<T: Sample, B: Buffer<T>> Series<T, B> {
         Ok(summary)
     }
 
-    /// Clears, and gives the values as a series for a parent to merge.
+    /// Clears, and returns the values as a series for a parent to merge.
     pub fn ship(&mut self) -> Result<Self, StatsError> {
         self.summary().inspect(|_| self.clear())
     }

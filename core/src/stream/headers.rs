@@ -123,7 +123,7 @@ impl<'a> Head<'a> {
         self.entries
     }
 
-    /// Gives `each` the rows of each field of `schema`, and the rows in its blocks.
+    /// Calls `each` with the rows of each field of `schema`, and the rows in its blocks.
     pub fn fields(
         &self,
         schema: Schema<'_>,
@@ -155,7 +155,7 @@ pub enum Standing {
     Placed(Placement),
     /// An end mark or a repeat.
     PassedOver,
-    /// One that shows a part of a file to be missing.
+    /// One that shows that part of a file is missing.
     Unsound,
 }
 

@@ -296,7 +296,7 @@ def test_an_update_takes_the_none_that_stands_for_an_item_that_was_not_read():
     assert_same(buffer.get([0, 1])["pair"], ({"x": np.arange(2)}, np.array([0, 7])))
 
 
-def test_the_program_inspects_and_unpacks_a_saved_buffer(tmp_path):
+def test_the_cli_inspects_and_unpacks_a_saved_buffer(tmp_path):
     program = os.environ.get("BATCHWIRE_PROGRAM") or pytest.skip("BATCHWIRE_PROGRAM is not set")
     path, held = tmp_path / "buffer.bwire", take(slice(20, 120))
     filled(max_rows=100).save(path)

@@ -16,10 +16,11 @@ use crate::random::Random;
 use crate::schema::Schema;
 use crate::{BatchView, Limit, Limits, Meaning, Packable};
 
-/// The latest rows of any one schema, within a budget of memory, to be sampled at random.
+/// A replay buffer that keeps the latest rows, compressed, within a memory budget.
 ///
-/// Each row has an **id**: the number of rows that were added before it. The oldest leave first.
-/// Threads share a buffer by reference. They sample side by side, and take turns to change it.
+/// Each row has an **id**: the number of rows that were added before it. The oldest rows are
+/// evicted first. Threads can share a buffer by reference. They sample concurrently, and change it
+/// one at a time.
 pub struct ReplayBuffer {
     pub(super) max_bytes: usize,
     pub(super) options: ReplayOptions,
@@ -49,7 +50,7 @@ impl State {
 }
 
 impl ReplayBuffer {
-    /// An empty buffer that never takes more than `max_bytes`, and takes them only as it fills.
+    /// An empty buffer that never uses more than `max_bytes`. It allocates memory only as it fills.
     pub fn new(max_bytes: usize, options: ReplayOptions) -> Result<Self> {
         options.check()?;
         let seed = options.seed.map_or_else(getrandom::u64, Ok).map_err(std::io::Error::from)?;
@@ -95,7 +96,7 @@ impl ReplayBuffer {
         Ok(self)
     }
 
-    /// Adds one row, whose arrays have no axis of rows, and returns its id.
+    /// Adds one row, whose arrays have no batch axis, and returns its id.
     pub fn add(&self, row: &(impl Packable + ?Sized)) -> Result<u64> {
         self.add_with(row, &AddOptions::new())
     }
@@ -178,16 +179,16 @@ impl ReplayBuffer {
 
     /// Changes some fields of the rows `ids`. `fields` has those, with a row for each id.
     ///
-    /// A field of under 64 bytes changes in place. Larger ones are kept anew, which may evict the
-    /// oldest rows. Evicted rows and [`NO_ROW`] are ignored, and of two updates for one row the later
-    /// counts. If the fields are refused, nothing changes.
+    /// A field of under 64 bytes changes in place. Larger ones are stored again, which may evict
+    /// the oldest rows. Evicted rows and [`NO_ROW`] are ignored, and if a row is updated twice, the
+    /// later update wins. If the fields are refused, nothing changes.
     pub fn update(&self, ids: &[u64], fields: &(impl Packable + ?Sized)) -> Result<()> {
         update_shaped(self, (ids, &[ids.len()]), fields)
     }
 
     /// Evicts every row, frees their memory, and forgets the streams and the highest priority.
     ///
-    /// The schema stays, and ids go on from where they were, so no id ever names two rows.
+    /// The schema stays, and ids continue from where they were, so no id ever names two rows.
     pub fn clear(&self) {
         let mut state = self.write();
         state.top_priority = 1.0;
@@ -232,7 +233,7 @@ impl ReplayBuffer {
         self.len() == 0
     }
 
-    /// The memory that it has taken: rows, index, scratch, and the allocator's headers.
+    /// The bytes of memory in use, for rows, index, scratch space and the allocator's headers.
     pub fn nbytes(&self) -> usize {
         self.read().store.as_ref().map_or(0, |store| store.nbytes())
     }

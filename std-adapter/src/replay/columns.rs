@@ -71,7 +71,8 @@ pub(super) struct Columns<'a> {
     pub(super) rows: usize,
     /// The bytes of each field, in the order of the buffer's schema. One that is not given has none.
     fields: Vec<&'a [u8]>,
-    /// Nor has one that was cast. Those are here, after their positions, in order.
+    /// A field that was cast also has none in `fields`. Its bytes are here, with its position, in
+    /// order.
     cast: Vec<(usize, Vec<u8>)>,
 }
 

@@ -1,4 +1,4 @@
-//! A replay buffer that keeps each frame once, compressed, and is told nothing about them.
+//! A replay buffer that detects repeated frames by itself, and keeps each once, compressed.
 //!
 //! ```
 //! use batchwire::replay::{AddOptions, ReplayBuffer, ReplayOptions, TransitionOptions};
@@ -62,7 +62,7 @@ pub(crate) use settings::Settings as SavedSettings;
 pub use transitions::{TransitionOptions, Transitions};
 pub use usage::FieldUsage;
 
-/// The id of the steps that follow the last row of a short sequence. No row has it.
+/// The id that pads a short sequence. No row has it.
 pub const NO_ROW: u64 = batchwire_core::adapter::NO_ROW;
 
 /// What the Python package needs besides the public API.

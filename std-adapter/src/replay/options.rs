@@ -25,7 +25,7 @@ impl ReplayOptions {
         Self { max_rows: Some(max_rows), ..self }
     }
 
-    /// Sets the seed, so that the same calls draw the same rows.
+    /// Sets the seed, so that the same calls sample the same rows.
     #[must_use]
     pub fn with_seed(self, seed: u64) -> Self {
         Self { seed: Some(seed), ..self }
@@ -54,7 +54,7 @@ impl Default for ReplayOptions {
     }
 }
 
-/// What is known of new rows besides their fields. Each slice has a value for each row.
+/// Each new row's stream, priority and episode end. Each slice has a value for each row.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct AddOptions<'a> {
     pub(super) stream: u64,

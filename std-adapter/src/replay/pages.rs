@@ -1,7 +1,7 @@
 //! Pages of one size, and logs made of them.
 //!
-//! All that grows with the rows is in such pages, and a page that one log gives up is the next that
-//! any log takes. So the heap does not fragment.
+//! Everything that grows with the rows is stored in such pages, and any log can reuse a page that
+//! another has released. So the heap does not fragment.
 //!
 //! A saved buffer records the size of its pages, so a budget may come to choose another. What is
 //! frozen is that every size in [`PAGE_BYTES`] works, and that a log has no gaps between its pages.
@@ -99,7 +99,8 @@ pub(super) struct Growth {
     pub(super) list_bytes: usize,
 }
 
-/// A window on an endless run of bytes. It grows at the back and is released from the front.
+/// A sliding window on an endless run of bytes. It grows at the back and is released from the
+/// front.
 pub(super) struct Log {
     pages: VecDeque<Page>,
     /// The number of the first page.

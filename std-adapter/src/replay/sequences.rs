@@ -1,4 +1,4 @@
-//! Sequences: the rows of one stream, in order, from a row that is drawn.
+//! Sequences: the rows of one stream, in order, from a row that is sampled.
 
 use batchwire_core::adapter::NO_ROW;
 
@@ -21,18 +21,18 @@ pub struct SequenceOptions {
 }
 
 impl SequenceOptions {
-    /// Every field, from rows that are all as likely, up to the end of an episode.
+    /// The defaults: every field, uniform sampling, and stopping at the end of an episode.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Sets whether a sequence goes on into its stream's next episode.
+    /// Sets whether a sequence continues into its stream's next episode.
     #[must_use]
     pub fn with_across_episodes(self, across_episodes: bool) -> Self {
         Self { across_episodes, ..self }
     }
 
-    /// Sets whether only rows that start a sequence of the full length are drawn.
+    /// Sets whether only rows that start a sequence of the full length are sampled.
     #[must_use]
     pub fn with_whole(self, whole: bool) -> Self {
         Self { whole, ..self }
@@ -75,15 +75,16 @@ pub struct Sequences {
     pub mask: Vec<bool>,
     /// Whether its row is the first of an episode.
     pub starts: Vec<bool>,
-    /// Each sequence's importance weight, which is 1 unless it was drawn by priority.
+    /// Each sequence's importance weight, which is 1 unless it was sampled by priority.
     pub weights: Vec<f32>,
 }
 
 impl ReplayBuffer {
-    /// Draws `sequences` rows with replacement, and fills `out` with the `length` rows of its stream
-    /// from each on. Every field has the shape `[sequences, length, ...]`.
+    /// Samples `sequences` rows with replacement, and fills `out` with the `length` rows of its
+    /// stream that start at each. Every field has the shape `[sequences, length, ...]`.
     ///
-    /// A sequence is cut at the end of an episode or at its stream's newest row, and zeros follow it.
+    /// A sequence is cut short at the end of an episode or at its stream's newest row, and is then
+    /// padded with zeros.
     pub fn sample_sequences(
         &self,
         sequences: usize,
@@ -106,7 +107,7 @@ impl ReplayBuffer {
         })
     }
 
-    /// The same for the sequences that start at the rows `ids`, all of which it must hold.
+    /// The same for the sequences that start at the rows `ids`, which must all be in the buffer.
     pub fn get_sequences(
         &self,
         ids: &[u64],
@@ -175,23 +176,24 @@ impl Walker<'_> {
     }
 }
 
-/// Draws only rows that start a whole sequence, each with the odds that it has among those.
+/// Samples only rows that start a full-length sequence, with their relative probabilities
+/// unchanged.
 ///
-/// It draws any row and tries again, which is quick unless few will do. Once that has wasted as many
-/// steps as there are rows, it goes through them all instead.
+/// It uses rejection sampling, which is fast unless few rows qualify. Once that has wasted as many
+/// steps as there are rows, it scans all the rows instead.
 struct Whole<'a> {
     walker: Walker<'a>,
     odds: Odds<'a>,
-    /// For each stream, the rows that follow the one in hand without a break.
+    /// For each stream, the rows that follow the current one without a break.
     runs: Vec<usize>,
     /// A point in the sum of the odds, and the sequence that starts at the row there.
     targets: Vec<(f64, usize)>,
-    /// The sum of the odds of the rows that will do, if they have been gone through.
+    /// The sum of the odds of the qualifying rows, once they have been scanned.
     sum: Option<f64>,
 }
 
 impl<'a> Whole<'a> {
-    /// It is an error if no row will do, and that costs no random numbers.
+    /// It is an error if no row qualifies, and that does not advance the random generator.
     fn new(walker: Walker<'a>, odds: Odds<'a>, sequences: usize) -> Result<Self> {
         let (runs, targets) = (vec_for(walker.store.streams.slots())?, vec_for(sequences)?);
         let mut whole = Self { walker, odds, runs, targets, sum: None };
@@ -235,7 +237,7 @@ impl<'a> Whole<'a> {
         let mut rows = starts(self.walker, self.odds, &mut self.runs);
         let (mut id, mut passed) = (NO_ROW, 0.0);
         for (target, sequence) in self.targets {
-            // However the sum was rounded, this stops at a row that will do.
+            // However the sum was rounded, this stops at a row that qualifies.
             while passed <= target
                 && let Some((next, odds)) = rows.next()
             {

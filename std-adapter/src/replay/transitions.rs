@@ -1,4 +1,4 @@
-//! Transitions of several steps: a first row, the discounted sum of the rewards, and a last row.
+//! N-step transitions: a first row, the discounted sum of the rewards, and a last row.
 
 use std::ops::RangeInclusive;
 
@@ -26,20 +26,20 @@ pub struct TransitionOptions {
 }
 
 impl TransitionOptions {
-    /// One step, a gamma of 0.99, the reward in `"reward"`, every field, and uniform draws.
+    /// One step, a gamma of 0.99, the reward in `"reward"`, every field, and uniform sampling.
     pub fn new() -> Self {
         let reward = "reward".into();
         Self { n_step: 1..=1, gamma: 0.99, reward, from_last: None, sample: SampleOptions::new() }
     }
 
-    /// Sets the most steps that a transition takes. For more than one, set
+    /// Sets the maximum number of steps in a transition. For more than one, set
     /// [`with_from_last`](Self::with_from_last) too.
     #[must_use]
     pub fn with_n_step(self, steps: usize) -> Self {
         self.with_n_step_range(steps..=steps)
     }
 
-    /// Has that number drawn anew for each transition, uniformly from `steps`.
+    /// Samples that number uniformly from `steps`, for each transition.
     #[must_use]
     pub fn with_n_step_range(self, steps: RangeInclusive<usize>) -> Self {
         Self { n_step: steps, ..self }
@@ -155,14 +155,14 @@ pub struct Transitions {
     pub steps: Vec<u64>,
     /// Gamma to the power of those steps.
     pub discount: Vec<f32>,
-    /// Its importance weight, which is 1 unless it was drawn by priority.
+    /// Its importance weight, which is 1 unless it was sampled by priority.
     pub weights: Vec<f32>,
 }
 
 impl ReplayBuffer {
-    /// Draws `rows` rows with replacement, and fills `out` with the transition that each starts.
+    /// Samples `rows` rows with replacement, and fills `out` with the transition that each starts.
     ///
-    /// A transition goes on through the next rows of its stream, and stops early at the end of an
+    /// A transition continues through the next rows of its stream, and stops early at the end of an
     /// episode or at the stream's newest row. Its reward is the discounted sum of theirs.
     pub fn sample_transitions(
         &self,
@@ -179,7 +179,7 @@ impl ReplayBuffer {
         })
     }
 
-    /// The same for the transitions that start at the rows `ids`, all of which it must hold.
+    /// The same for the transitions that start at the rows `ids`, which must all be in the buffer.
     pub fn get_transitions(
         &self,
         ids: &[u64],

@@ -97,7 +97,7 @@ pub fn names(
     collect(value.try_iter().map_err(refused)?.map(|each| name(argument, &each?))).map(Some)
 }
 
-/// An int, a `range`, or a pair of the least and the most.
+/// An int, a `range`, or a pair of the minimum and the maximum.
 fn steps(value: &Object<'_>) -> PyResult<RangeInclusive<usize>> {
     shutdown::guard_thread();
     if let Ok(range) = value.cast::<PyRange>() {

@@ -13,7 +13,7 @@ use crate::settings::count;
 use crate::shutdown;
 use crate::value::Value;
 
-/// The sum of the rows' priorities, the least that is not 0, and the one that a new row gets.
+/// The sum of the rows' priorities, the smallest that is not 0, and the one that a new row gets.
 #[pyfunction]
 pub fn priority_totals(py: Python<'_>, buffer: &ReplayBuffer) -> PyResult<(f64, f64, f32)> {
     buffer.ask(py, adapter::priority_totals)

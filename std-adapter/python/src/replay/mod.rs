@@ -55,10 +55,10 @@ impl Raise for ReplayError {
     }
 }
 
-/// The latest rows of any one schema, in at most `max_bytes` of memory, to be sampled at random.
+/// A replay buffer that keeps the latest rows, compressed, in at most `max_bytes` of memory.
 ///
-/// Each distinct frame is kept once, compressed, and comes back exactly. The oldest rows leave
-/// first. A row's id is the number of rows that were added before it.
+/// Each distinct frame is stored once, losslessly. The oldest rows are evicted first. A row's id is
+/// the number of rows that were added before it.
 ///
 /// The first rows fix the schema, or else `like` does: one row, which is not added. With `like`,
 /// arrays of other dtypes are cast where NumPy's `same_kind` allows. `meanings` says what fields' values
@@ -106,8 +106,8 @@ impl ReplayBuffer {
         Ok(Self::of(buffer))
     }
 
-    /// Adds one row, whose arrays have no axis of rows, and returns its id. The keywords are those
-    /// of `extend`, with one value each.
+    /// Adds one row, whose arrays have no batch axis, and returns its id. The keywords are those of
+    /// `extend`, with one value each.
     #[pyo3(signature = (row, *, streams = None, ends = None, priorities = None))]
     fn add(
         &self,
@@ -157,8 +157,8 @@ impl ReplayBuffer {
         range(py, ids?)
     }
 
-    /// Draws rows, each as likely as any other and with replacement, into new arrays or `out`.
-    /// With `return_ids` it returns the batch and the rows' ids.
+    /// Samples rows uniformly, with replacement, into new arrays or `out`. With `return_ids`, it
+    /// returns the batch and the rows' ids.
     #[pyo3(signature = (rows, *, out = None, device = None, fields = None, return_ids = false))]
     fn sample<'py>(
         &self,
@@ -173,7 +173,7 @@ impl ReplayBuffer {
         samples::with_ids(batch, return_ids.then_some(&sample.ids))
     }
 
-    /// Draws runs of `length` rows with consecutive ids, and lays them end to end.
+    /// Samples runs of `length` rows with consecutive ids, and concatenates them.
     #[pyo3(signature = (runs, length, *, out = None, device = None, return_ids = false))]
     fn sample_runs<'py>(
         &self,
@@ -195,8 +195,8 @@ impl ReplayBuffer {
         samples::with_ids(batch, return_ids.then_some(&ids))
     }
 
-    /// Draws rows by their priority to the power `alpha`. Returns the batch, the rows' ids, and
-    /// their importance weights, which are at most 1.
+    /// Samples rows in proportion to their priority to the power `alpha`. Returns the batch, the
+    /// rows' ids, and their importance weights, which are at most 1.
     #[pyo3(signature = (rows, *, beta = 0.4, out = None, device = None, fields = None))]
     fn sample_prioritized<'py>(
         &self,
@@ -216,7 +216,7 @@ impl ReplayBuffer {
         Ok((batch, ids, weights))
     }
 
-    /// Draws transitions of up to `n_step` steps, which may be a range.
+    /// Samples transitions of up to `n_step` steps, which may be a range.
     ///
     /// The field `reward` is the discounted sum, the fields `from_last` are the last row's, and the
     /// others are the first row's. A transition stops at an episode's end or its stream's newest row.
@@ -276,10 +276,11 @@ impl ReplayBuffer {
         )
     }
 
-    /// Draws sequences of one stream's rows, as arrays of the shape `[sequences, length, ...]`.
+    /// Samples sequences of one stream's rows, as arrays of the shape `[sequences, length, ...]`.
     ///
-    /// One is cut at its stream's newest row, and at an episode's end unless `across_episodes`. Zeros
-    /// follow its rows. With `whole`, only those that are not cut are drawn.
+    /// A sequence is cut short at its stream's newest row, and at an episode's end unless
+    /// `across_episodes` is set. It is then padded with zeros. With `whole`, only full-length
+    /// sequences are sampled.
     #[pyo3(signature = (
         sequences, length, *, across_episodes = false, whole = false, prioritized = false,
         beta = 0.4, fields = None, out = None, device = None,
@@ -331,7 +332,8 @@ impl ReplayBuffer {
         )
     }
 
-    /// Returns the rows with these ids, in their shape. One that is not held is an IndexError.
+    /// Returns the rows with these ids, in the ids' shape. An id that is not in the buffer raises
+    /// IndexError.
     #[pyo3(signature = (ids, *, out = None, device = None, fields = None))]
     fn get<'py>(
         &self,
@@ -353,19 +355,20 @@ impl ReplayBuffer {
 
     /// Changes some fields of the rows `ids`. Each array of `fields` starts with the ids' shape.
     ///
-    /// Fields of 64 bytes or more are kept anew, which may evict the oldest rows. Evicted rows, and
-    /// the -1 that follows a short sequence, are ignored.
+    /// Fields of 64 bytes or more are stored again, which may evict the oldest rows. Evicted rows
+    /// are ignored, and so is the id -1 that pads a short sequence.
     fn update(&self, ids: &Object<'_>, fields: &Object<'_>) -> PyResult<()> {
         let (py, ids) = (ids.py(), vectors::ids(ids, true)?);
         let value = Value::of(fields, &batchwire::Limits::DEFAULT.with(Limit::Rank, usize::MAX))?;
         let views = value.views()?;
-        // Any update may be the one that moves every row.
+        // Any update may trigger a move of every row, so the GIL is always released.
         self.run(py, usize::MAX, |buffer| {
             update_shaped(buffer, (&ids.elements, &ids.shape), &views)
         })
     }
 
-    /// Sets a priority for each id. Evicted rows, and the -1 that follows a short sequence, are ignored.
+    /// Sets a priority for each id. Evicted rows are ignored, and so is the id -1 that pads a short
+    /// sequence.
     ///
     /// A priority that is NaN, negative or infinite is a ValueError, and then none is changed.
     fn update_priorities(&self, ids: &Object<'_>, priorities: &Object<'_>) -> PyResult<()> {
@@ -374,7 +377,8 @@ impl ReplayBuffer {
         self.run(py, size_of_val(ids), |buffer| buffer.update_priorities(ids, &priorities))
     }
 
-    /// Evicts every row and frees its memory. The schema stays, and ids go on from where they were.
+    /// Evicts every row and frees its memory. The schema stays, and ids continue from where they
+    /// were.
     fn clear(&self, py: Python<'_>) -> PyResult<()> {
         self.run(py, usize::MAX, |buffer| {
             buffer.clear();
@@ -390,15 +394,16 @@ impl ReplayBuffer {
         usage::by_name(py, self.buffer.schema(), &fields)
     }
 
-    /// Moves to a sequence of draws that depends on the present one and on `number`.
+    /// Reseeds the random generator from its current state and `number`.
     ///
-    /// Processes that load one file draw the same rows until each is given its own number.
+    /// Processes that load the same file sample the same rows, until each branches with its own
+    /// number.
     fn branch(&self, number: &Object<'_>) -> PyResult<()> {
         let (py, number) = (number.py(), count("number", number)?);
         self.ask(py, |buffer| buffer.branch(number as u64))
     }
 
-    /// Saves all of it as a `.bwire` file: to a path, atomically, or to a binary file object.
+    /// Saves the buffer as a `.bwire` file: to a path, atomically, or to a binary file object.
     ///
     /// A `compact` file is about the size of `nbytes`, and only `load` can read its frames.
     #[pyo3(signature = (path, *, compact = false))]
@@ -410,7 +415,8 @@ impl ReplayBuffer {
     /// Loads a saved buffer from a path or a binary file object, with the budget that it had or with
     /// `max_bytes`.
     ///
-    /// If the rows do not all fit, that is a ValueError, unless `evict` lets the oldest go.
+    /// If the rows do not all fit, it raises ValueError, unless `evict` allows it to evict the
+    /// oldest.
     #[staticmethod]
     #[pyo3(signature = (path, *, max_bytes = None, evict = false))]
     fn load(path: &Object<'_>, max_bytes: Option<&Object<'_>>, evict: bool) -> PyResult<Self> {
@@ -434,7 +440,7 @@ impl ReplayBuffer {
         range(py, self.ask(py, replay::ReplayBuffer::ids)?)
     }
 
-    /// The memory that it has taken: rows, index and scratch.
+    /// The bytes of memory in use, for rows, index and scratch space.
     #[getter]
     fn nbytes(&self, py: Python<'_>) -> PyResult<usize> {
         self.ask(py, replay::ReplayBuffer::nbytes)
@@ -454,7 +460,7 @@ impl ReplayBuffer {
         self.buffer.max_bytes()
     }
 
-    /// The memory that its mirrors have taken on GPUs.
+    /// The bytes of GPU memory that its mirrors use.
     #[getter]
     fn mirror_nbytes(&self, py: Python<'_>) -> PyResult<usize> {
         self.ask(py, |_| locked(&self.mirrors).bytes())

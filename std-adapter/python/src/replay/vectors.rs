@@ -55,7 +55,7 @@ fn read<T: Element + numpy::Element>(
     Ok(Shaped { elements, shape: array.shape().to_vec() })
 }
 
-/// Ids in any shape. Those that follow a short sequence are taken if it `pads`.
+/// Ids in any shape. If it `pads`, the id that pads a short sequence is accepted.
 pub fn ids(value: &Bound<'_, PyAny>, pads: bool) -> PyResult<Shaped<u64>> {
     let ids: Shaped<u64> = read("ids", value, b"iu")?;
     match ids.elements.iter().find(|&&id| id.cast_signed() < 0 && !(pads && id == NO_ROW)) {

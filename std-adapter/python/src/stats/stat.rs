@@ -18,7 +18,7 @@ use crate::errors::{OrRaise, wrong_type};
 pub struct Stat(pub(super) stats::Stat);
 
 impl Stat {
-    /// What `read` gives, as an object that is made after the borrow has ended.
+    /// What `read` returns, as an object that is made after the borrow has ended.
     fn give<'py>(
         this: &Bound<'py, Self>,
         read: impl FnOnce(&mut stats::Stat) -> Value,
@@ -35,7 +35,8 @@ impl Stat {
     #[new]
     #[pyo3(signature = (kind, **options))]
     fn new(kind: &str, options: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
-        // A root ships what a worker does, and its lifetime sum lasts as the name says.
+        // A root ships the same summaries as a worker, and also keeps its lifetime sum across a
+        // reduce.
         Ok(Self(stats::Stat::new(self::options(kind, options)?).or_raise()?.into_root()))
     }
 
@@ -68,12 +69,13 @@ impl Stat {
         Self::give(this, |stat| stat.peek_latest())
     }
 
-    /// Gives the value and clears. A moving average, a lifetime sum and a kept window carry on.
+    /// Returns the value and clears. A moving average, a lifetime sum and a kept window are not
+    /// cleared.
     fn reduce<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
         Self::give(this, stats::Stat::reduce)
     }
 
-    /// Reduces, and gives a summary for a parent to merge.
+    /// Reduces, and returns a summary for a parent to merge.
     fn ship(this: &Bound<'_, Self>) -> PyResult<Summary> {
         enter()?;
         this.try_borrow_mut()?.0.ship().map(Summary).or_raise()
@@ -130,7 +132,7 @@ impl Stat {
     }
 }
 
-/// What `Stat.ship` gives and `Stat.merge` takes. Pickle it to send it.
+/// What `Stat.ship` returns and `Stat.merge` takes. Pickle it to send it.
 #[pyclass(frozen, module = "batchwire.stats")]
 #[derive(Debug)]
 pub struct Summary(stats::Summary);
