@@ -25,7 +25,7 @@ from batchwire._native import FileRows, Limits, Report
 
 Name: TypeAlias = str | tuple[str | int, ...]
 Names: TypeAlias = str | Iterable[Name]
-Time: TypeAlias = float | np.datetime64 | np.timedelta64 | datetime.datetime | datetime.timedelta
+Time: TypeAlias = float | np.datetime64 | np.timedelta64 | datetime.date | datetime.timedelta
 # A method of the compiled dataset that makes another, and its arguments.
 Step: TypeAlias = tuple[str, tuple[Any, ...]]
 
@@ -265,10 +265,8 @@ class Dataset:
             time = time.to_numpy()  # type: ignore[union-attr]
         if isinstance(time, datetime.datetime) and time.tzinfo:
             time = time.astimezone(datetime.timezone.utc).replace(tzinfo=None)
-        if isinstance(time, datetime.datetime | datetime.timedelta):
-            time = (
-                np.datetime64(time) if isinstance(time, datetime.datetime) else np.timedelta64(time)
-            )
+        if isinstance(time, datetime.date | datetime.timedelta):
+            time = np.datetime64(time) if isinstance(time, datetime.date) else np.timedelta64(time)
         if isinstance(time, np.datetime64 | np.timedelta64):
             if isinstance(time, np.datetime64) != (is_date and not is_duration):
                 kind = "a date" if is_date and not is_duration else "a duration"

@@ -1,6 +1,7 @@
 """Tables of pandas and Arrow, both ways. Each is imported only when it is used."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -132,6 +133,8 @@ def _from_pandas(name: str, series: Any) -> Column:
     if not isinstance(series.dtype, pd.CategoricalDtype):
         if len(series) and isinstance(series.iloc[0], list | np.ndarray):
             return _from_lists(name, series)
+        if pd.api.types.infer_dtype(series) == "date":
+            return Column(name, series.to_numpy().astype("M8[D]"))
         if len(series) and pd.api.types.infer_dtype(series) != "string":
             raise TypeError(f"column {name!r} does not hold numbers, times or text")
         # pandas's own categories take texts that differ only after a NUL for the same.
@@ -206,6 +209,24 @@ def _labelled(column: Column, labels: Mapping[int, str]) -> tuple[NDArray[Any], 
     return np.array(values, dtype)[column.values], dict(labels)
 
 
+def _with_elements_gathered(columns: dict[str, Column], name: str) -> dict[str, Column]:
+    """`columns`, in which any such as `name[0][1]` are one again, if they make a whole array."""
+    own = [it for key, it in columns.items() if re.fullmatch(re.escape(name) + r"(\[\d+\])+", key)]
+    if not own or any(it.categories is not None for it in own):
+        return columns
+    shape = [int(it) + 1 for it in re.findall(r"\d+", own[-1].name[len(name) :])]
+    names = [it.name for it in own]
+    places = itertools.islice(np.ndindex(*shape), len(own) + 1)
+    is_whole = names == [name + "".join(f"[{at}]" for at in place) for place in places]
+    if not is_whole or len({it.values.dtype for it in own}) > 1:
+        return columns
+    values = np.stack([it.values for it in own], 1).reshape(len(own[0].values), *shape)
+    gathered = set(names)
+    return {key: it for key, it in columns.items() if key not in gathered} | {
+        name: Column(name, values)
+    }
+
+
 def write_table(
     file: _files.Path | _files.Writable,
     table: Any,
@@ -220,7 +241,7 @@ def write_table(
     such as `{"accel": ["ax", "ay", "az"]}`.
 
     `meanings` are as for `Writer`. With those of the dataset that the table came from, columns such
-    as `accel.x` are one field again, and each label has the value that it had.
+    as `accel.x` or `accel[0]` are one field again, and each label has the value that it had.
     """
     if is_instance(table, "pandas", "DataFrame"):
         columns = _by_name(_from_frame(table))
@@ -235,6 +256,8 @@ def write_table(
     for name, meaning in meanings.items():
         if name not in columns and meaning.channel_names:
             channels.setdefault(name, [f"{name}.{it}" for it in meaning.channel_names])
+        elif name not in columns and name not in channels:
+            columns = _with_elements_gathered(columns, name)
     arrays: dict[str, NDArray[Any]] = {}
     for name, members in channels.items():
         if isinstance(members, str) or not members or not set(members) <= columns.keys():

@@ -211,6 +211,7 @@ def test_between_takes_numbers_in_the_fields_unit_or_times_of_any(data, tmp_path
     dated = write(tmp_path / "dated.bwire", [{"day": days, "at": np.arange(4) / 10}])
     noon = datetime.datetime(2025, 1, 1, 12, tzinfo=datetime.timezone(datetime.timedelta(hours=13)))
     assert_same(Dataset(dated).between(np.datetime64("2025"), None)["day"], days[2:])
+    assert_same(Dataset(dated).between(datetime.date(2025, 1, 1), None)["day"], days[2:])
     assert_same(Dataset(dated).between(None, noon).times(), days[:2].astype("M8[ns]"))
     assert Dataset(dated, time="at").between(0.1, 0.3)["at"].tolist() == [0.1, 0.2]
 

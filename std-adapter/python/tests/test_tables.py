@@ -1,5 +1,7 @@
 """Datasets as tables of pandas and Arrow, and back, through Parquet too."""
 
+from pathlib import Path
+
 import batchwire
 import numpy as np
 import pytest
@@ -121,7 +123,11 @@ def test_text_comes_back_as_it_was_or_is_refused_by_column(tmp_path):
 
 @pytest.mark.parametrize("read", [pd.read_parquet, pq.read_table])
 def test_with_its_meanings_a_table_becomes_the_dataset_that_it_was(tmp_path, read):
-    rows = {"accel": ROWS["accel"], "gear": np.int8([-1, 7, 9])}
+    rows = {
+        "accel": ROWS["accel"],
+        "gear": np.int8([-1, 7, 9]),
+        "grid": np.arange(12).reshape(3, 2, 2),
+    }
     accel = Meaning(unit="g", scale=0.5, channel_names=["x", "y"])
     data = recorded(tmp_path / "log", rows, accel=accel, gear=Meaning(labels={-1: "R", 0: "7"}))
     assert list(data.to_pandas()["gear"]) == ["R", "7 (no label)", "9"]
@@ -136,10 +142,22 @@ def test_with_its_meanings_a_table_becomes_the_dataset_that_it_was(tmp_path, rea
 
 
 @pytest.mark.parametrize("read", [pd.read_parquet, pq.read_table])
-def test_a_parquet_column_of_lists_is_a_field_with_that_shape(tmp_path, read):
+def test_a_parquet_column_of_lists_or_dates_is_a_field_of_that_shape_or_unit(tmp_path, read):
     rows = {"state": np.float32([[1, 2], [3, 4], [5, 6]]), "grid": np.arange(12).reshape(3, 2, 2)}
+    rows["day"] = np.arange(3).astype("M8[D]")
     state = pa.FixedSizeListArray.from_arrays(rows["state"].ravel(), 2)
-    table = pa.table({"state": state, "grid": rows["grid"].tolist()})
+    table = pa.table({"state": state, "grid": rows["grid"].tolist(), "day": rows["day"]})
     pq.write_table(table, tmp_path / "parquet", row_group_size=2)
     write_table(tmp_path / "back", read(tmp_path / "parquet"))
     assert_same(Dataset(tmp_path / "back")[:], rows)
+
+
+def test_a_boards_count_of_ticks_is_a_duration_and_a_date_in_utc_keeps_its_zone():
+    stored = Path(__file__).parents[3] / "tests/data/stored"
+    data = Dataset(stored / "v1/firmware-rust.uart", salvage=True).subset(0, 5)
+    [(name, ticks), *_] = data[:].items()
+    assert ticks.dtype.kind == "u"
+    assert list(data.to_pandas()[name]) == list(pd.to_timedelta(ticks, "us"))
+    noted = Dataset(stored / "v2/arrivals.bwire", wall_clock=True)
+    assert str(noted.to_pandas(time_column="at")["at"].dt.tz) == "UTC"
+    assert noted.to_arrow(time_column="at")["at"].type == pa.timestamp("ns", "UTC")

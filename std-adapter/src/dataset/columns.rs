@@ -183,9 +183,13 @@ impl Columns {
         names: Option<&[FieldName]>,
         argument: &'static str,
     ) -> Result<Self> {
-        let with_names = |names: &[FieldName]| SampleOptions::new().with_fields(names.to_vec());
+        let first = used.first().map(|&number| &variants[number as usize]);
+        let shown = first.map_or(Schema::EMPTY, |first| first.shown.get());
+        let with_names = |names: &[FieldName]| {
+            SampleOptions::new().with_fields(names.iter().map(|name| resolved(name, shown)))
+        };
         let options = names.map(with_names).unwrap_or_default();
-        let Some(first) = used.first().map(|&number| &variants[number as usize]) else {
+        let Some(first) = first else {
             let schema = OwnedSchema::copy_of(Schema::EMPTY)?;
             return Ok(Self { schema, all: Vec::new(), options });
         };
@@ -232,6 +236,16 @@ impl Columns {
     pub(super) fn row_bytes(&self) -> usize {
         self.all.iter().fold(0, |sum, column| sum.saturating_add(column.row_bytes))
     }
+}
+
+/// `name`, or else the nested field that is spelled so: messages and meanings say `obs/0`.
+fn resolved(name: &FieldName, schema: Schema<'_>) -> FieldName {
+    let text = name.to_string();
+    let spelled_so = schema.leaves().filter(|_| text.contains('/')).flat_map(|(path, _)| {
+        let starts = (1..=path.segments().count()).map(move |len| path.segments().take(len));
+        starts.map(FieldName::from_iter).filter(|start| start.to_string() == text)
+    });
+    spelled_so.min_by_key(|start| start != name).unwrap_or_else(|| name.clone())
 }
 
 /// The first leaf that two schemas do not have alike, and what it is in each. Order does not count.

@@ -258,3 +258,18 @@ fn a_replay_buffer_keeps_the_meaning_of_its_packets_and_refuses_another() {
         }
     }
 }
+
+#[test]
+fn a_nested_field_is_chosen_by_the_name_that_messages_give_it_unless_a_key_has_that_name() {
+    use batchwire::Nested;
+    let (folder, leaf) = (Folder::new(), |values| Nested::Leaf(ArrayView::vector::<u8>(values)));
+    let inner = Nested::dict([("x", leaf(&[1])), ("y", leaf(&[2]))]);
+    let packet = pack(&Nested::dict([("obs", inner), ("obs/y", leaf(&[3]))])).unwrap();
+    for (name, value) in [("obs/x", 1), ("obs/y", 3)] {
+        let batch = read_all(&folder.open(&packet, &plain().with_fields([name])));
+        assert_eq!(
+            (batch.schema().field_count(), batch.slice::<u8>(0).unwrap()),
+            (1, &[value][..])
+        );
+    }
+}
