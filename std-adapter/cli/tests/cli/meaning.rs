@@ -83,7 +83,7 @@ fn a_column_of_text_becomes_labels_and_comes_back_the_same() {
 #[test]
 fn labels_like_formulas_stay_text_in_a_spreadsheet_and_come_back_as_they_were() {
     let table = |labels: [&str; 4]| {
-        let rows = labels.into_iter().chain(["-", "+", "-5"]).map(|it| format!("1,{it}\n"));
+        let rows = labels.into_iter().chain(["-", "+"]).map(|it| format!("1,{it}\n"));
         format!("t,side\n{}", String::from_iter(rows))
     };
     let (bare, guarded) =

@@ -151,9 +151,8 @@ fn guarded_label(label: &str) -> String {
         Some(start) => printable(start).into_owned() + &part[start.len()..],
         None => printable(part).into_owned(),
     };
-    // A lone sign is no formula, and neither is a negative number.
-    let is_digits = |rest: &str| rest.bytes().all(|byte| byte.is_ascii_digit());
-    match label == "+" || label.strip_prefix('-').is_some_and(is_digits) {
+    // A lone sign is no formula.
+    match matches!(label, "+" | "-") {
         true => label.into(),
         false => as_text(label.split_inclusive(['\t', '\n', '\r']).map(spell).collect()),
     }
