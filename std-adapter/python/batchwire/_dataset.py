@@ -428,4 +428,5 @@ class Episodes(Sequence[Any]):
 
 
 def _episodes(data: Dataset, ends: Names | None, queue_rows: int | None) -> Episodes:
+    """Pickles name this function and its module, so neither name may change."""
     return Episodes.__new__(Episodes)._start(data, ends, queue_rows)

@@ -135,3 +135,16 @@ def test_an_epoch_resumes_from_a_stored_position_with_the_rows_that_were_left():
     used = [15, 351, 261, 321, 411]
     rest = [batch["step"] for batch in data.batches(5, seed=7, start=position)]
     assert sorted(np.concatenate([used, *rest])) == list(range(0, 600, 3))
+
+
+def test_a_dataset_its_episodes_and_its_batches_are_unpickled_and_keep_their_order(monkeypatch):
+    monkeypatch.chdir(STORED / "../v2")
+    found = pickle.loads(Path("dataset.pickle").read_bytes())
+    windows, starts = found["windows"][:], np.r_[1:7:2, 11:23:2, 27:41:2]
+    assert windows["n"].tolist() == np.add.outer(starts, [0, 1]).tolist()
+    assert windows["other"]["n"].tolist() == (starts + 1).tolist()
+    assert found["episodes"].lengths.tolist() == [8, 12, 16]
+    assert np.concatenate([batch["n"] for batch in found["batches"]]).tolist() == [
+        *(35, 38, 18, 17, 12, 14, 13, 37, 28, 22, 7, 19, 30, 27, 20, 4),
+        *(6, 29, 5, 21, 33, 2, 0, 41, 3, 1, 31, 34, 39, 32, 42, 40),
+    ]

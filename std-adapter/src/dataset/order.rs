@@ -4,6 +4,8 @@
 //! range of that sequence. It takes its range in **rounds** that fit the buffer, and shuffles the
 //! items of each. If every item fits, or is in a store, there is one round, of which each rank
 //! takes a part. None of that depends on the workers, to whom whole batches are dealt.
+//!
+//! Saved positions depend on this order, so it is frozen, with the constants and costs that set it.
 
 use std::ops::Range;
 
@@ -22,9 +24,10 @@ const BUFFER_BYTES: Range<u64> = 32 << 20..256 << 20;
 /// The buffer of an epoch that is not shuffled, which stays in the processor's cache.
 const IN_ORDER_BYTES: u64 = 4 << 20;
 /// What the buffer has for each item besides its fields: its turn, and a window's first row.
-const ITEM_BYTES: u64 = 2 * size_of::<usize>() as u64;
+/// It is the same on every machine, as the order is.
+const ITEM_BYTES: u64 = 16;
 
-/// Raise it when the same chunks and rounds give other batches, so that old positions are refused.
+/// Part of every saved position's checksum. A new order would be an option, with its own number.
 const ORDER_VERSION: u64 = 1;
 
 /// The batches of one rank.

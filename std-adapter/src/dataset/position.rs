@@ -72,8 +72,8 @@ impl EpochPosition {
             "was saved for other rows: the files, the source, the subset or the windows differ"
                 .into()
         } else if self.settings.order_checksum != settings.order_checksum {
-            "was saved for another order: buffer_bytes, in_memory, the fields, the joins or the \
-             release differ"
+            "was saved for another order: buffer_bytes, in_memory, the fields or the joins \
+             differ"
                 .into()
         } else if !is_sound {
             "has been changed since it was saved".into()

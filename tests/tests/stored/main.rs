@@ -46,6 +46,7 @@ const FILES: &[(&str, u32)] = &[
 /// The same for the folder `v2`.
 const V2_FILES: &[(&str, u32)] = &[
     ("arrivals.bwire", 0x14fe_79ac),
+    ("dataset.pickle", 0x2d54_1517),
     ("epoch-position.json", 0xec62_38df),
     ("filter-image.bwire", 0xe45c_1e42),
     ("filter-numeric.bwire", 0xf329_ec48),
