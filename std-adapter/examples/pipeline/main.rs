@@ -1,9 +1,13 @@
-//! Collector threads pack rows, and a trainer decodes them into aligned batches and checks them.
+//! Compares batchwire with plain LZ4, and then runs a pipeline: collector threads pack rows, and a
+//! trainer decodes them into aligned batches and checks them.
 //!
 //! `cargo run --release --example pipeline` plays a small game. Add `-- FILE.npy` to use the rows of
 //! your own array.
 
+mod compare;
 mod game;
+mod liblz4;
+mod npy;
 mod table;
 
 use std::process::ExitCode;
@@ -29,7 +33,7 @@ trait Source: Clone + Send {
 fn main() -> ExitCode {
     let outcome = match std::env::args_os().nth(1) {
         None => run(std::array::from_fn(game::Game::new)),
-        Some(path) => (table::load(path.as_ref())
+        Some(path) => (npy::load(path.as_ref())
             .map_err(|error| format!("{path:?}: {error}").into()))
         .and_then(|array| run(std::array::from_fn(|index| table::Share::new(array.view(), index)))),
     };
@@ -39,6 +43,8 @@ fn main() -> ExitCode {
 }
 
 fn run(sources: [impl Source; COLLECTORS]) -> Result<()> {
+    compare::print(&sources[0])?;
+
     let (logger, started) = (Logger::root(), Instant::now());
     std::thread::scope(|scope| {
         let (links, collectors): (Vec<_>, Vec<_>) = (sources.into_iter())
@@ -56,27 +62,24 @@ fn run(sources: [impl Source; COLLECTORS]) -> Result<()> {
 
     let seconds = started.elapsed().as_secs_f64();
     let figure = |key| logger.peek(key).and_then(|value| value.as_f64());
-    let [rows, plain, packed, packing, decoding] =
-        ["rows", "plain bytes", "packed bytes", "packing", "decoding"]
-            .map(|key| figure(key).unwrap_or(0.0));
-    println!("checked every byte of {rows} rows ({:.1} MB) in {seconds:.2} s", plain / 1e6);
-    println!("end to end    {:.0} rows/s, {:.2} GB/s", rows / seconds, plain / seconds / 1e9);
-    println!("packing       {:.2} GB/s a thread", plain / packing / 1e9);
-    println!("decoding      {:.2} GB/s", plain / decoding / 1e9);
-    println!("ratio         {:.2}", plain / packed);
+    let [rows, plain, packed] =
+        ["rows", "plain bytes", "packed bytes"].map(|key| figure(key).unwrap_or(0.0));
+    let (plain, packed) = (plain / 1e6, packed / 1e6);
+    println!(
+        "{COLLECTORS} collector threads sent {plain:.1} MB as {packed:.1} MB in {seconds:.2} s"
+    );
+    println!("the trainer checked every byte of {rows} rows");
     if let Some(sum) = figure("reward") {
-        println!("reward        {sum} over the last {REWARD_WINDOW} rows");
+        println!("the reward was {sum} over the last {REWARD_WINDOW} rows");
     }
     Ok(())
 }
 
-/// Packs all of a source's rows, and gives a report of that for the trainer's logger.
+/// Packs all of a source's rows, and returns a report of that for the trainer's logger.
 fn collect(mut source: impl Source, link: SyncSender<Vec<u8>>) -> Result<Vec<u8>> {
     let logger = Logger::worker();
     while let Some(fields) = source.next_rows()? {
-        let timer = logger.time("packing", Kind::Sum)?;
         let packet = pack(&fields)?;
-        drop(timer);
         logger.log("packed bytes", Kind::Sum, packet.len() as f64)?;
         link.send(packet)?;
     }
@@ -91,10 +94,8 @@ fn train(mut links: Vec<(Receiver<Vec<u8>>, impl Source)>, logger: &Logger) -> R
         if packets.is_empty() {
             continue;
         }
-        let timer = logger.time("decoding", Kind::Sum)?;
         let mut batch = Batch::with_storage(pool.empty_block());
         batch.concat(&packets)?;
-        drop(timer);
 
         check(&batch, &mut twin, packets.len())?;
         logger.log("rows", Kind::Sum, batch.rows() as f64)?;
