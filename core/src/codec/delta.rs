@@ -14,6 +14,7 @@ use super::source::Source;
 use super::{Block, WELL_SHAPED, decompress, encode, shaped_share, swap_if_big_endian};
 use crate::ErrorKind;
 use crate::lz4::MAX_OFFSET;
+use crate::lz4::sequences::Lengths::Varints;
 use crate::simd::{Isa, Kernel, Level};
 use crate::write_only::WriteOnly;
 
@@ -57,13 +58,13 @@ impl Method for Delta<'_> {
         let room = output.len().min(bytes.len() - 1);
         let (geometry, output) = (&block.geometry, &mut output[..room]);
         match distance < bytes.len() {
-            true => encode::<true>(Delta { bytes, distance }, &geometry.with_runs(), true, output),
-            false => encode::<true>(bytes, geometry, true, output),
+            true => encode(Delta { bytes, distance }, &geometry.with_runs(), Varints, true, output),
+            false => encode(bytes, geometry, Varints, true, output),
         }
     }
 
     fn decode(input: &[u8], how: Filtered, output: &mut WriteOnly) -> Result<(), ErrorKind> {
-        let bytes = decompress::<true>(input, output)?;
+        let bytes = decompress(input, Varints, output)?;
         Level::best().run(Undo { bytes, distance: how.distance });
         swap_if_big_endian(bytes, how.element_size.into());
         Ok(())

@@ -16,9 +16,9 @@
 use core::hint::select_unpredictable;
 
 use super::geometry::{Geometry, OFFSETS};
-use super::scan::{Match, STARTS, Scan, WINDOW};
+use super::scan::{Match, STARTS, Scan, WINDOW, extend_in_tail, finish, write_any};
 use super::source::Source;
-use crate::lz4::sequences::{NO_MATCH_ZONE, SequenceWriter};
+use crate::lz4::sequences::{Lengths, NO_MATCH_ZONE, SequenceWriter};
 use crate::lz4::{MAX_OFFSET, MIN_MATCH};
 use crate::simd::{Isa, Kernel};
 
@@ -30,9 +30,10 @@ const RECENT: usize = OFFSETS;
 const SEEN: usize = OFFSETS + 1;
 
 /// Encodes a block, if each half of it fits half of the output.
-pub(super) struct Encode<'a, S, const VARINTS: bool> {
+pub(super) struct Encode<'a, S> {
     pub(super) source: S,
     pub(super) geometry: &'a Geometry,
+    pub(super) lengths: Lengths,
     pub(super) output: &'a mut [u8],
 }
 
@@ -44,53 +45,51 @@ pub(super) struct Encoded {
     pub(super) unexplained: usize,
 }
 
-impl<S: Source, const VARINTS: bool> Kernel for Encode<'_, S, VARINTS> {
+impl<S: Source> Kernel for Encode<'_, S> {
     type Output = Option<Encoded>;
 
     #[inline(always)]
     fn run<I: Isa>(self, isa: I) -> Option<Encoded> {
-        let Self { source, geometry, output } = self;
+        let Self { source, geometry, lengths, output } = self;
         let (scan, half) = (Scan::new(isa, source), output.len() / 2);
         let (front, back) = output.split_at_mut(half);
         let (table, other_table) = (&mut [0; _], &mut [0; _]);
         // The first frame has no frame before, and takes longer than the others.
         let middle = source.len() / 16 * 7 + 1;
-        let mut second = Lane::<VARINTS>::new(middle, scan.tail, scan.last_end(), back);
+        let no_room = SequenceWriter::new(&mut [], lengths);
+        let second = Lane::new(middle, scan.tail, scan.last_end(), no_room);
 
         // The second half's first match is the first half's last, so that no literals are cut in two.
-        let mut joint = None;
-        while joint.is_none() && second.reach(geometry) {
-            // SAFETY: `reach` has just said so.
-            let found = unsafe { second.find(scan, other_table) };
-            joint = second.follow(scan, found, geometry);
-        }
-        let joint = joint?;
-        (second.anchor, second.at) = (joint.end, joint.end);
-        let mut first =
-            Lane::<VARINTS>::new(1, joint.start.saturating_sub(WINDOW), joint.start, front);
+        // With no room to write it, the lane stops there.
+        let Err((mut second, joint)) = second.run_alone(scan, other_table, geometry) else {
+            return None;
+        };
+        let [front, back] = [front, back].map(|output| SequenceWriter::new(output, lengths));
+        (second.anchor, second.at, second.writer) = (joint.end, joint.end, back);
+        let mut first = Lane::new(1, joint.start.saturating_sub(WINDOW), joint.start, front);
         first.anchor = 0;
 
         while first.reach(geometry) && second.reach(geometry) {
             while first.at < first.stop && second.at < second.stop {
                 // SAFETY: just checked.
                 let found = unsafe { [first.find(scan, table), second.find(scan, other_table)] };
-                first.take(scan, found[0], geometry)?;
-                second.take(scan, found[1], geometry)?;
+                first.take(scan, found[0], geometry).ok()?;
+                second.take(scan, found[1], geometry).ok()?;
             }
         }
-        first.run_alone(scan, table, geometry)?;
-        second.run_alone(scan, other_table, geometry)?;
-        scan.write(&mut first.writer, first.anchor, joint)?;
+        let mut first = first.run_alone(scan, table, geometry).ok()?;
+        let second = second.run_alone(scan, other_table, geometry).ok()?;
+        write_any(source, &mut first.writer, first.anchor, joint)?;
 
         let unexplained = first.unexplained + second.unexplained;
-        let (front_len, back_len) = (first.writer.len(), second.finish(scan, geometry)?);
+        let (front_len, back_len) = (first.writer.len(), second.finish(source, geometry)?);
         output.copy_within(half..half + back_len, front_len);
         Some(Encoded { len: front_len + back_len, unexplained })
     }
 }
 
 /// The encoding of one part of a block.
-struct Lane<'a, const VARINTS: bool> {
+struct Lane<'a> {
     /// Where the literals that are yet to be written start.
     anchor: usize,
     /// The next window. It is at least 1.
@@ -106,7 +105,7 @@ struct Lane<'a, const VARINTS: bool> {
     /// The offset of the earlier frame that was tried last.
     earlier_frame: usize,
     unexplained: usize,
-    writer: SequenceWriter<'a, VARINTS>,
+    writer: SequenceWriter<'a>,
 }
 
 /// The first match in a window, followed for up to 64 bytes beyond it.
@@ -119,9 +118,9 @@ struct Found {
     goes_on: bool,
 }
 
-impl<'a, const VARINTS: bool> Lane<'a, VARINTS> {
+impl<'a> Lane<'a> {
     #[inline(always)]
-    fn new(at: usize, last_window: usize, last_end: usize, output: &'a mut [u8]) -> Self {
+    fn new(at: usize, last_window: usize, last_end: usize, writer: SequenceWriter<'a>) -> Self {
         Self {
             anchor: at,
             at,
@@ -131,7 +130,7 @@ impl<'a, const VARINTS: bool> Lane<'a, VARINTS> {
             last_end,
             earlier_frame: 0,
             unexplained: 0,
-            writer: SequenceWriter::new(output),
+            writer,
         }
     }
 
@@ -205,55 +204,64 @@ impl<'a, const VARINTS: bool> Lane<'a, VARINTS> {
         }
     }
 
-    /// Follows and writes what was found. `None` if the output is full.
+    /// Follows and writes what was found, or returns its match if the output is full.
     #[inline(always)]
     fn take(
         &mut self,
         scan: Scan<impl Isa, impl Source>,
         found: Found,
         geometry: &Geometry,
-    ) -> Option<()> {
+    ) -> Result<(), Match> {
         if let Some(found) = self.follow(scan, found, geometry) {
-            scan.write(&mut self.writer, self.anchor, found)?;
+            scan.write(&mut self.writer, self.anchor, found).ok_or(found)?;
             (self.anchor, self.at) = (found.end, found.end);
         }
-        Some(())
+        Ok(())
     }
 
+    /// Encodes all its windows, or stops at the first match that does not fit the output.
     #[inline(always)]
+    #[allow(clippy::result_large_err, reason = "it is called three times a block")]
     fn run_alone(
-        &mut self,
+        mut self,
         scan: Scan<impl Isa, impl Source>,
         table: &mut Table,
         geometry: &Geometry,
-    ) -> Option<()> {
-        while self.reach(geometry) {
-            while self.at < self.stop {
-                // SAFETY: just checked.
-                let found = unsafe { self.find(scan, table) };
-                self.take(scan, found, geometry)?;
-            }
-        }
-        Some(())
+    ) -> Result<Self, (Self, Match)> {
+        scan.isa.call(
+            #[inline(always)]
+            move || {
+                while self.reach(geometry) {
+                    while self.at < self.stop {
+                        // SAFETY: just checked.
+                        let found = unsafe { self.find(scan, table) };
+                        if let Err(found) = self.take(scan, found, geometry) {
+                            return Err((self, found));
+                        }
+                    }
+                }
+                Ok(self)
+            },
+        )
     }
 
     /// Encodes the tail of the block, and returns the length of all that the lane wrote.
-    #[inline(always)]
-    fn finish(mut self, scan: Scan<impl Isa, impl Source>, geometry: &Geometry) -> Option<usize> {
-        while self.at + NO_MATCH_ZONE < scan.source.len() {
+    #[inline(never)]
+    fn finish(mut self, source: impl Source, geometry: &Geometry) -> Option<usize> {
+        while self.at + NO_MATCH_ZONE < source.len() {
             let mut found = Match { start: self.at, end: self.at, offset: 0 };
             for offset in geometry.offsets.map(usize::from).into_iter().filter(|&it| it <= self.at)
             {
-                let end = scan.extend_by_words(self.at, offset, self.last_end);
+                let end = extend_in_tail(source, self.at, offset, self.last_end);
                 found = if end > found.end { Match { end, offset, ..found } } else { found };
             }
             if found.end - found.start < MIN_MATCH {
                 self.at += 1;
                 continue;
             }
-            scan.write(&mut self.writer, self.anchor, found)?;
+            write_any(source, &mut self.writer, self.anchor, found)?;
             (self.anchor, self.at) = (found.end, found.end);
         }
-        scan.finish(self.writer, self.anchor)
+        finish(source, self.writer, self.anchor)
     }
 }

@@ -25,6 +25,7 @@ pub(crate) use geometry::{Axes, Geometry};
 
 use self::probe::{SITE, Share, WHOLE};
 use self::source::Source;
+use crate::lz4::sequences::Lengths;
 use crate::lz4::{BlockSize, MAX_OFFSET, block};
 use crate::schema::Field;
 use crate::simd::Level;
@@ -122,7 +123,7 @@ pub(crate) fn compress(block: &[u8], geometry: &Geometry, output: &mut [u8]) -> 
         return general(block, output).filter(|&len| len <= longest);
     }
     let room = output.len().min(longest);
-    encode::<false>(block, geometry, shaped < WELL_SHAPED, &mut output[..room])
+    encode(block, geometry, Lengths::Lz4, shaped < WELL_SHAPED, &mut output[..room])
 }
 
 /// Encodes `block` with lz4_flex. It is not inlined, so that its table leaves the stack with it.
@@ -135,9 +136,10 @@ fn general(block: &[u8], output: &mut [u8]) -> Option<usize> {
 ///
 /// Frames that may be well shaped go to the fast encoder first. If it leaves much, or leaves long
 /// runs of literals, they were not, and the thorough one starts again.
-fn encode<const VARINTS: bool>(
+fn encode(
     source: impl Source,
     geometry: &Geometry,
+    lengths: Lengths,
     may_be_well_shaped: bool,
     output: &mut [u8],
 ) -> Option<usize> {
@@ -146,7 +148,7 @@ fn encode<const VARINTS: bool>(
         // It is at its worst on the first frame, which counts for more among few.
         let longest = if geometry.holds_frames(len, 8) { len / 7 } else { len / 16 };
         let room = output.len().min(2 * longest);
-        let fast = matcher::Encode::<_, VARINTS> { source, geometry, output: &mut output[..room] };
+        let fast = matcher::Encode { source, geometry, lengths, output: &mut output[..room] };
         if let Some(fast) = level.run_in_own_frame(fast)
             && fast.len <= longest
             && fast.unexplained <= fast.len / 3
@@ -154,7 +156,7 @@ fn encode<const VARINTS: bool>(
             return Some(fast.len);
         }
     }
-    level.run_in_own_frame(search::Encode::<_, VARINTS> { source, geometry, output })
+    level.run_in_own_frame(search::Encode { source, geometry, lengths, output })
 }
 
 /// The share that the shape's offsets would leave of `source`, from `care` times the usual number of
@@ -173,13 +175,14 @@ fn plain_share(block: &Block<'_>) -> Share {
     share.start().midpoint(*share.end())
 }
 
-/// Decodes sequences that must fill `output` exactly: LZ4's, or with `VARINTS` the delta filter's.
-pub(crate) fn decompress<'o, const VARINTS: bool>(
+/// Decodes sequences that must fill `output` exactly: LZ4's, or the delta filter's.
+pub(crate) fn decompress<'o>(
     input: &[u8],
+    lengths: Lengths,
     output: &'o mut WriteOnly,
 ) -> Result<&'o mut [u8], ErrorKind> {
     let len = output.len();
-    match block::decode_new::<VARINTS>(Level::best(), input, output) {
+    match block::decode_new(Level::best(), input, lengths, output) {
         Ok(bytes) if bytes.len() == len => Ok(bytes),
         Ok(_) | Err(ErrorKind::OutputTooSmall { .. }) => Err(WRONG_LENGTH),
         Err(other) => Err(other),

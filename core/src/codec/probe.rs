@@ -5,7 +5,7 @@ use core::ops::RangeInclusive;
 
 use super::Block;
 use super::geometry::Geometry;
-use super::scan::{SHORTEST, Scan};
+use super::scan::SHORTEST;
 use super::search::Table;
 use super::source::Source;
 use crate::lz4::sequences::SEQUENCE_BYTES;
@@ -127,7 +127,7 @@ impl Kernel for Searched<'_> {
                             indexed += step;
                         }
                     }
-                    let left = self.searched_bytes(Scan::new(isa, bytes), &mut table, at);
+                    let left = self.searched_bytes(&mut table, at);
                     let left = left.min(shaped_bytes(isa, bytes, geometry, at));
                     (sum, squares) = (sum + left, squares + left * left);
                 }
@@ -147,12 +147,7 @@ impl Searched<'_> {
 
     /// The bytes that matches from `table` would leave of the site at `start`.
     #[inline(always)]
-    fn searched_bytes(
-        &self,
-        scan: Scan<impl Isa, &[u8]>,
-        table: &mut Table<'_>,
-        start: usize,
-    ) -> usize {
+    fn searched_bytes(&self, table: &mut Table<'_>, start: usize) -> usize {
         let (bytes, end) = (self.bytes, start + SITE);
         let (mut anchor, mut at, mut left) = (start, start, 0);
         while at + MIN_MATCH <= end {
@@ -168,8 +163,8 @@ impl Searched<'_> {
                 at += 1;
                 continue;
             }
-            let match_end = scan.extend_by_words(at, offset, end);
-            while at > anchor.max(offset) && scan.same_byte(at - 1, offset) {
+            let match_end = bytes.extend_by_words(at, offset, end);
+            while at > anchor.max(offset) && bytes.same_byte(at - 1, offset) {
                 at -= 1;
             }
             // A match is paid for in the site where it ends.

@@ -161,29 +161,7 @@ impl<I: Isa, S: Source> Scan<I, S> {
             }
             at += STRIDE;
         }
-        self.extend_by_words(at.max(known).min(limit), offset, limit)
-    }
-
-    /// The end of a match that holds up to `at`, or `limit` if that comes first.
-    #[inline(always)]
-    pub(super) fn extend_by_words(self, mut at: usize, offset: usize, limit: usize) -> usize {
-        let word = |at: usize| u64::from_le_bytes(self.source.load(at));
-        while at + 8 <= limit {
-            let difference = word(at) ^ word(at - offset);
-            if difference != 0 {
-                return at + difference.trailing_zeros() as usize / 8;
-            }
-            at += 8;
-        }
-        while at < limit && self.same_byte(at, offset) {
-            at += 1;
-        }
-        at
-    }
-
-    #[inline(always)]
-    pub(super) fn same_byte(self, at: usize, offset: usize) -> bool {
-        self.source.load::<1>(at) == self.source.load(at - offset)
+        extend_in_tail(self.source, at.max(known).min(limit), offset, limit)
     }
 
     /// Takes a match at `offset` on from `at`, over bytes that the delta filter makes zeros.
@@ -210,9 +188,9 @@ impl<I: Isa, S: Source> Scan<I, S> {
 
     /// Writes the literals from `anchor` on, and then `found`. `None` if the output is full.
     #[inline(always)]
-    pub(super) fn write<const VARINTS: bool>(
+    pub(super) fn write(
         self,
-        writer: &mut SequenceWriter<'_, VARINTS>,
+        writer: &mut SequenceWriter<'_>,
         anchor: usize,
         found: Match,
     ) -> Option<()> {
@@ -223,18 +201,40 @@ impl<I: Isa, S: Source> Scan<I, S> {
         if anchor < self.tail && writer.short(literals, count, offset, len) {
             return Some(());
         }
-        self.source.copy(anchor, writer.literals(count, len)?);
-        writer.end(offset, len)
+        writer.lend(move |writer| write_any(self.source, writer, anchor, found))
     }
+}
 
-    /// Writes the literals from `anchor` to the end of the block. `None` if the output is full.
-    #[inline(always)]
-    pub(super) fn finish<const VARINTS: bool>(
-        self,
-        mut writer: SequenceWriter<'_, VARINTS>,
-        anchor: usize,
-    ) -> Option<usize> {
-        self.source.copy(anchor, writer.literals(self.source.len() - anchor, 0)?);
-        Some(writer.len())
-    }
+// Vectors would gain the rest nothing, so all instruction sets share one copy of each.
+
+/// [`Source::extend_by_words`], for where the block has no room for vectors.
+#[cold]
+#[inline(never)]
+pub(super) fn extend_in_tail(source: impl Source, at: usize, offset: usize, limit: usize) -> usize {
+    source.extend_by_words(at, offset, limit)
+}
+
+/// [`Scan::write`], for any lengths and any room.
+#[cold]
+#[inline(never)]
+pub(super) fn write_any(
+    source: impl Source,
+    writer: &mut SequenceWriter<'_>,
+    anchor: usize,
+    Match { start, end, offset }: Match,
+) -> Option<()> {
+    source.copy(anchor, writer.literals(start - anchor, end - start)?);
+    writer.end(offset as u16, end - start)
+}
+
+/// Writes the literals from `anchor` to the end of the block, and returns the length of all that
+/// `writer` has written. `None` if the output is full.
+#[inline(never)]
+pub(super) fn finish(
+    source: impl Source,
+    mut writer: SequenceWriter<'_>,
+    anchor: usize,
+) -> Option<usize> {
+    source.copy(anchor, writer.literals(source.len() - anchor, 0)?);
+    Some(writer.len())
 }

@@ -9,9 +9,9 @@
 use core::hint::select_unpredictable;
 
 use super::geometry::{Geometry, OFFSETS};
-use super::scan::{Masks, Match, SHORTEST, STARTS, Scan, WINDOW};
+use super::scan::{Masks, Match, SHORTEST, STARTS, Scan, WINDOW, extend_in_tail, finish};
 use super::source::Source;
-use crate::lz4::sequences::{NO_MATCH_ZONE, SEQUENCE_BYTES, SequenceWriter};
+use crate::lz4::sequences::{Lengths, NO_MATCH_ZONE, SEQUENCE_BYTES, SequenceWriter};
 use crate::lz4::{MAX_OFFSET, MIN_MATCH};
 use crate::simd::{Isa, Kernel};
 
@@ -75,25 +75,29 @@ impl Table<'_> {
 }
 
 /// Encodes a block, and returns its length if it fits the output.
-pub(super) struct Encode<'a, S, const VARINTS: bool> {
+pub(super) struct Encode<'a, S> {
     pub(super) source: S,
     pub(super) geometry: &'a Geometry,
+    pub(super) lengths: Lengths,
     pub(super) output: &'a mut [u8],
 }
 
-impl<S: Source, const VARINTS: bool> Kernel for Encode<'_, S, VARINTS> {
+impl<S: Source> Kernel for Encode<'_, S> {
     type Output = Option<usize>;
+
+    // Its windows are 32 bytes, and most of its matches are short.
+    const USES_AVX512: bool = false;
 
     #[inline(always)]
     fn run<I: Isa>(self, isa: I) -> Option<usize> {
-        let Self { source, geometry, output } = self;
+        let Self { source, geometry, lengths, output } = self;
         let scan = Scan::new(isa, source);
         let last_start = source.len().saturating_sub(NO_MATCH_ZONE);
         Table::with(
             source.len(),
             #[inline(always)]
             |table| {
-                let mut writer = SequenceWriter::<VARINTS>::new(output);
+                let mut writer = SequenceWriter::new(output, lengths);
                 let mut search = Search {
                     scan,
                     table,
@@ -107,7 +111,10 @@ impl<S: Source, const VARINTS: bool> Kernel for Encode<'_, S, VARINTS> {
                 while search.at < last_start {
                     let next_reach = search.reach(geometry);
                     while search.at < next_reach {
-                        let found = search.next_of_any();
+                        let found = match search.next_of_any() {
+                            None => search.next_in_table(),
+                            found => found,
+                        };
                         search.take(found, &mut writer)?;
                         search.credit -= 1;
                         if search.credit == 0 {
@@ -119,7 +126,7 @@ impl<S: Source, const VARINTS: bool> Kernel for Encode<'_, S, VARINTS> {
                         }
                     }
                 }
-                scan.finish(writer, search.anchor)
+                finish(source, writer, search.anchor)
             },
         )
     }
@@ -165,18 +172,18 @@ impl<I: Isa, S: Source> Search<'_, I, S> {
         found.map(|found| self.remember(found))
     }
 
-    /// The same, with the shape's offsets too.
+    /// Returns the next match of any kind, if one at the shape's offsets starts in this window.
     #[inline(always)]
     fn next_of_any(&mut self) -> Option<Match> {
         let at = self.at;
         if at + WINDOW + NO_MATCH_ZONE > self.scan.source.len() {
-            return self.next_in_table();
+            return None;
         }
         // SAFETY: just checked, and no offset is over `at`.
         let masks = unsafe { self.scan.masks(at, &self.offsets) };
         let skip = masks.starts(self.scan.isa).trailing_zeros() as usize;
         if skip == WINDOW {
-            return self.next_in_table();
+            return None;
         }
         let shaped = self.longest(&masks, skip);
         let found = self.look_up(at + skip + 1, 1);
@@ -251,7 +258,8 @@ impl<I: Isa, S: Source> Search<'_, I, S> {
         let mut best = (self.end(start + len, offset), offset);
         for (which, offset) in self.offsets.into_iter().enumerate() {
             // Another that fills the window can go further only if it holds where this one fails.
-            let may_win = masks.run(which, skip) == len && self.scan.same_byte(best.0, offset);
+            let may_win =
+                masks.run(which, skip) == len && self.scan.source.same_byte(best.0, offset);
             if may_win && offset != best.1 {
                 let other = (self.end(start + len, offset), offset);
                 best = select_unpredictable(other.0 > best.0, other, best);
@@ -265,7 +273,7 @@ impl<I: Isa, S: Source> Search<'_, I, S> {
     fn end(&self, known: usize, offset: usize) -> usize {
         let (scan, limit) = (self.scan, self.scan.last_end());
         if !(offset..scan.tail).contains(&known) {
-            return scan.extend_by_words(known, offset, limit);
+            return extend_in_tail(scan.source, known, offset, limit);
         }
         // SAFETY: the tail has 64 bytes, and `offset` is at most `known`.
         unsafe {
@@ -279,7 +287,7 @@ impl<I: Isa, S: Source> Search<'_, I, S> {
     /// Where a match at `start` really starts, among the literals before it.
     #[inline(always)]
     fn back(&self, mut start: usize, offset: usize) -> usize {
-        while start > self.anchor.max(offset) && self.scan.same_byte(start - 1, offset) {
+        while start > self.anchor.max(offset) && self.scan.source.same_byte(start - 1, offset) {
             start -= 1;
         }
         start
@@ -287,11 +295,7 @@ impl<I: Isa, S: Source> Search<'_, I, S> {
 
     /// Writes what was found, if anything, and goes on from its end. `None` if the output is full.
     #[inline(always)]
-    fn take<const VARINTS: bool>(
-        &mut self,
-        found: Option<Match>,
-        writer: &mut SequenceWriter<'_, VARINTS>,
-    ) -> Option<()> {
+    fn take(&mut self, found: Option<Match>, writer: &mut SequenceWriter<'_>) -> Option<()> {
         let Some(found @ Match { end, .. }) = found else { return Some(()) };
         self.scan.write(writer, self.anchor, found)?;
         (self.anchor, self.at, self.misses) = (end, end, 0);

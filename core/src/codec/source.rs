@@ -49,6 +49,29 @@ pub(super) trait Source: Copy {
         // SAFETY: just checked.
         unsafe { self.load_unchecked(at) }
     }
+
+    /// Whether the byte at `at` is the same as the one `offset` before it.
+    #[inline(always)]
+    fn same_byte(self, at: usize, offset: usize) -> bool {
+        self.load::<1>(at) == self.load(at - offset)
+    }
+
+    /// The end of a match at `offset` that holds up to `at`, or `limit` if that comes first.
+    #[inline(always)]
+    fn extend_by_words(self, mut at: usize, offset: usize, limit: usize) -> usize {
+        let word = |at: usize| u64::from_le_bytes(self.load(at));
+        while at + 8 <= limit {
+            let difference = word(at) ^ word(at - offset);
+            if difference != 0 {
+                return at + difference.trailing_zeros() as usize / 8;
+            }
+            at += 8;
+        }
+        while at < limit && self.same_byte(at, offset) {
+            at += 1;
+        }
+        at
+    }
 }
 
 impl Source for &[u8] {

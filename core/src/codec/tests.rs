@@ -44,20 +44,21 @@ fn cases(seed: u64, count: usize) -> impl Iterator<Item = (Vec<u8>, Geometry)> {
 }
 
 /// What the thorough encoder makes of `source`, and the fast one too unless it declines.
-fn encode_both<const VARINTS: bool>(
+fn encode_both(
+    lengths: Lengths,
     level: Level,
     source: impl Source,
     geometry: &Geometry,
 ) -> Vec<Vec<u8>> {
     let output = &mut vec![0; 2 * (source.len() + slack(source.len()))][..];
-    let len = level.run(search::Encode::<_, VARINTS> { source, geometry, output }).unwrap();
+    let len = level.run(search::Encode { source, geometry, lengths, output }).unwrap();
     let thorough = output[..len].to_vec();
-    let fast = level.run(matcher::Encode::<_, VARINTS> { source, geometry, output });
+    let fast = level.run(matcher::Encode { source, geometry, lengths, output });
     [thorough].into_iter().chain(fast.map(|fast| output[..fast.len].to_vec())).collect()
 }
 
 fn encode(level: Level, source: impl Source, geometry: &Geometry) -> Vec<Vec<u8>> {
-    encode_both::<false>(level, source, geometry)
+    encode_both(Lengths::Lz4, level, source, geometry)
 }
 
 fn flex_decode(block: &[u8], len: usize) -> Option<Vec<u8>> {
@@ -136,9 +137,10 @@ fn filtering_on_the_way_in_equals_filtering_first() {
             for block in encode(level, source, &geometry) {
                 assert!(flex_decode(&block, bytes.len()).unwrap() == filtered, "{level:?}");
             }
-            for coded in encode_both::<true>(level, source, &geometry) {
+            for coded in encode_both(Lengths::Varints, level, source, &geometry) {
                 let mut undone = vec![0; bytes.len()];
-                let decoded = block::decode_new::<true>(level, &coded, u8::write_only(&mut undone));
+                let decoded =
+                    block::decode_new(level, &coded, Lengths::Varints, u8::write_only(&mut undone));
                 assert_eq!(decoded.map(|all| all.len()), Ok(bytes.len()));
                 level.run(delta::Undo { bytes: &mut undone, distance });
                 assert!(undone == bytes, "{level:?}");
@@ -161,7 +163,8 @@ fn a_varint_length_is_read_in_its_shortest_spelling_alone() {
         // The literals at the end give the first sequence all the room that its fast path asks for.
         let block = [&[0x1f, 7, 1, 0], spelling, &[0xf0, 0x80, 1], &[9; 143]].concat();
         let mut output = vec![0; 17_000];
-        let decoded = block::decode_new::<true>(Level::best(), &block, u8::write_only(&mut output));
+        let decoded =
+            block::decode_new(Level::best(), &block, Lengths::Varints, u8::write_only(&mut output));
         let expected = added.map(|added| [vec![7; 20 + added], vec![9; 143]].concat());
         assert_eq!(decoded.ok().map(|bytes| bytes.to_vec()), expected, "{spelling:?}");
     }
@@ -197,9 +200,11 @@ fn an_encoder_that_runs_out_of_room_says_so() {
         let len = blocks[0].len();
         for room in [0, len / 2, len - 1, len] {
             let output = &mut vec![0; room][..];
-            let found = level.run(search::Encode::<_, false> { source, geometry, output });
+            let found =
+                level.run(search::Encode { source, geometry, lengths: Lengths::Lz4, output });
             assert_eq!(found, (room == len).then_some(len));
-            let fast = level.run(matcher::Encode::<_, false> { source, geometry, output });
+            let fast =
+                level.run(matcher::Encode { source, geometry, lengths: Lengths::Lz4, output });
             assert!(fast.is_none_or(|fast| output[..fast.len] == blocks[1]));
         }
     }

@@ -54,6 +54,8 @@ pub(super) fn sensor(
     Block::new(Filter::Sensor, len)
 }
 
+/// `inline` for the same reason as its encoder.
+#[cfg_attr(not(target_os = "none"), inline)]
 pub(super) fn clocks(
     rows: &Rows<'_>,
     column: usize,

@@ -126,6 +126,7 @@ impl<'a> CollectorOptions<'a> {
     /// As `with_filter(Filter::Numeric)`, but floats are treated as raw bits. That is as good for
     /// timestamps and counters, and links no floating-point arithmetic.
     #[must_use]
+    #[inline]
     pub const fn with_clock_filter(self) -> Self {
         Self { filter: Filter::Numeric, encoder: filters::clocks, ..self }
     }

@@ -11,7 +11,7 @@
 use core::hint::select_unpredictable;
 
 use super::MIN_MATCH;
-use super::sequences::SHORT_LITERALS;
+use super::sequences::{Lengths, SHORT_LITERALS};
 use super::wide_copy::{SLACK, copy_in_vectors, copy_in_words};
 use crate::ErrorKind;
 use crate::simd::{Isa, Kernel, Level};
@@ -33,14 +33,17 @@ pub(crate) fn decode(
     level.run(Decode::<false> { input, output: u8::write_only(output), start })
 }
 
-/// The same from the start of `output`, and lends what it decoded. With `VARINTS`, long lengths are
-/// varints, as the delta filter writes them.
-pub(crate) fn decode_new<'o, const VARINTS: bool>(
+/// The same from the start of `output`, and lends what it decoded.
+pub(crate) fn decode_new<'o>(
     level: Level,
     input: &[u8],
+    lengths: Lengths,
     output: &'o mut WriteOnly,
 ) -> Result<&'o mut [u8], ErrorKind> {
-    let end = level.run(Decode::<VARINTS> { input, output, start: 0 })?;
+    let end = match lengths {
+        Lengths::Lz4 => level.run(Decode::<false> { input, output, start: 0 }),
+        Lengths::Varints => level.run(Decode::<true> { input, output, start: 0 }),
+    }?;
     // SAFETY: the sequences write every byte up to their end.
     Ok(unsafe { output.part(0, end).assume_init() })
 }

@@ -14,19 +14,40 @@ pub(crate) const NO_MATCH_ZONE: usize = 11;
 
 /// The most literals of a [`short`](SequenceWriter::short) sequence.
 pub(crate) const SHORT_LITERALS: usize = 32;
+/// The length of its match takes at most 32 bytes as LZ4's, and 2 as a varint.
+const SHORT_MATCH: usize = 8000;
 
-/// Each method returns `None` when the output is full. With `VARINTS`, long lengths are varints, as
-/// the delta filter has them, and the result is not LZ4.
-pub(crate) struct SequenceWriter<'a, const VARINTS: bool> {
+/// How a length that its token cannot hold is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lengths {
+    Lz4,
+    /// As the delta filter has them. The result is not LZ4.
+    Varints,
+}
+
+/// Each method returns `None` when the output is full.
+pub(crate) struct SequenceWriter<'a> {
     /// What is left of the output.
     room: &'a mut [u8],
     capacity: usize,
+    /// A branch on it is always predicted, and a copy of each encoder for each is slow to compile.
+    lengths: Lengths,
 }
 
-impl<'a, const VARINTS: bool> SequenceWriter<'a, VARINTS> {
+impl<'a> SequenceWriter<'a> {
     #[inline(always)]
-    pub(crate) fn new(output: &'a mut [u8]) -> Self {
-        Self { capacity: output.len(), room: output }
+    pub(crate) fn new(output: &'a mut [u8], lengths: Lengths) -> Self {
+        Self { capacity: output.len(), room: output, lengths }
+    }
+
+    /// Has `write` go on with it, in a call that is not inlined. That gets a copy, so that the caller's
+    /// own can stay in registers.
+    #[inline(always)]
+    pub(crate) fn lend(&mut self, write: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
+        let mut copy = Self { room: core::mem::take(&mut self.room), ..*self };
+        write(&mut copy)?;
+        self.room = copy.room;
+        Some(())
     }
 
     #[inline(always)]
@@ -45,9 +66,8 @@ impl<'a, const VARINTS: bool> SequenceWriter<'a, VARINTS> {
         offset: u16,
         match_len: usize,
     ) -> bool {
-        let (code, longest) = (match_len - MIN_MATCH, if VARINTS { 1 << 14 } else { 8000 });
-        let room = self.room.first_chunk_mut::<72>();
-        let (Some(room), ..=SHORT_LITERALS, true) = (room, count, code < longest) else {
+        let (code, room) = (match_len - MIN_MATCH, self.room.first_chunk_mut::<72>());
+        let (Some(room), ..=SHORT_LITERALS, true) = (room, count, code < SHORT_MATCH) else {
             return false;
         };
         room[0] = (count.min(15) << 4 | code.min(15)) as u8;
@@ -56,7 +76,7 @@ impl<'a, const VARINTS: bool> SequenceWriter<'a, VARINTS> {
         room[start..][..SHORT_LITERALS].copy_from_slice(&literals());
         let (rest, extra) = (&mut room[start + count..], code.wrapping_sub(15) as u16);
         rest[..2].copy_from_slice(&offset.to_le_bytes());
-        let length_bytes = if VARINTS {
+        let length_bytes = if self.lengths == Lengths::Varints {
             let has_two = code >= 15 + 128;
             rest[2..4].copy_from_slice(&[extra as u8 | u8::from(has_two) << 7, (extra >> 7) as u8]);
             usize::from(code >= 15) + usize::from(has_two)
@@ -88,7 +108,7 @@ impl<'a, const VARINTS: bool> SequenceWriter<'a, VARINTS> {
     #[inline(always)]
     fn length(&mut self, code: usize) -> Option<()> {
         let Some(extra) = code.checked_sub(15) else { return Some(()) };
-        if VARINTS {
+        if self.lengths == Lengths::Varints {
             let mut sink = Sink::new(self.room);
             sink.varint(extra);
             let len = sink.finish().ok()?.len();

@@ -3,6 +3,7 @@
 use super::{Coding, Lend, Log, MAX_CHANNELS, Memory, Op, Place, Plan, Scratch, Source, Spread};
 use crate::codec::plane::{channels, patch};
 use crate::codec::{decompress, swap_if_big_endian};
+use crate::lz4::sequences::Lengths;
 use crate::write_only::{Byte, WriteOnly};
 use crate::{ErrorKind, Result};
 
@@ -108,11 +109,17 @@ impl Op<'_> {
 }
 
 impl Coding {
+    /// Decodes `input`, which must fill `output` exactly. A patch's key is in `log`.
     #[inline(always)]
-    fn decode(self, input: &[u8], log: &impl Log, output: &mut WriteOnly) -> Result<(), ErrorKind> {
+    pub fn decode(
+        self,
+        input: &[u8],
+        log: &impl Log,
+        output: &mut WriteOnly,
+    ) -> Result<(), ErrorKind> {
         let (bytes, element_size) = match self {
             Self::Stored { element_size } => (output.copy_from(input), element_size),
-            Self::Lz4 { element_size } => (decompress::<false>(input, output)?, element_size),
+            Self::Lz4 { element_size } => (decompress(input, Lengths::Lz4, output)?, element_size),
             Self::Filtered(how) => return how.decode(input, output),
             #[cfg(any(feature = "std", test))]
             Self::Small(how) => return crate::codec::entropy::decode(input, how, output),

@@ -3,6 +3,9 @@
 //! An algorithm is written once, as a [`Kernel`] generic over [`Isa`] and marked
 //! `#[inline(always)]` throughout. [`Level::run`] then compiles it once per instruction set, so
 //! its plain loops are vectorised for that set too.
+//!
+//! Those copies are most of the time that the core takes to compile. So a large body has few call
+//! sites, and what is seldom run is a plain function that all the sets share.
 
 #![allow(unsafe_code)]
 
@@ -18,6 +21,13 @@ mod x86;
 
 /// An instruction set. Holding a value proves that the processor has it.
 pub(crate) trait Isa: groups::Groups {
+    /// Runs `work` in a function of its own, which is compiled for this set once however often its
+    /// caller is inlined. `work` must be marked `#[inline(always)]`.
+    #[inline(never)]
+    fn call<T>(self, work: impl FnOnce() -> T) -> T {
+        work()
+    }
+
     /// Bit `i` is set where `a[i] == b[i]`.
     fn equal_mask(self, a: &[u8; 64], b: &[u8; 64]) -> u64;
 
@@ -56,9 +66,19 @@ pub(crate) const WIDEST: u32 = 25;
 pub(crate) trait Kernel {
     type Output;
 
+    /// Whether it has work for AVX-512. If not, such a processor runs the copy for AVX2.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    const USES_AVX512: bool = true;
+
     /// Must be `#[inline(always)]`, as must all that it calls on the hot path.
     fn run<I: Isa>(self, isa: I) -> Self::Output;
 }
+
+/// A target with NEON always has it, so only tests run the portable kernels there.
+const NEEDS_PORTABLE: bool = cfg!(any(
+    test,
+    not(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))
+));
 
 /// An instruction set that this processor has.
 #[derive(Clone, Copy, Debug)]
@@ -107,13 +127,9 @@ impl Level {
     #[inline]
     pub(crate) fn run<K: Kernel>(self, kernel: K) -> K::Output {
         match self {
-            Self::Portable => kernel.run(portable::Portable),
-            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            Self::Avx2(isa) => isa.run(kernel),
-            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            Self::Avx512(isa) => isa.run(kernel),
-            #[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]
-            Self::Neon => kernel.run(neon::Neon),
+            // A chip has few callers, and a call would cost it flash.
+            Self::Portable if cfg!(target_os = "none") => kernel.run(portable::Portable),
+            _ => self.run_in_own_frame(kernel),
         }
     }
 
@@ -121,18 +137,24 @@ impl Level {
     /// would stay there under the tables of all the other kernels that the caller runs.
     #[inline]
     pub(crate) fn run_in_own_frame<K: Kernel>(self, kernel: K) -> K::Output {
-        #[inline(never)]
-        fn call<T>(work: impl FnOnce() -> T) -> T {
-            work()
+        #[inline(always)]
+        fn call<K: Kernel>(isa: impl Isa, kernel: K) -> K::Output {
+            isa.call(
+                #[inline(always)]
+                move || kernel.run(isa),
+            )
         }
         match self {
-            Self::Portable => call(|| kernel.run(portable::Portable)),
+            Self::Portable if !NEEDS_PORTABLE => unreachable!(),
+            Self::Portable => call(portable::Portable, kernel),
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            Self::Avx2(isa) => call(|| isa.run(kernel)),
+            Self::Avx2(isa) => call(isa, kernel),
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-            Self::Avx512(isa) => call(|| isa.run(kernel)),
+            Self::Avx512(isa) if const { K::USES_AVX512 } => call(isa, kernel),
+            #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+            Self::Avx512(isa) => call(isa.avx2(), kernel),
             #[cfg(all(target_arch = "aarch64", target_feature = "neon", target_endian = "little"))]
-            Self::Neon => call(|| kernel.run(neon::Neon)),
+            Self::Neon => call(neon::Neon, kernel),
         }
     }
 }

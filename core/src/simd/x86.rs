@@ -4,7 +4,7 @@ use core::arch::{asm, x86_64::*};
 
 use bytemuck::cast;
 
-use super::{Isa, Kernel};
+use super::Isa;
 
 /// Defines a token that can be had only where the processor has all of the features.
 macro_rules! instruction_set {
@@ -23,14 +23,15 @@ macro_rules! instruction_set {
                 present.then_some(Self(()))
             }
 
-            #[inline]
-            pub(super) fn run<K: Kernel>(self, kernel: K) -> K::Output {
+            #[inline(always)]
+            fn with_features<T>(self, work: impl FnOnce() -> T) -> T {
+                #[inline(never)]
                 $(#[target_feature(enable = $feature)])*
-                fn with_features<K: Kernel>(isa: $name, kernel: K) -> K::Output {
-                    kernel.run(isa)
+                fn call<T>(work: impl FnOnce() -> T) -> T {
+                    work()
                 }
                 // SAFETY: `self` comes from `detect`, which found these features.
-                unsafe { with_features(self, kernel) }
+                unsafe { call(work) }
             }
         }
     };
@@ -43,9 +44,22 @@ instruction_set!(
     "avx512f", "avx512bw", "avx512cd", "avx512vl", "avx512vbmi"
 );
 
-/// The hint, which is the same for both sets.
-macro_rules! hint {
+impl Avx512 {
+    /// This set has all of AVX2's features.
+    #[inline(always)]
+    pub(super) fn avx2(self) -> Avx2 {
+        Avx2(())
+    }
+}
+
+/// The methods that are the same for both sets.
+macro_rules! shared {
     () => {
+        #[inline(always)]
+        fn call<T>(self, work: impl FnOnce() -> T) -> T {
+            self.with_features(work)
+        }
+
         #[inline(always)]
         fn keep_scalar(self, mut value: usize) -> usize {
             // SAFETY: there is no instruction.
@@ -56,7 +70,7 @@ macro_rules! hint {
 }
 
 impl Isa for Avx2 {
-    hint!();
+    shared!();
 
     #[inline(always)]
     fn equal_mask(self, a: &[u8; 64], b: &[u8; 64]) -> u64 {
@@ -116,7 +130,7 @@ impl Isa for Avx2 {
 }
 
 impl Isa for Avx512 {
-    hint!();
+    shared!();
 
     #[inline(always)]
     fn equal_mask(self, a: &[u8; 64], b: &[u8; 64]) -> u64 {
@@ -126,8 +140,7 @@ impl Isa for Avx512 {
 
     #[inline(always)]
     fn equal_mask_32(self, a: &[u8; 32], b: &[u8; 32]) -> u32 {
-        // This set has all of AVX2's features.
-        Avx2(()).equal_mask_32(a, b)
+        self.avx2().equal_mask_32(a, b)
     }
 
     #[inline(always)]
@@ -137,7 +150,6 @@ impl Isa for Avx512 {
 
     #[inline(always)]
     fn running_sums(self, packed: &[u8; 32], width: u32) -> [i32; 8] {
-        // This set has all of AVX2's features.
-        Avx2(()).running_sums(packed, width)
+        self.avx2().running_sums(packed, width)
     }
 }

@@ -1,8 +1,8 @@
 //! Puts a row's planes in the log: each as a link to its equal, a patch, a compressed block, or raw.
 
 use batchwire_core::adapter::{
-    Class, Codec, Coding, FARTHEST, Form, HEADER, Hint, Links, Log as _, Plane, PlaneKind, patch,
-    split_channels,
+    Byte as _, Class, Codec, Coding, FARTHEST, Form, HEADER, Hint, Links, Log as _, Plane,
+    PlaneKind, patch, split_channels,
 };
 
 use super::budget::Budget;
@@ -274,7 +274,7 @@ impl PlaneCoder {
                 let coding = if kind == PlaneKind::Image { image } else { Codec::LZ4 };
                 let block = hints.split_off(..len).filter(|_| len <= longest_block(bytes))?;
                 let decoded = &mut self.plane[..bytes.len()];
-                (Codec::decompress(coding, block, decoded).is_ok() && decoded == bytes)
+                (coding.decode(block, &(), u8::write_only(decoded)).is_ok() && decoded == bytes)
                     .then(|| planes.push_coded(block, coding))?
             }
             Hint::Patch { len, back } => {

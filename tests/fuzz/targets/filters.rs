@@ -5,7 +5,7 @@
 
 use batchwire::packet::Packet;
 use batchwire::{ArrayView, DType, Filter, Packer, unpack};
-use batchwire_core::adapter::{Codec, patch};
+use batchwire_core::adapter::{Byte, Codec, patch};
 use batchwire_fuzz::lz4::{STORED, model};
 use batchwire_fuzz::packet::{repair_whole, varint};
 use batchwire_fuzz::samples::drifting;
@@ -172,7 +172,7 @@ fn planes(dtype: DType, shape: [usize; 3], content: &[u8]) -> Option<()> {
     if let Some((coding, written)) = Codec::new(dtype, &shape[1..]).compress(plane, len, &mut coded)
     {
         decoded.fill(0xaa);
-        Codec::decompress(coding, &coded[..written], &mut decoded).unwrap();
+        coding.decode(&coded[..written], &(), u8::write_only(&mut decoded)).unwrap();
         assert!(decoded == plane);
     }
     Some(())

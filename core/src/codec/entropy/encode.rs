@@ -68,6 +68,9 @@ struct Split<'a, 's> {
 impl<'a> Kernel for Split<'a, '_> {
     type Output = (&'a [u8], &'a [u8]);
 
+    // Its loops go by symbols and bits, not vectors.
+    const USES_AVX512: bool = false;
+
     #[inline(always)]
     fn run<I: Isa>(self, _: I) -> Self::Output {
         let Self { mut bytes, sequences, symbols, literals, extra } = self;

@@ -39,6 +39,9 @@ pub(super) struct Encode<'a, 'o> {
 impl Kernel for Encode<'_, '_> {
     type Output = ();
 
+    // Its loops go by symbols and bits, not vectors.
+    const USES_AVX512: bool = false;
+
     #[inline(always)]
     fn run<I: Isa>(self, _: I) {
         let Self { symbols, room, output } = self;
@@ -86,7 +89,7 @@ fn counts_if_skewed(symbols: &[u8]) -> Option<[u32; 256]> {
 struct Counts([[u32; 256]; 4]);
 
 impl Counts {
-    #[inline(always)]
+    #[inline(never)]
     fn add(&mut self, symbols: &[u8]) {
         let (groups, rest) = symbols.as_chunks::<8>();
         for group in groups {
@@ -151,6 +154,9 @@ pub(super) struct Decode<'a, 'i> {
 
 impl Kernel for Decode<'_, '_> {
     type Output = Result<(), ErrorKind>;
+
+    // Its loops go by symbols and bits, not vectors.
+    const USES_AVX512: bool = false;
 
     #[inline(always)]
     fn run<I: Isa>(self, _: I) -> Self::Output {

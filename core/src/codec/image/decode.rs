@@ -147,7 +147,8 @@ impl<P: Pixels, const S: usize, const C: usize> Decoder<P, S, C> {
                 units!(units, FIRST_ONLY)
             }
             (Mode(0), _) if const { P::IS_VECTOR && C == 1 } => units!(units, Mode(0)),
-            _ => units!(units, mode),
+            _ if const { P::IS_VECTOR } => units!(units, mode),
+            _ => {}
         }
 
         let (mut at, short) = (self.groups.addr() - input.as_ptr().addr(), units.short_unit(line));

@@ -111,9 +111,22 @@ impl PixelKernel for Encode<'_> {
             Some(units) if const { P::IS_VECTOR && S == 1 && C == 3 } && paired => {
                 units!(units, true)
             }
-            _ => units!(units, paired),
+            _ if const { P::IS_VECTOR } => units!(units, paired),
+            // One loop serves for the short unit too.
+            _ => {
+                for (number, codes) in (start..).zip(whole.iter_mut().chain(&mut *short)) {
+                    let place = match number < units.whole_units() {
+                        true => units.whole_unit(line, number),
+                        false => units.short_unit(line)?,
+                    };
+                    // SAFETY: as above.
+                    unsafe { packer.unit(units, place, paired, codes)? };
+                }
+            }
         }
-        if let [codes] = short {
+        if const { P::IS_VECTOR }
+            && let [codes] = short
+        {
             // SAFETY: as above.
             unsafe { packer.unit(units, units.short_unit(line)?, paired, codes)? };
         }

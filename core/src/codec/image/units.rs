@@ -83,12 +83,12 @@ impl<const S: usize, const C: usize> Units<S, C> {
         (pixels > 0).then_some(Place { at, pixels, has_room })
     }
 
-    /// The bytes that belong to `place` in its vector `k`.
+    /// The bytes of a unit of so many `pixels` in its vector `k`.
     #[inline(always)]
-    fn bytes_in(&self, place: Place, k: usize) -> usize {
+    fn bytes_in(&self, pixels: usize, k: usize) -> usize {
         match self.is_planar() {
-            true => place.pixels * S,
-            false => (place.pixels * S * C).saturating_sub(k * UNIT).min(UNIT),
+            true => pixels * S,
+            false => (pixels * S * C).saturating_sub(k * UNIT).min(UNIT),
         }
     }
 
@@ -105,17 +105,31 @@ impl<const S: usize, const C: usize> Units<S, C> {
         place: Place,
         back: usize,
     ) -> [P::Unit; C] {
+        let from = block.wrapping_add(place.at - back);
+        if !place.has_room {
+            // SAFETY: the unit's own pixels are within its line, and so are those of a prediction.
+            return cast(unsafe { self.load_part(from, place.pixels) });
+        }
         let mut units = [P::Unit::zeroed(); C];
         for (k, unit) in units.iter_mut().enumerate() {
-            let from = block.wrapping_add(place.at - back + k * self.apart());
             // SAFETY: a unit with room ends within its lines. A prediction is from at least a line
             // back, which is then at least a unit, so all that it reads comes before `place`.
-            *unit = unsafe {
-                match place.has_room {
-                    true => from.cast::<P::Unit>().read_unaligned(),
-                    false => cast(load_part(from, self.bytes_in(place, k))),
-                }
-            };
+            *unit = unsafe { from.add(k * self.apart()).cast::<P::Unit>().read_unaligned() };
+        }
+        units
+    }
+
+    /// # Safety
+    ///
+    /// A unit of so many `pixels` can be read at `from`.
+    #[cold]
+    #[inline(never)]
+    unsafe fn load_part(self, from: *const u8, pixels: usize) -> [[u8; UNIT]; C] {
+        let mut units = [[0; UNIT]; C];
+        for (k, unit) in units.iter_mut().enumerate() {
+            let (from, len) = (from.wrapping_add(k * self.apart()), self.bytes_in(pixels, k));
+            // SAFETY: as promised.
+            unsafe { ptr::copy_nonoverlapping(from, unit.as_mut_ptr(), len) };
         }
         units
     }
@@ -132,15 +146,27 @@ impl<const S: usize, const C: usize> Units<S, C> {
         place: Place,
         units: [P::Unit; C],
     ) {
+        let to = block.wrapping_add(place.at);
+        if !place.has_room {
+            // SAFETY: the unit's own pixels are within its line.
+            return unsafe { self.store_part(to, place.pixels, cast(units)) };
+        }
         for (k, unit) in units.into_iter().enumerate() {
-            let to = block.wrapping_add(place.at + k * self.apart());
-            // SAFETY: a unit with room ends within its lines, and any other is cut to its pixels.
-            unsafe {
-                match place.has_room {
-                    true => to.cast::<P::Unit>().write_unaligned(unit),
-                    false => store_part(to, self.bytes_in(place, k), cast(unit)),
-                }
-            }
+            // SAFETY: a unit with room ends within its lines.
+            unsafe { to.add(k * self.apart()).cast::<P::Unit>().write_unaligned(unit) };
+        }
+    }
+
+    /// # Safety
+    ///
+    /// A unit of so many `pixels` can be written at `to`.
+    #[cold]
+    #[inline(never)]
+    unsafe fn store_part(self, to: *mut u8, pixels: usize, units: [[u8; UNIT]; C]) {
+        for (k, unit) in units.iter().enumerate() {
+            let (to, len) = (to.wrapping_add(k * self.apart()), self.bytes_in(pixels, k));
+            // SAFETY: as promised.
+            unsafe { ptr::copy_nonoverlapping(unit.as_ptr(), to, len) };
         }
     }
 
@@ -231,24 +257,4 @@ fn bytes_of(code: u8, pixels: usize, pairs: bool) -> usize {
     let code = if pairs { code % 16 } else { code % FLAG };
     let pixels = if code < FLAG { pixels } else { pixels.next_multiple_of(2) };
     (pixels * usize::from(HALF_BITS[usize::from(code)])).div_ceil(16)
-}
-
-/// # Safety
-///
-/// `len` bytes, no more than a unit's, can be read.
-#[cold]
-unsafe fn load_part(from: *const u8, len: usize) -> [u8; UNIT] {
-    let mut unit = [0; UNIT];
-    // SAFETY: as promised.
-    unsafe { ptr::copy_nonoverlapping(from, unit.as_mut_ptr(), len) };
-    unit
-}
-
-/// # Safety
-///
-/// `len` bytes, no more than a unit's, can be written.
-#[cold]
-unsafe fn store_part(to: *mut u8, len: usize, unit: [u8; UNIT]) {
-    // SAFETY: as promised.
-    unsafe { ptr::copy_nonoverlapping(unit.as_ptr(), to, len) };
 }

@@ -34,7 +34,9 @@ pub(crate) fn encode(
     encode_columns::<SMALL_SAMPLE, true>(rows, columns, dtype, output)
 }
 
-/// The same with no search for a float's scale, and so with no floating point.
+/// The same with no search for a float's scale, and so with no floating point. It is
+/// `inline` so that a host compiles it only in a program that uses it.
+#[cfg_attr(not(target_os = "none"), inline)]
 pub(crate) fn encode_integers(
     rows: Rows<'_>,
     columns: Range<usize>,

@@ -4,8 +4,11 @@
 //! Such a frame is mostly runs, so the bytes just after a match are like those in many other places.
 //! The bytes across its end are rare, and lead to the few places that go on in the same way.
 
+use crate::codec::source::Source;
 use crate::lz4::MIN_MATCH;
-use crate::lz4::sequences::{LAST_LITERALS, NO_MATCH_ZONE, SEQUENCE_BYTES, SequenceWriter};
+use crate::lz4::sequences::{
+    LAST_LITERALS, Lengths, NO_MATCH_ZONE, SEQUENCE_BYTES, SequenceWriter,
+};
 
 const HASH_BITS: u32 = 13;
 /// How many of the latest positions are chained to an earlier one with their hash.
@@ -67,7 +70,7 @@ impl Finder<'_> {
                 while start > floor.max(offset) && bytes[start - 1] == bytes[start - 1 - offset] {
                     start -= 1;
                 }
-                let end = at + common_prefix(&bytes[at..], &bytes[at - offset..]);
+                let end = bytes.extend_by_words(at, offset, bytes.len());
                 if best.is_none_or(|best: Match| end - start > best.end - best.start) {
                     best = Some(Match { start, end, offset });
                 }
@@ -85,18 +88,6 @@ impl Finder<'_> {
         }
         self.widest(own.end - MIN_MATCH / 2, floor)
     }
-}
-
-fn common_prefix(a: &[u8], b: &[u8]) -> usize {
-    let mut len = 0;
-    for (a, b) in a.as_chunks().0.iter().zip(b.as_chunks().0) {
-        let differences = u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b);
-        if differences != 0 {
-            return len + differences.trailing_zeros() as usize / 8;
-        }
-        len += 8;
-    }
-    len + a[len..].iter().zip(&b[len..]).take_while(|(a, b)| a == b).count()
 }
 
 impl Match {
@@ -117,7 +108,7 @@ pub(super) fn compress(plane: &[u8], output: &mut [u8]) -> Option<usize> {
     let bytes = &plane[..plane.len().saturating_sub(LAST_LITERALS)];
     let last_start = plane.len().saturating_sub(NO_MATCH_ZONE + 1);
     let mut finder = Finder { bytes, latest: [0; 1 << HASH_BITS], before: [0; CHAINED], noted: 0 };
-    let (mut writer, mut written, mut at) = (SequenceWriter::<false>::new(output), 0, 1);
+    let (mut writer, mut written, mut at) = (SequenceWriter::new(output, Lengths::Lz4), 0, 1);
     // A match is held until it is known where the next starts.
     let mut held = None;
     while at <= last_start || held.is_some() {

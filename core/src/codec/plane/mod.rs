@@ -12,8 +12,7 @@ use super::image::Image;
 use super::probe::WHOLE;
 use super::{Axes, Block, Filter, Filtered, Geometry};
 use crate::plan::Coding;
-use crate::write_only::Byte;
-use crate::{DType, ErrorKind, simd};
+use crate::{DType, simd};
 
 /// The codecs of packets, LZ4 and the image filter, for planes of one shape.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -92,14 +91,6 @@ impl Codec {
         chained::compress(plane, &mut output[..longest.min(fast)]).or_else(|| {
             (fast <= longest).then(|| super::compress(plane, &self.geometry, output))?
         })
-    }
-
-    /// Decodes a block with one of these codings, which must fill `plane` exactly.
-    pub fn decompress(coding: Coding, block: &[u8], plane: &mut [u8]) -> Result<(), ErrorKind> {
-        match coding {
-            Coding::Filtered(how) => how.decode(block, u8::write_only(plane)),
-            _ => super::decompress::<false>(block, u8::write_only(plane)).map(drop),
-        }
     }
 }
 

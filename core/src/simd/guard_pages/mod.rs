@@ -16,6 +16,7 @@ use super::Level;
 use crate::codec::plane::{self, channels, patch};
 use crate::codec::{self, Block, Choice, Filtered, Geometry, numeric, sensor};
 use crate::lz4::block;
+use crate::lz4::sequences::Lengths;
 use crate::stats::nansum;
 use crate::write_only::Byte;
 use crate::{DType, Filter};
@@ -121,7 +122,7 @@ fn the_lz4_encoder_and_decoder_stay_within_their_buffers() {
             coded += 1;
             rig.run(&bytes, end, encoder);
             rig.decode(&block[..end], &bytes, |block, to| {
-                codec::decompress::<false>(block, u8::write_only(to)).is_ok()
+                codec::decompress(block, Lengths::Lz4, u8::write_only(to)).is_ok()
             });
         }
     });

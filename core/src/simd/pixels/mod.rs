@@ -11,7 +11,7 @@ mod x86;
 
 use bytemuck::Pod;
 
-use super::Level;
+use super::{Level, NEEDS_PORTABLE};
 
 /// The bytes of a unit.
 pub(crate) const UNIT: usize = 32;
@@ -94,6 +94,7 @@ impl Level {
     #[inline]
     fn run_for<K: PixelKernel, const S: usize, const C: usize>(self, kernel: K) -> K::Output {
         match self {
+            Self::Portable if !NEEDS_PORTABLE => unreachable!(),
             Self::Portable => portable::run::<K, S, C>(kernel),
             // SAFETY: every other level of x86 proves all of AVX2's features.
             #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
