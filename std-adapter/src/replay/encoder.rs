@@ -12,13 +12,13 @@ use super::pages::{Planes, RowLayout, Rows, footprint, vec_for};
 use super::seen::{Digest, Extent, Seen};
 use crate::{Result, heap};
 
-/// After this many new planes on end that nothing would shrink, the class is taken for noise, and
-/// only one plane in [`NOISE_TRIALS`] is tried.
+/// After this many incompressible planes in a row, the class is treated as noise, and only one
+/// plane in [`NOISE_TRIALS`] is tried.
 const NOISE_AFTER: u32 = 256;
 const NOISE_TRIALS: u32 = 16;
 
-/// The hints for the planes to come. There are none once one has failed, since the places that the
-/// others speak of have then moved.
+/// The hints for the coming planes. They are dropped once one fails, because the positions that the
+/// others refer to have then moved.
 pub(super) type Hints<'a> = Option<&'a [u8]>;
 
 /// The row `id`, whose new fields are number `row` of `columns`.
@@ -213,7 +213,7 @@ impl Encoder {
         Some(())
     }
 
-    /// Keeps all that the row in hand needs for as long as it is held.
+    /// Keeps everything that the current row needs for as long as the row is held.
     fn pin(&self, rows: &mut Rows, id: u64) {
         let first = self.row.iter().map(|&plane| rows.planes.first_needed(plane)).min();
         first.into_iter().for_each(|at| rows.planes.log.pin(at, id));
@@ -253,8 +253,9 @@ impl PlaneCoder {
         plane
     }
 
-    /// Takes a hint off `hints`, and does with `bytes` as it says. If that would not give them back,
-    /// or would take other room than it says, the log stays as it is.
+    /// Takes the next hint from `hints`, and stores `bytes` as it says. If the result would not
+    /// decode to `bytes`, or would not have the size that the hint states, the log is left
+    /// unchanged.
     fn repeat(
         &mut self,
         hints: &mut &[u8],
@@ -306,7 +307,8 @@ impl PlaneCoder {
         planes.read(plane, decoded, &mut self.block).is_ok() && decoded == bytes
     }
 
-    /// Appends `bytes` in their shorter coding, unless they are better raw, if only as a key frame.
+    /// Appends `bytes` in their shortest encoding, unless they are better kept raw, perhaps as a
+    /// key frame.
     fn push_coded(
         &mut self,
         bytes: &[u8],
@@ -338,7 +340,7 @@ impl PlaneCoder {
     }
 }
 
-// Hints are held to these two bounds, so neither may fall.
+// Saved hints are checked against these two bounds, so neither may be lowered.
 fn longest_patch(plane: &[u8]) -> usize {
     plane.len() / 2
 }
