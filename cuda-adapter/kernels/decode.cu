@@ -37,6 +37,7 @@ __device__ inline u32 least(u32 a, u32 b) { return a < b ? a : b; }
 
 __device__ inline u32 load_le32(const u8* at) { return at[0] | at[1] << 8 | at[2] << 16 | u32(at[3]) << 24; }
 
+#include "cursor.cuh"
 #include "image.cuh"
 #include "numeric.cuh"
 

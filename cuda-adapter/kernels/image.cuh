@@ -30,34 +30,25 @@ struct Image {
     }
 };
 
-// Reads a varint, and returns it or else `most`. If it is cut or padded, `at` ends up past `end`.
-__device__ inline u32 read_varint(const u8* input, u32& at, u32 end, u32 most) {
-    u64 value = 0;
-#pragma unroll 1
-    for (u32 shift = 0; shift < 64 && at < end; shift += 7) {
-        const u64 byte = input[at++];
-        value |= (byte & 127) << shift;
-        if (byte >= 128) continue;
-        if ((byte == 0 && shift) || (shift == 63 && byte > 1)) break;
-        return value < most ? value : most;
-    }
-    at = end + 1;
-    return most;
+// Reads a varint, and returns it or else `most`.
+__device__ inline u32 read_at_most(Cursor& cursor, u32 most) {
+    const u64 value = cursor.varint();
+    return value < most ? value : most;
 }
 
 // Says if the header is sound for `len` decoded bytes, and the modes are all there.
 __device__ inline bool read_header(Image& image, const u8* input, u32 end, u32 len, u32 size) {
     if (end == 0 || input[0] > 3 || size - 1 > 1) return false;
     const u32 layout = input[0];
-    u32 at = 1;
+    Cursor cursor = {input, 1, end};
     image.size = size, image.channels = layout == 0 ? 1 : layout == 2 ? 4 : 3;
-    image.width = read_varint(input, at, end, len + 1);
-    image.height = layout == 3 ? read_varint(input, at, end, len + 1) : 0;
-    image.near = read_varint(input, at, end, len) * size, image.far = read_varint(input, at, end, len) * size;
+    image.width = read_at_most(cursor, len + 1);
+    image.height = layout == 3 ? read_at_most(cursor, len + 1) : 0;
+    image.near = read_at_most(cursor, len) * size, image.far = read_at_most(cursor, len) * size;
     const u64 whole = u64(image.line_bytes()) * (layout == 3 ? image.height : 1);
-    if (at > end || whole == 0 || whole > len || len % u32(whole)) return false;
-    image.modes = input + at, image.lines = len / image.line_bytes();
-    return image.lines <= end - at;
+    if (!cursor.is_sound() || whole == 0 || whole > len || len % u32(whole)) return false;
+    image.modes = input + cursor.at, image.lines = len / image.line_bytes();
+    return image.lines <= end - cursor.at;
 }
 
 __device__ inline bool is_sound(const Image& image, u32 line, u32 mode) {

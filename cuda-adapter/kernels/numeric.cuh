@@ -17,58 +17,29 @@ constexpr u32 MIN_EXPONENT = 1023 - 64;
 
 __device__ inline u64 unzigzag(u64 code) { return code >> 1 ^ -(code & 1); }
 
-__device__ inline u64 load(const u8* at, u32 len) {
-    u64 number = 0;
-#pragma unroll 1
-    while (len) number = number << 8 | at[--len];
-    return number;
+// The bits of a scale or of an offset.
+__device__ inline u64 read_constant(Cursor& cursor, bool is_offset) {
+    const u64 bits = cursor.number(8);
+    cursor.require((is_offset ? bits << 1 >> 53 : bits >> 52) - MIN_EXPONENT < 128 || (is_offset && !bits));
+    return bits;
 }
 
-// Returns zeros past the end. What is malformed moves it there too, so there is one thing to check.
-struct Cursor {
-    const u8* input;
-    u32 at, end;
-
-    __device__ bool is_sound() const { return at <= end; }
-    __device__ void require(bool condition) { at = condition ? at : end + 1; }
-    __device__ u32 byte() { return at++ < end ? input[at - 1] : 0; }
-    __device__ u64 number(u32 len) { return (at += len) <= end ? load(input + at - len, len) : 0; }
-
-    __device__ u64 varint() {
-        u64 value = 0;
+// A set of positions under `count`.
+__device__ inline u32 read_set(Cursor& cursor, bool is_mask, u32 count) {
+    u32 set = is_mask ? cursor.number(4) : 0;
 #pragma unroll 1
-        for (u32 shift = 0;; shift += 7) {
-            const u64 next = byte();
-            require((next || !shift) && (shift < 63 || next == 1));
-            value |= (next & 127) << shift;
-            if (next < 128 || !is_sound()) return value;
-        }
+    for (u32 next = is_mask ? 0 : 128; next >= 128 && cursor.is_sound(); set |= 1u << next % ROWS) {
+        next = cursor.byte();
+        cursor.require(next % 128 < ROWS && !(set >> next % ROWS));
     }
-
-    // The bits of a scale or of an offset.
-    __device__ u64 constant(bool is_offset) {
-        const u64 bits = number(8);
-        require((is_offset ? bits << 1 >> 53 : bits >> 52) - MIN_EXPONENT < 128 || (is_offset && !bits));
-        return bits;
-    }
-
-    // A set of positions under `count`.
-    __device__ u32 set(bool is_mask, u32 count) {
-        u32 set = is_mask ? number(4) : 0;
-#pragma unroll 1
-        for (u32 next = is_mask ? 0 : 128; next >= 128 && is_sound(); set |= 1u << next % ROWS) {
-            next = byte();
-            require(next % 128 < ROWS && !(set >> next % ROWS));
-        }
-        require(!(u64(set) >> count));
-        return set;
-    }
-};
+    cursor.require(!(u64(set) >> count));
+    return set;
+}
 
 // Number `index` of `count` that are packed at `width` bits.
 __device__ inline u64 unpack(const u8* at, u32 count, u32 width, u32 index) {
     const u32 whole = width / 8, odd = width % 8, bit = index * odd;
-    const u64 low = load(at + index * whole, whole);
+    const u64 low = load_le(at + index * whole, whole);
     if (!odd) return low;
     const u8* top = at + count * whole + bit / 8;
     return low | u64((top[0] | (bit % 8 + odd > 8 ? top[1] << 8 : 0)) >> bit % 8 & ((1 << odd) - 1)) << 8 * whole;
@@ -87,7 +58,7 @@ struct Codes {
         if (first < PATCHED) return;
         const u32 byte = cursor.byte(), more = byte % 128;
         cursor.require(more && widths + more <= 64);
-        patched = cursor.set(byte >= 128, count), widths |= more << 8;
+        patched = read_set(cursor, byte >= 128, count), widths |= more << 8;
         patches = cursor.at, cursor.at += (__popc(patched) * more + 7) / 8;
     }
 
@@ -107,7 +78,7 @@ struct Parts {
     Codes corrections, codes;
 
     __device__ void read(Cursor& cursor, u32 first, u32 rows) {
-        if (first == HOLE_LIST || first == HOLE_MASK) holes = cursor.set(first == HOLE_MASK, rows), first = cursor.byte();
+        if (first == HOLE_LIST || first == HOLE_MASK) holes = read_set(cursor, first == HOLE_MASK, rows), first = cursor.byte();
         count = rows - __popc(holes);
         if (!cursor.is_sound()) return;
         if (first >= CORRECTIONS && first < MODEL) {
@@ -150,7 +121,7 @@ struct Model {
         flags = cursor.byte();
         if (flags & SCALED) {
             cursor.require(flags < 128 && (size == 8 || (size == 4 && flags & SINGLE)));
-            first = cursor.constant(false), second = flags & HAS_OFFSET ? cursor.constant(true) : 0;
+            first = read_constant(cursor, false), second = flags & HAS_OFFSET ? read_constant(cursor, true) : 0;
             if (flags & HAS_ROUNDER) flags |= cursor.byte() << 8;
             cursor.require(flags < 128 << 8);
         } else {
@@ -223,7 +194,7 @@ __device__ inline bool list(Table& table, const u8* input, u32 end, Rows all) {
             Model{}.read(cursor, all.size, state);
             table.settings.model = at, table.settings.scale = 0, is_fresh = true;
         } else if (first == SCALE) {
-            cursor.constant(false);
+            read_constant(cursor, false);
             cursor.require(table.settings.model && input[table.settings.model] & SCALED);
             table.settings.scale = at;
         } else if (first == FILL) {
@@ -260,7 +231,7 @@ struct Own {
         Cursor cursor{input, group.settings.model, end};
         model = {1, 0, 1};
         if (group.settings.model) model.read(cursor, size, state);
-        if (group.settings.scale) model.first = load(input + group.settings.scale, 8);
+        if (group.settings.scale) model.first = load_le(input + group.settings.scale, 8);
         cursor.at = group.at;
         if (group.first == FILLED_RUN) parts.holes = ~0u;
         else parts.read(cursor, group.first == PREDICTED_RUN ? 0 : group.first, group.rows);
@@ -302,7 +273,7 @@ __device__ inline bool decode(Table& table, const u8* input, u32 end, u8* output
                 for (; before < &group; before++) own.state.leap(own.model.order(), before->count, before->gain);
             }
             const Parts& parts = own.parts;
-            const u64 fill = group.settings.fill ? load(input + group.settings.fill, all.size) : 0;
+            const u64 fill = group.settings.fill ? load_le(input + group.settings.fill, all.size) : 0;
 #pragma unroll 1
             for (u32 row = 0, i = 0; row < group.rows; row++) {
                 u64 bits = fill;
