@@ -8,8 +8,8 @@ export XLA_PYTHON_CLIENT_PREALLOCATE=false
 
 ./example
 if [[ $* == --small ]]; then
-    echo "SKIPPED the long tests of decoding: this is only a check of the bundle"
-    ./tests --skip decoding:: --skip sampling::
+    echo "SKIPPED all tests but those of uploads: this is only a check of the bundle"
+    ./tests uploads::
 else
     ./tests
 fi

@@ -3,8 +3,12 @@
 pub const STORED: u32 = 1 << 31;
 
 pub fn crc(bytes: &[u8]) -> u32 {
-    let shift = |crc: u32, _| (crc >> 1) ^ (0xedb8_8320 * (crc & 1));
-    !bytes.iter().fold(!0, |crc, &byte| (0..8).fold(crc ^ u32::from(byte), shift))
+    static TABLE: std::sync::LazyLock<[u32; 256]> = std::sync::LazyLock::new(|| {
+        let shift = |crc: u32, _| (crc >> 1) ^ (0xedb8_8320 * (crc & 1));
+        std::array::from_fn(|byte| (0..8).fold(byte as u32, shift))
+    });
+    let table = &*TABLE;
+    !bytes.iter().fold(!0, |crc: u32, &byte| (crc >> 8) ^ table[(crc as u8 ^ byte) as usize])
 }
 
 pub fn varint(value: u64) -> Vec<u8> {

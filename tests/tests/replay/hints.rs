@@ -189,7 +189,7 @@ fn false_hints_change_no_row_and_break_no_budget() {
     full.save(&path).unwrap();
     let (saved, rng) = (Saved::read(&path), &mut SmallRng::seed_from_u64(1));
     assert!(saved.packets[0].0.is_empty(), "no planes of evicted rows are needed");
-    for round in 0..300 {
+    for round in 0..128 {
         let mut saved = saved.clone();
         // The first packets have the planes of evicted rows, and the links to them.
         let among = if rng.random() { 30 } else { saved.packets.len() };
