@@ -12,7 +12,8 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
 const THREADS: usize = 8;
-const ITEMS: usize = 1_000_000;
+/// ThreadSanitizer is slow, and reports a race without having to lose it.
+const ITEMS: usize = if option_env!("TSAN_OPTIONS").is_some() { 40_000 } else { 1_000_000 };
 
 static TIMES_FREED: [AtomicU8; ITEMS] = [const { AtomicU8::new(0) }; ITEMS];
 
@@ -75,7 +76,7 @@ fn each_of_a_million_items_is_freed_once_on_its_own_devices_thread() {
                 let earlier = passed_on.lock().unwrap().replace(Arc::clone(&buffer));
                 drop(earlier);
             }
-            if rng.random_ratio(1, 20_000) {
+            if rng.random_ratio(50, ITEMS as u32) {
                 service.flush(Duration::from_secs(600)).unwrap();
                 assert!(service.live_items().is_sorted_by(|a, b| a.id < b.id));
             }
