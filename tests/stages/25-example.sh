@@ -2,7 +2,7 @@
 # The README's main command, on its own game and on a file.
 need_python tests tests/setup/requirements.txt
 run_example ../README.md batchwire | tee target/pipeline.txt
-grep -q 'checked every byte of 512000 rows' target/pipeline.txt
+grep -q 'checked every byte of 128000 rows' target/pipeline.txt
 grep -qE 'reward was [1-9]' target/pipeline.txt
 # Sizes are the same on every machine, and speeds are not.
 grep -qE '^batchwire / liblz4 +[1-9]\.[0-9]+x( +[0-9.]+x){2}$' target/pipeline.txt

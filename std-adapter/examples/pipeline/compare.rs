@@ -79,6 +79,9 @@ pub fn print(source: &impl Source) -> Result<()> {
         }
     }
 
+    for (name, array) in source.clone().next_rows()?.unwrap_or_default() {
+        println!("{name}: {}{:?}", array.dtype(), &array.shape()[1..]);
+    }
     let speed = |time: Duration| plain as f64 / time.as_secs_f64() / 1e9;
     let [ours, theirs] = best.map(|Score { bytes, encoding, decoding }| {
         (bytes as f64 / rows as f64, plain as f64 / bytes as f64, speed(encoding), speed(decoding))

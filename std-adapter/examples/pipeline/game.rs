@@ -1,12 +1,15 @@
-//! A small game: a paddle keeps a ball in play against a wall of bricks.
+//! A small game: a paddle keeps a ball in play against a wall of bricks. An observation is its last
+//! four frames, as Atari agents see theirs.
 
 use batchwire::ArrayView;
 
 use crate::{Result, Source};
 
 const SIDE: usize = 84;
+const FRAME: usize = SIDE * SIDE;
+const STACK: usize = 4;
 const PACKET_ROWS: usize = 32;
-const PACKETS: usize = 8000;
+const PACKETS: usize = 2000;
 
 const BRICK: [usize; 2] = [7, 3];
 const WALL_TOP: usize = 15;
@@ -22,6 +25,8 @@ pub struct Game {
     paddle: usize,
     /// The screen without the ball and the paddle. A brick is there while it is drawn.
     scene: Vec<u8>,
+    /// The latest frames, the oldest first.
+    stack: Vec<u8>,
     packets_left: usize,
     frames: Vec<u8>,
     actions: Vec<u8>,
@@ -35,7 +40,8 @@ impl Game {
             ball: [0; 2],
             velocity: [0; 2],
             paddle: SIDE / 2,
-            scene: vec![0; SIDE * SIDE],
+            scene: vec![0; FRAME],
+            stack: vec![0; STACK * FRAME],
             packets_left: PACKETS,
             frames: Vec::new(),
             actions: Vec::new(),
@@ -98,17 +104,19 @@ impl Source for Game {
         self.packets_left = left;
         (self.actions, self.rewards) = Default::default();
         self.frames.clear();
-        for row in 0..PACKET_ROWS {
+        for _ in 0..PACKET_ROWS {
             let (action, reward) = self.step();
             self.actions.push(action);
             self.rewards.push(reward);
-            self.frames.extend(&self.scene);
-            let frame = &mut self.frames[row * SIDE * SIDE..];
+            self.stack.copy_within(FRAME.., 0);
+            let frame = &mut self.stack[(STACK - 1) * FRAME..];
+            frame.copy_from_slice(&self.scene);
             paint(frame, [self.paddle, PADDLE_TOP], PADDLE, 140);
             paint(frame, self.ball.map(isize::unsigned_abs), [2, 2], 255);
+            self.frames.extend(&self.stack);
         }
         Ok(Some(vec![
-            ("obs", ArrayView::new(&self.frames, &[PACKET_ROWS, SIDE, SIDE])?),
+            ("obs", ArrayView::new(&self.frames, &[PACKET_ROWS, STACK, SIDE, SIDE])?),
             ("action", ArrayView::vector(&self.actions)),
             ("reward", ArrayView::vector(&self.rewards)),
         ]))

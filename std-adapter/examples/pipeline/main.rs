@@ -66,7 +66,7 @@ fn run(sources: [impl Source; COLLECTORS]) -> Result<()> {
         ["rows", "plain bytes", "packed bytes"].map(|key| figure(key).unwrap_or(0.0));
     let (plain, packed) = (plain / 1e6, packed / 1e6);
     println!(
-        "{COLLECTORS} collector threads sent {plain:.1} MB as {packed:.1} MB in {seconds:.2} s"
+        "{COLLECTORS} collector threads sent {plain:.1} MB as {packed:.2} MB in {seconds:.2} s"
     );
     println!("the trainer checked every byte of {rows} rows");
     if let Some(sum) = figure("reward") {
