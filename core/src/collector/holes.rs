@@ -1,7 +1,8 @@
 //! Where rows were dropped, so that no packet spans a hole.
 
-use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::AtomicU32;
 
 /// How many holes can lie between queued rows at once. With this many, the last one grows until the
 /// sender has passed the first. The link has rows to send all that time, so throughput does not

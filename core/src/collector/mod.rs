@@ -42,6 +42,8 @@ mod shared;
 mod times;
 
 use core::fmt;
+// The queue's modules take it from here, so that the loom test can compile them over its own.
+use core::sync::atomic::AtomicU32;
 use core::time::Duration;
 
 pub use link::Link;

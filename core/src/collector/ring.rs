@@ -9,7 +9,9 @@ use core::marker::PhantomData;
 use core::ptr::NonNull;
 use core::slice;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU32, compiler_fence};
+use core::sync::atomic::compiler_fence;
+
+use super::AtomicU32;
 
 /// Counts of items, which wrap. Each has one writer.
 ///
@@ -110,7 +112,8 @@ impl Writer<'_> {
         true
     }
 
-    /// Pushes the first `count` of `items`, or as many as there are and there is room for.
+    /// Pushes the first `count` of `items`, or as many as there is room for. If `items` has fewer
+    /// than that, it pushes none.
     pub(super) fn extend(&mut self, mut items: &[u8], count: u32) {
         let count = count.min(self.room());
         for run in self.0.runs(count) {
@@ -183,26 +186,5 @@ impl Reader<'_> {
     /// Frees the room of the oldest `count` items, or of all if there are fewer.
     pub(super) fn release(&mut self, count: u32) {
         self.0.advance(&self.0.counts.released, count.min(self.len()));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_counts_may_wrap() {
-        let (mut counts, mut memory) = (Counts::new(), [0; 7]);
-        let (mut writer, mut reader) = split(&mut counts, &mut memory, 2);
-        let Counts { pushed, released } = reader.0.counts;
-        [pushed, released].iter().for_each(|count| count.store(u32::MAX - 1, Relaxed));
-        for round in 0..4u8 {
-            assert!(writer.push(&[9, 9]));
-            reader.release(9);
-            writer.extend(&[round, 0, round, 1], 2);
-            assert_eq!([2, 3].map(|item| writer.push(&[round, item])), [true, false]);
-            assert_eq!(reader.peek(9).concat(), [round, 0, round, 1, round, 2]);
-            reader.release(3);
-        }
     }
 }
