@@ -33,7 +33,11 @@ impl<M, P> Saved<M, P> {
 
 impl<T: Sample<Stored: Serialize>, B: Buffer<T>> Serialize for Series<T, B> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let merged = &self.buffer.slots()[..self.merged];
+        // A kept window's retired values are restored as its latest merge, so only those are saved.
+        let merged = match self.options.keeps_window() && self.retired {
+            true => self.latest_values(),
+            false => &self.buffer.slots()[..self.merged],
+        };
         let saved = Saved {
             version: Version::Checked,
             options: self.options,
@@ -140,5 +144,26 @@ impl<'de, T: Sample<Stored: Deserialize<'de>>, B: Buffer<T>> Deserialize<'de>
         let fields = (&options, Plain(values.values().iter()));
         version.verify(&fields, checksum).map_err(de::Error::custom)?;
         holding(options, values).map(Self).map_err(de::Error::custom)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kept_window_that_was_shipped_and_merged_into_is_restored_with_its_latest_merge() {
+        type Window = Series<f64, [f64; 9]>;
+        let shipped = |value| {
+            let mut window = Window::new(StatsOptions::new(Kind::Sum).with_kept_window(3)).unwrap();
+            window.push(value).unwrap();
+            window.ship().unwrap()
+        };
+        let (mut window, mut bytes) = (shipped(1.0), [0; 200]);
+        window.merge([&shipped(2.0)]).unwrap();
+        let restored: Window =
+            postcard::from_bytes(postcard::to_slice(&window, &mut bytes).unwrap()).unwrap();
+        assert!(restored.values().eq(&[1.0, 2.0]));
+        assert_eq!([window.latest_values(), restored.latest_values()], [[2.0]; 2]);
     }
 }
