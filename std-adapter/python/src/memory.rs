@@ -1,4 +1,4 @@
-//! The memory of NumPy's arrays. All of this crate's unsafe code is here.
+//! The memory of NumPy's arrays.
 //!
 //! Python has no way to keep other threads off an array. So, as in NumPy's own functions that
 //! release the GIL, the caller must not change or resize an array while a call is using it.
