@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from batchwire._native import DamageError
-from batchwire.ray._settings import Settings
+from batchwire.ray._settings import Settings, finite_number, whole_number
 
 NAME = "manifest"
 VERSION = 1
@@ -76,7 +76,11 @@ def read(directory: str) -> Manifest:
         for file in files:
             if not _SHARD_FILE.fullmatch(file.name):
                 raise ValueError(f"{file.name!r} is not the name of a shard's file")
-        return Manifest(found["buffer"], settings, found["top"], files)
+            for name in ("bytes", "rows", "kept"):
+                whole_number(name, getattr(file, name), 0)
+            if any(list(map(type, receipt)) != [int] * 3 for receipt in file.receipts):
+                raise ValueError("a receipt is not three integers")
+        return Manifest(found["buffer"], settings, finite_number("top", found["top"]), files)
     except KeyError as error:
         raise ValueError(f"cannot load {path}: it has no {error}") from None
     except (TypeError, ValueError) as error:

@@ -3,6 +3,7 @@
 import bisect
 import io
 import json
+import operator
 from collections import Counter, OrderedDict, deque
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -270,15 +271,20 @@ class EpisodeReplayBuffer(PrioritizedEpisodeReplayBuffer):
         if not {"index", "steps"} <= state.keys():
             raise ValueError("the state is not that of a batchwire.rllib.EpisodeReplayBuffer")
         index = _native.unpack(state["index"])
+        try:
+            self._restore(index, state["steps"])
+        except (AttributeError, LookupError, TypeError) as error:
+            # The checksums held, so another writer made this.
+            raise _native.DamageError(f"the state's index cannot be read: {error!r}") from error
+
+    def _restore(self, index: Any, steps: bytes) -> None:
         if (version := index["rllib_buffer"]) != _STATE_VERSION:
             raise ValueError(f"the state is of version {version}, which is not known here")
         notes = json.loads(index["notes"].tobytes())
         for name, own in [("capacity", self.capacity), ("alpha", self._alpha)]:
             if notes[name] != own:
                 raise ValueError(f"the state's {name} is {notes[name]}, and this buffer's is {own}")
-        rows = _native.ReplayBuffer.load(
-            io.BytesIO(state["steps"]), max_bytes=self._max_bytes, evict=True
-        )
+        rows = _native.ReplayBuffer.load(io.BytesIO(steps), max_bytes=self._max_bytes, evict=True)
         unfinished = OrderedDict((id_, _Unfinished(*it)) for id_, *it in notes["unfinished"])
         finished = deque(index["finished"].tolist())
         # An older index would join the next fragment to the wrong step.
@@ -286,10 +292,10 @@ class EpisodeReplayBuffer(PrioritizedEpisodeReplayBuffer):
         if newest != rows.ids.stop - 1:
             raise ValueError("the state's index and steps were not saved together")
         observations, actions = (text and _spaces.read(text) for text in notes["spaces"])
+        last_sampled, sampled = index["last_sampled"], operator.index(notes["sampled_timesteps"])
         self._rows, self._spaces = rows, (observations, actions)
         self._unfinished, self._finished_last_ids = unfinished, finished
-        self._last_sampled = index["last_sampled"]
-        self.sampled_timesteps = notes["sampled_timesteps"]
+        self._last_sampled, self.sampled_timesteps = last_sampled, sampled
         self._forget_evicted()
 
 

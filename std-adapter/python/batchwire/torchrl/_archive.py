@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+import zlib
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -14,6 +15,10 @@ from batchwire.torchrl._slots import CHUNK_BYTES
 
 _VERSION = 1
 _INDEX = "storage.json"
+_ENCRYPTED = 1
+# What `zipfile` raises for damage, and what an index of another form leads to.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError)
+_OTHER_FORM = (ArithmeticError, AttributeError, LookupError, TypeError)
 
 
 @dataclass(frozen=True)
@@ -54,9 +59,18 @@ def save(saved: Saved, file: IO[bytes]) -> None:
 def load(file: IO[bytes], device: torch.device) -> Saved:
     try:
         with zipfile.ZipFile(file) as archive:
+            _check_directory(archive)
             return _load(archive, device)
-    except (zipfile.BadZipFile, EOFError, KeyError, NotImplementedError) as error:
+    except (*_DAMAGE, *_OTHER_FORM) as error:
         raise DamageError(f"the saved storage is damaged: {error}") from error
+
+
+def _check_directory(archive: zipfile.ZipFile) -> None:
+    """It has no checksum, and `zipfile` reports these faults as errors of other kinds."""
+    for member in archive.infolist():
+        is_usual = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+        if not is_usual or member.flag_bits & _ENCRYPTED or member.header_offset < 0:
+            raise zipfile.BadZipFile(f"the entry of {member.filename!r} is invalid")
 
 
 def _load(archive: zipfile.ZipFile, device: torch.device) -> Saved:
@@ -65,12 +79,22 @@ def _load(archive: zipfile.ZipFile, device: torch.device) -> Saved:
         raise ValueError(f"the saved storage has version {version}, which needs a later release")
     root = index["row"] and _layout.from_json(index["row"])
     leaves = root.leaves if root else ()
+    counts = [index["length"], index["extent"], index["capacity"], *index["shape"]]
+    counts += [dim for leaf in leaves for dim in leaf.shape]
+    if not index["shape"] or not all(type(it) is int and it >= 0 for it in counts):
+        raise TypeError("its index has an invalid count")
+    if not isinstance(index["last_cursor"], int | None):
+        raise TypeError("its index has an invalid cursor")
     columns = Columns(index["capacity"], device)
     columns.extent = index["extent"]
     for number in index["plain"]:
         columns.add_plain(leaves[number])
+        rows = columns.plain[leaves[number]][: columns.extent]
+        # A member's checksum is compared only if it is read to its end.
+        if archive.getinfo(f"plain/{number}").file_size != rows.nbytes:
+            raise zipfile.BadZipFile(f"plain/{number} does not have {rows.nbytes} bytes")
         with archive.open(f"plain/{number}") as member:
-            for chunk in _chunks(columns.plain[leaves[number]][: columns.extent]):
+            for chunk in _chunks(rows):
                 chunk.copy_(torch.frombuffer(bytearray(member.read(len(chunk))), dtype=torch.uint8))
     for number, members in enumerate(index["compressed"]):
         with archive.open(f"compressed/{number}.bwire") as member:
