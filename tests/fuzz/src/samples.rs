@@ -5,6 +5,11 @@ use std::sync::LazyLock;
 use batchwire::schema::{Time, TimeUnit};
 use batchwire::{ArrayView, DType, Nested};
 
+/// A collector's recording from source 3, with times, holes, a late packet and arrival notes.
+pub const ARRIVALS: &[u8] = include_bytes!("../../data/stored/v2/arrivals.bwire");
+/// A file whose schema has every attribute.
+pub const MEANING: &[u8] = include_bytes!("../../data/stored/v2/meaning.bwire");
+
 /// `len` bytes in which each `period` is much like the one before.
 pub fn drifting(len: usize, period: usize) -> Vec<u8> {
     let byte = |at: usize| {

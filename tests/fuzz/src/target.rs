@@ -14,6 +14,9 @@ pub const LIMITS: Limits = Limits::DEFAULT
     .with(Limit::Sources, 4)
     .with(Limit::HeldBytes, 512);
 
+/// The `-max_len` that `run` gives libFuzzer.
+const MAX_INPUT_BYTES: usize = 8192;
+
 /// Panics on a finding. Otherwise gives `Some` if the parser accepted the input.
 pub type Check = fn(&[u8]) -> Option<()>;
 
@@ -33,6 +36,7 @@ pub fn plant(seeds: fn() -> Vec<Vec<u8>>, check: Check) {
     let Some(folder) = env::var_os("BATCHWIRE_CORPUS") else { return };
     for (number, seed) in seeds().iter().enumerate() {
         fs::write(Path::new(&folder).join(format!("seed-{number}")), seed).unwrap();
+        assert!(seed.len() <= MAX_INPUT_BYTES, "seed {number} would be cut");
         // A target whose seeds are refused would run for ten minutes and reach nothing.
         assert!(check(seed).is_some(), "seed {number} is refused");
     }

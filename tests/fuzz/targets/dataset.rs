@@ -8,6 +8,7 @@ use batchwire::replay::{AddOptions, ReplayBuffer, ReplayOptions, SaveOptions};
 use batchwire::stream::{Mode, Reader, Writer, arrival_note};
 use batchwire::{ArrayView, Batch, Dataset, pack, unpack};
 use batchwire_fuzz::packet::repair_all;
+use batchwire_fuzz::samples::{ARRIVALS, MEANING};
 use batchwire_fuzz::scratch;
 use batchwire_fuzz::target::LIMITS;
 
@@ -41,7 +42,9 @@ fn seeds() -> Vec<Vec<u8>> {
     buffer.extend_with(&three, &AddOptions::new().with_streams(&[0, 1, 0])).unwrap();
     buffer.save_to(&mut saved, SaveOptions::new()).unwrap();
     let files = [link.concat(), episodes.finish().unwrap(), placed.finish().unwrap(), saved];
-    Vec::from(files.map(|file| [vec![0], file].concat()))
+    let mut seeds = Vec::from(files.map(|file| [vec![0], file].concat()));
+    seeds.extend([[&[3], ARRIVALS].concat(), [&[0], MEANING].concat()]);
+    seeds
 }
 
 fn check(input: &[u8]) -> Option<()> {
@@ -50,9 +53,14 @@ fn check(input: &[u8]) -> Option<()> {
     repair_all(&mut bytes);
     let file = scratch::file(&bytes);
     let options = DatasetOptions::new().with_source(source.into()).with_limits(LIMITS);
-    let [skimmed, read, _ring] =
-        [options.clone(), options.clone().with_mode(Mode::Salvage), options.with_ring(true)]
-            .map(|options| Dataset::open([file.path()], &options).ok().as_ref().map(outcome));
+    // One more way to open it, by turns.
+    let other = match bytes.len() % 3 {
+        0 => options.clone().with_ring(true),
+        1 => options.clone().with_wall_clock(true),
+        _ => options.clone().with_zero_padding(true).with_mode(Mode::Salvage),
+    };
+    let [skimmed, read, _] = [options.clone(), options.with_mode(Mode::Salvage), other]
+        .map(|options| Dataset::open([file.path()], &options).ok().as_ref().map(outcome));
 
     // Damage that a scan does not reach is found only when its rows are read.
     let mut reader = Reader::new(&bytes[..]).with_limits(LIMITS);

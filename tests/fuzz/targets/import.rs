@@ -1,49 +1,24 @@
 //! What `batchwire pack` reads: tables of text and `.npy` files. An input is two settings and a file.
 
 #![no_main]
-#![allow(dead_code, unused_imports, reason = "the CLI's modules come without its commands")]
-
-#[path = "../../../std-adapter/cli/src/args/mod.rs"]
-mod args;
-#[path = "../../../std-adapter/cli/src/exit.rs"]
-mod exit;
-#[path = "../../../std-adapter/cli/src/formats/mod.rs"]
-mod formats;
-#[path = "../../../std-adapter/cli/src/input.rs"]
-mod input;
-#[path = "../../../std-adapter/cli/src/limits.rs"]
-mod limits;
-#[path = "../../../std-adapter/cli/src/packing.rs"]
-mod packing;
-#[path = "../../../std-adapter/cli/src/selection.rs"]
-mod selection;
-#[path = "../../../std-adapter/cli/src/spill.rs"]
-mod spill;
-#[path = "../../../std-adapter/cli/src/stream.rs"]
-mod stream;
-#[path = "../../../std-adapter/cli/src/survey.rs"]
-mod survey;
-#[path = "../../../std-adapter/cli/src/terminal.rs"]
-mod terminal;
 
 use std::fs::File;
 
-use anyhow::Result;
 use batchwire::adapter::Step;
 use batchwire::stream::{Mode, Writer};
 use batchwire_fuzz::scratch;
 use batchwire_fuzz::target::LIMITS;
-use clap::{Parser, ValueEnum};
-
-use args::{Command, Csv, Program};
-use formats::{Column, Content, Exclusions, Table, csv, npy};
-use input::{Region, Sequence};
+use batchwire_fuzz_cli::args::{self, Command, Csv};
+use batchwire_fuzz_cli::formats::{Column, Content, Exclusions, Table, csv, npy};
+use batchwire_fuzz_cli::input::Sequence;
+use batchwire_fuzz_cli::{
+    Contents, Result, ValueEnum, command, contents, packing, region, selection, survey, terminal,
+};
 
 batchwire_fuzz::target!(seeds, check);
 
 /// In the second setting: also pack the file, and write it out again in its own format.
 const ROUND_TRIP: u8 = 0xf0;
-const MAX_BYTES: usize = 1 << 16;
 
 fn seeds() -> Vec<Vec<u8>> {
     let tables = [
@@ -53,6 +28,9 @@ fn seeds() -> Vec<Vec<u8>> {
         "| day | n |\n|---|---|\n| Mar 14, 2024 3:04 PM | 1 |\n| Apr 2, 2024 11:00 AM | 2 |\n",
         "lap  time  on\n1  15:04:05.5  13/02/2024\n2  15:09:00.0  01/03/2024\n3  15:1",
         "\u{feff}x,x,\n0.25,12,\nx,x,\n0.75,13,\n",
+        "t,gait,note\n1,walk,'=a\n2,run,\"b, c\"\n3,walk,é\n",
+        "Rate: 50\nax:0.11,ay:-0.42\nax:0.12,ay:-0.4\nax:1,ay:2\n",
+        "12 Sensor 1=5 Sensor 2=6\n13 Sensor 1=7 Sensor 2=8\n",
     ];
     let mut files = Vec::from_iter(tables.iter().map(|table| table.as_bytes().to_vec()));
     files.push(tables[0].encode_utf16().flat_map(u16::to_le_bytes).collect());
@@ -92,17 +70,17 @@ fn check(input: &[u8]) -> Option<()> {
         header_line: (second % 4).checked_sub(1).map(u64::from),
         last_line: choice(second / 4 % 4),
         round: first >= 128,
-        labels: Vec::new(),
+        labels: Vec::from_iter((second >> 4 == 3).then(|| "b".into())),
     };
     let excluded = if second >> 4 == 1 { vec!["b".into()] } else { Vec::new() };
     let open = |file: &[u8]| open(file, &options, &excluded);
-    let found = contents(open(&file).ok()?);
+    let found = contents([open(&file).ok()?]);
     // The last pass over a table of text takes what the pass before it accepted.
     let found = if is_npy { found.ok()?? } else { found.unwrap()? };
 
     if second >> 4 == 2 && !is_npy && file.iter().all(|byte| matches!(byte, b'\n' | b' '..=b'~')) {
         let with_returns = String::from_utf8_lossy(&file).replace('\n', "\r\n");
-        assert!(contents(open(with_returns.as_bytes()).unwrap()).unwrap().unwrap() == found);
+        assert!(contents([open(with_returns.as_bytes()).unwrap()]).unwrap().unwrap() == found);
     }
     if second >= ROUND_TRIP {
         round_trip(open(&file).unwrap(), is_npy, &found);
@@ -116,35 +94,16 @@ fn choice<T: ValueEnum>(number: u8) -> Option<T> {
 }
 
 fn open(file: &[u8], options: &Csv, excluded: &[String]) -> Result<Table> {
-    let (region, excluded) =
-        (Region::whole(scratch::file(file).into_file())?, Exclusions::new(excluded));
+    let (region, excluded) = (region(file), Exclusions::new(excluded));
     match Content::of(file) {
         Content::Npy => npy::read(Sequence::Region(region), Vec::new(), &excluded),
         _ => csv::read(vec![("it".into(), region)], options, &excluded, &LIMITS),
     }
 }
 
-type Contents = Vec<(Column, Vec<u8>)>;
-
-/// Every column with its bytes, or `None` if they are too many to be quick.
-fn contents(mut table: Table) -> Result<Option<Contents>> {
-    let rows = table.rows.unwrap_or(1);
-    let records = rows.saturating_mul(table.records_in_row);
-    if records.saturating_mul(table.record_bytes.max(1)) > MAX_BYTES {
-        return Ok(None);
-    }
-    let columns = table.columns.iter();
-    let mut buffers = Vec::from_iter(columns.map(|column| vec![0; rows * column.row_bytes()]));
-    table.source.read(records, &mut buffers)?;
-    table.source.finish()?;
-    Ok(Some(table.columns.into_iter().zip(buffers).collect()))
-}
-
 /// Packs `table` and unpacks it. Unless either is refused, what is written has the same values.
 fn round_trip(table: Table, is_npy: bool, expected: &Contents) {
-    let Command::Unpack(args) = Program::parse_from(["", "unpack", "-", "-o", "-"]).command else {
-        unreachable!()
-    };
+    let Command::Unpack(args) = command(["unpack", "-", "-o", "-"]) else { unreachable!() };
     let (stream, mut written) = (scratch::file(&[]), Vec::new());
     let mut writer = Writer::whole(File::create(stream.path()).unwrap()).unwrap();
     let parts = vec![packing::part("it".into(), table)];
@@ -183,7 +142,7 @@ fn round_trip(table: Table, is_npy: bool, expected: &Contents) {
         round: false,
         labels: Vec::new(),
     };
-    let again = contents(open(&written, &options, &[]).unwrap()).unwrap().unwrap();
+    let again = contents([open(&written, &options, &[]).unwrap()]).unwrap().unwrap();
     let values = |(column, bytes): &(Column, Vec<u8>)| (column.dtype, column.time, bytes.clone());
     let text = String::from_utf8_lossy(&written);
     assert!(again.iter().map(values).eq(expected.iter().map(values)), "{text}");

@@ -6,9 +6,12 @@ use std::sync::LazyLock;
 
 use batchwire::packet::{Draft, Packet, Stamp};
 use batchwire::schema::Schema;
-use batchwire::{ArrayView, Axis, Batch, Filter, Nested, Packer, pack, text, unpack};
+use batchwire::stream::Reader;
+use batchwire::{
+    ArrayView, Axis, Batch, Filter, Level, Meaning, Nested, Packer, pack, text, unpack,
+};
 use batchwire_fuzz::packet::{repair_all, repair_whole};
-use batchwire_fuzz::samples::{VALUES, drifting};
+use batchwire_fuzz::samples::{ARRIVALS, MEANING, VALUES, drifting};
 use batchwire_fuzz::target::LIMITS;
 
 batchwire_fuzz::target!(seeds, check);
@@ -32,6 +35,20 @@ fn seeds() -> Vec<Vec<u8>> {
         let len = wide.write(&mut bytes).unwrap();
         seeds.push([&[PACKET], &bytes[..len]].concat());
         seeds.push([&[SCHEMA, 3], batch.schema().bytes()].concat());
+    }
+    for stream in [MEANING, ARRIVALS] {
+        let mut reader = Reader::new(stream);
+        let packet = reader.next_packet().unwrap().unwrap();
+        seeds.push([&[PACKET], packet.bytes()].concat());
+        seeds.push([&[SCHEMA, 3], packet.schema().bytes()].concat());
+    }
+    for filter in [Filter::Auto, Filter::Image, Filter::Numeric] {
+        for level in [Level::Fast, Level::Small] {
+            let mut packer = Packer::new().with_filter(filter).with_level(level);
+            seeds.extend(
+                VALUES[1..].iter().map(|it| [&[PACKET], packer.pack(it).unwrap()].concat()),
+            );
+        }
     }
     seeds.push([&[TEXT], text::encode(&seeds[0][1..]).unwrap().as_bytes()].concat());
     seeds
@@ -58,6 +75,7 @@ fn check(input: &[u8]) -> Option<()> {
 fn check_schema(bytes: &[u8], rows: u8) -> Option<()> {
     let schema = Schema::parse(bytes, &LIMITS).map_err(|error| error.to_string()).ok()?;
     assert_eq!(schema.fields().count(), schema.field_count());
+    check_meaning(schema);
     let content = drifting(512, 6);
     let arrays = schema.fields().map(|field| {
         let shape = field.shape(usize::from(rows).min(content.len() / field.row_bytes().max(1)));
@@ -70,6 +88,18 @@ fn check_schema(bytes: &[u8], rows: u8) -> Option<()> {
     assert_eq!(batch.nested(), value);
     assert!(batch.schema().leaves().map(|leaf| leaf.0).eq(schema.leaves().map(|leaf| leaf.0)));
     check_packet(&packet)
+}
+
+/// Attributes that break the format's rules are left out.
+fn check_meaning(schema: Schema<'_>) {
+    std::hint::black_box(schema.source_name());
+    for field in schema.fields() {
+        let Meaning { scale, offset, rate_hz, channel_names, labels, .. } = Meaning::of(&field);
+        assert!([scale, offset, rate_hz].iter().flatten().all(|number| number.is_finite()));
+        assert!(scale != Some(0.0) && rate_hz.is_none_or(|rate| rate > 0.0));
+        assert!([0, field.row_bytes() / field.dtype().size()].contains(&channel_names.len()));
+        assert!(labels.is_empty() || field.dtype().is_integer());
+    }
 }
 
 /// Only white space and padding set accepted text apart from what is written.
@@ -92,6 +122,13 @@ fn check_packet(bytes: &[u8]) -> Option<()> {
         assert!(unpacked.is_err());
         return None;
     };
+    check_meaning(packet.schema());
+    if let Some((position, times)) = packet.position().and_then(|it| Some((it, it.times_us()?))) {
+        let times = Vec::from_iter(times.take(999));
+        assert!(times.is_sorted() && times.len() == packet.rows().min(999));
+        assert_eq!(times.first().copied(), position.first_time_us());
+        assert!(packet.rows() > 999 || times.last().copied() == position.last_time_us());
+    }
     let fields = packet.fields().map(|field| {
         let mut output = vec![0xaa; field.decoded_len()];
         field.decode_into(&mut output).map(|()| output)

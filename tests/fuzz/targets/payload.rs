@@ -4,6 +4,7 @@
 
 use std::io::Read;
 
+use batchwire::adapter::{Tree, unpack_pickle, unpack_tree};
 use batchwire::{Array, Limit, rllib, text};
 use batchwire_fuzz::lz4::{STORED, frame, model};
 use batchwire_fuzz::samples::VALUES;
@@ -45,6 +46,10 @@ fn seeds() -> Vec<Vec<u8>> {
         ]
         .concat(),
     );
+    // A dict of a tuple and a list, which have one array twice.
+    let (start, array) = (b"\x80\x05}(\x8c\x01a", &buffer[2..]);
+    let rest = b"K\x0c\x85\x8c\x01CtRq\x09\x88\x86\x8c\x01b]h\x09au.";
+    seeds.push([&[PICKLE][..], start, array, DTYPE, rest].concat());
     seeds.push(vec![LAYOUT, 2, 1, 3, 2, 5, 0]);
     seeds
 }
@@ -56,15 +61,35 @@ fn check(input: &[u8]) -> Option<()> {
         // The setting cuts the pickle into blocks, and the frame has no checksum to get past.
         (&len, pickle) => {
             let blocks = pickle.chunks(256 - usize::from(len)).map(|block| (STORED, block));
-            text::encode(&frame(&Vec::from_iter(blocks))).unwrap().into()
+            let payload = text::encode(&frame(&Vec::from_iter(blocks))).unwrap();
+            let [bare, framed] =
+                [unpack_pickle(pickle, &LIMITS), unpack_tree(payload.as_bytes(), &LIMITS)]
+                    .map(|tree| tree.as_ref().ok().map(spelled));
+            assert!(framed.is_none() || framed == bare);
+            return check_payload(payload.as_bytes()).map(drop).or(framed.map(drop));
         }
     };
     check_payload(&payload).map(drop)
 }
 
+/// All of `tree`, as text that can be compared.
+fn spelled(tree: &Tree) -> String {
+    match tree {
+        Tree::Array(array) | Tree::Scalar(array) => {
+            let array = array.view();
+            format!("{} {:?} {}", array.dtype(), array.shape(), crc32fast::hash(array.bytes()))
+        }
+        Tree::Tuple(items) | Tree::List(items) => {
+            items.iter().map(|it| spelled(it) + ",").collect()
+        }
+        Tree::Dict(pairs) => pairs.iter().map(|(key, it)| key.clone() + &spelled(it)).collect(),
+        plain => format!("{plain:?}"),
+    }
+}
+
 fn check_payload(payload: &[u8]) -> Option<Array> {
     let whole = rllib::unpack_with_limits(payload, &LIMITS).map_err(|error| error.to_string());
-    let tree = batchwire::adapter::unpack_tree(payload, &LIMITS);
+    let tree = unpack_tree(payload, &LIMITS);
     assert!(whole.is_err() || tree.is_ok() || text::is_packet(payload), "{tree:?}");
     // A packet's text is no payload to the reader.
     if text::is_packet(payload) {

@@ -24,6 +24,11 @@ const REPLAY: u8 = 1;
 /// From here on, the input is only what a buffer adds to its packets, which are made around it.
 const METADATA: u8 = 0x40;
 const BETWEEN: &[u8; 2] = b"\xfe\xfd";
+/// Buffers whose planes have the image filter, plain and compact.
+const IMAGES: [&[u8]; 2] = [
+    include_bytes!("../../data/stored/v2/replay-images.bwire"),
+    include_bytes!("../../data/stored/v2/replay-images-compact.bwire"),
+];
 const BUDGET: usize = 1 << 20;
 
 fn seeds() -> Vec<Vec<u8>> {
@@ -70,12 +75,13 @@ fn seeds() -> Vec<Vec<u8>> {
         }
         seeds.push([vec![METADATA], parts.join(&BETWEEN[..])].concat());
     }
+    seeds.extend(IMAGES.map(|file| [&[REPLAY], file].concat()));
     executor().save(file.path()).unwrap();
     let mut checkpoint = [vec![CHECKPOINT], fs::read(file.path()).unwrap()].concat();
     seeds.push(checkpoint.clone());
     // Under another key, the checksum is not compared.
     let key = checkpoint.windows(5).position(|word| word == b"crc32").unwrap();
-    checkpoint[key] = b'x';
+    checkpoint[key..][..5].fill(b'x');
     seeds.push(checkpoint);
     seeds
 }
@@ -139,6 +145,11 @@ fn check_replay(mut bytes: Vec<u8>, setting: u8) -> Option<()> {
         buffer.get(&[buffer.ids().end - 1], &mut held).unwrap();
         let last = expected.nested().try_map(|array| array.slice_rows(rows - 1..*rows));
         assert_eq!(held.nested(), last.unwrap());
+    }
+    // Sampling trusts the planes and the links that loading took.
+    let ids = Vec::from_iter(buffer.ids().take(32));
+    if !ids.is_empty() {
+        buffer.get(&ids, &mut held).unwrap();
     }
     let whole = SequenceOptions::new().with_whole(true).with_across_episodes(true);
     if let Ok(found) = buffer.sample_sequences(2, 2, &whole, &mut held) {

@@ -8,10 +8,10 @@ use batchwire::packet::{Draft, Packet, PacketKind, Stamp};
 use batchwire::stream::{Clocks, RingInput};
 use batchwire::{Batch, BatchView, HeapBlock, Result, Storage, pack, unpack};
 use batchwire_core::stream::{
-    Arrival, Buffers, Mode, Notice, Placement, Reader, Report, Step, arrival_note,
+    Arrival, Buffers, Mode, Notice, Placement, Reader, Report, Ring, Step, arrival_note,
 };
 use batchwire_fuzz::packet::repair_all;
-use batchwire_fuzz::samples::VALUES;
+use batchwire_fuzz::samples::{ARRIVALS, VALUES};
 use batchwire_fuzz::target::LIMITS;
 
 batchwire_fuzz::target!(seeds, check);
@@ -45,7 +45,7 @@ fn seeds() -> Vec<Vec<u8>> {
             let note = arrival_note(&packet, 1000 * at as i64).unwrap();
             [&packet, &note[..], &[0xff; 20], &[0; 3][..at as usize / 5]].concat()
         })),
-        vec![include_bytes!("../../data/stored/v2/arrivals.bwire")[..1000].to_vec()],
+        vec![ARRIVALS.to_vec()],
     ];
     let seeds =
         |it: &Vec<Vec<u8>>| [0, 5].map(|options| [vec![6, 40, options], it.concat()].concat());
@@ -90,7 +90,7 @@ fn check(input: &[u8]) -> Option<()> {
     assert!(salvaged.events.starts_with(&strict.events));
     assert!(strict.end.is_err() || strict == salvaged);
     check_clocks(&salvaged.events);
-    check_ring(&stream);
+    check_ring(&stream, 2 * room);
     (salvaged.report.packets > 0).then_some(())
 }
 
@@ -113,7 +113,17 @@ fn check_clocks(events: &[Event]) {
 }
 
 /// A ring is some of the dump's bytes, turned round.
-fn check_ring(dump: &[u8]) {
+fn check_ring(dump: &[u8], scratch_bytes: usize) {
+    // As C finds it, in memory that may be too small for a packet.
+    let found =
+        Ring::find(dump.len() as u64, &mut vec![0; scratch_bytes][..], &LIMITS, |at, output| {
+            output.copy_from_slice(&dump[at as usize..][..output.len()]);
+            Result::<()>::Ok(())
+        });
+    for part in found.iter().flat_map(Ring::parts) {
+        assert!(part.start <= part.end && part.end <= dump.len() as u64);
+    }
+
     let (mut ring, mut bytes) = (RingInput::new(Cursor::new(dump), &LIMITS).unwrap(), Vec::new());
     ring.read_to_end(&mut bytes).unwrap();
     let (before, after) = dump.split_at(ring.start() as usize);
