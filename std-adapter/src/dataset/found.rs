@@ -38,6 +38,10 @@ impl Found {
         self.rows > 0 || self.field_rows.is_some()
     }
 
+    pub(super) fn has_every_field(&self) -> bool {
+        self.field_rows.as_ref().map_or(self.rows > 0, |rows| !rows.contains(&0))
+    }
+
     /// Whether the packets of a `boot` may be a saved buffer whose settings are lost.
     pub(super) fn lacks_settings(boot: &[Self]) -> bool {
         boot.iter().any(|it| it.may_have_tags) && boot.iter().all(|it| it.sequence > 0)

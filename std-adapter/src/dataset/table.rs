@@ -166,7 +166,8 @@ impl Table {
         let settings = Indexed { file: file as u32, ..self.packets[packets[0].packets.start] };
         let mut before: Option<&Found> = None;
         let whole = self.in_whole_runs(packets)?;
-        for (found, _) in packets.iter().zip(whole).filter(|(_, is_whole)| *is_whole) {
+        let last_full = packets.iter().rposition(Found::has_every_field).unwrap_or(0);
+        for (at, found) in packets.iter().enumerate().filter(|&(at, _)| whole[at]) {
             let follows = before.replace(found).is_some_and(|before| found.follows(before));
             if !(follows && self.stretches.last().is_some_and(|last| last.tail.is_none())) {
                 self.stretches.pop_if(|last| last.rows.is_empty() && last.tail.is_none());
@@ -175,7 +176,7 @@ impl Table {
             if !found.has_data() {
                 continue;
             }
-            let (rows, extras) = self.count_rows(found);
+            let (rows, extras) = self.count_rows(found, at < last_full);
             if end.checked_add(rows).is_none_or(|end| end > i64::MAX as u64) {
                 return Err(DatasetError::file(self.path(file), ErrorKind::Overflow));
             }
@@ -241,8 +242,9 @@ impl Table {
     }
 
     /// The rows that every column has in a packet. If the packet's fields differ in length, also
-    /// the rows that each column has beyond those.
-    fn count_rows(&mut self, found: &Found) -> (u64, Option<Vec<usize>>) {
+    /// the rows that each column has beyond those. All its fields `go_on` if a later packet has
+    /// rows of each.
+    fn count_rows(&mut self, found: &Found, go_on: bool) -> (u64, Option<Vec<usize>>) {
         let Some(counts) = &found.field_rows else { return (found.rows, None) };
         let variant = found.variant as usize;
         let own = self.columns.all.iter().map(|column| {
@@ -261,9 +263,13 @@ impl Table {
                 self.packets[found.packets.start].offset,
             ));
         }
-        // A field that has run out, as the shorter arrays of an archive do, ends nothing.
+        // A field that has run out, as the shorter arrays of an archive do, ends nothing. One that
+        // goes on later, and is empty beside one observation, shows an episode of no steps.
+        let has_no_steps = go_on && rows == 1;
         let counters = self.variants[variant].fields.iter().filter_map(|field| field.counter());
-        let differ = counters.map(|at| counts[at] as u64).any(|own| own != 0 && own != rows);
+        let differ = counters
+            .map(|at| counts[at] as u64)
+            .any(|own| own != rows && (own != 0 || has_no_steps));
         let has_any = rows > 0 || extras.iter().any(|&extra| extra > 0);
         (rows, (differ && has_any).then_some(extras))
     }

@@ -213,6 +213,16 @@ fn episodes_whose_fields_differ_in_length_keep_their_bounds() {
     assert_eq!(both(&batch), [vec![0, 1], vec![0, 1, 2, 3, 4]]);
 }
 
+#[test]
+fn an_episode_of_no_steps_stays_apart_but_a_field_that_has_run_out_ends_nothing() {
+    let lengths = |packets: &[(u8, u8)]| {
+        let data = Folder::new().open(ragged(packets), &plain().with_fields(["obs"]));
+        Vec::from_iter(data.episodes(&WindowOptions::new()).unwrap().lengths())
+    };
+    assert_eq!(lengths(&[(1, 0), (4, 3), (1, 0), (1, 0), (3, 2), (1, 0)]), [1, 4, 1, 1, 3, 1]);
+    assert_eq!(lengths(&[(1, 1), (1, 0), (1, 0), (1, 0)]), [4]);
+}
+
 const MS: i64 = 1_000_000;
 
 #[test]
