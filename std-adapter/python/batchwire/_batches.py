@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 # The words of the memory that is shared with a loader's workers, which may outlive an epoch.
 EPOCH, HAS_START, COUNTING = range(3)
-# Who knows how many batches of the latest loop have been used: this process, `follow`, or nobody.
+# Who knows how many batches of the latest loop have been used: this process, a `follow` whose
+# loop is about to start, or nobody.
 OWN, FOLLOWED, UNKNOWN = range(3)
 
 
@@ -112,21 +113,26 @@ class Batches:
             yield from loader
             return
         self._workers, self._used, self._shared[COUNTING] = loader.num_workers, 0, FOLLOWED
+        epoch = self._shared[EPOCH]
         for batch in loader:
-            self._used += 1
+            self._used += epoch == self._shared[EPOCH]
             yield batch
-        self._shared[COUNTING] = OWN
 
     def __iter__(self) -> Iterator[Any]:
         worker = _loaders.worker()
         is_for_loader = worker is not None or _loaders.is_calling()
-        if worker is None or self._shared[COUNTING] != FOLLOWED:
-            self._shared[COUNTING] = OWN if worker is None else UNKNOWN
-        batches = self._pass(worker)
+        # Worker 0 makes a loop's first batch. The others may start after the loop has been left.
+        if worker is None or worker[0] == 0:
+            is_counted = worker is None or self._shared[COUNTING] == FOLLOWED
+            self._shared[COUNTING] = OWN if is_counted else UNKNOWN
+        epoch, batches = self._shared[EPOCH], self._pass(worker)
         self._workers, self._used, self._rows_lost, skipped = 1, 0, 0, batches.used
         while True:
             found = batches.read(self._device)
-            self._used, self._rows_lost = batches.used - skipped, batches.rows_lost
+            self._rows_lost = batches.rows_lost
+            # After `set_epoch`, the position is that of the next loop.
+            if epoch == self._shared[EPOCH]:
+                self._used = batches.used - skipped
             if not found:
                 break
             yield self._data._finish(found[0], is_for_loader)

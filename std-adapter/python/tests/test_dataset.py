@@ -359,6 +359,25 @@ def test_an_epoch_resumes_with_any_number_of_a_loaders_workers(paths):
         next(batches.follow(loader(batches)))
 
 
+def test_the_rest_of_a_loop_uses_no_batch_of_an_epoch_that_was_set_within_it(paths):
+    batches = Dataset(paths, fields="n").batches(16)
+    for _ in batches:
+        batches.set_epoch(1)
+    assert (batches.position["epoch"], batches.position["batches"]) == (1, 0)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_followed_loop_that_was_left_early_lends_its_position_to_no_later_loop(paths):
+    torch = pytest.importorskip("torch")
+    batches = Dataset(paths, fields="n").batches(16)
+    loader = torch.utils.data.DataLoader(batches, None, num_workers=2)
+    next(batches.follow(loader))
+    assert batches.position["batches"] == 1
+    assert len(list(itertools.islice(loader, 3))) == 3
+    with pytest.raises(RuntimeError, match=r"batches.follow\(loader\)"):
+        _ = batches.position
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_a_loader_gets_times_as_counts_and_every_other_dtype_as_it_is(tmp_path):
     torch, bfloat16 = pytest.importorskip("torch"), pytest.importorskip("ml_dtypes").bfloat16
