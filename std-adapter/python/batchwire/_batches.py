@@ -45,7 +45,8 @@ class Batches:
         if (start := settings["start"]) is not None:
             if not isinstance(start, Mapping):
                 raise TypeError(f"start: expected a Batches.position, not {type(start).__name__}")
-            settings["start"] = json.dumps(dict(start))
+            # A checkpoint library may have turned its numbers into NumPy's or torch's.
+            settings["start"] = json.dumps(dict(start), default=operator.index)
         plan = data._rows.batches(worker=None, **settings)
         self._data, self._settings, self._device = data, settings, device
         self._total, self._skipped = plan.total, plan.used

@@ -148,6 +148,7 @@ def test_an_epoch_has_each_row_once_over_ranks_and_resumes_from_its_position(dat
     assert numbers([next(loop), next(loop)]) == numbers(shares[0][:2])
     position = json.loads(json.dumps(ranks[0].position))
     assert (position["epoch"], position["batches"]) == (0, 2)
+    position["batches"] = np.int64(2)
     assert numbers(data.batches(32, rank=1, start=position, **options)) == numbers(shares[1][2:])
     with pytest.raises(ValueError, match="saved with world_size 2"):
         data.batches(32, start=position, **options | {"world_size": 3})
