@@ -8,5 +8,6 @@ skip() {
 }
 
 if [[ -v BATCHWIRE_LEDGER ]]; then
-    export PYTEST_ADDOPTS="-o \"pythonpath='$PWD/tests/setup'\" -p skips"
+    # This replaces the package's own pythonpath, which is `tests`.
+    export PYTEST_ADDOPTS="-o \"pythonpath='$PWD/tests/setup' tests\" -p skips"
 fi
