@@ -487,8 +487,7 @@ bw_status bw_collector_set_max_packet_bytes(struct bw_collector *collector,
 
 // Also sends the schema once `period_ms` has passed since it was last sent. If packets have been
 // sent without it since then, it does not wait for the next packet.
-bw_status bw_collector_set_schema_period(struct bw_collector *collector,
-                                         uint32_t period_ms);
+bw_status bw_collector_set_schema_period(struct bw_collector *collector, uint32_t period_ms);
 
 // Uses the numeric filter, for floats and timestamps, on each field where it beats the sensor
 // filter.
@@ -554,16 +553,11 @@ bw_status bw_collector_dropped(struct bw_collector *collector, uint32_t *rows);
 // Puts `count` collectors on one link. Each needs its own source id, and the array must outlive
 // the link. From then on, poll and consume through the link. The collectors' other functions work
 // as before.
-bw_status bw_link_init(struct bw_link *link,
-                       struct bw_collector *const *collectors,
-                       size_t count);
+bw_status bw_link_init(struct bw_link *link, struct bw_collector *const *collectors, size_t count);
 
 // As `bw_collector_poll`. Gets the rest of the packet that is being sent, or else the next one
 // that is due.
-bw_status bw_link_poll(struct bw_link *link,
-                       uint64_t now_us,
-                       const uint8_t **bytes,
-                       size_t *size);
+bw_status bw_link_poll(struct bw_link *link, uint64_t now_us, const uint8_t **bytes, size_t *size);
 
 // Marks the first `size` bytes from `bw_link_poll` as sent. The rest stay for the next poll.
 bw_status bw_link_consume(struct bw_link *link, size_t size);
