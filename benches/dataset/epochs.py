@@ -180,7 +180,7 @@ TABLES: dict[Callable[[str, Path], Line], tuple[list[str], list[str]]] = {
     atari: (
         GAMES,
         ["times smaller", "rows a second", "over memmap", "HDF5, LZ4", "HDF5, gzip", "Parquet"]
-        + ["in memory, over memmap", "small level: times smaller", "over memmap"],
+        + ["in memory, over memmap", "small: times smaller", "small, over memmap"],
     ),
     windows: (
         ["imu-walk stride 50", "imu-hand stride 50", "imu-walk stride 10", "imu-walk stride 200"],

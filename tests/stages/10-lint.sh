@@ -13,7 +13,4 @@ ruff format --check .
 git ls-files -z '*.py' ':!tests' ':!*/tests/*' | xargs -0 mypy
 
 python tests/manual/pages.py
-python benches/chart.py | cmp - docs/codec.svg || {
-    echo "error: the chart is not the table's: python benches/chart.py >docs/codec.svg" >&2
-    exit 1
-}
+python benches/chart.py --check
