@@ -9,30 +9,31 @@ use super::{Dataset, EpochOptions, EpochPosition};
 use crate::heap;
 use crate::replay::Output;
 
-/// The batches of one epoch, for one worker of one rank. [`Dataset::batches`] makes it.
+/// The batches of one epoch, for one worker of one rank. [`Dataset::batches`] returns it.
 ///
-/// After an error it is where it was, so reading again tries the same batch.
+/// An error does not advance it, so the next read retries the same batch.
 pub struct Batches {
     data: Dataset,
     share: Share,
     pool: Pool,
     round: Option<Round>,
-    /// The number of the worker's next batch.
+    /// The index of the next batch among this worker's batches.
     next: u64,
-    /// The slots of that batch, if they have been found, less those that are lost.
+    /// That batch's slots, without the lost ones. `None` until they have been looked up.
     slots: Option<Vec<usize>>,
-    /// Whether a batch whose rows are all lost is passed over. Ranks and workers keep in step.
+    /// Whether to skip a batch whose rows are all lost. With ranks or workers it is returned empty
+    /// instead, so that they stay in step.
     skips: bool,
-    /// The batches of all the workers, from the start up to the latest that was read.
+    /// The number of batches up to and including the last one read, counted over all workers.
     used: u64,
     lost: u64,
 }
 
 impl Dataset {
-    /// An epoch in batches of `size` rows, of which one or two may be smaller.
+    /// Starts an epoch in batches of `size` rows. The last one or two batches may be smaller.
     ///
-    /// Over all ranks and workers it has each row exactly once. Its order follows from the files
-    /// and the options alone.
+    /// Across all ranks and workers, each row appears exactly once. The order depends only on the
+    /// files and the options.
     pub fn batches(&self, size: usize, options: &EpochOptions) -> Result<Batches> {
         self.table.check_even()?;
         let share = Share::new(self, size, options)?;
@@ -58,7 +59,7 @@ impl Batches {
             return Ok(false);
         };
         if self.data.is_in_store() {
-            // Such a round is one range of ids.
+            // With an in-memory store, a round is a single range of ids.
             let first = round.ids.first().map_or(0, |ids| ids.start);
             let ids = slots.iter().map(|&slot| first + slot as u64);
             self.data.read(ids.map(|id| id..id + 1), slots.len(), out)?;
@@ -69,7 +70,8 @@ impl Batches {
         Ok(true)
     }
 
-    /// The rows of the next batch, or `None` at the end. It is for those who find its memory.
+    /// The number of rows in the next batch, or `None` at the end of the epoch. It is for callers
+    /// that allocate the batch themselves.
     #[doc(hidden)]
     pub fn next_rows(&mut self) -> Result<Option<usize>> {
         while self.slots.is_none() && self.next < self.share.count() {
@@ -104,25 +106,26 @@ impl Batches {
         (self.next, self.slots) = (self.next + 1, None);
     }
 
-    /// The batches that the rank has in the whole epoch.
+    /// The number of batches that this rank has in the whole epoch.
     pub fn total_batches(&self) -> u64 {
         self.share.total()
     }
 
-    /// What [`with_start`](EpochOptions::with_start) takes to resume after the latest batch that
-    /// was read. With workers, it counts the others' batches whose turns came before that one.
+    /// The position after the last batch that was read. Pass it to
+    /// [`with_start`](EpochOptions::with_start) to resume. With several workers, it also counts the
+    /// other workers' batches that come earlier in round-robin order.
     pub fn position(&self) -> EpochPosition {
         self.position_after(self.used)
     }
 
-    /// The position once this many more batches than at the start have been used, of all the rank's
-    /// workers in turns. It is for a loop whose workers read ahead.
+    /// The position after `batches` more batches than at the start have been consumed, counted
+    /// round-robin over all the rank's workers. Use it when workers prefetch.
     pub fn position_after(&self, batches: u64) -> EpochPosition {
         self.share.deal.position_after(batches)
     }
 
-    /// The rows that salvage has left out of batches so far, since their files were changed after
-    /// the dataset was opened.
+    /// The number of rows that salvage mode has left out of batches so far, because their files
+    /// changed after the dataset was opened.
     pub fn rows_lost(&self) -> u64 {
         self.lost
     }

@@ -1,4 +1,4 @@
-//! Fetches the blocks of packets, checked, and keeps a few of them decoded.
+//! Reads and verifies packets' blocks, and caches a few decoded ones.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::{Deref, Range};
@@ -12,22 +12,23 @@ use super::table::{Indexed, Table};
 use crate::packet::Packet;
 use crate::{Error, ErrorKind, heap};
 
-/// Neighbouring packets are read together, up to this much, which stays in the processor's cache.
+/// Adjacent packets are read together, up to this many bytes, so that they stay in the CPU cache.
 const READ_AHEAD: u64 = 256 << 10;
-/// The decoded blocks that a fetcher keeps, unless two of each column's take more.
+/// The size of a fetcher's cache of decoded blocks. It may be exceeded to hold two blocks per
+/// column.
 const CACHE_BYTES: usize = 4 << 20;
-/// A packet's list of blocks is remembered only if the packet is this many times as large.
+/// A packet's block list is cached only if the packet is this many times larger than the list.
 const WORTH_REMEMBERING: usize = 64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Block {
-    /// Where its coded bytes are in the packet.
+    /// The offset of the encoded bytes in the packet.
     at: u32,
     size: u32,
-    /// The CRC of those, if the packet is remembered.
+    /// The CRC of the encoded bytes. It is set only if the packet's block list is cached.
     crc: u32,
     pub(super) coding: Coding,
-    /// Which of its field's bytes it decodes to.
+    /// The offset in the field of the bytes that it decodes to.
     pub(super) start: usize,
     pub(super) len: usize,
 }
@@ -36,17 +37,17 @@ pub(super) struct Block {
 #[derive(Clone, Default)]
 pub(super) struct Blocks {
     all: Vec<Block>,
-    /// Which of them are each field's.
+    /// Each field's range in `all`.
     fields: Vec<Range<usize>>,
 }
 
 impl Blocks {
-    /// The decoded bytes of the field at `position`.
+    /// The decoded size of the field at `position`.
     pub(super) fn field_len(&self, position: usize) -> usize {
         self.all[self.fields[position].clone()].last().map_or(0, |last| last.start + last.len)
     }
 
-    /// The blocks that have some of these `bytes` of a field, each with its number.
+    /// The blocks that overlap the range `bytes` of a field, each with its index.
     pub(super) fn covering(
         &self,
         position: usize,
@@ -76,12 +77,12 @@ impl Blocks {
     }
 }
 
-/// What a table's readers share.
+/// State that all of a table's fetchers share.
 #[derive(Default)]
 pub(super) struct Fetchers {
     idle: Mutex<Vec<Buffers>>,
-    /// The blocks of large packets that have been checked whole. From then on one block can be read
-    /// alone, and checked against the CRC that it had then.
+    /// The block lists of large packets whose checksum has passed. After that, a single block can
+    /// be read alone and verified against the CRC recorded here.
     remembered: Mutex<HashMap<usize, Arc<Blocks>>>,
 }
 
@@ -96,7 +97,7 @@ struct Buffers {
     cache: Cache,
 }
 
-/// One call's use of a table's files.
+/// Reads a table's files for the duration of one call.
 pub(super) struct Fetcher<'t> {
     table: &'t Table,
     buffers: Buffers,
@@ -108,13 +109,14 @@ impl<'t> Fetcher<'t> {
         Self { table, buffers: locked(&table.fetchers.idle).pop().unwrap_or_else(new) }
     }
 
-    /// The packet that was `indexed`, whole and checked.
+    /// Reads the whole of the `indexed` packet and verifies it.
     pub(super) fn packet(&mut self, indexed: &Indexed) -> Result<Packet<'_>> {
         checked(self.table, &mut self.buffers.input, indexed, 0)
     }
 
-    /// Opens the packet with this `number`. Those up to `last` are wanted next. It is remembered if
-    /// it is large, and `is_partial` says that more of it is likely to be wanted later.
+    /// Opens packet `number`, and reads ahead as far as packet `last`. A large packet's block list
+    /// is cached if `is_partial` is set, which means that more of the packet will probably be read
+    /// later.
     pub(super) fn open(
         &mut self,
         number: usize,
@@ -212,7 +214,7 @@ impl BlockBytes<'_> {
         }
     }
 
-    /// What the block with this `number` decodes to.
+    /// The decoded bytes of block `number`.
     pub(super) fn decoded(&mut self, number: usize, block: &Block) -> Result<&[u8]> {
         let key = (self.number, number);
         if !self.cache.blocks.contains_key(&key) {
@@ -234,7 +236,7 @@ impl BlockBytes<'_> {
     }
 }
 
-/// The latest blocks of which only a part was wanted, by their packet's number and their own.
+/// Recently decoded blocks that were only partly used, keyed by packet number and block number.
 #[derive(Default)]
 struct Cache {
     blocks: HashMap<(usize, usize), Vec<u8>>,
@@ -243,10 +245,11 @@ struct Cache {
 }
 
 impl Cache {
-    /// What a block costs besides its bytes.
+    /// The bookkeeping cost of one cached block, in bytes.
     const OVERHEAD: usize = 128;
 
-    /// Evicts blocks, down to `least` of them, and returns at least `len` bytes for a new one.
+    /// Evicts blocks to make room, but keeps at least `least` of them. Returns a buffer of at least
+    /// `len` bytes.
     fn make_room(&mut self, len: usize, least: usize) -> crate::Result<Vec<u8>> {
         let mut spare = Vec::new();
         while self.bytes + len > CACHE_BYTES && self.oldest_first.len() > least {

@@ -1,6 +1,8 @@
-//! The times of a table's rows, in nanoseconds: those in a field, or those that its packets give.
+//! The timestamps of a table's rows, in nanoseconds. They come from a time field or from the
+//! packets.
 //!
-//! Only the bounds of each zone of rows are kept. A zone's own times are read when they are needed.
+//! Only a zone map is kept: the minimum and maximum time of each run of rows. The times within a
+//! zone are read on demand.
 
 use std::ops::Range;
 
@@ -16,15 +18,15 @@ use crate::replay::FieldName;
 use crate::schema::{Epoch, Time, TimeUnit};
 use crate::{ErrorKind, heap};
 
-/// The rows in a zone of a field.
+/// The number of rows in each zone of a time field.
 const ZONE_ROWS: usize = 1024;
 /// The time of a row that has none, which is NumPy's NaT.
 pub(super) const NO_TIME: i64 = i64::MIN;
 
 pub(super) struct Clock {
-    /// With none, each zone is a packet.
+    /// If this is `None`, times come from the packets, and each packet is a zone.
     field: Option<TimeField>,
-    /// What the times count, as they are stored.
+    /// The unit and epoch of the stored times.
     pub(super) time: Time,
     zones: Vec<Zone>,
 }
@@ -33,9 +35,10 @@ struct Zone {
     rows: Range<u64>,
     least: i64,
     most: i64,
-    /// Whether its times never go back.
+    /// Whether its times never decrease.
     is_sorted: bool,
-    /// What has been added to the field's value before it, for its wraps, and that value.
+    /// The unwrapping state at the start of the zone: the offset added for wraparounds so far, and
+    /// the previous stored value.
     before: Wraps,
 }
 
@@ -44,14 +47,15 @@ struct TimeField {
     ticks: Ticks,
 }
 
-/// A time on the clock of `boot`, moved to the wall clock if it has one.
+/// Converts a time on the clock of `boot` to nanoseconds, and to wall-clock time if the boot has a
+/// fitted clock.
 fn nanos_of_micros(boot: &Boot, micros: u64) -> i64 {
     let wall = boot.wall_clock.as_ref().map(|clock| clock.wall_time_us(micros));
     saturated(wall.map_or(micros.into(), i128::from) * 1000)
 }
 
 impl Table {
-    /// The field's if there is one, and else the packets'.
+    /// The time field's clock if there is such a field, or else the packets' clock.
     pub(super) fn clock(&self) -> Result<&Clock> {
         let marked = || {
             let mut fields = self.first_variant()?.shown.get().fields();
@@ -146,21 +150,22 @@ impl Clock {
         Ok(Self { field: None, time: Time::new(TimeUnit::Microseconds, epoch), zones })
     }
 
-    /// The numbers of the zones of `rows`, which start and end where boots do.
+    /// The indices of the zones that cover `rows`, which must start and end at boot boundaries.
     fn zones_of(&self, rows: &Range<u64>) -> Range<usize> {
         let before = |row: u64| self.zones.partition_point(|zone| zone.rows.end <= row);
         before(rows.start)..before(rows.end)
     }
 
-    /// Whether its unit is known. That of an integer which is not marked as time is not.
+    /// Whether the time unit is known. It is unknown for an integer field that is not marked as
+    /// time.
     pub(super) fn has_unit(&self) -> bool {
         let mut fields = self.field.iter().flat_map(|field| field.columns.schema.get().fields());
         fields.all(|field| field.time().is_some() || field.dtype().is_float())
     }
 
-    /// The nanoseconds from one wrap to the next in `boot`, if its stored times wrap.
+    /// The wraparound period in nanoseconds, if the stored times of `boot` wrap.
     pub(super) fn period(&self, table: &Table, boot: &Boot) -> Option<i64> {
-        // A packet's header may have only 32 bits of its time. Sampling times are whole.
+        // A packet's header may have only 32 bits of its time. Sampling times have all 64.
         let is_narrow =
             || !boot.is_timed && table.packets[boot.packets.start].times_us[0] < 1 << 32;
         match &self.field {
@@ -169,7 +174,7 @@ impl Clock {
         }
     }
 
-    /// A row near which the times of `rows` go back or are missing, if there is one.
+    /// A row near the first place where the times of `rows` decrease or are missing, if any.
     pub(super) fn disorder(&self, rows: &Range<u64>) -> Option<u64> {
         let mut most = NO_TIME + 1;
         let mut goes_back =
@@ -178,11 +183,11 @@ impl Clock {
     }
 }
 
-/// Looks up times, and keeps those of the latest two zones.
+/// Looks up rows' times, and caches the two most recently used zones.
 pub(super) struct Times<'t> {
     table: &'t Table,
     clock: &'t Clock,
-    /// The number and the times of each, the latest first.
+    /// Each cached zone's index and times, most recent first.
     kept: [(usize, Vec<i64>); 2],
     /// Keeps a file open from one packet to the next.
     fetcher: Option<Fetcher<'t>>,
@@ -237,7 +242,8 @@ impl<'t> Times<'t> {
         Ok(self.of_zone(number)?[(row - zones[number].rows.start) as usize])
     }
 
-    /// The first of `rows` whose time is `time` or later, or else their end. They are in order.
+    /// The first of `rows` at or after `time`, or `rows.end` if there is none. Their times must be
+    /// sorted.
     pub(super) fn first_from(&mut self, rows: &Range<u64>, time: i64) -> Result<u64> {
         let (zones, numbers) = (&self.clock.zones, self.clock.zones_of(rows));
         let number =
@@ -251,17 +257,17 @@ impl<'t> Times<'t> {
 }
 
 impl Dataset {
-    /// What its times count as they are stored: in the field that
-    /// [`with_time`](super::DatasetOptions::with_time) describes, or else in its packets.
+    /// The unit and epoch of the stored times. They come from the [time
+    /// field](super::DatasetOptions::with_time) if there is one, or else from the packets.
     ///
     /// An integer field that is not marked as time is taken to count nanoseconds.
     pub fn time_unit(&self) -> Result<Time> {
         Ok(self.table.clock()?.time)
     }
 
-    /// The time of each row in nanoseconds, which for a window is that of its start.
+    /// The time of each row in nanoseconds. A window has the time of its first row.
     ///
-    /// It is `i64::MIN` for a NaN or a NaT. Such a row is [between](Self::between_ns) no times.
+    /// A NaN or NaT becomes `i64::MIN`. [`between_ns`](Self::between_ns) never selects such a row.
     pub fn times_ns(&self) -> Result<Vec<i64>> {
         let (mut times, mut all) = (Times::new(&self.table, self.table.clock()?), Vec::new());
         heap::reserve(&mut all, usize::try_from(self.len()).map_err(|_| ErrorKind::Overflow)?)?;
@@ -275,7 +281,7 @@ impl Dataset {
 
     /// A dataset of the rows whose times are in `nanos`, or of the windows that lie within it.
     ///
-    /// Times start again with each boot, and then this has that part of each.
+    /// Times restart with each boot, so this selects the matching part of every boot.
     pub fn between_ns(&self, nanos: Range<i64>) -> Result<Self> {
         let (clock, nanos) = (self.table.clock()?, nanos.start.max(NO_TIME + 1)..nanos.end);
         let (mut times, mut rows) = (Times::new(&self.table, clock), Vec::new());

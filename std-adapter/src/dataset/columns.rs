@@ -1,4 +1,4 @@
-//! The schemas that a dataset's packets have, and where some chosen fields are in each.
+//! The schemas of a dataset's packets, and where the selected fields are in each schema.
 
 use std::collections::HashMap;
 use std::fmt::Debug;
@@ -15,7 +15,7 @@ use crate::replay::{FieldName, ReplayError, SampleOptions};
 use crate::schema::{FieldKind, FieldSpec, Leaf, Schema, Segment};
 use crate::{DType, Limit, Limits, Meaning};
 
-/// For schemas that are made of ones which have passed the user's limits.
+/// The limits for derived schemas, whose parts have already passed the user's limits.
 pub(super) const LIFTED: Limits = Limits::DEFAULT
     .with(Limit::Rank, usize::MAX)
     .with(Limit::Depth, 64)
@@ -26,15 +26,16 @@ pub(super) const LIFTED: Limits = Limits::DEFAULT
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Form {
     Rows,
-    /// One 0-d value, which stands beside each of the packet's rows.
+    /// One 0-d value, which is broadcast to each of the packet's rows.
     Value,
-    /// The field before it counts the rows, whose elements go on in the packets that follow.
+    /// A flattened field. The previous field holds the row count, and the elements may continue in
+    /// later packets.
     Flattened,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct StoredField {
-    /// That of its elements, among the packet's fields.
+    /// The position, among the packet's fields, of the field that holds the elements.
     pub(super) position: usize,
     pub(super) form: Form,
 }
@@ -50,7 +51,7 @@ impl StoredField {
     }
 }
 
-/// One schema, as it is stored and as the dataset shows it.
+/// One schema, both as stored and as the dataset presents it.
 pub(super) struct Variant {
     pub(super) stored: OwnedSchema,
     /// Flattened fields have their shapes back, and 0-d values have rows.
@@ -110,7 +111,7 @@ impl Variant {
         self.fields.iter().any(|field| field.form == Form::Flattened)
     }
 
-    /// The fields `names` of what is shown, or all. `argument` says where they were given.
+    /// Projects `shown` onto the fields that `options` selects. Errors name `argument`.
     fn project(&self, options: &SampleOptions, argument: &'static str) -> Result<OwnedSchema> {
         match project_rows(self.shown.get(), options, &[]) {
             Ok(chosen) => Ok(OwnedSchema::copy_of(chosen.schema().unwrap_or(self.shown.get()))?),
@@ -133,7 +134,7 @@ pub(super) fn reshaped<'a>(
     spec_of(steps, leaf, rows)
 }
 
-/// Every schema that has been met, each once.
+/// The distinct schemas seen so far.
 #[derive(Default)]
 pub(super) struct Variants {
     pub(super) all: Vec<Variant>,
@@ -141,7 +142,8 @@ pub(super) struct Variants {
 }
 
 impl Variants {
-    /// The number of the schema with these `bytes`, which a packet of the file at `path` has.
+    /// Returns the index of the schema with these `bytes`, and adds it if it is new. `path` is the
+    /// file in which it was seen.
     pub(super) fn meet(
         &mut self,
         bytes: &[u8],
@@ -158,7 +160,7 @@ impl Variants {
     }
 }
 
-/// One field, through all of a dataset's packets.
+/// One field, across all of a dataset's packets.
 pub(super) struct Column {
     pub(super) dtype: DType,
     pub(super) row_bytes: usize,
@@ -167,16 +169,17 @@ pub(super) struct Column {
     pub(super) stored: Vec<Option<StoredField>>,
 }
 
-/// Some fields, which every packet with rows has alike.
+/// The selected fields. They have the same types in every packet that has rows.
 pub(super) struct Columns {
     pub(super) schema: OwnedSchema,
     pub(super) all: Vec<Column>,
-    /// What chooses them of a replay buffer's.
+    /// Selects the same fields from a replay buffer.
     pub(super) options: SampleOptions,
 }
 
 impl Columns {
-    /// The fields `names`, or all, of the variants that are `used`. They have the first's order.
+    /// Selects the fields `names`, or all fields, from the `used` variants, in the first variant's
+    /// order.
     pub(super) fn choose(
         variants: &[Variant],
         used: &[u32],
@@ -222,7 +225,7 @@ impl Columns {
         Ok(Self { schema, all, options })
     }
 
-    /// Refuses them unless each is one number in a row.
+    /// Fails unless each field has one number per row.
     pub(super) fn check_numbers(self, argument: &str) -> Result<Self> {
         let wide = self.schema.get().fields().find(|it| it.row_bytes() != it.dtype().size());
         match wide.map(|field| field.path().to_string()) {
@@ -238,7 +241,8 @@ impl Columns {
     }
 }
 
-/// `name`, or else the nested field that is spelled so: messages and meanings say `obs/0`.
+/// `name` itself, or else the nested field whose path prints the same, since messages and meanings
+/// write paths as `obs/0`.
 fn resolved(name: &FieldName, schema: Schema<'_>) -> FieldName {
     let text = name.to_string();
     let spelled_so = schema.leaves().filter(|_| text.contains('/')).flat_map(|(path, _)| {
@@ -248,7 +252,7 @@ fn resolved(name: &FieldName, schema: Schema<'_>) -> FieldName {
     spelled_so.min_by_key(|start| start != name).unwrap_or_else(|| name.clone())
 }
 
-/// The first leaf that two schemas do not have alike, and what it is in each. Order does not count.
+/// The first leaf that differs between two schemas, with its description in each. Order is ignored.
 fn difference(first: Schema<'_>, other: Schema<'_>) -> Option<(String, [String; 2])> {
     if first == other {
         return None;
@@ -260,7 +264,7 @@ fn difference(first: Schema<'_>, other: Schema<'_>) -> Option<(String, [String; 
     })
 }
 
-/// The first part that two meanings do not have alike, as each has it.
+/// The first attribute that differs between two meanings, with its description in each.
 fn differing_parts(meanings: [&Meaning; 2]) -> Option<[String; 2]> {
     fn part(name: &str, value: Option<impl Debug>) -> String {
         value.map_or(format!("given no {name}"), |value| format!("given the {name} {value:?}"))

@@ -1,4 +1,4 @@
-//! The runs of rows that belong together, which are episodes and hold windows.
+//! Splits a dataset into episodes, which are also the runs of rows that windows must stay within.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -20,16 +20,17 @@ use crate::{Batch, BatchView, ErrorKind, Storage, heap};
 /// A dataset's episodes, each of which is read as a batch.
 #[derive(Clone)]
 pub struct Episodes {
-    /// Its items are all the positions.
+    /// A view with one item for every position.
     data: Dataset,
     episodes: Arc<[Stretch]>,
 }
 
 impl Dataset {
-    /// Its episodes: the longest runs of rows that a [window](Self::windows) could be.
+    /// Splits the dataset into episodes: the longest runs of rows that a [window](Self::windows)
+    /// may cover.
     ///
-    /// A packet whose fields differ in length ends one, and each field keeps its own length there.
-    /// The stride of `options` is not used.
+    /// A packet whose fields differ in length ends an episode, and each field keeps its own length
+    /// in that episode. The stride in `options` is ignored.
     pub fn episodes(&self, options: &WindowOptions) -> Result<Episodes> {
         let (episodes, order) = find(self, options)?;
         let positions = 0..order.as_ref().map_or(self.table.len(), |order| order.len() as u64);
@@ -37,11 +38,12 @@ impl Dataset {
         Ok(Episodes { data, episodes: episodes.into() })
     }
 
-    /// How many of its rows are in no window or episode, since a hole may lie anywhere among them.
+    /// The number of rows that are left out of all windows and episodes, because a hole may lie
+    /// anywhere among them.
     ///
-    /// Those are rows after a drop that release 0.1.0 reported, for which
-    /// [`with_queue_rows`](WindowOptions::with_queue_rows) counts, and those of a saved replay
-    /// buffer that has lost its first packet. A dataset of windows has none.
+    /// These are the rows after a drop that a 0.1.0 collector reported (see
+    /// [`with_queue_rows`](WindowOptions::with_queue_rows)), and the rows of a saved replay buffer
+    /// whose first packet is lost. It is 0 for a dataset of windows.
     pub fn rows_in_doubt(&self, options: &WindowOptions) -> u64 {
         if self.is_windows {
             return 0;
@@ -54,7 +56,7 @@ impl Dataset {
 }
 
 impl Episodes {
-    /// How many there are.
+    /// The number of episodes.
     pub fn len(&self) -> usize {
         self.episodes.len()
     }
@@ -64,12 +66,13 @@ impl Episodes {
         self.episodes.is_empty()
     }
 
-    /// The rows of each. Where its fields differ in length, that is the shortest's.
+    /// The number of rows in each episode. If its fields differ in length, this is the shortest
+    /// field's.
     pub fn lengths(&self) -> impl Iterator<Item = u64> {
         self.episodes.iter().map(|episode| episode.rows.end - episode.rows.start)
     }
 
-    /// Makes `batch` the episode with this `number`.
+    /// Reads episode `number` into `batch`.
     pub fn get(&self, number: usize, batch: &mut Batch<impl Storage>) -> Result<()> {
         let missing = DatasetError::NoSuchRow { id: number as u64, len: self.len() as u64 };
         let Stretch { rows, tail } = self.episodes.get(number).ok_or(missing)?;
@@ -97,7 +100,7 @@ impl fmt::Debug for Episodes {
     }
 }
 
-/// The row at each position, unless that is its own number.
+/// Maps positions to rows. `None` is the identity.
 type Order = Option<Arc<Vec<u64>>>;
 
 /// The episodes of `data`, as positions.
@@ -144,7 +147,8 @@ fn marked_ends(table: &Table, stretches: &[Stretch], options: &WindowOptions) ->
         return Ok(ends);
     }
     for Stretch { rows, tail } in stretches.iter().filter(|it| !it.rows.is_empty()) {
-        // A tail's last row may be a final observation, which has no mark, and it ends anyway.
+        // Skip a tail's last row. It may be a final observation with no end flag, and it ends the
+        // episode in any case.
         extend(&mut ranges, rows.start..rows.end - u64::from(tail.is_some()));
     }
     let columns = table.choose(&options.ends, "ends")?.check_numbers("ends")?;
@@ -168,7 +172,7 @@ fn marked_ends(table: &Table, stretches: &[Stretch], options: &WindowOptions) ->
     Ok(ends)
 }
 
-/// The stream and the end of each row of a saved replay buffer.
+/// The stream and the episode boundary flags of each row of a saved replay buffer.
 fn tags_of_boot(table: &Table, boot: &Boot) -> Result<Vec<Tag>> {
     let (file, mut tags) = (&table.files[boot.file], Vec::new());
     if let Some(store) = &file.loaded {
@@ -190,7 +194,7 @@ fn tags_of_boot(table: &Table, boot: &Boot) -> Result<Vec<Tag>> {
 /// The episodes so far.
 struct Found<'a> {
     episodes: Vec<Stretch>,
-    /// There is none until streams are met that interleave.
+    /// `None` until interleaved streams are found.
     order: Option<Vec<u64>>,
     ends: &'a [u64],
 }

@@ -1,4 +1,4 @@
-//! What a dataset refuses.
+//! The dataset's error type.
 
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
@@ -12,18 +12,18 @@ use crate::{Error, ErrorKind};
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's doc names its fields")]
 pub enum DatasetError {
-    /// An argument is at fault, or memory ran out.
+    /// An argument is invalid, or memory ran out.
     #[error(transparent)]
     Data(#[from] Error),
-    /// The file at `path` cannot be read, for this `error`.
+    /// Reading the file at `path` failed with `error`.
     #[error("cannot read {path:?}: {error}")]
     #[non_exhaustive]
     Io { path: PathBuf, error: io::Error },
-    /// The bytes of the file at `path` are at fault, as `error` says.
+    /// The file at `path` is corrupt or otherwise invalid, as `error` explains.
     #[error("{path:?}: {error}")]
     #[non_exhaustive]
     File { path: PathBuf, error: Box<Error> },
-    /// The file at `path` is not what it was when the dataset was opened.
+    /// The file at `path` has changed since the dataset was opened.
     #[error("{path:?} has been cut, changed or replaced since the dataset was opened")]
     #[non_exhaustive]
     Changed { path: PathBuf },
@@ -35,16 +35,15 @@ pub enum DatasetError {
     #[error("{path:?} has the sources {sources:?}: choose one with `source`")]
     #[non_exhaustive]
     SeveralSources { path: PathBuf, sources: Vec<u32> },
-    /// No file has the source `id`. They have those that are `known`.
+    /// No file has the source `id`. `known` lists the sources that they do have.
     #[error("no file has the source {id}, only {known:?}")]
     #[non_exhaustive]
     NoSuchSource { id: u32, known: Vec<u32> },
-    /// The `argument` gives a `name` that is none of the `known` fields of the file at `path`.
+    /// `argument` asks for the field `name`, but the file at `path` has only the `known` fields.
     #[error("{argument}: {path:?} has no field {name:?}, only {known:?}")]
     #[non_exhaustive]
     NoSuchField { argument: &'static str, path: PathBuf, name: String, known: Vec<String> },
-    /// A `field` is `found` to be one thing at `path`, and is `expected` to be another, as at
-    /// `first`.
+    /// `field` differs between files: it is `found` in `path`, but `expected` in `first`.
     #[error("field {field:?} is {found} in {path:?}, but {expected} at the start of {first:?}")]
     #[non_exhaustive]
     Mismatch { field: String, found: String, path: PathBuf, expected: String, first: PathBuf },
@@ -86,7 +85,7 @@ impl DatasetError {
         }
     }
 
-    /// Whether it says that rows are gone from a file, which salvage counts and goes on from.
+    /// Whether rows have gone missing from a file. Salvage mode counts such errors and continues.
     pub(super) fn is_loss(&self) -> bool {
         match self {
             Self::Io { error, .. } => error.kind() == io::ErrorKind::NotFound,
@@ -101,7 +100,7 @@ impl From<ErrorKind> for DatasetError {
     }
 }
 
-/// For the store that holds rows in memory.
+/// Converts errors from the in-memory store.
 impl From<ReplayError> for DatasetError {
     fn from(error: ReplayError) -> Self {
         match error {
@@ -111,7 +110,7 @@ impl From<ReplayError> for DatasetError {
     }
 }
 
-/// So that a dataset can fill whatever lends a replay buffer its output, such as a GPU's sampler.
+/// Lets a dataset fill any output that a replay buffer can, such as a GPU sampler's.
 impl From<DatasetError> for ReplayError {
     fn from(error: DatasetError) -> Self {
         match error {
@@ -121,7 +120,7 @@ impl From<DatasetError> for ReplayError {
     }
 }
 
-/// The message, since this is what `unwrap` and a failing `main` print.
+/// Prints the message, because `unwrap` and a failing `main` use `Debug`.
 impl fmt::Debug for DatasetError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)

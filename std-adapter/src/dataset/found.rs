@@ -1,31 +1,32 @@
-//! What the fronts of packets say, from when a file is scanned until its rows are numbered.
+//! What a scan learns from packets' headers and directories. It is kept until the rows are
+//! numbered.
 
 use std::ops::Range;
 
 use super::table::Indexed;
 use crate::packet::PacketKind;
 
-/// One packet, or several that follow each other with nothing else to tell of them.
+/// One packet, or a run of consecutive packets with the same properties.
 pub(super) struct Found {
-    /// Their places in the index, where each one's `end` is as yet its own rows.
+    /// Their range in the index. At this stage, each entry's `end` is that packet's own row count.
     pub(super) packets: Range<usize>,
     pub(super) variant: u32,
     pub(super) rows: u64,
-    /// Those of each field, unless they all have the header's.
+    /// Each field's row count, or `None` if they all equal the header's.
     pub(super) field_rows: Option<Box<[usize]>>,
     pub(super) kind: PacketKind,
     pub(super) boot_id: u64,
     pub(super) boot_number: u64,
     pub(super) sequence: u64,
-    /// That of its first row, if it states it.
+    /// The index of its first row, if the packet stores one.
     pub(super) index: Option<u64>,
-    /// The low bits of the rows that the source has dropped.
+    /// The low bits of the source's count of dropped rows.
     pub(super) dropped: u32,
     pub(super) may_have_hole: bool,
     pub(super) is_timed: bool,
     /// Whether it starts a saved replay buffer.
     pub(super) has_settings: bool,
-    /// Whether it has the metadata for each row that a saved buffer's later packets have.
+    /// Whether its metadata could be the per-row tags of a saved replay buffer.
     pub(super) may_have_tags: bool,
 }
 
@@ -62,9 +63,9 @@ impl Found {
         }
     }
 
-    /// Whether its directory says only what that of the packet `before` leads one to expect. Damage
-    /// there would otherwise go unnoticed until the packet is read, and misplace other packets'
-    /// rows.
+    /// Whether its directory is consistent with that of the packet `before`. Without this check, a
+    /// damaged directory would go unnoticed until its packet was read, and would misnumber other
+    /// packets' rows.
     pub(super) fn is_expected(&self, before: Option<&Self>, index: &[Indexed]) -> bool {
         let spare = |found: &Self, rows: &usize| rows.wrapping_sub(found.rows as usize);
         let Some(before) = before else { return self.index.is_none() && self.field_rows.is_none() };
@@ -83,7 +84,8 @@ impl Found {
                     <= index[self.packets.start].times_us[0])
     }
 
-    /// Takes in the `next` packet, unless there is something to tell of it.
+    /// Extends this run with the `next` packet, if that follows directly and has the same
+    /// properties.
     pub(super) fn absorb(&mut self, next: &Self) -> bool {
         let traits =
             |it: &Self| (it.variant, it.dropped, it.may_have_hole, it.is_timed, it.index.is_some());

@@ -1,8 +1,8 @@
-//! Keeps each distinct frame of a round once.
+//! Deduplicates the frames of a round.
 //!
-//! A transition has its frames eight times over, in the stacks of `obs` and `next_obs`. A block's
-//! own matches show most of the repeats. The others are found by comparing frames in the
-//! processor's cache, which takes less time than writing them all to memory and reading them back.
+//! Each frame appears eight times over in the stacks of `obs` and `next_obs`. A block's LZ4 matches
+//! reveal most of the repeats. The rest are found by comparing frames while they are in the CPU
+//! cache, which is faster than writing them all to memory and reading them back.
 
 use std::ops::Range;
 
@@ -20,7 +20,7 @@ const UNSET: usize = usize::MAX;
 
 /// One field's rows, as links to frames.
 pub(super) struct Links {
-    /// The frames in a row, and the bytes of each.
+    /// The number of frames in a row, and the size of each in bytes.
     count: usize,
     len: usize,
     /// Where each frame of each row starts among the [`Frames`].
@@ -28,7 +28,7 @@ pub(super) struct Links {
 }
 
 impl Links {
-    /// For a field whose rows are worth sharing.
+    /// Returns `None` if the field's frames are too small to be worth deduplicating.
     pub(super) fn of(field: &Field<'_>) -> Option<Self> {
         let count = match Cut::of(field) {
             Cut::Planes(count) if field.row_bytes() / count >= SMALLEST_FRAME => count,
@@ -50,8 +50,8 @@ impl Links {
         self.starts[rows.start * self.count..rows.end * self.count].fill(UNSET);
     }
 
-    /// The numbers of the frames that are these `bytes`, counted from `row`, if they are whole and
-    /// have no links yet.
+    /// The indices of the frames in the range `bytes`, which is relative to `row`. Returns `None`
+    /// unless the range is whole frames, none of which is linked yet.
     pub(super) fn unset_frames(&self, row: usize, bytes: Range<usize>) -> Option<Range<usize>> {
         let number =
             |at: usize| at.is_multiple_of(self.len).then(|| row * self.count + at / self.len);
@@ -63,7 +63,7 @@ impl Links {
         prefetch(self.starts[row * self.count..].as_ptr().cast());
     }
 
-    /// The bytes of `rows` among the frames, in as few ranges as they make.
+    /// The ranges of [`Frames::bytes`] that make up `rows`, with adjacent ranges merged.
     pub(super) fn ranges(&self, rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
         let starts = &self.starts[rows.start * self.count..rows.end * self.count];
         let runs = starts.chunk_by(|one, next| one + self.len == *next);
@@ -75,27 +75,28 @@ impl Links {
 #[derive(Default)]
 pub(super) struct Frames {
     pub(super) bytes: Box<[u8]>,
-    /// How many of those they fill. Lowering it forgets the latest frames.
+    /// The number of bytes in use. Lowering it discards the newest frames.
     pub(super) used: usize,
-    /// The start of the latest frame with each checksum's low bits.
+    /// A hash table from a checksum's low bits to the start of the newest such frame.
     recent: Vec<usize>,
 }
 
 impl Frames {
-    /// Forgets its frames, and makes room for `bytes` of them. What is not filled takes no memory.
+    /// Discards all frames, and reserves `bytes` for new ones. Pages that stay untouched take no
+    /// memory.
     pub(super) fn reset(&mut self, bytes: usize) -> Result<()> {
         self.used = 0;
         self.recent.resize(RECENT, 0);
         heap::grow(&mut self.bytes, bytes.saturating_add(SparseBlock::SLACK))
     }
 
-    /// Whether it has saved a quarter of the bytes of so many `rows`.
+    /// Whether deduplication has saved at least a quarter of the size of `rows` rows.
     pub(super) fn is_worthwhile(&self, links: &[Option<Links>], rows: usize) -> bool {
         let given = rows * links.iter().flatten().map(|it| it.count * it.len).sum::<usize>();
         self.used <= given - given / 4
     }
 
-    /// Takes a field's frames with these `numbers` from their `block`.
+    /// Decodes `block`, which holds a field's frames with these `numbers`.
     pub(super) fn decode(
         &mut self,
         &mut Links { count, len, ref mut starts }: &mut Links,
@@ -105,7 +106,7 @@ impl Frames {
         block.decode(len, &mut starts[numbers], &mut Store { frames: self, count, len })
     }
 
-    /// Takes the frames that have no links yet from a field's `rows`, of which `first` is the first.
+    /// Links the frames in `rows` that have no link yet. `first` is the index of the first row.
     pub(super) fn add(&mut self, links: &mut Links, first: usize, rows: &[u8]) {
         let Links { count, len, ref mut starts } = *links;
         for (number, frame) in (first * count..).zip(rows.chunks_exact(len)) {
@@ -121,8 +122,8 @@ impl Frames {
     }
 }
 
-/// Where `frame` is among those that are `kept`, or else their end, where it must then be put. The
-/// frames before it start at `earlier`, and a row has `count`.
+/// The offset of `frame` in `kept`. If it is not there, returns `kept.len()`, and the caller must
+/// append it. `earlier` has the offsets of the preceding frames, and a row has `count` frames.
 fn find(
     kept: &[u8],
     recent: &mut [usize],
@@ -130,7 +131,7 @@ fn find(
     frame: &[u8],
 ) -> usize {
     let holds = |start: &usize| kept.get(*start..).is_some_and(|rest| rest.starts_with(frame));
-    // A stack moves on by a frame with each row, even where environments take turns.
+    // A stack shifts by one frame per row, even when several environments are interleaved.
     let above = earlier.len().checked_sub(count).map(|above| earlier[above]);
     above.map(|start| start.saturating_add(frame.len())).filter(holds).unwrap_or_else(|| {
         let start = &mut recent[crc32fast::hash(frame) as usize % RECENT];
@@ -141,7 +142,7 @@ fn find(
     })
 }
 
-/// Takes the frames of a field that has `count` in a row, each of `len` bytes.
+/// Receives the decoded frames of a field that has `count` frames of `len` bytes per row.
 struct Store<'f> {
     frames: &'f mut Frames,
     count: usize,

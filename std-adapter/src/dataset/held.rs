@@ -1,4 +1,4 @@
-//! Rows that are held in a replay buffer's store.
+//! In-memory datasets, whose rows are held in a replay buffer.
 
 use batchwire_core::adapter::{Finder, Lend, Plan, Scratch};
 
@@ -19,7 +19,8 @@ impl Table {
         if self.store().is_some() || self.len() == 0 || row_bytes == 0 {
             return Ok(());
         }
-        // Memory is taken only as it is filled. With this much, no row is ever evicted.
+        // The buffer allocates only as it fills. This budget is large enough that no row is
+        // evicted.
         let raw = (self.len() + 128).saturating_mul(row_bytes as u64 + 64);
         let budget = usize::try_from(raw.saturating_mul(2).saturating_add(256 << 20));
         let budget = budget.unwrap_or(usize::MAX).min(isize::MAX as usize);
@@ -69,7 +70,7 @@ fn ids(spans: &[Span], first: u64) -> Result<Vec<u64>> {
     Ok(ids)
 }
 
-/// Adds `spans` of the ids of `store`, for a batch that has other rows or fields too.
+/// Adds `spans` of ids from `store` to `selection`, for a batch that also has other rows or fields.
 pub(super) fn select(
     store: &ReplayBuffer,
     columns: &Columns,
@@ -93,7 +94,8 @@ pub(super) fn select(
     Ok(())
 }
 
-/// Has a store that has all of a table fill `out` with `spans`, in the shape of `outline`.
+/// Fills `out` with `spans`, straight from a store that holds the whole table. `outline` is the
+/// batch's schema and row count.
 pub(super) fn fill(
     (store, columns): (&ReplayBuffer, &Columns),
     spans: &[Span],
@@ -104,7 +106,7 @@ pub(super) fn fill(
     Ok(get_with(store, &ids, &columns.options, &mut Reshaped { outline, out })?)
 }
 
-/// Takes a store's rows for fewer with more axes, which have the same bytes.
+/// Reshapes a store's rows into windows: fewer rows with more axes, and the same bytes.
 struct Reshaped<'a, O: ?Sized> {
     outline: (Schema<'a>, usize),
     out: &'a mut O,

@@ -1,16 +1,17 @@
 //! Where a collector may have dropped rows, if its packets have no row index.
 //!
-//! Such a collector reports a drop in the next packet that it makes. The rows that were dropped
-//! came after those that filled its queue, so the hole is up to a queue's length after that
-//! packet's start.
+//! Such a collector reports a drop in the next packet that it sends. The dropped rows came after
+//! the ones that filled its queue, so the hole lies at most one queue length after the start of
+//! that packet.
 
 use std::ops::Range;
 
 use super::found::Found;
 use super::table::Stretch;
 
-/// The rows from the first of a packet that reports a drop, to where the queue is known to have
-/// been emptied. `packets` are a boot's, in order, and have the rows from `first_row`.
+/// The ranges of rows that may contain a hole. Each runs from the start of a packet that reports a
+/// drop to where the queue is known to have drained. `packets` are one boot's, in order, and start
+/// at `first_row`.
 pub(super) fn doubts(packets: &[Found], first_row: u64) -> Vec<Range<u64>> {
     let (mut doubts, mut start) = (Vec::new(), first_row);
     for run in packets.chunk_by(|one, next| one.may_have_hole == next.may_have_hole) {
@@ -23,7 +24,8 @@ pub(super) fn doubts(packets: &[Found], first_row: u64) -> Vec<Range<u64>> {
     doubts
 }
 
-/// The parts of `stretches` that are outside `doubts`, each of which is no longer than the queue.
+/// The parts of `stretches` that are outside `doubts`. Each doubt is first cut to the queue's
+/// length.
 pub(super) fn without(
     stretches: &[Stretch],
     doubts: &[Range<u64>],

@@ -1,7 +1,8 @@
 //! Reads ranges of files, through one buffer.
 //!
-//! Files are read and not mapped, since a mapped file that is cut kills the process. A file is open
-//! only during a call, so a dataset may have any number, and shares no handle with a forked child.
+//! Files are not memory-mapped, because truncating a mapped file kills the process. A file is open
+//! only during a call, so a dataset may have any number of files, and shares no handle with a
+//! forked child.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
@@ -16,7 +17,8 @@ use crate::{ErrorKind, heap};
 /// A larger buffer is freed when its file is closed.
 const KEPT_BYTES: usize = 16 << 20;
 
-/// Refuses a pipe or a device, which cannot be read twice and may block as it is opened.
+/// Opens a regular file. A pipe or a device is rejected, since it cannot be read twice and opening
+/// it may block.
 pub(super) fn open(path: &Path) -> Result<File> {
     let opened = fs::metadata(path).and_then(|metadata| match metadata.is_file() {
         true => File::open(path),
@@ -29,9 +31,9 @@ pub(super) fn open(path: &Path) -> Result<File> {
 pub(super) struct Input {
     file: Option<(Arc<Path>, File)>,
     buffer: Vec<u8>,
-    /// The file's bytes that are at the front of the buffer.
+    /// The range of the file that the buffer holds.
     held: Range<u64>,
-    /// Whether a file's first byte comes again after its last.
+    /// Whether offsets wrap around at the end of the file.
     is_ring: bool,
 }
 
@@ -40,7 +42,8 @@ impl Input {
         Self { is_ring: options.ring, ..Self::default() }
     }
 
-    /// The bytes in `range`. If it has to read them, it reads on to the offset `ahead` if it can.
+    /// The bytes in `range`. If they are not buffered, it also reads ahead, up to the offset
+    /// `ahead`.
     #[inline]
     pub(super) fn read(
         &mut self,

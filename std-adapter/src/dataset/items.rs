@@ -1,4 +1,4 @@
-//! Which of a table's rows a dataset's items are. An item is one row, or a window of them.
+//! Maps a dataset's items to a table's rows. An item is one row, or a window of rows.
 //!
 //! Items are made of consecutive **positions**. A position is a row's number, except in the windows
 //! of a saved replay buffer, whose rows are first put in the order of their streams.
@@ -10,7 +10,7 @@ use super::error::Result;
 use super::select::Span;
 use crate::heap;
 
-/// `count` items, of which the first starts at the position `first` and each next a stride later.
+/// `count` items, one stride apart, starting at the position `first`.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Run {
     pub(super) first: u64,
@@ -23,7 +23,7 @@ pub(super) struct Items {
     runs: Vec<(u64, Run)>,
     pub(super) length: u64,
     pub(super) stride: u64,
-    /// The row at each position, unless that is its own number.
+    /// Maps positions to rows. `None` is the identity.
     pub(super) order: Option<Arc<Vec<u64>>>,
 }
 
@@ -52,7 +52,7 @@ impl Items {
         self.runs.last().map_or(0, |(id, run)| id + run.count)
     }
 
-    /// The items with these `ids`, which it has.
+    /// The items with these `ids`, which must be in range.
     pub(super) fn runs(&self, ids: Range<u64>) -> impl Iterator<Item = Run> {
         let first = self.runs.partition_point(|(id, run)| id + run.count <= ids.start);
         self.runs[first..].iter().map_while(move |&(id, run)| {
@@ -66,7 +66,7 @@ impl Items {
         self.runs.iter().map(|&(_, run)| run)
     }
 
-    /// Those that a run's items cover, from the first's start to the last's end.
+    /// The positions that `run` covers, from the start of its first item to the end of its last.
     pub(super) fn positions(&self, run: Run) -> Range<u64> {
         run.first..run.first + (run.count - 1) * self.stride + self.length
     }
@@ -83,7 +83,7 @@ impl Items {
         self.order.as_ref().map_or(position, |order| order[position as usize])
     }
 
-    /// Adds the rows at `positions`, which go to a batch from its row `to`.
+    /// Appends to `spans` the rows at `positions`. They go to the batch starting at its row `to`.
     pub(super) fn spans(
         &self,
         positions: Range<u64>,
@@ -113,7 +113,7 @@ impl Items {
         self.with_runs(self.runs(ids))
     }
 
-    /// Those that have only these `rows`, whose ranges are in order and do not touch.
+    /// The items that lie wholly within `rows`, whose ranges must be sorted and must not touch.
     pub(super) fn within(&self, rows: &[Range<u64>]) -> Self {
         let mut reordered = Vec::new();
         for (position, row) in (0..).zip(self.order.iter().flat_map(|order| order.iter())) {
@@ -130,7 +130,7 @@ impl Items {
     }
 }
 
-/// Appends `more` to `ranges`, as part of the last if it follows on from that.
+/// Appends `more` to `ranges`, and merges it with the last range if the two are adjacent.
 pub(super) fn extend(ranges: &mut Vec<Range<u64>>, more: Range<u64>) {
     match ranges.last_mut() {
         Some(last) if last.end == more.start => last.end = more.end,

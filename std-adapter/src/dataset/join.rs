@@ -1,7 +1,6 @@
-//! Joins other sources to a dataset's rows or windows, on time.
+//! Time-based joins of other sources to a dataset's rows or windows.
 //!
-//! No pairing of rows is kept. Each is looked up as it is read, so a join needs no memory for each
-//! row.
+//! Matches are looked up as rows are read, and are not stored, so a join needs no memory per row.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,7 +19,7 @@ use crate::owned_schema::OwnedSchema;
 use crate::schema::{Epoch, FieldSpec, Leaf, Schema, Segment};
 use crate::{DType, ErrorKind, heap};
 
-/// What each row or window of a dataset takes of another source.
+/// How a join matches another source's rows to each row or window of a dataset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Join(Take);
 
@@ -31,22 +30,25 @@ enum Take {
 }
 
 impl Join {
-    /// The other's latest row at the time of each row, or of each window's last row.
+    /// An as-of join: the other source's latest row at the time of each row, or of each window's
+    /// last row.
     ///
-    /// It is not valid if there is none, or if rows were lost after it that may have been later.
+    /// The match is invalid if there is no such row, or if a newer one may have been lost.
     pub fn latest() -> Self {
         Self(Take::Latest(None))
     }
 
-    /// The same, which is valid if it is no older than `max_age`, whatever was lost after it.
+    /// Like [`latest`](Self::latest), but the match is valid if it is no older than `max_age`, even
+    /// if later rows were lost.
     pub fn latest_within(max_age: Duration) -> Self {
         Self(Take::Latest(Some(max_age)))
     }
 
-    /// All the other's rows from the time of each row or window up to that of the row after it.
+    /// All the other source's rows from the start of each row or window up to the time of the next
+    /// row.
     ///
-    /// They lie along a new axis, as long as the most that any has, and zeros follow them. They are
-    /// valid if there are some, and the other source was recorded with no hole over all that time.
+    /// They lie along a new axis, zero-padded to the largest count. The match is valid if there is
+    /// at least one, and the other source was recorded without a hole over that whole time.
     pub fn samples() -> Self {
         Self(Take::Samples)
     }
@@ -58,31 +60,33 @@ pub(super) struct Joined {
     take: Take,
     /// The length of the axis of samples.
     room: usize,
-    /// Whether it was joined to windows. If not, each row of a window has its own.
+    /// Whether it was joined to windows. If not, each row of a window has its own match.
     is_per_window: bool,
     pub(super) first_field: usize,
     /// Whether both sources' sampling times are used, whatever fields they have.
     uses_packets: bool,
     /// One for each boot of the dataset.
     scopes: Vec<Scope>,
-    /// The runs of rows with no hole, of the dataset and of the other.
+    /// The hole-free runs of rows in the dataset, and in the other source.
     unbroken: [Vec<Range<u64>>; 2],
 }
 
-/// The other's rows that are on the clock of one boot.
+/// The other source's rows that share a clock with one boot of the dataset.
 #[derive(Clone, Default, PartialEq)]
 struct Scope {
     rows: Range<u64>,
-    /// The nanoseconds by which their times are behind the boot's own, for wraps that they missed.
+    /// The nanoseconds by which their times lag the boot's, because of wraparounds that they
+    /// missed.
     shift: i64,
 }
 
 impl Dataset {
-    /// A dataset with the same rows or windows, each of which also has those of `other` that `how`
-    /// takes, under the key `name`.
+    /// Returns a dataset with the same rows or windows, plus the matching rows of `other` under the
+    /// key `name`. `how` says which rows match.
     ///
-    /// The bool `{name}_valid` is false where `other` has nothing near enough. With
-    /// [`Join::samples`], `{name}_mask` says which samples there are. What is not there is zeros.
+    /// The bool field `{name}_valid` is false where there is no valid match. With
+    /// [`Join::samples`], `{name}_mask` marks the samples that are present. Missing values are
+    /// zero.
     pub fn join(&self, name: &str, other: &Self, how: Join) -> Result<Self> {
         if other.is_windows || !other.joins.is_empty() || other.len() != other.table.len() {
             let why = "a dataset that is joined to another must be as it was opened";
@@ -187,7 +191,8 @@ impl Joined {
         Ok(usize::try_from(most).map_err(|_| ErrorKind::Overflow)?)
     }
 
-    /// `own`, and then the other's fields under `name`, and the marks.
+    /// The joined schema: `own`, then the other source's fields under `name`, then the mask and the
+    /// validity flag.
     fn schema(&self, own: Schema<'_>, name: &str) -> Result<OwnedSchema> {
         let [mask, valid] = ["mask", "valid"].map(|mark| format!("{name}_{mark}"));
         let keys = [name, &mask, &valid].map(Segment::Key);
@@ -226,7 +231,7 @@ impl Joined {
         })?)
     }
 
-    /// Adds its fields for `pieces` of `data`, whose rows are `spans`.
+    /// Adds the joined fields for `pieces` of `data`, whose rows are `spans`.
     pub(super) fn select(
         &self,
         data: &Dataset,
@@ -251,8 +256,8 @@ impl Joined {
                 rows.clone().zip(*to..).try_for_each(|(row, slot)| find(row, row, slot))?;
             }
         }
-        // The files may have changed since the samples were counted, but no place may overlap
-        // another.
+        // Clamp the count, because the files may have changed since the samples were counted, and
+        // places must never overlap.
         let count = |rows: &Range<u64>| ((rows.end - rows.start) as usize).min(self.room);
         let spans = Vec::from_iter(found.iter().map(|(slot, (rows, _))| Span {
             rows: rows.start..rows.start + count(rows) as u64,
@@ -283,8 +288,9 @@ impl Joined {
 
 /// For each boot of `table`, the boot of `other` that has the same clock.
 ///
-/// Sources in one file are paired by boot id. Where ids do not tell, as when each collector has its
-/// own or the files differ, boots are paired in order, and each source must have as many.
+/// Sources in one file are paired by boot id. If the ids do not decide it, as when each collector
+/// has its own or the files differ, boots are paired in order, and both sources must have the same
+/// number of them.
 fn pair_boots<'t>(table: &Table, other: &'t Table) -> Result<Vec<Option<&'t Boot>>> {
     let with_rows = |boot: &&Boot| !boot.rows.is_empty();
     let shares_files =
@@ -324,7 +330,7 @@ fn pair_boots<'t>(table: &Table, other: &'t Table) -> Result<Vec<Option<&'t Boot
     Ok(paired)
 }
 
-/// Finds the other's rows for those of a table.
+/// Finds the other source's rows that match a table's rows.
 struct Lookup<'t> {
     joined: &'t Joined,
     table: &'t Table,
@@ -333,7 +339,7 @@ struct Lookup<'t> {
 }
 
 impl Lookup<'_> {
-    /// The other's rows for the window from the row `first` to the row `last`, and whether they are
+    /// The rows that match the window from row `first` to row `last`, and whether the match is
     /// valid.
     fn find(&mut self, first: u64, last: u64) -> Result<(Range<u64>, bool)> {
         let Joined { take, scopes, unbroken: [own_runs, other_runs], .. } = self.joined;
@@ -377,7 +383,7 @@ impl Lookup<'_> {
     }
 }
 
-/// When the row after `row` was sampled. At the end of a run, that is taken to be one more step on.
+/// The time of the row after `row`. At the end of a run, it is extrapolated by one step.
 fn until(times: &mut Times<'_>, runs: &[Range<u64>], row: u64) -> Result<i64> {
     let run = run_of(runs, row).cloned().unwrap_or(row..row + 1);
     if row + 1 < run.end {

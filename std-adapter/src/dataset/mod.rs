@@ -1,4 +1,4 @@
-//! Files as a dataset: rows by number, shuffled epochs, windows, episodes and joins on time.
+//! Files as a dataset: random access, shuffled epochs, windows, episodes and time-based joins.
 //!
 //! ```
 //! use batchwire::dataset::{DatasetOptions, EpochOptions, WindowOptions};

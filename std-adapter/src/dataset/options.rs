@@ -5,7 +5,7 @@ use crate::Limits;
 use crate::replay::FieldName;
 use crate::stream::Mode;
 
-/// What to take of some files, and how to hold it.
+/// Which source and fields a dataset reads from its files, and how.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DatasetOptions {
     pub(super) source: Option<u32>,
@@ -40,7 +40,7 @@ impl Default for DatasetOptions {
 }
 
 impl DatasetOptions {
-    /// Every field of each file's one source, read from the files. Damage is an error.
+    /// The defaults: all fields of the only source, read from disk on demand. Damage is an error.
     pub fn new() -> Self {
         Self::default()
     }
@@ -51,28 +51,28 @@ impl DatasetOptions {
         Self { source: Some(source), ..self }
     }
 
-    /// Sets the only fields that are decoded. A batch has them in the first file's order.
+    /// Sets the fields to decode. A batch has them in the first file's order.
     #[must_use]
     pub fn with_fields(self, fields: impl IntoIterator<Item: Into<FieldName>>) -> Self {
         Self { fields: Some(fields.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Sets the field that has each row's time. A float counts seconds.
+    /// Sets the field that has each row's time. A float field is in seconds.
     ///
-    /// By default it is the first field that is marked as time, or else the packets give the times.
+    /// The default is the first field that is marked as time, or else the packets' own times.
     #[must_use]
     pub fn with_time(self, field: impl Into<FieldName>) -> Self {
         Self { time: Some(field.into()), ..self }
     }
 
-    /// Sets whether times are those that the packets give, moved to the wall clock by the
-    /// recording's notes of when they arrived. Boards with their own clocks can then be joined.
+    /// Sets whether to use wall-clock times: the packets' times, converted using the recording's
+    /// arrival notes. Boards with separate clocks can then be joined.
     #[must_use]
     pub fn with_wall_clock(self, wall_clock: bool) -> Self {
         Self { wall_clock, ..self }
     }
 
-    /// Sets what is done about damage. To salvage, opening reads and checks every packet.
+    /// Sets how damage is handled. In salvage mode, opening reads and verifies every packet.
     #[must_use]
     pub fn with_mode(self, mode: Mode) -> Self {
         Self { mode, ..self }
@@ -91,8 +91,8 @@ impl DatasetOptions {
         Self { ring, ..self }
     }
 
-    /// Sets whether opening copies the rows to a replay buffer's store, where they stay compressed
-    /// and any one is as quick to read as any other.
+    /// Sets whether opening loads the rows into an in-memory replay buffer. They stay compressed
+    /// there, and every row is equally fast to read.
     #[must_use]
     pub fn with_in_memory(self, in_memory: bool) -> Self {
         Self { in_memory, ..self }
@@ -104,13 +104,15 @@ impl DatasetOptions {
         Self { limits, ..self }
     }
 
-    /// Sets the most threads that decode an epoch: 1 by default, and 0 for one per core.
+    /// Sets the maximum number of threads that decode an epoch: 1 by default, or 0 for one per
+    /// core.
     #[must_use]
     pub fn with_threads(self, threads: usize) -> Self {
         Self { threads, ..self }
     }
 
-    /// Has the files opened as another dataset found them, or refused.
+    /// Opens the files as they were when another dataset indexed them, or fails if they have
+    /// changed.
     #[doc(hidden)]
     #[must_use]
     pub fn with_identities(self, identities: Vec<Identity>) -> Self {
@@ -133,27 +135,28 @@ impl Default for WindowOptions {
 }
 
 impl WindowOptions {
-    /// A window starts at every row that it can, and no field marks ends.
+    /// The defaults: a stride of 1, and no field that marks episode ends.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Sets the rows from the start of one window to that of the next.
+    /// Sets the number of rows between the starts of consecutive windows.
     #[must_use]
     pub fn with_stride(self, stride: usize) -> Self {
         Self { stride, ..self }
     }
 
-    /// Sets the fields that mark an episode's last row: it is one where any of them is not 0.
+    /// Sets the fields that mark the end of an episode. A row is an episode's last if any of them
+    /// is nonzero.
     #[must_use]
     pub fn with_ends(self, fields: impl IntoIterator<Item: Into<FieldName>>) -> Self {
         Self { ends: fields.into_iter().map(Into::into).collect(), ..self }
     }
 
-    /// Sets the length of the queue of a collector whose packets have no row index, as those of
-    /// release 0.1.0 have not. A hole is at most this many rows after the packet that reports it.
+    /// Sets the collector's queue length, for packets that have no row index, such as those of
+    /// release 0.1.0. A hole lies at most this many rows after the packet that reports it.
     ///
-    /// By default it may be anywhere up to the end of a later packet that is not full.
+    /// By default, the hole may lie anywhere up to the end of a later packet that is not full.
     #[must_use]
     pub fn with_queue_rows(self, rows: usize) -> Self {
         Self { queue_rows: Some(rows), ..self }
@@ -168,7 +171,7 @@ pub struct EpochOptions {
     pub(super) epoch: u64,
     pub(super) rank: usize,
     pub(super) world_size: usize,
-    /// Its number, and how many there are.
+    /// The worker's index, and the number of workers.
     pub(super) worker: Option<(usize, usize)>,
     pub(super) start: Option<EpochPosition>,
     pub(super) drop_last: bool,
@@ -192,7 +195,7 @@ impl Default for EpochOptions {
 }
 
 impl EpochOptions {
-    /// Every row, shuffled, with a seed of 0.
+    /// The defaults: every row, shuffled with a seed of 0.
     pub fn new() -> Self {
         Self::default()
     }
@@ -209,27 +212,30 @@ impl EpochOptions {
         Self { seed, ..self }
     }
 
-    /// Sets the epoch's number. Each has another order.
+    /// Sets the epoch's number. Each epoch has a different order.
     #[must_use]
     pub fn with_epoch(self, epoch: u64) -> Self {
         Self { epoch, ..self }
     }
 
-    /// Takes the share of one of `world_size` ranks. Each gets the same number of batches.
+    /// Reads only the share of one of `world_size` ranks. Every rank gets the same number of
+    /// batches.
     #[must_use]
     pub fn with_rank(self, rank: usize, world_size: usize) -> Self {
         Self { rank, world_size, ..self }
     }
 
-    /// Takes the share of one of a rank's `workers`, whose batches are used in turns, from worker
+    /// Reads only the share of one of a rank's `workers`. Their batches are consumed round-robin,
+    /// starting with worker 0. The rank gets the same batches with any number of workers, though
+    /// their order may differ.
     /// 0. The rank has the same batches with any number of workers, though maybe in another order.
     #[must_use]
     pub fn with_worker(self, worker: usize, workers: usize) -> Self {
         Self { worker: Some((worker, workers)), ..self }
     }
 
-    /// Resumes the epoch of `position` from there. The number of workers may differ from what it
-    /// was, and any other setting that differs is refused by name.
+    /// Resumes an epoch from `position`. The number of workers may have changed. A change to any
+    /// other setting is an error that names the setting.
     #[must_use]
     pub fn with_start(self, position: EpochPosition) -> Self {
         Self { epoch: position.epoch(), start: Some(position), ..self }
@@ -241,9 +247,10 @@ impl EpochOptions {
         Self { drop_last, ..self }
     }
 
-    /// Sets the memory in which decoded rows are shuffled. It always holds at least one batch.
+    /// Sets the size of the shuffle buffer, which holds decoded rows. It always holds at least one
+    /// batch.
     ///
-    /// By default it is room for 256 blocks of each field, but from 32 to 256 MiB.
+    /// The default is room for 256 blocks of each field, clamped to between 32 and 256 MiB.
     #[must_use]
     pub fn with_buffer_bytes(self, bytes: usize) -> Self {
         Self { buffer_bytes: Some(bytes), ..self }

@@ -1,9 +1,10 @@
 //! The order of an epoch, and each rank's and worker's share of it.
 //!
-//! The items are cut into chunks where blocks end, and the chunks are shuffled. Each rank has one
-//! range of that sequence. It takes its range in **rounds** that fit the buffer, and shuffles the
-//! items of each. If every item fits, or is in a store, there is one round, of which each rank
-//! takes a part. None of that depends on the workers, to whom whole batches are dealt.
+//! The items are split into chunks at block boundaries, and the chunks are shuffled. Each rank gets
+//! one range of that sequence. It reads its range in **rounds** that fit the shuffle buffer, and
+//! shuffles the items within each round. If all items fit, or are already in memory, there is a
+//! single round, and each rank takes a part of it. None of this depends on the workers, which are
+//! dealt whole batches.
 //!
 //! Saved positions depend on this order, so it is frozen, with the constants and costs that set it.
 
@@ -17,30 +18,30 @@ use super::{Dataset, EpochOptions};
 use crate::random::{Random, below};
 use crate::{ErrorKind, heap};
 
-/// The chunks that a round should have.
+/// The target number of chunks in a round.
 const CHUNKS: u64 = 256;
-/// The bounds of the default buffer.
+/// The minimum and maximum size of the default shuffle buffer.
 const BUFFER_BYTES: Range<u64> = 32 << 20..256 << 20;
-/// The buffer of an epoch that is not shuffled, which stays in the processor's cache.
+/// The buffer size for an unshuffled epoch, small enough to stay in the CPU cache.
 const IN_ORDER_BYTES: u64 = 4 << 20;
-/// What the buffer has for each item besides its fields: its turn, and a window's first row.
-/// It is the same on every machine, as the order is.
+/// The buffer's overhead per item: its entry in the permutation, and a window's first row. It is a
+/// fixed number, because the order must be the same on every machine.
 const ITEM_BYTES: u64 = 16;
 
 /// Part of every saved position's checksum. A new order would be an option, with its own number.
 const ORDER_VERSION: u64 = 1;
 
-/// The batches of one rank.
+/// The sizes of one rank's batches.
 #[derive(Clone, Copy, Debug)]
 struct Sizes {
     batches: u64,
     size: u64,
-    /// The items that the last two batches are short of.
+    /// How many items each of the last two batches lacks.
     short: [u64; 2],
 }
 
 impl Sizes {
-    /// The items in the first `count` batches.
+    /// The number of items in the first `count` batches.
     fn items(&self, count: u64) -> u64 {
         let short =
             [2, 1].into_iter().zip(self.short).filter(|(back, _)| count + back > self.batches);
@@ -57,7 +58,7 @@ pub(super) struct Share {
     sizes: Sizes,
     pub(super) deal: Deal,
     batches_in_round: u64,
-    /// Whether the one round is the whole dataset.
+    /// Whether a single round holds the whole dataset.
     is_whole: bool,
     /// The seed and the epoch, if it is shuffled.
     seed: Option<[u64; 2]>,
@@ -67,11 +68,11 @@ pub(super) struct Share {
 pub(super) struct Round {
     /// Their ids, in order. An item's **slot** is its place among these.
     pub(super) ids: Vec<Range<u64>>,
-    /// The worker's batches that they make.
+    /// The indices of the worker's batches in this round.
     pub(super) batches: Range<u64>,
-    /// The number of the first of the rank's batches that they make.
+    /// The number of the rank's first batch in this round.
     first: u64,
-    /// The slots of the items of the rank's batches.
+    /// The slots of the rank's items, in the order in which its batches take them.
     turns: Vec<usize>,
 }
 
@@ -140,12 +141,12 @@ impl Share {
         })
     }
 
-    /// The batches of the rank.
+    /// The number of batches that the rank has.
     pub(super) fn total(&self) -> u64 {
         self.sizes.batches
     }
 
-    /// The batches of the worker.
+    /// The number of batches that the worker has.
     pub(super) fn count(&self) -> u64 {
         self.deal.count()
     }
@@ -207,7 +208,7 @@ fn checksum(numbers: impl Iterator<Item = u64>) -> u32 {
     hasher.finalize()
 }
 
-/// The batches of a rank that has `own` of `len` items.
+/// The batch sizes of a rank that has `own` of the `len` items.
 fn sizes(len: u64, own: u64, size: u64, options: &EpochOptions) -> Sizes {
     let ranks = options.world_size as u64;
     if options.drop_last {
@@ -216,20 +217,20 @@ fn sizes(len: u64, own: u64, size: u64, options: &EpochOptions) -> Sizes {
     let size = size.min(len.max(1));
     let batches = len.div_ceil(ranks).div_ceil(size);
     let short = match batches * size - own {
-        // Another rank has an item more, which starts a batch. This one's last takes one from the
-        // one before.
+        // Another rank has one more item, and so one more batch. To match it, this rank moves one
+        // item from its previous batch into a last batch of its own.
         all if all == size && size > 1 && batches > 1 => [1, size - 1],
         some => [0, some],
     };
     Sizes { batches, size, short }
 }
 
-/// Bytes of a buffer.
+/// What the dataset takes up in the shuffle buffer, in bytes.
 struct Costs {
-    /// For every item.
+    /// For all the items together.
     total: u64,
     row: u64,
-    /// For the rows of a usual block.
+    /// For the rows of an average block.
     block: u64,
     /// For the rows that the windows of one chunk share with those of the next.
     overlap: u64,
@@ -256,7 +257,7 @@ impl Costs {
         }
     }
 
-    /// The rows that a chunk has at least.
+    /// The minimum number of rows in a chunk.
     fn rows_in_chunk(&self, data: &Dataset, buffer: u64) -> u64 {
         // The last windows of a chunk need a block of the next, which is then decoded twice.
         let shared = if data.items.length > 1 { self.block.max(self.overlap) } else { 0 };
@@ -275,7 +276,7 @@ fn cut(data: &Dataset, rows: u64) -> Result<Vec<Range<u64>>> {
     Ok(chunks)
 }
 
-/// Fisher and Yates's shuffle, with numbers that depend on each of `seeds`.
+/// A Fisher-Yates shuffle, seeded with all of `seeds`.
 fn shuffle<T>(items: &mut [T], seeds: &[u64]) {
     let random = Random::new(0);
     seeds.iter().for_each(|&seed| random.branch(seed));

@@ -13,8 +13,9 @@ use crate::schema::Schema;
 use crate::threads::Threads;
 use crate::{Error, ErrorKind, heap};
 
-/// Operations, and their sources: blocks that are wanted whole and are still coded, and the parts
-/// that are wanted of others. So it is never much larger than what it fills.
+/// A list of operations, with copies of their source bytes. A block that is needed whole stays
+/// encoded, and of any other block only the needed part is kept. So a selection is never much
+/// larger than its output.
 #[derive(Default)]
 pub(super) struct Selection {
     bytes: Vec<u8>,
@@ -37,7 +38,7 @@ pub(super) fn place((field, start): Target, len: usize) -> Place {
     Place { field, start, len, spread: Spread::Contiguous }
 }
 
-/// No operation of a dataset's needs any.
+/// Empty scratch memory, since a dataset's operations need none.
 pub(super) fn no_scratch() -> Scratch<RefCell<&'static mut [u8]>> {
     Scratch::default()
 }
@@ -95,7 +96,8 @@ impl Selection {
         Ok(())
     }
 
-    /// Offers `take` each block that is still coded, and drops those for which it returns `true`.
+    /// Calls `take` on each block that is still encoded, and removes those for which it returns
+    /// `true`.
     pub(super) fn take_coded(
         &mut self,
         schema: Schema<'_>,
@@ -120,7 +122,7 @@ impl Selection {
         Op { source: Source::Bytes(&self.bytes[source.clone()]), coding, place, input: origin }
     }
 
-    /// Makes `out` these `rows` of `schema`, all of whose bytes have been selected.
+    /// Fills `out` with `rows` rows of `schema`. The selection must cover all their bytes.
     pub(super) fn fill(
         &self,
         (schema, rows): (Schema<'_>, usize),
@@ -131,7 +133,7 @@ impl Selection {
         filled.map_err(|error| self.blame(error))
     }
 
-    /// Writes its places in `fields`, which `schema` names.
+    /// Runs the operations into `fields`, which are the fields of `schema`.
     pub(super) fn execute(
         &self,
         schema: Schema<'_>,
@@ -144,7 +146,7 @@ impl Selection {
             .map_err(|error| self.blame(error))
     }
 
-    /// Names the file, in place of the input's number.
+    /// Replaces the input number in `error` with the file's path and the packet's offset.
     fn blame(&self, error: Error) -> DatasetError {
         let Some((path, offset)) = error.input().and_then(|input| self.origins.get(input)) else {
             return error.into();

@@ -1,4 +1,4 @@
-//! The buffer in which a round's items lie decoded, and from which batches are gathered.
+//! The shuffle buffer. It holds a round's decoded items, and batches are gathered from it.
 
 use std::ops::Range;
 
@@ -15,22 +15,23 @@ use crate::schema::Schema;
 use crate::stream::Mode;
 use crate::{ErrorKind, heap};
 
-/// The bytes that are selected and then decoded at a time, on one thread and on several.
+/// The bytes to select and decode per step, with one thread and with several.
 const STEP_BYTES: [usize; 2] = [512 << 10, 32 << 20];
-/// Frames go on being shared only if this many rows have some in common.
+/// After this many rows, frame deduplication is turned off unless it has paid off.
 const TRIAL_ROWS: usize = 256;
-/// Items are prefetched this far ahead of the one being copied: as many as have these bytes, within
-/// these bounds. The processor follows on through a longer item by itself.
+/// The prefetch distance: as many items as fit in `AHEAD_BYTES`, clamped to `AHEAD`. The hardware
+/// prefetcher handles the rest of a longer item.
 const AHEAD_BYTES: usize = 4 << 10;
 const AHEAD: [usize; 2] = [2, 8];
 
 pub(super) struct Pool {
     widths: Vec<Width>,
-    /// The bytes of each field. For one that has links, they are only those being decoded.
+    /// Each field's bytes. A deduplicated field holds only the rows that are being decoded.
     fields: Vec<Box<[u8]>>,
     links: Vec<Option<Links>>,
     frames: Frames,
-    /// The row after the latest that was decoded. Windows overlap, and rows keep their first links.
+    /// The end of the rows decoded so far. Windows overlap, and a row that is decoded twice keeps
+    /// its first links.
     decoded: usize,
     /// The first row of the window in each slot. Empty if items are rows.
     first_rows: Vec<usize>,
@@ -57,7 +58,7 @@ impl Pool {
         }
     }
 
-    /// Decodes the items with these `ids`, which then have the slots from 0.
+    /// Decodes the items with these `ids` into consecutive slots, starting at 0.
     pub(super) fn load(&mut self, data: &Dataset, ids: &[Range<u64>]) -> Result<()> {
         let mut pieces = self.lay_out(data, ids)?;
         let Some(&last) = pieces.last() else { return Ok(()) };
@@ -91,7 +92,7 @@ impl Pool {
         Ok(())
     }
 
-    /// Gives the items their slots, and their rows their places.
+    /// Assigns slots to the items, and buffer rows to their rows.
     fn lay_out(&mut self, data: &Dataset, ids: &[Range<u64>]) -> Result<Vec<Piece>> {
         let (items, mut pieces) = (&data.items, Vec::new());
         let (mut row, mut slot, stride) = (0usize, 0, items.stride as usize);
@@ -116,7 +117,7 @@ impl Pool {
         Ok(pieces)
     }
 
-    /// Returns the bytes that so many decode to.
+    /// Makes room for `rows` rows and `slots` items, and returns their decoded size.
     fn make_room(&mut self, rows: usize, slots: usize) -> Result<usize> {
         let (mut total, mut linked) = (0usize, 0);
         for ((field, width), links) in self.fields.iter_mut().zip(&self.widths).zip(&mut self.links)
@@ -133,7 +134,7 @@ impl Pool {
         Ok(total)
     }
 
-    /// `pieces` follow each other. After an error they can be tried again.
+    /// Decodes `pieces`, which must be consecutive. They can be retried after an error.
     fn decode(&mut self, data: &Dataset, pieces: &[Piece]) -> Result<()> {
         let used = self.frames.used;
         self.try_decode(data, pieces).inspect_err(|_| self.frames.used = used)
@@ -213,12 +214,12 @@ impl Pool {
     }
 }
 
-/// The row and the slot after those of `piece`.
+/// The row and the slot just past the end of `piece`.
 fn end_of(data: &Dataset, Piece { run, row, slot }: Piece) -> (usize, usize) {
     (row + (data.items.positions(run).end - run.first) as usize, slot + run.count as usize)
 }
 
-/// The first `count` items of `piece`, which has more, and the rest.
+/// Splits `piece` after its first `count` items. It must have more than that.
 fn divide(data: &Dataset, piece: Piece, count: u64) -> (Piece, Piece) {
     let (Piece { run, row, slot }, rows) = (piece, count * data.items.stride);
     let rest = Run { first: run.first + rows, count: run.count - count };
@@ -226,8 +227,8 @@ fn divide(data: &Dataset, piece: Piece, count: u64) -> (Piece, Piece) {
     (Piece { run: Run { count, ..run }, ..piece }, back)
 }
 
-/// At least `count` items of `piece`, up to where a block ends, and any others. Windows on both
-/// sides of a cut need the block after it, so it leaves no fewer others than `least`.
+/// Splits `piece` at the first block boundary after `count` items. Windows on both sides of a split
+/// need the next block, so it splits only if at least `least` items remain.
 fn split(data: &Dataset, piece: Piece, count: usize, least: usize) -> (Piece, Option<Piece>) {
     let (first, stride) = (piece.run.first, data.items.stride);
     let end = data.block_end(first.saturating_add((count as u64).saturating_mul(stride)));
@@ -244,7 +245,7 @@ struct Gather<'a> {
     pool: &'a Pool,
     schema: Schema<'a>,
     slots: &'a [usize],
-    /// The rows of an item.
+    /// The number of rows in an item.
     length: usize,
 }
 
@@ -287,7 +288,8 @@ impl<'a> Plan<'a> for Gather<'a> {
                 copy(item(slot), (position, number * len))?;
             }
         }
-        // An item's fields share frames, which are in the cache for all but the first of them.
+        // Copy item by item, so that the frames which an item's fields share are still in the
+        // cache.
         for (number, &slot) in slots.iter().enumerate().take_while(|_| !linked.is_empty()) {
             for &(position, links, len) in &linked {
                 if let Some(&later) = slots.get(number + AHEAD[0]) {

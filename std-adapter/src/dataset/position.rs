@@ -1,7 +1,7 @@
-//! Which batches of an epoch are left, and which worker makes each.
+//! Which batches of an epoch are left, and which worker reads each.
 //!
-//! A batch has the same rows whoever makes it. So a position lists the batches that are left, and
-//! any number of workers can share those out.
+//! A batch has the same rows whichever worker reads it. So a position just lists the remaining
+//! batches, and any number of workers can divide them up.
 
 use std::ops::Range;
 
@@ -10,21 +10,22 @@ use serde::{Deserialize, Serialize};
 use super::error::{DatasetError, Result};
 use super::items::extend;
 
-/// How far a rank has come in an epoch. [`Batches::position`](super::Batches::position) returns it,
+/// A rank's progress through an epoch. [`Batches::position`](super::Batches::position) returns it,
 /// serde saves it, and [`with_start`](super::EpochOptions::with_start) resumes from it.
 ///
-/// It holds for any number of workers, and for every rank that has used as many batches with as
-/// many workers. Resuming with other rows or other settings is an error that names them.
+/// It is valid for any number of workers, and for every rank that has consumed the same number of
+/// batches with the same number of workers. Resuming with different rows or settings is an error
+/// that names the difference.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EpochPosition {
     #[serde(flatten)]
     settings: Settings,
     batches: u64,
-    /// The numbers of the batches that are left, in order: from each first to just before each last.
+    /// The numbers of the remaining batches, as sorted half-open ranges.
     remaining: Vec<[u64; 2]>,
 }
 
-/// All that decides which rows each of a rank's batches has.
+/// Everything that determines the rows in each of a rank's batches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Settings {
     pub(super) epoch: u64,
@@ -33,9 +34,9 @@ pub(super) struct Settings {
     pub(super) seed: u64,
     pub(super) world_size: u64,
     pub(super) drop_last: bool,
-    /// Of the files, and of which of their rows or windows the dataset has.
+    /// A checksum of the files, and of which of their rows or windows are in the dataset.
     pub(super) rows_checksum: u32,
-    /// Of the chunks and the rounds.
+    /// A checksum of the chunks and the rounds.
     pub(super) order_checksum: u32,
 }
 
@@ -50,7 +51,8 @@ impl EpochPosition {
         self.batches
     }
 
-    /// The batches that are left of `total`, if it was saved with these `settings`.
+    /// Checks that it was saved with these `settings`, and returns which of the `total` batches
+    /// remain.
     fn check(&self, settings: &Settings, total: u64) -> Result<Vec<Range<u64>>> {
         let named = |it: &Settings| {
             [
@@ -86,18 +88,18 @@ impl EpochPosition {
 
 /// The batches that are left of a rank's epoch, dealt to its workers.
 ///
-/// The workers' batches are used in turns, from worker 0. A batch's **place** is its index among
-/// those that are left.
+/// The workers' batches are consumed round-robin, starting with worker 0. A batch's **place** is
+/// its index among the remaining batches.
 pub(super) struct Deal {
     settings: Settings,
     total: u64,
-    /// How many were used before it was dealt.
+    /// The number of batches that had been consumed before this deal.
     used: u64,
     remaining: Vec<Range<u64>>,
     worker: u64,
     workers: u64,
-    /// Whether each worker has one run of places, so that it decodes few rounds. If not, the places
-    /// are used in order.
+    /// Whether each worker gets one contiguous run of places, so that it decodes few rounds.
+    /// Otherwise the places are dealt round-robin.
     in_runs: bool,
 }
 
@@ -114,17 +116,18 @@ impl Deal {
         Ok(Self { settings, total, used, remaining, worker, workers, in_runs })
     }
 
-    /// The batches of the worker.
+    /// The number of batches that the worker has.
     pub(super) fn count(&self) -> u64 {
         (self.total - self.used).saturating_sub(self.worker).div_ceil(self.workers)
     }
 
-    /// How many of all the workers' batches are used before the worker's with this `index`.
+    /// The number of batches, over all workers, that are consumed before this worker's batch
+    /// `index`.
     pub(super) fn turn(&self, index: u64) -> u64 {
         index * self.workers + self.worker
     }
 
-    /// The number in the epoch of the worker's batch with this `index`.
+    /// The epoch-wide number of this worker's batch `index`.
     pub(super) fn number(&self, index: u64) -> u64 {
         let mut place = self.turn(index);
         if self.in_runs {
@@ -154,10 +157,11 @@ impl Deal {
         EpochPosition { settings: self.settings, batches, remaining }
     }
 
-    /// How many batches the runs before `run` give by the time that the rank has used `batches`.
+    /// The number of batches that the runs before `run` have supplied in this deal, once the rank
+    /// has consumed `batches`.
     ///
-    /// The runs take turns from the start of the epoch, and not from the start of the deal, so that
-    /// as many workers resume in the order that they would have had.
+    /// The round-robin is counted from the start of the epoch, not of this deal, so that resuming
+    /// with the same number of workers keeps the original order.
     fn in_runs_before(&self, run: u64, batches: u64) -> u64 {
         let given = |batches: u64| batches / self.workers * run + run.min(batches % self.workers);
         given(batches) - given(self.used)

@@ -1,7 +1,8 @@
 //! Finds one source's packets in a file.
 //!
-//! A sound file is skimmed, from header to header. At anything else, and to salvage, the whole file
-//! goes through a reader, which alone decides what is damage and what is lost.
+//! An undamaged file is skimmed from header to header. If anything unexpected turns up, or in
+//! salvage mode, the whole file goes through a `Reader` instead, so that only one piece of code
+//! decides what is damaged or lost.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::{BufReader, Read};
@@ -27,7 +28,7 @@ use crate::{ErrorKind, Limit, heap};
 const SMALL_PACKET: u64 = 8 << 10;
 const READ_AHEAD: [u64; 2] = [512, 128 << 10];
 
-/// What the scans of all a dataset's files add to.
+/// The schemas and the packet index, accumulated over all of a dataset's files.
 #[derive(Default)]
 pub(super) struct Catalogue {
     pub(super) variants: Variants,
@@ -36,7 +37,7 @@ pub(super) struct Catalogue {
 
 pub(super) struct Scan {
     pub(super) file: File,
-    /// In the order that they came.
+    /// In file order.
     pub(super) packets: Vec<Found>,
     pub(super) sources: BTreeSet<u32>,
     pub(super) report: Report,
@@ -45,8 +46,8 @@ pub(super) struct Scan {
 }
 
 impl Scan {
-    /// With an `expected` identity, it leaves out what has been appended since, and refuses any
-    /// other change.
+    /// Scans a file. With an `expected` identity, it ignores anything appended since then, and
+    /// fails on any other change.
     pub(super) fn of(
         path: Arc<Path>,
         expected: Option<Identity>,
@@ -87,7 +88,8 @@ impl Scan {
         Ok(scan)
     }
 
-    /// Keeps the mark only on packets that do have a buffer's settings, and loads a compact buffer.
+    /// Clears `has_settings` on packets whose metadata is not a replay buffer's settings, and loads
+    /// the buffer if it is a compact save.
     fn find_saved_buffers(
         &mut self,
         options: &DatasetOptions,
@@ -145,7 +147,7 @@ struct Scanner<'a> {
     options: &'a DatasetOptions,
     variants: &'a mut Variants,
     index: &'a mut Vec<Indexed>,
-    /// The one that was chosen, or else the first that was met.
+    /// The chosen source, or else the first one seen.
     source: Option<u32>,
     sources: BTreeSet<u32>,
     packets: Vec<Found>,
@@ -180,7 +182,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    /// Notes a source, and says whether it is the dataset's.
+    /// Records a source, and returns whether it is the one that the dataset reads.
     fn wants(&mut self, source: u32) -> bool {
         self.sources.insert(source);
         *self.source.get_or_insert(source) == source
@@ -229,8 +231,8 @@ impl<'a> Scanner<'a> {
         if is_wanted { self.clocks.add(arrival) } else { Ok(()) }
     }
 
-    /// Returns whether its directory is what the packet before leads one to expect. Its
-    /// `metadata` is needed only where packets may be lost.
+    /// Indexes a packet, and returns whether its directory is consistent with the previous
+    /// packet's. `metadata` is needed only if packets may have been lost.
     fn add(
         &mut self,
         head: &Head<'_>,
@@ -283,7 +285,8 @@ impl<'a> Scanner<'a> {
         Ok(is_expected)
     }
 
-    /// Each field's rows unless all have the header's, and the rows in a block of the widest field.
+    /// Returns each field's row count, or `None` if they all equal the header's, and the number of
+    /// rows per block of the widest field.
     fn read_entries(
         &mut self,
         head: &Head<'_>,
@@ -304,7 +307,8 @@ impl<'a> Scanner<'a> {
         Ok((differ.then(|| all[..].into()), u32::try_from(widest.1).unwrap_or(u32::MAX)))
     }
 
-    /// Reads the fronts of the packets. Returns `None` if the file is not just a sound stream.
+    /// Reads only the packets' headers and directories. Returns `None` unless the file is an
+    /// undamaged stream.
     fn skim(&mut self) -> Option<()> {
         let mut heads = Heads::new(self);
         let (mut followers, mut schemas) = (BTreeMap::<u32, Follower>::new(), Schemas::default());
@@ -348,7 +352,7 @@ impl<'a> Scanner<'a> {
                     .try_for_each(|it| heads.verify(it.bytes()))?;
             }
         }
-        // No later packet shows its times to be right.
+        // Verify the last packet, since no later one confirms its times.
         if let Some(last) = self.packets.last().filter(|last| last.is_timed) {
             heads.verify(self.index[last.packets.end - 1].bytes())?;
         }
@@ -358,7 +362,7 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// Steps from the front of one packet to that of the next.
+/// Steps from one packet's header to the next.
 struct Heads<'a> {
     path: &'a Arc<Path>,
     len: u64,
@@ -383,14 +387,14 @@ impl<'a> Heads<'a> {
         }
     }
 
-    // A head is large, and would be copied on its way out.
+    // Inlined, because a `Head` is large and returning it would copy it.
     #[inline(always)]
     fn next(&mut self) -> Option<(u64, Head<'_>)> {
         let (offset, limits) = (self.next, &self.options.limits);
         let header = offset..self.len.min(offset + Head::MAX_HEADER as u64);
         let header = self.input.read(self.path, header, offset + self.ahead).ok()?;
         let needed = Head::len_at(header)?;
-        // No memory is taken on the word of a header that is damaged.
+        // Validate the header before allocating the size that it states.
         if needed > SMALL_PACKET {
             Head::stated_checksum(header)?;
             limits.check(Limit::PacketBytes, needed).ok()?;
@@ -418,14 +422,14 @@ impl<'a> Heads<'a> {
 struct Schemas {
     /// The variant of each, and the offset of the first packet that carries it.
     known: HashMap<u32, (u32, u64)>,
-    /// The hash and the variant of the latest packet, if its schema had come.
+    /// The previous packet's schema hash and variant, if its schema had arrived by then.
     latest: Option<(u32, u32)>,
-    /// How far it has looked ahead for one.
+    /// The offset up to which the file has been searched for a missing schema.
     searched: u64,
 }
 
 impl Schemas {
-    /// That of the packet at `offset`, and whether its schema has come by then.
+    /// The variant of the packet at `offset`, and whether its schema had arrived by then.
     fn variant_of(
         &mut self,
         scanner: &mut Scanner<'_>,
@@ -442,7 +446,7 @@ impl Schemas {
         }
         self.learn(scanner, head, offset)?;
         if !self.known.contains_key(&hash) {
-            // A recording that was joined late has its schema further on.
+            // If recording began mid-stream, the schema comes later in the file.
             let mut heads = Heads { next: self.searched.max(offset), ..Heads::new(scanner) };
             while !self.known.contains_key(&hash) {
                 let (offset, later) = heads.next()?;
@@ -457,8 +461,8 @@ impl Schemas {
         Some((variant, from <= offset))
     }
 
-    /// Takes any schema that the packet at `offset` carries. Two with one hash are left to a
-    /// reader.
+    /// Records the schema that the packet at `offset` carries, if any. On a hash collision it
+    /// returns `None`, which leaves the file to a `Reader`.
     fn learn(&mut self, scanner: &mut Scanner<'_>, head: &Head<'_>, offset: u64) -> Option<()> {
         let (hash, Some(bytes)) = head.schema() else { return Some(()) };
         if crc32fast::hash(bytes) != hash {

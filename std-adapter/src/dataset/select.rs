@@ -14,7 +14,7 @@ use crate::{ErrorKind, heap};
 const PASS_BYTES: usize = 4 << 20;
 const SHORT: ErrorKind = ErrorKind::Corrupt("a field has fewer rows than the dataset takes of it");
 
-/// Consecutive `rows` of a table, which go to a batch from its row `to`.
+/// Consecutive `rows` of a table, which go to a batch starting at its row `to`.
 #[derive(Clone, Debug)]
 pub(super) struct Span {
     pub(super) rows: Range<u64>,
@@ -31,7 +31,8 @@ pub(super) struct Request {
 }
 
 impl Table {
-    /// Adds `spans` of the dataset's own columns, which are a batch's fields from `first_field`.
+    /// Adds `spans` of the dataset's own columns, which go to the batch's fields starting at
+    /// `first_field`.
     pub(super) fn select(
         &self,
         spans: &[Span],
@@ -44,7 +45,7 @@ impl Table {
         }
     }
 
-    /// The same for any `columns`, from the files.
+    /// Like `select`, but for any `columns`, and always from the files.
     fn select_stored(
         &self,
         columns: &Columns,
@@ -70,7 +71,8 @@ impl Table {
         Ok(())
     }
 
-    /// Adds the rows that each column has in a `tail` beyond the packet's own, from the row `to`.
+    /// Adds the extra rows that the longer columns have in the packet `tail`. They go to the batch
+    /// starting at its row `to`.
     pub(super) fn select_extras(
         &self,
         tail: usize,
@@ -87,7 +89,7 @@ impl Table {
         Ok(())
     }
 
-    /// Cuts `spans` where packets end, and puts the parts in the files' order.
+    /// Splits `spans` at packet boundaries, and sorts the parts into file order.
     fn requests(&self, spans: &[Span]) -> Result<Vec<Request>> {
         let mut requests = Vec::new();
         for Span { rows, to } in spans.iter().filter(|span| !span.rows.is_empty()) {
@@ -108,7 +110,8 @@ impl Table {
         Ok(requests)
     }
 
-    /// Adds the `requests` of one packet, for columns that each have the position of their field.
+    /// Adds the `requests` for one packet. Each column comes with the position of its field in the
+    /// batch.
     fn select_packet<'c>(
         &self,
         fetcher: &mut Fetcher<'_>,
@@ -207,7 +210,8 @@ impl Table {
         Ok(())
     }
 
-    /// Decodes `rows` of `columns` some at a time. `each` gets those rows, and each column's bytes.
+    /// Decodes `rows` of `columns` in chunks, and calls `each` with every chunk's rows and its
+    /// columns' bytes.
     pub(super) fn pass(
         &self,
         columns: &Columns,

@@ -19,7 +19,7 @@ use crate::replay::{FieldName, ReplayBuffer};
 use crate::stream::{FittedClock, Report};
 use crate::{ErrorKind, heap};
 
-/// The bytes of a file that were indexed, and a checksum of its packets' checksums.
+/// A file's length when it was indexed, and a checksum of its packets' checksums.
 pub type Identity = (u64, u32);
 
 pub(super) struct File {
@@ -33,9 +33,10 @@ pub(super) struct File {
 #[derive(Clone, Copy)]
 pub(super) struct Indexed {
     pub(super) offset: u64,
-    /// The rows of the table up to its last.
+    /// The table's row number just past this packet's last row.
     pub(super) end: u64,
-    /// When its first row and its last were sampled, or else twice when it was made.
+    /// The sampling times of its first and last rows. If it has none, both are the packet's own
+    /// time.
     pub(super) times_us: [u64; 2],
     pub(super) len: u32,
     pub(super) checksum: u32,
@@ -60,17 +61,18 @@ pub(super) struct Boot {
     pub(super) rows: Range<u64>,
     /// Whether each packet says when its rows were sampled.
     pub(super) is_timed: bool,
-    /// What its clock is on the wall clock, if that is wanted and was noted.
+    /// The mapping from its clock to the wall clock, if that was asked for and there are arrival
+    /// notes.
     pub(super) wall_clock: Option<FittedClock>,
     /// The packet with the settings, if it is a saved replay buffer.
     pub(super) settings: Option<Indexed>,
 }
 
-/// Rows between which no packet shows a hole or an end.
+/// A run of rows in which no packet shows a hole or the end of an episode.
 #[derive(Clone, Debug)]
 pub(super) struct Stretch {
     pub(super) rows: Range<u64>,
-    /// Its last packet, if some of that one's fields have more rows than others.
+    /// Its last packet, if that packet's fields differ in length.
     pub(super) tail: Option<usize>,
 }
 
@@ -78,17 +80,17 @@ pub(super) struct Table {
     pub(super) options: DatasetOptions,
     pub(super) files: Vec<File>,
     pub(super) variants: Vec<Variant>,
-    /// The numbers of those that the rows have.
+    /// The indices of the variants that have rows.
     used: Vec<u32>,
     pub(super) columns: Columns,
     pub(super) packets: Vec<Indexed>,
     pub(super) boots: Vec<Boot>,
     pub(super) stretches: Vec<Stretch>,
-    /// Rows among which a hole may be.
+    /// The ranges of rows that may contain a hole.
     doubts: Vec<Range<u64>>,
-    /// For each tail, the rows that each column has beyond the packet's.
+    /// For each tail packet, the number of extra rows in each column.
     pub(super) extras: HashMap<usize, Vec<usize>>,
-    /// Why the columns' rows cannot be taken side by side, if they cannot.
+    /// The error message, if the columns differ too much in length to be paired row by row.
     uneven: Option<String>,
     pub(super) report: Report,
     /// The columns' rows, if they are held in memory.
@@ -106,7 +108,7 @@ impl Table {
         }
         let (mut catalogue, mut scans) = (Catalogue::default(), Vec::new());
         for (number, &path) in paths.iter().enumerate() {
-            // The process may change its directory.
+            // Keep an absolute path, because the working directory may change.
             let path = path::absolute(path).map_err(|error| DatasetError::io(path, error))?;
             let expected = options.identities.as_ref().and_then(|all| all.get(number).copied());
             scans.push(Scan::of(path.into(), expected, options, &mut catalogue)?);
@@ -153,13 +155,13 @@ impl Table {
         Ok(table)
     }
 
-    /// The packets and the rows of the boots so far.
+    /// The numbers of packets and rows in the boots added so far.
     fn numbered(&self) -> (usize, u64) {
         self.boots.last().map_or((0, 0), |boot| (boot.packets.end, boot.rows.end))
     }
 
-    /// Numbers the rows of one boot of the latest file. Its packets that have any data move up in
-    /// the index, to follow those of the boot before.
+    /// Numbers the rows of one boot of the latest file. The index is compacted as it goes, keeping
+    /// only packets that have data.
     fn add_boot(&mut self, packets: &[Found], wall_clock: Option<FittedClock>) -> Result<()> {
         let (file, (first_packet, first_row)) = (self.files.len() - 1, self.numbered());
         let (mut kept, mut end, first_stretch) = (first_packet, first_row, self.stretches.len());
@@ -193,11 +195,11 @@ impl Table {
             }
         }
         self.stretches.pop_if(|last| last.rows.is_empty() && last.tail.is_none());
-        // Only its settings would say which rows are of one stream, and where episodes end.
+        // Without a saved buffer's settings, its streams and episode ends are unknown.
         if Found::lacks_settings(packets) {
             self.stretches.truncate(first_stretch);
         }
-        // A collector's fields all have the header's rows.
+        // Only a collector leaves holes, and its fields always have the header's row count.
         if packets.iter().all(|found| found.field_rows.is_none()) {
             self.doubts.extend(holes::doubts(packets, first_row));
         }
@@ -214,7 +216,8 @@ impl Table {
         Ok(())
     }
 
-    /// Which of `packets` have no part of a flattened row whose rest is lost.
+    /// For each of `packets`, whether it is usable. It is not if it holds part of a flattened row
+    /// whose remainder is lost.
     fn in_whole_runs(&mut self, packets: &[Found]) -> Result<Vec<bool>> {
         let mut whole = vec![true; packets.len()];
         if !self.variants.iter().any(Variant::has_flattened) {
@@ -241,9 +244,9 @@ impl Table {
         Ok(whole)
     }
 
-    /// The rows that every column has in a packet. If the packet's fields differ in length, also
-    /// the rows that each column has beyond those. All its fields `go_on` if a later packet has
-    /// rows of each.
+    /// The number of rows that every column has in a packet. If its fields differ in length, also
+    /// each column's number of extra rows. `go_on` means that a later packet has rows of every
+    /// field.
     fn count_rows(&mut self, found: &Found, go_on: bool) -> (u64, Option<Vec<usize>>) {
         let Some(counts) = &found.field_rows else { return (found.rows, None) };
         let variant = found.variant as usize;
@@ -263,8 +266,9 @@ impl Table {
                 self.packets[found.packets.start].offset,
             ));
         }
-        // A field that has run out, as the shorter arrays of an archive do, ends nothing. One that
-        // goes on later, and is empty beside one observation, shows an episode of no steps.
+        // A field that has run out for good, like the shorter arrays of an archive, does not end an
+        // episode. But if it resumes later, and is empty here next to a single observation, this is
+        // an episode of zero steps.
         let has_no_steps = go_on && rows == 1;
         let counters = self.variants[variant].fields.iter().filter_map(|field| field.counter());
         let differ = counters
@@ -294,7 +298,7 @@ impl Table {
         self.boots.partition_point(|boot| boot.rows.end <= row)
     }
 
-    /// Other fields than those of the dataset's rows.
+    /// Selects fields by name, whether or not they are among the dataset's columns.
     pub(super) fn choose(&self, names: &[FieldName], argument: &'static str) -> Result<Columns> {
         Columns::choose(&self.variants, &self.used, Some(names), argument)
     }
@@ -304,18 +308,18 @@ impl Table {
         self.used.first().map(|&number| &self.variants[number as usize])
     }
 
-    /// Refuses to pair the rows of fields that differ in length by more than a final observation.
+    /// Fails if the fields differ in length by more than a final observation.
     pub(super) fn check_even(&self) -> Result<()> {
         self.uneven.clone().map_or(Ok(()), |reason| Err(DatasetError::Unsuitable(reason)))
     }
 
-    /// The stretches, less the rows among which a hole may be.
+    /// The stretches, without the rows that may contain a hole.
     pub(super) fn unbroken(&self, queue_rows: Option<usize>) -> Vec<Stretch> {
         holes::without(&self.stretches, &self.doubts, queue_rows)
     }
 }
 
-/// Puts each boot's packets in the order that they were sent in, since datagrams may come late.
+/// Sorts each boot's packets by sequence number, since datagrams may arrive out of order.
 fn put_in_order(scans: &mut [Scan], index: Vec<Indexed>) -> Result<Vec<Indexed>> {
     for boot in scans.iter_mut().flat_map(|scan| scan.packets.chunk_by_mut(Found::has_boot_of)) {
         boot.sort_by_key(|found| found.sequence);

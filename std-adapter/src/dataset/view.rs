@@ -1,4 +1,4 @@
-//! The dataset: some items of a table, and the ways to read them by number.
+//! `Dataset`, a view of a table's items, and random access to them.
 
 use std::fmt;
 use std::ops::Range;
@@ -19,8 +19,8 @@ use crate::schema::{Leaf, Schema};
 use crate::stream::Report;
 use crate::{ErrorKind, Meaning, heap};
 
-/// The rows of one source in some files, numbered from 0. Those of [`windows`](Self::windows) are
-/// each several of the files' rows.
+/// The rows of one source in a list of files, numbered from 0. In a dataset of
+/// [`windows`](Self::windows), each row is several of the files' rows.
 ///
 /// It reads and decodes only what it is asked for, and checks each packet's checksum first. Threads
 /// share it by reference, and a clone shares its index. No file is open between calls.
@@ -33,18 +33,18 @@ pub struct Dataset {
     pub(super) is_windows: bool,
 }
 
-/// Items, and where they go in memory that has some fields for each position and some for each
-/// item.
+/// A run of items, and where it goes in the output. Some output fields are indexed by row, and
+/// others by item.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Piece {
     pub(super) run: Run,
-    /// That of its first position. Windows that overlap share their rows.
+    /// The output row of its first position. Overlapping windows share rows.
     pub(super) row: usize,
-    /// That of its first item.
+    /// The output slot of its first item.
     pub(super) slot: usize,
 }
 
-/// The bytes that a field has for each position, or for each item.
+/// A field's size in bytes, per row or per item.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Width {
     PerRow(usize),
@@ -52,7 +52,7 @@ pub(super) enum Width {
 }
 
 impl Width {
-    /// The bytes for so many rows or so many items, whichever it has them for.
+    /// The size of `rows` rows or of `items` items, whichever applies.
     #[inline]
     pub(super) fn bytes(self, rows: usize, items: usize) -> usize {
         match self {
@@ -63,9 +63,9 @@ impl Width {
 }
 
 impl Dataset {
-    /// Opens files, of which it reads only the packets' headers. Their rows follow each other.
+    /// Opens files and concatenates their rows. It reads only the packets' headers.
     ///
-    /// The fields that are chosen must be alike in all of them, but may be in any order.
+    /// The selected fields must match across all the files, but may be in any order.
     pub fn open(
         paths: impl IntoIterator<Item: AsRef<Path>>,
         options: &DatasetOptions,
@@ -81,7 +81,7 @@ impl Dataset {
         })
     }
 
-    /// How many rows it has.
+    /// The number of rows.
     pub fn len(&self) -> u64 {
         self.items.len()
     }
@@ -96,9 +96,9 @@ impl Dataset {
         self.schema.get()
     }
 
-    /// What the values of each field of its [`schema`](Self::schema) stand for, in that order.
+    /// The meaning of each field, in the order of its [`schema`](Self::schema).
     ///
-    /// Channel names are those of one of the files' rows, which lie along a window's last axes.
+    /// Channel names describe one stored row, so in a window they apply to the last axes.
     pub fn meanings(&self) -> Vec<Meaning> {
         let of =
             |table: &Table| Vec::from_iter(table.columns.all.iter().map(|it| it.meaning.clone()));
@@ -111,17 +111,18 @@ impl Dataset {
         meanings
     }
 
-    /// What its source is called in the first file, if it has a name.
+    /// The name of its source in the first file, if it has one.
     pub fn source_name(&self) -> Option<&str> {
         self.table.first_variant()?.stored.get().source_name()
     }
 
-    /// The totals of its source in all its files as they were opened, with what was lost.
+    /// Counts of what was read and lost for its source, over all its files, as of when they were
+    /// opened.
     pub fn report(&self) -> Report {
         self.table.report
     }
 
-    /// Each file's absolute path, and what tells it from any other.
+    /// Each file's absolute path and identity.
     #[doc(hidden)]
     pub fn identities(&self) -> impl Iterator<Item = (&Path, Identity)> {
         self.table.files.iter().map(|file| (&*file.path, file.identity))
@@ -142,7 +143,7 @@ impl Dataset {
         self.read([ids].into_iter(), count, out)
     }
 
-    /// A dataset of consecutive rows of this one, such as those to train on. It reads nothing.
+    /// A dataset of consecutive rows of this one, such as a training split. It reads nothing.
     pub fn subset(&self, ids: Range<u64>) -> Result<Self> {
         self.check(&ids)?;
         Ok(self.with_items(self.items.subset(ids)))
@@ -150,8 +151,8 @@ impl Dataset {
 
     /// A dataset whose rows are each `length` consecutive rows of this one.
     ///
-    /// No window spans a gap, a reboot, dropped rows, two files or an episode's end. Those of a
-    /// saved replay buffer follow its streams.
+    /// No window spans a gap, a reboot, dropped rows, two files or an episode's end. In a saved
+    /// replay buffer, each window follows one stream.
     pub fn windows(&self, length: usize, options: &WindowOptions) -> Result<Self> {
         if length == 0 || options.stride == 0 {
             let why = "a window's length and its stride must be at least 1";
@@ -160,7 +161,8 @@ impl Dataset {
         self.table.check_even()?;
         let (stretches, order) = episodes::find(self, options)?;
         let stretches = stretches.into_iter().map(|stretch| stretch.rows);
-        // No stride is of use beyond the rows, and so no product of one overflows.
+        // A stride longer than the table changes nothing, so clamp it to keep its multiples from
+        // overflowing.
         let stride = (options.stride as u64).min(self.table.len().max(1));
         let schema = OwnedSchema::build(&LIFTED, |builder| {
             for (path, leaf) in self.schema().leaves() {
@@ -192,7 +194,7 @@ impl Dataset {
         }
     }
 
-    /// Fills `out` with ranges of items, which are `count` in all.
+    /// Fills `out` with the items in these ranges of `ids`, which total `count`.
     pub(super) fn read(
         &self,
         ids: impl Iterator<Item = Range<u64>>,
@@ -204,7 +206,7 @@ impl Dataset {
         let bytes = self.schema().fields().map(|field| field.row_bytes()).chain([length]).max();
         bytes.and_then(|bytes| bytes.checked_mul(count)).ok_or(ErrorKind::Overflow)?;
         for run in ids.flat_map(|ids| self.items.runs(ids)) {
-            // In a batch, each window has rows of its own.
+            // In a batch, overlapping windows do not share rows.
             let step = if self.items.stride == self.items.length { run.count } else { 1 };
             heap::reserve(&mut pieces, (run.count / step) as usize)?;
             for before in (0..run.count).step_by(step as usize) {
@@ -237,13 +239,12 @@ impl Dataset {
         Ok(spans)
     }
 
-    /// Whether any of its rows can be read from a store, as quickly as any other.
+    /// Whether all its rows are in an in-memory store, where random access is cheap.
     pub(super) fn is_in_store(&self) -> bool {
         self.table.store().is_some() && self.joins.is_empty()
     }
 
-    /// The first place at or after `position`, which is not 0, where a block of the widest field
-    /// ends.
+    /// The first block boundary of the widest field at or after `position`, which must not be 0.
     pub(super) fn block_end(&self, position: u64) -> u64 {
         let packet = self.table.packet_of(position - 1);
         match self.table.packets.get(packet).filter(|_| self.items.order.is_none()) {
@@ -256,7 +257,7 @@ impl Dataset {
         }
     }
 
-    /// That of each field.
+    /// The width of each field.
     pub(super) fn widths(&self) -> Vec<Width> {
         let first_per_item = self.joins.iter().find_map(|join| join.first_field_per_window());
         let width = |(position, bytes): (usize, usize)| match first_per_item {

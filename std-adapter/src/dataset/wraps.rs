@@ -1,4 +1,4 @@
-//! Lines up two sources' counts of one clock that wraps.
+//! Aligns two sources' timestamps from one clock that wraps around.
 //!
 //! Each source's times are unwrapped from its own first row. If the clock wrapped between those two
 //! rows, the counts differ by a whole number of wraps.
@@ -18,7 +18,7 @@ pub(super) struct Side<'t> {
     pub(super) boot: &'t Boot,
 }
 
-/// The nanoseconds to add to the times of `other` to make them those of `own`.
+/// The nanoseconds to add to the times of `other` to align them with those of `own`.
 pub(super) fn shift(own: Side<'_>, other: Side<'_>) -> Result<i64> {
     let periods = [own, other].map(|side| side.clock.period(side.table, side.boot));
     let Some(period) = periods.into_iter().flatten().min().map(i128::from) else { return Ok(0) };
@@ -28,7 +28,8 @@ pub(super) fn shift(own: Side<'_>, other: Side<'_>) -> Result<i64> {
     } else if let Some(gap) = gap_in_file(other, own, period)? {
         nearest(-gap)
     } else if let (Some(spans), Some(others)) = (own.span()?, other.span()?) {
-        // The other starts either in the wrap before its start, or in the wrap after.
+        // The other source starts either less than one period before this one, or less than one
+        // period after it.
         let near = nearest(spans.start - others.start);
         let lead = spans.start - (others.start + near);
         let far = near + lead.signum() * period;
@@ -53,8 +54,8 @@ pub(super) fn shift(own: Side<'_>, other: Side<'_>) -> Result<i64> {
     Ok(crate::file::saturated(shift))
 }
 
-/// If `later` starts among the packets of `earlier` in one recording: about how far the times of
-/// `earlier` are ahead there.
+/// Roughly how far the times of `earlier` are ahead of those of `later`, if `later` starts among
+/// the packets of `earlier` in the same recording.
 fn gap_in_file(earlier: Side<'_>, later: Side<'_>, period: i128) -> Result<Option<i128>> {
     let [path, other_path] = [earlier, later].map(|side| side.table.path(side.boot.file));
     // The packets of a ring are not in the order of their offsets.
@@ -66,7 +67,8 @@ fn gap_in_file(earlier: Side<'_>, later: Side<'_>, period: i128) -> Result<Optio
     let before = earlier.packets().take_while(|packet| packet.offset < first.offset).last();
     let after = earlier.packets().find(|packet| packet.offset > first.offset);
     let Some((before, after)) = before.zip(after) else { return Ok(None) };
-    // A packet is sent soon after its last row. Long packets say too little of when that was.
+    // A packet is sent soon after its last row. Packets that span a long time do not pin that
+    // moment down well enough.
     let spans = earlier
         .span_of(before.end - 1..after.end)?
         .zip(later.span_of(later.boot.rows.start..first.end)?);
@@ -76,7 +78,7 @@ fn gap_in_file(earlier: Side<'_>, later: Side<'_>, period: i128) -> Result<Optio
 }
 
 impl<'t> Side<'t> {
-    /// Those that have rows.
+    /// The boot's packets that have rows.
     fn packets(self) -> impl Iterator<Item = &'t Indexed> {
         let numbers =
             self.boot.packets.clone().filter(move |&it| !self.table.rows_of(it).is_empty());
