@@ -1,7 +1,8 @@
-//! How [`Filter::Auto`] chooses.
+//! How [`Filter::Auto`] picks a filter.
 //!
-//! Each filter, and plain LZ4, is estimated from a few samples. That settles most fields. Those that
-//! are still in the running after it are tried on the rows themselves.
+//! The compressed size with each filter, and with plain LZ4, is estimated from a few samples. That
+//! decides most fields. Candidates that are too close to call are then tried on real rows. Sizes
+//! are given as a [`Share`] of the input.
 
 use core::ops::{Range, RangeInclusive};
 
@@ -9,15 +10,17 @@ use super::probe::{self, SITE, Share, WHOLE};
 use super::{Among, Block, Choice, FILTER_NAMES, Filter, WORTHWHILE, compress};
 use crate::schema::Field;
 
-/// At this share a smaller packet is no longer worth the time that it takes to look for one.
+/// A share this small is good enough: searching for a smaller one is not worth the time.
 pub(super) const PLENTY: Share = WHOLE / 10;
-/// A trial is of this many pieces, spread over a field, or of all of it if they would be most of it.
+/// A trial encodes this many pieces spread over the field, or the whole field if the pieces would
+/// cover most of it.
 const PIECES: usize = 4;
-/// A piece has so many bytes, or so many rows if that is more: in a first look at images, and in a last trial.
+/// A piece's size as (bytes, rows), whichever is larger: `GLIMPSE` for the first trial on images,
+/// and `PIECE` for the final trial.
 const GLIMPSE: (usize, usize) = (16 << 10, 3);
 const PIECE: (usize, usize) = (256 << 10, 8);
 
-/// A way to encode a field, and what it may leave.
+/// A candidate encoding, with bounds on its compressed share.
 struct Runner {
     choice: Choice,
     share: RangeInclusive<Share>,
@@ -32,11 +35,13 @@ impl Runner {
 
 type Runners = heapless::Vec<Runner, { FILTER_NAMES.len() }>;
 
-/// Chooses for `bytes`, which are all of `field`. `scratch` has the room to encode them.
+/// Picks the filter for `bytes`, which are all of `field`. `scratch` must be large enough to encode
+/// them.
 pub(super) fn choose(field: &Field<'_>, bytes: &[u8], among: Among, scratch: &mut [u8]) -> Choice {
     let rows = Block::new(field.dtype(), &field.row_shape(), bytes);
     let mut race = Race { field, rows, among, scratch };
-    // The delta filter's estimate is of LZ4's own matches, so if it is small, LZ4 is no rival to it.
+    // The delta filter finds the same matches as LZ4, so if its estimate is small, LZ4 cannot beat
+    // it.
     let is_plenty =
         |delta: Option<(Share, Choice)>| delta.is_some_and(|(share, _)| share <= PLENTY);
     let mut delta = race.estimate(Filter::Delta);
@@ -52,7 +57,7 @@ pub(super) fn choose(field: &Field<'_>, bytes: &[u8], among: Among, scratch: &mu
     }
 }
 
-/// The choice for one field.
+/// The state of the choice for one field.
 struct Race<'a> {
     field: &'a Field<'a>,
     rows: Block<'a>,
@@ -70,7 +75,7 @@ impl Race<'_> {
         estimate?.map(|(share, distance)| (share, Choice { filter, distance }))
     }
 
-    /// What plain LZ4's `share` counts for.
+    /// Plain LZ4's `share`, weighted for comparison with the filters'.
     fn weighted(&self, share: Share) -> Share {
         share * self.among.lz4_weight / WHOLE
     }
@@ -78,10 +83,12 @@ impl Race<'_> {
     /// Chooses among plain LZ4, the delta filter with its estimate, and the other filters.
     fn run(&mut self, delta: Option<(Share, Choice)>) -> Choice {
         let Block { bytes, element_size, row_bytes, .. } = self.rows;
-        // With rows enough to pay for its plans, the numeric filter does all that the sensor filter does.
+        // Given enough rows to pay for its models, the numeric filter does at least as well as the
+        // sensor filter.
         let is_numeric =
             self.allows(Filter::Numeric) && element_size >= 4 && bytes.len() / 64 >= row_bytes;
-        // So does the image filter on frames, where the sensor filter's trial would be the slowest.
+        // On frames, so does the image filter, and a trial of the sensor filter would be the
+        // slowest.
         let is_image = self.allows(Filter::Image)
             && element_size <= 2
             && self.rows.axes.len() > 1
@@ -96,13 +103,14 @@ impl Race<'_> {
             if let Some((share, choice)) =
                 estimate.filter(|&(share, _)| share - share / 10 < WORTHWHILE)
             {
-                // Data that leaves little is uneven, and its samples say less.
+                // Highly compressible data is uneven, so its samples are less reliable.
                 let doubt = share / 10 + share.min(WHOLE.saturating_sub(share) / 12);
                 _ = runners.push(Runner::new(choice, share - doubt.min(share / 2)..=share + doubt));
             }
         }
         let Some(bar) = lowest_ceiling(&runners) else { return Choice::NONE };
-        // First, since it wins a tie, and its trial is the likeliest to spare the others theirs.
+        // Plain LZ4 goes first, because it wins ties, and its trial is the most likely to make the
+        // others unnecessary.
         _ = runners.insert(0, Runner::new(Choice::NONE, self.plain_share(bar)));
         if self.among.is_staged {
             return best_before_a_stage(&runners).unwrap_or(Choice::NONE);
@@ -115,7 +123,8 @@ impl Race<'_> {
             return Choice::NONE;
         }
 
-        // Where a filter gains and LZ4 gains more, the delta filter and then LZ4 may gain both ways.
+        // If a filter helps and LZ4 helps more, the delta filter followed by LZ4 may get both
+        // gains.
         let delta = Choice { filter: Filter::Delta, distance: row_bytes };
         if winner.choice == Choice::NONE
             && *winner.share.end() > PLENTY / 2
@@ -128,7 +137,8 @@ impl Race<'_> {
         winner.choice
     }
 
-    /// What plain LZ4 may leave. It looks more closely if a first look leaves it a chance to beat `bar`.
+    /// Bounds on plain LZ4's share. It takes more samples if the first ones leave it a chance of
+    /// beating `bar`.
     fn plain_share(&self, bar: Share) -> RangeInclusive<Share> {
         let look = |sites| {
             let share = probe::searched(&self.rows, sites, bar);
@@ -141,11 +151,11 @@ impl Race<'_> {
         }
     }
 
-    /// Tries `runners` in turn, until only one of them can be the best.
+    /// Runs trials until only one of `runners` can be the best.
     fn settle(&mut self, mut runners: Runners) -> Runner {
         loop {
             let bar = lowest_ceiling(&runners).unwrap_or(0);
-            // One that could win by no more than a thirtieth is not worth a trial.
+            // A candidate that could win by at most 1/30 is not worth a trial.
             runners.retain(|it| *it.share.start() < bar - bar / 30 || *it.share.end() == bar);
             let unsure =
                 runners.iter().enumerate().filter(|(_, it)| it.share.start() < it.share.end());
@@ -156,10 +166,11 @@ impl Race<'_> {
         }
     }
 
-    /// Narrows what `runner` may leave, and on its second trial at the latest, settles it.
+    /// Narrows the bounds of `runner`. After at most two trials they are a single value.
     fn try_out(&mut self, runner: &mut Runner) {
         let (row, count) = (self.rows.row_bytes, self.rows.bytes.len() / self.rows.row_bytes);
-        // An image repeats what is just before it, so a few rows say much. Other data may not.
+        // An image's repeats are nearby, so a few rows are a good guide. For other data they may
+        // not be.
         let is_glimpse = runner.trials == 0 && self.rows.axes.len() > 1;
         let (bytes, least) = if is_glimpse { GLIMPSE } else { PIECE };
         let (pieces, piece_rows) = match (bytes / row).max(least) {
@@ -172,7 +183,7 @@ impl Race<'_> {
             firsts.map(|first| self.encoded_len(runner.choice, first..first + piece_rows)).sum();
         let share = probe::share(left, pieces * piece_rows * row);
         let share = if runner.choice == Choice::NONE { self.weighted(share) } else { share };
-        // A piece does not see the repeats that lie before it, which the estimate did.
+        // A piece cannot match the bytes before it, though the estimate could, so keep the ceiling.
         let (floor, ceiling) = runner.share.clone().into_inner();
         runner.share = match (pieces, is_glimpse) {
             (1, _) => share..=share,
@@ -183,7 +194,8 @@ impl Race<'_> {
         runner.trials += 1;
     }
 
-    /// Whether `choice` comes close to plain LZ4 on the first few rows, where it has least to go on.
+    /// Whether `choice` comes close to plain LZ4 on the first few rows, where it has the least
+    /// history to work with.
     fn is_promising(&mut self, choice: Choice) -> bool {
         let (row, count) = (self.rows.row_bytes, self.rows.bytes.len() / self.rows.row_bytes);
         let rows = 0..(count / 8).min(GLIMPSE.0 / row).max(GLIMPSE.1).min(count);
@@ -196,7 +208,7 @@ impl Race<'_> {
         }
     }
 
-    /// The bytes of the blocks that `choice` makes of these rows.
+    /// The encoded size of these rows with `choice`.
     fn encoded_len(&mut self, choice: Choice, rows: Range<usize>) -> usize {
         let row = self.rows.row_bytes;
         let block_bytes = choice.filter.block_bytes(self.field, rows.len());
@@ -218,22 +230,23 @@ impl Race<'_> {
 /// Chooses by the estimates alone, for blocks that the entropy stage will code.
 fn best_before_a_stage(runners: &Runners) -> Option<Choice> {
     let is_image = |it: &&Runner| it.choice.filter == Filter::Image;
-    // The stage takes about a quarter off the image filter's block. On video the other estimates
-    // are hopeful, so it need only beat their ceilings.
+    // The entropy stage shrinks the image filter's block by about a quarter. On video the other
+    // estimates are optimistic, so the image filter only has to beat their upper bounds.
     let bar = runners.iter().filter(|it| !is_image(it)).map(|it| *it.share.end()).min()?;
     let image = runners.iter().find(is_image).filter(|it| it.share.end() * 3 / 4 < bar);
     let others = runners.iter().filter(|it| !is_image(it));
     image.or(others.min_by_key(|it| it.share.start() + it.share.end())).map(|it| it.choice)
 }
 
-/// The image filter, if it is likely to leave under three quarters of what any other would.
+/// Returns the image filter if its output is likely to be under 3/4 the size of every other
+/// candidate's.
 ///
 /// The ranges of the estimates are wide enough for any data, and often overlap on video. A trial of
 /// LZ4 on a few frames would then take longer than the filter takes on all of them.
 fn clear_lead_on_frames(runners: &Runners) -> Option<Choice> {
     let likely = |it: &Runner| {
         let (floor, ceiling) = it.share.clone().into_inner();
-        // Plain LZ4's floor allows for distant repeats, of which a camera's frames have few.
+        // Plain LZ4's lower bound allows for distant repeats, which are rare in camera frames.
         ceiling - (ceiling - floor) / if it.choice == Choice::NONE { 4 } else { 2 }
     };
     let image = runners.iter().find(|it| it.choice.filter == Filter::Image)?;
@@ -241,7 +254,7 @@ fn clear_lead_on_frames(runners: &Runners) -> Option<Choice> {
     others.all(|it| likely(image) * 4 < likely(it) * 3).then_some(image.choice)
 }
 
-/// The share that the best of `runners` is sure not to pass.
+/// The lowest upper bound among `runners`.
 fn lowest_ceiling(runners: &Runners) -> Option<Share> {
     runners.iter().map(|runner| *runner.share.end()).min()
 }

@@ -1,4 +1,4 @@
-//! The table of filters, what each must supply, and the choice among them.
+//! The table of filters, the trait that each implements, and the choice made for a field.
 
 use core::fmt;
 
@@ -8,11 +8,11 @@ use crate::ErrorKind;
 use crate::schema::Field;
 use crate::write_only::WriteOnly;
 
-/// Makes [`Filter`] and its dispatch from the table. Each method is a `match` and not a table of
-/// pointers, so firmware links only the encoders or decoders that it calls.
+/// Generates [`Filter`] and its dispatch from the table. Each method is a `match` and not a table
+/// of pointers, so firmware links only the encoders or decoders that it calls.
 macro_rules! filters {
     ($($(#[$doc:meta])* $variant:ident = $code:literal, $name:literal, $method:ty;)*) => {
-        /// A lossless change to a field's bytes that makes them pack better.
+        /// A lossless transform that makes a field's bytes compress better.
         ///
         /// A filter that works from one row to the next is not used on a field of one row, or of
         /// rows over 2 MiB, even if it is asked for.
@@ -23,7 +23,7 @@ macro_rules! filters {
             /// The writer picks one of the others for each field of each packet, from a sample.
             #[default]
             Auto,
-            /// No filter: `lz4 -dc` gives the field's own little-endian bytes.
+            /// No filter: `lz4 -dc` outputs the field's own little-endian bytes.
             None,
             $($(#[$doc])* $variant,)*
         }
@@ -32,7 +32,7 @@ macro_rules! filters {
         pub const FILTER_NAMES: &[(&str, Filter)] =
             &[("auto", Filter::Auto), ("none", Filter::None), $(($name, Filter::$variant)),*];
 
-        // `Auto` is settled before any of these is asked, and stands for `None` in them.
+        // `Auto` is resolved before any of these is called. They treat it as `None`.
         impl Filter {
             pub(crate) const fn code(self) -> u8 {
                 match self { Self::Auto | Self::None => 0, $(Self::$variant => $code,)* }
@@ -56,7 +56,7 @@ macro_rules! filters {
                 }
             }
 
-            /// The bytes in each block of `rows` rows of `field`.
+            /// The block size in bytes for `rows` rows of `field`.
             pub(crate) fn block_bytes(self, field: &Field<'_>, rows: usize) -> usize {
                 match self {
                     Self::Auto | Self::None => Rules::USUAL.block_bytes(rows, field.row_bytes()),
@@ -96,13 +96,13 @@ macro_rules! filters {
 filters! {
     /// Each row is XORed with the one before. For frames too large for LZ4 to look back across.
     Delta = 1, "delta", delta::Delta<'_>;
-    /// Each channel's steps from row to row, bit-packed. For signals that change slowly.
+    /// Each channel's row-to-row differences, bit-packed. For signals that change slowly.
     Sensor = 2, "sensor", sensor::Sensor;
-    /// Each line less a prediction from its neighbours and the frame before, bit-packed. For cameras
-    /// and depth, in elements of one or two bytes.
+    /// Each line's residuals after prediction from its neighbours and the previous frame,
+    /// bit-packed. For camera and depth images with elements of one or two bytes.
     Image = 3, "image", image::Image;
-    /// Floats as the integers that they are multiples of, and integers less their usual step. For
-    /// scaled readings, decimals, clocks and simulators' states.
+    /// Floats as integer multiples of a scale, and integers as differences from a predicted step.
+    /// For scaled readings, decimals, timestamps and simulator states.
     Numeric = 4, "numeric", super::numeric::Numeric;
 }
 
@@ -120,34 +120,36 @@ impl fmt::Display for Filter {
     }
 }
 
-/// What a filter supplies. `scratch` and an encoder's `output` have the room that LZ4 would need.
+/// The interface of a filter. `scratch` and an encoder's `output` are as large as LZ4 would need.
 pub(super) trait Method {
     const RULES: Rules;
 
-    /// Whether it needs two whole rows in a block. If not, it also gets one row, or a part of one.
+    /// Whether a block must have at least two whole rows. If not, the filter may also be given a
+    /// single row, or part of one.
     const NEEDS_TWO_ROWS: bool = true;
 
-    /// The bytes in each block of `rows` rows of `field`: whole rows, or whole elements of one.
+    /// The block size in bytes for `rows` rows of `field`. A block is whole rows, or whole elements
+    /// of one row.
     fn block_bytes(field: &Field<'_>, rows: usize) -> usize {
         Self::RULES.block_bytes(rows, field.row_bytes())
     }
 
-    /// The share of `rows`, which are a whole field, that it would leave, and the distance for that.
-    /// `None` if it does not suit them.
+    /// Estimates the compressed share of `rows`, which are a whole field, and returns it with the
+    /// distance to use. `None` if the filter does not suit them.
     fn estimate(rows: &Block<'_>, scratch: &mut [u8]) -> Option<(Share, usize)>;
 
     /// Returns the length of the coded block, or `None` if that would not be shorter.
     fn encode(block: &Block<'_>, distance: usize, output: &mut [u8]) -> Option<usize>;
 
-    /// Writes every byte of `output`, in this machine's byte order, or refuses `input`.
+    /// Writes every byte of `output`, in this machine's byte order, or rejects `input` as corrupt.
     fn decode(input: &[u8], how: Filtered, output: &mut WriteOnly) -> Result<(), ErrorKind>;
 }
 
 /// How a field with a filter is cut into blocks, and what its directory entry holds.
 #[derive(Clone, Copy)]
 pub(crate) struct Rules {
-    /// A block has about this many bytes, or this many rows if that is more. Its first row has
-    /// nothing to repeat, so it should have many; but threads need several blocks.
+    /// The target block size as (bytes, rows), whichever is larger. A block's first row has nothing
+    /// to refer to, so blocks should be long, but threads need several blocks to share.
     pub(super) block: (usize, usize),
     /// Whether a block may be part of a row.
     pub(crate) splits_rows: bool,
@@ -159,10 +161,11 @@ impl Rules {
     pub(super) const USUAL: Self =
         Self { block: (1 << 20, 32), splits_rows: true, has_distance: false };
 
-    /// The bytes in each block of `rows` rows: whole rows, or part of a row that no block can hold.
+    /// The block size in bytes for `rows` rows. A block is whole rows, unless one row exceeds the
+    /// maximum block size.
     pub(crate) fn block_bytes(self, rows: usize, row: usize) -> usize {
         let ((bytes, min_rows), len) = (self.block, rows * row);
-        // Spares small packets the divisions.
+        // Skip the divisions for small packets.
         if len <= bytes {
             return len;
         } else if row > LARGEST_BLOCK {
@@ -182,15 +185,15 @@ pub struct Filtered {
     pub distance: usize,
 }
 
-/// What [`Filter::Auto`] chooses among.
+/// The candidates for [`Filter::Auto`], and how to compare them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Among {
     /// The highest code of a filter that it may choose.
     pub(crate) newest: u8,
-    /// What plain LZ4's size counts for beside a filter's. It is [`WHOLE`] unless a later stage
-    /// gains more on the one than on the other.
+    /// The weight of plain LZ4's size relative to a filter's. It is [`WHOLE`] unless a later stage
+    /// shrinks one of them more than the other.
     pub(crate) lz4_weight: Share,
-    /// Whether such a stage follows. A trial without it would then say no more than an estimate.
+    /// Whether such a stage follows. If so, a trial without it would be no better than an estimate.
     pub(crate) is_staged: bool,
 }
 
@@ -208,7 +211,7 @@ pub(crate) struct Choice {
 impl Choice {
     pub(super) const NONE: Self = Self { filter: Filter::None, distance: 0 };
 
-    /// Settles `filter` for `bytes`, which are rows of `field`.
+    /// Resolves `filter` for `bytes`, which are rows of `field`.
     pub(crate) fn new(
         filter: Filter,
         among: Among,

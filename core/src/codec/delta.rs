@@ -1,8 +1,9 @@
 //! The delta filter: each byte is XORed with the one a fixed distance before it in its block.
 //!
-//! What has not changed since the last row becomes zeros, however far back that row is. LZ4 would
-//! spend a byte on every 255 of them, so the result is sequences that have varints for lengths.
-//! Frames that LZ4 can reach across gain from those lengths alone, and get a distance past their block.
+//! Bytes that have not changed since the previous row become zeros, however far back that row is.
+//! The result is coded as LZ4 sequences with varint lengths, because LZ4's own lengths cost a byte
+//! per 255. Frames within LZ4's reach gain from the varints alone, so they get a distance past the
+//! end of the block, which turns the XOR off.
 
 #![allow(unsafe_code)]
 
@@ -35,9 +36,9 @@ impl Method for Delta<'_> {
         }
         let plain = careful_share(bytes, rows);
         if row >= SMALLEST_FRAME && (rows.element_size == 1 || rows.axes.len() > 1) {
-            // A distance of a whole block changes no byte, and leaves only the shorter lengths.
+            // A distance of a whole block XORs nothing, so the only gain is the varint lengths.
             let block = Self::RULES.block_bytes(rows.bytes.len() / row, row);
-            // Samples do not see what the table finds, so where they leave doubt, some rows are tried.
+            // Sampling misses the hash table's matches, so in doubtful cases encode some rows.
             let share = if (PLENTY..WELL_SHAPED).contains(&plain) {
                 let bytes = &bytes[..block.min((block / row / 4).max(8) * row)];
                 let len = Self::encode(&Block { bytes, ..*rows }, block, scratch);
@@ -49,7 +50,7 @@ impl Method for Delta<'_> {
                 return Some((share, block));
             }
         }
-        // LZ4 reaches the row before by itself, so the filter must do more than that.
+        // LZ4 can already match the previous row, so the filter must be clearly better.
         Some(through(row)).filter(|&(share, _)| 5 * share < 4 * plain)
     }
 
@@ -71,8 +72,8 @@ impl Method for Delta<'_> {
     }
 }
 
-/// The share that the shape's offsets would leave of `source`, which is a sample of `rows`. It takes
-/// more sites where the answer decides whether other filters are looked at.
+/// Estimates the compressed share of `source`, a sample of `rows`, using only the shape's offsets.
+/// It takes more samples when the answer decides whether other filters are considered.
 fn careful_share(source: impl Source, rows: &Block<'_>) -> Share {
     let share = |care| shaped_share(source, &rows.geometry, care);
     match share(1) {
@@ -104,7 +105,7 @@ impl Source for Delta<'_> {
         // SAFETY: as promised.
         let mut bytes: [u8; N] = unsafe { self.bytes.load_unchecked(at) };
         if let Some(earlier) = at.checked_sub(self.distance) {
-            // SAFETY: these start and end no later than those.
+            // SAFETY: this range starts and ends no later than the one just loaded.
             xor(&mut bytes, &unsafe { self.bytes.load_unchecked::<N>(earlier) });
         } else if at + N > self.distance {
             bytes = self.load_across_start(at);
@@ -155,11 +156,12 @@ impl Kernel for Undo<'_> {
     }
 }
 
-/// Undoes the filter on whole words, at a distance that divides one. Returns their bytes.
+/// Undoes the filter a word at a time, for a distance that divides the word size. Returns the
+/// number of bytes done.
 #[inline(always)]
 fn undo_in_words(words: &mut [[u8; 8]], distance: usize) -> usize {
     let bits = 8 * distance as u32;
-    // Times this, one element is in every place of a word.
+    // Multiplying by this broadcasts one element to every lane of a word.
     let spread = u64::MAX / (u64::MAX >> (64 - bits));
     let mut carried = 0;
     for word in words.iter_mut() {

@@ -1,4 +1,5 @@
-//! Where the shape of a row says that its repeats are.
+//! Derives likely match offsets from a row's shape. The rest of the codec calls them the **shape's
+//! offsets**.
 
 use super::periods;
 use crate::DType;
@@ -10,11 +11,11 @@ pub(super) const OFFSETS: usize = 5;
 /// An axis this short is more likely a stack of frames than a side of an image.
 pub(super) const LONGEST_STACK: usize = 16;
 
-/// Rows of fewer bytes are not taken for frames.
+/// Rows smaller than this are not treated as frames.
 pub(super) const SMALLEST_FRAME: usize = 1024;
 
 /// The lengths of a row's axes, outermost first, without those of length 1. If there are more than
-/// four, the outer ones are taken as one.
+/// four, the outer ones are merged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Axes {
     lens: [usize; 4],
@@ -31,7 +32,7 @@ impl Axes {
         axes
     }
 
-    /// The axes that `bytes`, which are rows with these axes, show if these are flat.
+    /// If these axes are flat, tries to detect the real ones from the rows in `bytes`.
     pub(crate) fn found_in(self, bytes: &[u8], dtype: DType) -> Option<Self> {
         match *self {
             [len] if bytes.len() >= len * dtype.size() => periods::find(bytes, dtype.size(), len),
@@ -51,11 +52,12 @@ impl core::ops::Deref for Axes {
 /// The distances at which a field's bytes are likely to repeat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Geometry {
-    /// The likeliest that an LZ4 match can reach.
+    /// The likeliest distances that are within LZ4's reach.
     pub(super) offsets: [u16; OFFSETS],
-    /// Where the same place in an earlier frame is, if no match can reach that far. 0 is unused.
+    /// The distances to the same pixel in earlier frames, if they are beyond LZ4's reach. 0 means
+    /// unused.
     pub(super) far: [usize; 2],
-    /// How far back the frame before is, if rows are images of bytes, or stacks of them. Otherwise 0.
+    /// The distance to the previous frame, if rows are 8-bit images or stacks of them. Otherwise 0.
     pub(super) frame: usize,
     row: usize,
 }
@@ -72,16 +74,16 @@ impl Geometry {
             *stride /= len;
             Some((len, *stride))
         });
-        // A stack of frames is the row before it, moved along the stack's axis by one.
+        // A frame stack repeats the previous row, shifted by one along the stack's axis.
         let shortest = axes.clone().min_by_key(|&(len, _)| len);
         let stack_step = shortest.filter(|&(len, _)| len <= LONGEST_STACK).map(|(_, step)| step);
         let stack = stack_step.map(|step| row - step);
-        // So is a scrolling image, or a window on a series, along the outermost axis.
+        // So does a scrolling image, or a sliding window over a series, along the outermost axis.
         let scroll = axes.clone().next().map(|(_, step)| row - step);
 
         let candidates =
             ([row].into_iter().chain(stack).chain(axes.clone().map(|(_, stride)| stride)))
-                // Animations and flicker come round again after an even number of frames.
+                // Animations and flicker repeat after an even number of frames.
                 .chain([row.saturating_mul(4)].into_iter().chain(scroll))
                 .chain([row.saturating_mul(2), 1]);
         let (mut offsets, mut count) = ([1; OFFSETS], 0);
@@ -100,7 +102,7 @@ impl Geometry {
         Self { offsets, far, frame, row }
     }
 
-    /// The same with an offset of 1, which takes up a run of zeros soonest.
+    /// Adds the offset 1, which matches a run of zeros from its second byte.
     pub(super) fn with_runs(mut self) -> Self {
         if !self.offsets.contains(&1) {
             self.offsets[OFFSETS - 1] = 1;

@@ -1,15 +1,15 @@
-//! The fast LZ4 encoder, for frames that are mostly the frame before.
+//! The fast LZ4 encoder, for frames that mostly repeat the previous frame.
 //!
-//! A window is compared with the bytes at each of a few offsets, which gives one bit mask for each.
-//! The first run is taken, at the offset where it is longest. Besides the shape's offsets, there are:
+//! Each window is compared at a few offsets, giving one bit mask per offset. The first run of equal
+//! bytes is taken, at the offset where it is longest. Two offsets are tried besides the shape's:
 //!
-//! - one from a small table of the places where earlier matches ended. Those are the edges of
-//!   whatever moves, so it finds a sprite wherever it goes;
-//! - the last such offset that won, which suits the sprite's next line, or a scrolling scene. When a
-//!   window has no match, it gives way to each of the earlier frames in turn.
+//! - one from a small hash table of the positions where earlier matches ended. Those are the edges
+//!   of moving objects, so it finds a sprite wherever it goes;
+//! - the last such offset that won, which suits the sprite's next line, or a scrolling scene. While
+//!   windows have no match, it is replaced by the offset of each earlier frame in turn.
 //!
-//! Each match starts where the last one ended, and finding it is one long chain of loads. So the two
-//! halves of a block are encoded in turns, with few branches, and the processor works on both.
+//! Each match starts where the last one ended, so the search is one long chain of dependent loads.
+//! To hide that latency, the two halves of a block are interleaved, with few branches.
 
 #![allow(unsafe_code)]
 
@@ -25,7 +25,7 @@ use crate::simd::{Isa, Kernel};
 /// The low 16 bits of positions: their differences are offsets, and always in reach.
 type Table = [u16; 1024];
 
-// The places of the other two offsets, after the shape's.
+// The indices of the two extra offsets, which follow the shape's.
 const RECENT: usize = OFFSETS;
 const SEEN: usize = OFFSETS + 1;
 
@@ -41,7 +41,7 @@ pub(super) struct Encode<'a, S> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Encoded {
     pub(super) len: usize,
-    /// How many of those bytes are windows with no match, where a hash table may find more.
+    /// How many of those bytes come from windows with no match, where a hash table might find more.
     pub(super) unexplained: usize,
 }
 
@@ -54,13 +54,14 @@ impl<S: Source> Kernel for Encode<'_, S> {
         let (scan, half) = (Scan::new(isa, source), output.len() / 2);
         let (front, back) = output.split_at_mut(half);
         let (table, other_table) = (&mut [0; _], &mut [0; _]);
-        // The first frame has no frame before, and takes longer than the others.
+        // Split before the middle, because the first frame has nothing to match and so takes
+        // longer.
         let middle = source.len() / 16 * 7 + 1;
         let no_room = SequenceWriter::new(&mut [], lengths);
         let second = Lane::new(middle, scan.tail, scan.last_end(), no_room);
 
-        // The second half's first match is the first half's last, so that no literals are cut in two.
-        // With no room to write it, the lane stops there.
+        // The second half's first match becomes the first half's last, so that no run of literals
+        // is split. The lane has no output yet, so it stops at that match.
         let Err((mut second, joint)) = second.run_alone(scan, other_table, geometry) else {
             return None;
         };
@@ -90,13 +91,13 @@ impl<S: Source> Kernel for Encode<'_, S> {
 
 /// The encoding of one part of a block.
 struct Lane<'a> {
-    /// Where the literals that are yet to be written start.
+    /// The start of the pending literals.
     anchor: usize,
     /// The next window. It is at least 1.
     at: usize,
-    /// No offset is over `at`, or 0.
+    /// Every offset is in `1..=at`.
     offsets: [usize; SEEN + 1],
-    /// Where another of the shape's offsets comes into reach, or else `last_window`.
+    /// The position where the next of the shape's offsets becomes usable, or else `last_window`.
     stop: usize,
     /// Windows start before this, which is no later than the block's tail.
     last_window: usize,
@@ -134,7 +135,7 @@ impl<'a> Lane<'a> {
         }
     }
 
-    /// Brings in the offsets that no longer reach before the block. Says if a window is left.
+    /// Enables the offsets that are now within the block. Returns whether any window remains.
     #[inline(always)]
     fn reach(&mut self, geometry: &Geometry) -> bool {
         self.stop = self.last_window;
@@ -170,7 +171,7 @@ impl<'a> Lane<'a> {
         Found { skip, end: at + skip + len + more, offset, goes_on: more == 64 }
     }
 
-    /// Follows what was found to its end, or moves on to the next window if nothing was.
+    /// Extends a match to its end, or moves to the next window if there was none.
     #[inline(always)]
     fn follow(
         &mut self,
@@ -204,7 +205,7 @@ impl<'a> Lane<'a> {
         }
     }
 
-    /// Follows and writes what was found, or returns its match if the output is full.
+    /// Extends and writes a match. If the output is full, the error is that match.
     #[inline(always)]
     fn take(
         &mut self,

@@ -1,4 +1,5 @@
-//! Turns one block of a field into LZ4, and back: the filters, and the choice of encoder.
+//! Compresses and decompresses one block of a field: the filters, the LZ4 encoders, and the choice
+//! among them.
 
 mod auto;
 mod choice;
@@ -33,9 +34,10 @@ use crate::write_only::WriteOnly;
 use crate::{DType, ErrorKind};
 
 const LARGEST_BLOCK: usize = BlockSize::MiB4.bytes();
-/// A block of which LZ4 would leave more than this share is stored instead.
+/// A block that compresses to more than this share is stored uncompressed.
 const WORTHWHILE: Share = WHOLE * 15 / 16;
-/// The fast encoder is tried on frames of which the shape's offsets seem to leave less than this.
+/// The fast encoder is tried on frames whose estimated share, using only the shape's offsets, is
+/// below this.
 const WELL_SHAPED: Share = WHOLE / 4;
 
 /// Bytes of one field that are to be encoded, in this machine's byte order.
@@ -52,13 +54,13 @@ pub(crate) struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
-    /// `bytes` are not empty. Flat rows get the shape that they show.
+    /// `bytes` must not be empty. If the rows are flat, their shape is detected from the data.
     pub(crate) fn of(field: &Field<'_>, bytes: &'a [u8]) -> Self {
         let block = Self::new(field.dtype(), &field.row_shape(), bytes);
         block.with_found_shape().unwrap_or(block)
     }
 
-    /// The same rows with the shape that their data shows, if they are flat and it shows one.
+    /// The same rows with their detected shape, if they are flat and one can be detected.
     pub(crate) fn with_found_shape(&self) -> Option<Self> {
         let axes = self.axes.found_in(self.bytes, self.dtype)?;
         Some(Self { axes, geometry: Geometry::of(self.dtype, &axes), ..*self })
@@ -79,12 +81,13 @@ impl<'a> Block<'a> {
         Some(first)
     }
 
-    /// As much of a whole field as an estimate looks at.
+    /// The part of a field that estimates look at.
     fn sample(&self) -> &'a [u8] {
         &self.bytes[..self.bytes.len().min(LARGEST_BLOCK)]
     }
 
-    /// Its bytes as LZ4 must see them, and what is left of `output` if they had to be swapped there.
+    /// Its bytes in little-endian order, and the unused part of `output`. On a big-endian machine,
+    /// the swapped bytes take up the end of `output`.
     pub(crate) fn little_endian<'o>(
         &'o self,
         output: &'o mut [u8],
@@ -99,7 +102,7 @@ impl<'a> Block<'a> {
     }
 }
 
-/// Turns elements of `size` bytes from this machine's order to little-endian, or back.
+/// Converts elements of `size` bytes between native and little-endian order.
 pub(crate) fn swap_if_big_endian(elements: &mut [u8], size: usize) {
     if cfg!(target_endian = "big") && size > 1 {
         elements.chunks_exact_mut(size).for_each(<[u8]>::reverse);
@@ -108,7 +111,7 @@ pub(crate) fn swap_if_big_endian(elements: &mut [u8], size: usize) {
 
 /// The bytes beyond a block's own length that [`compress`] needs in its output.
 pub(crate) const fn slack(len: usize) -> usize {
-    // What lz4_flex asks for, whatever it goes on to write.
+    // lz4_flex requires this much, however little it writes.
     len / 10 + 20
 }
 
@@ -118,7 +121,8 @@ pub(crate) fn compress(block: &[u8], geometry: &Geometry, output: &mut [u8]) -> 
     let longest = (len as u64 * WORTHWHILE as u64 / WHOLE as u64) as usize;
     let is_probed = is_large || geometry.holds_frames(len, 2);
     let shaped = if is_probed { shaped_share(block, geometry, 1) } else { WHOLE };
-    // Where the shape has nothing to add, a general encoder is faster. But it would copy noise.
+    // If the shape's offsets do not help, lz4_flex is faster. But check for noise first, which it
+    // would copy for nothing.
     if is_large && shaped >= WORTHWHILE && probe::has_near_repeats(block, output) {
         return general(block, output).filter(|&len| len <= longest);
     }
@@ -126,7 +130,8 @@ pub(crate) fn compress(block: &[u8], geometry: &Geometry, output: &mut [u8]) -> 
     encode(block, geometry, Lengths::Lz4, shaped < WELL_SHAPED, &mut output[..room])
 }
 
-/// Encodes `block` with lz4_flex. It is not inlined, so that its table leaves the stack with it.
+/// Encodes `block` with lz4_flex. It is not inlined, so that its hash table is on the stack only
+/// during the call.
 #[inline(never)]
 fn general(block: &[u8], output: &mut [u8]) -> Option<usize> {
     lz4_flex::block::compress_into(block, output).ok()
@@ -134,8 +139,8 @@ fn general(block: &[u8], output: &mut [u8]) -> Option<usize> {
 
 /// Writes the sequences of a block, or returns `None` if they do not fit.
 ///
-/// Frames that may be well shaped go to the fast encoder first. If it leaves much, or leaves long
-/// runs of literals, they were not, and the thorough one starts again.
+/// Frames that may suit the shape's offsets go to the fast encoder first. If its output is large,
+/// or has long runs of literals, the thorough encoder starts again.
 fn encode(
     source: impl Source,
     geometry: &Geometry,
@@ -145,7 +150,7 @@ fn encode(
 ) -> Option<usize> {
     let (level, len) = (Level::best(), source.len());
     if may_be_well_shaped && geometry.holds_frames(len, 2) {
-        // It is at its worst on the first frame, which counts for more among few.
+        // The fast encoder does worst on the first frame, which matters more when there are few.
         let longest = if geometry.holds_frames(len, 8) { len / 7 } else { len / 16 };
         let room = output.len().min(2 * longest);
         let fast = matcher::Encode { source, geometry, lengths, output: &mut output[..room] };
@@ -159,8 +164,8 @@ fn encode(
     level.run_in_own_frame(search::Encode { source, geometry, lengths, output })
 }
 
-/// The share that the shape's offsets would leave of `source`, from `care` times the usual number of
-/// samples.
+/// Estimates the compressed share of `source` using only the shape's offsets. `care` multiplies the
+/// number of samples.
 fn shaped_share(source: impl Source, geometry: &Geometry, care: usize) -> Share {
     if source.len() < SITE {
         return WHOLE;
@@ -169,7 +174,7 @@ fn shaped_share(source: impl Source, geometry: &Geometry, care: usize) -> Share 
     Level::best().run(probe::Shaped { source, geometry, sites })
 }
 
-/// About the share that [`compress`] would leave of `block`.
+/// Estimates the share to which [`compress`] would shrink `block`.
 fn plain_share(block: &Block<'_>) -> Share {
     let share = probe::searched(block, 16, WHOLE);
     share.start().midpoint(*share.end())

@@ -1,8 +1,8 @@
 //! Finds the shape of flat rows from their data.
 //!
-//! An image's line is a whole number of pixels, and its frame a whole number of lines, so each stride
-//! divides the row's length. The right divisor is a distance at which elements are much alike, and
-//! more so than a few pixels or lines to either side of it.
+//! An image's line is a whole number of pixels, and its frame a whole number of lines, so each
+//! stride divides the row's length. The right divisor is a distance at which elements are very
+//! similar, and more so than at distances a few pixels or lines to either side.
 
 use core::ops::RangeInclusive;
 
@@ -12,17 +12,17 @@ use super::probe::scatter;
 /// Shorter rows are not looked at, nor are fields of fewer bytes.
 const SHORTEST_ROW: usize = 768;
 const SMALLEST_FIELD: usize = 4096;
-/// The fewest pixels along a side of an image.
+/// The minimum width or height of an image, in pixels.
 const SHORTEST_SIDE: usize = 16;
-/// The elements in a pixel divide this.
+/// A common multiple of the supported numbers of elements per pixel.
 const ROUND: usize = 12;
-/// The bytes of each sample, and the most samples.
+/// The size of each sample in bytes, and the maximum number of samples.
 const SAMPLE: usize = 32;
 const SAMPLES: usize = 20;
 
 type Sample = [u8; SAMPLE];
 
-/// The axes of rows of `len` elements of `size` bytes, which `bytes` are, if they have any.
+/// Detects the axes of the rows in `bytes`, each of which has `len` elements of `size` bytes.
 pub(super) fn find(bytes: &[u8], size: usize, len: usize) -> Option<Axes> {
     if len < SHORTEST_ROW || bytes.len() < SMALLEST_FIELD {
         return None;
@@ -45,7 +45,7 @@ pub(super) fn find(bytes: &[u8], size: usize, len: usize) -> Option<Axes> {
     Some(Axes::of(&[frames * lines / height, height, width, pixel]))
 }
 
-/// Places where the data is not level. Only those tell one distance from another.
+/// Positions where the data is not constant. Only those can tell one distance from another.
 struct Samples<'a> {
     bytes: &'a [u8],
     size: usize,
@@ -77,7 +77,7 @@ impl<'a> Samples<'a> {
         self.places.iter().filter_map(pair)
     }
 
-    /// How unlike the samples are to what lies `distance` elements before them.
+    /// The difference between the samples and the data `distance` elements before them.
     fn unlikeness(&self, distance: usize) -> u32 {
         let pairs = self.pairs(distance);
         match self.size {
@@ -92,8 +92,8 @@ impl<'a> Samples<'a> {
         }
     }
 
-    /// How unlike the steps from one `pixel` to the next are to those `distance` elements before.
-    /// Edges line up at the right distance alone, even where lines or planes differ in level.
+    /// The same for the gradients from one `pixel` to the next. Edges line up only at the right
+    /// distance, even if lines or planes differ in brightness.
     fn unlikeness_of_steps(&self, distance: usize, pixel: usize) -> u32 {
         if self.size > 1 {
             return 0;
@@ -110,20 +110,22 @@ impl<'a> Samples<'a> {
         sums.iter().map(|&sum| u32::from(sum)).sum()
     }
 
-    /// The elements in a pixel, which divide `len`.
+    /// Detects the number of elements per pixel, which divides `len`.
     fn pixel(&self, len: usize) -> usize {
         let fits = |&pixel: &usize| len.is_multiple_of(pixel) && pixel * self.size <= SAMPLE;
         let sizes = [4, 3, 2].into_iter().filter(fits);
         let changes = |distance| sums(self.pairs(distance), |a, b| (a != b).into());
-        // A stack's frames are those of the row before, moved along by one, but for the newest.
+        // A frame stack repeats the previous row shifted by one channel, except for the newest
+        // frame.
         let new = changes(len - 1);
         let stack = sizes.clone().find(|&pixel| self.is_mostly_at(&new, pixel, pixel - 1, 8));
-        // The colours of grey, and a still pixel's frames, differ only from the pixel before.
+        // In grey RGB, or in a stack of still frames, values change only at pixel boundaries.
         let grey = || {
             let steps = changes(1);
             sizes.clone().find(|&pixel| self.is_mostly_at(&steps, pixel, 0, 4))
         };
-        // A colour is more like the next pixel's than like the pixel's next colour.
+        // A channel is closer to the same channel of the next pixel than to the next channel of its
+        // own.
         let colours = || {
             let sizes = sizes.clone().chain([6, ROUND].into_iter().filter(fits));
             let (least, pixel) = sizes.map(|pixel| (self.unlikeness(pixel), pixel)).min()?;
@@ -132,7 +134,7 @@ impl<'a> Samples<'a> {
         stack.or_else(grey).or_else(colours).unwrap_or(1)
     }
 
-    /// How many frames lie end to end in a row, if each row is the one before moved along by a frame.
+    /// How many frames lie end to end in a row, if each row is the previous one shifted by a frame.
     fn stacked_frames(&self, len: usize, pixel: usize) -> usize {
         let counts = (2..=LONGEST_STACK).rev().filter(|&frames| len.is_multiple_of(frames * pixel));
         let mut counts = counts.filter(|&frames| len / frames >= SHORTEST_ROW);
@@ -178,7 +180,8 @@ impl<'a> Samples<'a> {
     }
 }
 
-/// One large step at an edge must not outweigh many small ones.
+/// The absolute difference, capped so that one large step at an edge does not outweigh many small
+/// ones.
 #[inline(always)]
 fn capped(a: u8, b: u8) -> u8 {
     a.abs_diff(b).min((255 / SAMPLES) as u8)

@@ -1,4 +1,4 @@
-//! Estimates, from a small sample, of what LZ4 would leave of a block.
+//! Estimates a block's LZ4 size from a small sample.
 
 use core::hint::select_unpredictable;
 use core::ops::RangeInclusive;
@@ -12,7 +12,7 @@ use crate::lz4::sequences::SEQUENCE_BYTES;
 use crate::lz4::{MAX_OFFSET, MIN_MATCH};
 use crate::simd::{Isa, Kernel, Level};
 
-/// Encoded bytes for every [`WHOLE`] bytes of input.
+/// A compression ratio in fixed point: encoded bytes per [`WHOLE`] bytes of input.
 pub(super) type Share = usize;
 pub(super) const WHOLE: Share = 1 << 12;
 
@@ -21,10 +21,11 @@ pub(super) fn share(left: usize, plain: usize) -> Share {
     (left as u64 * WHOLE as u64 / plain as u64) as Share
 }
 
-/// The bytes of each sample.
+/// The size in bytes of each sample, or **site**.
 pub(super) const SITE: usize = 64;
 
-/// The share that matches at the shape's offsets would leave, judged by a few sites. The source has one.
+/// Estimates the compressed share from a few sites, using only the shape's offsets. The source must
+/// be at least one site long.
 pub(super) struct Shaped<'a, S> {
     pub(super) source: S,
     pub(super) geometry: &'a Geometry,
@@ -46,7 +47,7 @@ impl<S: Source> Kernel for Shaped<'_, S> {
     }
 }
 
-/// The bytes that matches at the shape's offsets would leave of the site at `at`.
+/// The encoded size of the site at `at`, using only the shape's offsets.
 #[inline(always)]
 fn shaped_bytes(isa: impl Isa, source: impl Source, geometry: &Geometry, at: usize) -> usize {
     let (site, mut starts, mut is_whole) = (source.load(at), 0, false);
@@ -63,16 +64,16 @@ fn shaped_bytes(isa: impl Isa, source: impl Source, geometry: &Geometry, at: usi
     covered.count_zeros() as usize + SEQUENCE_BYTES * sequences
 }
 
-/// Places below `len` that spread evenly and fall in step with no row length: the golden ratio's
-/// multiples, modulo 1.
+/// Evenly spread positions below `len` that alias with no row length: the multiples of the golden
+/// ratio, modulo 1.
 #[inline(always)]
 pub(super) fn scatter(sample: usize, len: usize) -> usize {
     let fraction = (sample as u32 + 1).wrapping_mul(0x9e37_79b9);
     ((u64::from(fraction) * len as u64) >> 32) as usize
 }
 
-/// The shares between which the thorough encoder's is likely to be, judged by one site in each of
-/// `sites` equal parts. It looks for the matches that are long enough to leave less than `rival`.
+/// Likely bounds on the thorough encoder's share, from one site in each of `sites` equal parts. It
+/// looks only for matches that are long enough to beat the share `rival`.
 pub(super) fn searched(block: &Block<'_>, sites: usize, rival: Share) -> RangeInclusive<Share> {
     let (bytes, geometry) = (block.bytes, &block.geometry);
     if bytes.len() < 2 * sites * SITE {
@@ -83,7 +84,8 @@ pub(super) fn searched(block: &Block<'_>, sites: usize, rival: Share) -> RangeIn
         Level::best().run_in_own_frame(Searched { bytes, geometry, sites, key_len });
     let mean = sum * (WHOLE / SITE) / sites;
     let error = ((squares * sites - sum * sum) / (sites - 1)).isqrt() * (WHOLE / SITE) / sites;
-    // The encoder's table is fuller, so it finds more. That counts for most where little is left.
+    // The real encoder's table is fuller, so it finds more matches. That matters most when the
+    // share is small.
     let missed = match mean.checked_sub(WHOLE / 2) {
         Some(over) => WHOLE / 8 - over.min(WHOLE / 2) * 3 / 16,
         None => mean * (WHOLE - mean * 3 / 2) / WHOLE,
@@ -91,13 +93,13 @@ pub(super) fn searched(block: &Block<'_>, sites: usize, rival: Share) -> RangeIn
     mean.saturating_sub(2 * error + missed)..=mean + 2 * error
 }
 
-/// Sums the bytes left of each site, and their squares. All that a site can reach is put in a table,
-/// thinly, so that it sees distant repeats too.
+/// Sums the sites' encoded sizes, and their squares. Everything within a site's reach is hashed
+/// sparsely, so that distant repeats are found too.
 struct Searched<'a> {
     bytes: &'a [u8],
     geometry: &'a Geometry,
     sites: usize,
-    /// The table is keyed by about so many bytes, so that short matches do not hide long ones.
+    /// The table is keyed on about this many bytes, so that short matches do not hide long ones.
     key_len: usize,
 }
 
@@ -145,14 +147,14 @@ impl Searched<'_> {
         word(at).wrapping_add(word(at + self.key_len.saturating_sub(8)) << 1)
     }
 
-    /// The bytes that matches from `table` would leave of the site at `start`.
+    /// The encoded size of the site at `start`, using matches from `table`.
     #[inline(always)]
     fn searched_bytes(&self, table: &mut Table<'_>, start: usize) -> usize {
         let (bytes, end) = (self.bytes, start + SITE);
         let (mut anchor, mut at, mut left) = (start, start, 0);
         while at + MIN_MATCH <= end {
             let offset = table.replace(self.key(at), at);
-            // Empty slots are too many to branch on. Their bytes are told apart by a bit.
+            // Empty slots are too common to branch on, so flip a bit to make their comparison fail.
             let is_valid = offset.wrapping_sub(1) < at;
             let earlier = u32::from_ne_bytes(bytes.load(select_unpredictable(
                 is_valid,

@@ -14,14 +14,14 @@ pub(super) const WINDOW: usize = 32;
 /// A shorter match at one of the shape's offsets saves a byte or two, and costs as much time as a
 /// long one.
 pub(super) const SHORTEST: usize = 6;
-/// The places in a window where such a match can start.
+/// The number of positions in a window where such a match can start.
 pub(super) const STARTS: usize = WINDOW - (SHORTEST - 1);
 /// The bytes that one step along a match covers, and half of that.
 const STRIDE: usize = 128;
 const HALF: usize = STRIDE / 2;
 /// The bytes at the end of a block in which no such step starts.
 const TAIL: usize = STRIDE + NO_MATCH_ZONE;
-/// How far ahead of a long match the cache is asked for bytes.
+/// The prefetch distance within a long match.
 const PREFETCH: usize = 1024;
 
 /// The bytes from `start` to `end` are the same as those `offset` before them.
@@ -50,13 +50,13 @@ impl<const N: usize> Masks<N> {
         (starts | starts >> WINDOW) as u32 & ((1 << STARTS) - 1)
     }
 
-    /// The bytes from `skip` on that are the same at offset number `which`.
+    /// The length of the match from `skip` at offset number `which`.
     #[inline(always)]
     pub(super) fn run(&self, which: usize, skip: usize) -> usize {
         (self.0[which] >> skip).trailing_ones() as usize
     }
 
-    /// The longest such run and its offset, which is the first of several that do as well.
+    /// The longest such match and its offset. The first offset wins a tie.
     #[inline(always)]
     pub(super) fn longest(
         &self,
@@ -67,7 +67,8 @@ impl<const N: usize> Masks<N> {
         const { assert!(N == 6 || N == 7) };
         let key = |which: usize| self.run(which, skip) << 24 | (N - which) << 16 | offsets[which];
         let max = |a: usize, b: usize| isa.keep_scalar(a.max(b));
-        // A tree, since the next window waits for the result. The last offset is the last to be known.
+        // Reduce as a tree, because the next window waits on the result. The last offset is known
+        // last, so it comes in last.
         let first = max(max(key(0), key(1)), max(key(2), key(3)));
         let best = max(max(first, if N == 7 { max(key(4), key(5)) } else { key(4) }), key(N - 1));
         (best >> 24, best & 0xffff)
@@ -126,7 +127,8 @@ impl<I: Isa, S: Source> Scan<I, S> {
         self.isa.equal_mask(&here, &there).trailing_ones() as usize
     }
 
-    /// The end of a match that holds for the window before `known`, or `limit` if that comes first.
+    /// Extends a match that covers the window before `known`, and returns its end, capped at
+    /// `limit`.
     ///
     /// # Safety
     ///
@@ -134,9 +136,9 @@ impl<I: Isa, S: Source> Scan<I, S> {
     #[inline(always)]
     pub(super) unsafe fn extend(self, known: usize, offset: usize, limit: usize) -> usize {
         let bytes = self.source.unfiltered().as_ptr();
-        // Back a little, so that one load of each pair is aligned.
+        // Step back a little, so that one load of each pair is aligned.
         let mut at = known - (bytes.addr() + known) % WINDOW;
-        // Only a match that has come this far is worth looking back over for zeros.
+        // Checking for a run of zeros pays only once the match is this long.
         let (mut long, stop) = (known + offset.max(PREFETCH), limit.min(self.tail));
         while at < stop {
             if let Some(distance) = self.source.distance()
@@ -164,7 +166,7 @@ impl<I: Isa, S: Source> Scan<I, S> {
         extend_in_tail(self.source, at.max(known).min(limit), offset, limit)
     }
 
-    /// Takes a match at `offset` on from `at`, over bytes that the delta filter makes zeros.
+    /// Extends a match at `offset` from `at`, over bytes that the delta filter turns into zeros.
     ///
     /// Zeros match zeros. So if there are only zeros from `offset` back, it is enough to find where
     /// they end, which takes half the loads.
@@ -205,7 +207,7 @@ impl<I: Isa, S: Source> Scan<I, S> {
     }
 }
 
-// Vectors would gain the rest nothing, so all instruction sets share one copy of each.
+// The functions below gain nothing from vectors, so all instruction sets share one copy of each.
 
 /// [`Source::extend_by_words`], for where the block has no room for vectors.
 #[cold]

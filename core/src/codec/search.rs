@@ -1,8 +1,10 @@
-//! The thorough LZ4 encoder, which finds what a general one would, and what the shape points to.
+//! The thorough LZ4 encoder. It finds the matches that a general-purpose encoder would, plus those
+//! at the shape's offsets.
 //!
 //! Literals are looked up in a hash table one by one, as in liblz4, and ever more sparsely while
-//! nothing is found, so that noise costs little. That search ends where a match starts at one of the
-//! shape's offsets or at the last that the table gave. Whichever match goes further is taken.
+//! nothing is found, so that noise costs little. That search ends where a match starts at one of
+//! the shape's offsets, or at the last offset found in the table. Whichever match goes further is
+//! taken.
 
 #![allow(unsafe_code)]
 
@@ -15,13 +17,13 @@ use crate::lz4::sequences::{Lengths, NO_MATCH_ZONE, SEQUENCE_BYTES, SequenceWrit
 use crate::lz4::{MAX_OFFSET, MIN_MATCH};
 use crate::simd::{Isa, Kernel};
 
-/// The place of the last offset that the table gave, after the shape's.
+/// The index of the last offset found in the table, which follows the shape's.
 const RECENT: usize = OFFSETS;
-/// The search takes one byte more at each step for every so many steps that find nothing.
+/// The search's step grows by one byte after every this many misses.
 const PATIENCE: usize = 64;
 /// The shape's offsets are tried in this many windows after a match that the table would have missed.
 const CREDIT: usize = 24;
-/// After that they rest for this many windows, and then get this many.
+/// After that they are skipped for `.0` windows, and then tried for `.1`.
 const REST: (usize, usize) = (40, 3);
 
 /// Where words were last seen: the low 16 bits of positions, whose differences are offsets.
@@ -51,15 +53,16 @@ impl Table<'_> {
         self.unused_bits = 0;
     }
 
-    /// Notes that `word` is at `at`, and returns how far back its slot was last filled.
+    /// Records that `word` is at `at`, and returns the distance to the slot's previous position.
     #[inline(always)]
     pub(super) fn replace(&mut self, word: u64, at: usize) -> usize {
         self.replace_key(word << self.unused_bits, at)
     }
 
-    /// The same in a second slot, which goes by six bytes. `None` unless the first goes by four.
+    /// Like `replace`, in a second slot that is keyed on six bytes. `None` unless the first is
+    /// keyed on four.
     ///
-    /// Where values are few, the last place with the same four bytes is seldom one with more.
+    /// When data has few distinct values, the latest four-byte match is seldom a long one.
     #[inline(always)]
     fn replace_longer(&mut self, word: u64, at: usize) -> Option<usize> {
         (self.unused_bits == 32).then(|| self.replace_key(word << 16, at))
@@ -137,19 +140,20 @@ struct Search<'t, I, S> {
     table: Table<'t>,
     /// Matches start before this, which is more than a word before the end of the block.
     last_start: usize,
-    /// None is over `at`, or 0.
+    /// Every offset is in `1..=at`.
     offsets: [usize; RECENT + 1],
-    /// Where the literals that are yet to be written start.
+    /// The start of the pending literals.
     anchor: usize,
     at: usize,
     /// The steps that have found nothing since the last match.
     misses: usize,
-    /// The windows that are left before the shape's offsets rest.
+    /// The number of windows left before the shape's offsets are skipped.
     credit: usize,
 }
 
 impl<I: Isa, S: Source> Search<'_, I, S> {
-    /// Brings in the offsets that no longer reach before the block, and says where the next comes in.
+    /// Enables the offsets that are now within the block, and returns the position where the next
+    /// one becomes usable.
     #[inline(always)]
     fn reach(&mut self, geometry: &Geometry) -> usize {
         let mut next = self.last_start;
@@ -162,7 +166,7 @@ impl<I: Isa, S: Source> Search<'_, I, S> {
         next
     }
 
-    /// Returns the next match that the table gives if it is near, and otherwise moves on.
+    /// Returns the next match from the hash table if it is near, and otherwise moves on.
     #[inline(always)]
     fn next_in_table(&mut self) -> Option<Match> {
         let step = 1 + self.misses / PATIENCE;
@@ -191,7 +195,8 @@ impl<I: Isa, S: Source> Search<'_, I, S> {
         self.credit =
             select_unpredictable(shaped.end >= known + 2 * MIN_MATCH, CREDIT, self.credit);
         let Some(found) = found else { return Some(shaped) };
-        // A match that the other runs past is still worth its sequence if it starts early enough.
+        // The table's match may end sooner than the other, and still be worth a sequence if it
+        // starts early enough.
         let is_better = match found.end >= shaped.end {
             true => {
                 found.start <= shaped.start || found.end - shaped.end > found.start - shaped.start
@@ -207,7 +212,7 @@ impl<I: Isa, S: Source> Search<'_, I, S> {
         found
     }
 
-    /// The first match that the table gives, from `at` up to `until`, which is at most `last_start`.
+    /// The first match from the hash table, from `at` up to `until`, which is at most `last_start`.
     #[inline(always)]
     fn look_up(&mut self, until: usize, step: usize) -> Option<Match> {
         let (source, mut at) = (self.scan.source, self.at);
@@ -219,7 +224,7 @@ impl<I: Isa, S: Source> Search<'_, I, S> {
             let word = u64::from_le_bytes(unsafe { source.load_unchecked(at) });
             let offset = self.table.replace(word, at);
             if offset.wrapping_sub(1) < at {
-                // SAFETY: `offset` has just been held to `at`.
+                // SAFETY: `offset` has just been checked to be at most `at`.
                 let difference = word ^ u64::from_le_bytes(unsafe { source.load_back(at, offset) });
                 if difference as u32 == 0 {
                     break (word, offset, difference);
@@ -231,13 +236,13 @@ impl<I: Isa, S: Source> Search<'_, I, S> {
             && let Some(other) = self.table.replace_longer(word, at)
         {
             let other = select_unpredictable(other.wrapping_sub(1) < at, other, offset);
-            // SAFETY: both offsets have been held to `at`.
+            // SAFETY: both offsets have been checked to be at most `at`.
             let its = word ^ u64::from_le_bytes(unsafe { source.load_back(at, other) });
             let is_longer = its.trailing_zeros() > difference.trailing_zeros();
             (offset, difference) =
                 select_unpredictable(is_longer, (other, its), (offset, difference));
         }
-        // Or else the compiler counts along, in the loop, all that follows from `at`.
+        // Without this, the compiler updates everything derived from `at` on each pass of the loop.
         let (at, offset) = (self.scan.isa.keep_scalar(at), self.scan.isa.keep_scalar(offset));
         let end = match difference.trailing_zeros() as usize / 8 {
             8 => self.end(at + 8, offset),
@@ -257,7 +262,8 @@ impl<I: Isa, S: Source> Search<'_, I, S> {
         }
         let mut best = (self.end(start + len, offset), offset);
         for (which, offset) in self.offsets.into_iter().enumerate() {
-            // Another that fills the window can go further only if it holds where this one fails.
+            // Another offset that matches the whole window can go further only if it matches where
+            // this one stops.
             let may_win =
                 masks.run(which, skip) == len && self.scan.source.same_byte(best.0, offset);
             if may_win && offset != best.1 {
@@ -284,7 +290,7 @@ impl<I: Isa, S: Source> Search<'_, I, S> {
         }
     }
 
-    /// Where a match at `start` really starts, among the literals before it.
+    /// Extends a match at `start` backwards over the pending literals, and returns its new start.
     #[inline(always)]
     fn back(&self, mut start: usize, offset: usize) -> usize {
         while start > self.anchor.max(offset) && self.scan.source.same_byte(start - 1, offset) {

@@ -1,9 +1,10 @@
-//! Streams of bits, highest first.
+//! Bit streams, most significant bit first.
 
-/// The most bits that one read or write takes: a word, less what may be left over of a byte.
+/// The maximum bits per read or write: a word, minus a byte for the bits left over from the last
+/// one.
 pub(super) const MAX_BITS: u32 = 56;
 
-/// Writes to a buffer that has room for all the bits, and a word more.
+/// Writes to a buffer that must have room for all the bits, plus one word.
 pub(super) struct BitWriter<'a> {
     output: &'a mut [u8],
     /// The whole bytes that have been written.
@@ -14,7 +15,7 @@ pub(super) struct BitWriter<'a> {
 }
 
 impl<'a> BitWriter<'a> {
-    /// The bytes of buffer that `bits` need.
+    /// The buffer size needed for `bits` bits.
     pub(super) const fn room(bits: usize) -> usize {
         bits / 8 + size_of::<u64>() + 1
     }
@@ -34,7 +35,7 @@ impl<'a> BitWriter<'a> {
         (self.len, self.pending) = (self.len + self.pending as usize / 8, self.pending % 8);
     }
 
-    /// Writes Elias's gamma code of `value`, which is not 0.
+    /// Writes the Elias gamma code of `value`, which is not 0.
     #[inline(always)]
     pub(super) fn gamma(&mut self, value: usize) {
         self.write(value as u64, 2 * value.ilog2() + 1);
@@ -68,7 +69,7 @@ impl<'a> BitReader<'a> {
         word >> 1 >> (63 - count)
     }
 
-    /// Reads Elias's gamma code of a number under 512. Any other bits give 512 or more.
+    /// Reads the Elias gamma code of a number under 512. Invalid input returns 512 or more.
     #[inline(always)]
     pub(super) fn gamma(&mut self) -> usize {
         let word = peek(self.input, self.position);
@@ -77,7 +78,7 @@ impl<'a> BitReader<'a> {
         (word >> (64 - count)) as usize | usize::from(count > 17) << 9
     }
 
-    /// The bytes that have been read, or read from.
+    /// The number of bytes consumed, counting a partly read one.
     #[inline(always)]
     pub(super) fn bytes_read(&self) -> usize {
         self.position.div_ceil(8)

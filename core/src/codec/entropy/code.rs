@@ -4,13 +4,16 @@ use super::bits::{BitReader, BitWriter};
 use crate::ErrorKind;
 use crate::wire::Cursor;
 
-/// No codeword is longer, so one table of 4 KiB decodes any, and five fit a word.
+/// The maximum codeword length. It lets one 4 KiB table decode any codeword, and five codewords fit
+/// in a word.
 pub(super) const MAX_LEN: u32 = 11;
-/// The values of [`MAX_LEN`] bits. A codeword of `len` bits starts `SPACE >> len` of them.
+/// The number of [`MAX_LEN`]-bit values. A codeword of `len` bits is a prefix of `SPACE >> len` of
+/// them.
 const SPACE: usize = 1 << MAX_LEN;
-/// What a description's first length is a step from.
+/// A description's lengths are delta-coded, starting from this.
 const FIRST_LEN: u8 = 4;
-/// Room for any description: a symbol takes two numbers of up to 256, and a step, at most.
+/// The maximum size of a description. A symbol takes at most two numbers of up to 256, and one
+/// delta.
 pub(super) const DESCRIPTION_ROOM: usize = BitWriter::room(256 * (17 + 17 + 9));
 
 const BAD_CODE: ErrorKind = ErrorKind::Corrupt("a Huffman code's lengths do not make a code");
@@ -28,7 +31,7 @@ pub(super) struct Codewords {
     pub(super) lens: [u8; 256],
 }
 
-/// The entries of a [`Table`] that one store fills.
+/// The number of [`Table`] entries that one store fills.
 const STORE: usize = 16;
 
 /// For each value of the next [`MAX_LEN`] bits: a length in the low byte, and a symbol above it.
@@ -36,7 +39,8 @@ pub(super) type Table = [u16; SPACE + STORE];
 pub(super) const BLANK_TABLE: Table = [0; _];
 
 impl Code {
-    /// A short code for symbols with these `counts`, which are under 2^24. Two or more are not 0.
+    /// A length-limited Huffman code for these `counts`. Each must be under 2^24, and at least two
+    /// must be nonzero.
     #[inline(always)]
     pub(super) fn for_counts(counts: &[u32; 256]) -> Self {
         let (mut code, mut sorted) = (Self { symbols: [(0, 0); 256], used: 0 }, [0; 256]);
@@ -60,19 +64,19 @@ impl Code {
         &self.symbols[..self.used]
     }
 
-    /// The bits that symbols with these `counts` take.
+    /// The coded size in bits of symbols with these `counts`.
     #[inline(always)]
     pub(super) fn cost(&self, counts: &[u32; 256]) -> usize {
         let bits = |&(symbol, len)| counts[usize::from(symbol)] as usize * usize::from(len);
         self.symbols().iter().map(bits).sum()
     }
 
-    /// Lists the runs of symbols that have codewords, with each length as a step from the last.
+    /// Lists the runs of symbols that have codewords, with their lengths delta-coded.
     #[inline(always)]
     pub(super) fn describe<'a>(&self, output: &'a mut [u8; DESCRIPTION_ROOM]) -> &'a [u8] {
         let (mut bits, mut next, mut last) = (BitWriter::new(output), 0, FIRST_LEN);
         for run in self.symbols().chunk_by(|a, b| a.0 + 1 == b.0) {
-            // Only the first run can come after no gap.
+            // Only the first run can have a gap of 0 before it.
             bits.gamma(usize::from(run[0].0) - next + usize::from(next == 0));
             bits.gamma(run.len());
             for &(_, len) in run {
@@ -140,7 +144,7 @@ impl Code {
         let mut at = 0;
         for &(symbol, len) in self.in_canonical_order(&mut [(0, 0); 256]) {
             let (entry, end) = (u16::from(symbol) << 8 | u16::from(len), at + (SPACE >> len));
-            // What a store writes past `end` is the next symbol's, or the table's spare end.
+            // A store may overshoot `end`, into the next symbol's entries or the table's padding.
             while at < end {
                 table[at % SPACE..][..STORE].copy_from_slice(&[entry; STORE]);
                 at += STORE;
@@ -150,7 +154,8 @@ impl Code {
     }
 }
 
-/// How many codewords have each length. `sorted` has the counts, rising, above a byte of other use.
+/// The number of codewords of each length. `sorted` has the counts in ascending order, each shifted
+/// above a low byte that is ignored here.
 fn codewords_by_len(sorted: &[u32]) -> [usize; MAX_LEN as usize + 1] {
     // Huffman's algorithm with two queues: of leaves, and of inner nodes, which are made in order.
     let (mut leaves, mut nodes, mut parents) = ([u32::MAX; 257], [u32::MAX; 256], [0; 256]);
@@ -167,7 +172,8 @@ fn codewords_by_len(sorted: &[u32]) -> [usize; MAX_LEN as usize + 1] {
         nodes[made] = lightest() + lightest();
     }
 
-    // Each level has two places for each inner node of the level above, and leaves take the rest.
+    // Each level has two slots per inner node of the level above. Those that are not inner nodes
+    // are leaves.
     let (mut by_len, mut first, mut above) = ([0; MAX_LEN as usize + 1], root, 1);
     for count in &mut by_len[1..MAX_LEN as usize] {
         let inner = first - parents[..first].partition_point(|&it| usize::from(it) < first);
@@ -176,7 +182,8 @@ fn codewords_by_len(sorted: &[u32]) -> [usize; MAX_LEN as usize + 1] {
     let deepest = sorted.len() - by_len.iter().sum::<usize>();
     by_len[MAX_LEN as usize] = deepest;
 
-    // Those that lay deeper have no place yet. Each pairs up with a leaf that moves a level down.
+    // Limit the length: each leaf that was too deep becomes the sibling of a shallower leaf, which
+    // moves down one level.
     for _ in 2 * above..deepest {
         let len = (1..MAX_LEN as usize).rfind(|&len| by_len[len] > 0).unwrap_or(1);
         by_len[len] -= 1;

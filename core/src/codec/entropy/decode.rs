@@ -1,4 +1,4 @@
-//! Decodes a coded form: its four arrays, and then the sequences that they spell.
+//! Decodes a coded form: first its four arrays, and then the sequences that they describe.
 
 #![allow(unsafe_code)]
 
@@ -15,11 +15,11 @@ use crate::simd::{Isa, Kernel, Level};
 use crate::wire::Cursor;
 use crate::write_only::WriteOnly;
 
-/// The bytes that a short copy moves, whatever its length.
+/// A short copy always moves this many bytes, whatever its length.
 const SHORT: usize = 32;
 
-/// Takes a coded form off the front of `input`, which must fill `output` exactly. `arrays` grows to
-/// the length of that at most, and [`SHORT`] bytes more.
+/// Decodes one coded form from the front of `input`. It must fill `output` exactly. `arrays` grows
+/// to at most the length of `output` plus [`SHORT`].
 pub(super) fn decode<'o>(
     input: &mut Cursor<'_>,
     arrays: &mut Vec<u8>,
@@ -41,8 +41,8 @@ pub(super) fn decode<'o>(
     Ok(unsafe { output.assume_init() })
 }
 
-/// For each symbol from `first` on, its least number, and in the low byte its extra bits. A symbol
-/// that is not valid has a number that is too large for any block.
+/// For each symbol from `first` on: its base value, with its number of extra bits in the low byte.
+/// An invalid symbol has a base that is too large for any block.
 const fn ranges(first: u8) -> [u32; 256] {
     let (mut table, mut symbol) = ([u32::MAX << 8; 256], 0);
     while symbol < NUMBER_SYMBOLS {
@@ -57,9 +57,9 @@ static LENGTHS: [u32; 256] = ranges(0);
 static OFFSETS: [u32; 256] = ranges(RECENT);
 
 struct Execute<'a> {
-    /// Those of every literal count, then of every match length, and then of every offset.
+    /// The symbols of all the literal counts, then all the match lengths, then all the offsets.
     symbols: &'a [u8],
-    /// With [`SHORT`] bytes more.
+    /// Followed by [`SHORT`] bytes of padding.
     literals: &'a [u8],
     extra: &'a [u8],
     output: &'a mut WriteOnly,

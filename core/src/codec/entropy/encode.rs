@@ -11,7 +11,7 @@ use crate::ErrorKind;
 use crate::simd::{Isa, Kernel, Level};
 use crate::wire::Sink;
 
-/// The bytes that a short copy moves, whatever its length.
+/// A short copy always moves this many bytes, whatever its length.
 const SHORT: usize = 32;
 
 /// The encoder's working memory.
@@ -68,7 +68,7 @@ struct Split<'a, 's> {
 impl<'a> Kernel for Split<'a, '_> {
     type Output = (&'a [u8], &'a [u8]);
 
-    // Its loops go by symbols and bits, not vectors.
+    // These loops are scalar, so wider vectors would not help.
     const USES_AVX512: bool = false;
 
     #[inline(always)]
@@ -99,7 +99,7 @@ impl<'a> Kernel for Split<'a, '_> {
             (*len, len_bits) = split(number);
             let both = low(sequence.literals, count_bits) << len_bits | low(number, len_bits);
 
-            // Two offsets that share a guess cost bits and nothing more: one is written as new.
+            // A hash collision only costs bits: the offset is then written as a new one.
             let guess = &mut guesses[sequence.offset.wrapping_mul(0x9e37_79b1) as usize >> 22];
             let is_recent = recent[usize::from(*guess % RECENT)] == sequence.offset;
             let (symbol, offset_bits) = split(sequence.offset);

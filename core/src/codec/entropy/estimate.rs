@@ -1,18 +1,18 @@
-//! A guess at what the stage gains over LZ4, which the choice of a filter must allow for.
+//! Estimates the entropy stage's gain over LZ4, which the choice of a filter must allow for.
 
 use crate::codec::probe::{Share, WHOLE};
 
 const PIECES: usize = 16;
 const PIECE_WORDS: usize = 8;
-/// The stage seldom leaves less than this of LZ4's size, however few values the bytes have.
+/// The stage's output is seldom smaller than this share of LZ4's, however low the entropy.
 const LEAST: Share = WHOLE * 3 / 5;
 
-/// The share of their LZ4 block that the stage would leave of `bytes`.
+/// The size of the stage's output for `bytes`, as a share of their LZ4 block's.
 ///
 /// It is the entropy of a sample of them. Words of zeros are left out, since LZ4 drops those too.
 pub(crate) fn share_of_lz4(bytes: &[u8]) -> Share {
     let (words, mut counts) = (bytes.as_chunks::<8>().0, [0u16; 256]);
-    // An odd spacing falls in step with fewer lengths of row.
+    // An odd spacing is less likely to alias with the row length.
     let pieces = words.chunks(PIECE_WORDS).step_by((words.len() / (PIECES * PIECE_WORDS)) | 1);
     for word in pieces.take(PIECES).flatten().filter(|&&word| word != [0; 8]) {
         word.iter().for_each(|&byte| counts[usize::from(byte)] += 1);

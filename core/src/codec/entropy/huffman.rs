@@ -1,7 +1,7 @@
 //! An array of bytes, Huffman-coded if that is worth its time.
 //!
-//! A symbol cannot be decoded before the one before it, so a long array is dealt out to several
-//! lanes, which the processor works on at once.
+//! Huffman decoding is serial, so a long array is interleaved over several lanes, which the CPU
+//! decodes in parallel.
 
 use super::bits::{BitWriter, MAX_BITS, peek};
 use super::code::{BLANK_TABLE, Code, Codewords, DESCRIPTION_ROOM, MAX_LEN, Table};
@@ -18,18 +18,18 @@ const MANY_LANES: u8 = 3;
 const LANES: usize = 6;
 /// From this many symbols on, the lanes are worth the byte or two that each costs.
 const LONG: usize = 384;
-/// The codewords that one word holds.
+/// The number of codewords that fit in one word.
 const BURST: usize = (MAX_BITS / MAX_LEN) as usize;
-/// A code must save one byte in this many.
+/// Huffman coding is used only if it saves at least one byte in this many.
 const LEAST_GAIN: usize = 32;
 
-/// The bytes that [`Encode`] needs to work in, for `count` symbols.
+/// The scratch size that [`Encode`] needs for `count` symbols.
 pub(super) const fn room(count: usize) -> usize {
     let lane = if count < LONG { count } else { count / LANES + LONG };
     BitWriter::room(lane * MAX_LEN as usize)
 }
 
-/// Writes `symbols`, which are fewer than 2^24, but not their number.
+/// Writes `symbols`, of which there must be fewer than 2^24. Their count is not written.
 pub(super) struct Encode<'a, 'o> {
     pub(super) symbols: &'a [u8],
     pub(super) room: &'a mut [u8],
@@ -39,7 +39,7 @@ pub(super) struct Encode<'a, 'o> {
 impl Kernel for Encode<'_, '_> {
     type Output = ();
 
-    // Its loops go by symbols and bits, not vectors.
+    // These loops are scalar, so wider vectors would not help.
     const USES_AVX512: bool = false;
 
     #[inline(always)]
@@ -68,7 +68,7 @@ impl Kernel for Encode<'_, '_> {
     }
 }
 
-/// How often each symbol comes, unless they are too few, or too even, for a code to gain enough.
+/// The histogram of `symbols`, or `None` if they are too few or too uniform for a code to pay.
 #[inline(always)]
 fn counts_if_skewed(symbols: &[u8]) -> Option<[u32; 256]> {
     const PIECE: usize = 256;
@@ -85,7 +85,7 @@ fn counts_if_skewed(symbols: &[u8]) -> Option<[u32; 256]> {
     counts.if_skewed()
 }
 
-/// Neighbours are counted apart, so that a run of one symbol does not wait on one counter.
+/// Four histograms, so that a run of one symbol does not serialise on a single counter.
 struct Counts([[u32; 256]; 4]);
 
 impl Counts {
@@ -100,11 +100,13 @@ impl Counts {
         rest.iter().for_each(|&symbol| self.0[0][usize::from(symbol)] += 1);
     }
 
-    /// If two symbols are the same with a chance of `p`, their entropy is at least `-log2(p)` bits.
-    /// That is a quick bound on what any code can gain.
+    /// Returns the histogram, unless it is nearly uniform. If two random symbols are equal with
+    /// probability `p`, the entropy is at least `-log2(p)` bits, which is a cheap bound on any
+    /// code's gain.
     #[inline(always)]
     fn if_skewed(&self) -> Option<[u32; 256]> {
-        /// One in this many is 7.5 bits. Entropy is then about 7.75, and a code gains too little.
+        /// A probability of 1/181 is 7.5 bits. The Shannon entropy is then about 7.75, and a code
+        /// gains too little.
         const EVEN: u64 = 181;
         let [mut counts, b, c, d] = self.0;
         let (mut total, mut squares) = (0, 0);
@@ -146,7 +148,7 @@ fn write_lanes<const N: usize>(
     }
 }
 
-/// Takes an array off the front of `input`, and fills `symbols` with it.
+/// Decodes one array from the front of `input` into `symbols`.
 pub(super) struct Decode<'a, 'i> {
     pub(super) input: &'a mut Cursor<'i>,
     pub(super) symbols: &'a mut [u8],
@@ -155,7 +157,7 @@ pub(super) struct Decode<'a, 'i> {
 impl Kernel for Decode<'_, '_> {
     type Output = Result<(), ErrorKind>;
 
-    // Its loops go by symbols and bits, not vectors.
+    // These loops are scalar, so wider vectors would not help.
     const USES_AVX512: bool = false;
 
     #[inline(always)]
@@ -187,7 +189,7 @@ fn read_lanes<const N: usize>(
     table: &Table,
     symbols: &mut [u8],
 ) -> Result<(), ErrorKind> {
-    // A lane that is malformed runs on into what follows it, and is refused at the end.
+    // A malformed lane reads on into the following bytes, and is rejected at the end.
     let (all, mut positions, mut ends) = (input.0, [0; N], [0; N]);
     for lane in 0..N {
         let len = input.sized()?.len();
@@ -200,7 +202,7 @@ fn read_lanes<const N: usize>(
     for round in &mut rounds {
         let mut words = [0; N];
         for lane in 0..N {
-            // The low bit moves up as bits are taken, and so counts them.
+            // A sentinel bit, which shifts up as bits are consumed and so counts them.
             words[lane] = peek(all, positions[lane]) | 1;
         }
         for turn in 0..BURST {

@@ -1,9 +1,10 @@
-//! The entropy stage of [`Level::Small`](crate::Level): a second coding of a filter's block, or the
-//! only one of a block that has no filter.
+//! The entropy stage of [`Level::Small`](crate::Level). It compresses a filter's output further, or
+//! replaces LZ4 for a block that has no filter.
 //!
-//! Bytes are cut into literals and matches, as in LZ4, but a match reaches across the whole block
-//! and names a recent offset by its rank. The literals and the three numbers of the sequences go to
-//! an array each, with a Huffman code of its own. `docs/format.md` has the layout.
+//! Bytes are parsed into literals and matches, as in LZ4, but a match can reach across the whole
+//! block, and a recent offset is coded by its move-to-front rank. The literals, literal counts,
+//! match lengths and offsets go into four arrays, each with its own Huffman code. Together they are
+//! a **coded form**. `docs/format.md` has the layout.
 
 mod bits;
 mod code;
@@ -35,9 +36,9 @@ const FILTERED: u8 = 1;
 /// The filter's block in parts, each in the coded form.
 const PARTS: u8 = 2;
 
-/// The stage must save one byte in this many of a filter's block.
+/// The stage is used on a filter's block only if it saves at least one byte in this many.
 const LEAST_GAIN: usize = 64;
-/// A filter's block has no shape, but may have runs.
+/// The offsets to try in a filter's block, which has no shape but may have runs.
 const RUNS: Hints = [1, 2, 4, 8];
 
 /// Encodes `block` with the filter of `choice` and then the stage, to an `output` with the room that
@@ -73,8 +74,7 @@ fn hints(block: &Block<'_>) -> Hints {
     core::array::from_fn(|_| likeliest.next().unwrap_or(1))
 }
 
-/// Cuts the `coded` form that `filter` has made of `block` where its bytes change in kind, so that
-/// each kind gets a code of its own.
+/// Splits the output of `filter` into its sections, so that each gets its own Huffman code.
 fn parts<'a>(filter: Filter, block: &Block<'_>, coded: &'a [u8]) -> [&'a [u8]; 3] {
     if filter == Filter::Image
         && let Ok(sections) = Sections::of(coded, block.element_size, block.bytes.len())
@@ -98,7 +98,7 @@ fn encode_parts(
     })
 }
 
-/// Writes every byte of `output`, in this machine's byte order, or refuses `input`.
+/// Writes every byte of `output`, in this machine's byte order, or rejects `input` as corrupt.
 pub(crate) fn decode(input: &[u8], how: Filtered, output: &mut WriteOnly) -> Result<(), ErrorKind> {
     const MORE: ErrorKind = ErrorKind::Corrupt("bytes follow the end of a small block");
     let mut input = Cursor(input);

@@ -1,8 +1,9 @@
-//! Cuts a block into sequences: literals, and then a match that may reach back to the block's start.
+//! Parses a block into sequences, each of literals followed by a match. A match may reach back to
+//! the block's start.
 //!
-//! A window is compared with the bytes at a few offsets: those that the shape hints at, and the last
-//! two others that were used. They cost a few bits to name. Only where none of them runs far is an
-//! offset tried from a hash table, and it must do better by the bytes that it costs to write.
+//! Each window is compared at a few known offsets: the shape's hints, and the last two others that
+//! were used. These are cheap to code. The hash table is consulted only if none of them has a long
+//! match, and its match must be longer by enough to pay for a new offset.
 
 #![allow(unsafe_code)]
 
@@ -25,18 +26,20 @@ const OFFSETS: usize = HINTS + 2;
 /// The bytes that one comparison covers.
 const WINDOW: usize = 64;
 const WORD: usize = size_of::<u64>();
-/// The most slots in the table. More find a little more, but leave the nearest cache.
+/// The maximum hash table size. A larger table finds slightly more, but no longer fits the L1
+/// cache.
 const SLOTS: usize = 1 << 13;
-/// A match that starts after no more literals than this is taken without a look at them. That saves
-/// a branch that cannot be predicted, and keeps to known offsets. More would miss new ones.
+/// A match at a known offset that starts within this many bytes is taken without searching those
+/// bytes. That avoids an unpredictable branch, and favours known offsets. A larger value would miss
+/// new offsets.
 const FEW_LITERALS: usize = 4;
 /// After a match this long, the table is not asked for a longer one.
 const LONG_ENOUGH: usize = 16;
-/// The bytes that a new offset costs, beyond a recent one.
+/// The extra cost in bytes of a new offset over a recent one.
 const NEW_OFFSET: usize = 2;
-/// The most bytes of noise that are passed without a look.
+/// The maximum number of incompressible bytes that are skipped without a search.
 const LONGEST_SKIP: usize = 1024;
-/// The longest match that the next one may take over, which keeps the time linear.
+/// The longest match that the next one may absorb. The limit keeps parsing time linear.
 const LONGEST_MERGE: usize = 2048;
 
 #[derive(Clone, Copy)]
@@ -64,7 +67,7 @@ impl Parser {
         scratch::reserve(table, slots)?;
         scratch::reserve(sequences, bytes.len() / MIN_MATCH)?;
         table.resize(slots, 0);
-        // A short block has short offsets, so a shorter match is worth one.
+        // Offsets in a short block are cheap, so shorter matches pay.
         match bytes.len() <= 16 << 10 {
             true => Level::best().run(Parse::<5> { bytes, hints, table, sequences }),
             false => Level::best().run(Parse::<6> { bytes, hints, table, sequences }),
@@ -73,11 +76,11 @@ impl Parser {
     }
 }
 
-/// The table finds places that share `HASHED` bytes.
+/// The hash table is keyed on `HASHED` bytes.
 struct Parse<'a, const HASHED: usize> {
     bytes: &'a [u8],
     hints: Hints,
-    /// Zeros, in a number that is a power of two and at least 2.
+    /// All zeros. Its length is a power of two, and at least 2.
     table: &'a mut [u32],
     sequences: &'a mut Vec<Sequence>,
 }
@@ -93,12 +96,13 @@ impl<const HASHED: usize> Kernel for Parse<'_, HASHED> {
         let mut found = Found { sequences, start: 0, end: 0 };
         let (mut at, tail) = (1, bytes.len().saturating_sub(WINDOW));
         while at < tail {
-            // A hint that reaches before the block is stood in for until it no longer does.
+            // A hint that would reach before the block's start is replaced by 1 until it is in
+            // range.
             search.offsets[..HINTS].copy_from_slice(&hints.map(|it| if it <= at { it } else { 1 }));
             let stop = hints.into_iter().filter(|&hint| hint > at).fold(tail, usize::min);
             while at < stop {
                 // SAFETY: `at` is at least 1 and before the tail. It has only grown since the
-                // offsets were held to it and the table was given its places.
+                // offsets were checked against it and the table's positions were stored.
                 unsafe {
                     match search.match_at(at, found.end) {
                         Ok((place, offset)) => {
@@ -169,7 +173,7 @@ impl<'a, I: Isa> Scan<'a, I> {
         unsafe { self.isa.equal_mask(self.load(at), self.load(at - offset)) }
     }
 
-    /// Where the bytes from `at` stop repeating those `offset` before them, or else `limit`.
+    /// The end of the match at `at` with this `offset`, capped at `limit`.
     ///
     /// # Safety
     ///
@@ -188,10 +192,10 @@ impl<'a, I: Isa> Scan<'a, I> {
     }
 }
 
-/// For each hash of `HASHED` bytes, the last place that had it, or 0.
+/// The latest position for each hash of `HASHED` bytes, or 0.
 struct Table<'a, const HASHED: usize> {
     slots: &'a mut [u32],
-    /// Leaves as many bits of a hash as number the slots.
+    /// The shift that reduces a hash to a slot index.
     shift: u32,
 }
 
@@ -205,7 +209,7 @@ impl<const HASHED: usize> Table<'_, HASHED> {
         &mut self.slots[(hash >> self.shift) as usize]
     }
 
-    /// Notes that `word` is at `at`, and returns how far back the slot's last place is.
+    /// Records that `word` is at `at`, and returns the distance to the slot's previous position.
     #[inline(always)]
     fn swap(&mut self, word: u64, at: usize) -> usize {
         at - core::mem::replace(self.slot(word), at as u32) as usize
@@ -219,12 +223,13 @@ struct Search<'a, I, const HASHED: usize> {
 }
 
 impl<I: Isa, const HASHED: usize> Search<'_, I, HASHED> {
-    /// The place and the offset of the best match that starts at `at`, or a few bytes on. If there
-    /// is none, the next place at which one may. The literals before it start at `anchor`.
+    /// The range and offset of the best match that starts at `at` or a few bytes later. If there is
+    /// none, the error is the next position to try. Pending literals start at `anchor`.
     ///
     /// # Safety
     ///
-    /// A window from `at` is in the block. No offset is over `at`, and the table's places are less.
+    /// A window from `at` is in the block. No offset exceeds `at`, and the table's positions are
+    /// before it.
     #[inline(always)]
     unsafe fn match_at(
         &mut self,
@@ -244,7 +249,7 @@ impl<I: Isa, const HASHED: usize> Search<'_, I, HASHED> {
         }
         let first = starts.trailing_zeros() as usize;
         let mut skip = select_unpredictable(first <= FEW_LITERALS, first, 0);
-        // The greatest is the longest match, and then the likeliest offset.
+        // Taking the maximum picks the longest match, and breaks ties by the likeliest offset.
         let mut best = 0;
         for (rank, mask) in masks.iter().enumerate() {
             let len = (mask >> skip).trailing_ones() as usize;
@@ -279,8 +284,9 @@ impl<I: Isa, const HASHED: usize> Search<'_, I, HASHED> {
         Ok((at + skip..end, offset))
     }
 
-    /// The next place after `at` where `starts` or the table show a match, or to look on from. The
-    /// longer the literals run, the fewer places it tries, so that noise is passed quickly.
+    /// The next position after `at` where `starts` or the table shows a match, or else where to
+    /// resume searching. The step grows with the run of literals, so incompressible data is skipped
+    /// quickly.
     ///
     /// # Safety
     ///
@@ -308,7 +314,8 @@ impl<I: Isa, const HASHED: usize> Search<'_, I, HASHED> {
     ///
     /// # Safety
     ///
-    /// A word from `at` is in the block. No offset is over `at`, and the table's places are less.
+    /// A word from `at` is in the block. No offset exceeds `at`, and the table's positions are
+    /// before it.
     #[inline(always)]
     unsafe fn match_in_tail(&mut self, at: usize) -> Option<(usize, usize)> {
         let (scan, mut best) = (self.scan, None);
@@ -334,8 +341,8 @@ struct Found<'a> {
 }
 
 impl Found<'_> {
-    /// Adds a match, after taking it back over the match before, and over literals that the search
-    /// has passed, where it holds there too. Returns its end.
+    /// Adds a match and returns its end. The match is first extended backwards over skipped
+    /// literals, and absorbs the previous match if it covers all of that.
     ///
     /// # Safety
     ///

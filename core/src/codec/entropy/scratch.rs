@@ -1,7 +1,7 @@
-//! The stage's working memory, which is all that the core ever takes from a heap.
+//! The stage's working memory, which is the core's only heap allocation.
 //!
-//! Each thread keeps its own from block to block. It grows only as far as a block needs, which is a
-//! few times the block's length, and so never far past the largest block that the format allows.
+//! Each thread reuses its own from block to block. It grows to a few times the length of the
+//! largest block seen, so the format's maximum block size bounds it.
 
 use core::cell::Cell;
 use std::boxed::Box;
@@ -22,7 +22,7 @@ pub(super) struct Scratch {
 /// Lends this thread's memory to `work`.
 pub(super) fn with<T>(work: impl FnOnce(&mut Scratch) -> T) -> T {
     std::thread_local!(static KEPT: Cell<Option<Box<Scratch>>> = const { Cell::new(None) });
-    // The kept one is gone while the thread ends.
+    // The thread-local is unavailable while the thread is exiting.
     let mut scratch = KEPT.try_with(Cell::take).ok().flatten().unwrap_or_default();
     let result = work(&mut scratch);
     let _ = KEPT.try_with(|kept| kept.set(Some(scratch)));

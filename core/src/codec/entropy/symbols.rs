@@ -2,28 +2,28 @@
 
 /// The shortest match that the format can hold.
 pub(super) const MIN_MATCH: usize = 4;
-/// The bits after a number's highest that its symbol tells.
+/// The number of bits below a number's top bit that are part of its symbol.
 const KEPT_BITS: u32 = 2;
-/// The symbols of numbers below 2^23, which is more than any block holds.
+/// The number of symbols for values below 2^23, which exceeds any block's length.
 pub(super) const NUMBER_SYMBOLS: u8 = (23 - KEPT_BITS as u8 + 1) << KEPT_BITS;
-/// How many offsets are remembered. The symbols below this are their ranks.
+/// The number of recent offsets. Symbols below this are ranks among them.
 pub(super) const RECENT: u8 = 16;
 
-/// The symbol of `number`, and how many of its low bits that leaves out.
+/// The symbol of `number`, and its number of extra low bits.
 #[inline(always)]
 pub(super) fn split(number: u32) -> (u8, u32) {
     let extra = (number | 1 << KEPT_BITS).ilog2() - KEPT_BITS;
     (((extra << KEPT_BITS) + (number >> extra)) as u8, extra)
 }
 
-/// The least number that has `symbol`, and how many low bits are left to add to it.
+/// The base value of `symbol`, and the number of extra bits to add to it.
 pub(super) const fn range(symbol: u8) -> (u32, u32) {
     let extra = (symbol as u32 >> KEPT_BITS).saturating_sub(1);
     ((symbol as u32 - (extra << KEPT_BITS)) << extra, extra)
 }
 
-/// The order in which the slots of the recent offsets were last used, four bits a rank, lowest
-/// first. The offsets themselves never move.
+/// The move-to-front order of the recent offsets' slots, four bits per rank, starting at the low
+/// end. The offsets themselves never move.
 #[derive(Clone, Copy)]
 pub(super) struct Ranks(u64);
 

@@ -26,12 +26,12 @@ pub(crate) struct Sections<'a> {
     pub(crate) modes: &'a [u8],
     /// The groups, and then the codes.
     pub(crate) rest: &'a [u8],
-    /// The bytes of the groups.
+    /// The size of the groups in bytes.
     pub(crate) groups: usize,
 }
 
 impl<'a> Sections<'a> {
-    /// Finds them in a block that decodes to `len` bytes.
+    /// Locates the sections of a block that decodes to `len` bytes.
     pub(crate) fn of(input: &'a [u8], element_size: usize, len: usize) -> Result<Self, ErrorKind> {
         let mut input = Cursor(input);
         let layout = Layout::read(&mut input, element_size, len)?;
@@ -49,7 +49,7 @@ impl<'a> Sections<'a> {
     }
 }
 
-/// Writes every byte of `output`, in this machine's byte order, or refuses `input`.
+/// Writes every byte of `output`, in this machine's byte order, or rejects `input` as corrupt.
 pub(crate) fn decode(
     input: &[u8],
     element_size: usize,
@@ -121,7 +121,7 @@ impl<P: Pixels, const S: usize, const C: usize> Decoder<P, S, C> {
         const PAIRED: Mode = Mode(Mode::PAIRED);
         const FIRST_ONLY: Mode = Mode(Mode::PAIRED | (Mode::EMPTY << 1) | (Mode::EMPTY << 2));
         let (units, mut before) = (self.units, [P::Unit::zeroed(); C]);
-        // No unit reads more than this, so these many need no check.
+        // A unit reads at most `C * UNIT` bytes, so this many units need no bounds check.
         let unchecked =
             if P::IS_VECTOR { units.whole_units().min(input.len() / (C * UNIT)) } else { 0 };
         self.groups = input.as_ptr();
@@ -231,7 +231,7 @@ impl<P: Pixels, const S: usize, const C: usize> Decoder<P, S, C> {
     }
 }
 
-/// The last bytes of a block, and zeros for the rest of a unit.
+/// Zero-pads the last bytes of a block to a whole unit.
 #[cold]
 fn pad(bytes: &[u8]) -> [u8; 4 * UNIT] {
     let mut padded = [0; 4 * UNIT];

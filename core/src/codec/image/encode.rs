@@ -10,8 +10,8 @@ use crate::wire::Sink;
 const PROBE_EVERY: usize = 24 * PROBE;
 
 /// Returns the length of the coded block, or `None` if it would not be shorter than `bytes` or
-/// `output` is too short. That needs a little more than the coded length, and a [`slack`] more than
-/// `bytes` is enough.
+/// `output` is too short. `output` needs a little more than the coded length. The length of `bytes`
+/// plus [`slack`] is always enough.
 ///
 /// [`slack`]: crate::codec::slack
 pub(crate) fn encode(bytes: &[u8], layout: &Layout, output: &mut [u8]) -> Option<usize> {
@@ -20,7 +20,7 @@ pub(crate) fn encode(bytes: &[u8], layout: &Layout, output: &mut [u8]) -> Option
     let mut header = Sink::new(output);
     layout.write(&mut header);
     let header = header.len();
-    // The codes wait at the end, until the length of the groups is known.
+    // The codes are staged at the end of the output until the groups' length is known.
     let all_codes = lines.count * units * planes;
     let waiting = output.len().checked_sub(all_codes)?.min(bytes.len());
     let (front, codes) = output.split_at_mut(waiting);
@@ -33,7 +33,7 @@ pub(crate) fn encode(bytes: &[u8], layout: &Layout, output: &mut [u8]) -> Option
             *mode = predictor | (((1 << planes) - 1) * Mode::EMPTY);
             continue;
         }
-        // Even and odd lines differ where colour was kept at half the height.
+        // Even and odd lines differ if chroma was subsampled vertically.
         let predictor = costs[number % 2].choose(&encoder, line);
         let codes = &mut codes[codes_len..][..units * planes];
         let coded = encoder.encode(line, 0..units, predictor, &mut groups[groups_len..], codes)?;
@@ -45,11 +45,11 @@ pub(crate) fn encode(bytes: &[u8], layout: &Layout, output: &mut [u8]) -> Option
     Some(end + codes_len).filter(|&len| len < bytes.len())
 }
 
-/// What each predictor has cost of late.
+/// A moving average of each predictor's cost.
 #[derive(Clone, Copy, Default)]
 struct Costs {
     recent: [usize; PREDICTORS.len()],
-    /// The units until they are next tried.
+    /// The number of units until the predictors are next tried.
     due: usize,
     probes: usize,
 }

@@ -1,4 +1,4 @@
-//! Tries the predictors on a few units, to choose among them and to judge a whole block.
+//! Tries the predictors on a few units, to choose among them and to estimate a whole block's size.
 
 use super::layout::{Layout, Mode};
 use super::line_encoder::{Coded, LineEncoder};
@@ -8,13 +8,13 @@ use crate::simd::pixels::UNIT;
 
 /// The predictors that lines choose among. Of two that cost the same, the earlier is taken.
 pub(super) const PREDICTORS: [u8; 4] = [Mode::UP, Mode::NEAR, Mode::NEAR | Mode::UP, Mode::FAR];
-/// The units of one trial, if the line has as many.
+/// The number of units in one trial, if the line has that many.
 pub(super) const PROBE: usize = 2;
-/// If this many trials do not shrink, the block is taken for noise.
+/// If none of the first `GLANCE` trials compresses, the block is treated as noise.
 const GLANCE: usize = 4;
 
-/// How many units a trial has, and how many it is chosen among. A line's short unit is left out
-/// unless it is the only one.
+/// The number of units in a trial, and the number that it can choose from. A line's short unit is
+/// excluded unless it is the only one.
 fn probed_units(layout: &Layout) -> (usize, usize) {
     let units = (layout.width * layout.element_size / UNIT).max(1);
     (units.min(PROBE), units)
@@ -39,7 +39,7 @@ pub(super) fn probe(
     )
 }
 
-/// The share of the block `bytes` that coding would leave, or `None` if they look like noise.
+/// Estimates the compressed share of the block `bytes`, or returns `None` if they look like noise.
 pub(super) fn estimate(bytes: &[u8], layout: &Layout) -> Option<Share> {
     let encoder = LineEncoder::new(bytes, layout)?;
     let (lines, planes, units) = (encoder.lines(), layout.planes(), probed_units(layout).0);
@@ -59,7 +59,8 @@ pub(super) fn estimate(bytes: &[u8], layout: &Layout) -> Option<Share> {
             continue;
         }
         probed[number % 2] += units;
-        // Squares do not fall in step with the lines' own scatter.
+        // Squaring decorrelates the unit's position from the line's, since both come from
+        // `scatter`.
         let probe = |predictor| probe(&encoder, line, sample * sample, predictor);
         let mut coded = probe(Mode::UP).or_else(|| probe(0))?;
         for ((total, empty), predictor) in totals[number % 2].iter_mut().zip(PREDICTORS) {

@@ -1,4 +1,4 @@
-//! How a block's elements make lines and frames, which is what its header says.
+//! An image block's header, which says how its elements form lines and frames.
 
 use crate::ErrorKind;
 use crate::simd::pixels::UNIT;
@@ -16,11 +16,11 @@ pub(super) const BAD_LAYOUT: ErrorKind =
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Channels {
     Grey = 0,
-    /// Three, with each pixel's together.
+    /// Three interleaved channels.
     Colour = 1,
-    /// Four, with each pixel's together.
+    /// Four interleaved channels.
     WithAlpha = 2,
-    /// Three, each a whole image.
+    /// Three channels, each stored as a whole image.
     Planar = 3,
 }
 
@@ -30,7 +30,7 @@ pub(crate) struct Layout {
     pub(super) channels: Channels,
     pub(crate) element_size: usize,
     pub(super) width: usize,
-    /// A header has it only for [`Channels::Planar`], and it is otherwise read as 1.
+    /// Stored only for [`Channels::Planar`]. Otherwise it is read as 1.
     pub(super) height: usize,
     /// The distances to earlier frames, in elements. 0 is none.
     pub(super) distances: [usize; 2],
@@ -62,7 +62,7 @@ impl Layout {
 
     /// Adapts it to `bytes`, which are rows of `row_bytes` or part of one.
     pub(super) fn fitted(mut self, bytes: &[u8], row_bytes: usize) -> Self {
-        // A stack of frames is the row before it, moved along by one frame.
+        // A frame stack repeats the previous row, shifted by one frame.
         let moves_by = |step: usize| {
             let second = bytes.get(row_bytes..row_bytes + step);
             step < row_bytes && second.is_some() && second == bytes.get(step..2 * step)
@@ -77,7 +77,7 @@ impl Layout {
             _ if bytes.len() <= row_bytes => 0,
             _ if moves_by(self.frame_bytes()) => row - frame,
             _ if frame < row => row,
-            // They may be a stack of four grey frames, which moves along by one channel.
+            // The channels may be a stack of four grey frames, which shifts by one channel per row.
             Channels::WithAlpha if self.height > 1 => row - 1,
             _ => 0,
         };
@@ -143,7 +143,8 @@ impl Layout {
         self.line_bytes() * self.height
     }
 
-    /// The bytes of the lines of a frame that lie one after another.
+    /// The size of a frame's contiguous lines: one channel if it is planar, or else the whole
+    /// frame.
     #[inline(always)]
     pub(super) const fn channel_bytes(&self) -> usize {
         self.stride() * self.height
@@ -161,7 +162,7 @@ impl Layout {
         if self.is_planar() { self.width * self.element_size } else { self.line_bytes() }
     }
 
-    /// The units in a line.
+    /// The number of units in a line.
     #[inline(always)]
     pub(super) const fn units(&self) -> usize {
         (self.width * self.element_size).div_ceil(UNIT)
@@ -177,7 +178,7 @@ impl Mode {
     pub(super) const NEAR: u8 = 2;
     pub(super) const FAR: u8 = 4;
     pub(super) const PAIRED: u8 = 8;
-    /// Shifted up by the plane's number.
+    /// Marks a plane as empty, when shifted left by the plane's number.
     pub(super) const EMPTY: u8 = 16;
 
     #[inline(always)]

@@ -12,9 +12,9 @@ use super::units::{Place, Units, each_plane, group_bytes};
 use crate::simd::Level;
 use crate::simd::pixels::{Flags, GROUP, PixelKernel, Pixels, UNIT};
 
-/// What coding some units gave.
+/// The result of coding some units.
 pub(super) struct Coded {
-    /// The bytes of their groups.
+    /// The size of their groups in bytes.
     pub(super) len: usize,
     pub(super) mode: Mode,
 }
@@ -36,7 +36,7 @@ impl<'a> LineEncoder<'a> {
         &self.lines
     }
 
-    /// A predictor that gives the whole of `line` exactly.
+    /// A predictor that reproduces all of `line` exactly.
     #[inline]
     pub(super) fn exact(&self, line: Line) -> Option<u8> {
         for predictor in [Mode::FAR, Mode::NEAR, Mode::UP] {
@@ -62,8 +62,8 @@ impl<'a> LineEncoder<'a> {
     ) -> Option<Coded> {
         let layout = self.lines.layout;
         let prediction = self.lines.prediction(line, predictor)?;
-        // Cameras and video codecs keep colour at half the width, so that neighbours share it. With
-        // no prediction, though, it needs the pixel before more than it needs pairs.
+        // Cameras and video codecs subsample chroma horizontally, so pairs of pixels share it. But
+        // with no predictor, differences from the previous pixel gain more than pairing does.
         let paired = predictor != 0 && layout.element_size == 1 && layout.planes() > 1;
         let mode = Mode(predictor | (u8::from(paired) * Mode::PAIRED));
         let kernel = Encode { block: self, line, units, mode, prediction, groups, codes };
@@ -145,7 +145,7 @@ struct Packer<'a, P: Pixels, const S: usize, const C: usize> {
     len: usize,
     /// Each plane's residuals in the unit before.
     before: [P::Unit; C],
-    /// The bits of all of each plane's codes.
+    /// The OR of each plane's codes.
     used: [u8; C],
 }
 
@@ -222,7 +222,7 @@ impl<P: Pixels, const S: usize, const C: usize> Packer<'_, P, S, C> {
         }
     }
 
-    /// Clears the elements that are not the place's.
+    /// Zeroes the elements past the end of a short unit.
     #[inline(always)]
     fn cut(&self, unit: P::Unit, place: Place) -> P::Unit {
         const EDGE: &[u8] = [[0xff; UNIT], [0; UNIT]].as_flattened();

@@ -6,8 +6,8 @@ use super::layout::{Layout, Mode};
 #[derive(Clone, Copy)]
 pub(super) struct Line {
     pub(super) start: usize,
-    /// The start and the end of the lines that lie one after another with it: the whole block, or
-    /// the first channel of a planar frame.
+    /// The bounds of the contiguous run of lines that it is in: the whole block, or the first
+    /// channel of a planar frame.
     first: usize,
     pub(super) end: usize,
 }
@@ -25,10 +25,10 @@ pub(super) struct Lines<'a> {
     pub(super) layout: &'a Layout,
     pub(super) count: usize,
     stride: usize,
-    /// The bytes of the lines that lie one after another.
+    /// The size of a contiguous run of lines.
     run: usize,
-    /// The distance in bytes for each value of a mode's two bits. One that may not be used is
-    /// beyond any block.
+    /// The distance in bytes for each value of a mode's two bits. An unusable distance is
+    /// `usize::MAX`.
     backs: [usize; 4],
 }
 
@@ -50,7 +50,7 @@ impl<'a> Lines<'a> {
     #[inline(always)]
     pub(super) fn line(&self, number: usize) -> Line {
         let frame = if self.layout.is_planar() { number / self.layout.height } else { 0 };
-        // Each earlier frame has two more channels to pass.
+        // Skip the other two channels of each earlier frame.
         let (start, first) = (number * self.stride + frame * 2 * self.run, frame * 3 * self.run);
         Line { start, first, end: first + self.run }
     }
@@ -68,7 +68,7 @@ impl<'a> Lines<'a> {
     #[inline(always)]
     pub(super) fn repeats(&self, block: &[u8], line: Line, back: usize) -> bool {
         let word = |at: usize| block[at..].first_chunk::<8>();
-        // Most lines differ at once, and are spared the calls.
+        // Most lines differ, and checking one word first avoids the `memcmp` calls.
         let middle = line.start + self.stride / 2;
         (self.stride < 16 || word(middle) == word(middle - back))
             && (0..if self.layout.is_planar() { 3 } else { 1 }).all(|channel| {

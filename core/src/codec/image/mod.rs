@@ -1,9 +1,9 @@
-//! The image filter: each line less a prediction of it, bit-packed in groups of 16.
+//! The image filter: each line's prediction residuals, bit-packed in groups of 16.
 //!
-//! A line is predicted from the one above, from an earlier frame, or from both, which is plain
-//! vector arithmetic on the bytes as they lie. Green is then taken from red and blue. Each group
-//! may also be coded as steps from pixel to pixel, which one prefix sum undoes. `docs/format.md`
-//! has the layout.
+//! A line is predicted from the line above, from an earlier frame, or from both, by plain vector
+//! arithmetic on the bytes in place. Green is then subtracted from red and blue. Each group may
+//! also be coded as pixel-to-pixel differences, which one prefix sum undoes. `docs/format.md` has
+//! the layout.
 
 mod decode;
 mod encode;
@@ -56,7 +56,7 @@ impl Method for Image {
             return None;
         }
         let layout = Layout::of(element_size, &rows.axes)?;
-        // A block from the middle stands for the others.
+        // Estimate from one block in the middle of the field.
         let count = bytes.len() / row_bytes;
         let (start, len) = if row_bytes > LARGEST_BLOCK {
             let len = part_bytes(layout)?;
@@ -79,8 +79,9 @@ impl Method for Image {
     }
 }
 
-/// The bytes in each part of a row that no block can hold. Parts are whole frames if one fits, or
-/// else whole channels, which then predict each other, or else an even number of lines.
+/// The size of the parts into which a row that exceeds a block is split. Parts are whole frames if
+/// one fits, or else whole channels, which then predict each other, or else an even number of
+/// lines.
 fn part_bytes(layout: Layout) -> Option<usize> {
     let whole = [layout.frame_bytes(), layout.channel_bytes()]
         .into_iter()

@@ -1,4 +1,4 @@
-//! The image filter's encoder for small chips: little code, little stack, and no panics.
+//! The image filter's encoder for microcontrollers: little code, little stack, and no panics.
 //!
 //! It writes the same format as the vector encoder, with fewer choices. A line is predicted from
 //! the one above or from the row before, never from both, and no plane is left out as empty.
@@ -60,7 +60,7 @@ pub(crate) fn encode(
             earlier = Some(row);
         }
     }
-    // The codes move down to follow the groups. A loop spares firmware the general `memmove`.
+    // The codes move down to follow the groups. A plain loop keeps `memmove` out of firmware.
     let gap = sections.groups.len();
     for at in waiting..rest.len() {
         *rest.get_mut(at - gap)? = core::hint::black_box(*rest.get(at)?);
@@ -68,7 +68,7 @@ pub(crate) fn encode(
     Some(output.len() - gap)
 }
 
-/// How unlike the first `len` bytes of two lines are, by a sample of them.
+/// A sampled sum of absolute differences between the first `len` bytes of two lines.
 #[inline(never)]
 fn distance(a: &[u8], b: &[u8], len: usize) -> u32 {
     let (mut sum, mut at) = (0, 0);
@@ -78,14 +78,15 @@ fn distance(a: &[u8], b: &[u8], len: usize) -> u32 {
     sum
 }
 
-/// What is left of the room for each.
+/// The remaining output space for each section.
 struct Sections<'a> {
     groups: &'a mut [u8],
     codes: &'a mut [u8],
 }
 
 impl Sections<'_> {
-    /// Codes the line at the front of `line`, as predicted by that of `from` unless that is empty.
+    /// Codes the line at the start of `line`. It is predicted from the line at the start of `from`,
+    /// unless that is empty.
     #[inline(never)]
     fn line(&mut self, line: &[u8], from: &[u8], layout: &Layout, mode: Mode) -> Option<()> {
         let (size, planes) = (layout.element_size, layout.planes());

@@ -15,8 +15,8 @@ use crate::simd::pixels::{FLAG, GROUP, Pixels, UNIT};
 pub(super) struct Place {
     at: usize,
     pub(super) pixels: usize,
-    /// Whether a whole unit can be read and written here, even if it has fewer pixels. The rest is
-    /// then part of the next line.
+    /// Whether a whole unit can be read and written here, even if it has fewer pixels. The excess
+    /// then overlaps the next line.
     has_room: bool,
 }
 
@@ -61,7 +61,7 @@ impl<const S: usize, const C: usize> Units<S, C> {
         if C == 3 { self.channel.unwrap_or(UNIT) } else { UNIT }
     }
 
-    /// The units of a line that have all their pixels.
+    /// The number of full units in a line.
     #[inline(always)]
     pub(super) fn whole_units(&self) -> usize {
         self.width / Self::PIXELS
@@ -83,7 +83,7 @@ impl<const S: usize, const C: usize> Units<S, C> {
         (pixels > 0).then_some(Place { at, pixels, has_room })
     }
 
-    /// The bytes of a unit of so many `pixels` in its vector `k`.
+    /// The number of bytes in vector `k` of a unit that has `pixels` pixels.
     #[inline(always)]
     fn bytes_in(&self, pixels: usize, k: usize) -> usize {
         match self.is_planar() {
@@ -121,7 +121,7 @@ impl<const S: usize, const C: usize> Units<S, C> {
 
     /// # Safety
     ///
-    /// A unit of so many `pixels` can be read at `from`.
+    /// A unit of `pixels` pixels can be read at `from`.
     #[cold]
     #[inline(never)]
     unsafe fn load_part(self, from: *const u8, pixels: usize) -> [[u8; UNIT]; C] {
@@ -159,7 +159,7 @@ impl<const S: usize, const C: usize> Units<S, C> {
 
     /// # Safety
     ///
-    /// A unit of so many `pixels` can be written at `to`.
+    /// A unit of `pixels` pixels can be written at `to`.
     #[cold]
     #[inline(never)]
     unsafe fn store_part(self, to: *mut u8, pixels: usize, units: [[u8; UNIT]; C]) {
@@ -224,8 +224,8 @@ impl<const S: usize, const C: usize> Units<S, C> {
     }
 }
 
-/// Runs a block for each plane of `C`. Compilers leave a loop this long rolled up, with a branch on
-/// the plane and its vectors in memory.
+/// Unrolls a block over the `C` planes. Compilers do not unroll a loop this long, which leaves a
+/// branch on the plane and spills its vectors.
 macro_rules! each_plane {
     ($planes:ident, |$plane:ident| $body:block) => {
         each_plane!($planes, $plane, $body, 0 1 2 3)
@@ -239,7 +239,8 @@ macro_rules! each_plane {
 }
 pub(super) use each_plane;
 
-/// The bytes of each of a unit's groups. `pairs` is whether a flag means that.
+/// The size of each of a unit's two groups. `pairs` says whether a flag means that pixels share
+/// values in pairs.
 #[inline(always)]
 pub(super) fn group_bytes<const S: usize>(
     codes: [u8; 2],
@@ -252,7 +253,7 @@ pub(super) fn group_bytes<const S: usize>(
 
 #[inline(always)]
 fn bytes_of(code: u8, pixels: usize, pairs: bool) -> usize {
-    /// For each code, the halves of a bit that a pixel takes if a flag means pairs.
+    /// For each code, the half-bits per pixel when a flag means pairs.
     const HALF_BITS: [u8; 16] = [0, 2, 4, 6, 8, 10, 12, 16, 0, 1, 2, 3, 4, 5, 6, 8];
     let code = if pairs { code % 16 } else { code % FLAG };
     let pixels = if code < FLAG { pixels } else { pixels.next_multiple_of(2) };

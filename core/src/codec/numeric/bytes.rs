@@ -1,13 +1,14 @@
-//! Writes and reads a block's bytes a word at a time. Both run on past the end without touching
-//! memory there, so that the end is checked once for a group and not once for a number.
+//! Writes and reads a block's bytes a word at a time. Both keep counting past the end of their
+//! buffer without touching memory there, so the bounds are checked once per group instead of once
+//! per number.
 
 use super::{GROUP, low_bits, positions};
 use crate::ErrorKind;
 
-/// In a list of positions, marks each but the last.
+/// The continuation bit in a list of positions.
 const MORE: u8 = 0x80;
 
-/// Writes what fits and counts all of it. It may overwrite a few bytes after the last.
+/// Writes the bytes that fit, and counts them all. It may overwrite a few bytes after the last one.
 pub(super) struct Writer<'a> {
     output: &'a mut [u8],
     len: usize,
@@ -23,7 +24,7 @@ impl<'a> Writer<'a> {
         self.len
     }
 
-    /// Takes back all but the first `len` bytes.
+    /// Discards all but the first `len` bytes.
     pub(super) fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
     }
@@ -56,7 +57,7 @@ impl<'a> Writer<'a> {
     #[inline]
     pub(super) fn words(&mut self, words: &[u64], len: usize) {
         let len = len.min(8);
-        // With one check of the room, the loop has none.
+        // One check up front removes the bounds checks from the loop.
         if cfg!(not(target_os = "none"))
             && let Some(room) = self
                 .output
@@ -94,7 +95,7 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// Whether a set is as short in a mask as in a list.
+/// Whether a mask is no longer than a list for this set.
 #[inline]
 pub(super) fn is_mask(set: u32) -> bool {
     set.count_ones() >= 4
@@ -149,12 +150,13 @@ impl<'a> Reader<'a> {
         self.skip(len).peek(0) & low_bits(8 * len as u32)
     }
 
-    /// Fills `words`, at most a group, with numbers of `len` bytes, and anything in the bytes above.
+    /// Fills `words`, at most a group, with numbers of `len` bytes. Their higher bytes are
+    /// unspecified.
     #[inline(always)]
     pub(super) fn words(&mut self, words: &mut [u64], len: usize) {
         let from = self.skip(words.len() * len);
         let len = len.min(8);
-        // With one check of the length, the loop has none.
+        // One check up front removes the bounds checks from the loop.
         match from.input.get(from.at..).and_then(<[u8]>::first_chunk::<{ 8 * GROUP + 8 }>) {
             Some(bytes) => words.iter_mut().enumerate().for_each(|(index, word)| {
                 let at = index * len % (8 * GROUP);

@@ -53,7 +53,7 @@ fn best_width(isa: impl Isa, widths: &[u8; GROUP], count: u32, widest: u32) -> u
     // Outliers hardly move the mean of the widths, and most codes are within three bits of it.
     let sum = isa.total(widths);
     let mean = if count == GROUP as u32 { sum / GROUP as u32 } else { sum / count.max(1) };
-    // A length and a width in one number. Patches are slower to read, so a tie goes against them.
+    // Packs the length above the width. Patches are slower to read, so they lose a tie.
     let mut best = (count * widest).div_ceil(8) << 8 | widest;
     for low in [0, mean.saturating_sub(1), mean, mean + 1, mean + 2, mean + 3] {
         let low = low.min(widest).min((tag::CORRECTIONS - 1 - PATCHED).into());
@@ -65,7 +65,8 @@ fn best_width(isa: impl Isa, widths: &[u8; GROUP], count: u32, widest: u32) -> u
     best & 0xff
 }
 
-/// Writes the low `width` bits of `count` codes: each one's whole bytes, and then their odd bits.
+/// Writes the low `width` bits of `count` codes: each one's whole bytes, and then the remaining
+/// bits of each.
 #[inline(always)]
 fn pack(isa: impl Isa, codes: &Group, count: usize, width: u32, writer: &mut Writer<'_>) {
     let (whole, odd, count) = (width / 8, width % 8, count.min(GROUP));
@@ -74,12 +75,12 @@ fn pack(isa: impl Isa, codes: &Group, count: usize, width: u32, writer: &mut Wri
     }
     let words = isa.squeeze(codes, 8 * whole % 64, odd);
     let end = writer.len() + (count * odd as usize).div_ceil(8);
-    // The words of a short list end in zeros, which are taken back.
+    // The words of a short list end in zeros, which are trimmed off.
     writer.words(&words, odd as usize);
     writer.truncate(end);
 }
 
-/// The same for a few codes, which have no more bits than `width`.
+/// Like [`pack`], for a few codes that each fit in `width` bits.
 #[inline(always)]
 fn pack_few(codes: &[u64], width: u32, writer: &mut Writer<'_>) {
     let (whole, odd) = (width / 8, width % 8);
@@ -93,7 +94,8 @@ fn pack_few(codes: &[u64], width: u32, writer: &mut Writer<'_>) {
     }
 }
 
-/// Reads a list of `count` codes whose first byte was `first`. The rest of `codes` is anything.
+/// Reads a list of `count` codes whose first byte was `first`. The rest of `codes` is left
+/// unspecified.
 #[inline(always)]
 pub(super) fn read(
     isa: impl Isa,

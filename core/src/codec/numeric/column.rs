@@ -52,7 +52,7 @@ pub(super) fn difference(a: u64, b: u64, size: usize) -> u64 {
 /// One element of each row.
 #[derive(Clone, Copy)]
 pub(super) struct Column<'a> {
-    /// Each run from the first element of the column on, and its number of rows.
+    /// Each run of rows, starting at the column's first element, and its row count.
     runs: [(&'a [u8], usize); 2],
     stride: usize,
     pub(super) element: Element,
@@ -92,7 +92,8 @@ impl<'a> Column<'a> {
     #[inline(always)]
     pub(super) fn read(&self, row: usize, values: &mut [u64]) {
         let [(run, rows), _] = self.runs;
-        // Only a ring has two runs, and on a chip the other loops are flash spent for little.
+        // Only a ring buffer has two runs. On a microcontroller, the specialised loops are not
+        // worth their flash.
         if cfg!(target_os = "none") || row + values.len() > rows {
             return values.iter_mut().zip(row..).for_each(|(value, row)| *value = self.get(row));
         }

@@ -41,7 +41,7 @@ impl Kernel for Channel<'_, '_> {
 
     #[inline(always)]
     fn run<I: Isa>(mut self, isa: I) -> Self::Output {
-        // A copy stays in registers.
+        // Work on a copy, which can stay in registers.
         let reader = &mut self.reader.skip(0);
         let (mut mapping, mut predictor, mut fill) = (Mapping::INITIAL, Predictor::INITIAL, 0);
         let (mut integers, mut values, mut corrections) = ([0; GROUP], [0; GROUP], [0; GROUP]);

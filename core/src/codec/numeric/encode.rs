@@ -1,7 +1,8 @@
-//! The numeric filter's encoder. It runs on small chips too: no table, and one group in memory.
+//! The numeric filter's encoder. It also runs on microcontrollers, so it uses no table, and holds
+//! one group at a time.
 //!
-//! `SAMPLE` is how many places of a channel a plan looks at. Without `SCALES`, floats are only taken
-//! by their bits, and no floating point is linked.
+//! `SAMPLE` is the number of positions that a plan samples in a channel. Without `SCALES`, floats
+//! are coded only by their bit patterns, and no floating-point code is linked.
 
 use core::ops::Range;
 
@@ -14,13 +15,14 @@ use crate::DType;
 use crate::codec::sensor::Rows;
 use crate::simd::Level;
 
-/// The sample of a host, and that of an estimate or of a collector, which has little stack.
+/// The sample size on a host, and the smaller one for estimates and for collectors, which have
+/// little stack.
 const HOST_SAMPLE: usize = 32;
 const SMALL_SAMPLE: usize = 16;
 
-/// A plan is given up once its corrections have taken this many bytes more than it promised.
+/// A plan is abandoned once its corrections exceed its allowance by this many bytes.
 const PATIENCE: usize = 96;
-/// The rows that the next plan is then made for. That bounds the time spent on planning.
+/// The replacement plan then covers this many rows, which bounds the time spent on planning.
 const DETOUR: usize = 8 * GROUP;
 
 /// Encodes the elements that lie at `columns` of each row as one block. Returns the length, or
@@ -34,8 +36,8 @@ pub(crate) fn encode(
     encode_columns::<SMALL_SAMPLE, true>(rows, columns, dtype, output)
 }
 
-/// The same with no search for a float's scale, and so with no floating point. It is
-/// `inline` so that a host compiles it only in a program that uses it.
+/// Like [`encode`], but it does not search for a float's scale, and so uses no floating point. It
+/// is `inline` so that a host compiles it only into programs that use it.
 #[cfg_attr(not(target_os = "none"), inline)]
 pub(crate) fn encode_integers(
     rows: Rows<'_>,
@@ -86,8 +88,8 @@ fn encode_columns<const SAMPLE: usize, const SCALES: bool>(
     Some(writer.len())
 }
 
-/// About the length of `column` when it is encoded, from `groups` of its groups. Each `trial` takes
-/// others.
+/// Estimates the encoded length of `column` from `groups` of its groups. Each `trial` samples
+/// different ones.
 pub(super) fn estimate_column(
     level: Level,
     column: &Column<'_>,
@@ -116,9 +118,9 @@ struct Encoder<'a, 'w, const SCALES: bool> {
     column: &'a Column<'a>,
     writer: &'a mut Writer<'w>,
     plan: Plan,
-    /// Whether the plan's model has been written. That waits for its first value.
+    /// Whether the plan's model has been written. It is written just before its first value.
     announced: bool,
-    /// Whether the predictor has yet to be led into the next group.
+    /// Whether the predictor must be primed before the next group.
     jumped: bool,
     fill: u64,
     /// The tag of the run that has yet to be written, and its number of groups.
@@ -147,7 +149,8 @@ impl<'a, 'w, const SCALES: bool> Encoder<'a, 'w, SCALES> {
         (self.plan, self.announced, self.jumped) = (plan, false, true);
     }
 
-    /// Encodes `rows`, or with `may_give_up` as many as the plan suits. Returns the next row.
+    /// Encodes `rows`, and returns the next row. With `may_give_up`, it stops early if the plan no
+    /// longer suits the data.
     #[inline(never)]
     fn rows(&mut self, rows: Range<usize>, may_give_up: bool) -> usize {
         vectorised(
@@ -237,8 +240,8 @@ impl<'a, 'w, const SCALES: bool> Encoder<'a, 'w, SCALES> {
         pad(values, rows);
     }
 
-    /// The float that is far from the others although it is finite: a scale has no -0, and by its
-    /// bits 0 is far from everything.
+    /// The zero that is an outlier under the current mapping: -0 for a scale, which cannot produce
+    /// it, or +0 for bit patterns, where it is far from every other value.
     #[inline(always)]
     fn odd_zero(&self) -> u64 {
         if let Mapping::Scaled(_) = self.plan.mapping {
@@ -258,8 +261,9 @@ impl<'a, 'w, const SCALES: bool> Encoder<'a, 'w, SCALES> {
         values.iter().fold(0, |any, &value| any | is_odd(value)) >> 63 != 0
     }
 
-    /// Makes one of the odd floats the fill, and closes up the other values. Returns their number,
-    /// the set of holes, and whether odd floats remain.
+    /// Picks one outlier (a NaN, an infinity or the odd zero) as the fill value, removes it, and
+    /// compacts the other values. Returns their count, the set of holes, and whether outliers
+    /// remain.
     #[inline(never)]
     fn take_holes(&mut self, values: &mut Group, rows: usize) -> (usize, u32, bool) {
         let (element, zero, old) = (self.column.element, self.odd_zero(), self.fill);
@@ -285,7 +289,8 @@ impl<'a, 'w, const SCALES: bool> Encoder<'a, 'w, SCALES> {
         (count, holes, holes != odd)
     }
 
-    /// Gives each NaN and infinity the integer before it, which leaves all of it to a correction.
+    /// Gives each NaN or infinity the previous integer, so that its correction carries the whole
+    /// value.
     #[cold]
     fn tame(&self, values: &Group, integers: &mut Group) {
         let Mapping::Scaled(_) = self.plan.mapping else { return };
@@ -296,7 +301,8 @@ impl<'a, 'w, const SCALES: bool> Encoder<'a, 'w, SCALES> {
         }
     }
 
-    /// Moves the scale so that these values are exact too, if the plan allows. Says whether it did.
+    /// Adjusts the scale so that these values are exact too, if the plan allows. Returns whether it
+    /// did.
     #[inline(always)]
     fn rescale(&mut self, values: &Group, integers: &Group) -> bool {
         let (Mapping::Scaled(scaled), Some(bounds)) =
@@ -349,7 +355,7 @@ impl<'a, 'w, const SCALES: bool> Encoder<'a, 'w, SCALES> {
     fn end_run(&mut self) {
         match core::mem::take(&mut self.run) {
             (_, 0) => {}
-            // A list of codes of no width.
+            // A list of zero-width codes is shorter than a run of one.
             (tag::PREDICTED_RUN, 1) => self.writer.byte(0),
             (tag, groups) => {
                 self.writer.byte(tag);

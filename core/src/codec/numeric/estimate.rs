@@ -8,18 +8,21 @@ use crate::codec::probe::{Share, WHOLE};
 use crate::codec::sensor::Rows;
 use crate::simd::Level;
 
-/// Each of this many channels is tried, since they differ more than the blocks of one do.
+/// With up to this many channels, every one is tried, since channels differ more than one channel's
+/// blocks do.
 const FEW_CHANNELS: usize = 48;
 const MAX_TRIALS: usize = 96;
 /// Rows of more channels are images or embeddings, whose channels are much alike.
 const MANY_CHANNELS: usize = 1024;
 
-/// The share that is left of `field`, in blocks of `block_rows`, which it has at least.
+/// Estimates the compressed share of `field` in blocks of `block_rows` rows. It must have at least
+/// that many.
 pub(super) fn share(field: &Block<'_>, block_rows: usize) -> Option<Share> {
     let (level, element) = (Level::best(), Element::of(field.dtype));
     let (channels, rows) = (field.row_bytes / element.size, field.bytes.len() / field.row_bytes);
     let blocks = rows.div_ceil(block_rows);
-    // A trial is one channel of one block. A quarter of them are made, within limits.
+    // A trial is one channel of one block. About a quarter of the possible trials are run, within
+    // limits.
     let trials = match (6 + channels * blocks / 4).clamp(channels.min(FEW_CHANNELS), MAX_TRIALS) {
         _ if channels > MANY_CHANNELS => FEW_CHANNELS / 2,
         trials if trials < channels => trials,

@@ -31,7 +31,8 @@ pub(super) struct Scaled {
     pub(super) scale: f64,
     pub(super) offset: f64,
     pub(super) divides: bool,
-    /// 0, or what is added and taken away again to drop the result's low bits: 1.5 times a power of two.
+    /// 0, or a number that is added and then subtracted to round off the result's low bits. It is
+    /// 1.5 times a power of two.
     pub(super) rounder: f64,
     /// Whether the result is rounded to an `f32`, as it always is for elements of four bytes.
     pub(super) single: bool,
@@ -82,7 +83,7 @@ fn each(from: &[u64], to: &mut [u64], change: impl Fn(u64) -> u64) {
 }
 
 impl Mapping {
-    /// What a channel has until a model says otherwise.
+    /// A channel's mapping before its first model.
     pub(super) const INITIAL: Self = Self::Linear { origin: 0, stride: 1 };
 
     /// Whether every value has an integer.
@@ -90,8 +91,8 @@ impl Mapping {
         matches!(self, Self::Linear { stride: 1, .. } | Self::SignMagnitude { shift: 0 })
     }
 
-    /// The values of `size` bytes that `integers` stand for, with anything in the bytes above.
-    /// Without `SCALES` it links no floating point, and must not be `Scaled`.
+    /// The values of `size` bytes that `integers` stand for, with unspecified higher bytes. Without
+    /// `SCALES` it links no floating point, and must not be `Scaled`.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn values<const SCALES: bool>(
         &self,
@@ -178,7 +179,8 @@ impl Mapping {
         }
     }
 
-    /// Sets `misses` to what the values of `integers` lack of `values`, and returns the OR of them.
+    /// Sets `misses` to the differences between `values` and the values of `integers`, and returns
+    /// their OR.
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn misses<const SCALES: bool>(
         &self,

@@ -1,12 +1,14 @@
-//! The numeric filter: each channel as the integers behind its values, less a prediction.
+//! The numeric filter: codes each channel as prediction residuals of the integers behind its
+//! values.
 //!
 //! A channel is one element of the row, followed down the block. Its [`mapping`] turns integers
-//! into values, such as counts into volts, and its [`predictor`] says which integer to expect. What
-//! the prediction misses is bit-packed as [`codes`], and so is what the mapping misses, so any value
-//! comes back bit for bit whatever the encoder guessed. [`plan`] and [`scale`] make those guesses
-//! from a sample. `docs/format.md` has the layout.
+//! into values, such as counts into volts, and its [`predictor`] says which integer to expect. The
+//! predictor's residuals are bit-packed as [`codes`], and so are the mapping's errors, called
+//! **corrections**. So every value is restored bit for bit, whatever the encoder guessed. [`plan`]
+//! and [`scale`] make those guesses from a sample. `docs/format.md` has the layout.
 //!
-//! On a host, what a kernel calls is inlined so that it is vectorised. On a chip it is not, to save flash.
+//! On a host, what a kernel calls is inlined so that it is vectorised. On a microcontroller it is
+//! not, to save flash.
 
 mod bytes;
 mod codes;
@@ -35,11 +37,11 @@ use crate::write_only::WriteOnly;
 pub(super) struct Numeric;
 
 impl Method for Numeric {
-    // Each channel of a block is planned and described anew, which takes many rows to pay for.
+    // Every block has a new model for each channel, which takes many rows to pay for.
     const RULES: Rules = Rules { block: (32 << 10, 1024), splits_rows: false, has_distance: false };
 
     fn estimate(rows: &Block<'_>, _: &mut [u8]) -> Option<(Share, usize)> {
-        // Pixels are the image filter's.
+        // Leave pixels to the image filter.
         if rows.element_size == 1 && rows.axes.len() > 1 && rows.row_bytes > 4096 {
             return None;
         }
@@ -57,7 +59,7 @@ impl Method for Numeric {
     }
 }
 
-/// The rows that are coded together.
+/// The number of rows that are coded together.
 const GROUP: usize = 32;
 
 /// A number for each row of a group. All arithmetic on them wraps.

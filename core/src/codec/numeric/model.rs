@@ -24,7 +24,7 @@ struct Model {
     scale: f64,
     offset: f64,
     rounder: f64,
-    /// The last integer, step and bend.
+    /// The last integer, first difference and second difference.
     state: [u64; 3],
 }
 
@@ -53,7 +53,7 @@ impl Model {
             _ => float / self.scale,
         };
         let float = float + self.offset + self.rounder - self.rounder;
-        // What the format's range of constants is for.
+        // The format limits its constants to guarantee this.
         assert!(float.to_bits() == 0 || (float as f32).is_normal(), "{float}");
         match (size, self.first & 0x10) {
             (4, _) => (float as f32).to_bits().into(),

@@ -13,9 +13,10 @@ use crate::simd::Level;
 pub(super) struct Plan {
     pub(super) mapping: Mapping,
     pub(super) predictor: Predictor,
-    /// The scales that every value so far is exact with, if the encoder may move among them.
+    /// The range of scales that are exact for every value so far, if the encoder may adjust the
+    /// scale.
     pub(super) bounds: Option<Bounds>,
-    /// The bytes of corrections that a group may have while the plan still suits it.
+    /// The bytes of corrections per group that are expected under this plan.
     pub(super) allowance: usize,
 }
 
@@ -27,7 +28,7 @@ impl Plan {
         allowance: 0,
     };
 
-    /// A plan for `rows` of `column`, which are one or more, from `N` places among them.
+    /// Plans `rows` of `column`, which must not be empty, from a sample at `N` positions.
     #[inline(never)]
     pub(super) fn new<const N: usize, const SCALES: bool>(
         level: Level,
@@ -54,7 +55,7 @@ impl Plan {
                 return Self { bounds: found.bounds, ..plan }.smoothed::<N, SCALES>(column, &rows);
             }
         }
-        // By their bits, a float's zeros are holes, which cost a bit each.
+        // When floats are coded by their bit patterns, zeros become holes, which cost one bit each.
         let kept = if element.is_float() { sample.keep(level, |value| value != 0) } else { N };
         let (plan, bits) = if sample.varies() {
             sample.try_out::<SCALES>(level, sample.by_bits(element), element)
@@ -63,12 +64,12 @@ impl Plan {
             (Self { mapping, ..Self::INITIAL }, 0)
         };
         let bits = if kept < N { bits * kept / N + 2 * N } else { bits };
-        // A scale takes longer to describe and to decode.
+        // A scale costs more bytes to describe and more time to decode, so it must win by a margin.
         let scaled = scaled.filter(|(_, fewer)| fewer + 64 * N / rows.len().max(1) < bits);
         scaled.map_or(plan, |(scaled, _)| scaled).smoothed::<N, SCALES>(column, &rows)
     }
 
-    /// Takes a third difference, if the second was best and that is better still.
+    /// Switches from the second difference to the third, if that is better still.
     #[inline(never)]
     fn smoothed<const N: usize, const SCALES: bool>(
         mut self,
@@ -98,14 +99,14 @@ impl Plan {
     }
 }
 
-/// A position in part `index` of `len` things that are cut into `parts`, where the first is 0.
-/// It moves by the golden ratio from part to part, so as to fall in with no period in the data.
+/// A position in part `index`, counted from 0, of `len` items split into `parts` parts. It advances
+/// by the golden ratio from part to part, to avoid aliasing with any period in the data.
 #[inline]
 pub(super) fn scatter(index: usize, parts: usize, len: usize) -> usize {
     ((256 * index + index * 159 % 256) as u64 * len as u64 / (256 * parts as u64)) as usize
 }
 
-/// The values in three rows that follow each other, at each of `N` places.
+/// Three consecutive values at each of `N` positions.
 struct Sample<const N: usize>([[u64; N]; 3]);
 
 impl<const N: usize> Sample<N> {
@@ -154,11 +155,13 @@ impl<const N: usize> Sample<N> {
         values.iter().zip(&values[N..]).filter(|(a, b)| a != b).count()
     }
 
-    /// Looks at neighbours from every other place, which show both the range and the smallest steps.
+    /// Searches for a scale using adjacent pairs from every other position. Those show both the
+    /// range and the smallest steps.
     #[inline(never)]
     fn find_scale(&self, level: Level, column: &Column<'_>, rows: &Range<usize>) -> Option<Found> {
         let mut pairs: [u64; N] = core::array::from_fn(|at| self.0[at % 2][at & !1]);
-        // A few are farther apart. On a slope, a spacing is refined through gaps of every size.
+        // Make a few pairs farther apart. On a ramp, the spacing can be refined only through gaps
+        // of every size.
         for (index, [.., a, b]) in pairs.as_chunks_mut::<8>().0.iter_mut().enumerate() {
             let row = rows.start + rows.len() * (2 * index + 1) / (N / 4);
             let pair =
@@ -170,7 +173,7 @@ impl<const N: usize> Sample<N> {
         scale::find(level, &pairs, column.element.size)
     }
 
-    /// The mapping that suits the values when they are taken by their bits.
+    /// The best mapping for coding the values by their bit patterns.
     fn by_bits(&self, element: Element) -> Mapping {
         let ([first, second, third], size) = (&self.0, element.size);
         let (origin, values) = (first[0], self.0.as_flattened());
@@ -180,7 +183,7 @@ impl<const N: usize> Sample<N> {
             // Floats that were widened have low bits that are always 0.
             let shift =
                 values.iter().fold(element.exponent, |any, value| any | value).trailing_zeros();
-            // A few round numbers say nothing of the rest.
+            // A few round numbers are no evidence about the rest.
             let shift = if self.changes() < N / 4 { 0 } else { shift };
             let crossings = steps().filter(|&(a, b)| (a ^ b) & sign != 0).count();
             return if crossings > N / 8 {
@@ -202,7 +205,7 @@ impl<const N: usize> Sample<N> {
         Mapping::Linear { origin, stride: stride.max(1) }
     }
 
-    /// The best plan with `mapping`, and about the bits that it takes for `N` values.
+    /// The best plan with `mapping`, and its estimated size in bits for `N` values.
     #[inline(never)]
     fn try_out<const SCALES: bool>(
         &self,
@@ -227,7 +230,7 @@ impl<const N: usize> Sample<N> {
                     *bend = second.wrapping_sub(*step);
                 }
                 let (step, spread) = centre(level, steps, &mut spare);
-                // A usual step so near to 0 is the chance of the sample.
+                // A typical step this close to 0 is just sampling noise.
                 let step = if (step as i64).unsigned_abs() <= spread / 2 { 0 } else { step };
                 let bits = |numbers: &[u64; N], centre: u64| {
                     numbers
@@ -239,7 +242,7 @@ impl<const N: usize> Sample<N> {
                     Predictor { order: Order::Delta, state: [levels[0], step, 0] },
                     bits(steps, step),
                 );
-                // A level is placed with care only if it may win.
+                // Compute the level's exact centre only if it might win.
                 let mut last = middle(levels);
                 if bits(levels, last) < best.1 + N {
                     last = centre(level, levels, &mut spare).0;
@@ -259,7 +262,7 @@ impl<const N: usize> Sample<N> {
     }
 }
 
-/// About the bits that corrections take for these misses.
+/// Estimates the size in bits of the corrections for these misses.
 #[cfg_attr(not(target_os = "none"), inline(always))]
 pub(super) fn correction_bits<const N: usize>(
     misses: &[u64; N],
@@ -281,7 +284,7 @@ pub(super) fn correction_bits<const N: usize>(
     misses.iter().zip(values).map(bits).sum()
 }
 
-/// A number near the median: the median of the medians of three threes.
+/// A number near the median: the median of three medians of three (Tukey's ninther).
 #[inline(always)]
 fn middle<const N: usize>(numbers: &[u64; N]) -> u64 {
     let median = |[a, b, c]: [i64; 3]| a.min(b).max(a.max(b).min(c));
@@ -289,8 +292,8 @@ fn middle<const N: usize>(numbers: &[u64; N]) -> u64 {
     median([three(0), three(1), three(2)]) as u64
 }
 
-/// The number that `numbers` have the shortest codes about, outliers aside, and the range of
-/// the middle half of them.
+/// The centre that gives `numbers` the shortest codes, ignoring outliers, and their interquartile
+/// range.
 #[cfg_attr(not(target_os = "none"), inline(always))]
 fn centre<const N: usize>(level: Level, numbers: &[u64; N], sorted: &mut [u64; N]) -> (u64, u64) {
     sort(level, numbers, sorted);
@@ -323,7 +326,8 @@ pub(super) fn sort<const N: usize>(level: Level, numbers: &[u64; N], sorted: &mu
                 }
                 ranks.iter().zip(some).for_each(|(&rank, &number)| sorted[rank % N] = number);
             }
-            // Equal numbers went to one place, and left those after it empty.
+            // Equal numbers have the same rank, which leaves the following slots empty. Fill those
+            // in.
             let mut last = i64::MIN;
             for place in sorted {
                 last = last.max(*place as i64);

@@ -1,4 +1,4 @@
-//! Says which integer to expect next, from those before it.
+//! Predicts the next integer from the previous ones.
 
 use super::{GROUP, Group, unzigzag, zigzag};
 use crate::simd::Isa;
@@ -29,16 +29,16 @@ impl Order {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Predictor {
     pub(super) order: Order,
-    /// The last integer, step and change of step. The one after those that are differenced is the
-    /// constant that the order expects, if it has one.
+    /// The last integer, step and change of step. If the order expects a constant, that is in the
+    /// first entry that is not differenced.
     pub(super) state: [u64; 3],
 }
 
 impl Predictor {
-    /// What a channel has until a model says otherwise.
+    /// A channel's predictor before its first model.
     pub(super) const INITIAL: Self = Self { order: Order::Delta, state: [0; 3] };
 
-    /// Sets the past so that the first of `integers` are as expected.
+    /// Primes the state so that the first of `integers` are predicted exactly.
     pub(super) fn lead_into(&mut self, &[a, b, c, ..]: &Group) {
         let [last, step, bend] = &mut self.state;
         if self.order == Order::ThirdDelta {
@@ -52,7 +52,7 @@ impl Predictor {
         }
     }
 
-    /// What is left of each integer after its differences, when it is as expected.
+    /// The value that remains after differencing, when the prediction is exact.
     #[inline(always)]
     fn constant(&self) -> u64 {
         match self.order {
@@ -78,7 +78,8 @@ impl Predictor {
         }
     }
 
-    /// Turns the first `count` of `numbers` from codes into their integers, and the rest into anything.
+    /// Turns the first `count` of `numbers` from codes into their integers, and leaves the rest
+    /// unspecified.
     #[inline(always)]
     pub(super) fn decode(&mut self, isa: impl Isa, numbers: &mut Group, count: usize) {
         let constant = self.constant();

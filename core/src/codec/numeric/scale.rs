@@ -16,9 +16,10 @@ const WIDENED: u32 = f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS;
 /// A scale that suits a sample.
 pub(super) struct Found {
     pub(super) scaled: Scaled,
-    /// Its bounds, if it is only known to lie within some.
+    /// The scale's bounds, if only a range is known for it.
     pub(super) bounds: Option<Bounds>,
-    /// Whether it is exact on a grid that is much coarser than the floats' own.
+    /// Whether it is exact on a grid much coarser than the floats' precision, and so is no
+    /// coincidence.
     pub(super) is_clear: bool,
 }
 
@@ -32,7 +33,7 @@ pub(super) fn find<const N: usize>(level: Level, values: &[u64; N], size: usize)
         Search { level, values, size, single, best: None, bits: usize::MAX, bounds: None };
     let (largest, least_step) = search.extremes();
     let is_coarse = |spacing: f64| spacing > 16.0 * ulp(largest, single);
-    // Most readings step by one count somewhere, and many have a whole number of counts to the unit.
+    // Most readings step by one count somewhere, and many have a whole number of counts per unit.
     let divisor = round(1.0 / least_step);
     if is_coarse(least_step)
         && (divisor * least_step - 1.0).abs() <= 2.0 * divisor * ulp(largest, single)
@@ -45,8 +46,8 @@ pub(super) fn find<const N: usize>(level: Level, values: &[u64; N], size: usize)
     let points = Points::new(level, values, size, single);
     let (gaps, mut spacing) = (points.gaps(level), 0.0);
     let order = gaps.get(..points.len.saturating_sub(1)).filter(|order| order.len() >= 3);
-    // An f64 has bits to spare. A stray point makes two gaps that are smaller than the spacing, so
-    // the last try skips some.
+    // An f64 has bits to spare, so it can afford a looser tolerance. A stray point makes two gaps
+    // that are smaller than the spacing, so the last try skips some.
     let loose = ulp(largest, single) * if single { 3.0 } else { 1024.0 };
     let tries = [
         (Slack::Part(1.0 / 64.0), 0),
@@ -75,7 +76,7 @@ pub(super) fn find<const N: usize>(level: Level, values: &[u64; N], size: usize)
     Some(Found { scaled: search.best?, bounds: None, is_clear: false })
 }
 
-/// About the bits that integers grow by when they are multiplied by `factor`.
+/// Roughly how many bits an integer gains when it is multiplied by `factor`.
 fn doublings(factor: f64) -> usize {
     ((1.5 * factor).to_bits() >> 52).saturating_sub(1023) as usize
 }
@@ -87,9 +88,10 @@ struct Search<'a, const N: usize> {
     size: usize,
     single: bool,
     best: Option<Scaled>,
-    /// The bits of the best one's corrections, and those that its integers take more than the first's.
+    /// The best candidate's cost in bits: its corrections, plus the extra width of its integers
+    /// over those of the first grid.
     bits: usize,
-    /// Those of the last scale that was sought with no offset.
+    /// The bounds of the last scale that was tried without an offset.
     bounds: Option<Bounds>,
 }
 
@@ -127,7 +129,8 @@ impl<const N: usize> Search<'_, N> {
                 if mapping.misses::<true>(self.size, (self.values, integers), &mut misses) == 0 {
                     return (0, 0);
                 }
-                // An f64 that was multiplied by a tenth, and not divided by ten, is a bit off. -0 is 0.
+                // An f64 that was multiplied by a tenth, and not divided by ten, is one ULP off. -0
+                // is 0.
                 let slack = u64::from(!self.single);
                 let is_far = |&&miss: &&u64| {
                     miss.wrapping_add(slack) > 2 * slack && miss << 1 << (64 - 8 * self.size) != 0
@@ -140,7 +143,7 @@ impl<const N: usize> Search<'_, N> {
 
     /// Keeps `scaled` if it is the best so far, given that its integers take `more` bits.
     fn consider(&mut self, scaled: Scaled, more: usize) {
-        // An offset takes eight more bytes, and a fit flatters its own sample.
+        // Penalise an offset: it takes eight more bytes, and it overfits the sample.
         let more = more + if scaled.offset == 0.0 { 0 } else { N / 4 };
         if self.bits > more && scaled.is_valid() {
             let bits = self.test(scaled, &mut [0; N]).1 + more;
@@ -150,12 +153,14 @@ impl<const N: usize> Search<'_, N> {
         }
     }
 
-    /// Tries the ways to make the points of `grid`, whose integers take `more` bits.
+    /// Tries the formulas that could have produced the points of `grid`, whose integers take `more`
+    /// extra bits.
     fn on_grid(&mut self, points: &Points<N>, grid: &Grid, more: usize) {
         self.multiples(points, grid, more);
         if self.bits > more {
             let (line, far) = (points.fit(grid), points.farthest(grid));
-            // Far from zero, it may take the line's better spacing to count the steps from there.
+            // Far from zero, counting the steps correctly may need the fitted line's more accurate
+            // spacing.
             if round(far / line.scale) != round(far / grid.spacing) {
                 self.multiples(points, &Grid { spacing: line.scale, ..*grid }, more);
             }
@@ -163,7 +168,7 @@ impl<const N: usize> Search<'_, N> {
         }
     }
 
-    /// The same with no offset.
+    /// Tries the formulas that have no offset.
     fn multiples(&mut self, points: &Points<N>, grid: &Grid, more: usize) {
         // Many constants are whole divisors, and rounding to one takes out the spacing's error.
         let divisor = round(1.0 / grid.spacing);
@@ -180,7 +185,8 @@ impl<const N: usize> Search<'_, N> {
             if is_whole {
                 self.consider(self.plain(divisor, true), more);
             }
-            // The quotient is within a bit of the constant, whichever way that was used.
+            // The quotient is within one ULP of the original constant, whether that was a
+            // multiplier or a divisor.
             for nudge in [0, 1, -1] {
                 let near = |float: f64| f64::from_bits(float.to_bits().wrapping_add_signed(nudge));
                 self.consider(self.plain(near(scale), false), more);
@@ -188,8 +194,8 @@ impl<const N: usize> Search<'_, N> {
             }
             return;
         }
-        // In f32, any way of one rounding is a product in f64. Constants that are f32s come first,
-        // since they will be exact outside the sample too.
+        // Any f32 formula with a single rounding equals a product in f64. Constants that are f32s
+        // come first, since they will be exact outside the sample too.
         let mut integers = [0; N];
         self.test(self.plain(scale, false), &mut integers);
         let mut bounds = Bounds { low: 0.0, high: f64::MAX };
@@ -237,7 +243,8 @@ pub(super) struct Bounds {
 }
 
 impl Bounds {
-    /// Takes in more values and their integers. Returns the middle, unless no scale is left.
+    /// Narrows the bounds with more values and their integers. Returns the midpoint, or `None` if
+    /// no scale fits.
     #[inline(never)]
     pub(super) fn tighten(&mut self, values: &[u64], integers: &[u64], size: usize) -> Option<f64> {
         for (&value, &integer) in values.iter().zip(integers) {
@@ -270,10 +277,10 @@ struct Grid {
     members: u32,
 }
 
-/// How far apart two floats may be from whole steps of a grid.
+/// The tolerance for the gap between two floats to count as a whole number of grid steps.
 #[derive(Clone, Copy)]
 enum Slack {
-    /// This part of the smallest gap, for floats that were printed or had an offset cancelled.
+    /// This fraction of the smallest gap, for floats that were printed or had an offset cancelled.
     Part(f64),
     /// This many units in their last place.
     Ulps(f64),
@@ -373,7 +380,8 @@ impl<const N: usize> Points<N> {
         enough.then_some(Grid { anchor, spacing: spacing.value, error: spacing.error, members })
     }
 
-    /// The mean of what the points of `grid` say that a `scale` with no offset is.
+    /// Refines a `scale` that has no offset, by averaging the scale that each point of `grid`
+    /// implies.
     fn mean_scale(&self, grid: &Grid, scale: f64) -> f64 {
         let (mut sum, mut count) = (0.0, 0.0);
         for float in self.members(grid).filter(|float| float.abs() > scale / 2.0) {
@@ -387,7 +395,7 @@ impl<const N: usize> Points<N> {
     fn fit(&self, grid: &Grid) -> Scaled {
         let nearer = |a: f64, b: f64| if b.abs() < a.abs() { b } else { a };
         let (origin, spacing) = (self.members(grid).fold(grid.anchor, nearer), grid.spacing);
-        // Taking away an offset leaves floats whose last bit is that of a larger number.
+        // Subtracting an offset leaves floats that are multiples of a larger number's ULP.
         let last_bit = |float: f64| {
             let zeros = (float.to_bits() | 1 << 52).trailing_zeros();
             if float == 0.0 { f64::MAX } else { ulp(float, false) * (1u64 << zeros) as f64 }
@@ -396,7 +404,7 @@ impl<const N: usize> Points<N> {
             (self.farthest(grid), self.members(grid).map(last_bit).fold(f64::MAX, f64::min));
         let is_cancelled =
             quantum >= self.ulp(far) && 4.0 * quantum < spacing && quantum > self.ulp(origin);
-        // A point near zero may have lost some low bits to the offset, so it must not count for all.
+        // A point near zero may have lost some low bits to the offset, so cap its weight.
         let floor = if is_cancelled { quantum } else { self.ulp(far) / 16.0 };
         let point = |float: f64| {
             let n = round((float - origin) / spacing);
@@ -435,14 +443,14 @@ struct Rough {
 }
 
 impl Rough {
-    /// The whole times that it goes into `other`, and the size of what is left.
+    /// The nearest whole quotient of `other` by `self`, and the magnitude of the remainder.
     fn divide(self, other: Self) -> (f64, Self) {
         let times = round(other.value / self.value);
         let value = (other.value - times * self.value).abs();
         (times, Self { value, error: other.error + times * self.error })
     }
 
-    /// Itself, made more exact by `other`, if that is surely a multiple.
+    /// Returns `self`, refined by `other`, if `other` is certainly a multiple of it.
     fn divides(self, other: Self) -> Option<Self> {
         let (times, rest) = self.divide(other);
         if !(times >= 1.0 && rest.value <= rest.error && 3.0 * rest.error < self.value) {
@@ -454,8 +462,8 @@ impl Rough {
         }
     }
 
-    /// The greatest common divisor, unless it is lost in the errors. If `other` is too large to
-    /// tell anything, that is itself.
+    /// The greatest common divisor, unless it is lost in the errors. If `other` is too large to add
+    /// any information, returns `self`.
     fn gcd(self, other: Self) -> Option<Self> {
         let (mut divisor, mut dividend) = (self, other);
         // Each round at least halves the divisor, and no error shrinks.

@@ -1,8 +1,9 @@
 //! An LZ4 encoder with hash chains, for frames that are coded once and decoded many times. It takes
-//! several times as long as the encoders of packets, and leaves less of a rendered frame.
+//! several times as long as the encoders of packets, and compresses a rendered frame better.
 //!
-//! Such a frame is mostly runs, so the bytes just after a match are like those in many other places.
-//! The bytes across its end are rare, and lead to the few places that go on in the same way.
+//! Such a frame is mostly runs, so the bytes just after a match occur in many other places. The
+//! bytes that straddle its end are rare, so searching for those finds the few places that continue
+//! in the same way.
 
 use crate::codec::source::Source;
 use crate::lz4::MIN_MATCH;
@@ -13,11 +14,11 @@ use crate::lz4::sequences::{
 const HASH_BITS: u32 = 13;
 /// How many of the latest positions are chained to an earlier one with their hash.
 const CHAINED: usize = 1 << 14;
-/// The earlier positions that one search tries.
+/// The number of earlier positions that one search tries.
 const DEPTH: usize = 24;
-/// Only this many positions at each end of a long match are noted.
+/// Only this many positions at each end of a long match are hashed.
 const EDGE: usize = 5;
-/// A match that is no longer has its length in its token.
+/// The longest match whose length fits in its token.
 const SHORT: usize = MIN_MATCH + 14;
 
 #[derive(Clone, Copy)]
@@ -30,11 +31,11 @@ struct Match {
 struct Finder<'a> {
     /// All that a match may cover.
     bytes: &'a [u8],
-    /// The low bits of the latest position with each hash, and for each position those of the one
-    /// before. They may be stale, which costs only a comparison.
+    /// The heads and links of the hash chains, as the low 16 bits of positions. They may be stale,
+    /// which costs only a comparison.
     latest: [u16; 1 << HASH_BITS],
     before: [u16; CHAINED],
-    /// The first position that is yet to be noted.
+    /// The first position that has not been hashed yet.
     noted: usize,
 }
 
@@ -80,7 +81,7 @@ impl Finder<'_> {
         best
     }
 
-    /// The same for the bytes on either side of the end of `own`.
+    /// The longest match that straddles the end of `own`.
     fn across_end(&mut self, own: Match, floor: usize) -> Option<Match> {
         if own.end - own.start > 4 * EDGE {
             self.note_up_to(own.start + EDGE);
@@ -91,11 +92,11 @@ impl Finder<'_> {
 }
 
 impl Match {
-    /// Where it should end and `next`, which overlaps it, should start. `None` if it is not worth
-    /// keeping beside `next`.
+    /// The best boundary between this match and `next`, which overlaps it. `None` if this one is
+    /// not worth keeping.
     fn cut_before(self, next: Self) -> Option<usize> {
         let (latest, short) = (self.end.min(next.end - MIN_MATCH), self.start + SHORT);
-        // If `next` needs a byte for its length in any case, this one can do without.
+        // If `next` needs an extra length byte anyway, shorten this match so that it does not.
         let saves_a_byte = next.start <= short && next.end - latest > SHORT;
         let cut = if saves_a_byte { latest.min(short) } else { latest };
         (next.start >= self.start + SEQUENCE_BYTES && cut >= self.start + MIN_MATCH).then_some(cut)

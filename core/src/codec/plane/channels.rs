@@ -1,4 +1,4 @@
-//! Takes the channels of an image apart into planes, and puts them together again.
+//! Deinterleaves an image's channels into planes, and interleaves them again.
 //!
 //! An image is pixels with one element of `size` bytes for each channel.
 

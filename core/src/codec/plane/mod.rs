@@ -49,13 +49,14 @@ impl Codec {
         })
     }
 
-    /// The bytes of a plane's elements.
+    /// The size of a plane's elements in bytes.
     pub const fn element_size(&self) -> u8 {
         self.dtype.size() as u8
     }
 
-    /// Encodes `plane` in the better way, if that leaves at most `longest` bytes. Returns the coding
-    /// and the length. A flat plane gets the shape that it shows.
+    /// Encodes `plane` with LZ4 or the image filter, whichever is better, and returns the coding
+    /// and the length. `None` if that exceeds `longest` bytes. A flat plane's shape is detected
+    /// from its data.
     pub fn compress(
         &self,
         plane: &[u8],
@@ -67,7 +68,8 @@ impl Codec {
         let block =
             Block { geometry: codec.geometry, ..Block::new(self.dtype, &codec.axes, plane) };
         let bytes = |share: usize| (plane.len() as u64 * share as u64 / WHOLE as u64) as usize;
-        // The filter seldom leaves so little, and the patches of games often do.
+        // The image filter seldom gets below 1/12, though game frames' patches often do, so skip it
+        // if that is the size to beat.
         let estimate = (longest > plane.len() / 12).then(|| Image::estimate(&block, output));
         let image = estimate.flatten().filter(|&(share, _)| share < super::WORTHWHILE);
         let image = image.map(|(share, _)| bytes(share)).filter(|&len| len <= longest);
@@ -81,10 +83,11 @@ impl Codec {
         (len <= longest).then_some((Self::image(self.element_size()), len))
     }
 
-    /// Encodes `plane` as LZ4, if that leaves at most `longest` bytes.
+    /// Encodes `plane` as LZ4, or returns `None` if that exceeds `longest` bytes.
     fn lz4(&self, plane: &[u8], longest: usize, output: &mut [u8]) -> Option<usize> {
         let fast = super::compress(plane, &self.geometry, output)?;
-        // A second pass is worth its time on a block that is a good part of a frame, and may be kept.
+        // The slower encoder is worth running only if the block is a sizeable fraction of the
+        // frame, and may end up short enough to keep.
         if !(plane.len() / 16..=(longest + longest / 4).min(plane.len() / 2)).contains(&fast) {
             return Some(fast).filter(|&len| len <= longest);
         }

@@ -13,14 +13,15 @@ const TOKEN: usize = 2;
 const LONGEST_RUN: usize = 16;
 const LONGEST_SKIP: usize = 4095;
 
-/// About the length of the patch from `key` to `plane`, or some length over `limit` if it is.
+/// Estimates the length of the patch from `key` to `plane`. It stops early once that exceeds
+/// `limit`.
 pub fn estimate(key: &[u8], plane: &[u8], limit: usize) -> usize {
     Level::best().run(Estimate { key, plane, limit })
 }
 
 /// Writes the patch from `key` to `plane`, which is as long. Returns its length if it fits `output`.
 ///
-/// Its output is frozen: `docs/stored.md` specifies it, and saved buffers give only its length.
+/// Its output is frozen: `docs/stored.md` specifies it, and saved buffers store only its length.
 pub fn encode(key: &[u8], plane: &[u8], output: &mut [u8]) -> Option<usize> {
     Level::best().run(Encode { key, plane, output })
 }
@@ -28,7 +29,7 @@ pub fn encode(key: &[u8], plane: &[u8], output: &mut [u8]) -> Option<usize> {
 /// Turns a copy of the key into the plane.
 pub fn apply(mut patch: &[u8], plane: &mut [u8]) -> Result<(), ErrorKind> {
     const BROKEN: ErrorKind = ErrorKind::Corrupt("a patch does not fit its plane");
-    /// A window on this is a mask of any number of first bytes.
+    /// A slice of this masks any number of leading bytes.
     static MASKS: [[u8; LONGEST_RUN]; 2] = [[0xff; LONGEST_RUN], [0; LONGEST_RUN]];
     let mut at = 0;
     while let Some((token, rest)) = patch.split_first_chunk() {

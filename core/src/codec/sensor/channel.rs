@@ -24,7 +24,8 @@ impl<'a> Rows<'a> {
 
 /// Room for codes: whole pairs of groups.
 ///
-/// A code is one word, to suit small chips. That of an element of 8 bytes is two, the low one first.
+/// A code is one word, to suit microcontrollers. That of an element of 8 bytes is two, the low one
+/// first.
 pub(super) struct Batch([MaybeUninit<u32>; Self::WORDS]);
 
 impl Batch {
@@ -58,8 +59,8 @@ impl<'a> Channel<'a> {
         })
     }
 
-    /// Goes to the elements at `column` of each row, and reads the first. `None` if there is none, or
-    /// they are not within the rows.
+    /// Moves to the channel at `column`, and reads its first element. `None` if there are no rows,
+    /// or the column is outside them.
     #[cfg_attr(target_os = "none", inline(never))]
     #[cfg_attr(not(target_os = "none"), inline(always))]
     pub(super) fn rewind(&mut self, rows: &Rows<'a>, column: usize) -> Option<()> {
@@ -86,7 +87,7 @@ impl<'a> Channel<'a> {
         self.last
     }
 
-    /// The words of one code.
+    /// The number of words in one code.
     pub(super) fn words(&self) -> usize {
         1 + self.size / 8
     }
