@@ -1,6 +1,7 @@
-"""Checks that the manual's links lead somewhere, and that each snippet has a test that runs it."""
+"""Checks that every page's links lead somewhere, and that a test runs the manual's snippets."""
 
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -43,11 +44,9 @@ def idle_snippets(page):
 
 
 pages = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-faults = [
-    f"{page.relative_to(ROOT)}: {fault}"
-    for page in pages
-    for fault in [*broken_links(page), *idle_snippets(page)]
-]
+tracked = subprocess.check_output(["git", "ls-files", "*.md"], cwd=ROOT, text=True).splitlines()
+faults = [f"{name}: {fault}" for name in tracked for fault in broken_links(ROOT / name)]
+faults += [f"{page.relative_to(ROOT)}: {fault}" for page in pages for fault in idle_snippets(page)]
 faults += [
     f"README.md: its table lacks {page.name}"
     for page in pages[1:]
