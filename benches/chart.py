@@ -82,14 +82,19 @@ def epochs() -> Panel:
 
 
 def charts() -> dict[str, list[Panel]]:
-    sb3 = {"batchwire": "ours", "SB3 with zstd": "the same, trimmed"}
-    sb3 |= {"SB3, optimised": "SB3, `optimize_memory_usage`", "SB3": "SB3"}
+    sb3 = {
+        "batchwire": "ours",
+        "SB3, zstd + opt.": "trimmed, `optimize_memory_usage`",
+        "SB3, zstd": "the same, trimmed",
+        "SB3, optimised": "SB3, `optimize_memory_usage`",
+        "SB3": "SB3",
+    }
     torchrl = {"batchwire": "ours", "TorchRL, zstd": "the same, with zstd and no nested frames"}
     torchrl |= {"TorchRL": "`LazyTensorStorage`"}
     signals = "humanoid|imu|ecg|temp|ts_"
     return {
         "overview": [
-            buffers("MB for 100,000 Atari steps", sb3),
+            buffers("Memory for 100,000 Atari steps, MB", sb3),
             atari("Atari frames: compression ratio", RATIO),
             atari("Atari frames: encode, GB/s", ENCODE),
         ],
@@ -99,7 +104,7 @@ def charts() -> dict[str, list[Panel]]:
             atari("Compression ratio", RATIO),
         ],
         "workloads": [
-            workload("Camera video: ratio", "carphone", "PNG", RATIO),
+            workload("One video clip (carphone): ratio", "carphone", "PNG", RATIO),
             workload("Signals: ratio", signals, "pcodec", RATIO),
             workload("Signals: encode, GB/s", signals, "pcodec", ENCODE),
         ],
@@ -107,7 +112,10 @@ def charts() -> dict[str, list[Panel]]:
             sensor("IMU: compression ratio", ["imu-walk", "imu-hand"]),
             sensor("ECG: compression ratio", ["ecg"]),
         ],
-        "frameworks": [buffers("Stable-Baselines3: MB", sb3), buffers("TorchRL: MB", torchrl)],
+        "frameworks": [
+            buffers("Stable-Baselines3: memory, MB", sb3),
+            buffers("TorchRL: memory, MB", torchrl),
+        ],
         "dataset": [epochs()],
     }
 

@@ -62,5 +62,5 @@ pub use windowed_sum::WindowedSum;
 /// Runs the manual's examples, given a driver. It is the readme, which `cargo package` moves.
 #[cfg(doctest)]
 #[cfg_attr(has_driver, doc = include_str!(concat!("../", env!("CARGO_PKG_README"))))]
-#[cfg_attr(not(has_driver), doc = "```ignore\n// `tests/run cuda` runs them.\n```")]
+#[cfg_attr(not(has_driver), doc = "```ignore\n// `tests/run doctests` runs them.\n```")]
 struct Manual;
