@@ -214,6 +214,7 @@ typedef struct bw_packet {
   // Microseconds on the source's clock.
   uint64_t time_us;
   // The rows that the source has dropped since it started.
+  // A collector counts only those that came before this packet's first row.
   uint64_t dropped;
   // Which collector it is from.
   uint32_t source;

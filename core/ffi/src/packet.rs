@@ -25,6 +25,7 @@ pub struct bw_packet {
     /// Microseconds on the source's clock.
     pub time_us: u64,
     /// The rows that the source has dropped since it started.
+    /// A collector counts only those that came before this packet's first row.
     pub dropped: u64,
     /// Which collector it is from.
     pub source: u32,

@@ -56,7 +56,8 @@ pub struct Stamp {
     pub sequence: u64,
     /// Microseconds on the source's clock. A collector's wraps at 2^32.
     pub time_us: u64,
-    /// The rows that the source has dropped since it started. A collector's wraps at 2^32.
+    /// The rows that the source has dropped since it started.
+    /// A collector counts only those that came before this packet's first row, and wraps at 2^32.
     pub dropped: u64,
 }
 
