@@ -21,51 +21,51 @@ const GLIMPSE: (usize, usize) = (16 << 10, 3);
 const PIECE: (usize, usize) = (256 << 10, 8);
 
 /// A candidate encoding, with bounds on its compressed share.
-struct Runner {
+struct Candidate {
     choice: Choice,
     share: RangeInclusive<Share>,
     trials: u8,
 }
 
-impl Runner {
+impl Candidate {
     fn new(choice: Choice, share: RangeInclusive<Share>) -> Self {
         Self { choice, share, trials: 0 }
     }
 }
 
-type Runners = heapless::Vec<Runner, { FILTER_NAMES.len() }>;
+type Candidates = heapless::Vec<Candidate, { FILTER_NAMES.len() }>;
 
 /// Picks the filter for `bytes`, which are all of `field`. `scratch` must be large enough to encode
 /// them.
 pub(super) fn choose(field: &Field<'_>, bytes: &[u8], among: Among, scratch: &mut [u8]) -> Choice {
     let rows = Block::new(field.dtype(), &field.row_shape(), bytes);
-    let mut race = Race { field, rows, among, scratch };
+    let mut chooser = Chooser { field, rows, among, scratch };
     // The delta filter finds the same matches as LZ4, so if its estimate is small, LZ4 cannot beat
     // it.
     let is_plenty =
         |delta: Option<(Share, Choice)>| delta.is_some_and(|(share, _)| share <= PLENTY);
-    let mut delta = race.estimate(Filter::Delta);
+    let mut delta = chooser.estimate(Filter::Delta);
     if !is_plenty(delta)
         && let Some(shaped) = rows.with_found_shape()
     {
-        race.rows = shaped;
-        delta = race.estimate(Filter::Delta);
+        chooser.rows = shaped;
+        delta = chooser.estimate(Filter::Delta);
     }
     match delta {
         Some((_, choice)) if is_plenty(delta) => choice,
-        _ => race.run(delta),
+        _ => chooser.run(delta),
     }
 }
 
 /// The state of the choice for one field.
-struct Race<'a> {
+struct Chooser<'a> {
     field: &'a Field<'a>,
     rows: Block<'a>,
     among: Among,
     scratch: &'a mut [u8],
 }
 
-impl Race<'_> {
+impl Chooser<'_> {
     fn allows(&self, filter: Filter) -> bool {
         filter.code() <= self.among.newest && filter.applies_to(self.rows.bytes, self.field)
     }
@@ -93,7 +93,7 @@ impl Race<'_> {
             && element_size <= 2
             && self.rows.axes.len() > 1
             && row_bytes > 4096;
-        let mut runners = Runners::new();
+        let mut candidates = Candidates::new();
         for &(_, filter) in FILTER_NAMES {
             let estimate = match filter {
                 Filter::Delta => delta,
@@ -105,20 +105,21 @@ impl Race<'_> {
             {
                 // Highly compressible data is uneven, so its samples are less reliable.
                 let doubt = share / 10 + share.min(WHOLE.saturating_sub(share) / 12);
-                _ = runners.push(Runner::new(choice, share - doubt.min(share / 2)..=share + doubt));
+                _ = candidates
+                    .push(Candidate::new(choice, share - doubt.min(share / 2)..=share + doubt));
             }
         }
-        let Some(bar) = lowest_ceiling(&runners) else { return Choice::NONE };
+        let Some(bar) = lowest_ceiling(&candidates) else { return Choice::NONE };
         // Plain LZ4 goes first, because it wins ties, and its trial is the most likely to make the
         // others unnecessary.
-        _ = runners.insert(0, Runner::new(Choice::NONE, self.plain_share(bar)));
+        _ = candidates.insert(0, Candidate::new(Choice::NONE, self.plain_share(bar)));
         if self.among.is_staged {
-            return best_before_a_stage(&runners).unwrap_or(Choice::NONE);
+            return best_before_a_stage(&candidates).unwrap_or(Choice::NONE);
         }
-        if is_image && let Some(choice) = clear_lead_on_frames(&runners) {
+        if is_image && let Some(choice) = clear_lead_on_frames(&candidates) {
             return choice;
         }
-        let winner = self.settle(runners);
+        let winner = self.settle(candidates);
         if *winner.share.start() > WORTHWHILE {
             return Choice::NONE;
         }
@@ -131,8 +132,8 @@ impl Race<'_> {
             && self.is_promising(delta)
         {
             let rivals =
-                [winner, Runner::new(delta, 0..=WHOLE)].map(|it| Runner { trials: 1, ..it });
-            return self.settle(Runners::from_iter(rivals)).choice;
+                [winner, Candidate::new(delta, 0..=WHOLE)].map(|it| Candidate { trials: 1, ..it });
+            return self.settle(Candidates::from_iter(rivals)).choice;
         }
         winner.choice
     }
@@ -151,27 +152,27 @@ impl Race<'_> {
         }
     }
 
-    /// Runs trials until only one of `runners` can be the best.
-    fn settle(&mut self, mut runners: Runners) -> Runner {
+    /// Runs trials until only one of `candidates` can be the best.
+    fn settle(&mut self, mut candidates: Candidates) -> Candidate {
         loop {
-            let bar = lowest_ceiling(&runners).unwrap_or(0);
+            let bar = lowest_ceiling(&candidates).unwrap_or(0);
             // A candidate that could win by at most 1/30 is not worth a trial.
-            runners.retain(|it| *it.share.start() < bar - bar / 30 || *it.share.end() == bar);
+            candidates.retain(|it| *it.share.start() < bar - bar / 30 || *it.share.end() == bar);
             let unsure =
-                runners.iter().enumerate().filter(|(_, it)| it.share.start() < it.share.end());
+                candidates.iter().enumerate().filter(|(_, it)| it.share.start() < it.share.end());
             match unsure.min_by_key(|(_, it)| it.trials) {
-                Some((next, _)) if runners.len() > 1 => self.try_out(&mut runners[next]),
-                _ => return runners.swap_remove(0),
+                Some((next, _)) if candidates.len() > 1 => self.try_out(&mut candidates[next]),
+                _ => return candidates.swap_remove(0),
             }
         }
     }
 
-    /// Narrows the bounds of `runner`. After at most two trials they are a single value.
-    fn try_out(&mut self, runner: &mut Runner) {
+    /// Narrows the bounds of `candidate`. After at most two trials they are a single value.
+    fn try_out(&mut self, candidate: &mut Candidate) {
         let (row, count) = (self.rows.row_bytes, self.rows.bytes.len() / self.rows.row_bytes);
         // An image's repeats are nearby, so a few rows are a good guide. For other data they may
         // not be.
-        let is_glimpse = runner.trials == 0 && self.rows.axes.len() > 1;
+        let is_glimpse = candidate.trials == 0 && self.rows.axes.len() > 1;
         let (bytes, least) = if is_glimpse { GLIMPSE } else { PIECE };
         let (pieces, piece_rows) = match (bytes / row).max(least) {
             piece_rows if count >= 2 * PIECES * piece_rows => (PIECES, piece_rows),
@@ -180,18 +181,18 @@ impl Race<'_> {
         let spacing = count / pieces;
         let firsts = (0..pieces).map(|piece| spacing * piece + (spacing - piece_rows) / 2);
         let left =
-            firsts.map(|first| self.encoded_len(runner.choice, first..first + piece_rows)).sum();
+            firsts.map(|first| self.encoded_len(candidate.choice, first..first + piece_rows)).sum();
         let share = probe::share(left, pieces * piece_rows * row);
-        let share = if runner.choice == Choice::NONE { self.weighted(share) } else { share };
+        let share = if candidate.choice == Choice::NONE { self.weighted(share) } else { share };
         // A piece cannot match the bytes before it, though the estimate could, so keep the ceiling.
-        let (floor, ceiling) = runner.share.clone().into_inner();
-        runner.share = match (pieces, is_glimpse) {
+        let (floor, ceiling) = candidate.share.clone().into_inner();
+        candidate.share = match (pieces, is_glimpse) {
             (1, _) => share..=share,
             (_, true) if share > ceiling => floor..=ceiling,
             (_, true) => share - share / 8..=share + share / 16,
             _ => share.min(ceiling)..=share.min(ceiling),
         };
-        runner.trials += 1;
+        candidate.trials += 1;
     }
 
     /// Whether `choice` comes close to plain LZ4 on the first few rows, where it has the least
@@ -228,13 +229,13 @@ impl Race<'_> {
 }
 
 /// Chooses by the estimates alone, for blocks that the entropy stage will code.
-fn best_before_a_stage(runners: &Runners) -> Option<Choice> {
-    let is_image = |it: &&Runner| it.choice.filter == Filter::Image;
+fn best_before_a_stage(candidates: &Candidates) -> Option<Choice> {
+    let is_image = |it: &&Candidate| it.choice.filter == Filter::Image;
     // The entropy stage shrinks the image filter's block by about a quarter. On video the other
     // estimates are optimistic, so the image filter only has to beat their upper bounds.
-    let bar = runners.iter().filter(|it| !is_image(it)).map(|it| *it.share.end()).min()?;
-    let image = runners.iter().find(is_image).filter(|it| it.share.end() * 3 / 4 < bar);
-    let others = runners.iter().filter(|it| !is_image(it));
+    let bar = candidates.iter().filter(|it| !is_image(it)).map(|it| *it.share.end()).min()?;
+    let image = candidates.iter().find(is_image).filter(|it| it.share.end() * 3 / 4 < bar);
+    let others = candidates.iter().filter(|it| !is_image(it));
     image.or(others.min_by_key(|it| it.share.start() + it.share.end())).map(|it| it.choice)
 }
 
@@ -243,18 +244,18 @@ fn best_before_a_stage(runners: &Runners) -> Option<Choice> {
 ///
 /// The ranges of the estimates are wide enough for any data, and often overlap on video. A trial of
 /// LZ4 on a few frames would then take longer than the filter takes on all of them.
-fn clear_lead_on_frames(runners: &Runners) -> Option<Choice> {
-    let likely = |it: &Runner| {
+fn clear_lead_on_frames(candidates: &Candidates) -> Option<Choice> {
+    let likely = |it: &Candidate| {
         let (floor, ceiling) = it.share.clone().into_inner();
         // Plain LZ4's lower bound allows for distant repeats, which are rare in camera frames.
         ceiling - (ceiling - floor) / if it.choice == Choice::NONE { 4 } else { 2 }
     };
-    let image = runners.iter().find(|it| it.choice.filter == Filter::Image)?;
-    let mut others = runners.iter().filter(|it| it.choice != image.choice);
+    let image = candidates.iter().find(|it| it.choice.filter == Filter::Image)?;
+    let mut others = candidates.iter().filter(|it| it.choice != image.choice);
     others.all(|it| likely(image) * 4 < likely(it) * 3).then_some(image.choice)
 }
 
-/// The lowest upper bound among `runners`.
-fn lowest_ceiling(runners: &Runners) -> Option<Share> {
-    runners.iter().map(|runner| *runner.share.end()).min()
+/// The lowest upper bound among `candidates`.
+fn lowest_ceiling(candidates: &Candidates) -> Option<Share> {
+    candidates.iter().map(|candidate| *candidate.share.end()).min()
 }

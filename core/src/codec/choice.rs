@@ -3,7 +3,7 @@
 use core::fmt;
 
 use super::probe::{Share, WHOLE};
-use super::{Block, LARGEST_BLOCK, WRONG_LENGTH, auto, delta, image, sensor};
+use super::{Block, MAX_BLOCK, WRONG_LENGTH, auto, delta, image, sensor};
 use crate::ErrorKind;
 use crate::schema::Field;
 use crate::write_only::WriteOnly;
@@ -110,7 +110,7 @@ impl Filter {
     /// Whether it can be used on `bytes`, which are rows of `field`.
     pub(super) fn applies_to(self, bytes: &[u8], field: &Field<'_>) -> bool {
         let row = field.row_bytes();
-        !self.needs_two_rows() || bytes.len() > row && row <= LARGEST_BLOCK / 2
+        !self.needs_two_rows() || bytes.len() > row && row <= MAX_BLOCK / 2
     }
 }
 
@@ -168,10 +168,10 @@ impl Rules {
         // Skip the divisions for small packets.
         if len <= bytes {
             return len;
-        } else if row > LARGEST_BLOCK {
-            return LARGEST_BLOCK;
+        } else if row > MAX_BLOCK {
+            return MAX_BLOCK;
         }
-        (bytes / row).max(min_rows).min(LARGEST_BLOCK / row).min(rows) * row
+        (bytes / row).max(min_rows).min(MAX_BLOCK / row).min(rows) * row
     }
 }
 

@@ -9,7 +9,7 @@
 
 use super::auto::PLENTY;
 use super::choice::{Filtered, Method, Rules};
-use super::geometry::SMALLEST_FRAME;
+use super::geometry::MIN_FRAME_BYTES;
 use super::probe::{self, Share, WHOLE};
 use super::source::Source;
 use super::{Block, WELL_SHAPED, decompress, encode, shaped_share, swap_if_big_endian};
@@ -20,7 +20,7 @@ use crate::simd::{Isa, Kernel, Level};
 use crate::write_only::WriteOnly;
 
 /// Shorter rows are signals, which other filters suit better.
-const SHORTEST_ROW: usize = 256;
+const MIN_ROW: usize = 256;
 
 impl Method for Delta<'_> {
     const RULES: Rules = Rules { has_distance: true, ..Rules::USUAL };
@@ -28,14 +28,14 @@ impl Method for Delta<'_> {
     fn estimate(rows: &Block<'_>, scratch: &mut [u8]) -> Option<(Share, usize)> {
         let (bytes, row) = (rows.sample(), rows.row_bytes);
         let through = |distance| (careful_share(Delta { bytes, distance }, rows), distance);
-        if row < SHORTEST_ROW {
+        if row < MIN_ROW {
             return None;
         } else if row > MAX_OFFSET {
             let best = rows.geometry.far.into_iter().filter(|&far| far > 0).map(through).min();
             return best.filter(|&(share, _)| share <= shaped_share(bytes, &rows.geometry, 1));
         }
         let plain = careful_share(bytes, rows);
-        if row >= SMALLEST_FRAME && (rows.element_size == 1 || rows.axes.len() > 1) {
+        if row >= MIN_FRAME_BYTES && (rows.element_size == 1 || rows.axes.len() > 1) {
             // A distance of a whole block XORs nothing, so the only gain is the varint lengths.
             let block = Self::RULES.block_bytes(rows.bytes.len() / row, row);
             // Sampling misses the hash table's matches, so in doubtful cases encode some rows.

@@ -9,10 +9,10 @@ use crate::lz4::MAX_OFFSET;
 pub(super) const OFFSETS: usize = 5;
 
 /// An axis this short is more likely a stack of frames than a side of an image.
-pub(super) const LONGEST_STACK: usize = 16;
+pub(super) const MAX_STACK: usize = 16;
 
 /// Rows smaller than this are not treated as frames.
-pub(super) const SMALLEST_FRAME: usize = 1024;
+pub(super) const MIN_FRAME_BYTES: usize = 1024;
 
 /// The lengths of a row's axes, outermost first, without those of length 1. If there are more than
 /// four, the outer ones are merged.
@@ -76,7 +76,7 @@ impl Geometry {
         });
         // A frame stack repeats the previous row, shifted by one along the stack's axis.
         let shortest = axes.clone().min_by_key(|&(len, _)| len);
-        let stack_step = shortest.filter(|&(len, _)| len <= LONGEST_STACK).map(|(_, step)| step);
+        let stack_step = shortest.filter(|&(len, _)| len <= MAX_STACK).map(|(_, step)| step);
         let stack = stack_step.map(|step| row - step);
         // So does a scrolling image, or a sliding window over a series, along the outermost axis.
         let scroll = axes.clone().next().map(|(_, step)| row - step);
@@ -95,8 +95,8 @@ impl Geometry {
         }
         let far = [row, stack.unwrap_or(0)].map(|far| if far > MAX_OFFSET { far } else { 0 });
         let frame = match stack_step {
-            _ if dtype.size() > 1 || axes.count() < 2 || row < SMALLEST_FRAME => 0,
-            Some(plane) if plane >= SMALLEST_FRAME => plane,
+            _ if dtype.size() > 1 || axes.count() < 2 || row < MIN_FRAME_BYTES => 0,
+            Some(plane) if plane >= MIN_FRAME_BYTES => plane,
             _ => row,
         };
         Self { offsets, far, frame, row }

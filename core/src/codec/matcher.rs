@@ -111,7 +111,7 @@ struct Lane<'a> {
 
 /// The first match in a window, followed for up to 64 bytes beyond it.
 #[derive(Clone, Copy)]
-struct Found {
+struct WindowMatch {
     /// Where it starts in the window, or [`WINDOW`] if there is none.
     skip: usize,
     end: usize,
@@ -154,7 +154,7 @@ impl<'a> Lane<'a> {
     ///
     /// `at` is before `stop`.
     #[inline(always)]
-    unsafe fn find(&mut self, scan: Scan<impl Isa, impl Source>, table: &mut Table) -> Found {
+    unsafe fn find(&mut self, scan: Scan<impl Isa, impl Source>, table: &mut Table) -> WindowMatch {
         let at = self.at;
         // SAFETY: `at` is before the tail, which is longer than a word.
         let word = u64::from_le_bytes(unsafe { scan.source.load_unchecked(at) });
@@ -168,7 +168,7 @@ impl<'a> Lane<'a> {
         let (len, offset) = masks.longest(scan.isa, skip, &self.offsets);
         // SAFETY: this is at most a window after `at`, and the tail has that and 64 bytes more.
         let more = unsafe { scan.run_of_64(at + skip + len, offset) };
-        Found { skip, end: at + skip + len + more, offset, goes_on: more == 64 }
+        WindowMatch { skip, end: at + skip + len + more, offset, goes_on: more == 64 }
     }
 
     /// Extends a match to its end, or moves to the next window if there was none.
@@ -176,10 +176,10 @@ impl<'a> Lane<'a> {
     fn follow(
         &mut self,
         scan: Scan<impl Isa, impl Source>,
-        found: Found,
+        found: WindowMatch,
         geometry: &Geometry,
     ) -> Option<Match> {
-        let Found { skip, end, offset, goes_on } = found;
+        let WindowMatch { skip, end, offset, goes_on } = found;
         if skip == WINDOW {
             self.pass(geometry.frame);
             return None;
@@ -210,7 +210,7 @@ impl<'a> Lane<'a> {
     fn take(
         &mut self,
         scan: Scan<impl Isa, impl Source>,
-        found: Found,
+        found: WindowMatch,
         geometry: &Geometry,
     ) -> Result<(), Match> {
         if let Some(found) = self.follow(scan, found, geometry) {

@@ -33,7 +33,7 @@ use crate::simd::Level;
 use crate::write_only::WriteOnly;
 use crate::{DType, ErrorKind};
 
-const LARGEST_BLOCK: usize = BlockSize::MiB4.bytes();
+const MAX_BLOCK: usize = BlockSize::MiB4.bytes();
 /// A block that compresses to more than this share is stored uncompressed.
 const WORTHWHILE: Share = WHOLE * 15 / 16;
 /// The fast encoder is tried on frames whose estimated share, using only the shape's offsets, is
@@ -83,7 +83,7 @@ impl<'a> Block<'a> {
 
     /// The part of a field that estimates look at.
     fn sample(&self) -> &'a [u8] {
-        &self.bytes[..self.bytes.len().min(LARGEST_BLOCK)]
+        &self.bytes[..self.bytes.len().min(MAX_BLOCK)]
     }
 
     /// Its bytes in little-endian order, and the unused part of `output`. On a big-endian machine,

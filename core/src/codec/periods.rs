@@ -6,14 +6,14 @@
 
 use core::ops::RangeInclusive;
 
-use super::geometry::{Axes, LONGEST_STACK};
+use super::geometry::{Axes, MAX_STACK};
 use super::probe::scatter;
 
 /// Shorter rows are not looked at, nor are fields of fewer bytes.
-const SHORTEST_ROW: usize = 768;
-const SMALLEST_FIELD: usize = 4096;
+const MIN_ROW: usize = 768;
+const MIN_FIELD_BYTES: usize = 4096;
 /// The minimum width or height of an image, in pixels.
-const SHORTEST_SIDE: usize = 16;
+const MIN_SIDE: usize = 16;
 /// A common multiple of the supported numbers of elements per pixel.
 const ROUND: usize = 12;
 /// The size of each sample in bytes, and the maximum number of samples.
@@ -24,7 +24,7 @@ type Sample = [u8; SAMPLE];
 
 /// Detects the axes of the rows in `bytes`, each of which has `len` elements of `size` bytes.
 pub(super) fn find(bytes: &[u8], size: usize, len: usize) -> Option<Axes> {
-    if len < SHORTEST_ROW || bytes.len() < SMALLEST_FIELD {
+    if len < MIN_ROW || bytes.len() < MIN_FIELD_BYTES {
         return None;
     }
     let samples = Samples::of(bytes, size, len)?;
@@ -32,15 +32,15 @@ pub(super) fn find(bytes: &[u8], size: usize, len: usize) -> Option<Axes> {
     let frames = samples.stacked_frames(len, pixel);
     let pixels = len / pixel / frames;
     // Most images are at most four times as wide as high, which rules out frames and pairs of lines.
-    let (usual, widest) = (2 * pixels.isqrt() - 1, pixels / SHORTEST_SIDE);
+    let (usual, widest) = (2 * pixels.isqrt() - 1, pixels / MIN_SIDE);
     let line = |widths| samples.period(pixels, pixel, pixel, widths, 3);
-    let Some(width) = line(SHORTEST_SIDE.max(usual / 16)..=usual.min(widest))
-        .or_else(|| line(usual + 1..=widest))
+    let Some(width) =
+        line(MIN_SIDE.max(usual / 16)..=usual.min(widest)).or_else(|| line(usual + 1..=widest))
     else {
         return (pixels < len).then(|| Axes::of(&[frames, pixels, pixel]));
     };
     let lines = pixels / width;
-    let heights = SHORTEST_SIDE.max(width * 2 / 3)..=lines / 2;
+    let heights = MIN_SIDE.max(width * 2 / 3)..=lines / 2;
     let height = samples.period(lines, width * pixel, pixel, heights, 1).unwrap_or(lines);
     Some(Axes::of(&[frames * lines / height, height, width, pixel]))
 }
@@ -78,7 +78,7 @@ impl<'a> Samples<'a> {
     }
 
     /// The difference between the samples and the data `distance` elements before them.
-    fn unlikeness(&self, distance: usize) -> u32 {
+    fn dissimilarity(&self, distance: usize) -> u32 {
         let pairs = self.pairs(distance);
         match self.size {
             1 => sums(pairs, capped).iter().map(|&sum| u32::from(sum)).sum(),
@@ -94,7 +94,7 @@ impl<'a> Samples<'a> {
 
     /// The same for the gradients from one `pixel` to the next. Edges line up only at the right
     /// distance, even if lines or planes differ in brightness.
-    fn unlikeness_of_steps(&self, distance: usize, pixel: usize) -> u32 {
+    fn dissimilarity_of_steps(&self, distance: usize, pixel: usize) -> u32 {
         if self.size > 1 {
             return 0;
         }
@@ -128,16 +128,16 @@ impl<'a> Samples<'a> {
         // own.
         let colours = || {
             let sizes = sizes.clone().chain([6, ROUND].into_iter().filter(fits));
-            let (least, pixel) = sizes.map(|pixel| (self.unlikeness(pixel), pixel)).min()?;
-            (8 * least < 7 * self.unlikeness(1)).then_some(pixel)
+            let (least, pixel) = sizes.map(|pixel| (self.dissimilarity(pixel), pixel)).min()?;
+            (8 * least < 7 * self.dissimilarity(1)).then_some(pixel)
         };
         stack.or_else(grey).or_else(colours).unwrap_or(1)
     }
 
     /// How many frames lie end to end in a row, if each row is the previous one shifted by a frame.
     fn stacked_frames(&self, len: usize, pixel: usize) -> usize {
-        let counts = (2..=LONGEST_STACK).rev().filter(|&frames| len.is_multiple_of(frames * pixel));
-        let mut counts = counts.filter(|&frames| len / frames >= SHORTEST_ROW);
+        let counts = (2..=MAX_STACK).rev().filter(|&frames| len.is_multiple_of(frames * pixel));
+        let mut counts = counts.filter(|&frames| len / frames >= MIN_ROW);
         let is_stack = |&frames: &usize| {
             let same = self.pairs(len - len / frames).filter(|(here, there)| here == there).count();
             // One frame in each row is new.
@@ -167,13 +167,14 @@ impl<'a> Samples<'a> {
     ) -> Option<usize> {
         let small = (2..=count.isqrt()).filter(|&divisor| count.is_multiple_of(divisor));
         let divisors = small.flat_map(|divisor| [divisor, count / divisor]);
-        let unlikeness = |period: usize| {
-            self.unlikeness(period * stride) + self.unlikeness_of_steps(period * stride, pixel)
+        let dissimilarity = |period: usize| {
+            self.dissimilarity(period * stride)
+                + self.dissimilarity_of_steps(period * stride, pixel)
         };
         let periods = divisors.filter(|period| range.contains(period));
-        let (least, period) = periods.map(|period| (unlikeness(period), period)).min()?;
+        let (least, period) = periods.map(|period| (dissimilarity(period), period)).min()?;
         let stands_out = |by: usize, part: u32| {
-            let beside = unlikeness(period - by).min(unlikeness(period + by));
+            let beside = dissimilarity(period - by).min(dissimilarity(period + by));
             least < beside - beside / part
         };
         (stands_out(aside, 32) && stands_out(3 * aside, 10)).then_some(period)

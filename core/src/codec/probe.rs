@@ -5,7 +5,7 @@ use core::ops::RangeInclusive;
 
 use super::Block;
 use super::geometry::Geometry;
-use super::scan::SHORTEST;
+use super::scan::MIN_SHAPED;
 use super::search::Table;
 use super::source::Source;
 use crate::lz4::sequences::SEQUENCE_BYTES;
@@ -55,11 +55,11 @@ fn shaped_bytes(isa: impl Isa, source: impl Source, geometry: &Geometry, at: usi
         if let Some(earlier) = at.checked_sub(offset.into()) {
             let mask = isa.equal_mask(&site, &source.load(earlier));
             let twos = mask & mask >> 1;
-            starts |= twos & twos >> 2 & twos >> (SHORTEST - 2);
+            starts |= twos & twos >> 2 & twos >> (MIN_SHAPED - 2);
             is_whole |= mask == u64::MAX;
         }
     }
-    let covered = (0..SHORTEST).fold(0, |covered, bit| covered | starts << bit);
+    let covered = (0..MIN_SHAPED).fold(0, |covered, bit| covered | starts << bit);
     let sequences = if is_whole { 0 } else { (covered & !(covered << 1)).count_ones() as usize };
     covered.count_zeros() as usize + SEQUENCE_BYTES * sequences
 }

@@ -13,9 +13,9 @@ use crate::simd::{Isa, prefetch};
 pub(super) const WINDOW: usize = 32;
 /// A shorter match at one of the shape's offsets saves a byte or two, and costs as much time as a
 /// long one.
-pub(super) const SHORTEST: usize = 6;
+pub(super) const MIN_SHAPED: usize = 6;
 /// The number of positions in a window where such a match can start.
-pub(super) const STARTS: usize = WINDOW - (SHORTEST - 1);
+pub(super) const STARTS: usize = WINDOW - (MIN_SHAPED - 1);
 /// The bytes that one step along a match covers, and half of that.
 const STRIDE: usize = 128;
 const HALF: usize = STRIDE / 2;
@@ -36,14 +36,14 @@ pub(super) struct Match {
 pub(super) struct Masks<const N: usize>([u64; N]);
 
 impl<const N: usize> Masks<N> {
-    /// Bit `i` says that [`SHORTEST`] bytes from byte `i` on are the same at some offset.
+    /// Bit `i` says that [`MIN_SHAPED`] bytes from byte `i` on are the same at some offset.
     #[inline(always)]
     pub(super) fn starts(&self, isa: impl Isa) -> u32 {
         let mut starts = 0;
         for pair in self.0.chunks(2) {
             let both = pair[0] | pair.get(1).map_or(0, |mask| mask << WINDOW);
             let twos = both & both >> 1;
-            let sixes = twos & twos >> 2 & twos >> (SHORTEST - 2);
+            let sixes = twos & twos >> 2 & twos >> (MIN_SHAPED - 2);
             starts |= usize::try_from(sixes).map_or(sixes, |sixes| isa.keep_scalar(sixes) as u64);
         }
         // The last bits of a pair's first mask run on into its second.

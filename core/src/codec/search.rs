@@ -11,7 +11,7 @@
 use core::hint::select_unpredictable;
 
 use super::geometry::{Geometry, OFFSETS};
-use super::scan::{Masks, Match, SHORTEST, STARTS, Scan, WINDOW, extend_in_tail, finish};
+use super::scan::{MIN_SHAPED, Masks, Match, STARTS, Scan, WINDOW, extend_in_tail, finish};
 use super::source::Source;
 use crate::lz4::sequences::{Lengths, NO_MATCH_ZONE, SEQUENCE_BYTES, SequenceWriter};
 use crate::lz4::{MAX_OFFSET, MIN_MATCH};
@@ -255,7 +255,7 @@ impl<I: Isa, S: Source> Search<'_, I, S> {
     #[inline(always)]
     fn longest(&self, masks: &Masks<{ RECENT + 1 }>, skip: usize) -> Match {
         let (len, offset) = masks.longest(self.scan.isa, skip, &self.offsets);
-        debug_assert!(len >= SHORTEST);
+        debug_assert!(len >= MIN_SHAPED);
         let start = self.at + skip;
         if skip + len < WINDOW {
             return Match { start: self.back(start, offset), end: start + len, offset };

@@ -95,7 +95,7 @@ fn frames(
         *axes.get_mut(rank)? = dim;
         rank += 1;
     }
-    let layout = image::Layout::of(field.element_size, axes.get(..rank)?);
+    let layout = image::ImageLayout::of(field.element_size, axes.get(..rank)?);
     match layout.filter(|_| rank > 1 && !field.dtype.is_float()) {
         Some(layout) => {
             let len =

@@ -78,7 +78,7 @@ pub(crate) const MAX_ENTRY: usize = 1 + 3 * MAX_VARINT;
 
 /// How one field of one packet is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Entry {
+pub(crate) struct FieldEntry {
     pub(crate) choice: Choice,
     pub(crate) level: Level,
     pub(crate) rows: usize,
@@ -89,7 +89,7 @@ pub(crate) struct Entry {
     pub(crate) block_bytes: usize,
 }
 
-impl Entry {
+impl FieldEntry {
     pub(crate) fn new(field: &Field<'_>, rows: usize, choice: Choice, level: Level) -> Self {
         let row_bytes = field.row_bytes();
         let len = rows * row_bytes;

@@ -3,7 +3,7 @@
 use core::fmt;
 
 use super::Position;
-use super::directory::{Entry, Items};
+use super::directory::{FieldEntry, Items};
 use super::header::{Header, PacketKind, Stamp};
 use crate::lz4::descriptor::{SHORT_HEADER, STORED, WORD};
 use crate::lz4::{BlockSize, FrameOptions};
@@ -169,13 +169,13 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn next_entry(&mut self) -> Result<Option<(Field<'a>, Entry)>> {
+    fn next_entry(&mut self) -> Result<Option<(Field<'a>, FieldEntry)>> {
         let Some(field) = self.fields.next() else { return Ok(None) };
-        let entry = Entry::read(&mut self.entries, &field, self.rows);
+        let entry = FieldEntry::read(&mut self.entries, &field, self.rows);
         Ok(Some((field, entry.map_err(|kind| field.error(kind))?)))
     }
 
-    fn take_blocks(&mut self, field: Field<'a>, entry: Entry) -> Result<EncodedField<'a>> {
+    fn take_blocks(&mut self, field: Field<'a>, entry: FieldEntry) -> Result<EncodedField<'a>> {
         let all = self.blocks.0;
         for place in entry.blocks() {
             let block = take_block(&mut self.blocks, &field, &entry, place.len());
@@ -196,7 +196,7 @@ impl<'a> Walk<'a> {
 fn take_block<'a>(
     blocks: &mut Cursor<'a>,
     field: &Field<'_>,
-    entry: &Entry,
+    entry: &FieldEntry,
     len: usize,
 ) -> Result<(&'a [u8], Coding), ErrorKind> {
     let word = u32::from_le_bytes(blocks.array()?);
@@ -303,7 +303,7 @@ impl defmt::Format for Packet<'_> {
 #[derive(Clone, Copy)]
 pub struct EncodedField<'a> {
     field: Field<'a>,
-    entry: Entry,
+    entry: FieldEntry,
     blocks: &'a [u8],
 }
 

@@ -3,7 +3,7 @@
 use core::fmt;
 
 use super::body_header;
-use super::directory::{Entry, Items, MAX_ENTRY};
+use super::directory::{FieldEntry, Items, MAX_ENTRY};
 use super::header::{Header, NARROW_LEN, Stamp, WIDE_LEN};
 use super::settings::Settings;
 use crate::checksum::crc32;
@@ -101,7 +101,7 @@ impl<'a> Draft<'a> {
             self.limits.check(Limit::DecodedBytes, decoded).map_err(|kind| field.error(kind))?;
             // Any filter may be chosen, so allow for whichever makes the most blocks.
             let entry =
-                |filter| Entry::new(&field, rows, Choice { filter, distance: 0 }, Level::Fast);
+                |filter| FieldEntry::new(&field, rows, Choice { filter, distance: 0 }, Level::Fast);
             let entries = FILTER_NAMES.iter().map(|&(_, filter)| entry(filter));
             blocks +=
                 entries.min_by_key(|entry| entry.block_bytes).map_or(0, |it| it.blocks().count());
@@ -181,7 +181,7 @@ impl<'a> Draft<'a> {
         for (field, rows, bytes) in self.batch.columns() {
             let chosen = self.settings.choose((self.filters)(&field), &field, bytes, scratch);
             let (choice, level) = chosen.map_err(|kind| field.error(kind))?;
-            let entry = Entry::new(&field, rows, choice, level);
+            let entry = FieldEntry::new(&field, rows, choice, level);
             entry.write(&field, packet_rows, &mut sink);
             largest_block = largest_block.max(entry.block_bytes);
         }
@@ -223,7 +223,7 @@ struct Blocks<'a> {
     entries: Cursor<'a>,
     rows: usize,
     /// The current field: its entry, and its bytes that are left.
-    field: Option<(Entry, Block<'a>)>,
+    field: Option<(FieldEntry, Block<'a>)>,
 }
 
 impl<'a> Iterator for Blocks<'a> {
@@ -242,7 +242,7 @@ impl<'a> Iterator for Blocks<'a> {
                 });
             }
             let (field, _, bytes) = self.columns.next()?;
-            let entry = Entry::read(&mut self.entries, &field, self.rows).ok()?;
+            let entry = FieldEntry::read(&mut self.entries, &field, self.rows).ok()?;
             self.field = (!bytes.is_empty()).then(|| (entry, Block::of(&field, bytes)));
         }
     }

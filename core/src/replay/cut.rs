@@ -5,11 +5,11 @@ use crate::plan::MAX_CHANNELS;
 use crate::schema::Field;
 
 /// A smaller plane would save little more than it costs to refer to.
-const SMALLEST_PLANE: usize = 64;
+const MIN_PLANE_BYTES: usize = 64;
 /// An axis this short is more likely a stack of frames than a side of an image.
-pub(super) const LONGEST_STACK: usize = 16;
+pub(super) const MAX_STACK: usize = 16;
 /// An axis of any length is a sequence of frames if each is an image of this many bytes.
-const SMALLEST_IMAGE: usize = 4096;
+const MIN_IMAGE_BYTES: usize = 4096;
 /// The channels of a colour image.
 const COLOURS: usize = 3;
 // Saved buffers have images of this many channels.
@@ -36,7 +36,7 @@ impl Cut {
         let first = shape.iter().position(|&len| len != 1).unwrap_or(0);
         // A deep stack with the channels last has square or colour frames.
         if let [height, width, count] = shape[first..]
-            && (LONGEST_STACK + 1..height.min(width)).contains(&count)
+            && (MAX_STACK + 1..height.min(width)).contains(&count)
             && (height == width || count.is_multiple_of(COLOURS))
             && Self::Channels(count).fits(field)
         {
@@ -51,7 +51,7 @@ impl Cut {
     /// A stack of three grey frames has the same shape, and only [`between`](Self::between) can
     /// distinguish them.
     pub fn into_colour_images(field: &Field<'_>) -> Option<Self> {
-        let is_side = |len: usize| len > LONGEST_STACK;
+        let is_side = |len: usize| len > MAX_STACK;
         let images = match field.row_shape()[..] {
             _ if !matches!(field.dtype(), DType::U8 | DType::U16) => return None,
             [ref outer @ .., height, width, COLOURS] if is_side(height) && is_side(width) => {
@@ -59,7 +59,7 @@ impl Cut {
             }
             [ref outer @ .., channels, height, width]
                 if channels.is_multiple_of(COLOURS)
-                    && channels <= LONGEST_STACK
+                    && channels <= MAX_STACK
                     && is_side(height)
                     && is_side(width) =>
             {
@@ -74,23 +74,21 @@ impl Cut {
     /// constants: `docs/stored.md` specifies it.
     pub fn of_version_1(field: &Field<'_>) -> Self {
         let (row_shape, row_bytes) = (field.row_shape(), field.row_bytes());
-        if row_bytes < SMALLEST_PLANE {
+        if row_bytes < MIN_PLANE_BYTES {
             return Self::Plain;
         }
         let (mut shape, mut len) = (&row_shape[..], row_bytes);
         while let [frames, rest @ ..] = shape {
             let frame = len / frames;
-            let is_stack = *frames <= LONGEST_STACK && frame >= SMALLEST_PLANE;
-            let is_image = matches!(rest, [_, width, ..] if *width > LONGEST_STACK);
-            if !(is_stack || is_image && frame >= SMALLEST_IMAGE) {
+            let is_stack = *frames <= MAX_STACK && frame >= MIN_PLANE_BYTES;
+            let is_image = matches!(rest, [_, width, ..] if *width > MAX_STACK);
+            if !(is_stack || is_image && frame >= MIN_IMAGE_BYTES) {
                 break;
             }
             (shape, len) = (rest, frame);
         }
         match *shape {
-            [.., count @ 2..=LONGEST_STACK]
-                if len == row_bytes && len / count >= SMALLEST_PLANE =>
-            {
+            [.., count @ 2..=MAX_STACK] if len == row_bytes && len / count >= MIN_PLANE_BYTES => {
                 Self::Channels(count)
             }
             _ => Self::Planes(row_bytes / len),
@@ -103,7 +101,7 @@ impl Cut {
             Self::Plain => true,
             Self::Planes(count @ 1..) | Self::Channels(count @ 2..=MAX_CHANNELS) => {
                 (field.row_bytes() / field.dtype().size()).is_multiple_of(count)
-                    && field.row_bytes() / count >= SMALLEST_PLANE
+                    && field.row_bytes() / count >= MIN_PLANE_BYTES
             }
             _ => false,
         }

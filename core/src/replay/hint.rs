@@ -45,10 +45,10 @@ pub enum Hint {
 
 impl Hint {
     /// The most bytes that one takes.
-    pub const LONGEST: usize = 11;
+    pub const MAX_LEN: usize = 11;
 
     /// Its bytes, which are written to `output`.
-    pub fn write(self, output: &mut [u8; Self::LONGEST]) -> &[u8] {
+    pub fn write(self, output: &mut [u8; Self::MAX_LEN]) -> &[u8] {
         let numbers: &[usize] = match self {
             Self::Link { back, kind } => &[back << 2 | kind as usize],
             Self::Raw => &[PlaneKind::Raw as usize],
@@ -96,7 +96,7 @@ mod tests {
             ),
         ];
         for (hint, mut bytes) in cases {
-            assert_eq!(hint.write(&mut [0; Hint::LONGEST]), bytes);
+            assert_eq!(hint.write(&mut [0; Hint::MAX_LEN]), bytes);
             assert!((0..bytes.len()).all(|len| Hint::take(&mut &bytes[..len]).is_none()));
             assert_eq!((Hint::take(&mut bytes), bytes.len()), (Some(hint), 0));
         }

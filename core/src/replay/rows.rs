@@ -1,6 +1,6 @@
 //! Rows by id: their records and their planes, and the plan that decodes some of them.
 
-use super::cut::LONGEST_STACK;
+use super::cut::MAX_STACK;
 use super::{Form, HEADER, Heap, Hint, LINK, Links, Plane, Planes, RowLayout};
 use crate::Result;
 use crate::plan::{Coding, Log, LogExt, Mirrored, Op, OpOrLink, Place, Plan, Source, Spread};
@@ -281,7 +281,7 @@ impl<'a, H: Heap, I: Iterator<Item = [u64; 2]> + Clone, F: Fn(usize) -> Take>
                     && let mut links @ Links::Linked(_) =
                         links[usize::from(take == Take::Last)].after(before, 0)
                 {
-                    for _ in before..(before + count).min(2 * LONGEST_STACK) {
+                    for _ in before..(before + count).min(2 * MAX_STACK) {
                         log.prefetch(rows.planes.follow(&mut links, 0).at(), FETCHED);
                     }
                 }

@@ -11,12 +11,12 @@ use crate::plan::{Coded, Coding, Executor, Lend, Memory, OneThread, Place, Plan,
 use crate::write_only::{Byte, WriteOnly};
 
 /// A smaller batch is better left in the cache for whoever reads it next.
-const SMALLEST_BATCH: usize = 8 << 20;
+const MIN_BATCH_BYTES: usize = 8 << 20;
 /// The latest planes that are kept, since stacks of frames overlap, and the room for each.
 const SLOTS: usize = 6;
 const SLOT_BYTES: usize = 8 << 10;
 /// Much of a smaller plane would be on cache lines that it shares with others.
-const SMALLEST_PLANE: usize = 1 << 10;
+const MIN_PLANE_BYTES: usize = 1 << 10;
 
 /// Writes the bytes that [`OneThread`] does, and leaves to that the plans that it would not speed up.
 #[derive(Clone, Copy, Debug)]
@@ -29,11 +29,11 @@ impl Executor for Streamed {
         memory: &mut (impl Memory + ?Sized),
         scratch: &Scratch<impl Lend>,
     ) -> Result<()> {
-        let planes = SMALLEST_PLANE + HEADER..=SLOT_BYTES + HEADER;
+        let planes = MIN_PLANE_BYTES + HEADER..=SLOT_BYTES + HEADER;
         if cfg!(all(target_arch = "x86_64", target_feature = "sse2"))
             && (plan.only_copies()
 || plan.mirrored().is_some_and(|log| planes.contains(&log.longest)))
-            && memory.fields().map(|field| field.len()).sum::<usize>() >= SMALLEST_BATCH
+            && memory.fields().map(|field| field.len()).sum::<usize>() >= MIN_BATCH_BYTES
             // Only images need staging, and interleaving them takes longer than their stores do.
             && scratch.staging.lend().as_mut().is_empty()
         {
@@ -62,8 +62,8 @@ fn stream<'a>(
             let (place, error) =
                 (memory.field(field).part(start, len), |kind| op.error(schema, kind));
             match op.source {
-                Source::Log { .. } if len >= SMALLEST_PLANE => {}
-                Source::Bytes(bytes) if len >= SMALLEST_PLANE && op.coding == Coding::RAW => {
+                Source::Log { .. } if len >= MIN_PLANE_BYTES => {}
+                Source::Bytes(bytes) if len >= MIN_PLANE_BYTES && op.coding == Coding::RAW => {
                     stores.copy(bytes, place);
                     return Ok(());
                 }

@@ -13,23 +13,23 @@ const SCANNED: usize = 16;
 
 /// A leaf's offset in the schema's bytes, and the number of fields before it.
 #[derive(Clone, Copy, Debug, Default)]
-struct Mark(usize, usize);
+struct Bookmark(usize, usize);
 
 /// Finds leaves by path. That is quickest in the schema's own order.
 #[derive(Debug)]
 pub struct Finder<'a> {
     schema: Schema<'a>,
-    next: Mark,
+    next: Bookmark,
     /// A hash table of marks with 1 added to their offsets, made at the first leaf that is out of
     /// order, and the first leaf that is not in it.
-    table: Option<([(u32, u32); SLOTS], Mark)>,
+    table: Option<([(u32, u32); SLOTS], Bookmark)>,
 }
 
 impl<'a> Finder<'a> {
     /// For the leaves of `schema`.
     #[inline(always)]
     pub fn new(schema: Schema<'a>) -> Self {
-        Self { schema, next: Mark::default(), table: None }
+        Self { schema, next: Bookmark::default(), table: None }
     }
 
     /// The leaf at `path`, and its position among the fields if it is one.
@@ -43,25 +43,25 @@ impl<'a> Finder<'a> {
         Some((mark.1, found.1))
     }
 
-    /// The leaf at a mark, and the mark after it.
+    /// The leaf at a bookmark, and the bookmark after it.
     #[inline]
-    fn read(&self, Mark(offset, position): Mark) -> Option<(Path<'a>, Leaf<'a>, Mark)> {
+    fn read(&self, Bookmark(offset, position): Bookmark) -> Option<(Path<'a>, Leaf<'a>, Bookmark)> {
         let mut cursor = Cursor(self.schema.bytes.get(offset..).filter(|rest| !rest.is_empty())?);
         let (path, leaf) = field::read_leaf(&mut cursor).ok()?;
         let position = position + usize::from(matches!(leaf, Leaf::Field(_)));
-        Some((path, leaf, Mark(self.schema.bytes.len() - cursor.0.len(), position)))
+        Some((path, leaf, Bookmark(self.schema.bytes.len() - cursor.0.len(), position)))
     }
 
     #[inline(never)]
-    fn search(&mut self, path: Path<'_>) -> Option<(Mark, (Path<'a>, Leaf<'a>, Mark))> {
+    fn search(&mut self, path: Path<'_>) -> Option<(Bookmark, (Path<'a>, Leaf<'a>, Bookmark))> {
         if self.table.is_none() && self.schema.fields > SCANNED {
             self.table = Some(self.index());
         }
         let (table, rest) =
-            self.table.as_ref().map_or((&[][..], Mark::default()), |it| (&it.0, it.1));
+            self.table.as_ref().map_or((&[][..], Bookmark::default()), |it| (&it.0, it.1));
         let probed = slots(path).map_while(|slot| {
             let (offset, position) = *table.get(slot)?;
-            Some(Mark(offset.checked_sub(1)? as usize, position as usize))
+            Some(Bookmark(offset.checked_sub(1)? as usize, position as usize))
         });
         let scanned = core::iter::successors(Some(rest), |&mark| Some(self.read(mark)?.2));
         probed
@@ -69,8 +69,8 @@ impl<'a> Finder<'a> {
             .find_map(|mark| Some((mark, self.read(mark).filter(|it| it.0 == path)?)))
     }
 
-    fn index(&self) -> ([(u32, u32); SLOTS], Mark) {
-        let (mut table, mut mark) = ([(0, 0); SLOTS], Mark::default());
+    fn index(&self) -> ([(u32, u32); SLOTS], Bookmark) {
+        let (mut table, mut mark) = ([(0, 0); SLOTS], Bookmark::default());
         for () in core::iter::repeat_n((), INDEXED) {
             let (Some((path, _, next)), Ok(offset)) = (self.read(mark), (mark.0 + 1).try_into())
             else {

@@ -38,7 +38,7 @@ pub(crate) trait Isa: groups::Groups {
     fn all_equal(self, a: &[[u8; 64]; 2], b: &[[u8; 64]; 2]) -> bool;
 
     /// Takes eight numbers of `width` bits, lowest bit first, from the front of `packed`, undoes
-    /// their zigzag coding, and returns their running sums. `width` is at most [`WIDEST`].
+    /// their zigzag coding, and returns their running sums. `width` is at most [`MAX_WIDTH`].
     fn running_sums(self, packed: &[u8; 32], width: u32) -> [i32; 8];
 
     /// Returns `value`, and keeps the compiler from moving a short chain of work on it into vectors,
@@ -60,7 +60,7 @@ pub fn prefetch(_address: *const u8) {
 }
 
 /// The widest number that lies within four bytes wherever it starts.
-pub(crate) const WIDEST: u32 = 25;
+pub(crate) const MAX_WIDTH: u32 = 25;
 
 /// An algorithm, with its arguments, that can be compiled for each instruction set.
 pub(crate) trait Kernel {
@@ -188,7 +188,7 @@ mod tests {
         for round in 0..2000 {
             let a: [u8; 64] = rng.random();
             let b = a.map(|byte| byte ^ u8::from(rng.random_bool(0.5)) << rng.random_range(0..8));
-            let width = round % (WIDEST + 1);
+            let width = round % (MAX_WIDTH + 1);
 
             let mask = (0..64).map(|i| u64::from(a[i] == b[i]) << i).sum();
             let bit = |at: u32| i32::from(a[at as usize / 8] >> (at % 8) & 1);

@@ -8,7 +8,7 @@ use bytemuck::Zeroable;
 use super::placement::Outline;
 use super::sequence::Sequence;
 use super::{Incident, Placement, Report, arrival};
-use crate::packet::directory::{Entry, Items};
+use crate::packet::directory::{FieldEntry, Items};
 use crate::packet::header::{Header, MAGIC, WIDE_LEN};
 use crate::packet::{Framed, Packet, PacketKind, Position, Stamp};
 use crate::schema::Schema;
@@ -132,7 +132,7 @@ impl<'a> Head<'a> {
         let rows = usize::try_from(self.header.rows).map_err(|_| ErrorKind::Overflow)?;
         let mut entries = Cursor(self.entries);
         for field in schema.fields() {
-            let entry = Entry::read(&mut entries, &field, rows)?;
+            let entry = FieldEntry::read(&mut entries, &field, rows)?;
             each(entry.rows, entry.block_bytes.checked_div(entry.row_bytes).unwrap_or(entry.rows));
         }
         let extra = ErrorKind::Corrupt("a packet holds more than its schema's fields");

@@ -49,7 +49,7 @@ pub(super) struct Sequence {
 
 /// How a packet relates to the earlier ones from its source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Turn {
+pub(super) enum Relation {
     Standalone,
     Repeat,
     /// It goes on after a gap of this many packets.
@@ -84,16 +84,16 @@ impl Sequence {
     }
 
     /// What `packet` would be if it came next, to a reader with a reorder window of `window`.
-    pub(super) fn turn(&self, packet: &Outline, window: usize) -> Turn {
+    pub(super) fn relation(&self, packet: &Outline, window: usize) -> Relation {
         let (stamp, (sequence_mask, dropped_mask)) = (packet.header.stamp, packet.masks());
         if stamp.kind == PacketKind::Standalone {
-            return Turn::Standalone;
+            return Relation::Standalone;
         }
         if self.recent[..self.seen.min(REMEMBERED as u64) as usize].contains(&fingerprint(packet)) {
-            return Turn::Repeat;
+            return Relation::Repeat;
         }
         if (self.state, self.boot) != (state_of(packet), stamp.boot) {
-            return Turn::Start;
+            return Relation::Start;
         }
         // If a source reuses its boot id, only a counter that goes back shows that it has restarted.
         let step = |from: u64, to: u64, mask: u64| {
@@ -102,7 +102,7 @@ impl Sequence {
         if let Some(gap) = step(self.expected, stamp.sequence, sequence_mask) {
             let goes_on = step(self.dropped, stamp.dropped, dropped_mask).is_some()
                 && self.numbering.allows_after(packet);
-            return if goes_on { Turn::After(gap) } else { Turn::Start };
+            return if goes_on { Relation::After(gap) } else { Relation::Start };
         }
         let behind = self.expected.wrapping_sub(stamp.sequence) & sequence_mask;
         let is_late = |&number: &u64| {
@@ -113,25 +113,25 @@ impl Sequence {
                 && step(stamp.dropped, self.dropped, dropped_mask).is_some()
                 && self.numbering.allows_before(packet)
         };
-        self.expected.checked_sub(behind).filter(is_late).map_or(Turn::Start, Turn::Late)
+        self.expected.checked_sub(behind).filter(is_late).map_or(Relation::Start, Relation::Late)
     }
 
     /// Takes the next packet that passed its checksum.
     pub(super) fn follow(&mut self, packet: &Outline, window: usize) -> Followed {
-        let (kind, turn) = (packet.header.stamp.kind, self.turn(packet, window));
+        let (kind, relation) = (packet.header.stamp.kind, self.relation(packet, window));
         let placement = Placement::alone(packet);
         let mut found = Followed { incidents: Incidents::new(), hole: None, placement };
-        match turn {
-            Turn::Standalone => {}
-            Turn::Repeat => {
+        match relation {
+            Relation::Standalone => {}
+            Relation::Repeat => {
                 found.incidents.extend([Incident::Repeated]);
                 return found;
             }
-            Turn::After(gap) => self.advance(packet, gap, Incident::Missing, &mut found),
-            Turn::Late(number) => self.fill(packet, number, &mut found),
-            Turn::Start => self.start(packet, &mut found),
+            Relation::After(gap) => self.advance(packet, gap, Incident::Missing, &mut found),
+            Relation::Late(number) => self.fill(packet, number, &mut found),
+            Relation::Start => self.start(packet, &mut found),
         }
-        if turn != Turn::Standalone {
+        if relation != Relation::Standalone {
             found.placement.boot_number = self.boots - 1;
             if kind == PacketKind::End {
                 // The same file may well follow again.

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::index::Key;
 use super::placement::Outline;
-use super::sequence::{Sequence, Turn};
+use super::sequence::{Relation, Sequence};
 use super::shelf::{self, Item, Refusal, Shelf};
 use crate::packet::header::Header;
 use crate::{Limit, Limits, Result, Storage};
@@ -79,7 +79,7 @@ impl<S: Storage> Window<S> {
         (packet, bytes, offset): (&Outline, &[u8], u64),
         limits: &Limits,
     ) -> Result<Admission> {
-        let (stamp, turn) = (packet.header.stamp, sequence.turn(packet, self.packets));
+        let (stamp, relation) = (packet.header.stamp, sequence.relation(packet, self.packets));
         let key = Key { source: stamp.source, hash: stamp.sequence as u32 & KEY_MASK };
         let is_ahead = key.hash.wrapping_sub(lane.first) & KEY_MASK <= MAX_AHEAD;
         let is_just_behind =
@@ -88,14 +88,14 @@ impl<S: Storage> Window<S> {
             && lane.is_new_boot != 0
             && (lane.boot, lane.is_recording) == (stamp.boot, packet.is_recording().into())
             && (is_ahead || is_just_behind);
-        let fits_lane = match turn {
-            Turn::Standalone | Turn::Repeat => return Ok(Admission::Now),
+        let fits_lane = match relation {
+            Relation::Standalone | Relation::Repeat => return Ok(Admission::Now),
             _ if joins_new_boot => true,
-            Turn::After(0) | Turn::Late(_) => return Ok(Admission::Now),
-            Turn::Start if lane.count == 0 && stamp.sequence == 0 => return Ok(Admission::Now),
+            Relation::After(0) | Relation::Late(_) => return Ok(Admission::Now),
+            Relation::Start if lane.count == 0 && stamp.sequence == 0 => return Ok(Admission::Now),
             _ if lane.count == 0 => true,
-            Turn::After(gap) => lane.is_new_boot == 0 && gap <= MAX_AHEAD.into(),
-            Turn::Start => false,
+            Relation::After(gap) => lane.is_new_boot == 0 && gap <= MAX_AHEAD.into(),
+            Relation::Start => false,
         };
         match self.shelf.find(key, 0) {
             Some(twin) if self.bytes(&twin) == bytes => return Ok(Admission::Repeat),
@@ -114,7 +114,7 @@ impl<S: Storage> Window<S> {
         }
         if lane.count == 0 {
             (lane.boot, lane.is_recording) = (stamp.boot, packet.is_recording().into());
-            lane.is_new_boot = (turn == Turn::Start).into();
+            lane.is_new_boot = (relation == Relation::Start).into();
         }
         if lane.count == 0 || !is_ahead {
             lane.first = key.hash;
@@ -132,9 +132,9 @@ impl<S: Storage> Window<S> {
     pub(super) fn is_due(&self, source: u32, sequence: &Sequence, lane: &Lane) -> bool {
         let Some((item, header)) = self.first(source, lane) else { return false };
         lane.count > self.packets as u64
-            || match sequence.turn(&Outline::new(header, self.bytes(&item)), self.packets) {
+            || match sequence.relation(&Outline::new(header, self.bytes(&item)), self.packets) {
                 _ if lane.is_new_boot != 0 => header.stamp.sequence == 0,
-                turn => !matches!(turn, Turn::After(1..)),
+                relation => !matches!(relation, Relation::After(1..)),
             }
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::error::Result;
 use super::order::{Round, Share};
-use super::pool::Pool;
+use super::shuffle_buffer::ShuffleBuffer;
 use super::{Dataset, EpochOptions, EpochPosition};
 use crate::heap;
 use crate::replay::Output;
@@ -15,7 +15,7 @@ use crate::replay::Output;
 pub struct Batches {
     data: Dataset,
     share: Share,
-    pool: Pool,
+    buffer: ShuffleBuffer,
     round: Option<Round>,
     /// The index of the next batch among this worker's batches.
     next: u64,
@@ -39,7 +39,7 @@ impl Dataset {
         let share = Share::new(self, size, options)?;
         Ok(Batches {
             data: self.clone(),
-            pool: Pool::new(self),
+            buffer: ShuffleBuffer::new(self),
             round: None,
             next: 0,
             slots: None,
@@ -64,7 +64,7 @@ impl Batches {
             let ids = slots.iter().map(|&slot| first + slot as u64);
             self.data.read(ids.map(|id| id..id + 1), slots.len(), out)?;
         } else {
-            self.pool.gather(&self.data, slots, out)?;
+            self.buffer.gather(&self.data, slots, out)?;
         }
         self.advance();
         Ok(true)
@@ -81,7 +81,7 @@ impl Batches {
                 none => {
                     let round = self.share.round_of(self.next)?;
                     if !self.data.is_in_store() {
-                        self.pool.load(&self.data, &round.ids)?;
+                        self.buffer.load(&self.data, &round.ids)?;
                     }
                     none.insert(round)
                 }
@@ -89,8 +89,8 @@ impl Batches {
             let (all, mut slots) = (self.share.slots(round, self.next), Vec::new());
             heap::reserve(&mut slots, all.len())?;
             slots.extend_from_slice(all);
-            if !self.pool.has_all() {
-                slots.retain(|&slot| self.pool.has(slot));
+            if !self.buffer.has_all() {
+                slots.retain(|&slot| self.buffer.has(slot));
             }
             self.lost += (all.len() - slots.len()) as u64;
             match slots.is_empty() && self.skips {

@@ -122,22 +122,22 @@ pub(super) fn find(data: &Dataset, options: &WindowOptions) -> Result<(Vec<Stret
         );
     }
     let ends = marked_ends(table, &stretches, options)?;
-    let mut found = Found { episodes: Vec::new(), order: None, ends: &ends };
+    let mut splitter = Splitter { episodes: Vec::new(), order: None, ends: &ends };
     let mut tags = (usize::MAX, Vec::new());
     for stretch in stretches {
         let number = table.boot_of(stretch.rows.start);
         let saved = table.boots.get(number).filter(|boot| boot.settings.is_some());
         let Some(boot) = saved.filter(|_| !stretch.rows.is_empty()) else {
-            found.add_plain(stretch)?;
+            splitter.add_plain(stretch)?;
             continue;
         };
         if tags.0 != number {
             tags = (number, tags_of_boot(table, boot)?);
         }
         let first = (stretch.rows.start - boot.rows.start) as usize;
-        found.add_streams(stretch.rows.zip(&tags.1[first..]))?;
+        splitter.add_streams(stretch.rows.zip(&tags.1[first..]))?;
     }
-    Ok((found.episodes, found.order.map(Arc::new)))
+    Ok((splitter.episodes, splitter.order.map(Arc::new)))
 }
 
 /// The rows of `stretches` that the fields of `options` mark as ends, in order.
@@ -191,15 +191,15 @@ fn tags_of_boot(table: &Table, boot: &Boot) -> Result<Vec<Tag>> {
     Ok(tags)
 }
 
-/// The episodes so far.
-struct Found<'a> {
+/// Splits stretches into episodes.
+struct Splitter<'a> {
     episodes: Vec<Stretch>,
     /// `None` until interleaved streams are found.
     order: Option<Vec<u64>>,
     ends: &'a [u64],
 }
 
-impl Found<'_> {
+impl Splitter<'_> {
     fn add_plain(&mut self, Stretch { mut rows, tail }: Stretch) -> Result<()> {
         let ends = &self.ends[self.ends.partition_point(|&end| end < rows.start)..];
         for &end in ends.iter().take_while(|&&end| end + 1 < rows.end) {

@@ -12,7 +12,7 @@ use crate::schema::Field;
 use crate::{ErrorKind, Result, heap};
 
 /// A smaller frame is as quick to copy as to look for.
-const SMALLEST_FRAME: usize = 1 << 10;
+const MIN_FRAME_BYTES: usize = 1 << 10;
 /// How many recent frames can be found by their checksums.
 const RECENT: usize = 4096;
 /// The link of a frame that has not been decoded.
@@ -31,11 +31,11 @@ impl Links {
     /// Returns `None` if the field's frames are too small to be worth deduplicating.
     pub(super) fn of(field: &Field<'_>) -> Option<Self> {
         let count = match Cut::of(field) {
-            Cut::Planes(count) if field.row_bytes() / count >= SMALLEST_FRAME => count,
+            Cut::Planes(count) if field.row_bytes() / count >= MIN_FRAME_BYTES => count,
             _ => 1,
         };
         let len = field.row_bytes() / count;
-        (len >= SMALLEST_FRAME).then_some(Self { count, len, starts: Vec::new() })
+        (len >= MIN_FRAME_BYTES).then_some(Self { count, len, starts: Vec::new() })
     }
 
     pub(super) fn resize(&mut self, rows: usize) -> Result<()> {
@@ -103,7 +103,7 @@ impl Frames {
         numbers: Range<usize>,
         block: SparseBlock<'_>,
     ) -> Result<(), ErrorKind> {
-        block.decode(len, &mut starts[numbers], &mut Store { frames: self, count, len })
+        block.decode(len, &mut starts[numbers], &mut FieldFrames { frames: self, count, len })
     }
 
     /// Links the frames in `rows` that have no link yet. `first` is the index of the first row.
@@ -143,13 +143,13 @@ fn find(
 }
 
 /// Receives the decoded frames of a field that has `count` frames of `len` bytes per row.
-struct Store<'f> {
+struct FieldFrames<'f> {
     frames: &'f mut Frames,
     count: usize,
     len: usize,
 }
 
-impl PlaneStore for Store<'_> {
+impl PlaneStore for FieldFrames<'_> {
     fn memory(&mut self) -> (&mut [u8], usize) {
         (&mut self.frames.bytes, self.frames.used)
     }

@@ -45,8 +45,8 @@ mod wraps;
 mod batches;
 mod frames;
 mod order;
-mod pool;
 mod position;
+mod shuffle_buffer;
 
 mod error;
 mod options;

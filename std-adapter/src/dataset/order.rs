@@ -73,7 +73,7 @@ pub(super) struct Round {
     /// The number of the rank's first batch in this round.
     first: u64,
     /// The slots of the rank's items, in the order in which its batches take them.
-    turns: Vec<usize>,
+    permutation: Vec<usize>,
 }
 
 impl Share {
@@ -177,22 +177,22 @@ impl Share {
         parts.into_iter().for_each(|part| extend(&mut ids, part));
 
         let count = usize::try_from(loaded.end - loaded.start).map_err(|_| ErrorKind::Overflow)?;
-        let mut turns = Vec::new();
-        heap::reserve(&mut turns, count)?;
-        turns.extend(0..count);
+        let mut permutation = Vec::new();
+        heap::reserve(&mut permutation, count)?;
+        permutation.extend(0..count);
         if let Some([seed, epoch]) = self.seed {
-            shuffle(&mut turns, &[seed, epoch, loaded.start]);
+            shuffle(&mut permutation, &[seed, epoch, loaded.start]);
         }
-        turns.truncate((own.end - loaded.start) as usize);
-        turns.drain(..(own.start - loaded.start) as usize);
-        Ok(Round { ids, batches, first, turns })
+        permutation.truncate((own.end - loaded.start) as usize);
+        permutation.drain(..(own.start - loaded.start) as usize);
+        Ok(Round { ids, batches, first, permutation })
     }
 
     /// The slots of the worker's batch with this index, which `round` has.
     pub(super) fn slots<'r>(&self, round: &'r Round, batch: u64) -> &'r [usize] {
         let before = |number| (self.start_of(number) - self.start_of(round.first)) as usize;
         let number = self.deal.number(batch);
-        &round.turns[before(number)..before(number + 1)]
+        &round.permutation[before(number)..before(number + 1)]
     }
 }
 

@@ -9,7 +9,7 @@ use super::worker::quietly;
 use crate::BoxError;
 
 /// A shorter interval would have an idle thread spin.
-const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
+const MIN_INTERVAL: Duration = Duration::from_millis(1);
 
 type Run = dyn FnMut() -> Result<(), BoxError> + Send;
 
@@ -46,7 +46,7 @@ impl Periodic {
         interval: Duration,
         mut task: impl FnMut(&T) -> Result<(), BoxError> + Send + 'static,
     ) {
-        let interval = interval.max(SHORTEST_INTERVAL);
+        let interval = interval.max(MIN_INTERVAL);
         let due = now().saturating_add(interval);
         let (target, weak) = (Arc::downgrade(target), Arc::downgrade(target));
         let run = Box::new(move || weak.upgrade().map_or(Ok(()), |target| task(&target)));

@@ -15,7 +15,7 @@ use crate::{BoxError, Device};
 
 /// The pause between two polls of a fence doubles from the first of these to the second.
 const FIRST_PAUSE: Duration = Duration::from_micros(50);
-const LONGEST_PAUSE: Duration = Duration::from_millis(10);
+const MAX_PAUSE: Duration = Duration::from_millis(10);
 
 thread_local! {
     static IS_SERVICE_THREAD: Cell<bool> = const { Cell::new(false) };
@@ -129,7 +129,7 @@ impl Worker {
         let failure = match contain(|| pass_fences(&mut job.fences)) {
             Ok(false) => {
                 let due = now().saturating_add(job.pause);
-                job.pause = LONGEST_PAUSE.min(job.pause * 2);
+                job.pause = MAX_PAUSE.min(job.pause * 2);
                 return self.queue.lane.defer(ticket, Job::Free(job), due);
             }
             Ok(true) => contain(|| job.item.deallocate())

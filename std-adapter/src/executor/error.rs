@@ -87,9 +87,9 @@ impl ExecutorError {
         known: impl IntoIterator<Item = &'a str>,
     ) -> Self {
         const MAX_NEAR: usize = 3;
-        const LONGEST: usize = 256;
+        const MAX_CHARS: usize = 256;
         // The name may come from a file, and comparing takes the product of the lengths.
-        if let Some((cut, _)) = name.char_indices().nth(LONGEST) {
+        if let Some((cut, _)) = name.char_indices().nth(MAX_CHARS) {
             return Self::Unknown { what, name: format!("{}…", &name[..cut]), near: Vec::new() };
         }
         let lower = name.to_lowercase();

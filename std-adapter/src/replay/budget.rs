@@ -73,5 +73,5 @@ pub(super) fn saved_row_bytes(layout: &RowLayout) -> usize {
 /// The most that a saved row has besides its fields, its stream and blocks: its priority, and
 /// its hints.
 pub(super) fn metadata_bytes(layout: &RowLayout) -> usize {
-    size_of::<f32>() + layout.planes * Hint::LONGEST
+    size_of::<f32>() + layout.planes * Hint::MAX_LEN
 }

@@ -53,7 +53,7 @@ impl ReplayBuffer {
             alpha: self.options.alpha,
             first_id: held.start,
             rows: held.end - held.start,
-            top_mass: state.top_priority.into(),
+            top_priority: state.top_priority.into(),
             random_state: self.random.state(),
             casts: self.casts,
             starts: None,
@@ -285,7 +285,7 @@ fn empty_buffer(settings: &Settings, options: &LoadOptions) -> Result<ReplayBuff
         ReplayBuffer::new(max_bytes, ReplayOptions { max_rows, seed, alpha: settings.alpha })?;
     buffer.casts = settings.casts;
     let mut state = buffer.write();
-    (state.first_id, state.top_priority) = (settings.first_id, settings.top_mass as f32);
+    (state.first_id, state.top_priority) = (settings.first_id, settings.top_priority as f32);
     drop(state);
     Ok(buffer)
 }

@@ -190,7 +190,7 @@ impl Store {
     /// Appends a hint for each plane of the row `id` to `output`.
     pub(super) fn write_hints(&self, id: u64, output: &mut Vec<u8>) {
         for (plane, hint) in self.hints_of(id) {
-            output.extend_from_slice(hint.write(&mut [0; Hint::LONGEST]));
+            output.extend_from_slice(hint.write(&mut [0; Hint::MAX_LEN]));
             // Another release or machine may compress the plane to another length.
             if let Hint::Block { len, .. } = hint {
                 let block = self.rows.planes.log.pieces(plane.at() + HEADER as u64, len);

@@ -17,7 +17,7 @@ const PATIENCE: f32 = 24.0;
 /// are then tried less and less often.
 const SELDOM: f32 = 1.0 / 32.0;
 const FIRST_WAIT: f32 = 4.0 * PATIENCE;
-const LONGEST_WAIT: f32 = 16.0 * PATIENCE;
+const MAX_WAIT: f32 = 16.0 * PATIENCE;
 /// The weight of the latest plane in a key frame's recent cost.
 const SMOOTHING: f32 = 1.0 / 8.0;
 
@@ -113,7 +113,7 @@ impl Keys {
         let is_useless = since.patches < SELDOM * since.planes;
         let may_try = !is_useless || since.spent > self.wait * len as f32;
         if may_try && (key.recent * key.planes > key.spent || key.spent > PATIENCE * len as f32) {
-            self.wait = if is_useless { LONGEST_WAIT.min(2.0 * self.wait) } else { FIRST_WAIT };
+            self.wait = if is_useless { MAX_WAIT.min(2.0 * self.wait) } else { FIRST_WAIT };
             // It may yet suit other planes, such as those of the next episode.
             (key.planes, key.spent, key.recent) = (1.0, len as f32, 0.0);
             return true;

@@ -36,7 +36,9 @@ pub(crate) struct Settings {
     pub(super) alpha: f64,
     pub(super) first_id: u64,
     pub(super) rows: u64,
-    pub(super) top_mass: f64,
+    /// The scaled priority that a new row gets.
+    #[serde(rename = "top_mass")]
+    pub(super) top_priority: f64,
     pub(super) random_state: u64,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) casts: bool,
@@ -94,7 +96,7 @@ impl Settings {
             "its ids are over 2^56"
         } else if settings.max_rows.is_some_and(|most| rows > most) {
             "it has more rows than its max_rows"
-        } else if !(1.0..=f32::MAX.into()).contains(&settings.top_mass) {
+        } else if !(1.0..=f32::MAX.into()).contains(&settings.top_priority) {
             "its highest priority is out of range"
         } else if (settings.streams).is_some_and(|it| {
             it.count > rows || !(first_id..first_id + rows).contains(&it.first_id)
@@ -132,8 +134,9 @@ impl Settings {
         before: u64,
     ) -> Result<(impl Fn(usize) -> Tag + use<'a>, &'a [u8])> {
         let mut metadata = packet.metadata().unwrap_or_default();
-        let is_valid =
-            |scaled: &[u8; 4]| (0.0..=self.top_mass).contains(&f32::from_le_bytes(*scaled).into());
+        let is_valid = |scaled: &[u8; 4]| {
+            (0.0..=self.top_priority).contains(&f32::from_le_bytes(*scaled).into())
+        };
         let priorities =
             take::<4>(&mut metadata, packet.rows()).filter(|all| all.iter().all(is_valid));
         let priorities = priorities

@@ -14,7 +14,7 @@ use crate::random::mix;
 /// A mark has 31 bits for a distance, and 31 for a slot.
 pub(super) const MAX_ROWS: u64 = (1 << 31) - 2;
 const MARK: u64 = size_of::<u64>() as u64;
-const FEWEST_SLOTS: usize = 4;
+const MIN_SLOTS: usize = 4;
 const NONE: u32 = u32::MAX;
 
 /// What is known of a row besides its fields.
@@ -100,7 +100,7 @@ impl Streams {
     }
 
     fn slots_for(count: usize) -> usize {
-        count.max(FEWEST_SLOTS).checked_next_power_of_two().unwrap_or(usize::MAX)
+        count.max(MIN_SLOTS).checked_next_power_of_two().unwrap_or(usize::MAX)
     }
 
     pub(super) fn table_bytes(&self) -> usize {

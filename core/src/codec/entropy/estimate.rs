@@ -5,7 +5,7 @@ use crate::codec::probe::{Share, WHOLE};
 const PIECES: usize = 16;
 const PIECE_WORDS: usize = 8;
 /// The stage's output is seldom smaller than this share of LZ4's, however low the entropy.
-const LEAST: Share = WHOLE * 3 / 5;
+const MIN_SHARE: Share = WHOLE * 3 / 5;
 
 /// The size of the stage's output for `bytes`, as a share of their LZ4 block's.
 ///
@@ -22,7 +22,7 @@ pub(crate) fn share_of_lz4(bytes: &[u8]) -> Share {
     let total: u16 = counts.iter().sum();
     let bits: u32 = counts.iter().map(|&count| u32::from(count) * (log(total) - log(count))).sum();
     let bits_per_byte = (bits / u32::from(total.max(1))) as usize;
-    ((bits_per_byte * WHOLE / 8) >> 12).clamp(LEAST, WHOLE)
+    ((bits_per_byte * WHOLE / 8) >> 12).clamp(MIN_SHARE, WHOLE)
 }
 
 #[cfg(test)]

@@ -21,7 +21,7 @@ const LONG: usize = 384;
 /// The number of codewords that fit in one word.
 const BURST: usize = (MAX_BITS / MAX_LEN) as usize;
 /// Huffman coding is used only if it saves at least one byte in this many.
-const LEAST_GAIN: usize = 32;
+const MIN_GAIN: usize = 32;
 
 /// The scratch size that [`Encode`] needs for `count` symbols.
 pub(super) const fn room(count: usize) -> usize {
@@ -54,7 +54,7 @@ impl Kernel for Encode<'_, '_> {
             let description = code.describe(&mut description);
             let is_long = symbols.len() >= LONG;
             let framing = description.len() + 2 * if is_long { LANES } else { 1 };
-            if framing + code.cost(&counts) / 8 < symbols.len() - symbols.len() / LEAST_GAIN {
+            if framing + code.cost(&counts) / 8 < symbols.len() - symbols.len() / MIN_GAIN {
                 output.byte(if is_long { MANY_LANES } else { ONE_LANE });
                 output.bytes(description);
                 return match is_long {

@@ -37,7 +37,7 @@ const FILTERED: u8 = 1;
 const PARTS: u8 = 2;
 
 /// The stage is used on a filter's block only if it saves at least one byte in this many.
-const LEAST_GAIN: usize = 64;
+const MIN_GAIN: usize = 64;
 /// The offsets to try in a filter's block, which has no shape but may have runs.
 const RUNS: Hints = [1, 2, 4, 8];
 
@@ -53,7 +53,7 @@ pub(crate) fn encode(choice: Choice, block: &Block<'_>, output: &mut [u8]) -> Op
             encoder.encode(bytes, hints(block), &mut sink).ok()?;
             return sink.finish().ok().map(<[u8]>::len);
         };
-        let mut sink = Sink::new(scratch::bytes(filtered, len - len / LEAST_GAIN).ok()?);
+        let mut sink = Sink::new(scratch::bytes(filtered, len - len / MIN_GAIN).ok()?);
         encode_parts(encoder, parts(choice.filter, block, &output[..len]), &mut sink).ok()?;
         if let Ok(coded) = sink.finish() {
             output[..coded.len()].copy_from_slice(coded);

@@ -38,9 +38,9 @@ const LONG_ENOUGH: usize = 16;
 /// The extra cost in bytes of a new offset over a recent one.
 const NEW_OFFSET: usize = 2;
 /// The maximum number of incompressible bytes that are skipped without a search.
-const LONGEST_SKIP: usize = 1024;
+const MAX_SKIP: usize = 1024;
 /// The longest match that the next one may absorb. The limit keeps parsing time linear.
-const LONGEST_MERGE: usize = 2048;
+const MAX_MERGE: usize = 2048;
 
 #[derive(Clone, Copy)]
 pub(super) struct Sequence {
@@ -93,7 +93,7 @@ impl<const HASHED: usize> Kernel for Parse<'_, HASHED> {
         let Self { bytes, hints, table, sequences } = self;
         let table = Table::<HASHED> { shift: u64::BITS - table.len().ilog2(), slots: table };
         let mut search = Search { scan: Scan { isa, bytes }, table, offsets: [1; OFFSETS] };
-        let mut found = Found { sequences, start: 0, end: 0 };
+        let mut found = Parsed { sequences, start: 0, end: 0 };
         let (mut at, tail) = (1, bytes.len().saturating_sub(WINDOW));
         while at < tail {
             // A hint that would reach before the block's start is replaced by 1 until it is in
@@ -307,7 +307,7 @@ impl<I: Isa, const HASHED: usize> Search<'_, I, HASHED> {
             }
             (*slot, place) = (place as u32, place + step);
         }
-        end + select_unpredictable(starts == 0, ((end - anchor) / 512 * 32).min(LONGEST_SKIP), 0)
+        end + select_unpredictable(starts == 0, ((end - anchor) / 512 * 32).min(MAX_SKIP), 0)
     }
 
     /// [`match_at`](Self::match_at), for where a window does not fit.
@@ -334,13 +334,13 @@ impl<I: Isa, const HASHED: usize> Search<'_, I, HASHED> {
 }
 
 /// The sequences so far, and where the last one's match lies.
-struct Found<'a> {
+struct Parsed<'a> {
     sequences: &'a mut Vec<Sequence>,
     start: usize,
     end: usize,
 }
 
-impl Found<'_> {
+impl Parsed<'_> {
     /// Adds a match and returns its end. The match is first extended backwards over skipped
     /// literals, and absorbs the previous match if it covers all of that.
     ///
@@ -370,7 +370,7 @@ impl Found<'_> {
             // SAFETY: the last match starts before this one, and at `offset` or later.
             && (unsafe { scan.difference(self.start, offset) } == 0)
                 & (literals == 0)
-                & (start - self.start <= LONGEST_MERGE)
+                & (start - self.start <= MAX_MERGE)
             // SAFETY: the same.
             && unsafe { scan.match_end(self.start, offset, start) } == start
             && let Some(last) = self.sequences.pop()

@@ -4,7 +4,7 @@
 
 use bytemuck::Zeroable;
 
-use super::layout::{BAD_LAYOUT, Layout, Mode};
+use super::layout::{BAD_LAYOUT, ImageLayout, Mode};
 use super::lines::{Line, Lines, Prediction};
 use super::units::{Place, Units, each_plane, group_bytes};
 use crate::ErrorKind;
@@ -21,7 +21,7 @@ const BAD_GROUPS: ErrorKind =
 /// The parts of a coded block, which follow each other.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sections<'a> {
-    layout: Layout,
+    layout: ImageLayout,
     /// One for each line, after the header.
     pub(crate) modes: &'a [u8],
     /// The groups, and then the codes.
@@ -34,7 +34,7 @@ impl<'a> Sections<'a> {
     /// Locates the sections of a block that decodes to `len` bytes.
     pub(crate) fn of(input: &'a [u8], element_size: usize, len: usize) -> Result<Self, ErrorKind> {
         let mut input = Cursor(input);
-        let layout = Layout::read(&mut input, element_size, len)?;
+        let layout = ImageLayout::read(&mut input, element_size, len)?;
         let (modes, planes) = (input.take(len / layout.line_bytes())?, layout.planes());
         let all = modes.iter().fold(0, |all, mode| all | mode);
         if all >> 4 >> planes != 0

@@ -1,7 +1,7 @@
 //! The image filter's encoder: chooses each line's predictor, and lays out the block.
 
 use super::estimate::{PREDICTORS, PROBE, probe};
-use super::layout::{Layout, Mode};
+use super::layout::{ImageLayout, Mode};
 use super::line_encoder::LineEncoder;
 use super::lines::Line;
 use crate::wire::Sink;
@@ -14,7 +14,7 @@ const PROBE_EVERY: usize = 24 * PROBE;
 /// plus [`slack`] is always enough.
 ///
 /// [`slack`]: crate::codec::slack
-pub(crate) fn encode(bytes: &[u8], layout: &Layout, output: &mut [u8]) -> Option<usize> {
+pub(crate) fn encode(bytes: &[u8], layout: &ImageLayout, output: &mut [u8]) -> Option<usize> {
     let encoder = LineEncoder::new(bytes, layout)?;
     let (lines, planes, units) = (encoder.lines(), layout.planes(), layout.units());
     let mut header = Sink::new(output);

@@ -1,6 +1,6 @@
 //! Tries the predictors on a few units, to choose among them and to estimate a whole block's size.
 
-use super::layout::{Layout, Mode};
+use super::layout::{ImageLayout, Mode};
 use super::line_encoder::{Coded, LineEncoder};
 use super::lines::Line;
 use crate::codec::probe::{Share, WHOLE, scatter};
@@ -15,7 +15,7 @@ const GLANCE: usize = 4;
 
 /// The number of units in a trial, and the number that it can choose from. A line's short unit is
 /// excluded unless it is the only one.
-fn probed_units(layout: &Layout) -> (usize, usize) {
+fn probed_units(layout: &ImageLayout) -> (usize, usize) {
     let units = (layout.width * layout.element_size / UNIT).max(1);
     (units.min(PROBE), units)
 }
@@ -40,7 +40,7 @@ pub(super) fn probe(
 }
 
 /// Estimates the compressed share of the block `bytes`, or returns `None` if they look like noise.
-pub(super) fn estimate(bytes: &[u8], layout: &Layout) -> Option<Share> {
+pub(super) fn estimate(bytes: &[u8], layout: &ImageLayout) -> Option<Share> {
     let encoder = LineEncoder::new(bytes, layout)?;
     let (lines, planes, units) = (encoder.lines(), layout.planes(), probed_units(layout).0);
     let samples = (bytes.len() >> 16).clamp(8, 32) * 2;

@@ -5,7 +5,7 @@ use crate::simd::pixels::UNIT;
 use crate::wire::{Cursor, Sink};
 
 /// Lines of fewer pixels are not worth coding.
-const NARROWEST: usize = 8;
+const MIN_WIDTH: usize = 8;
 /// A last axis that is no longer than this is channels, and not a side of the image.
 const MAX_CHANNELS: usize = 16;
 
@@ -26,7 +26,7 @@ pub(crate) enum Channels {
 
 /// The shape of a block's images. Its products fit a `usize`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Layout {
+pub(crate) struct ImageLayout {
     pub(super) channels: Channels,
     pub(crate) element_size: usize,
     pub(super) width: usize,
@@ -36,12 +36,12 @@ pub(crate) struct Layout {
     pub(super) distances: [usize; 2],
 }
 
-impl Layout {
+impl ImageLayout {
     /// For rows whose axes longer than 1 are `axes`, or `None` if those cannot be images.
     pub(crate) const fn of(element_size: usize, axes: &[usize]) -> Option<Self> {
         let (channels, outer, width) = match *axes {
-            [ref outer @ .., width, 3] if width >= NARROWEST => (Channels::Colour, outer, width),
-            [ref outer @ .., width, 4] if width >= NARROWEST => (Channels::WithAlpha, outer, width),
+            [ref outer @ .., width, 3] if width >= MIN_WIDTH => (Channels::Colour, outer, width),
+            [ref outer @ .., width, 4] if width >= MIN_WIDTH => (Channels::WithAlpha, outer, width),
             [_, .., width, count] if count <= MAX_CHANNELS && count < width => {
                 (Channels::Grey, axes.split_at(axes.len() - 2).0, width * count)
             }
@@ -51,7 +51,7 @@ impl Layout {
             [ref outer @ .., width] => (Channels::Grey, outer, width),
             [] => return None,
         };
-        if element_size > 2 || width < NARROWEST {
+        if element_size > 2 || width < MIN_WIDTH {
             return None;
         }
         let height = if let [.., height] = *outer { height } else { 1 };

@@ -6,7 +6,7 @@ use core::ops::Range;
 
 use bytemuck::{Zeroable, cast, pod_read_unaligned};
 
-use super::layout::{Layout, Mode};
+use super::layout::{ImageLayout, Mode};
 use super::lines::{Line, Lines, Prediction};
 use super::units::{Place, Units, each_plane, group_bytes};
 use crate::simd::Level;
@@ -28,7 +28,7 @@ pub(super) struct LineEncoder<'a> {
 
 impl<'a> LineEncoder<'a> {
     /// `None` if `bytes` are not whole lines or frames.
-    pub(super) fn new(bytes: &'a [u8], layout: &'a Layout) -> Option<Self> {
+    pub(super) fn new(bytes: &'a [u8], layout: &'a ImageLayout) -> Option<Self> {
         Some(Self { level: Level::best(), bytes, lines: Lines::new(layout, bytes.len())? })
     }
 

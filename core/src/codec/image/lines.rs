@@ -1,6 +1,6 @@
 //! Where a block's lines are, and what each may be predicted from.
 
-use super::layout::{Layout, Mode};
+use super::layout::{ImageLayout, Mode};
 
 /// Where one line is, in bytes from the start of its block.
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ pub(super) struct Prediction {
 /// The lines of a block.
 #[derive(Clone, Copy)]
 pub(super) struct Lines<'a> {
-    pub(super) layout: &'a Layout,
+    pub(super) layout: &'a ImageLayout,
     pub(super) count: usize,
     stride: usize,
     /// The size of a contiguous run of lines.
@@ -34,7 +34,7 @@ pub(super) struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     /// For a block of `len` bytes, or `None` if that is not whole lines or frames.
-    pub(super) fn new(layout: &'a Layout, len: usize) -> Option<Self> {
+    pub(super) fn new(layout: &'a ImageLayout, len: usize) -> Option<Self> {
         let backs = layout.distances.map(|distance| distance.saturating_mul(layout.element_size));
         let [near, far] = backs.map(|back| if back < layout.grain() { usize::MAX } else { back });
         (len > 0 && len.is_multiple_of(layout.grain())).then(|| Self {

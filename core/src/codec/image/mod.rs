@@ -22,19 +22,19 @@ mod units;
 pub(crate) use decode::Sections;
 pub(crate) use decode::decode;
 pub(crate) use encode::encode;
-pub(crate) use layout::Layout;
+pub(crate) use layout::ImageLayout;
 pub(crate) use scalar::encode as encode_scalar;
 
 use super::choice::{Filtered, Method, Rules};
 use super::probe::Share;
-use super::{Axes, Block, LARGEST_BLOCK};
+use super::{Axes, Block, MAX_BLOCK};
 use crate::ErrorKind;
 use crate::schema::Field;
 use crate::write_only::WriteOnly;
 
 /// Rows of fewer elements are not tried as images, and flat rows need more.
-const SMALLEST: usize = 128;
-const SMALLEST_FLAT: usize = 256;
+const MIN_ELEMENTS: usize = 128;
+const MIN_FLAT_ELEMENTS: usize = 256;
 
 pub(super) struct Image;
 
@@ -44,21 +44,23 @@ impl Method for Image {
 
     fn block_bytes(field: &Field<'_>, rows: usize) -> usize {
         let row = field.row_bytes();
-        let layout = || Layout::of(field.dtype().size(), &Axes::of(&field.row_shape()));
-        let part = if row > LARGEST_BLOCK { layout().and_then(part_bytes) } else { None };
+        let layout = || ImageLayout::of(field.dtype().size(), &Axes::of(&field.row_shape()));
+        let part = if row > MAX_BLOCK { layout().and_then(part_bytes) } else { None };
         part.unwrap_or_else(|| Self::RULES.block_bytes(rows, row))
     }
 
     fn estimate(rows: &Block<'_>, _: &mut [u8]) -> Option<(Share, usize)> {
         let Block { bytes, element_size, row_bytes, .. } = *rows;
         let (elements, is_flat) = (row_bytes / element_size, rows.axes.len() < 2);
-        if elements < SMALLEST || is_flat && (elements < SMALLEST_FLAT || rows.dtype.is_float()) {
+        if elements < MIN_ELEMENTS
+            || is_flat && (elements < MIN_FLAT_ELEMENTS || rows.dtype.is_float())
+        {
             return None;
         }
-        let layout = Layout::of(element_size, &rows.axes)?;
+        let layout = ImageLayout::of(element_size, &rows.axes)?;
         // Estimate from one block in the middle of the field.
         let count = bytes.len() / row_bytes;
-        let (start, len) = if row_bytes > LARGEST_BLOCK {
+        let (start, len) = if row_bytes > MAX_BLOCK {
             let len = part_bytes(layout)?;
             (count / 2 * row_bytes + row_bytes / len / 2 * len, len)
         } else {
@@ -70,7 +72,7 @@ impl Method for Image {
     }
 
     fn encode(block: &Block<'_>, _: usize, output: &mut [u8]) -> Option<usize> {
-        let layout = Layout::of(block.element_size, &block.axes)?;
+        let layout = ImageLayout::of(block.element_size, &block.axes)?;
         encode(block.bytes, &layout.fitted(block.bytes, block.row_bytes), output)
     }
 
@@ -82,14 +84,13 @@ impl Method for Image {
 /// The size of the parts into which a row that exceeds a block is split. Parts are whole frames if
 /// one fits, or else whole channels, which then predict each other, or else an even number of
 /// lines.
-fn part_bytes(layout: Layout) -> Option<usize> {
-    let whole = [layout.frame_bytes(), layout.channel_bytes()]
-        .into_iter()
-        .find(|&len| len <= LARGEST_BLOCK);
+fn part_bytes(layout: ImageLayout) -> Option<usize> {
+    let whole =
+        [layout.frame_bytes(), layout.channel_bytes()].into_iter().find(|&len| len <= MAX_BLOCK);
     match whole {
-        Some(len) => Some(LARGEST_BLOCK / len * len),
+        Some(len) => Some(MAX_BLOCK / len * len),
         None => Some(2 * layout.stride())
-            .filter(|&lines| lines <= LARGEST_BLOCK)
+            .filter(|&lines| lines <= MAX_BLOCK)
             .map(|lines| (Image::RULES.block.0 / lines).max(1) * lines),
     }
 }

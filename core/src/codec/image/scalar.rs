@@ -5,7 +5,7 @@
 
 use core::ops::Range;
 
-use super::layout::{Layout, Mode};
+use super::layout::{ImageLayout, Mode};
 use crate::codec::sensor::Rows;
 use crate::simd::pixels::{FLAG, GROUP, UNIT, code_for, needed_bits, width};
 use crate::wire::Sink;
@@ -15,12 +15,12 @@ use crate::wire::Sink;
 pub(crate) fn encode(
     rows: Rows<'_>,
     columns: Range<usize>,
-    layout: &Layout,
+    layout: &ImageLayout,
     output: &mut [u8],
 ) -> Option<usize> {
     let (size, stride) = (layout.element_size, layout.stride());
     let mut header = Sink::new(output);
-    Layout { distances: [columns.len() >> (size / 2), 0], ..*layout }.write(&mut header);
+    ImageLayout { distances: [columns.len() >> (size / 2), 0], ..*layout }.write(&mut header);
     let header = header.len();
     let count = (rows.runs[0].len() + rows.runs[1].len()).checked_div(rows.stride)?;
     let lines = count * columns.len().checked_div(layout.line_bytes())?;
@@ -88,7 +88,7 @@ impl Sections<'_> {
     /// Codes the line at the start of `line`. It is predicted from the line at the start of `from`,
     /// unless that is empty.
     #[inline(never)]
-    fn line(&mut self, line: &[u8], from: &[u8], layout: &Layout, mode: Mode) -> Option<()> {
+    fn line(&mut self, line: &[u8], from: &[u8], layout: &ImageLayout, mode: Mode) -> Option<()> {
         let (size, planes) = (layout.element_size, layout.planes());
         let (apart, step) = match layout.is_planar() {
             true => (layout.channel_bytes(), size),

@@ -13,11 +13,11 @@ use crate::wire::Sink;
 use crate::write_only::Byte;
 
 /// A layout of any kind, with lines of `width` pixels and an earlier frame at two distances.
-pub(crate) fn any_layout(rng: &mut SmallRng, width: usize) -> Layout {
+pub(crate) fn any_layout(rng: &mut SmallRng, width: usize) -> ImageLayout {
     use Channels::*;
     let channels = *[Grey, Colour, Colour, WithAlpha, Planar].choose(rng).unwrap();
     let (element_size, height) = (rng.random_range(1..=2), rng.random_range(1..4));
-    let mut layout = Layout { channels, element_size, width, height, distances: [0; 2] };
+    let mut layout = ImageLayout { channels, element_size, width, height, distances: [0; 2] };
     let frame = layout.frame_bytes() / element_size;
     layout.distances = [frame, frame + rng.random_range(1..=frame)];
     layout
@@ -25,7 +25,7 @@ pub(crate) fn any_layout(rng: &mut SmallRng, width: usize) -> Layout {
 
 /// Three frames, whose lines follow from earlier ones in each of the ways that the filter knows,
 /// give or take noise of any strength.
-pub(crate) fn any_frames(rng: &mut SmallRng, layout: &Layout) -> Vec<u8> {
+pub(crate) fn any_frames(rng: &mut SmallRng, layout: &ImageLayout) -> Vec<u8> {
     let size = layout.element_size;
     let (line, channels) = (layout.stride() / size, layout.stride() / size / layout.width);
     let mut elements: Vec<u16> = Vec::new();
@@ -53,7 +53,7 @@ pub(crate) fn any_frames(rng: &mut SmallRng, layout: &Layout) -> Vec<u8> {
 
 /// A block of random modes, codes and groups for three frames, and the length that it should
 /// decode to. Most are valid.
-pub(crate) fn any_block(rng: &mut SmallRng, layout: &Layout) -> (Vec<u8>, usize) {
+pub(crate) fn any_block(rng: &mut SmallRng, layout: &ImageLayout) -> (Vec<u8>, usize) {
     let (size, planes, lines) = (layout.element_size, layout.planes(), 3 * layout.height);
     let mut header = [0; 40];
     let mut sink = Sink::new(&mut header);
@@ -83,7 +83,7 @@ pub(crate) fn any_block(rng: &mut SmallRng, layout: &Layout) -> (Vec<u8>, usize)
     (block, 3 * layout.frame_bytes())
 }
 
-fn encoded(bytes: &[u8], layout: &Layout) -> Option<Vec<u8>> {
+fn encoded(bytes: &[u8], layout: &ImageLayout) -> Option<Vec<u8>> {
     let mut block = vec![0; bytes.len() + slack(bytes.len())];
     let len = encode(bytes, layout, &mut block)?;
     Some(block[..len].to_vec())
@@ -164,20 +164,20 @@ fn the_layout_follows_from_the_shape() {
         (&[], None),
     ] {
         let found =
-            Layout::of(1, axes).map(|layout| (layout.channels, layout.width, layout.height));
+            ImageLayout::of(1, axes).map(|layout| (layout.channels, layout.width, layout.height));
         assert_eq!(found, expected, "{axes:?}");
     }
-    assert_eq!(Layout::of(4, &[60, 80]), None);
+    assert_eq!(ImageLayout::of(4, &[60, 80]), None);
 }
 
 #[test]
 fn a_stack_of_frames_costs_each_frame_once() {
     let (frames, frame) = (slope(18, 7), 48 * 96);
-    let alone = encoded(&frames, &Layout::of(1, &[48, 96]).unwrap()).unwrap().len();
+    let alone = encoded(&frames, &ImageLayout::of(1, &[48, 96]).unwrap()).unwrap().len();
     // Three might be taken for the channels of one frame.
     for depth in [2, 3, 4] {
         let rows = frames.windows(depth * frame).step_by(frame).collect::<Vec<_>>().concat();
-        let layout = Layout::of(1, &[depth, 48, 96]).unwrap().fitted(&rows, depth * frame);
+        let layout = ImageLayout::of(1, &[depth, 48, 96]).unwrap().fitted(&rows, depth * frame);
         let block = encoded(&rows, &layout).unwrap();
         assert!(block.len() < alone * 11 / 10, "{depth}: {} for {alone}", block.len());
         assert!(decoded(&block, 1, rows.len()).unwrap() == rows);
@@ -188,14 +188,14 @@ fn a_stack_of_frames_costs_each_frame_once() {
 fn a_still_scene_is_predicted_from_the_frame_before() {
     let mut frames = slope(1, 255).repeat(16);
     frames.iter_mut().step_by(7).for_each(|pixel| *pixel ^= 1);
-    let block = encoded(&frames, &Layout::of(1, &[48, 96]).unwrap()).unwrap();
+    let block = encoded(&frames, &ImageLayout::of(1, &[48, 96]).unwrap()).unwrap();
     // One frame of noise, and then two bits a pixel and the codes.
     assert!(block.len() < frames.len() * 37 / 100, "{}", block.len());
 }
 
 #[test]
 fn the_estimate_is_close_and_gives_up_on_noise() {
-    let layout = Layout::of(1, &[48, 96]).unwrap();
+    let layout = ImageLayout::of(1, &[48, 96]).unwrap();
     for (frames, noise) in [(1, 3), (8, 0), (8, 1), (8, 7), (8, 31)] {
         let bytes = slope(frames, noise);
         let actual = encoded(&bytes, &layout).unwrap().len() * WHOLE / bytes.len();

@@ -6,7 +6,7 @@ use core::ptr;
 
 use bytemuck::{Zeroable, cast};
 
-use super::layout::Layout;
+use super::layout::ImageLayout;
 use super::lines::{Line, Prediction};
 use crate::simd::pixels::{FLAG, GROUP, Pixels, UNIT};
 
@@ -33,7 +33,7 @@ impl<const S: usize, const C: usize> Units<S, C> {
     const PIXELS: usize = UNIT / S;
 
     #[inline(always)]
-    pub(super) fn of(layout: &Layout) -> Self {
+    pub(super) fn of(layout: &ImageLayout) -> Self {
         assert!(layout.element_size == S && layout.planes() == C);
         Self { width: layout.width, channel: layout.is_planar().then(|| layout.channel_bytes()) }
     }

@@ -5,7 +5,7 @@ use core::ops::Range;
 use super::column::{Column, Element, difference, sign_bit};
 use super::mapping::Mapping;
 use super::predictor::{Order, Predictor};
-use super::scale::{self, Bounds, Found};
+use super::scale::{self, Bounds, FoundScale};
 use super::{GROUP, vectorised, width, zigzag};
 use crate::simd::Level;
 
@@ -158,7 +158,12 @@ impl<const N: usize> Sample<N> {
     /// Searches for a scale using adjacent pairs from every other position. Those show both the
     /// range and the smallest steps.
     #[inline(never)]
-    fn find_scale(&self, level: Level, column: &Column<'_>, rows: &Range<usize>) -> Option<Found> {
+    fn find_scale(
+        &self,
+        level: Level,
+        column: &Column<'_>,
+        rows: &Range<usize>,
+    ) -> Option<FoundScale> {
         let mut pairs: [u64; N] = core::array::from_fn(|at| self.0[at % 2][at & !1]);
         // Make a few pairs farther apart. On a ramp, the spacing can be refined only through gaps
         // of every size.

@@ -14,7 +14,7 @@ use crate::simd::Level;
 const WIDENED: u32 = f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS;
 
 /// A scale that suits a sample.
-pub(super) struct Found {
+pub(super) struct FoundScale {
     pub(super) scaled: Scaled,
     /// The scale's bounds, if only a range is known for it.
     pub(super) bounds: Option<Bounds>,
@@ -25,7 +25,11 @@ pub(super) struct Found {
 
 /// The scale of `values`, which are pairs of neighbours among finite floats of `size` bytes.
 #[inline(never)]
-pub(super) fn find<const N: usize>(level: Level, values: &[u64; N], size: usize) -> Option<Found> {
+pub(super) fn find<const N: usize>(
+    level: Level,
+    values: &[u64; N],
+    size: usize,
+) -> Option<FoundScale> {
     let is_single = |&value: &u64| value & low_bits(WIDENED) == 0;
     // Halves and quarters are f32s by chance, and either arithmetic is exact for them.
     let single = size == 4 || values.iter().all(is_single);
@@ -40,7 +44,7 @@ pub(super) fn find<const N: usize>(level: Level, values: &[u64; N], size: usize)
     {
         let scaled = search.quotient(divisor);
         if scaled.is_valid() && search.test(scaled, &mut [0; N]).1 == 0 {
-            return Some(Found { scaled, bounds: None, is_clear: true });
+            return Some(FoundScale { scaled, bounds: None, is_clear: true });
         }
     }
     let points = Points::new(level, values, size, single);
@@ -63,7 +67,7 @@ pub(super) fn find<const N: usize>(level: Level, values: &[u64; N], size: usize)
         let more = N * doublings(spacing / grid.spacing);
         search.on_grid(&points, &grid, more);
         if let (Some(scaled), true) = (search.best, search.bits == more) {
-            return Some(Found {
+            return Some(FoundScale {
                 scaled,
                 bounds: search.bounds,
                 is_clear: is_coarse(grid.spacing),
@@ -73,7 +77,7 @@ pub(super) fn find<const N: usize>(level: Level, values: &[u64; N], size: usize)
         }
     }
     search.decimals(largest, spacing);
-    Some(Found { scaled: search.best?, bounds: None, is_clear: false })
+    Some(FoundScale { scaled: search.best?, bounds: None, is_clear: false })
 }
 
 /// Roughly how many bits an integer gains when it is multiplied by `factor`.

@@ -10,8 +10,8 @@ use crate::codec::source::WINDOW;
 use crate::simd::{Isa, Kernel, Level};
 
 const TOKEN: usize = 2;
-const LONGEST_RUN: usize = 16;
-const LONGEST_SKIP: usize = 4095;
+const MAX_RUN: usize = 16;
+const MAX_SKIP: usize = 4095;
 
 /// Estimates the length of the patch from `key` to `plane`. It stops early once that exceeds
 /// `limit`.
@@ -30,18 +30,18 @@ pub fn encode(key: &[u8], plane: &[u8], output: &mut [u8]) -> Option<usize> {
 pub fn apply(mut patch: &[u8], plane: &mut [u8]) -> Result<(), ErrorKind> {
     const BROKEN: ErrorKind = ErrorKind::Corrupt("a patch does not fit its plane");
     /// A slice of this masks any number of leading bytes.
-    static MASKS: [[u8; LONGEST_RUN]; 2] = [[0xff; LONGEST_RUN], [0; LONGEST_RUN]];
+    static MASKS: [[u8; MAX_RUN]; 2] = [[0xff; MAX_RUN], [0; MAX_RUN]];
     let mut at = 0;
     while let Some((token, rest)) = patch.split_first_chunk() {
         let token = usize::from(u16::from_le_bytes(*token));
-        let len = token % LONGEST_RUN + 1;
-        at += token / LONGEST_RUN;
+        let len = token % MAX_RUN + 1;
+        at += token / MAX_RUN;
         let place = plane.get_mut(at..).ok_or(BROKEN)?;
         // Lengths are hard to predict, so a run is blended in as one vector.
         if let (Some(old), Some(new)) =
-            (place.first_chunk_mut::<LONGEST_RUN>(), rest.first_chunk::<LONGEST_RUN>())
+            (place.first_chunk_mut::<MAX_RUN>(), rest.first_chunk::<MAX_RUN>())
         {
-            let mask = &MASKS.as_flattened()[LONGEST_RUN - len..][..LONGEST_RUN];
+            let mask = &MASKS.as_flattened()[MAX_RUN - len..][..MAX_RUN];
             *old = core::array::from_fn(|i| new[i] & mask[i] | old[i] & !mask[i]);
         } else {
             place.get_mut(..len).ok_or(BROKEN)?.copy_from_slice(rest.get(..len).ok_or(BROKEN)?);
@@ -149,12 +149,12 @@ impl Runs<'_> {
     #[inline(always)]
     fn write(&mut self, start: usize, end: usize) -> Option<()> {
         while self.done < end {
-            let skip = start.saturating_sub(self.done).min(LONGEST_SKIP);
+            let skip = start.saturating_sub(self.done).min(MAX_SKIP);
             let from = self.done + skip;
             // A longer skip is broken by a run of one byte.
-            let len = if from < start { 1 } else { (end - from).min(LONGEST_RUN) };
+            let len = if from < start { 1 } else { (end - from).min(MAX_RUN) };
             let place = self.output.get_mut(self.len..self.len + TOKEN + len)?;
-            place[..TOKEN].copy_from_slice(&((skip * LONGEST_RUN + len - 1) as u16).to_le_bytes());
+            place[..TOKEN].copy_from_slice(&((skip * MAX_RUN + len - 1) as u16).to_le_bytes());
             place[TOKEN..].copy_from_slice(&self.plane[from..from + len]);
             (self.len, self.done) = (self.len + TOKEN + len, from + len);
         }

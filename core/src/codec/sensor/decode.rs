@@ -3,7 +3,7 @@
 use super::{CONSTANT, GROUP, NIBBLE_SIZE, RAMP, nibble_width};
 use crate::ErrorKind;
 use crate::codec::WRONG_LENGTH;
-use crate::simd::{Isa, Kernel, Level, WIDEST};
+use crate::simd::{Isa, Kernel, Level, MAX_WIDTH};
 use crate::wire::Cursor;
 use crate::write_only::{Unset, WriteOnly};
 
@@ -123,7 +123,7 @@ fn running_sums(
 ) -> Result<[u64; GROUP], ErrorKind> {
     let whole = input.0.first_chunk();
     let packed = input.take(width as usize)?;
-    if width > WIDEST {
+    if width > MAX_WIDTH {
         return Ok(wide_running_sums(packed));
     }
     let mut padded = [0; 32];

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 Sample = TypeVar("Sample")
 #: A learner that has nothing to draw asks again after this many seconds, at first and at most.
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.25
+_FIRST_PAUSE, _MAX_PAUSE = 0.01, 0.25
 
 
 @dataclass
@@ -143,7 +143,7 @@ class Batches(Generic[Sample]):
                 return
             left = deadline - time.monotonic()
             # Not at once, since rows that the limiter has admitted may be on their way.
-            if client.settings.samples_per_insert and (pause == _LONGEST_PAUSE or left <= pause):
+            if client.settings.samples_per_insert and (pause == _MAX_PAUSE or left <= pause):
                 client.ask_coordinator("need", max(1, client.settings.min_rows - rows))
             if left <= 0:
                 raise TimeoutError(
@@ -151,7 +151,7 @@ class Batches(Generic[Sample]):
                     + self._why_not(rows)
                 )
             time.sleep(min(pause, left))
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            pause = min(2 * pause, _MAX_PAUSE)
 
     def _why_not(self, rows: int) -> str:
         settings = self._client.settings

@@ -9,7 +9,7 @@ use crate::args::{Csv, Delimiter};
 use crate::input::Region;
 
 #[derive(Clone)]
-pub struct Layout {
+pub struct CsvLayout {
     pub delimiter: Delimiter,
     /// Empty where the header gives none.
     pub names: Vec<String>,
@@ -138,7 +138,7 @@ impl Sample {
     }
 }
 
-impl Layout {
+impl CsvLayout {
     /// Reports each guess that it makes to `note`.
     pub fn find(file: &Region, options: &Csv, note: impl Fn(&str)) -> Result<Self> {
         let sample = Sample::best(file, options)?;

@@ -10,7 +10,7 @@ use super::categories::{Categories, Codes, MAX_LABEL_BYTES, MAX_LABELS};
 use super::cell::{Cell, OVERFLOW, Value, holds_a_value, is_numbered_name, looks_like_a_value};
 use super::date::{self, nanoseconds};
 use super::evidence::{Evidence, Kind, Plan};
-use super::layout::Layout;
+use super::layout::CsvLayout;
 use super::lines::Record;
 use super::rows::{Ending, Rows};
 use crate::args::{Csv, DateOrder, Decimal, Delimiter};
@@ -23,7 +23,7 @@ const CHANGED: &str = "it changed while it was being read";
 const SUMMARIES: [&str; 6] = ["total", "totals", "grand total", "sum", "average", "mean"];
 
 /// A file, and how its rows are read.
-type Part = (Region, Layout, Ending);
+type Part = (Region, CsvLayout, Ending);
 
 /// A column of the file that is not left out.
 #[derive(Default)]
@@ -68,7 +68,7 @@ pub fn read(
         let place = if is_alone { String::new() } else { format!(" of {name}") };
         let note = |note: &str| terminal::say(format_args!("note: {name}: {note}"));
         let mut scan_file = || -> Result<_> {
-            let layout = Layout::find(&file, options, note)?;
+            let layout = CsvLayout::find(&file, options, note)?;
             let names = &layout.names;
             match parts.front().map(|(_, first, _)| &first.names) {
                 Some(first) if first == names => {}

@@ -6,7 +6,7 @@ use std::io::Read;
 use anyhow::{Result, ensure};
 
 use super::cell::Cell;
-use super::layout::Layout;
+use super::layout::CsvLayout;
 use super::lines::{Lines, Record};
 use super::{STRAY_LINE, labels};
 use crate::args::{DateOrder, Delimiter, LastLine};
@@ -23,7 +23,7 @@ pub struct Ending {
 pub struct Rows {
     lines: Lines,
     pub record: Record,
-    layout: Layout,
+    layout: CsvLayout,
     ending: Ending,
     pub count: usize,
     /// An empty line, if there has been one among the rows of a lone column.
@@ -35,7 +35,7 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn new(file: impl Read + 'static, layout: Layout, ending: Ending) -> Result<Self> {
+    pub fn new(file: impl Read + 'static, layout: CsvLayout, ending: Ending) -> Result<Self> {
         let (lines, record) = (Lines::new(file, layout.delimiter)?, Record::default());
         Ok(Self {
             lines,

@@ -149,9 +149,9 @@ struct Outbox {
     queued: Arc<AtomicUsize>,
 }
 
-/// Why a sender's turn at being read is over.
+/// Why reading from a sender stopped.
 #[derive(PartialEq)]
-enum Turn {
+enum ReadEnd {
     Drained,
     HasMore,
     Closed,
@@ -183,23 +183,23 @@ impl Outbox {
         peer: Option<SocketAddr>,
         input: &mut impl Read,
         buffer: &mut [u8],
-    ) -> io::Result<Turn> {
+    ) -> io::Result<ReadEnd> {
         let mut total = 0;
         while total < TURN_BYTES {
             match input.read(buffer) {
-                Ok(0) => return Ok(Turn::Closed),
+                Ok(0) => return Ok(ReadEnd::Closed),
                 Ok(len) => {
                     self.bytes(peer, &buffer[..len]);
                     total += len;
                 }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    return Ok(Turn::Drained);
+                    return Ok(ReadEnd::Drained);
                 }
                 Err(error) => return Err(error),
             }
         }
-        Ok(Turn::HasMore)
+        Ok(ReadEnd::HasMore)
     }
 }
 

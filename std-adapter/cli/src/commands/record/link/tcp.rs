@@ -11,7 +11,7 @@ use mio::net::{TcpListener, TcpStream};
 use mio::{Interest, Poll, Token};
 use socket2::{SockRef, TcpKeepalive};
 
-use super::{Event, Forward, Outbox, POLL, READ_BYTES, Turn, is_stopping, wait};
+use super::{Event, Forward, Outbox, POLL, READ_BYTES, ReadEnd, is_stopping, wait};
 
 /// A board that loses power never closes its connection. Probes find that out after this silence.
 const KEEPALIVE: Duration = Duration::from_secs(15);
@@ -42,12 +42,12 @@ impl Server {
             self.accept(outbox);
             self.connections.retain_mut(|(stream, peer)| {
                 let news = match outbox.forward(Some(*peer), stream, &mut buffer) {
-                    Ok(Turn::Drained) => return true,
-                    Ok(Turn::HasMore) => {
+                    Ok(ReadEnd::Drained) => return true,
+                    Ok(ReadEnd::HasMore) => {
                         timeout = Duration::ZERO;
                         return true;
                     }
-                    Ok(Turn::Closed) => format!("{peer} has disconnected"),
+                    Ok(ReadEnd::Closed) => format!("{peer} has disconnected"),
                     Err(error) => format!("{peer} has disconnected: {error}"),
                 };
                 outbox.closed(Some(*peer), news);

@@ -24,7 +24,7 @@ const TRIAL_ROWS: usize = 256;
 const AHEAD_BYTES: usize = 4 << 10;
 const AHEAD: [usize; 2] = [2, 8];
 
-pub(super) struct Pool {
+pub(super) struct ShuffleBuffer {
     widths: Vec<Width>,
     /// Each field's bytes. A deduplicated field holds only the rows that are being decoded.
     fields: Vec<Box<[u8]>>,
@@ -40,7 +40,7 @@ pub(super) struct Pool {
     selection: Selection,
 }
 
-impl Pool {
+impl ShuffleBuffer {
     pub(super) fn new(data: &Dataset) -> Self {
         let widths = data.widths();
         let mut links =
@@ -209,7 +209,7 @@ impl Pool {
         out: &mut (impl Output + ?Sized),
     ) -> Result<()> {
         let (schema, length) = (data.schema(), data.items.length as usize);
-        let plan = || Gather { pool: self, schema, slots, length };
+        let plan = || Gather { buffer: self, schema, slots, length };
         Ok(out.fill((schema, slots.len()), &no_scratch(), plan)?)
     }
 }
@@ -242,7 +242,7 @@ fn split(data: &Dataset, piece: Piece, count: usize, least: usize) -> (Piece, Op
 }
 
 struct Gather<'a> {
-    pool: &'a Pool,
+    buffer: &'a ShuffleBuffer,
     schema: Schema<'a>,
     slots: &'a [usize],
     /// The number of rows in an item.
@@ -265,20 +265,20 @@ impl<'a> Plan<'a> for Gather<'a> {
     }
 
     fn for_each(self, mut each: impl FnMut(Op<'a>) -> crate::Result<()>) -> crate::Result<()> {
-        let Self { pool, schema, slots, length } = self;
-        let first_row = |slot: usize| *pool.first_rows.get(slot).unwrap_or(&slot);
+        let Self { buffer, schema, slots, length } = self;
+        let first_row = |slot: usize| *buffer.first_rows.get(slot).unwrap_or(&slot);
         let mut copy = |bytes: &'a [u8], target| {
             let (source, place) = (Source::Bytes(bytes), place(target, bytes.len()));
             each(Op { source, coding: Coding::RAW, place, input: None })
         };
         let mut linked = Vec::new();
         for (position, field) in schema.fields().enumerate() {
-            let (bytes, len) = (&pool.fields[position][..], field.row_bytes());
-            if let Some(links) = &pool.links[position] {
+            let (bytes, len) = (&buffer.fields[position][..], field.row_bytes());
+            if let Some(links) = &buffer.links[position] {
                 linked.push((position, links, len));
                 continue;
             }
-            let item = |slot| &bytes[pool.widths[position].bytes(first_row(slot), slot)..][..len];
+            let item = |slot| &bytes[buffer.widths[position].bytes(first_row(slot), slot)..][..len];
             let ahead = (AHEAD_BYTES / len.max(1)).clamp(AHEAD[0], AHEAD[1]);
             for (number, &slot) in slots.iter().enumerate().take_while(|_| len > 0) {
                 if let Some(&later) = slots.get(number + ahead) {
@@ -297,7 +297,7 @@ impl<'a> Plan<'a> for Gather<'a> {
                 }
                 let mut start = number * len;
                 for range in links.ranges(first_row(slot)..first_row(slot) + length) {
-                    copy(&pool.frames.bytes[range.clone()], (position, start))?;
+                    copy(&buffer.frames.bytes[range.clone()], (position, start))?;
                     start += range.len();
                 }
             }
