@@ -8,7 +8,8 @@ pub(crate) const fn const_crc32(bytes: &[u8]) -> u32 {
     by_table(0, bytes)
 }
 
-/// A word at a time, which takes a chip half the instructions of the `crc` crate's loop.
+/// A word at a time, which on a microcontroller takes half the instructions of the `crc` crate's
+/// loop.
 #[inline(never)]
 const fn by_table(crc: u32, mut bytes: &[u8]) -> u32 {
     #[inline(always)]
@@ -26,7 +27,7 @@ const fn by_table(crc: u32, mut bytes: &[u8]) -> u32 {
     !state
 }
 
-/// The CRC of some bytes whose CRC is `crc`, followed by `bytes`. No bytes have the CRC 0.
+/// Continues the CRC `crc` over `bytes`. Start with 0.
 #[cfg(feature = "std")]
 pub fn crc32(crc: u32, bytes: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new_with_initial(crc);
@@ -34,7 +35,7 @@ pub fn crc32(crc: u32, bytes: &[u8]) -> u32 {
     hasher.finalize()
 }
 
-/// The CRC of some bytes whose CRC is `crc`, followed by `bytes`. No bytes have the CRC 0.
+/// Continues the CRC `crc` over `bytes`. Start with 0.
 #[cfg(not(feature = "std"))]
 #[inline]
 pub fn crc32(crc: u32, bytes: &[u8]) -> u32 {

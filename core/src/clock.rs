@@ -1,4 +1,4 @@
-//! The one trait that says "now".
+//! The core's source of time.
 //!
 //! Anything that needs time is handed a [`Clock`], so firmware can supply a timer and a test can
 //! supply a variable. A closure is a clock:

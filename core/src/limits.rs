@@ -40,7 +40,7 @@ impl Limits {
         self
     }
 
-    /// The most that is allowed.
+    /// The maximum that is allowed.
     pub const fn get(&self, limit: Limit) -> usize {
         self.0[limit as usize]
     }

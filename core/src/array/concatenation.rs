@@ -1,4 +1,4 @@
-//! Arrays that have been checked against each other, and the array that they would make.
+//! Validates arrays for concatenation, and describes the result.
 
 use crate::write_only::WriteOnly;
 use crate::{ArrayView, Axis, Error, ErrorKind, Result};
@@ -7,7 +7,8 @@ use crate::{ArrayView, Axis, Error, ErrorKind, Result};
 #[derive(Debug)]
 pub struct Concatenation<'i, 'a> {
     inputs: &'i [ArrayView<'a>],
-    /// The runs that each input is cut into. Joining on axis 0 is interleaving one long run.
+    /// The number of runs that each input is split into. The inputs' runs are interleaved, so axis
+    /// 0 is the case of one run.
     runs: usize,
     pub(crate) len: usize,
     /// The result's dtype and shape, with the first input's bytes.

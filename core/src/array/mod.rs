@@ -18,7 +18,7 @@ use crate::{DType, Element, Result, Shape, Storage, shape};
 pub struct Array<S> {
     storage: S,
     place: Range<usize>,
-    /// All but the bytes.
+    /// The dtype and shape. Its bytes are not used.
     outline: ArrayView<'static>,
 }
 
@@ -80,13 +80,13 @@ impl<S: Storage> Array<S> {
         self.view().as_slice()
     }
 
-    /// The elements, to change. `T` must be the array's own dtype.
+    /// The elements, mutably. `T` must be the array's own dtype.
     pub fn as_mut_slice<T: Element>(&mut self) -> Result<&mut [T]> {
         T::DTYPE.check_same(self.outline.dtype)?;
         elements_mut(self.bytes_mut())
     }
 
-    /// The elements' bytes, to change.
+    /// The elements' bytes, mutably.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         &mut self.storage.bytes_mut()[self.place.clone()]
     }

@@ -60,7 +60,7 @@ impl Contents {
         Ok(Self { start, align, data_len: 0, slots, schema, scratch, hash: 0 })
     }
 
-    /// The slots and the room for the schema, to be filled in.
+    /// The slot table and the space for the schema, for the caller to fill in.
     pub(super) fn table_and_schema<'s>(
         &self,
         storage: &'s mut [u8],
@@ -85,7 +85,7 @@ impl Contents {
         Ok(())
     }
 
-    /// What a plan is executed in.
+    /// Splits the storage into the parts that executing a plan needs.
     pub(super) fn split<'s>(
         &self,
         storage: &'s mut [u8],
@@ -109,7 +109,7 @@ impl Contents {
     }
 }
 
-/// All fields in one block. The plan that fills them counts in the same slots.
+/// All fields in one block. The plan that fills them tracks its progress in the same slots.
 pub(super) struct Block<'s> {
     bytes: &'s mut [u8],
     pub(super) slots: &'s [Cell<Slot>],

@@ -13,7 +13,8 @@ use crate::{Limits, Result};
 #[derive(Clone, Copy, Debug)]
 pub struct Input<'a>(Kind<'a>);
 
-/// `packet` as an input. If it `repeats` 0-d values, a join leaves them out unless it comes first.
+/// `packet` as an input. `repeats` means that its 0-d values repeat an earlier packet's, so a join
+/// skips them unless it comes first.
 pub fn input_of<'a>(packet: &Packet<'a>, repeats: bool) -> Input<'a> {
     Input(Kind::Checked { framed: packet.framed, schema: packet.schema(), repeats })
 }

@@ -39,7 +39,7 @@ struct Settings {
     limits: Limits,
 }
 
-/// What inputs are gone through for.
+/// Why inputs are being decoded, which decides what happens to their 0-d values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     /// To get back exactly what the only input holds.
@@ -82,8 +82,8 @@ pub fn join_settings<S>(batch: &Batch<S>) -> (Axis, Limits) {
     (batch.settings.axis, batch.settings.limits)
 }
 
-/// Makes `batch` `rows` rows of `schema`, and lends its fields for a plan to fill. They hold whatever
-/// the storage held. If the schema has 0-d values, only the batch's schema may be read.
+/// Resizes `batch` to `rows` rows of `schema`, and lends its fields for a plan to fill. They hold
+/// whatever the storage held. If the schema has 0-d values, only the batch's schema may be read.
 pub fn blank<'s, S: Storage>(
     batch: &'s mut Batch<S>,
     schema: Schema<'_>,
@@ -163,7 +163,7 @@ impl<S: Storage> Batch<S> {
         BatchView { schema, data: Data::Block(slots, self.bytes()) }
     }
 
-    /// The elements of one field, to change. `T` must be its dtype.
+    /// The elements of one field, mutably. `T` must be its dtype.
     pub fn slice_mut<T: Element>(&mut self, key: impl FieldKey) -> Result<&mut [T]> {
         let place = match self.view().slice::<T>(key)? {
             [] => 0..0,
@@ -190,7 +190,7 @@ impl<S: Storage> Batch<S> {
         self.storage
     }
 
-    /// Whether `batch` already is what joining it alone would give.
+    /// Whether `batch` already is what joining it alone would produce.
     pub(crate) fn would_only_copy(&self, batch: BatchView<'_>) -> bool {
         let Settings { align, axis, .. } = self.settings;
         batch.columns().all(|(field, _, bytes)| {

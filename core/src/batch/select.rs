@@ -109,7 +109,8 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         })
     }
 
-    /// Damage can look like any other fault until checksums are checked, so it is looked for first.
+    /// Corruption can look like any other error, so verify the checksums first and report a failure
+    /// there instead.
     fn blame(&self, error: Error, number: usize) -> Error {
         self.damage(number + 1).unwrap_or_else(|| self.purpose.place(error, number))
     }
@@ -120,8 +121,8 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Inputs<'a, I> {
         self.stacks && (self.settings.axis == Axis::TimeMajor || has_0_d())
     }
 
-    /// Makes room in `storage`, and writes the slots and the schema there. Unless it `holds_fields`,
-    /// they get no room.
+    /// Makes room in `storage`, and writes the slots and the schema there. Space for the fields is
+    /// reserved only if `holds_fields` is set.
     pub(super) fn lay_out(
         &self,
         storage: &mut (impl Storage + ?Sized),
@@ -252,7 +253,7 @@ impl<'a, I: Iterator<Item = Input<'a>> + Clone> Plan<'a> for Joining<'_, 'a, I> 
     }
 }
 
-/// Inputs that fit together, for a caller that finds memory for each field once it knows the shapes.
+/// Validated inputs, for a caller that allocates each field itself once it knows the shapes.
 pub struct Join<'a, S> {
     /// Holds the schema, the slots and the scratch.
     storage: S,

@@ -1,4 +1,4 @@
-//! Writes queued rows as a packet, from where they lie.
+//! Writes queued rows as a packet, straight from the queue.
 
 use super::filters::Block;
 use super::holes::Holes;
@@ -26,7 +26,8 @@ pub(super) struct Queue<'a> {
 pub(super) struct Items {
     pub(super) with_schema: bool,
     pub(super) first_index: u64,
-    /// The length of the last position. Most are as long, and are then written in one pass.
+    /// The length of the previous packet's position item. Most have the same length, and can then
+    /// be written in one pass.
     pub(super) position_len: usize,
 }
 

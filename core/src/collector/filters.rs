@@ -39,7 +39,8 @@ pub(super) const fn encoder(filter: Filter) -> Option<FieldEncoder> {
     }
 }
 
-/// Only frames are worth a packet that needs the wide header.
+/// The maximum body size for `filter`. Only images justify a packet large enough to need the wide
+/// header.
 pub(super) const fn max_body_bytes(filter: Filter) -> usize {
     if let Filter::Image = filter { BlockSize::MiB4.bytes() } else { u16::MAX as usize }
 }
@@ -65,8 +66,8 @@ pub(super) fn clocks(
     smaller(numeric::encode_integers, rows, column, field, output)
 }
 
-/// The smaller of the numeric filter's block and the sensor filter's. The sensor block is the one
-/// that is made twice, since it is much faster.
+/// The smaller of the numeric filter's block and the sensor filter's. The sensor filter is the one
+/// that may run twice, since it is much faster.
 #[inline(always)]
 fn smaller(
     numeric: impl Fn(Rows<'_>, Range<usize>, DType, &mut [u8]) -> Option<usize>,

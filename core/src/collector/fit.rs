@@ -2,7 +2,7 @@
 
 use super::Sender;
 
-/// Writes a packet of as many of this many rows as fit, and returns their number.
+/// Writes a packet with as many of the given number of rows as fit, and returns how many did.
 pub(super) type Fit = fn(&mut Sender<'_>, u32) -> u32;
 
 /// Filters pack the steps after a first row in groups of this many, so a packet is usually full at a
@@ -13,8 +13,8 @@ pub(super) fn most_rows(sender: &mut Sender<'_>, available: u32) -> u32 {
     search(sender.latest_rows.into(), available, |count| sender.write(count))
 }
 
-/// Calls `write` with counts up to `max`, starting near `guess`. Returns a count that fits while one
-/// more does not, which is the last that it wrote. A count of 0 is taken to fit.
+/// Calls `write` with counts up to `max`, starting near `guess`. Returns a count that fits while
+/// one more does not. The last call to `write` is with that count. A count of 0 is assumed to fit.
 fn search(guess: u32, max: u32, mut write: impl FnMut(u32) -> bool) -> u32 {
     // A steady signal takes two tries: one more row than last time fails, and the same number fits.
     let (mut fits, mut fails) = (0, max + 1);

@@ -79,9 +79,9 @@ impl<'a, const N: usize> Link<'a, N> {
     }
 }
 
-/// The senders of a link, wherever they lie: C keeps each in its own collector.
+/// The senders of a link, however they are stored. The C API keeps each inside its own collector.
 pub trait Senders<'a> {
-    /// `None` from the last on.
+    /// The sender at `index`, or `None` past the last.
     fn sender(&mut self, index: usize) -> Option<&mut Sender<'a>>;
 
     /// Refuses two senders with the same source.
@@ -114,8 +114,8 @@ pub trait Senders<'a> {
         self.sender(found?)
     }
 
-    /// The same, or else the sender with a packet due that has had least of the link, which encodes it.
-    /// This is start-time fair queueing.
+    /// The sender whose packet is in flight, if any. Otherwise, of those with a packet due, the one
+    /// that has used the link least encodes it. This is start-time fair queueing.
     fn next_to_send(&mut self, now_us: u64) -> Option<&mut Sender<'a>> {
         let (mut index, mut next, mut is_busy) = (0, None, false);
         while let Some(sender) = self.sender(index) {

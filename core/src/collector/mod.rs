@@ -1,4 +1,5 @@
-//! Collects rows on a chip with no heap: an interrupt pushes them, and the main loop sends packets.
+//! Collects rows on a microcontroller with no heap: an interrupt pushes them, and the main loop
+//! sends packets.
 //!
 //! ```
 //! use batchwire_core::collector::{Collector, CollectorOptions, Row};
@@ -145,16 +146,16 @@ impl<M> defmt::Format for Collector<M> {
     }
 }
 
-/// A moment, modulo 2^64.
+/// A timestamp in microseconds, modulo 2^64.
 #[inline]
 const fn micros(time: Duration) -> u64 {
     time.as_secs().wrapping_mul(1_000_000).wrapping_add(time.subsec_micros() as u64)
 }
 
-/// No two moments are this far apart, unless the clock has gone back.
+/// No two timestamps are this far apart, unless the clock has gone backwards.
 const NEVER_US: u64 = 1 << 63;
 
-/// A duration in microseconds. 2^32 seconds or more counts as for ever.
+/// A duration in microseconds. 2^32 seconds or more counts as never.
 const fn saturating_micros(time: Duration) -> u64 {
     if time.as_secs() > u32::MAX as u64 { NEVER_US } else { micros(time) }
 }

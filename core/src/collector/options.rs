@@ -15,7 +15,8 @@ use crate::schema::Schema;
 use crate::wire::MAX_VARINT;
 use crate::{ErrorKind, Filter};
 
-/// The most bytes of a position with no times: its tag, its length, an index, and the items' end.
+/// The maximum size of a position item without times: its tag, its length, an index, and the
+/// end-of-items marker.
 const POSITION_BYTES: usize = 3 + MAX_VARINT;
 /// The room for a span: enough for a row after two seconds. If spans need more than the rows leave,
 /// the packet takes fewer rows.
@@ -173,7 +174,7 @@ impl<'a> CollectorOptions<'a> {
     #[inline]
     pub(super) fn divide<'m>(&self, memory: &'m mut [u8]) -> Result<[&'m mut [u8]; 3], ErrorKind> {
         self.check().map_err(ErrorKind::InvalidArgument)?;
-        // All that follows is far from overflow, now that a packet's rows are known to be 4 MiB at most.
+        // Nothing below can overflow, now that a packet's rows are known to total at most 4 MiB.
         let (packet_bytes, available) = (self.packet_bytes(), memory.len());
         let needed =
             packet_bytes + self.row_bytes * usize::from(self.packet_rows) + self.knot_bytes;
@@ -226,7 +227,7 @@ impl<'a> CollectorOptions<'a> {
         self.body_bytes() > u16::MAX as usize
     }
 
-    /// The most bytes of a packet with no rows and no schema.
+    /// The maximum size of a packet with no rows and no schema.
     const fn empty_bytes(&self) -> usize {
         POSITION_BYTES
             + self.schema.field_count()

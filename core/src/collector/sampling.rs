@@ -5,7 +5,7 @@ use core::time::Duration;
 use super::saturating_micros;
 use super::times::KNOT_BYTES;
 
-/// The bits after the point in a period of microseconds. A second then just fits 32 bits.
+/// The fractional bits of a period in microseconds. One second then just fits in 32 bits.
 pub(super) const PERIOD_BITS: u32 = 12;
 
 /// How a source samples. With it, each push has a time, and packets say when each row was sampled.
@@ -64,7 +64,8 @@ impl Sampling {
         }
     }
 
-    /// The knots of `rows` rows and `spare` blocks more: two for a block, or one if it is one row.
+    /// The number of knots for `rows` rows plus `spare` more blocks: two per block, or one if a
+    /// block is a single row.
     pub(super) const fn knots(&self, rows: usize, spare: usize) -> usize {
         match self.block_rows {
             0 | 1 => rows.saturating_add(spare),

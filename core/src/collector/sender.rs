@@ -142,7 +142,8 @@ impl<'a> Sender<'a> {
         self.queue.holes.dropped()
     }
 
-    /// For C, whose setters start a collector again: whether it has had a push.
+    /// Whether any row has been pushed. The C API needs this, because its setters restart the
+    /// collector.
     #[doc(hidden)]
     pub fn has_begun(&self) -> bool {
         self.sequence > 0 || !self.is_idle()
@@ -180,10 +181,12 @@ impl<'a> Sender<'a> {
             || self.since_schema > 1 && self.schema_is_old(now_us)
     }
 
-    /// Notes the rows that were dropped before the oldest, and returns how many can follow it.
+    /// Records the rows dropped before the oldest queued row, and returns the number of rows up to
+    /// the next hole.
     fn unbroken_rows(&mut self) -> u32 {
         let Queue { rows, holes, options, .. } = &self.queue;
-        // In this order: if no row is seen, then every drop that is seen came before the next row.
+        // The order of these loads matters: if no row is seen, every drop that is seen came before
+        // the next row.
         let (mut dropped, mut count) = (holes.dropped(), rows.len());
         if count > 0 {
             dropped = self.reported_drops as u32;
@@ -211,7 +214,8 @@ impl<'a> Sender<'a> {
         self.schema_went_alone = count == 0 && available > 0;
     }
 
-    /// Writes all but the header of a packet of the oldest `count` rows. Says whether they fitted.
+    /// Writes all but the header of a packet of the oldest `count` rows. Returns whether they
+    /// fitted.
     #[inline(never)]
     pub(super) fn write(&mut self, count: u32) -> bool {
         let header_len = if self.queue.wide { WIDE_LEN } else { NARROW_LEN };
@@ -222,7 +226,7 @@ impl<'a> Sender<'a> {
         lens.is_some()
     }
 
-    /// Puts the header before what has been written, and moves on from its rows.
+    /// Writes the header in front of the body, and removes the packet's rows from the queue.
     #[inline(never)]
     fn seal(&mut self, count: u32, now_us: u64) {
         let (options, Range { start: directory_len, end: len }) =

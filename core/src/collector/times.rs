@@ -1,7 +1,7 @@
 //! Carries sampling times from the producer to a packet.
 //!
-//! The producer queues **knots**: the times of the first and last row of each push. The rows
-//! between two knots lie evenly. The sender joins a packet's knots into a few straight spans.
+//! The producer queues **knots**: the times of the first and last row of each push. Times between
+//! two knots are interpolated linearly. The sender merges a packet's knots into a few linear spans.
 
 use super::encode::varint;
 use super::sampling::PERIOD_BITS;
@@ -11,7 +11,8 @@ use crate::wire::Sink;
 /// A time of 8 bytes, and the low 16 bits of the count of rows pushed before that row.
 pub(super) const KNOT_BYTES: usize = 10;
 
-/// A clock that goes back, or forward by this much, ends the packet. Products below then fit.
+/// A clock that goes back, or forward by this much, ends the packet. That keeps the products below
+/// from overflowing.
 const MAX_SPAN_US: u64 = 1 << 46;
 
 /// `micros * part / whole`, rounded down, in 32 bits. `part` is at most `whole`, which is 16 bits.
@@ -87,7 +88,7 @@ struct Knot {
 }
 
 impl Knot {
-    /// The knot at `row`, which is from this one's up to `next`'s.
+    /// Interpolates a knot at `row`, which lies between this knot's row and that of `next`.
     fn toward(self, next: Self, row: i32) -> Self {
         if row == next.row {
             return next;

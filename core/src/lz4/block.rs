@@ -156,7 +156,7 @@ pub(super) fn short_sequence<const VARINTS: bool>(
     let after = head[start + literals..].first_chunk::<10>()?;
     let (offset, extra) = (after.first_chunk()?, after.last_chunk()?);
     let extra = select_unpredictable(nibble == 15, u64::from_le_bytes(*extra), 0);
-    // The length's bytes after its first, and what all of them add.
+    // The number of length bytes after the first, and the total that the length bytes add.
     let (more_bytes, added) = if VARINTS {
         let more_bytes = extra as usize >> 7 & 1;
         let high = select_unpredictable(more_bytes == 1, (extra >> 8) as u8, 0);
@@ -282,7 +282,7 @@ unsafe fn copy_exactly(
     {
         at += most;
     }
-    // The source doubles as its repeats pile up.
+    // Each copy doubles the length that the next one can take from.
     let from = at - offset;
     while at < end {
         let count = (at - from).min(end - at);

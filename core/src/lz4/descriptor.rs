@@ -49,7 +49,7 @@ impl BlockSize {
         1 << (8 + 2 * self as usize)
     }
 
-    /// The least that holds `len` bytes, or else the greatest.
+    /// The smallest size that holds `len` bytes, or else the largest size.
     pub(crate) fn holding(len: usize) -> Self {
         Self::ALL.into_iter().find(|size| size.bytes() >= len).unwrap_or(Self::MiB4)
     }
@@ -94,7 +94,8 @@ impl FrameOptions {
         Self { content_checksum, ..self }
     }
 
-    /// States the size of the content in the frame's header. The writer holds you to it.
+    /// States the size of the content in the frame's header. The writer returns an error if the
+    /// content has another size.
     #[must_use]
     pub const fn with_content_size(self, bytes: u64) -> Self {
         Self { content_size: Some(bytes), ..self }
@@ -132,7 +133,7 @@ impl Default for FrameOptions {
     }
 }
 
-/// What a frame says of itself.
+/// A parsed frame descriptor.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Descriptor {
     pub(super) options: FrameOptions,
@@ -145,7 +146,7 @@ impl Descriptor {
         2 + 8 * usize::from(flags & CONTENT_SIZE != 0) + 4 * usize::from(flags & DICTIONARY != 0)
     }
 
-    /// Comes before the rest, whose layout another version may change.
+    /// This must be checked first, since another version may lay out the rest differently.
     pub(super) fn check_version(flags: u8) -> Result<(), ErrorKind> {
         if flags & 0xc0 == VERSION { Ok(()) } else { Err(ErrorKind::UnknownVersion(flags >> 6)) }
     }

@@ -1,4 +1,5 @@
-//! The grammar of frames: a machine that says how many bytes it wants next, and takes them whole.
+//! A state machine that parses frames. It says how many bytes it needs next, and consumes exactly
+//! those.
 
 use core::fmt;
 
@@ -49,7 +50,7 @@ impl Parser {
         }
     }
 
-    /// The most content that the next step gives.
+    /// The maximum content that the next step produces.
     pub(super) fn gives_at_most(&self) -> usize {
         match self.next {
             Next::Block { len, stored: true } => len,

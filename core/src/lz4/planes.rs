@@ -1,7 +1,8 @@
-//! Decodes a block of equal planes, such as stacks of frames, and keeps each distinct plane once.
+//! Decodes a block of equal-sized planes, such as stacks of frames, and stores each distinct plane
+//! once.
 //!
-//! A match that copies a whole plane only notes where that plane is, so most of a stack is never
-//! written. Planes then lie anywhere in the output, and each match's source is looked up.
+//! A match that copies a whole plane just records where that plane is, so most of a stack is never
+//! written. Planes can then be anywhere in the output, so each match's source has to be looked up.
 
 #![allow(unsafe_code)]
 
@@ -14,7 +15,7 @@ use crate::simd::{Isa, Kernel, Level};
 use crate::write_only::Byte;
 use crate::{ErrorKind, Filter};
 
-/// A block that is mostly long matches, and needs nothing done to it after them.
+/// A block that is mostly long matches, and needs no further pass after they are decoded.
 #[derive(Clone, Copy, Debug)]
 pub struct SparseBlock<'a> {
     input: &'a [u8],
@@ -23,12 +24,12 @@ pub struct SparseBlock<'a> {
 
 /// The distinct planes that have been decoded.
 pub trait PlaneStore {
-    /// Its memory, and how much of that its planes fill. The rest may be overwritten, and must have
-    /// room for a plane.
+    /// Returns its memory, and the number of bytes in use. The rest may be overwritten, and must
+    /// have room for a plane.
     fn memory(&mut self) -> (&mut [u8], usize);
 
-    /// Takes the plane that has been written after those. Returns where it or an equal one starts.
-    /// The block's planes before it start at `earlier`.
+    /// Keeps the plane that has just been written after the bytes in use, and returns its offset,
+    /// or that of an identical plane. `earlier` has the offsets of the block's previous planes.
     fn keep(&mut self, earlier: &[usize]) -> usize;
 }
 
@@ -36,7 +37,7 @@ impl<'a> SparseBlock<'a> {
     /// A store is quickest if it has this many bytes to spare.
     pub const SLACK: usize = SLACK;
 
-    /// `None` unless `input`, which decodes to `len` bytes, is one.
+    /// Returns `None` unless `input`, which decodes to `len` bytes, is such a block.
     pub fn new(input: &'a [u8], coding: Coding, len: usize) -> Option<Self> {
         let (has_varints, element_size) = match coding {
             Coding::Lz4 { element_size } => (false, element_size),
@@ -50,8 +51,8 @@ impl<'a> SparseBlock<'a> {
             .then_some(Self { input, has_varints })
     }
 
-    /// Decodes its planes of `len` bytes, which is not 0, to `store`. Sets each of `starts` to where
-    /// that plane is there.
+    /// Decodes its planes, each of `len` bytes, into `store`, and sets `starts` to their offsets
+    /// there. `len` must not be 0.
     pub fn decode(
         self,
         len: usize,
@@ -84,13 +85,13 @@ impl<'a> SparseBlock<'a> {
 }
 
 struct Decoder<'a> {
-    /// Its input is what has not been read.
+    /// The block, with only its unread input.
     block: SparseBlock<'a>,
     len: usize,
-    /// What is left of the sequence in hand: literals, and then a match's offset and length.
+    /// The remainder of the current sequence: its literals, and then its match's offset and length.
     literals: &'a [u8],
     matched: Option<(usize, usize)>,
-    /// Whether that is the last.
+    /// Whether the current sequence is the last.
     ended: bool,
 }
 
@@ -137,7 +138,7 @@ impl Kernel for Plane<'_, '_> {
                 let (source, from) = source_of(starts, len, at, offset).ok_or(BAD_OFFSET)?;
                 let count = left.min(len - at.max(from));
                 decoder.matched = (count < left).then_some((offset, left - count));
-                // The match before may have run on into this plane, from some other.
+                // The previous match may have continued into this plane from a different source.
                 if from == at
                     && at + count == len
                     && memory[source..][..at] == memory[start..][..at]
@@ -163,11 +164,12 @@ impl Kernel for Plane<'_, '_> {
     }
 }
 
-/// The start of the plane that is `offset` before the byte `at` of the last, and the place in it.
+/// Locates the byte that is `offset` before byte `at` of the last plane. Returns its plane's start,
+/// and its position in that plane.
 #[inline(always)]
 fn source_of(starts: &[usize], len: usize, at: usize, offset: usize) -> Option<(usize, usize)> {
     let from = ((starts.len() - 1) * len + at).checked_sub(offset).filter(|_| offset > 0)?;
-    // A block's length fits, and this division is the quicker.
+    // A block's length fits in 32 bits, and 32-bit division is faster.
     let (from, len) = (from as u32, len as u32);
     Some((*starts.get((from / len) as usize)?, (from % len) as usize))
 }

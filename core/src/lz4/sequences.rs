@@ -30,7 +30,8 @@ pub(crate) struct SequenceWriter<'a> {
     /// What is left of the output.
     room: &'a mut [u8],
     capacity: usize,
-    /// A branch on it is always predicted, and a copy of each encoder for each is slow to compile.
+    /// A field and not a type parameter: the branch on it is always predicted, and a copy of every
+    /// encoder for each kind is slow to compile.
     lengths: Lengths,
 }
 
@@ -40,8 +41,8 @@ impl<'a> SequenceWriter<'a> {
         Self { capacity: output.len(), room: output, lengths }
     }
 
-    /// Has `write` go on with it, in a call that is not inlined. That gets a copy, so that the caller's
-    /// own can stay in registers.
+    /// Calls `write` on a copy of this writer, and takes back the result. `write` is not inlined,
+    /// so the copy lets the caller's writer stay in registers.
     #[inline(always)]
     pub(crate) fn lend(&mut self, write: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
         let mut copy = Self { room: core::mem::take(&mut self.room), ..*self };
@@ -55,8 +56,8 @@ impl<'a> SequenceWriter<'a> {
         self.capacity - self.room.len()
     }
 
-    /// Writes a sequence whose literals are the first `count` of `literals`, if it is short and
-    /// the output has room to spare. Says whether it did. Lengths are hard to predict, so nothing
+    /// Writes a sequence whose literals are the first `count` of `literals`, if it is short and the
+    /// output has room to spare. Returns whether it did. Lengths are hard to predict, so nothing
     /// else branches on them.
     #[inline(always)]
     pub(crate) fn short(

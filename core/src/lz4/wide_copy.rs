@@ -14,7 +14,7 @@ type Vector<const N: usize> = MaybeUninit<[u8; N]>;
 const VECTOR: usize = 64;
 /// The bytes of a far match that are copied in one step.
 const STEP: usize = 2 * VECTOR;
-/// How far ahead of a long match the cache is asked for the output.
+/// The prefetch distance for the output of a long match.
 const AHEAD: usize = 1024;
 /// The most that is written past the end of a match.
 pub(super) const SLACK: usize = STEP;
@@ -74,7 +74,8 @@ pub(super) unsafe fn copy_in_vectors(
 /// Copies the 18 bytes of the longest match that a token can hold, to `at` from `offset` before. Does
 /// nothing and returns `false` unless they lie within `output`, and `offset` is a word or more.
 ///
-/// A vector would span several stores that are still on their way, and wait for all of them.
+/// A vector load would span several stores that are still in flight, and stall until they all
+/// complete.
 ///
 /// # Safety
 ///

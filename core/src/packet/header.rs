@@ -141,7 +141,7 @@ impl Header {
         let (mut at, mut numbers) = (NUMBERS_AT, [0; 7]);
         for (number, width) in numbers.iter_mut().zip(widths) {
             at += usize::from(width);
-            // The eight bytes that end with the number, of which the rest are shifted away.
+            // Load the eight bytes that end with the number, and shift out the rest.
             *number = u64::from_le_bytes(Cursor(&input[at - 8..]).array()?) >> (64 - 8 * width);
         }
         let [source, boot, sequence, time_us, rows, dropped, body_len] = numbers;

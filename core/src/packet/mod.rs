@@ -1,4 +1,4 @@
-//! Packets: one batch, encoded. `docs/format.md` gives the bytes.
+//! Packets: one batch, encoded. `docs/format.md` specifies the bytes.
 //!
 //! ```
 //! use batchwire_core::packet::{Draft, Packet};

@@ -38,8 +38,8 @@ impl<'a> Position<'a> {
         cursor.is_empty().then_some(position).ok_or(MALFORMED)
     }
 
-    /// How many rows the source took before this packet's first since it started, those that it
-    /// dropped included. It does not wrap.
+    /// The number of rows that the source sampled in this boot before this packet's first,
+    /// including dropped ones. It does not wrap.
     pub const fn first_index(&self) -> u64 {
         self.first_index
     }
@@ -72,7 +72,7 @@ struct RowTimes<'a> {
     line: Line,
 }
 
-/// Steps of `whole + part / rows` microseconds, rounded down with no error that adds up.
+/// Steps of `whole + part / rows` microseconds, rounded down without accumulating error.
 #[derive(Clone, Copy)]
 struct Line {
     whole: u64,

@@ -23,7 +23,7 @@ pub(crate) const fn body_header(block_size: BlockSize) -> [u8; SHORT_HEADER] {
     bytes
 }
 
-/// A packet's bytes, whole, with a sound header. The rest is unchecked.
+/// A packet's bytes, whole, with a valid header. The rest is unchecked.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Framed<'a> {
     pub(crate) header: Header,
@@ -34,7 +34,7 @@ impl<'a> Framed<'a> {
     /// The packet at the front of `input`.
     pub(crate) fn at_front(input: &'a [u8], limits: &Limits) -> Result<Self, ErrorKind> {
         let header = Header::parse(input, limits)?;
-        // The limit has held the length to a `usize`.
+        // The limit guarantees that the length fits a `usize`.
         let bytes = input.get(..header.packet_len() as usize);
         Ok(Self { header, bytes: bytes.ok_or(ErrorKind::Truncated("a packet"))? })
     }
@@ -91,7 +91,7 @@ impl<'a> Framed<'a> {
         }
     }
 
-    /// Checks the packet, and lends it with the placement that it gives itself.
+    /// Validates the packet and returns it, placed by its own header alone.
     pub(crate) fn open(self, schema: Schema<'a>, limits: &Limits) -> Result<Packet<'a>> {
         let decoded_len = self.check(schema, limits)?;
         let placement = Placement::alone(&Outline::new(self.header, self.bytes));
@@ -140,7 +140,7 @@ impl<'a> Framed<'a> {
     }
 }
 
-/// The most that a block of `body` holds, and the blocks.
+/// The maximum block size of `body`, and its blocks.
 fn split_body(body: &[u8]) -> Result<(usize, &[u8]), ErrorKind> {
     use BlockSize::*;
     const HEADERS: [([u8; SHORT_HEADER], BlockSize); 4] = [
@@ -241,7 +241,7 @@ impl<'a> Packet<'a> {
         self.framed.header.stamp
     }
 
-    /// What it states of its rows' index and sampling times. A collector's packets state the
+    /// Its rows' index and sampling times, if it stores them. A collector's packets store the
     /// index, unless they are from release 0.1.0.
     pub fn position(&self) -> Option<Position<'a>> {
         self.framed.position().ok()?

@@ -57,7 +57,7 @@ impl Release {
     #[doc(hidden)]
     pub const NAMES: &[(&str, Self)] = &[("0.1.0", Self::V0_1_0)];
 
-    /// Filters have their codes in the order that they were added.
+    /// Filter codes are assigned in the order in which the filters were added.
     const fn newest_filter(self) -> Filter {
         match self {
             Self::V0_1_0 => Filter::Sensor,
@@ -86,7 +86,7 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    /// Settles the filter and the level of `bytes`, which are rows of `field`.
+    /// Picks the filter and the level of `bytes`, which are rows of `field`.
     pub(super) fn choose(
         self,
         filter: Filter,

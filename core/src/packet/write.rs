@@ -16,7 +16,8 @@ use crate::{BatchView, ErrorKind, Filter, Level, Limit, Limits, Release, Result}
 
 /// A batch that is about to be written as a packet, and the settings for that.
 ///
-/// Writing takes about 20 KiB of stack. Small chips use a [`Collector`](crate::collector) instead.
+/// Writing takes about 20 KiB of stack. Microcontrollers use a [`Collector`](crate::collector)
+/// instead.
 #[derive(Clone, Copy)]
 pub struct Draft<'a> {
     batch: BatchView<'a>,
@@ -173,7 +174,7 @@ impl<'a> Draft<'a> {
         Ok(header.packet_len() as usize)
     }
 
-    /// Settles each field's coding. Returns the directory's length, and that of the largest block.
+    /// Picks each field's coding. Returns the directory's length, and that of the largest block.
     fn write_directory(&self, packet_rows: usize, output: &mut [u8]) -> Result<(usize, usize)> {
         let (directory, scratch) = output.split_at_mut(self.directory_bound());
         let (mut sink, mut largest_block) = (Sink::new(directory), 0);
@@ -306,7 +307,7 @@ impl Plain<'_> {
                     swap_if_big_endian(place, self.block.element_size);
                     *crc = crc32(*crc, place);
                 } else {
-                    // In this order the wait for memory is hidden behind the checksum's arithmetic.
+                    // In this order, the checksum's arithmetic hides the memory latency.
                     *crc = crc32(*crc, piece);
                     place.copy_from_slice(piece);
                 }
@@ -328,7 +329,7 @@ impl BlockJob<'_> {
         self.plain.encode(self.output);
     }
 
-    /// Marks the block as stored, so that the packet is sound even if the job is never run.
+    /// Marks the block as stored, so that the packet is valid even if the job is never run.
     fn prepared(self) -> Self {
         let word = self.plain.block.bytes.len() as u32 | STORED;
         self.output[..WORD].copy_from_slice(&word.to_le_bytes());

@@ -37,7 +37,7 @@ impl Executor for OneThread {
         let (mut latest, mut count) = ([None::<(Coded<'a>, usize, usize)>; REMEMBERED], 0);
         let mut image = None;
         plan.for_each(
-            // Inlined, each of a plan's call sites keeps only the arm that it reaches.
+            // Once this is inlined, each of a plan's call sites keeps only the arm that it reaches.
             #[inline(always)]
             |op| {
                 let (coded, Place { field, start, len, spread }) = (Coded::of(&op), op.place);
@@ -135,7 +135,7 @@ impl Coding {
     }
 }
 
-/// All that decides the `len` bytes that an operation decodes to.
+/// Everything that determines the `len` bytes that an operation decodes to.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Coded<'a> {
     source: Source<'a>,
@@ -192,7 +192,8 @@ impl Image<'_> {
     const EMPTY: Self =
         Self { channels: [None; MAX_CHANNELS], staged: [None; MAX_CHANNELS], len: 0 };
 
-    /// Stages those of its first `count` channels that are not yet, and returns all their bytes.
+    /// Decodes those of its first `count` channels that are not staged yet, and returns the bytes
+    /// of all of them.
     fn decode<'s>(
         &mut self,
         count: usize,

@@ -1,4 +1,4 @@
-//! Bytes at positions that keep counting up, kept in pages.
+//! A log: paged bytes, addressed by positions that only increase.
 
 use core::ops::Range;
 
@@ -10,7 +10,7 @@ pub trait Log {
     /// The bytes from `at` to the end of their page.
     fn tail(&self, at: u64) -> &[u8];
 
-    /// The same, to write.
+    /// The same, mutably.
     fn tail_mut(&mut self, at: u64) -> &mut [u8];
 
     /// The `len` bytes from `at`, page by page.
@@ -54,7 +54,7 @@ impl Log for () {
     }
 }
 
-/// What the core alone does with a log.
+/// Operations on a log that only the core uses.
 pub(crate) trait LogExt: Log {
     #[inline]
     fn array<const N: usize>(&self, at: u64) -> [u8; N] {

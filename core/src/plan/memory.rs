@@ -10,10 +10,10 @@ use crate::{ErrorKind, Result};
 
 /// The bytes of a batch's fields.
 pub trait Memory {
-    /// Those of the field at `position`.
+    /// The bytes of the field at `position`.
     fn field(&mut self, position: usize) -> &mut WriteOnly;
 
-    /// Those of each field, in order.
+    /// The bytes of each field, in order.
     fn fields(&mut self) -> impl Iterator<Item = &mut WriteOnly>;
 
     /// Fills `to` with the bytes of a `field` from its byte `start`.

@@ -47,8 +47,8 @@ pub trait Plan<'a>: Sized {
         None
     }
 
-    /// The same list for an executor that has such a mirror, and follows the links in it. The host
-    /// then reads nothing of the log.
+    /// Lists the operations for an executor that has such a mirror and can follow the links in it.
+    /// The host then reads nothing from the log.
     fn for_each_with_links(self, mut each: impl FnMut(OpOrLink<'a>) -> Result<()>) -> Result<()> {
         self.for_each(|op| each(OpOrLink::Op(op)))
     }
@@ -85,7 +85,7 @@ pub enum Source<'a> {
     Log { at: u64, len: usize },
 }
 
-/// What coded bytes are. They come from outside, so any but stored ones may be malformed.
+/// How a source is encoded. Sources are untrusted, so any coding but `Stored` may be malformed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each variant's doc names its fields")]
 pub enum Coding {
@@ -116,7 +116,7 @@ pub struct Place {
     pub spread: Spread,
 }
 
-/// How the bytes of a [`Place`] lie.
+/// How the bytes of a [`Place`] are laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each variant's doc names its fields")]
 pub enum Spread {

@@ -131,7 +131,7 @@ impl<'a> Channel<'a> {
     unsafe fn read_run(&mut self, mut to: *mut u32, mut count: usize) {
         let ((mut from, left), stride) = (self.runs[0], self.stride);
         self.runs[0] = (from.wrapping_add(count * stride), left - count);
-        // Macros and not closures, which a build for size would call.
+        // These are macros because a size-optimised build would not inline closures.
         macro_rules! read_one {
             ($before:ident: $element:ty as $wide:ty) => {
                 // SAFETY: as promised, since this runs `count` times.
@@ -151,7 +151,7 @@ impl<'a> Channel<'a> {
         macro_rules! read {
             ($element:ty as $wide:ty) => {{
                 let mut before = self.last as $element;
-                // Most sensors give 16 bits, so that size is worth a longer loop's flash.
+                // Most sensors produce 16-bit values, so unrolling that size is worth the flash.
                 while size_of::<$element>() == 2 && count >= 4 {
                     read_one!(before: $element as $wide);
                     read_one!(before: $element as $wide);

@@ -114,7 +114,7 @@ fn decode_channel<const SIZE: usize>(
     if unpaired.is_none_or(|width| width == 0) { Ok(()) } else { Err(SPARE_WIDTH) }
 }
 
-/// Takes a group off the input, and returns the running sums of its steps.
+/// Reads one group from the input, and returns the prefix sums of its steps.
 #[inline(always)]
 fn running_sums(
     isa: impl Isa,

@@ -1,4 +1,5 @@
-//! The sensor filter's encoder. It runs on small chips too: no table, and little stack.
+//! The sensor filter's encoder. It also runs on microcontrollers, so it uses no table and little
+//! stack.
 
 use super::channel::{Batch, Channel, Rows};
 use super::{CONSTANT, GROUP, NIBBLE_SIZE, RAMP, nibble_width};
@@ -15,7 +16,8 @@ pub(crate) fn encode(
     let mut output = Output(output);
     let mut column = columns.start;
     while column < columns.end {
-        // A chip has one routine for every size. Elsewhere each size gets a copy, made for it.
+        // A microcontroller has one routine for all sizes. Elsewhere, each size gets a specialised
+        // copy.
         match size {
             _ if cfg!(target_os = "none") => encode_channel(&rows, column, size, &mut output),
             1 => encode_channel(&rows, column, 1, &mut output),
@@ -85,7 +87,7 @@ fn encode_channel(
     }
 }
 
-/// The step that has a code of one word or two, sign-extended.
+/// Decodes a zigzag code of one or two words to its sign-extended step.
 #[inline(always)]
 fn step(code: &[u32]) -> u64 {
     let code = match *code {
@@ -116,7 +118,7 @@ fn survey(channel: &mut Channel<'_>, batch: &mut Batch) -> (u64, bool) {
     (any_bits, any_bits & !all_bits != 0)
 }
 
-/// The code of a step that is shifted is the step's code, shifted.
+/// Shifts the steps right. Shifting a zigzag code has the same effect as shifting its step.
 #[cfg_attr(target_os = "none", inline(never))]
 fn shift_down(codes: &mut [u32], words: usize, shift: u32) {
     if words == 1 {
@@ -145,9 +147,10 @@ impl Output<'_> {
     #[inline(never)]
     fn narrow_groups(&mut self, groups: &[[u32; GROUP]]) -> Option<()> {
         let (mut rest, mut unpaired) = (core::mem::take(&mut self.0), None::<&mut u8>);
-        // Written out, since a build for size would leave loops that cost as much as their bodies.
+        // Unrolled by hand, because a size-optimised build would keep loops that cost as much as
+        // their bodies.
         for &[a, b, c, d, e, f, g, h] in groups {
-            // Two codes to a word, so that a chip has registers for them all.
+            // Two codes to a word, so that they all fit in a microcontroller's registers.
             let (ab, cd, ef, gh) = (a | b << 16, c | d << 16, e | f << 16, g | h << 16);
             let all = ab | cd | ef | gh;
             let mut width = u32::BITS - (all >> 16 | all & 0xffff).leading_zeros();

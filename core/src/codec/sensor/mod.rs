@@ -1,6 +1,7 @@
-//! The sensor filter: each channel's steps from row to row, zigzag-coded and packed in eights.
+//! The sensor filter: each channel's row-to-row differences, or **steps**, zigzag-coded and
+//! bit-packed in groups of eight.
 //!
-//! A channel is one element of the row, followed down the block. Floats are taken as the integers
+//! A channel is one element of the row, followed down the block. Floats are treated as the integers
 //! with the same bits, which are near each other when the floats are. `docs/format.md` has the
 //! layout.
 
