@@ -13,7 +13,7 @@ macro_rules! check {
 }
 pub(crate) use check;
 
-/// Takes values off the front of bytes whose checksum has passed, so running short is corruption.
+/// Reads values from bytes whose checksum has passed, so running out of bytes means corruption.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cursor<'a>(pub(crate) &'a [u8]);
 
@@ -43,7 +43,7 @@ impl<'a> Cursor<'a> {
         Ok(check!(self.array::<1>())[0])
     }
 
-    /// A LEB128 number. Only the shortest spelling is taken, so equal values have equal bytes.
+    /// A LEB128 number. Only the shortest encoding is accepted, so equal values have equal bytes.
     #[inline]
     pub(crate) const fn varint(&mut self) -> Result<usize, ErrorKind> {
         if let [byte @ ..0x80, rest @ ..] = self.0 {
@@ -144,7 +144,7 @@ impl<'a> Sink<'a> {
     }
 }
 
-/// The most bytes that a varint takes.
+/// The maximum size of a varint in bytes.
 pub(crate) const MAX_VARINT: usize = 10;
 
 #[cfg(test)]

@@ -139,7 +139,7 @@ impl<'a> Op<'a> {
         Self { source, coding, place, input: None }
     }
 
-    /// Its failure, with its input and its field, which `schema` names.
+    /// The error for this operation, naming its input and its field in `schema`.
     #[cold]
     pub fn error(self, schema: Schema<'_>, kind: ErrorKind) -> Error {
         let field = schema.fields().nth(self.place.field);

@@ -18,16 +18,16 @@ const _: () = assert!(MAX_CHANNELS >= 64);
 /// The planes of one row of a field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cut {
-    /// It has none, and is kept in the row's record.
+    /// No planes: the field is stored in the row's record.
     Plain,
-    /// This many, which lie back to back.
+    /// This many planes, back to back.
     Planes(usize),
-    /// This many, with their elements interleaved.
+    /// This many planes, with their elements interleaved.
     Channels(usize),
 }
 
 impl Cut {
-    /// The best guess from the shape of `field`. It is free to change.
+    /// The best guess from the shape of `field`. A later release may change the guess.
     pub fn of(field: &Field<'_>) -> Self {
         if let Some(cut) = Self::into_colour_images(field) {
             return cut;
@@ -107,7 +107,7 @@ impl Cut {
         }
     }
 
-    /// The cut under which `later` is `earlier` moved on by one frame, as a stack of frames is from
+    /// The cut under which `later` is `earlier` shifted by one frame, as a stack of frames is from
     /// one step to the next. Both are rows of `field`. This finds the frames of rows with no shape.
     pub fn between(field: &Field<'_>, earlier: &[u8], later: &[u8]) -> Option<Self> {
         /// Blank rows match under any shift, so a match must include this many of their edges.
@@ -122,7 +122,8 @@ impl Cut {
         if edges.len() < EDGES || earlier == later {
             return None;
         }
-        // In each `period` of elements, all but the last `shift` were `shift` further on.
+        // Within each `period` elements, all but the last `shift` have moved `shift` places towards
+        // the front.
         let is_moved = |period: usize, shift: usize| {
             let is_kept = |at: &usize| at % period + shift < period;
             let probes = edges.iter().flat_map(|&at| [at - 1, at]).filter(is_kept);

@@ -6,7 +6,7 @@ use crate::wire::{Cursor, Sink};
 /// How a plane's bytes are coded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PlaneKind {
-    /// As they are.
+    /// Uncompressed.
     Raw = 0,
     /// As an LZ4 block.
     Lz4 = 1,
@@ -35,7 +35,7 @@ impl PlaneKind {
 pub enum Hint {
     /// It was found `back` bytes back, with this `kind`.
     Link { back: usize, kind: PlaneKind },
-    /// It was appended as it is.
+    /// It was appended uncompressed.
     Raw,
     /// It was appended as a block of `len` bytes, which follow the hint. Its `kind` is LZ4 or image.
     Block { kind: PlaneKind, len: usize },
@@ -44,7 +44,7 @@ pub enum Hint {
 }
 
 impl Hint {
-    /// The most bytes that one takes.
+    /// The maximum size of a hint in bytes.
     pub const MAX_LEN: usize = 11;
 
     /// Its bytes, which are written to `output`.
@@ -60,7 +60,7 @@ impl Hint {
         sink.finish().unwrap_or_default()
     }
 
-    /// Takes one off the front of `bytes`, if they start with one.
+    /// Parses a hint from the front of `bytes`, if they start with one.
     pub fn take(bytes: &mut &[u8]) -> Option<Self> {
         let mut cursor = Cursor(bytes);
         let mut number = || cursor.varint().ok();

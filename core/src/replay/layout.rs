@@ -1,4 +1,5 @@
-//! Where each field of a row is kept, given its cut. Classes and their codecs are free to change.
+//! Where each field of a row is kept, given its cut. A later release may change the classes and
+//! their codecs.
 
 use core::iter::repeat_n;
 
@@ -11,7 +12,7 @@ use crate::schema::{Field, Schema};
 #[derive(Clone, Copy)]
 #[allow(missing_docs, reason = "each variant's doc names its fields")]
 pub enum Form {
-    /// As it is, at this `offset` in the row's record.
+    /// Uncompressed, at this `offset` in the row's record.
     Plain { offset: usize },
     /// As `count` planes of a `class`, which lie back to back in the row.
     Planes { class: usize, count: usize },
@@ -40,7 +41,7 @@ pub struct RowLayout<H: Heap> {
     pub planes: usize,
     /// Their bytes.
     pub plane_bytes: usize,
-    /// The bytes of the largest field whose channels are taken apart.
+    /// The bytes of the largest field whose channels are deinterleaved.
     pub image_bytes: usize,
 }
 
@@ -116,13 +117,13 @@ impl<H: Heap> RowLayout<H> {
         self.plain_bytes + if self.planes > 0 { Links::BYTES } else { 0 }
     }
 
-    /// The most that a row adds to the log of planes.
+    /// The maximum number of bytes that a row adds to the log of planes.
     pub fn max_appended(&self) -> usize {
         self.plane_bytes + self.planes * LINK
     }
 }
 
-/// The codec for one of the `count` planes of `field`, by the shape that the cut leaves it.
+/// The codec for one of the `count` planes of `field`, based on a plane's shape under that cut.
 fn codec(field: &Field<'_>, mut count: usize, are_channels: bool) -> Codec {
     let elements = field.row_bytes() / field.dtype().size() / count;
     let mut shape: heapless::Vec<usize, { Shape::MAX_RANK }> =

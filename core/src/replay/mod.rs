@@ -25,7 +25,7 @@ pub use sum_tree::{LEVELS, SumTree};
 pub use crate::codec::plane::{Codec, channels::split as split_channels, patch};
 use crate::plan::Log;
 
-/// The growing containers that the core cannot make.
+/// The growable containers, which the core cannot allocate itself.
 pub trait Heap {
     /// A log, whose pages are a power of two of 512 bytes or more.
     type Log: Log + Sync;

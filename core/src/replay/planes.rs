@@ -13,7 +13,8 @@ use crate::ErrorKind;
 use crate::plan::{Coded, Coding, Log, LogExt, Op, OpOrLink, Place, Source};
 use crate::write_only::Byte;
 
-/// The bytes of a link: the distance back to a plane, and below that its kind.
+/// The size of a link. Its high bits are the distance back to a plane, and its low bits are the
+/// plane's kind.
 pub const LINK: usize = size_of::<u32>();
 /// No link reaches this far.
 pub const FARTHEST: usize = 1 << 30;
@@ -63,7 +64,7 @@ impl Links {
         at
     }
 
-    /// Those of the planes that follow the first `planes`, which have `bytes` bytes.
+    /// The links that remain after skipping `planes` planes, which total `bytes` bytes.
     #[inline]
     pub(super) fn after(self, planes: usize, bytes: usize) -> Self {
         match self {
@@ -72,7 +73,7 @@ impl Links {
         }
     }
 
-    /// As a saved buffer has it, whose log is the bytes from `start` on.
+    /// Its form in a saved buffer, whose log begins at `start`.
     pub fn to_hint(self, start: u64) -> [u8; Self::BYTES] {
         (u64::from_ne_bytes(self.to_bytes()) - (start << 1)).to_le_bytes()
     }
@@ -137,7 +138,7 @@ impl<L: Log> Planes<L> {
         self.append(&link.to_le_bytes());
     }
 
-    /// The plane, of `len` bytes, that `links` are at. Moves them on to the next.
+    /// Follows the next of `links` to a plane of `len` bytes, and advances them.
     #[inline]
     pub(super) fn follow(&self, links: &mut Links, len: usize) -> Plane {
         match *links {
@@ -153,7 +154,8 @@ impl<L: Log> Planes<L> {
         }
     }
 
-    /// The same for `links` that may lead anywhere, if they lead to what [`find`](Self::find) takes.
+    /// Like `follow`, for untrusted `links`. They must lead to a plane that [`find`](Self::find)
+    /// accepts.
     pub fn try_follow(&self, links: &mut Links, len: usize, horizon: u64) -> Option<Plane> {
         let mut back = usize::try_from(self.end.checked_sub(links.at())?).ok()?;
         let mut kind = PlaneKind::Raw;
@@ -196,8 +198,8 @@ impl<L: Log> Planes<L> {
         if kind == PlaneKind::Patch { Hint::Patch { len, back } } else { Hint::Block { kind, len } }
     }
 
-    /// What lies `back` bytes from the end, if it can be read as a plane of `len` bytes with this
-    /// kind, and needs nothing before `horizon`. The log may hold any bytes there.
+    /// The plane `back` bytes from the end, if it is a valid plane of `len` bytes and of this kind
+    /// that needs nothing before `horizon`. The bytes there are untrusted.
     pub fn find(&self, back: usize, kind: PlaneKind, len: usize, horizon: u64) -> Option<Plane> {
         let held = usize::try_from(self.end - horizon).ok()?;
         let plane = Plane::new(self.end - (back <= held).then_some(back)? as u64, kind);
@@ -214,7 +216,7 @@ impl<L: Log> Planes<L> {
         (is_sound && coded <= room.min(len)).then_some(plane)
     }
 
-    /// What decodes the plane that `links` are at to `place`. Moves them on to the next.
+    /// The operation or link that decodes the next of `links` to `place`. Advances `links`.
     #[inline(always)]
     pub(super) fn op_or_link<const FOLLOWS: bool>(
         &self,

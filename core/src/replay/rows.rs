@@ -8,20 +8,20 @@ use crate::schema::Schema;
 
 /// In a plan, it stands for a row of zeros.
 pub const NO_ROW: u64 = u64::MAX;
-/// How much of a plane is fetched ahead. The processor follows a longer one by itself.
+/// How much of a plane is prefetched. The hardware prefetcher handles the rest.
 const FETCHED: usize = 384;
 static ZEROS: [u8; 16 << 10] = [0; _];
 
 /// Where a batch gets one of the rows' fields. Each of its rows has a first and a last id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Take {
-    /// It has no such field.
+    /// The batch leaves the field out.
     Nothing,
-    /// It has one that holds no bytes.
+    /// The batch has the field, but with no bytes.
     Empty,
     /// From the row with the first id.
     First,
-    /// From the row with the last.
+    /// From the row with the last id.
     Last,
     /// From bytes that the plan is given.
     Given,
@@ -47,7 +47,8 @@ impl<H: Heap> Rows<H> {
         (id - self.origin) * self.layout.record_bytes() as u64
     }
 
-    /// Writes each plain field of the row `id` that `fields` gives, by its position and its length.
+    /// Writes the plain fields of the row `id`. `fields` is called with each one's position and
+    /// length, and returns its bytes if it is to be written.
     #[inline]
     pub fn write<'f>(&mut self, id: u64, fields: impl Fn(usize, usize) -> Option<&'f [u8]>) {
         let record = self.record(id);
@@ -98,7 +99,7 @@ impl<H: Heap> Rows<H> {
         Links::from_bytes(self.records.array(self.record(id) + self.layout.plain_bytes as u64))
     }
 
-    /// Where the planes ended once the row `id` had come, or had last been given new ones.
+    /// The end of the log just after the row `id` was added, or last had its planes updated.
     pub fn planes_end(&self, id: u64) -> u64 {
         self.links(id).after(self.layout.planes, self.layout.plane_bytes).at()
     }
@@ -131,8 +132,8 @@ impl<H: Heap> Rows<H> {
         }
     }
 
-    /// The plan that makes a batch with this `schema`, of a row for each first and last of `ids`. The
-    /// batch has each field that `take` does not leave out. One may have the bytes `given`.
+    /// The plan for a batch with this `schema`, and with one row for each (first, last) pair in
+    /// `ids`. `take` says where each field comes from. One field may come from the bytes `given`.
     pub fn plan<'a>(
         &'a self,
         schema: Schema<'a>,
@@ -189,7 +190,8 @@ impl<'a, H: Heap, I: Iterator<Item = [u64; 2]> + Clone, F: Fn(usize) -> Take> Pl
 impl<'a, H: Heap, I: Iterator<Item = [u64; 2]> + Clone, F: Fn(usize) -> Take>
     Selection<'a, H, I, F>
 {
-    /// Lists the operations, and `FOLLOWS` the links or leaves them to the executor.
+    /// Lists the operations. With `FOLLOWS`, it follows the links itself. Otherwise it leaves them
+    /// to the executor.
     #[inline(always)]
     fn list<const FOLLOWS: bool>(
         self,

@@ -12,13 +12,14 @@ use crate::write_only::{Byte, WriteOnly};
 
 /// A smaller batch is better left in the cache for whoever reads it next.
 const MIN_BATCH_BYTES: usize = 8 << 20;
-/// The latest planes that are kept, since stacks of frames overlap, and the room for each.
+/// The number of recent planes that are cached, since stacks of frames overlap, and the size of
+/// each slot.
 const SLOTS: usize = 6;
 const SLOT_BYTES: usize = 8 << 10;
 /// Much of a smaller plane would be on cache lines that it shares with others.
 const MIN_PLANE_BYTES: usize = 1 << 10;
 
-/// Writes the bytes that [`OneThread`] does, and leaves to that the plans that it would not speed up.
+/// Produces the same bytes as [`OneThread`], and falls back to it for plans that would not gain.
 #[derive(Clone, Copy, Debug)]
 pub struct Streamed;
 

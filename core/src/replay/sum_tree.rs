@@ -1,13 +1,14 @@
 //! A sum tree of scaled priorities: each row's priority to the power alpha.
 //!
-//! A node's place follows from the ids under it, and it is always summed afresh from its children.
-//! So no error builds up, and a buffer that is loaded samples exactly like the one that was saved.
+//! A node's position follows from the ids under it, and its sum is always recomputed from its
+//! children. So rounding errors do not accumulate, and a loaded buffer samples exactly like the one
+//! that was saved.
 
 use core::ops::Range;
 
 use crate::plan::{Log, LogExt};
 
-/// A node has 2 to this power of children, which are on one page.
+/// The log2 of a node's fan-out. A node's children are all on one page.
 const FAN_BITS: usize = 5;
 /// The rows, and the levels above them. The last has a node for every million rows.
 pub const LEVELS: usize = 5;
@@ -82,15 +83,15 @@ impl<L: Log> SumTree<L> {
         }
     }
 
-    /// The sum over all rows, of which there are some, and the smallest priority that is not 0.
+    /// The sum of all priorities, and the smallest nonzero one. There must be at least one row.
     pub fn sum_and_least(&self, held: &Range<u64>) -> (f64, f64) {
         let mut root = Node::NOTHING;
         self.visit(LEVELS - 1, above(held, LEVELS - 1), |_, node| root = root.join(node));
         (root.sum, root.least)
     }
 
-    /// The row at which the running sum of priorities passes `target`. Some row has a priority over 0, and so does
-    /// the one that is found, however the sums were rounded.
+    /// The row at which the prefix sum of priorities passes `target`. Some row must have a nonzero
+    /// priority. The row that is found then has one too, however the sums were rounded.
     pub fn find(&self, mut target: f64, held: &Range<u64>) -> u64 {
         let (mut nodes, mut found) = (above(held, LEVELS - 1), 0);
         for level in (0..LEVELS).rev() {

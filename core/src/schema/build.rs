@@ -131,7 +131,7 @@ impl<'a> FieldSpec<'a> {
         self
     }
 
-    /// Takes over the time mark and the meaning of `field`.
+    /// Copies the time mark and the meaning of `field`.
     #[doc(hidden)]
     #[must_use]
     pub const fn with_attributes_of(mut self, field: &Field<'a>) -> Self {

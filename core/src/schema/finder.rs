@@ -4,7 +4,7 @@ use super::{Leaf, Path, Schema, field};
 use crate::checksum::crc32;
 use crate::wire::Cursor;
 
-/// The slots of the table. A chip has no stack for one, and few fields.
+/// The size of the hash table. A microcontroller has no stack to spare for one, and has few fields.
 const SLOTS: usize = if cfg!(target_os = "none") { 0 } else { 2048 };
 /// The leaves that the table holds, which is more than the default limit. Any more are scanned.
 const INDEXED: usize = SLOTS / 4 * 3;
@@ -20,8 +20,8 @@ struct Bookmark(usize, usize);
 pub struct Finder<'a> {
     schema: Schema<'a>,
     next: Bookmark,
-    /// A hash table of marks with 1 added to their offsets, made at the first leaf that is out of
-    /// order, and the first leaf that is not in it.
+    /// A hash table of bookmarks, with 1 added to their offsets, and the first leaf that did not
+    /// fit in it. It is built at the first out-of-order lookup.
     table: Option<([(u32, u32); SLOTS], Bookmark)>,
 }
 

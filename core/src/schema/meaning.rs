@@ -132,7 +132,7 @@ const fn is_meaning(tag: usize) -> bool {
 }
 
 impl<'a> Field<'a> {
-    /// Those with `tag` that can be used.
+    /// The valid attributes that have this `tag`.
     fn tagged(&self, tag: usize) -> impl Iterator<Item = Attribute<'a>> + Clone + use<'a> {
         let (mut attributes, dtype) = (Cursor(self.attributes()), self.dtype());
         core::iter::from_fn(move || next_tagged(&mut attributes))
@@ -216,7 +216,7 @@ impl<'a> Schema<'a> {
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(super) struct Declared<'a> {
-    /// Those of a field of another schema, as they are stored.
+    /// Attributes copied from another schema's field, in their stored form.
     pub(super) inherited: &'a [u8],
     pub(super) unit: Option<&'a str>,
     pub(super) scale: Option<f64>,
@@ -291,7 +291,7 @@ impl Declared<'_> {
     }
 }
 
-/// Refuses what a reader would leave out, with the field and the reason.
+/// Rejects attributes that a reader would ignore. The error names the field and the reason.
 pub(super) const fn check<'a>(schema: &Schema<'a>) -> Result<(), (Field<'a>, &'static str)> {
     let mut fields = Fields::of(schema);
     while let Some(field) = fields.const_next() {
@@ -320,9 +320,9 @@ pub(super) const fn check<'a>(schema: &Schema<'a>) -> Result<(), (Field<'a>, &'s
     Ok(())
 }
 
-/// `schema` in `output`, with the attributes that `attributes_of` returns for the field at each
-/// position. They replace a field's own, unless there are none but the source's name. If `output`
-/// is too small, the error has the size that is needed.
+/// Copies `schema` to `output`, with the attributes that `attributes_of` returns for the field at
+/// each position. They replace a field's own, unless there are none but the source's name. If
+/// `output` is too small, the error has the size that is needed.
 pub fn describe<'a, 'm, I: Iterator<Item = Attribute<'m>>>(
     schema: Schema<'_>,
     attributes_of: impl Fn(usize) -> I,

@@ -66,7 +66,7 @@ impl<'a> Schema<'a> {
         }
     }
 
-    /// Puts a checked schema together again from what its accessors gave.
+    /// Reassembles a validated schema from what its accessors returned.
     #[doc(hidden)]
     pub const fn from_parts(bytes: &'a [u8], hash: u32, fields: usize) -> Self {
         Self { bytes, hash, fields }

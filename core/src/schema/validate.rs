@@ -1,4 +1,4 @@
-//! Checks that bytes are a schema: sound entries, whose paths spell one tree, depth first.
+//! Checks that bytes are a schema: valid entries, whose paths form one tree, depth first.
 
 use super::field::{parse_leaf, split_entry};
 use super::{Leaf, Path, Segment};
@@ -16,7 +16,7 @@ pub(super) const fn count_fields<'a>(
 ) -> Result<usize, Refusal<'a>> {
     match check_size(bytes, limits) {
         Err(kind) => Err((kind, None)),
-        // A chip has no stack for the filter, and few fields.
+        // A microcontroller has no stack to spare for the Bloom filter, and has few fields.
         Ok(leaves) if leaves > 32 && !cfg!(target_os = "none") => check_many_entries(bytes, limits),
         Ok(_) => check_entries(bytes, limits, &mut []),
     }
@@ -27,7 +27,7 @@ const fn check_many_entries<'a>(bytes: &'a [u8], limits: &Limits) -> Result<usiz
     check_entries(bytes, limits, &mut [0; 1024])
 }
 
-/// `seen` is a Bloom filter for [`may_repeat`], of zeros or of no words.
+/// `seen` is a Bloom filter for [`may_repeat`], either all zeros or empty.
 const fn check_entries<'a>(
     bytes: &'a [u8],
     limits: &Limits,
@@ -114,7 +114,7 @@ const fn check_path(
     if shared.is_some() { Err(REPEATED) } else { limits.check(Limit::Depth, depth) }
 }
 
-/// Adds `prefix` to the Bloom filter `seen`, and says whether it may have been there.
+/// Adds `prefix` to the Bloom filter `seen`, and returns whether it may have been there.
 const fn may_repeat(seen: &mut [u64], prefix: &[u8]) -> bool {
     if cfg!(target_os = "none") || seen.is_empty() {
         return true;

@@ -30,8 +30,8 @@ pub(crate) trait Groups: Copy {
         widths.iter().map(|&width| u32::from(width)).sum()
     }
 
-    /// Closes up `width` bits, from bit `from` on, of each eight `numbers`, lowest first. `width` is
-    /// under 8, and `from` under 64.
+    /// Bit-packs each eight `numbers` into a word, lowest first, taking `width` bits from bit
+    /// `from` of each. `width` is under 8, and `from` under 64.
     #[inline(always)]
     fn squeeze(self, numbers: &[u64; 32], from: u32, width: u32) -> [u64; 4] {
         let mut words = [0; 4];
@@ -77,7 +77,7 @@ mod x86 {
     use super::Groups;
     use crate::simd::x86::{Avx2, Avx512};
 
-    /// A set that has all of AVX2.
+    /// An instruction set that has all of AVX2.
     trait HasAvx2: Copy {}
     impl HasAvx2 for Avx2 {}
     impl HasAvx2 for Avx512 {}

@@ -41,15 +41,15 @@ pub(crate) trait Isa: groups::Groups {
     /// their zigzag coding, and returns their running sums. `width` is at most [`MAX_WIDTH`].
     fn running_sums(self, packed: &[u8; 32], width: u32) -> [i32; 8];
 
-    /// Returns `value`, and keeps the compiler from moving a short chain of work on it into vectors,
-    /// where the trip there and back takes longer than the work.
+    /// Returns `value`, and keeps the compiler from moving a short chain of work on it into
+    /// vectors, where the moves between registers cost more than the work.
     #[inline(always)]
     fn keep_scalar(self, value: usize) -> usize {
         value
     }
 }
 
-/// Hints that the bytes at an address, which may be any, will soon be read.
+/// Hints that the bytes at an address will soon be read. The address need not be valid.
 #[inline(always)]
 pub fn prefetch(_address: *const u8) {
     #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
@@ -59,14 +59,14 @@ pub fn prefetch(_address: *const u8) {
     }
 }
 
-/// The widest number that lies within four bytes wherever it starts.
+/// The maximum width in bits of a number that fits in four bytes at any bit offset.
 pub(crate) const MAX_WIDTH: u32 = 25;
 
 /// An algorithm, with its arguments, that can be compiled for each instruction set.
 pub(crate) trait Kernel {
     type Output;
 
-    /// Whether it has work for AVX-512. If not, such a processor runs the copy for AVX2.
+    /// Whether it benefits from AVX-512. If not, an AVX-512 processor runs the AVX2 copy.
     #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     const USES_AVX512: bool = true;
 
@@ -127,7 +127,7 @@ impl Level {
     #[inline]
     pub(crate) fn run<K: Kernel>(self, kernel: K) -> K::Output {
         match self {
-            // A chip has few callers, and a call would cost it flash.
+            // Firmware has few callers, and a call would cost flash.
             Self::Portable if cfg!(target_os = "none") => kernel.run(portable::Portable),
             _ => self.run_in_own_frame(kernel),
         }

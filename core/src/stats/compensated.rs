@@ -1,4 +1,4 @@
-//! A running sum that keeps what rounding takes away.
+//! A compensated sum, which tracks its own rounding error.
 
 /// A sum, and the total of the rounding errors made in it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,7 +17,7 @@ impl Compensated {
         Self { rounded: value, error: 0.0 }
     }
 
-    /// Any two floats, for a tally that is no sum.
+    /// Holds any two floats, for a tally that is not a sum.
     pub(super) const fn of_parts([rounded, error]: [f64; 2]) -> Self {
         Self { rounded, error }
     }

@@ -44,7 +44,7 @@ pub enum StatsError {
     UnknownVersion(u8),
     /// A state contradicts itself in this way.
     BadState(&'static str),
-    /// Bytes are not a sound report, for this reason.
+    /// Bytes are not a valid report, for this reason.
     BadReport(&'static str),
 }
 

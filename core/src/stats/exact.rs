@@ -1,7 +1,8 @@
 //! A sum with no rounding, from which a value can be taken out again without a trace.
 //!
 //! Every finite `f64` is a whole multiple of 2^-1074, so the sum is kept as one long integer in
-//! that unit. It takes integer instructions only, which suits chips with no floating-point unit.
+//! that unit. It takes integer instructions only, which suits microcontrollers with no
+//! floating-point unit.
 
 /// 2,098 bits span the finite values; the rest hold the sign and the carries of 2^64 additions.
 const WORDS: usize = 34;

@@ -18,7 +18,7 @@ pub struct StatsOptions {
     percent_count: Option<usize>,
 }
 
-/// The options less the list of percentiles, which would double the size of a scalar stat.
+/// The options without the list of percentiles, which would double the size of a scalar stat.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub(super) struct Settings {

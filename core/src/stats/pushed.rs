@@ -10,7 +10,7 @@ pub(super) enum Pushed {
     Running(Tally),
     SumOfWindow(Ring, ExactSum),
     ExtremeOfWindow(Ring, Extreme),
-    /// Each read goes through it, since taking a value out of a variance loses precision.
+    /// Each read rescans the window, since removing a value from a variance loses precision.
     Window(Ring),
 }
 

@@ -44,7 +44,7 @@ pub enum Entry<S, P, I> {
 
 /// Writes a report that the std adapter's logger can aggregate, with no heap.
 ///
-/// An entry that does not fit is refused, and the report stays sound without it.
+/// An entry that does not fit is refused, and the report stays valid without it.
 ///
 /// ```
 /// use batchwire_core::stats::{Kind, ReportId, ReportWriter, Stat};

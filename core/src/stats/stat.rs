@@ -23,7 +23,7 @@ pub struct Stat<B = [f64; 0], C = fn() -> Duration> {
     /// All that was merged since the last reduce.
     pub(super) merged: Tally,
     pub(super) latest: Tally,
-    /// What a root's lifetime sum had at the last reduce.
+    /// A root's lifetime sum as of the last reduce.
     pub(super) banked: Tally,
     pub(super) meter: Meter,
     pub(super) clock: C,

@@ -20,7 +20,7 @@ impl Tally {
         Self { count, total: Compensated::new(total) }
     }
 
-    /// That of one value, which is not NaN.
+    /// The tally of one value, which must not be NaN.
     #[inline]
     pub(super) fn of_one(kind: Kind, value: f64) -> Self {
         // An infinity's distance from the mean is undefined.
@@ -28,7 +28,7 @@ impl Tally {
         Self { count: 1, total: Compensated::of_parts([value, squares]) }
     }
 
-    /// That of the values that are not NaN.
+    /// The tally of the values that are not NaN.
     pub(super) fn of<'a>(kind: Kind, values: impl Iterator<Item = &'a f64>) -> Self {
         let values = values.copied().filter(|value| !value.is_nan());
         if matches!(kind, Kind::Sum | Kind::Mean) {

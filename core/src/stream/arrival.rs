@@ -29,8 +29,8 @@ pub struct Arrival {
     pub wall_time_us: i64,
 }
 
-/// The bytes to save right after `packet`, to say that its first byte arrived at `wall_time_us`,
-/// in microseconds since 1970 in UTC. It fails if `packet` does not start with a sound header.
+/// The bytes to save right after `packet`, to say that its first byte arrived at `wall_time_us`, in
+/// microseconds since 1970 in UTC. It fails if `packet` does not start with a valid header.
 pub fn arrival_note(packet: &[u8], wall_time_us: i64) -> Result<[u8; 55]> {
     let checksum = Header::parse(packet, &Limits::NONE)?.stated_checksum(packet);
     let mut note = [0; NARROW_LEN + DIRECTORY_LEN];
@@ -51,7 +51,7 @@ pub fn arrival_note(packet: &[u8], wall_time_us: i64) -> Result<[u8; 55]> {
     Ok(note)
 }
 
-/// Whether a packet with this header is a note, if it has the item.
+/// Whether this header could be an arrival note's. A note also needs the item.
 pub(super) fn may_be_note(header: &Header) -> bool {
     (header.stamp.kind, header.stamp.source) == (PacketKind::End, SOURCE)
         && header.schema_hash == Schema::EMPTY.hash()

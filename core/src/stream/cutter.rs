@@ -19,7 +19,7 @@ pub enum LinkPart {
 pub struct Cutter<S> {
     scanner: Scanner<S>,
     limits: Limits,
-    /// The bytes that the cuts so far add up to.
+    /// The total length of the parts returned so far.
     cut: u64,
     /// The packet at the front of the scanner, which waits for the bytes before it to be cut.
     due: Option<Header>,
@@ -36,7 +36,7 @@ impl<S: Storage> Cutter<S> {
         self.scanner.end_input();
     }
 
-    /// Takes bytes off the front of `input` until it can cut, or `None` when `input` is used up.
+    /// Consumes `input` until it can return the next part. Returns `None` when `input` is used up.
     pub fn next(&mut self, input: &mut &[u8]) -> Result<Option<LinkPart>> {
         let mut is_starved = false;
         loop {

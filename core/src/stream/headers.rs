@@ -1,6 +1,7 @@
-//! Follows a stream from the fronts of its packets, for an index that leaves their bodies unread.
+//! Follows a stream from its packets' headers and directories, for an index that does not read
+//! their bodies.
 //!
-//! It follows only a sound stream. Whatever else a caller meets, it leaves to a
+//! It handles only undamaged streams. For anything else, the caller falls back to a
 //! [`Reader`](super::Reader).
 
 use bytemuck::Zeroable;
@@ -30,7 +31,7 @@ impl<'a> Head<'a> {
     /// The bytes of the longest header.
     pub const MAX_HEADER: usize = WIDE_LEN;
 
-    /// The bytes of the one that starts with `header`, as that says before it is checked.
+    /// The size of the head that starts with `header`, as stated there and not yet verified.
     #[inline]
     pub fn len_at(header: &[u8]) -> Option<u64> {
         let frame = u32::from_le_bytes(*header.strip_prefix(&MAGIC)?.first_chunk()?);
@@ -43,7 +44,7 @@ impl<'a> Head<'a> {
         Self::after(Header::parse(input, limits)?, input)
     }
 
-    /// That of a packet that has been checked.
+    /// The head of a validated packet.
     pub fn of(packet: &Packet<'a>) -> Result<Self, ErrorKind> {
         Self::after(packet.framed.header, packet.bytes())
     }
@@ -63,7 +64,7 @@ impl<'a> Head<'a> {
         Framed::at_front(bytes, limits)?.verify()
     }
 
-    /// The checksum that the header at the front of `bytes` states, if that is sound.
+    /// The checksum that the header at the front of `bytes` states, if that header is valid.
     pub fn stated_checksum(bytes: &[u8]) -> Option<u32> {
         Some(Header::parse(bytes, &Limits::NONE).ok()?.stated_checksum(bytes))
     }
@@ -104,13 +105,13 @@ impl<'a> Head<'a> {
         self.items.metadata.is_some()
     }
 
-    /// What it states of its rows' index and sampling times.
+    /// Its rows' index and sampling times, if it stores them.
     #[inline]
     pub fn position(&self) -> Option<Position<'a>> {
         self.position
     }
 
-    /// If it is a note of an arrival, the checksum of the packet that arrived, and when that was.
+    /// If it is an arrival note, the checksum of the packet that arrived, and its arrival time.
     #[inline]
     pub fn arrival(&self) -> Option<(u32, i64)> {
         arrival::read(self.header, self.bytes)
@@ -151,11 +152,11 @@ pub struct Follower {
 /// What a packet is to a [`Follower`].
 #[derive(Clone, Copy, Debug)]
 pub enum Standing {
-    /// One that a reader would hand over, which lies here.
+    /// A packet that a reader would return, with its placement.
     Placed(Placement),
-    /// An end mark or a repeat.
+    /// An end marker or a duplicate.
     PassedOver,
-    /// One that shows that part of a file is missing.
+    /// A packet that shows that part of a file is missing.
     Unsound,
 }
 
@@ -166,7 +167,7 @@ impl Default for Follower {
 }
 
 impl Follower {
-    /// Takes the source's next packet, which is no note of an arrival.
+    /// Takes the source's next packet, which must not be an arrival note.
     #[inline]
     pub fn follow(&mut self, head: &Head<'_>) -> Standing {
         let (outline, kind) =

@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 
 const NONE: usize = usize::MAX;
 
-/// Whose schema something is, or needs.
+/// Identifies the schema that a record is, or needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Key {

@@ -27,12 +27,12 @@ pub(super) struct Numbering {
 }
 
 impl Numbering {
-    /// Whether the rows of `packet` can come after those so far.
+    /// Whether the rows of `packet` can follow those seen so far.
     pub(super) fn allows_after(&self, packet: &Outline) -> bool {
         self.next().zip(packet.first_index).is_none_or(|(next, first)| first >= next)
     }
 
-    /// Whether they can come before the last so far.
+    /// Whether the rows of `packet` can precede the last one seen so far.
     pub(super) fn allows_before(&self, packet: &Outline) -> bool {
         let indices = self.next().zip(packet.first_index);
         indices.is_none_or(|(next, first)| first + packet.header.rows <= next)
@@ -57,8 +57,9 @@ impl Numbering {
             (placement.follows_on, placement.may_have_hole) = (next == Some(first), false);
             self.hole_is_ahead = 0;
         } else {
-            // Such a source counts a drop at once, while the rows before the hole are still queued.
-            // Only a later packet that is not full shows that the queue has been emptied.
+            // A source that stores no index counts a drop at once, while the rows before the hole
+            // are still queued. Only a later packet that is not full shows that the queue has
+            // drained.
             let in_doubt = self.hole_is_ahead != 0 || dropped > 0;
             let has_emptied = dropped == 0 && rows < self.max_rows;
             self.hole_is_ahead = u16::from(in_doubt && !has_emptied);

@@ -46,7 +46,7 @@ pub struct Hole {
 pub(super) type Stored = [u8; 33];
 
 impl Placement {
-    /// What a packet says by itself.
+    /// The placement that a packet's own header implies.
     pub(crate) fn alone(outline: &Outline) -> Self {
         let Outline { header, first_index, last_time_us, .. } = *outline;
         let stamp = header.stamp;
@@ -87,7 +87,7 @@ impl Packet<'_> {
     }
 }
 
-/// All that following a source needs of a packet. None of it is in the body.
+/// Everything about a packet that is needed to track its source. None of it is in the body.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Outline {
     pub(super) header: Header,
@@ -117,7 +117,8 @@ impl Outline {
         self.header.stamp.kind == PacketKind::Recording
     }
 
-    /// The bits that the header has of the sequence number, and of the dropped rows and the time.
+    /// Masks of the bits that the header stores of the sequence number, and of the dropped rows and
+    /// the time.
     pub(super) fn masks(&self) -> (u64, u64) {
         if self.header.wide { (u64::MAX, u64::MAX) } else { ((1 << 24) - 1, (1 << 32) - 1) }
     }

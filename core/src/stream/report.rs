@@ -28,10 +28,11 @@ pub struct Notice {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's doc names its fields")]
 pub enum Incident {
-    /// A run of `bytes` that starts with no sound header, for this `cause`.
+    /// A run of `bytes` that does not start with a valid header, because of `cause`.
     #[non_exhaustive]
     Skipped { bytes: u64, cause: ErrorKind },
-    /// A run of `bytes` that starts with a sound header, but is not its packet, for this `cause`.
+    /// A run of `bytes` that starts with a valid header, but is not a valid packet, because of
+    /// `cause`.
     #[non_exhaustive]
     Damaged { bytes: u64, cause: ErrorKind },
     /// The sequence numbers jump over this many packets.

@@ -8,7 +8,7 @@ use crate::packet::PacketKind;
 use crate::packet::header::Header;
 use crate::{Error, Limits, Storage};
 
-/// How many sources' sequence numbers are weighed.
+/// The maximum number of sources whose sequence numbers are considered.
 const SOURCES: usize = 16;
 
 /// The part of a ring buffer that holds its packets, from the oldest to the newest.
@@ -40,10 +40,10 @@ pub struct Ring {
 }
 
 impl Ring {
-    /// Looks through `size` bytes twice. `read` fills a buffer with those from an offset on.
+    /// Scans `size` bytes in two passes. `read` fills a buffer with the bytes at an offset.
     ///
     /// `scratch` must hold the largest packet and 71 bytes more, or be able to grow. If no packet
-    /// is found, the ring is all of the bytes as they lie.
+    /// is found, the ring is all of the bytes, in their stored order.
     pub fn find<E: From<Error>>(
         size: u64,
         mut scratch: impl Storage,
@@ -114,7 +114,8 @@ struct Chain {
 struct Link {
     from: u64,
     to: u64,
-    /// How well its numbers say that the second was written right after the first.
+    /// How strongly the sequence numbers suggest that the second packet was written right after the
+    /// first.
     strength: u8,
     stray: u64,
 }

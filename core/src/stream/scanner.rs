@@ -13,9 +13,9 @@ pub(super) const LOOKAHEAD: usize = WIDE_LEN;
 /// The size that a buffer that can grow starts with.
 const FIRST_SIZE: usize = 64 << 10;
 
-// A false header costs a checksum of all that it claims, and the next may start one byte on. To
-// keep the time linear, the headers inside a false one's claim are passed over unchecked once the
-// work wasted exceeds this many times the stream's length, and this many bytes.
+// A false header costs a checksum over the whole length that it claims, and another may start one
+// byte later. To keep the time linear, headers within a false claim are skipped unchecked once the
+// wasted work exceeds this multiple of the stream's length, plus the allowance below.
 const WASTE_FACTOR: u64 = 16;
 const WASTE_ALLOWANCE: u64 = 4 << 20;
 
@@ -27,7 +27,7 @@ const MIN_PADDING: u64 = 16;
 pub(super) enum Found {
     /// A packet at the front, which stays there until it is consumed.
     Packet(Header),
-    /// A run of bytes has been passed over.
+    /// A run of bytes has been skipped.
     Run(Notice),
     NeedInput,
     End,
@@ -41,7 +41,7 @@ pub(super) struct Scanner<S> {
     /// The offset in the stream of `start`.
     offset: u64,
     ended: bool,
-    /// The run that is being passed over. Its length is not yet filled in.
+    /// The run that is being skipped. Its length is not filled in yet.
     run: Option<Notice>,
     /// A run that has ended, and is yet to be reported.
     closed: Option<Notice>,
@@ -111,7 +111,7 @@ impl<S: Storage> Scanner<S> {
         self.offset += len as u64;
     }
 
-    /// Has the packet at the front found again, without a second check.
+    /// Makes the next call return the front packet again, without verifying it again.
     pub(super) fn put_back(&mut self, header: Header) {
         self.ready = Some(header);
     }
@@ -185,11 +185,12 @@ impl<S: Storage> Scanner<S> {
     }
 
     /// Counts the fill bytes before the front as padding or as damage. They end `cleanly` at the
-    /// end of the input or at a sound header, which is `next`.
+    /// end of the input or at a valid header, which is `next`.
     fn settle_fill(&mut self, next: Option<Header>, cleanly: bool, strict: bool) -> Result<()> {
         let len @ 1.. = core::mem::take(&mut self.fill) else { return Ok(()) };
         let offset = self.offset - len;
-        // In a file, or among standalone packets, they may be all that shows that data is gone.
+        // In a whole file, or among standalone packets, fill bytes may be the only sign that data
+        // is missing.
         let is_allowed = self.zero_padding
             || next.is_some_and(is_of_recording)
             || self.in_recording.unwrap_or(next.is_none());
@@ -216,7 +217,7 @@ impl<S: Storage> Scanner<S> {
         self.closed = Some(run);
     }
 
-    /// Judges what is at the front.
+    /// Classifies the bytes at the front.
     fn examine(&mut self, limits: &Limits, strict: bool) -> Result<Verdict> {
         let header = match Header::parse(self.unread(), limits) {
             Ok(header) => header,
@@ -254,8 +255,9 @@ impl<S: Storage> Scanner<S> {
         self.wasted = self.wasted.saturating_add(len as u64);
     }
 
-    /// Whether the good packet at the front is only data inside a damaged one. If instead that one
-    /// was cut short, and just seems whole, then its supposed end is that of a later packet.
+    /// Whether the good packet at the front is only data inside a damaged one. If the damaged one
+    /// was really truncated, and only looks complete, then its claimed end coincides with the end
+    /// of a later packet.
     fn is_enclosed(&self, header: &Header, limits: &Limits) -> bool {
         let len = self.enclosing_end.saturating_sub(self.offset);
         if header.packet_len() >= len {
@@ -302,7 +304,7 @@ fn is_of_recording(header: Header) -> bool {
 
 enum Verdict {
     Good(Header),
-    /// The cause, and the header if it is sound.
+    /// The cause, and the header if it is valid.
     Bad(ErrorKind, Option<Header>),
     Wait,
 }

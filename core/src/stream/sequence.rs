@@ -7,7 +7,7 @@ use super::placement::Outline;
 use super::{Hole, Incident, Placement};
 use crate::packet::PacketKind;
 
-/// How many packets back a repeat is recognised.
+/// How many packets back a duplicate is recognised.
 const REMEMBERED: usize = 32;
 /// How many sequence numbers back a gap is recent, beyond a reorder window.
 const RECENT: u64 = 64;
@@ -52,7 +52,7 @@ pub(super) struct Sequence {
 pub(super) enum Relation {
     Standalone,
     Repeat,
-    /// It goes on after a gap of this many packets.
+    /// It follows a gap of this many packets.
     After(u64),
     /// It fills a recent gap, at this unwrapped sequence number.
     Late(u64),
@@ -83,7 +83,8 @@ impl Sequence {
         self.state = UNSEEN;
     }
 
-    /// What `packet` would be if it came next, to a reader with a reorder window of `window`.
+    /// How `packet` would relate to the earlier ones if it came next, given a reorder window of
+    /// `window`.
     pub(super) fn relation(&self, packet: &Outline, window: usize) -> Relation {
         let (stamp, (sequence_mask, dropped_mask)) = (packet.header.stamp, packet.masks());
         if stamp.kind == PacketKind::Standalone {

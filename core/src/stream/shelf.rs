@@ -14,7 +14,8 @@ struct Label {
     node: Node,
     note: u64,
     len: u32,
-    /// 0 once it has been taken off. It is then a hole, until all before it have gone or are moved.
+    /// 0 once it has been removed. It is then a hole, until everything before it is removed or the
+    /// shelf is compacted.
     present: u32,
 }
 
@@ -29,14 +30,14 @@ pub(super) const fn room_for(len: usize) -> usize {
 #[derive(Clone, Debug)]
 pub(super) struct Item {
     pub(super) key: Key,
-    /// A number of the owner's.
+    /// A number that the owner attaches.
     pub(super) note: u64,
     pub(super) place: Range<usize>,
 }
 
 /// Why a string was not put on a shelf.
 pub(super) enum Refusal {
-    /// It will fit when older ones have been taken off.
+    /// It will fit when older ones have been removed.
     Full,
     TooLarge,
     /// The buffer could have grown, but the memory was refused.
@@ -102,7 +103,7 @@ impl<S: Storage> Shelf<S> {
         self.index.first_from(self.buffer.bytes(), key, 0).map(|(key, _)| key)
     }
 
-    /// Takes an item off. Its bytes stay readable until the next `push`.
+    /// Removes an item. Its bytes stay readable until the next `push`.
     pub(super) fn remove(&mut self, item: &Item) {
         self.buffer.bytes_mut()[item.place.start - size_of::<u32>()..item.place.start].fill(0);
         self.index.remove(self.buffer.bytes_mut(), item.place.start - LABEL);
@@ -147,7 +148,7 @@ impl<S: Storage> Shelf<S> {
         let kept = self.kept();
         let wanted = kept.saturating_add(room);
         if self.used.end.saturating_add(room) > self.buffer.bytes().len() {
-            // Where it is fixed, the size that it has is judged below.
+            // A fixed buffer cannot grow. Its size is checked below.
             if let Err(error) = ensure(&mut self.buffer, wanted.saturating_mul(2).min(most))
                 && let ErrorKind::OutOfMemory(_) = error.kind()
             {

@@ -1,4 +1,4 @@
-//! The table of the sources that a reader has met, and the counts of each.
+//! The table of the sources that a reader has seen, and the counts of each.
 
 use core::mem::take;
 
@@ -114,7 +114,7 @@ impl<S: Storage> Sources<S> {
         self.position(key.source).is_some_and(|at| self.at(at).sequence.schema() == Some(key.hash))
     }
 
-    /// At the end of the input, leaves the next file that is still open, and returns its source.
+    /// At the end of the input, abandons the next file that is still open, and returns its source.
     pub(super) fn leave_open_file(&mut self) -> Option<u32> {
         let is_open = |source: &&Source| source.sequence.is_in_file();
         let id = self.starting_at(self.closed_below).find(is_open).map(Source::id);
@@ -165,7 +165,7 @@ impl<S: Storage> Sources<S> {
         Ok(at)
     }
 
-    /// Changes the totals, and those of the source `id` if it has been met.
+    /// Changes the totals, and those of the source `id` if it is known.
     pub(super) fn update(&mut self, id: u32, change: impl Fn(&mut Report)) {
         change(&mut self.total);
         if let Some(source) = self.get(id) {

@@ -11,7 +11,7 @@ use super::shelf::{self, Item, Refusal, Shelf};
 use crate::packet::header::Header;
 use crate::{Limit, Limits, Result, Storage};
 
-/// Packets are shelved by this much of their sequence number, which every header has.
+/// Packets are keyed by these bits of their sequence number, which every header has.
 const KEY_MASK: u32 = (1 << 24) - 1;
 /// How far ahead of the others a packet may be and still wait with them.
 const MAX_AHEAD: u32 = KEY_MASK / 4;
@@ -72,7 +72,8 @@ impl<S: Storage> Window<S> {
         Self { shelf: Shelf::new(memory), packets }
     }
 
-    /// Judges `packet`, whose `bytes` are at `offset`, and copies it if it is to wait.
+    /// Decides what to do with `packet`, whose `bytes` are at `offset`, and copies it if it has to
+    /// wait.
     pub(super) fn admit(
         &mut self,
         (sequence, lane): (&Sequence, &mut Lane),

@@ -13,9 +13,9 @@ use bytemuck::Pod;
 
 use super::{Level, NEEDS_PORTABLE};
 
-/// The bytes of a unit.
+/// The size of a unit in bytes.
 pub(crate) const UNIT: usize = 32;
-/// The values of a group.
+/// The number of values in a group.
 pub(crate) const GROUP: usize = 16;
 /// The top bit of a group's code.
 pub(crate) const FLAG: u8 = 8;
@@ -26,7 +26,7 @@ pub(crate) const fn width(code: u8) -> usize {
     (code % 8 + (code % 8 + 1) / 8) as usize
 }
 
-/// Bits whose highest is the last that `value` needs as a signed number.
+/// A mask whose highest set bit is the highest that `value` needs as a signed number.
 #[inline(always)]
 pub(crate) const fn needed_bits(value: u8) -> u8 {
     value ^ value << 1
@@ -42,11 +42,12 @@ pub(crate) const fn code_for(bits: u8) -> u8 {
 /// When [`Pixels::pack`] flags a group.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Flags {
-    /// If the other is narrower.
+    /// If the alternative coding is narrower.
     Narrower,
-    /// If the other two together are narrower. Then both are flagged.
+    /// If the alternatives of both groups together are narrower. Then both are flagged.
     BothNarrower,
-    /// If the other is all zeros and it is not. Then its own even values are packed.
+    /// If the alternative is all zeros and the plain group is not. Then the plain group's even
+    /// values are packed.
     Pairs,
 }
 
@@ -126,7 +127,7 @@ pub(crate) trait Pixels: Copy {
     /// Undoes [`deinterleave`](Self::deinterleave).
     fn interleave<const S: usize, const C: usize>(self, units: [Self::Unit; C]) -> [Self::Unit; C];
 
-    /// Each element less the one before it, which for the first is the last of `before`.
+    /// Each element minus the previous one. The first subtracts the last of `before`.
     fn steps<const S: usize>(self, unit: Self::Unit, before: Self::Unit) -> Self::Unit;
 
     /// Undoes [`steps`](Self::steps) in each group `g` whose bit `g` of `flags` is set. For `S` = 2

@@ -29,7 +29,7 @@ fn each<T>(of: impl Fn(usize) -> T) -> [T; 2] {
     [of(0), of(1)]
 }
 
-/// Ones if `byte` has `bit`.
+/// All ones if `byte` has `bit` set.
 #[inline(always)]
 fn ones_if(byte: u8, bit: u8) -> uint8x16_t {
     // SAFETY: the target has NEON.

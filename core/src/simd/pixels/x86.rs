@@ -31,7 +31,7 @@ const fn vector<A: Pod, V: Pod>(lanes: A) -> V {
 static UNPACK: [[__m256i; 4]; 16] = table!(16, |code| {
     let (bytes, factors) = lanes_of(code as u8);
     let down = vector([1u16 << width(code as u8); GROUP]);
-    // The fourth only makes the index a shift.
+    // The fourth vector is padding, so that indexing is a shift.
     [vector(bytes), vector(factors), down, down]
 });
 
@@ -109,7 +109,7 @@ fn transpose([a, b, c, d]: [__m256i; 4]) -> [__m256i; 4] {
     ]
 }
 
-/// The same units, where the caller has seen that `N` is `M`.
+/// Casts `N` units to `M`. The caller has checked that the two are equal.
 #[inline(always)]
 fn same<const N: usize, const M: usize>(units: [__m256i; N]) -> [__m256i; M] {
     *units.first_chunk().unwrap()

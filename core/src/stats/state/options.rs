@@ -5,8 +5,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use crate::stats::float::Float;
 use crate::stats::{Kind, StatsOptions};
 
-/// A kind, and whether its window is kept. A release that cannot keep one refuses it as an unknown
-/// kind, where it would pass over an unknown field.
+/// A kind, combined with whether its window is kept. An older release then rejects a kept window as
+/// an unknown kind, whereas it would silently skip an unknown field.
 // Binary formats store a variant by its position: add new ones at the end.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -12,7 +12,8 @@ struct Saved<M, P> {
     #[serde(with = "super::options")]
     options: StatsOptions,
     merged: M,
-    /// All of a kept window's merged values are the latest, so for that it counts the fresh ones.
+    /// For a kept window, whose merged values are all the latest, this counts the fresh values
+    /// instead.
     latest: usize,
     retired: bool,
     pushed: P,

@@ -62,7 +62,7 @@ pub struct Reader<S> {
     is_flushing: bool,
     mode: Mode,
     limits: Limits,
-    /// The good packet that is being dealt with.
+    /// The valid packet that is being processed.
     front: Option<Front>,
     /// What that packet revealed and is yet to be reported, last first.
     incidents: Incidents,
@@ -226,7 +226,7 @@ impl<S: Storage> Reader<S> {
     }
 
     /// The offset in the stream of that packet, or of the error that stopped the reader, or else of
-    /// the first byte not yet dealt with.
+    /// the first unprocessed byte.
     pub fn offset(&self) -> u64 {
         let released = self.released.as_ref().map(|(item, _)| item.note);
         let packet = released.or(self.front.as_ref().map(|front| front.offset));
@@ -306,7 +306,7 @@ impl<S: Storage> Reader<S> {
         Ok((Stage::Done, self.refuse(offset, header, placement, error)?))
     }
 
-    /// Deals with a whole packet that cannot be used.
+    /// Handles an intact packet that cannot be used.
     fn refuse(
         &mut self,
         offset: u64,

@@ -1,4 +1,4 @@
-//! Chooses the packet that a reader deals with next, and pairs arrival notes with their packets.
+//! Chooses the packet that a reader processes next, and pairs arrival notes with their packets.
 
 use super::{Front, Mode, Reader, Stage, Step};
 use crate::packet::PacketKind;
@@ -22,7 +22,7 @@ pub(super) struct Latest {
 #[derive(Clone, Copy, Debug)]
 enum Whereabouts {
     Waiting(Key),
-    /// It has been placed, and lacks only the wall clock's time.
+    /// The packet has been placed, and only its wall-clock time is missing.
     Followed(Arrival),
 }
 
@@ -50,7 +50,7 @@ impl<S: Storage> Reader<S> {
         }
     }
 
-    /// A source whose earliest waiting packet is to go now.
+    /// A source whose earliest waiting packet must be released now.
     fn due_source(&mut self) -> Option<u32> {
         let window = self.window.as_ref()?;
         let is_due = |&id: &u32| {
@@ -61,7 +61,7 @@ impl<S: Storage> Reader<S> {
         self.stirred.or_else(|| window.oldest().filter(|_| self.is_flushing))
     }
 
-    /// Deals with the packet at the front of the scanner.
+    /// Processes the packet at the front of the scanner.
     fn admit(&mut self, header: Header) -> Result<Option<Step>> {
         let (id, offset) = (header.stamp.source, self.scanner.offset());
         let bytes = &self.scanner.unread()[..header.packet_len() as usize];
@@ -137,8 +137,8 @@ impl<S: Storage> Reader<S> {
         Some(())
     }
 
-    /// Makes a packet of a source that has been met the front. Returns what a note of its arrival
-    /// would complete, if it is part of a sequence.
+    /// Makes a packet from a known source the front packet. If it is part of a sequence, returns
+    /// the `Arrival` that a later note would complete.
     fn follow(&mut self, packet: &Outline, offset: u64, waited: Option<Item>) -> Option<Arrival> {
         let (header, source) = (packet.header, packet.header.stamp.source);
         let window = self.window.as_ref().map_or(0, |window| window.packets);

@@ -11,7 +11,7 @@ use crate::{ErrorKind, Limit, Limits, Result, Storage};
 const SPARE_SCHEMAS: usize = 16;
 
 impl<S: Storage> Reader<S> {
-    /// Shelves the schema that the front packet brings, or looks for the one that it names.
+    /// Stores the schema that the front packet carries, or looks up the one that it names.
     pub(super) fn find_schema(&mut self) -> Result<Stage> {
         let Some(front) = &mut self.front else { return Ok(Stage::Done) };
         let (key, framed) = (key(&front.header), front.framed(&self.scanner, &self.window));
@@ -39,7 +39,8 @@ impl<S: Storage> Reader<S> {
                 }
                 Err(Refusal::TooLarge) => return Ok(Stage::Due),
                 Err(Refusal::Failed(error)) => return Err(error),
-                // Superseded schemas go first. One that is in use goes only from a fixed buffer.
+                // Evict superseded schemas first. A schema that is in use is evicted only from a
+                // fixed buffer.
                 Err(Refusal::Full) => {
                     let won_room = self.schemas.retain(|key| self.sources.uses(key));
                     let before = core::mem::replace(&mut self.schemas_in_use, self.schemas.kept());
@@ -52,7 +53,7 @@ impl<S: Storage> Reader<S> {
         }
     }
 
-    /// Holds the front packet, or gives up the oldest to make room for it.
+    /// Holds the front packet, or discards the oldest to make room for it.
     pub(super) fn hold(&mut self) -> Result<(Stage, Option<Step>)> {
         let Some(front) = &self.front else { return Ok((Stage::Done, None)) };
         let Front { header, offset, placement, .. } = *front;
