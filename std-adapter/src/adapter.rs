@@ -29,7 +29,7 @@ pub use crate::stream::writer::{Receipt, count_sent, count_torn, is_same_batch, 
 pub use crate::threads::Threads;
 pub use crate::until::Until;
 
-/// Inputs that fit together, to be decoded into memory that the caller finds for each field.
+/// Validated inputs, to be decoded into memory that the caller allocates for each field.
 pub type Join<'a> = adapter::Join<'a, crate::HeapBlock>;
 
 /// What the Python package and the CLI call each limit.

@@ -88,7 +88,7 @@ pub fn resize(bytes: &mut Vec<u8>, len: usize) -> Result<()> {
     Ok(())
 }
 
-/// Bytes in memory, for which running out of it is an error.
+/// An in-memory writer that returns an error if allocation fails.
 pub(crate) struct Held(pub(crate) Vec<u8>);
 
 impl Write for Held {

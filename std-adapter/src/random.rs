@@ -1,7 +1,7 @@
 //! The random numbers of replay buffers and epochs: SplitMix64.
 //!
-//! Its whole state is one counter. So it is saved as one number that no library's release can
-//! change the meaning of, and threads take their shares of the sequence without a lock.
+//! Its whole state is one counter. So it is saved as a single number whose meaning no dependency
+//! can change, and threads claim parts of the sequence without a lock.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -36,7 +36,7 @@ pub(crate) fn mix(state: u64) -> u64 {
     bits ^ bits >> 31
 }
 
-/// One of `count` choices. Their chances differ by 2^-64 at most.
+/// Maps a random number to `0..count`, with a bias of at most 2^-64.
 pub(crate) fn below(count: u64, random: u64) -> u64 {
     ((u128::from(random) * u128::from(count)) >> 64) as u64
 }

@@ -43,9 +43,9 @@ pub struct Counters {
     pub freed: Amount,
     /// Given up, because a deallocator or a fence failed or panicked.
     pub failed: Amount,
-    /// The most items, and the most bytes, that were live or pending at once.
+    /// The peak number of items, and of bytes, that were live or pending at once.
     pub peak: Amount,
-    /// The most items, and the most bytes, that were pending at once.
+    /// The peak number of items, and of bytes, that were pending at once.
     pub peak_pending: Amount,
 }
 

@@ -53,7 +53,7 @@ impl Deallocate for HeapBlock {
     }
 }
 
-/// Goes as its storage does.
+/// Has the same device, size and deallocator as its storage.
 impl<S: Storage + Deallocate> Deallocate for Batch<S> {
     fn device(&self) -> Device {
         self.storage().device()

@@ -63,7 +63,7 @@ pub(super) enum Refusal {
 type Guard<'a, J, L> = MutexGuard<'a, State<J, L>>;
 
 impl<J, L> State<J, L> {
-    /// Nothing is left, and nothing can come.
+    /// Whether no work remains, and no more can arrive.
     fn is_over(&self) -> bool {
         self.closed && self.live.is_empty() && self.unfinished.is_empty()
     }
@@ -234,7 +234,7 @@ impl<J, L> Lane<J, L> {
         self.work.notify_all();
     }
 
-    /// Stands for all that has been queued so far.
+    /// A marker for everything that has been queued so far.
     pub(super) fn mark(&self) -> u64 {
         self.lock().next_number
     }

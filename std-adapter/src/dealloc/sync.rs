@@ -1,4 +1,4 @@
-//! What lanes and pools take from the system. The model checks put their own in its place.
+//! The system primitives that lanes and pools use. The loom tests substitute their own.
 
 pub(crate) use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::Duration;

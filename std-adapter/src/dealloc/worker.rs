@@ -167,7 +167,7 @@ impl Worker {
     }
 }
 
-/// Drops the fences that are ready, and says whether that was all of them.
+/// Drops the fences that are ready, and returns whether all of them were.
 fn pass_fences(fences: &mut Vec<Box<dyn Fence>>) -> Result<bool, BoxError> {
     while let Some(fence) = fences.last_mut() {
         if !fence.is_ready()? {

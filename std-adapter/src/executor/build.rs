@@ -56,7 +56,7 @@ pub(super) struct Root<B: Backend> {
 /// A method, and all that a call of it needs.
 pub(super) struct BuiltMethod {
     pub(super) root: usize,
-    /// Among its root's methods.
+    /// Its index among its component's methods.
     pub(super) place: usize,
     pub(super) signature: Signature,
     pub(super) spaces: Vec<Nested<Space>>,
@@ -69,7 +69,7 @@ pub(super) struct BuiltMethod {
 type Spaces = BTreeMap<String, Nested<Space>>;
 pub(super) type Variables<B> = BTreeMap<String, Variable<B>>;
 
-/// What the first phase has found of one component.
+/// What the first phase has collected from one component.
 struct Collected<B: Backend> {
     root: Root<B>,
     /// Each with a sample of each argument.
@@ -104,7 +104,7 @@ impl<B: Backend> Executor<B> {
         for component in components {
             collected.push(self.collect(component, &named, &collected)?);
         }
-        // All are made anew after the last sample run, since components may share variables.
+        // Recreate all the components after the last sample run, since they may share variables.
         create_all(&mut collected, &named, &self.options)?;
         collected.iter_mut().try_for_each(|one| one.run_samples(&self.options))?;
         collected.iter_mut().for_each(|one| one.root.body.clear());
@@ -253,7 +253,7 @@ pub struct Scope<'a, B: Backend> {
     backend: &'a Arc<B>,
     options: &'a ExecutorOptions,
     spaces: &'a Spaces,
-    /// Those of the components before this one too.
+    /// All variables so far, including those of earlier components.
     variables: &'a mut Variables<B>,
 }
 

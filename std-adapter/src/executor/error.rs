@@ -88,7 +88,8 @@ impl ExecutorError {
     ) -> Self {
         const MAX_NEAR: usize = 3;
         const MAX_CHARS: usize = 256;
-        // The name may come from a file, and comparing takes the product of the lengths.
+        // Truncate the name: it may come from a file, and comparing takes time proportional to the
+        // product of the lengths.
         if let Some((cut, _)) = name.char_indices().nth(MAX_CHARS) {
             return Self::Unknown { what, name: format!("{}…", &name[..cut]), near: Vec::new() };
         }

@@ -51,7 +51,7 @@ impl ExecutorOptions {
         Self { float, ..self }
     }
 
-    /// Sets the most threads that compute and decode. 0 is one per core.
+    /// Sets the maximum number of threads that compute and decode. 0 is one per core.
     #[must_use]
     pub fn with_threads(self, threads: usize) -> Self {
         let cores = || thread::available_parallelism().map_or(1, usize::from);
@@ -104,7 +104,7 @@ impl ExecutorOptions {
         self.float
     }
 
-    /// The most threads, which is at least 1.
+    /// The maximum number of threads, which is at least 1.
     pub fn threads(&self) -> usize {
         self.threads
     }

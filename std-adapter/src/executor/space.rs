@@ -118,7 +118,7 @@ impl Space {
         ranks.into_iter().flatten()
     }
 
-    /// Zeros that fit.
+    /// An array of zeros that fits this space.
     pub(super) fn sample(&self, limits: &Limits) -> Result<Array> {
         let length = |rank| if rank == Rank::Time { SAMPLE_TIME } else { SAMPLE_BATCH };
         let shape: Vec<_> = self.ranks().map(length).chain(self.shape.iter().copied()).collect();

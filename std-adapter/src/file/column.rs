@@ -1,4 +1,4 @@
-//! A field as files know it: a name, a dtype and the shape of a row.
+//! A field's description in a file: its name, dtype and row shape.
 
 use crate::schema::{Epoch, Field, Time};
 use crate::{ArrayView, DType, Meaning, Result};

@@ -3,7 +3,7 @@
 //! A field is flattened when one row of it is too large for a packet. It becomes a dict of two
 //! fields. The first counts its rows, has no elements, and has the row shape in its key. The second
 //! is its elements as a vector, which may be cut anywhere. So a reader that knows nothing of this
-//! gets every bit, in a value that it cannot take for the array.
+//! gets every bit, in a value that it cannot mistake for the original array.
 
 use super::Column;
 use crate::adapter::Join;
@@ -29,7 +29,7 @@ pub(super) fn repeats(packet: &Packet<'_>, last: Option<Stamp>) -> bool {
     })
 }
 
-/// The keys of the two fields that stand for a flattened one.
+/// The keys of the two fields that represent a flattened one.
 pub(super) fn keys(row_shape: &[usize]) -> [String; 2] {
     [format!("{ROWS}{row_shape:?}"), ELEMENTS.into()]
 }
@@ -89,7 +89,7 @@ pub(crate) struct Runs {
 pub(super) struct InRun {
     /// It does not continue a run, so any run that was still open is incomplete.
     pub(super) starts: bool,
-    /// The run is whole with it.
+    /// It completes the run.
     pub(super) ends: bool,
     /// Its 0-d values came with an earlier packet, of this run or a whole one.
     pub(super) repeats: bool,
@@ -115,8 +115,8 @@ impl Runs {
         self.open.filter(|open| (open.boot, open.sequence) == before)
     }
 
-    /// Whether a packet starts a run, and whether that is whole with it. `rows_of` is asked for the
-    /// rows of its fields by position, in order.
+    /// Whether a packet starts a run, and whether it completes one. `rows_of` is called with each
+    /// field's position, in order, and returns its rows.
     pub(crate) fn follow_rows(
         &mut self,
         stamp: Stamp,
@@ -137,7 +137,8 @@ impl Runs {
     }
 }
 
-/// Refuses `packets` that are in no whole run, or in salvage returns a warning of them.
+/// Reports `packets` packets that belong to no complete run: as an error, or in salvage mode as a
+/// warning.
 pub(crate) fn left_out(packets: usize, mode: Mode) -> Result<Option<String>> {
     if packets > 0 && mode == Mode::Strict {
         return Err(ErrorKind::Corrupt("a row that is spread over packets is not whole").into());

@@ -1,4 +1,4 @@
-//! What can go wrong with a file whose packets are each sound.
+//! What can go wrong with a file whose packets are each valid.
 
 use crate::Error;
 

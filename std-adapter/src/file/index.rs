@@ -31,7 +31,7 @@ pub struct Group {
     pub hash: u32,
     pub packets: u64,
     pub rows: u64,
-    /// The most that one packet decodes to.
+    /// The largest decoded size of any one packet.
     pub largest: u64,
     pub fields: Vec<IndexedField>,
     pub(super) schema: Vec<u8>,
@@ -53,9 +53,9 @@ pub struct IndexedField {
     pub encoded: u64,
     pub filters: BTreeSet<String>,
     pub levels: BTreeSet<String>,
-    /// That of the stored field which counts its rows.
+    /// The position of the stored field that holds its row count.
     pub(super) position: usize,
-    /// Whether these 0-d values are some of several.
+    /// Whether it is a 0-d field with several values, which are stacked.
     pub(super) is_stacked: bool,
     pub(super) values: Values,
     rows_in_run: u64,
@@ -124,7 +124,7 @@ impl Group {
         let mut stored = schema.fields().enumerate();
         while let Some((position, field)) = stored.next() {
             let restored = flattened.next_if(|(at, _)| *at == position);
-            // The next stored field has its elements, and is no field of its own.
+            // The next stored field holds its elements, and is not listed separately.
             let is_flattened = restored.is_some() && stored.next().is_some();
             let column = restored.map_or_else(|| Column::of(&field), |(_, column)| column);
             let field = IndexedField::new(column, field.kind() == FieldKind::Rows, position);
@@ -200,7 +200,7 @@ impl IndexedField {
         Self { rows: self.rows, values, ..Self::new(column, self.has_rows, self.position) }
     }
 
-    /// That of all its rows. 0-d values are stacked, unless there is only one.
+    /// The shape of the whole field. 0-d values are stacked, unless there is only one.
     pub fn shape(&self) -> Vec<u64> {
         let rows = (self.has_rows || self.is_stacked || self.rows != 1).then_some(self.rows);
         rows.into_iter().chain(self.column.row_shape.iter().map(|&dim| dim as u64)).collect()
@@ -210,7 +210,8 @@ impl IndexedField {
         self.rows.saturating_mul(self.column.row_bytes() as u64)
     }
 
-    /// The rows that it starts in a packet with these fields, whose 0-d values may be `repeats`.
+    /// The number of its rows that start in a packet with these fields. `repeats` means that the
+    /// packet's 0-d values repeat earlier ones.
     pub(super) fn rows_in(&self, stored: &[EncodedField<'_>], repeats: bool) -> usize {
         if repeats && !self.has_rows { 0 } else { stored[self.position].rows() }
     }

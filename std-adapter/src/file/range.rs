@@ -45,7 +45,7 @@ pub enum Wanted {
     Times(RowClock, Range<i64>),
 }
 
-/// Some rows of a selection, and the 0-d values that stand beside them.
+/// The kept rows of a selection, and the 0-d values that go with them.
 #[derive(Debug, Default)]
 pub struct Kept {
     rows: Numbers,
@@ -53,7 +53,7 @@ pub struct Kept {
 }
 
 impl Kept {
-    /// The numbers that are kept of `field`.
+    /// The kept row numbers of `field`.
     pub(super) fn of(&self, field: &IndexedField) -> &Numbers {
         if field.has_rows { &self.rows } else { &self.values }
     }
@@ -64,7 +64,7 @@ impl Kept {
         field.rows = self.of(field).within(0..field.rows).map(|it| it.end - it.start).sum();
     }
 
-    /// The number that a kept row of `field` has among them all.
+    /// The original row number of a kept row of `field`.
     pub fn number(&self, field: &IndexedField, mut row: u64) -> Option<u64> {
         self.of(field).0.iter().find_map(|range| {
             let number = range.start.checked_add(row).filter(|number| range.contains(number));
@@ -81,7 +81,7 @@ impl Kept {
     }
 }
 
-/// Ranges in order, none of which is empty or touches another.
+/// Sorted ranges that are neither empty nor adjacent.
 #[derive(Debug, Default)]
 pub(super) struct Numbers(Vec<Range<u64>>);
 
@@ -215,7 +215,7 @@ impl RangeFinder {
         Ok(())
     }
 
-    /// The earliest and the latest time that it has met.
+    /// The earliest and the latest time that it has seen.
     pub fn span(&self) -> Option<(i64, i64)> {
         self.span
     }

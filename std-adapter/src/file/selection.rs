@@ -39,7 +39,7 @@ pub struct SelectedPacket<'a> {
     /// Whether its 0-d values came with an earlier one.
     pub(super) repeats: bool,
     kept: Option<&'a Kept>,
-    /// The rows that each stored field has had before it.
+    /// The number of rows of each stored field before this packet.
     before: &'a [u64],
     buffer: &'a mut Vec<u8>,
 }
@@ -238,7 +238,8 @@ impl<'a> SelectedPacket<'a> {
         Ok(())
     }
 
-    /// Makes `output` all that it has of `field`: the rows, or one value that stands beside each.
+    /// Sets `output` to this packet's part of `field`: its rows, or one value that applies to every
+    /// row.
     pub fn decode(&mut self, field: &IndexedField, output: &mut Vec<u8>) -> Result<(), FileError> {
         let (elements, row_bytes) = (field.elements(&self.stored), field.column.row_bytes());
         match field.values {
@@ -270,12 +271,12 @@ impl<'a> SelectedPacket<'a> {
         self.made_values(field).and_then(|mut it| it.next()) == Some(added.unknown().to_le_bytes())
     }
 
-    /// The bytes of each value of a field that is not stored, without end.
+    /// An endless iterator over the bytes of each value of a computed field.
     fn made_values(&self, field: &IndexedField) -> Option<Box<dyn Iterator<Item = [u8; 8]> + '_>> {
         Some(match field.values {
             Values::Stored => return None,
             Values::Stamp(part) => Box::new(repeat(part(&self.packet.stamp()).to_le_bytes())),
-            // A field with a row count of its own has other rows than those that are numbered.
+            // A field with its own row count does not line up with the numbered rows.
             Values::Added(added)
                 if field.rows_in(&self.stored, self.repeats) != self.packet.rows() =>
             {

@@ -4,24 +4,25 @@ use crate::DType;
 use crate::number::{self, Number};
 use crate::schema::{Epoch, Time, TimeUnit};
 
-/// How a field of one number a row counts time.
+/// The time scale of a field that has one number per row.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ticks {
     dtype: DType,
     pub(crate) time: Time,
 }
 
-/// What has been added to a field's values for its wraps in this boot, and its latest value.
+/// The unwrapping state in this boot: the offset added for wraparounds so far, and the previous
+/// stored value.
 pub(crate) type Wraps = (i128, Option<i128>);
 
 impl Ticks {
-    /// With no mark, a float counts seconds and an integer nanoseconds.
+    /// If the field is not marked as time, a float is in seconds and an integer in nanoseconds.
     pub(crate) fn new(dtype: DType, mark: Option<Time>) -> Self {
         let unit = if dtype.is_float() { TimeUnit::Seconds } else { TimeUnit::Nanoseconds };
         Self { dtype, time: mark.unwrap_or(Time::elapsed(unit)) }
     }
 
-    /// The count at which it starts again from 0, if it does.
+    /// The value at which it wraps to 0, if it wraps.
     fn modulus(self) -> Option<i128> {
         let wraps =
             matches!(self.dtype, DType::U16 | DType::U32) && self.time.epoch() == Epoch::Elapsed;

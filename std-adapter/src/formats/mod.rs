@@ -1,4 +1,4 @@
-//! Other projects' formats, as far as several of our parts share them.
+//! Code for other projects' formats that several of our crates share.
 
 pub mod numpy;
 pub mod safetensors;

@@ -53,7 +53,7 @@ pub fn dtype_with(kind: char, size: usize) -> Option<DType> {
     DType::ALL.iter().copied().find(|&dtype| dtype.size() == size && letter(dtype) == Some(kind))
 }
 
-/// What a code that is no dtype of ours stands for.
+/// Describes a type code that is not one of our dtypes.
 pub fn kind_of(code: &str) -> Option<&'static str> {
     Some(match code.chars().next()? {
         'O' => "object",

@@ -5,13 +5,13 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use crate::heap;
 
 /// The bytes that are read or written in one run, where the shape allows. A tile has at most the
-/// square of this. A power of two would bring a tile's lines to the same sets of the cache.
+/// square of this. A power of two would map a tile's lines to the same cache sets.
 const RUN_BYTES: usize = 4000;
 
 /// A change in the order of an array's axes.
 #[derive(Debug)]
 pub struct Transpose {
-    /// The input's, with no axis of length 1, and then the bytes of an element as a last axis.
+    /// The input's shape without its axes of length 1, followed by the element size as a last axis.
     shape: Vec<usize>,
     /// For each axis of the output, its place in `shape`.
     axes: Vec<usize>,
@@ -44,7 +44,8 @@ impl Transpose {
         self.transpose_tile(&self.shape, input, output);
     }
 
-    /// Reads the array from where `input` stands, and writes it from the start of `output`.
+    /// Reads the array from the current position of `input`, and writes it from the start of
+    /// `output`.
     pub fn in_files(
         &self,
         input: &mut (impl Read + Seek),

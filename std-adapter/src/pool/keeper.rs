@@ -120,7 +120,7 @@ impl<M: Memory> Keeper<M> {
             drop(shelves);
             match oldest {
                 Some(oldest) => self.free(oldest.block),
-                // The block that is being wiped has the room.
+                // The block that is being wiped is taking up the room.
                 None => return self.free(spare.block),
             }
             shelves = self.shelves();

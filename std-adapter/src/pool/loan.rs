@@ -1,4 +1,4 @@
-//! The pool over other memory than the heap, for the CUDA adapter.
+//! A pool over memory other than the heap, for the CUDA adapter.
 
 #![allow(missing_debug_implementations, reason = "users never hold these")]
 

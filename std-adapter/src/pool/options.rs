@@ -20,7 +20,7 @@ impl PoolOptions {
         }
     }
 
-    /// Sets the most bytes kept for reuse. Blocks in use do not count.
+    /// Sets the maximum bytes kept for reuse. Blocks in use do not count.
     #[must_use]
     pub const fn with_max_bytes(self, max_bytes: usize) -> Self {
         Self { max_bytes, ..self }

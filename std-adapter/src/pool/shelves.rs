@@ -8,7 +8,7 @@ use super::memory::Memory;
 use crate::Storage;
 use crate::align::Alignment;
 
-/// Blocks that can stand in for each other.
+/// A class of interchangeable blocks.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Class {
     pub(super) capacity: usize,
@@ -62,7 +62,7 @@ impl<M: Memory<Block: Storage>> Spare<M> {
     }
 }
 
-/// Each line has its oldest block in front.
+/// Each queue has its oldest block at the front.
 struct Shelf<M: Memory> {
     wiped: VecDeque<Spare<M>>,
     dirty: VecDeque<Spare<M>>,

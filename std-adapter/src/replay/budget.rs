@@ -18,7 +18,7 @@ pub(super) struct Budget {
     /// The slots that the table of recent planes starts with, and may grow to: powers of two.
     pub(super) slots: usize,
     pub(super) most_slots: usize,
-    /// The most that a packet of a saved buffer holds: rows, priorities, hints and blocks.
+    /// The maximum that a packet of a saved buffer holds: rows, priorities, hints and blocks.
     pub(super) packet_bytes: usize,
     /// The most memory that loading a save by its hints may use, in its original budget or a larger
     /// one. The rest is for the packet that is being read.
@@ -65,13 +65,12 @@ fn power_of_two(share: usize, least: usize, most: usize) -> usize {
     1 << share.clamp(least, most).ilog2()
 }
 
-/// The most that a saved row has besides its blocks.
+/// The maximum size of a saved row, excluding its blocks.
 pub(super) fn saved_row_bytes(layout: &RowLayout) -> usize {
     layout.plain_bytes + layout.plane_bytes + metadata_bytes(layout)
 }
 
-/// The most that a saved row has besides its fields, its stream and blocks: its priority, and
-/// its hints.
+/// The maximum size of a saved row's priority and hints.
 pub(super) fn metadata_bytes(layout: &RowLayout) -> usize {
     size_of::<f32>() + layout.planes * Hint::MAX_LEN
 }

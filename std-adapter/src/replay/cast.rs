@@ -1,4 +1,4 @@
-//! Numbers of one dtype as those of another.
+//! Casts numbers from one dtype to another.
 
 use batchwire_core::match_dtype;
 
@@ -8,7 +8,7 @@ use crate::schema::{Field, FieldKind};
 use crate::{ArrayView, DType, heap};
 
 /// Whether `array` may be cast to `dtype`. A plain number has no dtype of its own to keep. An array
-/// is cast only if `arrays` are, and then as NumPy's `same_kind` allows.
+/// is cast only if `arrays` is set, and then only as NumPy's `same_kind` allows.
 pub(super) fn is_allowed(array: &ArrayView<'_>, dtype: DType, arrays: bool) -> bool {
     let kind = |dtype| {
         match_dtype!(dtype, {

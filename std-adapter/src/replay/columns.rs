@@ -134,7 +134,8 @@ impl<'a> Columns<'a> {
     }
 }
 
-/// Refuses rows that say that a field means something else than `schema` says. Plain rows say nothing.
+/// Rejects rows whose meaning for a field differs from that in `schema`. Rows with no meaning are
+/// accepted.
 pub(super) fn check_meanings(schema: Schema<'_>, rows: Schema<'_>) -> Result<()> {
     if rows == schema {
         return Ok(());

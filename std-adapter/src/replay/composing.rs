@@ -1,5 +1,5 @@
-//! What the Python package needs to build larger buffers of these: shards, and slots that can be
-//! overwritten. Priorities here are scaled, that is, raised to the power alpha.
+//! What the Python package needs to compose larger buffers from these, such as shards and
+//! overwritable slots. Priorities here are scaled, that is, raised to the power alpha.
 
 use std::ops::Range;
 

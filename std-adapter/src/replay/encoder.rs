@@ -1,4 +1,5 @@
-//! Puts a row's planes in the log: each as a link to its equal, a patch, a compressed block, or raw.
+//! Puts a row's planes in the log: each as a link to an identical plane, a patch, a compressed
+//! block, or raw.
 
 use batchwire_core::adapter::{
     Byte as _, Class, Codec, Coding, FARTHEST, Form, HEADER, Hint, Links, Log as _, Plane,
@@ -77,13 +78,13 @@ struct Bounds {
 
 struct ClassState {
     keys: Keys,
-    /// The new planes since one last shrank.
+    /// The number of new planes since the last one that compressed.
     failures: u32,
 }
 
 pub(super) struct Encoder {
     coder: PlaneCoder,
-    /// The planes of the row in hand.
+    /// The planes of the current row.
     row: Vec<Plane>,
 }
 

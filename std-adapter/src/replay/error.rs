@@ -11,7 +11,7 @@ use crate::{DType, Error, ErrorKind};
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's doc names its fields")]
 pub enum ReplayError {
-    /// The rows, an argument or a file's data are at fault, or memory ran out.
+    /// The rows, an argument or a file's data are invalid, or memory ran out.
     #[error(transparent)]
     Data(#[from] Error),
     /// Reading or writing a file failed.

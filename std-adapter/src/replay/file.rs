@@ -290,7 +290,7 @@ fn empty_buffer(settings: &Settings, options: &LoadOptions) -> Result<ReplayBuff
     Ok(buffer)
 }
 
-/// A bound that this machine cannot count to is no bound.
+/// A limit that does not fit a `usize` is treated as no limit.
 fn size(bound: u64) -> usize {
     usize::try_from(bound).unwrap_or(usize::MAX)
 }

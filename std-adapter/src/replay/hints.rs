@@ -13,7 +13,7 @@ use super::pages::{PAGE_BYTES, vec_for};
 use super::store::Store;
 use crate::schema::Schema;
 
-/// How a store kept its planes, as the settings of a saved buffer give it.
+/// How a store kept its planes, as recorded in a saved buffer's settings.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Outline {
     /// It changes with the meaning of any byte of the hints, of the log or of a patch. Version 1 is
@@ -21,7 +21,7 @@ pub(super) struct Outline {
     /// an image.
     version: u64,
     page_bytes: usize,
-    /// Where on its page the first byte that a row needs is.
+    /// The offset, within its page, of the first byte that any row needs.
     offset: u64,
     /// From that byte to the end of the last page. It is 0 if every field is plain.
     log_bytes: u64,
@@ -140,8 +140,9 @@ impl Loading {
 }
 
 impl Store {
-    /// Its outline, and the part of the log that is saved before the rows. That is what evicted rows
-    /// wrote and others still need; or all of it, if the save is `compact` or rows have been updated.
+    /// Its outline, and the part of the log that is saved before the rows. That part is the planes
+    /// that evicted rows wrote and live rows still refer to. It is the whole log if the save is
+    /// `compact`, or if rows have been updated.
     pub(super) fn outline(
         &self,
         schema: Schema<'_>,

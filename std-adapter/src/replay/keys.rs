@@ -23,7 +23,8 @@ const SMOOTHING: f32 = 1.0 / 8.0;
 
 struct Key {
     at: u64,
-    /// The planes that it has been nearest to, itself included, and the bytes that they took.
+    /// The number of planes for which it was the best match, including itself, and their total
+    /// coded size.
     planes: f32,
     spent: f32,
     /// The bytes that such a plane has taken recently.
@@ -36,8 +37,8 @@ pub(super) struct Keys {
     keys: Vec<Key>,
     /// The totals of the planes since the newest key frame.
     since: Tally,
-    /// While planes seldom patch well, what they must cost before another key frame is tried, in
-    /// raw planes.
+    /// The back-off while planes seldom patch well: what they must cost, in raw planes, before
+    /// another key frame is tried.
     wait: f32,
 }
 
@@ -99,7 +100,7 @@ impl Keys {
         Some(self.keys[0].at)
     }
 
-    /// Charges the chosen key frame for a plane of `len` bytes that codes to `cost`, and says
+    /// Charges the chosen key frame for a plane of `len` bytes that codes to `cost`, and returns
     /// whether that plane should be a new key frame instead.
     ///
     /// The mean cost of a key frame's planes, including the key frame itself, falls until a new

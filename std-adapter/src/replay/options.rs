@@ -19,7 +19,7 @@ impl ReplayOptions {
         Self { max_rows: None, seed: None, alpha: 0.6 }
     }
 
-    /// Sets the most rows that are held, however little memory they take. It is at least 1.
+    /// Sets the maximum number of rows, however little memory they take. It must be at least 1.
     #[must_use]
     pub fn with_max_rows(self, max_rows: usize) -> Self {
         Self { max_rows: Some(max_rows), ..self }
@@ -63,7 +63,7 @@ pub struct AddOptions<'a> {
     pub(super) ends: Option<&'a [bool]>,
     pub(super) priority: Option<f64>,
     pub(super) priorities: Option<&'a [f64]>,
-    /// For rows that come from another buffer. They stand in for all the above.
+    /// For rows that come from another buffer. They replace all of the above.
     pub(super) tags: Option<&'a [Tag]>,
 }
 

@@ -3,8 +3,9 @@
 //! Everything that grows with the rows is stored in such pages, and any log can reuse a page that
 //! another has released. So the heap does not fragment.
 //!
-//! A saved buffer records the size of its pages, so a budget may come to choose another. What is
-//! frozen is that every size in [`PAGE_BYTES`] works, and that a log has no gaps between its pages.
+//! A saved buffer records the size of its pages, so a later release may choose another size for the
+//! same budget. What is frozen is that every size in [`PAGE_BYTES`] works, and that a log has no
+//! gaps between its pages.
 
 use std::collections::VecDeque;
 use std::ops::{Range, RangeInclusive};
@@ -51,7 +52,7 @@ impl Pool {
         pages.saturating_mul(footprint(self.page_bytes))
     }
 
-    /// Frees a spare page if there are more than `kept`. Says whether it did.
+    /// Frees a spare page if there are more than `kept`. Returns whether it did.
     pub(super) fn shed(&mut self, kept: usize) -> bool {
         self.spare.len() > kept && self.spare.pop().map(|page| self.free(page)).is_some()
     }
@@ -91,7 +92,7 @@ struct Page {
     needed_before: u64,
 }
 
-/// What a log must take to cover more bytes.
+/// The memory that a log must allocate to cover more bytes.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Growth {
     pub(super) pages: usize,
@@ -133,7 +134,8 @@ impl Log {
         (self.first + self.pages.len() as u64) << self.shift
     }
 
-    /// The pages that it lacks to cover `range`, and the room that its list then needs, if more.
+    /// The number of new pages needed to cover `range`, and the new capacity of its page list if
+    /// that must grow.
     fn lack(&self, range: &Range<u64>) -> (usize, Option<usize>) {
         if range.is_empty() {
             return (0, None);
@@ -219,7 +221,7 @@ impl adapter::Log for Log {
     }
 }
 
-/// Makes the core keep its bytes in this module's logs.
+/// Plugs this module's logs into the core.
 pub(super) struct Paged;
 
 impl Heap for Paged {

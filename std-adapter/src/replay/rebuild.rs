@@ -77,7 +77,7 @@ impl Store {
         self.rebuild(schema, cuts, room)
     }
 
-    /// Evicts rows until `needed` bytes of `total` are free, and says whether they are.
+    /// Evicts rows until `needed` bytes of `total` are free, and returns whether they are.
     fn leave_room(&mut self, needed: usize, total: usize) -> bool {
         let is_possible = self.lone_row_bytes().saturating_add(needed) <= total;
         self.shed();

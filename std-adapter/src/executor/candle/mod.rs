@@ -60,7 +60,7 @@ fn ours(dtype: candle_core::DType) -> Result<DType, BoxError> {
     found.ok_or_else(|| format!("no array can be {}", dtype.as_str()).into())
 }
 
-/// Only if the program has turned on candle's `cuda` or `metal` feature are there any.
+/// Accelerators exist only if the application has enabled candle's `cuda` or `metal` feature.
 fn accelerator(ordinal: u32) -> candle_core::Result<candle_core::Device> {
     if candle_core::utils::metal_is_available() && ordinal == 0 {
         return candle_core::Device::new_metal(0);

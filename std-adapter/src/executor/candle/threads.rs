@@ -1,4 +1,4 @@
-//! Holds candle to a number of threads.
+//! Limits the number of threads that candle uses.
 //!
 //! candle has no setting for that but the environment. Each matrix product reads
 //! `RAYON_NUM_THREADS` and then, like convolutions and sorts, works in the current rayon pool.
