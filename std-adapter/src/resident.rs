@@ -25,7 +25,7 @@ pub(crate) fn trim() {
     }
 }
 
-/// Asks for huge pages, which take fewer faults to fill and fewer misses of the TLB to read at random.
+/// Asks for huge pages, which take fewer faults to fill and fewer TLB misses to read at random.
 pub(crate) fn prefer_huge_pages(#[allow(unused_variables)] bytes: &mut [u8]) {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: this advice changes no byte.

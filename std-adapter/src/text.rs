@@ -57,7 +57,7 @@ fn symbols(text: &[u8]) -> impl Iterator<Item = u8> {
     text.iter().copied().filter(|byte| !byte.is_ascii_whitespace())
 }
 
-/// Why `text` cannot be decoded, placed in the text as it was given.
+/// The decoding error for `text`, with its offset in the original text.
 fn fault(text: &[u8]) -> Error {
     let is_symbol = |byte: &u8| byte.is_ascii_alphanumeric() || b"+/".contains(byte);
     let Some(end) = text.iter().position(|byte| !is_symbol(byte) && !byte.is_ascii_whitespace())

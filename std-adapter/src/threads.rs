@@ -42,7 +42,7 @@ pub(crate) fn share<J>(
     });
 }
 
-/// Runs a plan on at most this many threads, or with 0 on one per core.
+/// Runs a plan on at most this many threads. 0 means one per core.
 #[derive(Clone, Copy, Debug)]
 pub struct Threads(pub usize);
 

@@ -96,10 +96,10 @@ impl Store {
 
     /// Now and then, rebuilds it before an update of the fields that `columns` have.
     ///
-    /// Planes are freed only from the oldest on, so updates alone would fill any budget and then
-    /// evict every row. So a field that does not shrink, such as a recurrent state, becomes plain
-    /// and changes in place from then on. And once a quarter of the planes are stale, a rebuild
-    /// drops them.
+    /// Planes are freed only in age order, so updates alone would fill any budget and then evict
+    /// every row. To prevent that, a field that does not compress, such as a recurrent state,
+    /// becomes plain, and is updated in place from then on. And once a quarter of the planes are
+    /// stale, a rebuild drops them.
     pub(super) fn prepare_for_update(
         &mut self,
         (schema, columns): (Schema<'_>, &Columns<'_>),
@@ -141,8 +141,9 @@ impl Store {
         Ok(())
     }
 
-    /// Now and then, looks for frames in the fields whose shapes show none, or show colour images
-    /// that may be grey frames, and cuts them anew if there are. Rows are being added `together` at a time.
+    /// Occasionally searches the data for frames, and splits fields again if it finds any. It looks
+    /// in fields whose shapes show no frames, or show colour images that may really be stacks of
+    /// grey frames. `together` is the number of rows that are added at a time.
     pub(super) fn find_frames(
         &mut self,
         schema: Schema<'_>,
@@ -165,7 +166,7 @@ impl Store {
             })
         };
         let rows = row_bytes(schema).saturating_mul(2);
-        // No row is to be evicted for this.
+        // This must not evict any row.
         let is_roomy = self.nbytes().saturating_add(rows) <= self.budget.when_adding / 3;
         if !is_roomy || doubts().all(|class| class.is_none()) {
             return Ok(());

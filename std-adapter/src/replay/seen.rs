@@ -1,4 +1,5 @@
-//! The planes that rows have had lately, by checksum, and how far back a new row may find one.
+//! A hash table of recent planes, keyed by checksum, and the limit on how far back a new row may
+//! link to one.
 //!
 //! With one environment a row's frames were all in the last few rows. With thousands they are
 //! thousands of rows back. The user does not say which it is, so both the table's size and the
@@ -63,7 +64,7 @@ pub(super) struct Seen {
     slots: Vec<Option<Slot>>,
     /// The hashes of sampled planes.
     samples: Vec<u32>,
-    /// The planes that were not found, and those of them that the samples still knew.
+    /// The number of lookups that missed, and how many of those the sampled list still knew.
     missed: u32,
     forgotten: u32,
     /// Any plane this near may be used.
@@ -125,11 +126,11 @@ impl Seen {
             Some(Slot { plane, hash: digest.hash, class: digest.class, octave: NonZeroU8::MIN });
     }
 
-    /// Whether a row may use the plane that `digest` has just found. That takes `len` bytes, and needs
-    /// the log from `distance` before its `end`.
+    /// Whether a row may use the plane that `digest` has just found. The plane takes `len` bytes,
+    /// and needs the log from `distance` before its `end`.
     ///
-    /// What a row uses stays as long as the row does, so a reach of `n` bytes ties up `n` bytes of
-    /// evicted rows. It is worth that if the planes so far back would take more when kept again.
+    /// Whatever a row links to stays as long as the row does, so a reach of `n` bytes ties up `n`
+    /// bytes of evicted rows. That pays if storing those distant planes again would take more.
     pub(super) fn reaches(
         &mut self,
         digest: Digest,
@@ -156,7 +157,8 @@ impl Seen {
         (usize::from(octave)..OCTAVES).any(|far| self.saved[far] * scale >= (1u64 << far) as f32)
     }
 
-    /// The slots of a larger table, if the planes that this one has forgotten took more than it would.
+    /// The size of a larger table, if the planes that this one has forgotten cost more memory than
+    /// the larger table would.
     pub(super) fn wanted(&self, budget: &Budget, extent: Extent) -> Option<usize> {
         let slots = (4 * self.slots.len()).min(budget.most_slots);
         let share = (self.forgotten * SAMPLED) as f32 / self.missed as f32;

@@ -1,4 +1,4 @@
-//! A saved buffer's settings, and what it has for each row besides its fields.
+//! A saved buffer's settings, and each row's metadata.
 //!
 //! `docs/stored.md` specifies them.
 
@@ -29,7 +29,7 @@ struct Version {
 /// The metadata of the first packet.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Settings {
-    /// It is 2 only with `streams` or `compact`, which a reader of version 1 must not pass over.
+    /// It is 2 only with `streams` or `compact`, which a reader of version 1 must not ignore.
     pub(super) replay_buffer: u64,
     pub(super) max_bytes: u64,
     pub(super) max_rows: Option<u64>,
@@ -61,14 +61,15 @@ pub(super) struct SavedStreams {
     pub(super) count: u64,
 }
 
-/// Read apart from the settings, since a file that is not compact loads whatever it has here.
+/// Parsed separately from the settings, since a file that is not compact must load even if these
+/// are invalid.
 #[derive(Deserialize)]
 struct Hinted {
     hints: Outline,
 }
 
 impl Settings {
-    /// Whether `packet` claims to have some, of any version.
+    /// Whether `packet` claims to hold settings, of any version.
     pub(crate) fn is_in(packet: &Packet<'_>) -> bool {
         serde_json::from_slice::<Version>(packet.metadata().unwrap_or_default()).is_ok()
     }

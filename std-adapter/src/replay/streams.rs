@@ -1,7 +1,8 @@
-//! Which stream each row is of, which row follows it there, and where episodes start and end.
+//! Tracks each row's stream, the next row in that stream, and episode boundaries.
 //!
-//! Rows are of stream 0 with no ends, and cost nothing, until one is not. From then on each has a
-//! [`Mark`] in a log, and each stream that has a row in the buffer has a slot in a hash table.
+//! While all rows are in stream 0 and none ends an episode, this takes no memory. After that, each
+//! row has a [`Mark`] in a log, and each stream with a row in the buffer has a slot in a hash
+//! table.
 
 use std::ops::Range;
 
@@ -40,7 +41,8 @@ pub(super) struct Mark {
 }
 
 impl Mark {
-    /// The row that follows this one, whose id is `id`, if it is in the same episode or need not be.
+    /// The id of the stream's next row, given this row's `id`. Unless episodes may be crossed, it
+    /// must be in the same episode.
     #[inline]
     pub(super) fn after(self, id: u64, across_episodes: bool) -> Option<u64> {
         (self.next > 0 && (across_episodes || !self.ends)).then(|| id + u64::from(self.next))
@@ -55,7 +57,7 @@ struct Slot {
     newest: u64,
     /// The next slot with the same hash, or the next free one.
     next: u32,
-    /// The first slot whose hash is this one's number.
+    /// The head of the hash chain whose bucket index is this slot's index.
     bucket: u32,
 }
 
@@ -66,7 +68,7 @@ pub(super) struct Streams {
     marked: u64,
     /// The one row with no mark that starts an episode.
     first_start: u64,
-    /// None, or a power of two of them.
+    /// Empty, or a power of two in length.
     slots: Vec<Slot>,
     free: u32,
     count: usize,
@@ -89,7 +91,7 @@ impl Streams {
         self.count
     }
 
-    /// No mark's slot is as high as this.
+    /// An exclusive upper bound on the marks' slots.
     pub(super) fn slots(&self) -> usize {
         self.slots.len().max(1)
     }
@@ -112,7 +114,8 @@ impl Streams {
         ids.start * MARK..ids.end * MARK
     }
 
-    /// Whether the next row needs a mark, if it `follows` one that is held or if not.
+    /// Whether the next row needs a mark. `follows` says whether the buffer holds the row before
+    /// it.
     pub(super) fn marks(&self, tag: &Tag, follows: bool) -> bool {
         self.marked != u64::MAX
             || tag.stream != 0
@@ -183,7 +186,7 @@ impl Streams {
         if self.marked == u64::MAX {
             self.marked = id;
             if !held.is_empty() {
-                // It gets slot 0, which the rows with no mark are said to have.
+                // It gets slot 0, which is the implicit slot of rows with no mark.
                 self.open(0, id - 1);
                 self.write(id - 1, Mark { next: 0, ..self.mark(id - 1, held) });
                 self.marked = id - 1;

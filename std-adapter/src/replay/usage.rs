@@ -18,17 +18,18 @@ pub struct FieldUsage {
     pub bytes: f64,
     /// Its bytes in a row that is not compressed.
     pub raw_bytes: usize,
-    /// The planes that it is cut into. With 0 it is kept as it is, and changes in place.
+    /// The number of planes per row. With 0, the field is stored uncompressed, and is updated in
+    /// place.
     pub planes: usize,
     /// The planes that are links to an equal one.
     pub shared: u64,
-    /// Those that are patches to a key frame.
+    /// The number of planes that are patches to a key frame.
     pub patched: u64,
-    /// Those that are LZ4 blocks.
+    /// The number of planes that are LZ4 blocks.
     pub lz4: u64,
-    /// Those that are blocks of the image filter.
+    /// The number of planes that are blocks of the image filter.
     pub image: u64,
-    /// Those that are raw: key frames, and data that does not shrink.
+    /// The number of uncompressed planes: key frames, and incompressible data.
     pub raw: u64,
 }
 

@@ -1,4 +1,4 @@
-//! Takes the base64 and the LZ4 frame off a payload, a piece at a time.
+//! Decodes a payload's base64 and LZ4 frame, a piece at a time.
 
 use std::io::Read;
 
@@ -66,7 +66,7 @@ impl<R: Read> Pickle for Content<R> {
 
 struct Base64<R> {
     input: R,
-    /// Between pieces, the symbols that fell short of a group of four.
+    /// Between pieces, the leftover symbols that do not make a group of four.
     text: Vec<u8>,
     /// How much of the input has been read.
     offset: u64,
@@ -85,7 +85,7 @@ impl<R: Read> Base64<R> {
             return Err(Error::from(more).at(start).into());
         }
         let mut end = self.text.len();
-        // Most payloads are one line, and this is quicker to find out than to count.
+        // Most payloads are a single line, and checking for white space is faster than counting it.
         let has_space = || self.text.iter().fold(u8::MAX, |least, &byte| least.min(byte)) <= b' ';
         if !self.is_done && (!end.is_multiple_of(4) || has_space()) {
             for _ in 0..self.text.iter().filter(|byte| is_symbol(byte)).count() % 4 {

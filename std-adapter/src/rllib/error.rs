@@ -25,7 +25,7 @@ impl From<ErrorKind> for PayloadError {
     }
 }
 
-/// One that was made from a `PayloadError` or an [`Error`] returns that back.
+/// Recovers the original if the `io::Error` wraps a `PayloadError` or an [`Error`].
 impl From<io::Error> for PayloadError {
     fn from(error: io::Error) -> Self {
         error.downcast().or_else(|error| error.downcast().map(Self::Data)).unwrap_or_else(Self::Io)

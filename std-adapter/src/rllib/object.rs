@@ -14,8 +14,9 @@ pub(super) enum Object {
     Bool(bool),
     Int(i64),
     Float(f64),
-    /// Its start, which is all of any name. Protocol 2 has no bytes, and spells each as the
-    /// character of that number; so text that could be such is set aside as bytes too.
+    /// The start of the text, which is long enough to hold any name. Protocol 2 has no bytes type,
+    /// and writes each byte as the character with that code. So text that could be bytes is also
+    /// set aside as bytes.
     Text(Rc<str>, Option<Range<u64>>),
     /// Their place among the bytes that were set aside.
     Bytes(Range<u64>),
@@ -98,7 +99,7 @@ impl Object {
         })
     }
 
-    /// What giving this a state would make of it.
+    /// The result of applying a state to this object, as `BUILD` does.
     pub(super) fn build(self, state: &[Self]) -> Result<Self, PayloadError> {
         use Object::*;
         Ok(match (&self, state) {

@@ -14,13 +14,14 @@ use crate::{ErrorKind, Limit, Limits, heap};
 
 /// Several times what an array of the highest rank needs. It bounds the stack and the memo.
 const MAX_OPCODES: usize = 1024;
-/// Dicts and lists may have more, each of which counts as so many decoded bytes.
+/// A pickle with dicts and lists may have more opcodes. Each then counts as this many bytes against
+/// the limit on decoded bytes.
 const OPCODE_BYTES: usize = 128;
 /// More levels than any limit allows.
 const MAX_TUPLE_DEPTH: usize = 256;
-/// More than any name that is known, and than a dict's key may have.
+/// Longer than any known name, and than a dict's key may be.
 pub(super) const NAME_BYTES: usize = 256;
-/// How far past a fault in the pickle a checksum is looked for.
+/// How far to read on after an error in the pickle, in search of a failed checksum.
 const LOOK_AHEAD: u64 = 16 << 20;
 
 const CUT_SHORT: ErrorKind = ErrorKind::Truncated("a pickle");
@@ -283,7 +284,7 @@ impl<R: Pickle> Machine<'_, R> {
         let (start, mut left) = (self.aside, self.number(width)?);
         let (mut name, mut narrowed, mut lead, mut is_latin1) =
             (Vec::new(), Vec::new(), None, true);
-        // No byte is spelled in more than two.
+        // Each byte takes at most two bytes of UTF-8.
         self.admit(left / 2)?;
         while left > 0 {
             let part = take(&mut self.input, &mut left)?;

@@ -19,10 +19,10 @@ const PICKLE_END: [u8; 3] = [TUPLE, BUILD, STOP];
 pub struct Writer<W> {
     output: W,
     frame: FrameWriter,
-    /// The bytes of elements that there are to be, and that there have been.
+    /// The expected size of the elements in bytes, and the size received so far.
     expected: usize,
     found: usize,
-    /// Pickle that falls short of a block.
+    /// Pickle bytes that do not fill a block yet.
     pending: Vec<u8>,
     /// Room for a block of the frame. It starts with the `carried` bytes that fell short of a group
     /// of three, which base64 cannot encode yet.
@@ -46,7 +46,7 @@ impl<W: Write> Writer<W> {
         Ok(Self { output, frame, expected, found: 0, pending, framed, carried: 0, is_torn: false })
     }
 
-    /// Ends the payload, which must have all its elements, and gives the output back.
+    /// Ends the payload, which must have all its elements, and returns the output.
     pub fn finish(mut self) -> Result<W, PayloadError> {
         let (expected, found) = (self.expected, self.found);
         if found != expected {
@@ -97,7 +97,7 @@ impl<W: Write> Write for Writer<W> {
         Ok(bytes.len())
     }
 
-    /// Flushes the output. What falls short of a block goes out only with [`Writer::finish`].
+    /// Flushes the output. A partial block is written only by [`Writer::finish`].
     fn flush(&mut self) -> io::Result<()> {
         self.output.flush()
     }

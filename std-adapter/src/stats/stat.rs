@@ -305,7 +305,7 @@ pub fn try_clone_summary(summary: &Summary) -> Result<Summary, StatsError> {
     }))
 }
 
-/// About the most memory that the result of a peek or a reduce takes.
+/// An approximate upper bound on the memory of the result of a peek or a reduce.
 pub fn stat_result_bytes(stat: &Stat) -> usize {
     match &stat.0 {
         Scalar(_) => 0,

@@ -1,4 +1,4 @@
-//! The memory and the time that the core's stats are given here.
+//! The heap buffers and the clock that this crate supplies to the core's stats.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{cell::Cell, fmt, hint, sync::Arc, time::Duration};
@@ -60,8 +60,8 @@ pub fn check_room_to_restore(json: &[u8]) -> Result<(), StatsError> {
     check_room(json.len().saturating_add(texts * 2 * ALLOCATION_OVERHEAD).saturating_mul(copies))
 }
 
-/// Does `deserialize`. If that fails for lack of memory, the error is `lack`'s, so that sound input
-/// is not taken for damaged.
+/// Runs `deserialize`. If it runs out of memory, the error comes from `lack`, so that valid input
+/// is not reported as damaged.
 pub fn deserializing<T, E>(
     deserialize: impl FnOnce() -> Result<T, E>,
     lack: impl FnOnce(StatsError) -> E,

@@ -101,8 +101,8 @@ impl DirectoryStore {
         self.ids(WHOLE)
     }
 
-    /// Removes the partial files of writers that have died, and says how many there were. A write
-    /// in progress is left alone, however slow it is.
+    /// Removes the partial files of writers that have died, and returns how many there were. A
+    /// write in progress is left alone, however slow it is.
     pub fn remove_abandoned(&self) -> Result<usize, DirectoryError> {
         let mut removed = 0;
         for id in self.ids(PARTIAL)? {

@@ -11,7 +11,7 @@ use crate::clock::{Clock, SystemClock};
 use crate::free_queue::{Due, FreeQueue, FreeQueueOptions, Sink};
 use crate::{ErrorKind, Result};
 
-/// The most ids in one call of the store.
+/// The maximum number of ids in one call to the store.
 const CAPACITY: usize = 4096;
 
 /// The settings of a [`FreeingStore`].
@@ -63,9 +63,9 @@ struct Shared<S: Store> {
 }
 
 struct Ids<Id> {
-    /// Those on their way to the queue, which is busy or full.
+    /// The ids on their way to the queue, which is busy or full.
     arriving: VecDeque<Id>,
-    /// Those, and the ones in the queue.
+    /// The arriving ids, and the ones in the queue.
     waiting: HashSet<Id>,
 }
 

@@ -196,7 +196,8 @@ fn extend_hull(hull: &mut Vec<Point>, point: Point) {
 fn line_under(hull: &[Point], middle: f64) -> (Point, f64) {
     let edges = hull.windows(2).map(|pair| (pair[0], pair[1]));
     let plausible = edges.filter(|(from, to)| from.slope_to(*to).abs() <= MAX_DRIFT);
-    // If a backlog covers the middle, another edge serves, unless it is short for its distance.
+    // If a backlog covers the middle, use another edge, unless that edge is short compared with its
+    // distance from the middle.
     let reach = |(from, to): &(Point, Point)| {
         let distance = (from.time - middle).max(middle - to.time);
         distance / (to.time - from.time)

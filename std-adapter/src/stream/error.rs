@@ -12,7 +12,7 @@ pub enum StreamError {
     /// Reading or writing failed.
     #[error("{0}")]
     Io(io::Error),
-    /// The data is at fault.
+    /// The data is invalid.
     #[error(transparent)]
     Data(#[from] Error),
 }

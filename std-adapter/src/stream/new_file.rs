@@ -28,7 +28,8 @@ impl NewFile {
 
     fn start(given: &Path) -> io::Result<Self> {
         let path = target_of(given)?;
-        // Any other failure taken for "no file" would cost the old one its permissions.
+        // Only `NotFound` means that there is no old file. Ignoring other errors would lose its
+        // permissions.
         let old = match fs::metadata(given) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             old => Some(old?),

@@ -11,10 +11,10 @@ use crate::replay::streams::Streams;
 
 impl Store {
     /// Prepares a new store for `rows` saved rows, which is at least one. Their planes take the
-    /// bytes `hinted` of the log, or else the most that they could need. `streams` has the first id
-    /// that may be in a stream, and the number of streams. Returns the memory that the store will
-    /// then use, or `None` if that is over `most` or cannot be allocated. After `None`, the store
-    /// must not be used.
+    /// range `hinted` of the log, or without it the maximum that they could need. `streams` has the
+    /// first id that may be in a stream, and the number of streams. Returns the memory that the
+    /// store will then use, or `None` if that is over `most` or cannot be allocated. After `None`,
+    /// the store must not be used.
     ///
     /// Each list of pages gets its whole length now. If it grew, it might outgrow the saved one's.
     pub(in crate::replay) fn expect(
@@ -48,8 +48,8 @@ impl Store {
         Some(needed)
     }
 
-    /// Appends saved planes that come before those of any row. It has no rows yet, and expects
-    /// these bytes.
+    /// Appends saved planes that precede those of the first row: evicted rows wrote them, and live
+    /// rows still refer to them. The store must have no rows yet, and must expect these bytes.
     pub(in crate::replay) fn inherit(&mut self, bytes: &[u8]) -> crate::Result<()> {
         let place = self.rows.planes.end..self.rows.planes.end + bytes.len() as u64;
         self.rows.planes.log.cover(&place, &mut self.pool)?;
@@ -58,7 +58,7 @@ impl Store {
         Ok(())
     }
 
-    /// Gives the row `id` the saved planes at `links`, and says whether they were the row's.
+    /// Gives the row `id` the saved planes at `links`, and returns whether they match the row.
     pub(super) fn adopt(
         &mut self,
         id: u64,

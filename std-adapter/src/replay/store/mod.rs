@@ -27,7 +27,7 @@ pub(super) struct Store {
     pub(super) budget: Budget,
     /// The ids of its rows.
     pub(super) held: Range<u64>,
-    /// Where the planes ended when the oldest row came, unless rows have been updated.
+    /// The end of the log of planes when the oldest row was added, unless rows have been updated.
     pub(super) oldest_at: u64,
     pub(super) priorities: SumTree<Log>,
     pub(super) streams: Streams,
@@ -36,7 +36,7 @@ pub(super) struct Store {
     pub(super) updated: u64,
     /// The value of `updated` when the planes were last scanned for stale ones, if they have been.
     pub(super) examined: Option<u64>,
-    /// The planes before this were given up when the buffer was last empty.
+    /// The planes before this position were discarded when the buffer was last empty.
     horizon: u64,
     pool: Pool,
     encoder: Encoder,
@@ -112,7 +112,7 @@ impl Store {
         (logs.into_iter().chain(&mut self.priorities.levels), &mut self.pool)
     }
 
-    /// Has the log of planes of a new store start `at` this position.
+    /// Starts a new store's log of planes `at` this position.
     pub(super) fn start_planes_at(&mut self, at: u64) {
         (self.rows.planes.end, self.oldest_at, self.horizon) = (at, at, at);
     }
@@ -199,7 +199,7 @@ impl Store {
         Ok(())
     }
 
-    /// Gives the rows `ids` that it holds the fields that `columns` have.
+    /// Updates the rows `ids` with the fields in `columns`, skipping rows that it does not hold.
     pub(super) fn update(
         &mut self,
         (schema, columns): (Schema<'_>, &Columns<'_>),
@@ -257,8 +257,8 @@ impl Store {
         Extent { held: end - log.start().max(self.horizon).min(*end), full }
     }
 
-    /// Evicts until there is room for a new row with this `tag`, if there is one, and if it
-    /// `appends`, for a row's planes that do not shrink at all. Takes that room.
+    /// Evicts rows until there is room, and reserves it. The room is for a new row with this `tag`,
+    /// if there is one, and with `appends` also for a row's uncompressed planes.
     fn make_room(&mut self, room: Room, tag: Option<&Tag>, appends: bool) -> crate::Result<()> {
         let mut places = self.places(self.held.end);
         for (log, place) in places.iter_mut().enumerate() {

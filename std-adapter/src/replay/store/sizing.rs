@@ -133,7 +133,8 @@ impl Store {
             .fold(Encoder::heap_bytes(layout, budget), usize::saturating_add)
     }
 
-    /// The most that a lone row takes besides the fixed bytes, wherever it falls on the pages.
+    /// The maximum memory for a single row, besides the fixed bytes, wherever it falls on the
+    /// pages.
     fn one_row(layout: &RowLayout, budget: &Budget, has_streams: bool) -> usize {
         let span = |len: usize| len.div_ceil(budget.page_bytes) + usize::from(len > 0);
         let pages = [span(layout.record_bytes()), span(layout.max_appended()), has_streams.into()];
@@ -153,7 +154,7 @@ impl Store {
             .saturating_add(Self::one_row(layout, budget, streams))
     }
 
-    /// The most that it takes with a lone row, of any stream.
+    /// The store's maximum memory when it holds a single row, of any stream.
     pub(in crate::replay) fn lone_row_bytes(&self) -> usize {
         self.fixed_bytes.saturating_add(Self::one_row(&self.rows.layout, &self.budget, true))
     }

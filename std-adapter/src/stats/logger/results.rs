@@ -53,7 +53,7 @@ impl Logger {
     }
 }
 
-/// About the most memory that the results under `key` take, from a peek or a compile.
+/// An approximate upper bound on the memory of the results under `key`, from a peek or a compile.
 pub fn logger_result_bytes(logger: &Logger, key: impl Key) -> usize {
     // Each part may start a map, and a throughput repeats the last.
     let part_bytes = |part: &String| 2 * part.len() + 4 * size_of::<(String, Value)>();
