@@ -38,7 +38,7 @@ impl fmt::Display for Score {
     }
 }
 
-/// Checks that each codec gives every part back, and then times it on all parts in turn.
+/// Checks that each codec round-trips every part, and then times it on all parts in turn.
 ///
 /// Before it is encoded, a part is copied to one buffer, untimed. So it is in the cache, as rows that
 /// have just been made are, while no part comes often enough for its branches to be learnt.

@@ -13,7 +13,7 @@ use pco::standalone::{simple_compress, simple_decompress_into};
 
 use crate::contest::Codec;
 
-/// Encodes the first argument to the second, and gives the length.
+/// Encodes the first argument to the second, and returns the length.
 type Encode = Box<dyn FnMut(ArrayView<'_>, &mut [u8]) -> usize>;
 /// Decodes the first argument, from an array like the second, to the third.
 type Decode = Box<dyn FnMut(&[u8], ArrayView<'_>, &mut [u8])>;

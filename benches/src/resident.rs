@@ -7,7 +7,7 @@ pub fn bytes() -> f64 {
     status("VmRSS:")
 }
 
-/// The result of `work`, and the most that resident memory rose by during it.
+/// The result of `work`, and the peak increase in resident memory during it.
 pub fn peak_growth<T>(work: impl FnOnce() -> T) -> (T, f64) {
     fs::write("/proc/self/clear_refs", "5").expect("a reset of the peak");
     let before = bytes();

@@ -7,8 +7,8 @@ const TURN: Duration = Duration::from_millis(4);
 
 /// The median seconds per call of each contender.
 ///
-/// They take turns, so that a change in the machine's speed meets them all. Each turn starts with
-/// an untimed call, which warms the caches that the last contender has just used.
+/// They are interleaved, so that a change in the machine's speed affects them all. Each turn starts
+/// with an untimed call, which warms the caches that the last contender has just used.
 pub fn interleaved(contenders: &mut [&mut dyn FnMut()]) -> Vec<f64> {
     let calls: Vec<u32> = contenders.iter_mut().map(|run| calls_per_turn(*run)).collect();
     medians(contenders.len(), |which| {

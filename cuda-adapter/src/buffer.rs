@@ -17,7 +17,7 @@ pub(crate) struct Buffer {
     ordinal: u32,
     /// The end of the work that fills it.
     filled: Mutex<Option<EventFence>>,
-    /// Knows whether the blocks were sound, if kernels decoded them.
+    /// Reports whether the blocks were valid, if kernels decoded them.
     pub(crate) flight: Option<Arc<Flight>>,
     users: Users,
 }

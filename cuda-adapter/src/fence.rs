@@ -26,7 +26,7 @@ impl EventFence {
         self.event.as_deref().map_err(|&error| error)
     }
 
-    /// With no event, that is never known.
+    /// Whether it is known to have passed. With no event, this is always false.
     pub(crate) fn is_known_to_have_passed(&self) -> Result<bool, DriverError> {
         self.event().map_or(Ok(false), Event::has_passed)
     }

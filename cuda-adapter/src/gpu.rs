@@ -71,7 +71,7 @@ impl Gpu {
         let (context, device) = (retain(ordinal)?, Device::Accelerator(ordinal));
         let own_service = || Service::start(ServiceOptions::new().with_devices([device]));
         let service = options.service.map_or_else(own_service, Ok)?;
-        // Wiping would keep the service's threads from polling fences.
+        // Background wiping would keep the service's threads from polling fences.
         let options = options.pool.with_background_wipe_bytes(usize::MAX);
         let device_pool = PoolOf::new(OnDevice(context.clone()), options, &service, device)?;
         let pinned_pool = PoolOf::new(Pinned(context.clone()), options, &service, device)?;

@@ -23,7 +23,7 @@ impl Memory for OnDevice {
         Ok(DeviceAllocation::new(&self.0, len)?)
     }
 
-    /// Every byte that a user can reach is written first.
+    /// There is nothing to wipe: every byte that a user can reach is written first.
     fn wipe(_: &mut DeviceAllocation, _: usize) {}
 }
 

@@ -68,7 +68,8 @@ impl Cells {
             [values, count as u64, self.buffer.address(), first as u64, self.len as u64];
         let kernels = self.stream.gpu().sum_kernels()?;
         // SAFETY: it reads the end of the array. Neither `first` nor `count` is more than the
-        // cells, so one turn round keeps its writes in them. Both buffers are lent to the stream.
+        // cells, so wrapping around once keeps its writes within them. Both buffers are lent to the
+        // stream.
         unsafe {
             kernels.launch_raw(&self.stream, &name, Grid::line(blocks, THREADS), &arguments)
         }?;

@@ -41,8 +41,8 @@ impl Timeline {
         }
     }
 
-    /// Lets go of the stream's handle, which is never used again. During a capture it keeps a
-    /// handle that cannot be destroyed under it, to record the event later.
+    /// Releases the stream's handle, which is never used again. During a capture it keeps a handle
+    /// that cannot be destroyed under it, to record the event later.
     pub(crate) fn close(&self) {
         let mut state = self.state();
         if let State::Open(stream) = &*state
@@ -60,7 +60,8 @@ impl Timeline {
 }
 
 enum StreamFence {
-    /// A capture was in the way. An event that is recorded later covers the same work, and more.
+    /// A graph capture prevented recording the event. One that is recorded later covers the same
+    /// work, and more.
     Deferred(Arc<Timeline>),
     Recorded(EventFence),
 }

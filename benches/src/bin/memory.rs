@@ -45,7 +45,8 @@ fn drop_cost(targets: &mut Table) -> Result<Table, BoxError> {
         deferred.push(micros_to_drop(service.track(touched(64 * MIB))?));
         service.flush(LONG)?;
     }
-    // The whole turn shows what the hot thread loses, later, to the free that runs beside it.
+    // Timing the whole iteration shows how much the background free slows the hot thread
+    // afterwards.
     let turns = interleaved(&mut [&mut || drop(touched(64 * MIB)), &mut || {
         service.track(touched(64 * MIB)).expect("the frees keep up");
     }]);
@@ -149,7 +150,7 @@ impl Deallocate for SlowToFree {
 }
 
 fn overload(targets: &mut Table) -> Result<Table, BoxError> {
-    // Too large for the allocator to keep after a free, so resident memory tells the truth.
+    // Too large for the allocator to keep after a free, so resident memory is an accurate measure.
     const LEN: usize = 40 * MIB;
     const TURNS: usize = 48;
     let turn = interleaved(&mut [&mut || drop(touched(LEN))])[0];

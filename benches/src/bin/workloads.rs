@@ -137,7 +137,7 @@ struct Targets<'a> {
 }
 
 impl Targets<'_> {
-    /// A row for each case that has the measure.
+    /// Adds a row for each case that has this measurement.
     fn each(&mut self, measure: &str, bound: f64, of: impl Fn(&Case) -> Option<f64>) {
         for (case, value) in self.cases.iter().filter_map(|case| Some((case, of(case)?))) {
             self.table.target(&format!("{}: {measure}", case.name), Target::AtLeast(bound), value);

@@ -11,7 +11,7 @@ use crate::games::Case;
 use crate::table::{Table, Target, figure};
 use crate::timing::{geometric_mean, interleaved};
 
-/// As many batches are decoded at once.
+/// The number of batches that are decoded at once.
 const SLOTS: usize = 4;
 
 /// `sizes` are the packets of a batch, each with its target. A timed call is `batches` of them.

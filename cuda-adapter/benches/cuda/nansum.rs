@@ -30,7 +30,8 @@ pub fn run(gpu: &Gpu, bytes: usize, targets: &mut Table) {
         let batch = Uploader::new(gpu).unwrap().unpack(&packet).unwrap();
         let array = batch.array(0).unwrap();
         stream.wait_for(&batch).unwrap();
-        // Or the uploader's pinned memory would be freed during the timing, and stall the device.
+        // Otherwise the uploader's pinned memory would be freed during the timing, and stall the
+        // device.
         gpu.release_unused(Duration::from_secs(60)).unwrap();
 
         let mut sum = || assert_eq!(stream.nansum(&array).unwrap(), len as f64);

@@ -72,7 +72,7 @@ impl Job {
         Self { from, to, len: len as u32, kind: kind as u32, ..Self::zeroed() }
     }
 
-    /// The same with addresses for offsets.
+    /// The same job, with its offsets converted to addresses.
     pub(super) fn placed(self, upload: u64, scratch: u64) -> Self {
         let place = |at: u64| match at & (UPLOAD | SCRATCH) {
             0 => at,
@@ -205,7 +205,7 @@ impl<'l, 'a, L: Log> Lister<'l, 'a, L> {
         self.push(Launch::Small, Job { coded: ring.longest as u32, tag: place.field as u32, ..job })
     }
 
-    /// Lists what was put off.
+    /// Lists the operations that were deferred.
     pub(super) fn finish(mut self) -> Result<Listed> {
         let undecided = std::mem::take(&mut self.undecided);
         let is_faster = is_faster_on_device(undecided.iter().map(|op| op.place.len));
@@ -311,7 +311,7 @@ impl<'l, 'a, L: Log> Lister<'l, 'a, L> {
         }
     }
 
-    /// Stages the `len` bytes of the log from `at`, aligned `like` that address, and says where.
+    /// Stages the `len` bytes of the log from `at`, aligned `like` that address, and returns where.
     pub(super) fn stage_log(&mut self, at: u64, len: usize, like: u64) -> Result<u64> {
         let (staged, output) = self.staging.take(len, like)?;
         u8::write_only(output).gather(self.log.pieces(at, len));
@@ -327,7 +327,7 @@ impl<'l, 'a, L: Log> Lister<'l, 'a, L> {
         self.copy(Launch::Small, from, to, place.len)
     }
 
-    /// Where to decode the bytes of `place`. If that is scratch, jobs take them on from there.
+    /// Where to decode the bytes of `place`. If that is scratch, further jobs move them from there.
     #[inline]
     fn output(&mut self, place: Place) -> Result<u64> {
         match place.spread {

@@ -34,7 +34,7 @@ const MAX_IN_FLIGHT: usize = 64 << 20;
 #[allow(missing_debug_implementations, reason = "users never hold one")]
 pub struct Decoder {
     pub(crate) decoding: Decoding,
-    /// Whether it queues a batch before the last is done.
+    /// Whether it may queue a batch before the previous one is done.
     runs_ahead: bool,
     /// Oldest first.
     flights: VecDeque<Arc<Flight>>,
@@ -42,7 +42,7 @@ pub struct Decoder {
     last: Option<EventFence>,
     /// Pinned memory that no stream uses.
     idle: Option<staging::Memory>,
-    /// Takes the upload, and then the scratch.
+    /// Holds the upload, followed by the scratch memory.
     workspace: Option<Tracked<Loan<OnDevice>>>,
     /// The bytes that recent batches have needed, of pinned memory and of the workspace.
     usual: [usize; 2],
@@ -73,7 +73,8 @@ impl Decoded {
 }
 
 impl Decoder {
-    /// One with no mirror. Unless it `runs_ahead`, each batch waits on the host for the one before.
+    /// A decoder with no mirror. Unless `runs_ahead` is set, the host waits for each batch before
+    /// it queues the next.
     pub fn new(gpu: &Gpu, decoding: Decoding, runs_ahead: bool) -> Self {
         Self {
             decoding,
@@ -90,7 +91,7 @@ impl Decoder {
         }
     }
 
-    /// One for a replay buffer, whose mirror may take a quarter of the device's memory.
+    /// A decoder for a replay buffer, whose mirror may take a quarter of the device's memory.
     pub fn for_sampling(gpu: &Gpu) -> Result<Self> {
         let mut decoder = Self::new(gpu, Decoding::Device, true);
         decoder.set_max_mirror_bytes(gpu.context().memory()?.1 / 4);
@@ -296,7 +297,8 @@ impl Decoder {
 
     /// # Safety
     ///
-    /// What `staging` and its jobs touch stays theirs until `stream` has passed them, after an error too.
+    /// `staging`, and all memory that its jobs touch, stay valid and unused by others until
+    /// `stream` has finished the jobs, even after an error.
     unsafe fn queue(
         &self,
         stream: &Stream,

@@ -13,14 +13,14 @@ use crate::memory::{FIELD_ALIGNMENT, Pinned};
 use crate::{Error, Gpu, Result};
 
 /// The bytes before those that are copied. A kernel that meets a malformed block writes its job's
-/// tag to the first four, across the bus, so a sound batch needs no copy back.
+/// tag to the first four, across the bus, so a valid batch needs no copy back.
 pub(super) const HEADER: usize = 256;
-/// No job's tag.
+/// The verdict for a valid batch. No job has this tag.
 const SOUND: [u8; 4] = [0xff; 4];
 
 pub(super) type Memory = Tracked<Loan<Pinned>>;
 
-/// All that the device is sent of one batch.
+/// Everything that is uploaded for one batch.
 pub(super) struct Staging {
     memory: Memory,
     len: usize,
@@ -107,7 +107,7 @@ impl Flight {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The verdict, if the device is done, or once it is if this `waits`.
+    /// The verdict, if the device is done. With `waits`, it blocks until then.
     fn verdict(&self, waits: bool) -> Result<Option<[u8; 4]>> {
         if let Some(verdict) = self.state().verdict {
             return Ok(Some(verdict));

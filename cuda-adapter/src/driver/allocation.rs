@@ -92,7 +92,7 @@ impl PinnedAllocation {
     }
 }
 
-/// Either free may wait for the whole device, so both kinds go to that device's threads.
+/// Freeing either kind may wait for the whole device, so both go to that device's threads.
 macro_rules! freed_on_its_device {
     ($($allocation:ty),*) => {$(
         impl Deallocate for $allocation {

@@ -1,4 +1,4 @@
-//! cust, with its traps covered.
+//! Wrappers around cust that avoid its pitfalls.
 //!
 //! Each handle here keeps its context alive, makes it current for each call and for its own
 //! release, and leaves the thread's context as it was. Streams and events go through `cust::sys`,

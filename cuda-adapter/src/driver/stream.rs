@@ -62,7 +62,7 @@ impl RawStream {
     }
 
     /// Whether it is being captured into a graph, or is the null stream while a blocking stream is.
-    /// Asking spoils no capture.
+    /// The query does not invalidate a capture.
     pub(crate) fn is_in_capture(&self) -> bool {
         const NONE: u32 = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as u32;
         // Not the enum, since the driver may leave any value here when the call fails.

@@ -23,8 +23,9 @@ fn with_unfinished<T>(work: impl FnOnce(&mut Vec<Option<NewFile>>) -> T) -> T {
     result
 }
 
-/// Removes the unfinished files, calls `last`, and ends the process. Of threads that call this at
-/// once, one does so. The allocator may call it in the midst of work on them, and they then stay.
+/// Removes the unfinished files, calls `last`, and ends the process. If several threads call this
+/// at once, only one proceeds. If the allocator calls it while the list of files is locked, the
+/// files are left behind.
 pub fn abandon_and_exit(code: u8, last: impl FnOnce()) -> ! {
     let exit = |files: &mut Vec<Option<NewFile>>| {
         files.clear();
@@ -83,7 +84,7 @@ impl Output {
     pub fn commit_all(mut outputs: Vec<Self>) -> Result<()> {
         for output in &mut outputs {
             output.writer.flush()?;
-            // Long work leaves time for a file to appear.
+            // Check again, since the file may have appeared during the work.
             output.protected.as_deref().map_or(Ok(()), check_absent)?;
         }
         let mut places = outputs.iter().filter_map(|output| output.place);

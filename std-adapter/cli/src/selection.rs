@@ -16,10 +16,12 @@ pub struct Selection<'a> {
     stream: &'a Stream,
     packets: adapter::Selection<'a>,
     pub fields: Vec<IndexedField>,
-    /// How many of the fields, at the front, are not stored. The `added` ones come first.
+    /// The number of leading fields that are computed rather than stored. The `added` ones come
+    /// first.
     made: usize,
     added: Vec<Added>,
-    /// Where its fields are once they have been decoded with other selections', and the first's place.
+    /// The spill file that has its fields, once they have been decoded along with other
+    /// selections', and the index of its first field there.
     decoded: Option<(Rc<Spill>, usize)>,
 }
 
@@ -66,7 +68,7 @@ impl<'a> Selection<'a> {
         Self { stream, packets, fields, made: 0, added: Vec::new(), decoded: None }
     }
 
-    /// That of its first source.
+    /// The group of its first source.
     pub fn group(&self) -> &'a Group {
         self.packets.groups[0]
     }

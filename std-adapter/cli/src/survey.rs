@@ -61,7 +61,7 @@ impl Survey {
             _ if content != Content::Other || stream.file.len() == 0 => true,
             Ok(index) => !index.sources.is_empty(),
             Err(error) if error.is::<Failure>() => {
-                // Whether this is a stream at all shows only further on.
+                // Only the rest of the file can show whether this is a stream at all.
                 let rest = Reader::new(stream.file.clone()).with_mode(Mode::Salvage);
                 let mut rest = rest.with_limits(limits.all());
                 rest.next_packet()?.is_some() || rest.sources().next().is_some()

@@ -13,7 +13,7 @@ fn is_unsafe(letter: char) -> bool {
         || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
-/// `value` on one line, with an escape for each such character, though JSON asks for fewer.
+/// `value` on one line, with an escape for each such character, which is more than JSON requires.
 pub fn json(value: &serde_json::Value) -> String {
     let spell = |c: char| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
     value.to_string().chars().map(spell).collect()

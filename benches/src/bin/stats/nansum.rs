@@ -10,7 +10,7 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use crate::peer::Python;
 
-/// Values summed per request, so that the pipe to Python is no part of its time.
+/// Values summed per request, so that the pipe to Python does not count in its time.
 const VALUES_PER_REQUEST: usize = 10_000_000;
 
 pub fn beside_numpy(python: &mut Python, targets: &mut Table) -> Table {

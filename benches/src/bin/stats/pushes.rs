@@ -8,7 +8,7 @@ use batchwire_benches::timing::interleaved;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 const WINDOWS: [usize; 2] = [100, 100_000];
-/// Values per timed call: enough to turn the larger window over twice.
+/// Values per timed call: enough to fill the larger window twice.
 const VALUES: usize = 1 << 18;
 
 /// Noise about zero, and the ramps that are the worst case for a queue of candidate extremes.

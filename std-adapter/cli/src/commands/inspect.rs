@@ -44,7 +44,7 @@ fn groups_of(survey: &Survey, source: u32) -> impl Iterator<Item = &Group> {
     survey.index.groups.iter().filter(move |group| group.source == source)
 }
 
-/// The last that the source gave.
+/// The source's most recent name.
 fn name_of(survey: &Survey, source: u32) -> Option<&str> {
     groups_of(survey, source).filter_map(|group| group.source_name.as_deref()).last()
 }

@@ -143,7 +143,7 @@ fn concat(
         write(parts)?;
     }
     if !tables_of_text.is_empty() {
-        // Read as one, so that a column has one type in them all.
+        // Read the files as one table, so that a column has the same type in all of them.
         let table = csv::read(tables_of_text, &args.csv, exclusions, &args.limits.all())?;
         exclusions.check_all_met()?;
         write(vec![packing::part("the input".into(), table)])?;

@@ -17,7 +17,7 @@ use crate::selection::Selection;
 use crate::survey::Survey;
 use crate::terminal;
 
-/// They are all open at once, and macOS allows a process 256.
+/// The output files are all open at once, and macOS allows a process 256.
 const MAX_FILES: usize = 200;
 
 pub fn run(args: &Unpack) -> Result<()> {
@@ -55,7 +55,7 @@ pub fn run(args: &Unpack) -> Result<()> {
     } else {
         selections.push(Selection::new(stream, index, &args.choice)?);
     }
-    // With several, an error says whose it is.
+    // With several selections, an error names the one that failed.
     let about = |selection: &Selection<'_>, result: Result<()>| match args.all_sources {
         true => result.with_context(|| selection.name()),
         false => result,

@@ -45,7 +45,7 @@ impl Element {
     }
 }
 
-/// The fewest digits that give the same bits. A float always looks like one.
+/// The shortest digits that round-trip. A float is always written so that it looks like one.
 impl fmt::Display for Element {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

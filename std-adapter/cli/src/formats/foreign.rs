@@ -1,4 +1,5 @@
-//! Names the formats that are not read, so that none is taken for a table or for a damaged stream.
+//! Recognises unsupported formats by name, so that none is mistaken for a table or a damaged
+//! stream.
 
 use std::io::Read;
 
@@ -10,7 +11,7 @@ use crate::input::Region;
 
 /// More than a table's longest line, so that one with a line of JSON above it is not taken for JSON.
 const MAX_START_BYTES: u64 = 2 << 20;
-/// HDF5's may follow a block of the user's.
+/// HDF5's signature may follow a user block.
 const SIGNATURE_BYTES: usize = 1032;
 /// Where a zip file has the name of its first member.
 const ZIP_NAME: usize = 30;

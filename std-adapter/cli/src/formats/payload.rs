@@ -82,7 +82,7 @@ pub fn read(text: Sequence) -> Result<Table> {
     Ok(Table::plain(Column::new(Vec::new(), dtype, shape), joined))
 }
 
-/// Reads as one payload's text, and then as the next one's.
+/// A reader of one payload's text at a time.
 struct Payloads<R> {
     text: R,
     /// The latest piece of a line, and that line's number.

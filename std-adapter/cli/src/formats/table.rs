@@ -11,9 +11,9 @@ pub struct Table {
     pub columns: Vec<Column>,
     /// `None` for a 0-d array, which is read as one row.
     pub rows: Option<usize>,
-    /// A record is the least that can be read: an element, a structure or a line of text.
+    /// A record is the smallest unit that can be read: an element, a structure or a line of text.
     pub records_in_row: usize,
-    /// What must be held to read one, with any members that are left out.
+    /// The bytes needed to read one record, including any members that are left out.
     pub record_bytes: usize,
     pub source: Box<dyn RowSource>,
 }
@@ -60,7 +60,7 @@ impl<R: Read> RowSource for Plain<R> {
     }
 }
 
-/// The names given to `--exclude`, and whether each has been met.
+/// The names given to `--exclude`, and whether each has matched a column.
 pub struct Exclusions<'a>(Vec<(&'a str, Cell<bool>)>);
 
 impl<'a> Exclusions<'a> {

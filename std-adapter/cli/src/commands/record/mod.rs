@@ -107,7 +107,8 @@ struct Recorder {
     meter: Meter,
     clashes: Clashes,
     start: Instant,
-    /// Whether a packet is saved only once it is whole, since something else may come between two.
+    /// Whether packets are saved only once they are complete, because other bytes may be written
+    /// between two of them.
     saves_pieces: bool,
     arrival_clock: Option<WallClock>,
     /// The bytes of the next write.
@@ -183,7 +184,7 @@ impl Recorder {
                 pieces.extend_from_slice(bytes);
                 // End markers have no time, and another recorder's notes look like end markers.
                 if let Some(clock) = self.arrival_clock.filter(|_| stamp.kind != PacketKind::End) {
-                    // It fails only for a header that is not sound.
+                    // It fails only for an invalid header.
                     pieces.extend(arrival_note(bytes, clock.time_us(arrived)).iter().flatten());
                 }
                 if let Some(other) = self.clashes.check(sender, stamp) {

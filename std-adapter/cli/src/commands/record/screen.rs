@@ -21,7 +21,7 @@ use super::watch::{Latest, Size, View};
 use crate::terminal::printable;
 
 const FRAME: Duration = Duration::from_millis(100);
-/// Between the values that `--watch` prints to a file or a pipe.
+/// The interval between the values that `--watch` prints to a file or a pipe.
 const PLAIN_FRAME: Duration = Duration::from_secs(1);
 const PLAIN_SIZE: Size = Size { columns: 120, lines: 200 };
 /// Lines that wait to be shown. The newest are kept, since a board's last message matters most.

@@ -83,7 +83,7 @@ impl Senders {
 struct Sender {
     id: SenderId,
     cutter: Cutter<HeapBlock>,
-    /// What may yet be a packet.
+    /// Bytes that may still turn out to be a packet.
     held: Vec<u8>,
     /// How much of that has been searched for text.
     searched: usize,

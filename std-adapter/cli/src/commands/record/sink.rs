@@ -13,7 +13,8 @@ use crate::output::{Output, Stdout};
 pub enum Sink {
     Stdout,
     File(File),
-    /// What will replace an old file, once a packet shows that the port and its speed are right.
+    /// The replacement for an old file. It takes over once a packet shows that the port and its
+    /// speed are right.
     Waiting(Output, PathBuf),
 }
 

@@ -6,7 +6,7 @@ use std::fmt::Write;
 const MAX_LINE_BYTES: usize = 1024;
 /// How much of such a line is kept if it is noise, since a message may have begun in it.
 const KEPT_BYTES: usize = 256;
-/// A line of text may have this many bytes that text seldom has. A packet's header has more.
+/// The number of unusual bytes that a line of text may have. A packet's header has more.
 const MAX_ODD_BYTES: usize = 3;
 
 /// The lines of one sender.

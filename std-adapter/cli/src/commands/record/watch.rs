@@ -13,7 +13,7 @@ use crate::formats::Element;
 use crate::terminal::printable;
 
 const MAX_SOURCES: usize = 256;
-/// The most that is decoded of one packet.
+/// The maximum number of bytes that are decoded from one packet.
 const MAX_DECODED_BYTES: usize = 64 << 20;
 /// A row of more channels is shown as its minimum, mean and maximum.
 const MAX_CHANNELS: usize = 64;
@@ -30,7 +30,7 @@ pub struct Size {
     pub lines: usize,
 }
 
-/// A copy of each source's last packet, still encoded, which is all that the recording pays.
+/// A copy of each source's last packet, still encoded, which is the only cost to the recording.
 #[derive(Default)]
 pub struct Latest(BTreeMap<u32, Copied>);
 
@@ -38,7 +38,7 @@ pub struct Latest(BTreeMap<u32, Copied>);
 struct Copied {
     packet: Vec<u8>,
     schema: Vec<u8>,
-    /// Of all the packets since the last look.
+    /// The rows in all the packets since the last refresh.
     rows: u64,
 }
 
@@ -71,7 +71,7 @@ struct Source {
 /// What is shown of one field.
 struct Reading {
     name: String,
-    /// None is split between lines.
+    /// A cell is never split across lines.
     cells: Vec<String>,
     picture: Vec<String>,
 }

@@ -111,7 +111,8 @@ impl<'a> Figures<'a> {
         }
     }
 
-    /// Returns what the next `block` has of the window, and how many bytes came before that.
+    /// Returns the part of the next `block` that is in the window, and the number of bytes before
+    /// that part.
     fn add<'b>(&mut self, block: &'b [u8]) -> (u64, &'b [u8]) {
         let early = self.skipped.saturating_sub(self.seen).min(block.len() as u64);
         let (before, bytes) = (self.seen + early, &block[early as usize..]);

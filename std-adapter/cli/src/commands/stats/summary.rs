@@ -1,4 +1,4 @@
-//! The figures of one channel. Those of integers are exact.
+//! The summary statistics of one channel. They are exact for integers.
 
 use batchwire::DType;
 use batchwire_core::adapter::{Compensated, non_finite_name};
@@ -12,7 +12,7 @@ pub struct Summary {
     dtype: DType,
     /// Whether these are 64-bit times, of which `i64::MIN` stands for one that is missing.
     is_time: bool,
-    /// NaNs are not among them.
+    /// The number of values, excluding NaNs.
     count: u64,
     nans: u64,
     /// The sum, the minimum and the maximum of the integers.
@@ -92,7 +92,7 @@ impl Summary {
         if step > 1 || N > 2 {
             return self.add_each(every(bytes, step).map(read));
         }
-        // So few that their sum fits an `i32`.
+        // Each run is short enough that its sum fits an `i32`.
         for run in bytes.as_chunks().0.chunks(1 << 14) {
             let (values, first) = (|| run.iter().map(|&bytes| read(bytes)), read(run[0]));
             let sum: i32 = values().map(|value| value.into() as i32).sum();

@@ -7,7 +7,7 @@ use super::without_apostrophe;
 
 /// As many as a `u8` has values.
 pub const MAX_LABELS: usize = 256;
-/// Of all of a column's labels, since every packet carries them.
+/// The maximum total size of a column's labels, since every packet carries them.
 pub const MAX_LABEL_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
@@ -33,7 +33,8 @@ impl Categories {
         self.is_over
     }
 
-    /// Two that differ only in case, or in padding, a full stop or control characters at their ends.
+    /// Two labels that differ only in case, or in padding, a full stop or control characters at
+    /// their ends.
     pub fn lookalikes(&self) -> Option<[&str; 2]> {
         let mut seen = BTreeMap::new();
         self.texts.iter().find_map(|text| {
@@ -44,7 +45,8 @@ impl Categories {
         })
     }
 
-    /// What follows the number in each, if there are several and they differ only in that number.
+    /// The suffix that follows the number in every label, if there are several and they differ only
+    /// in that number.
     pub fn shared_suffix(&self) -> Option<&str> {
         let is_fraction = |c: char| c.is_ascii_digit() || matches!(c, '.' | ',');
         let mut suffixes =
@@ -57,7 +59,7 @@ impl Categories {
         self.texts.contains(without_apostrophe(cell))
     }
 
-    /// They are numbered in sorted order, so that two files with the same ones agree.
+    /// The labels, numbered in sorted order so that two files with the same labels agree.
     pub fn labels(&self) -> BTreeMap<i64, String> {
         (0..).zip(self.texts.iter().cloned()).collect()
     }

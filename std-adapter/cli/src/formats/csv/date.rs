@@ -12,7 +12,7 @@ use crate::args::DateOrder;
 pub const SECOND: i128 = 1_000_000_000;
 const DAY: i128 = 86_400 * SECOND;
 
-/// Formats, which take longer to read than a cell does.
+/// Format strings, parsed once because that takes longer than parsing a cell.
 type Formats<const N: usize> = LazyLock<[Vec<Item<'static>>; N]>;
 static DATES: Formats<2> = LazyLock::new(|| ["%F", "%Y-%B-%d"].map(items));
 /// What follows the hours. `12:30.5` is minutes and seconds, and is not taken for hours and minutes.
@@ -109,7 +109,7 @@ fn has_one_mark(text: &str) -> bool {
         || text.split('.').map(str::trim_start).all(is_digits)
 }
 
-/// Whether `text`, a date, is written with dots. Those who write them put the day first.
+/// Whether `text`, a date, is written with dots. Locales that use dots put the day first.
 pub fn is_dotted(text: &str) -> bool {
     text.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with('.')
 }

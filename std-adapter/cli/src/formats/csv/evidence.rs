@@ -30,10 +30,10 @@ pub struct Evidence {
     tallies: [Tally; 2],
 }
 
-/// What the cells come to under one convention.
+/// A summary of the cells under one convention.
 #[derive(Default)]
 struct Tally {
-    /// Of the integers, or of the times in nanoseconds.
+    /// The range of the integers, or of the times in nanoseconds.
     least: i128,
     most: i128,
     has_floats: bool,

@@ -39,7 +39,7 @@ impl Sample {
         self.is_wordy(row) && self.spans(row)
     }
 
-    /// Refuses to leave out the lines `above` the table if they look like rows of data.
+    /// Fails if the lines `above` the table, which would be skipped as a title, look like data.
     fn check_title(&self, above: &[Row], has_header: bool) -> Result<()> {
         if let ([.., name, value], 2, false) = (above, self.used, has_header)
             && self.is_wordy(name)

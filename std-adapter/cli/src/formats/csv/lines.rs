@@ -13,7 +13,7 @@ use super::{date, is_padding};
 use crate::args::Delimiter;
 
 const MAX_RECORD_BYTES: usize = 1 << 20;
-/// The last comes with a table that was pasted from Markdown.
+/// The last of these comes with a table that was pasted from Markdown.
 const COMMENT_MARKS: [&str; 3] = ["#", "//", "```"];
 
 #[derive(Clone, Default)]
@@ -212,7 +212,7 @@ impl Lines {
         }
     }
 
-    /// Spreadsheets take a first line such as `sep=;` for the delimiter.
+    /// Spreadsheets treat a first line such as `sep=;` as naming the delimiter.
     pub fn declared_delimiter(&self) -> Option<Delimiter> {
         let line = str::from_utf8(&self.line).ok()?.trim_matches(['"', ' ']);
         Delimiter::from_str(line.strip_prefix("sep=")?, false).ok()
@@ -258,7 +258,7 @@ impl Lines {
         });
     }
 
-    /// Reads up to LF, CRLF or CR, and says whether there was one. `None` at the end.
+    /// Reads up to LF, CRLF or CR, and returns whether there was one. `None` at the end.
     pub fn next_line(&mut self) -> Result<Option<bool>> {
         self.line.clear();
         self.lines_read += 1;
@@ -285,7 +285,7 @@ impl Lines {
     }
 }
 
-/// What is not UTF-8 is taken for Windows-1252.
+/// Text that is not UTF-8 is decoded as Windows-1252.
 fn text_of(cell: &[u8]) -> Cow<'_, str> {
     str::from_utf8(cell)
         .map_or_else(|_| WINDOWS_1252.decode_without_bom_handling(cell).0, Cow::from)

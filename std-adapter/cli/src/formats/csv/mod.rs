@@ -25,12 +25,13 @@ const HEADER_LINE: &str = "--header-line names the header, or 0 for none";
 const STRAY_LINE: &str = "\"# \" at the start of a line leaves it out, and if the table starts there \
     or below, --header-line names its header";
 
-/// Whether it is no part of a value, or of a label that is not in quotes, at either end of a cell.
+/// Whether this character is trimmed from the ends of a value or an unquoted label.
 fn is_padding(letter: char) -> bool {
     letter.is_whitespace() || matches!(letter, '\u{feff}' | '\u{200b}' | '\x1a')
 }
 
-/// What a spreadsheet would take for the start of a formula. An apostrophe before it makes it text.
+/// Characters that a spreadsheet treats as the start of a formula. A leading apostrophe makes the
+/// cell text.
 const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 
 /// Whether `name`, written as it is, would be a formula or lose an apostrophe on being read.

@@ -28,7 +28,7 @@ fn narrow(letter: char) -> char {
 /// `text` with no grouping and with a decimal point, if it is well formed with these marks.
 fn respell(text: &str, decimal: char, group: char) -> Option<Cow<'_, str>> {
     let (whole, fraction) = text.split_once(decimal).map_or((text, None), |(a, b)| (a, Some(b)));
-    // `1,` and `,5` are what a wrong split leaves.
+    // `1,` and `,5` come from splitting at the wrong delimiter.
     if decimal == ',' && (whole.is_empty() || fraction == Some("")) {
         return None;
     }
@@ -58,7 +58,7 @@ fn plain(text: &str) -> Option<Value> {
     Some(Value::Float { value, is_exact: is_exact(text, value) })
 }
 
-/// Whether `value`, printed to as many digits as `text` has, gives those digits.
+/// Whether `value`, printed to as many digits as `text` has, reproduces those digits.
 fn is_exact(text: &str, value: f64) -> bool {
     if text.len() <= SAFE_DIGITS && value.is_normal() {
         return true;

@@ -43,7 +43,7 @@ struct Wanted {
     text: Option<String>,
     /// How many of its cells are values, values with more such as a unit, and other text.
     counts: [u64; 3],
-    /// How many of the last look like values that could not be read, such as `23:59:60`.
+    /// How many of the text cells look like values that could not be parsed, such as `23:59:60`.
     near_values: u64,
     evidence: Evidence,
     categories: Categories,
@@ -89,7 +89,7 @@ pub fn read(
         let part = if is_alone { scan_file()? } else { scan_file().context(name.clone())? };
         parts.push_back(part);
     }
-    // What a delimiter at the end of each line leaves.
+    // Drop the empty column that a trailing delimiter leaves.
     wanted.retain(|it| it.is_named || it.text.is_some() || it.evidence.kind().is_some());
     check_text(&wanted, options)?;
 
@@ -154,7 +154,8 @@ fn want(
 }
 
 impl Wanted {
-    /// Any text makes a label, so these are kept, but they are seldom meant.
+    /// Warns about suspicious labels. They are kept, since any text is a valid label, but they are
+    /// seldom intended.
     fn note_doubtful_labels(&self) {
         let name = &self.name;
         if let Some(cell) = &self.summary {
@@ -301,7 +302,7 @@ fn convention(
             "{doubt} may have the day or the month first; give --date-order dmy or --date-order mdy"
         );
     }
-    // Semicolons are the delimiter of those who group thousands with points.
+    // Locales that group thousands with points use semicolons as the delimiter.
     if delimiter == Delimiter::Comma && evidence.has_only_points() {
         return Ok(0);
     }

@@ -19,7 +19,7 @@ const SAMPLE_BYTES: u64 = 4 << 20;
 /// Units that a row under the header may give without brackets.
 const UNITS: &str = "s ms us µs ns min h hz khz m mm cm km g mg kg v mv a ma w kw pa hpa kpa bar \
     c k f n nm rad deg rpm ut µt lx db ppm unit units count counts - %";
-/// Those that are seldom a column's name, so that a row of them may have unknown ones too.
+/// Units that are seldom a column's name. A row with these may also have unknown units.
 const SURE_UNITS: &str = "s ms us µs ns sec seconds hz khz mm cm km mg kg mv ma volts kw pa hpa kpa \
     mbar degc rad deg dps ut µt gauss ohm kohms percent no_units unitless - %";
 
@@ -41,7 +41,7 @@ pub struct Row {
 
 impl Row {
     pub fn new(record: Record) -> Self {
-        // Any order will do to know a date by.
+        // Either date order is enough to recognise a date.
         let of = |text| match Cell::of(text, Some(DateOrder::Dmy)) {
             Cell::Missing => Look::Missing,
             Cell::Value([a, b]) if matches!(a.or(b), Some(Value::Time { .. })) => Look::Date,
@@ -168,12 +168,13 @@ impl Sample {
             try_split(Delimiter::Semicolon)?.map_or_else(|| split(Delimiter::Comma), Ok)?;
         for &delimiter in Delimiter::value_variants() {
             let Some(other) = try_split(delimiter)? else { continue };
-            // Text has spaces in it, so they split only rows that are all values.
+            // Text contains spaces, so a space counts as the delimiter only if the rows are all
+            // values.
             if delimiter == Delimiter::Space && other.valued.len() < other.width && best.score > 0 {
                 continue;
             }
             let has_dates = best.rows.iter().any(|row| row.cells.contains(&Look::Date));
-            // `1,5` reads as a value whole, too, and `1 234` does.
+            // `1,5` and `1 234` also parse as single values, without splitting.
             let wins_outright = (best.width <= 1 || best.only_pads(&other))
                 && match delimiter {
                     Delimiter::Comma => options.decimal != Some(Decimal::Comma),

@@ -87,7 +87,7 @@ impl<'a, W: Write> TableWriter<'a, W> {
             line.clear();
             for ((field, values), labels) in zip(fields, &decoded).zip(labels) {
                 let (column, len) = (&field.column, field.column.row_bytes());
-                // A 0-d value or a stamp stands beside every row.
+                // A 0-d value or a stamp is repeated on every row.
                 let start = if values.len() == len { 0 } else { row * len };
                 for bytes in values[start..][..len].chunks_exact(column.dtype.size()) {
                     let (element, start) = (Element::read(column.dtype, bytes), line.len());
@@ -141,7 +141,7 @@ impl LabelCells {
 fn heading(column: &Column, channel: usize, style: TableStyle) -> String {
     let unit = if style.scales { column.meaning.unit.clone() } else { column.unit_in_words() };
     let name = column.channel_name(channel) + &unit.map_or(String::new(), |it| format!(" ({it})"));
-    // Spelled out, since a table is as often shown on a terminal as opened.
+    // Control characters are escaped, since a table is as often printed to a terminal as opened.
     quoted(&if style.is_verbatim { name } else { as_text(printable(&name).into()) })
 }
 

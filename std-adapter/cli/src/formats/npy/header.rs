@@ -16,7 +16,7 @@ pub const MAGIC: &[u8; 6] = b"\x93NUMPY";
 const MAX_BYTES: u32 = 1 << 20;
 /// The literal's parser recurses, and its time doubles with each level of tuples.
 const MAX_NESTING: usize = 14;
-/// So each letter counts twice as much for each level that it is in. This bounds their sum.
+/// So a character's cost doubles with each level of nesting. This bounds the total cost.
 const MAX_WORK: usize = 1 << 23;
 
 pub struct Header {

@@ -20,12 +20,12 @@ use crate::args::{LinkName, Record};
 
 /// How long a link waits before it looks whether the recording has been stopped.
 const POLL: Duration = Duration::from_millis(100);
-/// More than any datagram has.
+/// Larger than any datagram.
 const READ_BYTES: usize = 1 << 16;
-/// The most that waits for the disk.
+/// The maximum number of bytes that wait for the disk.
 const QUEUE_BYTES: usize = 64 << 20;
-/// The most that is read from one sender at a time, and so after a stop. It is more than the OS
-/// buffers.
+/// The maximum that is read from one sender at a time, and so also after a stop. It is more than
+/// the OS buffers.
 const TURN_BYTES: usize = 16 << 20;
 
 /// One stream of bytes: a link, or one peer of a socket.
