@@ -7,7 +7,7 @@ pub use bytemuck::NoUninit;
 pub use crate::array::Concatenation;
 pub use crate::batch::{Join, Purpose, blank, fill, input_of, join_settings};
 pub use crate::checksum::crc32;
-pub use crate::codec::{FILTER_NAMES, Filtered};
+pub use crate::codec::{FILTER_NAMES, Filtered, swap_if_big_endian};
 pub use crate::collector::link::Senders;
 pub use crate::collector::row::column_spec;
 pub use crate::lz4::planes::{PlaneStore, SparseBlock};

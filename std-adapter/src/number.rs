@@ -1,5 +1,7 @@
 //! Elements of a dtype that is known only at run time.
 
+use std::fmt;
+
 use batchwire_core::match_dtype;
 use bytemuck::{bytes_of, pod_read_unaligned};
 
@@ -21,6 +23,16 @@ impl Number {
     }
 }
 
+/// A float always has a point or an exponent, so that it is not mistaken for an integer.
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Integer(value) => write!(f, "{value}"),
+            Self::Float(value) => write!(f, "{value:?}"),
+        }
+    }
+}
+
 /// The function that reads one element of `dtype`.
 pub(crate) fn reader(dtype: DType) -> fn(&[u8]) -> Number {
     match_dtype!(dtype, T, {
@@ -30,7 +42,7 @@ pub(crate) fn reader(dtype: DType) -> fn(&[u8]) -> Number {
     })
 }
 
-/// The function that writes one element of `dtype`, and says whether it fits. A float is rounded,
+/// The function that writes one element of `dtype`, and returns whether it fits. A float is rounded,
 /// and fits short of overflow.
 pub(crate) fn writer(dtype: DType) -> fn(Number, &mut [u8]) -> bool {
     match_dtype!(dtype, T, {

@@ -103,7 +103,7 @@ impl<'a> Block<'a> {
 }
 
 /// Converts elements of `size` bytes between native and little-endian order.
-pub(crate) fn swap_if_big_endian(elements: &mut [u8], size: usize) {
+pub fn swap_if_big_endian(elements: &mut [u8], size: usize) {
     if cfg!(target_endian = "big") && size > 1 {
         elements.chunks_exact_mut(size).for_each(<[u8]>::reverse);
     }

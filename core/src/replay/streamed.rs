@@ -31,12 +31,15 @@ impl Executor for Streamed {
         scratch: &Scratch<impl Lend>,
     ) -> Result<()> {
         let planes = MIN_PLANE_BYTES + HEADER..=SLOT_BYTES + HEADER;
+        let is_suitable = || {
+            plan.only_copies() || plan.mirrored().is_some_and(|log| planes.contains(&log.longest))
+        };
+        // Only images need staging, and interleaving them takes longer than their stores do.
+        let has_images = || !scratch.staging.lend().as_mut().is_empty();
         if cfg!(all(target_arch = "x86_64", target_feature = "sse2"))
-            && (plan.only_copies()
-|| plan.mirrored().is_some_and(|log| planes.contains(&log.longest)))
+            && is_suitable()
             && memory.fields().map(|field| field.len()).sum::<usize>() >= MIN_BATCH_BYTES
-            // Only images need staging, and interleaving them takes longer than their stores do.
-            && scratch.staging.lend().as_mut().is_empty()
+            && !has_images()
         {
             return stream(plan, memory, &scratch.spill);
         }

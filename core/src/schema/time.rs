@@ -39,6 +39,23 @@ pub enum Epoch {
     Local,
 }
 
+impl TimeUnit {
+    /// For the adapters: its length in nanoseconds.
+    #[doc(hidden)]
+    pub const fn nanos(self) -> i64 {
+        const SECOND: i64 = 1_000_000_000;
+        match self {
+            Self::Nanoseconds => 1,
+            Self::Microseconds => 1000,
+            Self::Milliseconds => 1_000_000,
+            Self::Seconds => SECOND,
+            Self::Minutes => 60 * SECOND,
+            Self::Hours => 3600 * SECOND,
+            Self::Days => 86_400 * SECOND,
+        }
+    }
+}
+
 impl Time {
     /// Counts of `unit` since `epoch`.
     pub const fn new(unit: TimeUnit, epoch: Epoch) -> Self {

@@ -8,7 +8,7 @@ use batchwire::schema::{Epoch, Time};
 
 use crate::args::Bounds;
 use crate::exit::Failure::Misuse;
-use crate::formats::csv::{SECOND, nanoseconds, read_time, time_text};
+use crate::formats::csv::{SECOND, read_time, time_text};
 use crate::selection::Selection;
 use crate::terminal;
 
@@ -79,7 +79,7 @@ impl Moment {
     fn on(self, clock: &RowClock) -> Result<i64> {
         let time = clock.time();
         let nanos = match (self, time.epoch()) {
-            (Self::Bare(count), _) => count.times(nanoseconds(time.unit()).unwrap_or(1)),
+            (Self::Bare(count), _) => count.times(i128::from(time.unit().nanos())),
             _ if !has_unit(clock) => bail!("the field of times has no unit, so give a bare number"),
             (Self::Nanoseconds(nanos, given), own) if given == own => nanos,
             (Self::Nanoseconds(nanos, Epoch::Local), Epoch::Utc) => nanos,
@@ -198,6 +198,6 @@ fn in_words(nanos: i64, clock: &RowClock) -> String {
         time if time.epoch() == Epoch::Elapsed => return format!("{}s", nanos as f64 / 1e9),
         time => time,
     };
-    let unit = nanoseconds(time.unit()).unwrap_or(1);
+    let unit = i128::from(time.unit().nanos());
     time_text(i128::from(nanos) / unit, time).unwrap_or_else(|| nanos.to_string())
 }

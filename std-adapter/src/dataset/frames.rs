@@ -111,32 +111,35 @@ impl Frames {
         let Links { count, len, ref mut starts } = *links;
         for (number, frame) in (first * count..).zip(rows.chunks_exact(len)) {
             if starts[number] == UNSET {
-                let kept = &self.bytes[..self.used];
-                starts[number] = find(kept, &mut self.recent, (&starts[..number], count), frame);
-                if starts[number] == self.used {
-                    self.bytes[self.used..][..len].copy_from_slice(frame);
-                    self.used += len;
+                let (Self { bytes, used, recent }, earlier) = (&mut *self, &starts[..number]);
+                let end = *used;
+                starts[number] = find_or_reserve(bytes, used, recent, (earlier, count), frame);
+                if starts[number] == end {
+                    bytes[end..][..len].copy_from_slice(frame);
                 }
             }
         }
     }
 }
 
-/// The offset of `frame` in `kept`. If it is not there, returns `kept.len()`, and the caller must
-/// append it. `earlier` has the offsets of the preceding frames, and a row has `count` frames.
-fn find(
-    kept: &[u8],
+/// The offset of `frame` among the `used` bytes. If it is new, the next bytes are reserved for it,
+/// and the caller must put it there. `earlier` has the offsets of the preceding frames, and a row
+/// has `count` frames.
+fn find_or_reserve(
+    bytes: &[u8],
+    used: &mut usize,
     recent: &mut [usize],
     (earlier, count): (&[usize], usize),
     frame: &[u8],
 ) -> usize {
+    let kept = &bytes[..*used];
     let holds = |start: &usize| kept.get(*start..).is_some_and(|rest| rest.starts_with(frame));
     // A stack shifts by one frame per row, even when several environments are interleaved.
     let above = earlier.len().checked_sub(count).map(|above| earlier[above]);
     above.map(|start| start.saturating_add(frame.len())).filter(holds).unwrap_or_else(|| {
         let start = &mut recent[crc32fast::hash(frame) as usize % RECENT];
         if !holds(start) {
-            *start = kept.len();
+            (*start, *used) = (kept.len(), kept.len() + frame.len());
         }
         *start
     })
@@ -156,11 +159,7 @@ impl PlaneStore for FieldFrames<'_> {
 
     fn keep(&mut self, earlier: &[usize]) -> usize {
         let Frames { bytes, used, recent } = self.frames;
-        let (kept, rest) = bytes.split_at(*used);
-        let start = find(kept, recent, (earlier, self.count), &rest[..self.len]);
-        if start == *used {
-            *used += self.len;
-        }
-        start
+        let frame = &bytes[*used..][..self.len];
+        find_or_reserve(bytes, used, recent, (earlier, self.count), frame)
     }
 }

@@ -9,9 +9,9 @@ use super::component::{Body, Signature};
 use super::error::look_up;
 use super::lifecycle::Stage;
 use super::{
-    Backend, Component, Context, Executor, ExecutorError, ExecutorOptions, Space, Variable, number,
-    results,
+    Backend, Component, Context, Executor, ExecutorError, ExecutorOptions, Space, Variable, results,
 };
+use crate::number::{self, Number};
 use crate::packable::sealed::AsBatch;
 use crate::stats::{Handle, Kind};
 use crate::{Array, ArrayView, Batch, BoxError, Device, Nested};
@@ -283,8 +283,10 @@ impl<'a, B: Backend> Scope<'a, B> {
         let float = self.options.float();
         let mut array = Array::zeros(float, shape)
             .map_err(|error| ExecutorError::variable(&self.full_name(name), error))?;
+        let write = number::writer(float);
         for element in array.bytes_mut().chunks_mut(float.size()) {
-            number::write_float(next(), float, element);
+            // A value that is too large for the dtype becomes infinite.
+            write(Number::Float(next()), element);
         }
         self.variable(name, array.view())
     }

@@ -7,9 +7,10 @@ use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 
+use batchwire_core::adapter::swap_if_big_endian;
+
 use super::build::Variables;
 use super::error::look_up;
-use super::number::swap_unless_little_endian;
 use super::{Backend, Executor, ExecutorError};
 use crate::formats::safetensors::{CHECKSUM, Checksum, Header, Outline, STEP};
 use crate::stream::NewFile;
@@ -49,7 +50,7 @@ impl<B: Backend> Executor<B> {
             let mut array = Array::zeros(dtype, shape)?;
             file.read_exact(array.bytes_mut())?;
             checksum.add(name, array.view().bytes());
-            swap_unless_little_endian(array.bytes_mut(), dtype);
+            swap_if_big_endian(array.bytes_mut(), dtype.size());
             values.push((name.as_str(), array));
         }
         checksum.verify(&header)?;
@@ -89,7 +90,7 @@ fn write<B: Backend>(path: &Path, variables: &Variables<B>, step: u64) -> Result
     file.write_all(&header(&checksum)?)?;
     for variable in &variables {
         let mut array = variable.read()?;
-        swap_unless_little_endian(array.bytes_mut(), variable.dtype());
+        swap_if_big_endian(array.bytes_mut(), variable.dtype().size());
         checksum.add(variable.name(), array.view().bytes());
         file.write_all(array.view().bytes())?;
     }

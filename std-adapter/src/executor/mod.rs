@@ -23,13 +23,13 @@ mod build;
 mod call;
 #[cfg(feature = "candle")]
 mod candle;
+mod cast;
 mod checkpoint;
 mod component;
 mod context;
 mod error;
 mod host;
 mod lifecycle;
-mod number;
 mod options;
 mod results;
 mod space;

@@ -1,6 +1,7 @@
 //! The dtype and shape that an input must have, and the check of an argument against them.
 
-use super::{Backend, HostTensor, number};
+use super::cast::cast;
+use super::{Backend, HostTensor};
 use crate::schema::{FieldKind, Schema};
 use crate::{Array, BoxError, DType, ErrorKind, Limit, Limits, Nested, Result, Shape};
 
@@ -195,7 +196,7 @@ pub(super) fn check_arrays(
     walk(value, space, &mut |tensor, space| {
         let dtype = space.fixed_dtype();
         if tensor.dtype() != dtype && tensor.view().kind() == FieldKind::Number {
-            *tensor = number::cast(tensor.view(), dtype)?.into();
+            *tensor = cast(tensor.view(), dtype)?.into();
         }
         check_dtype(dtype, tensor.dtype())?;
         Ok(space.check_shape(tensor.shape(), lengths)?)

@@ -31,12 +31,12 @@ impl Ticks {
 
     /// The nanoseconds from one wrap to the next, if it wraps.
     pub(crate) fn period(self) -> Option<i64> {
-        (self.modulus()? * i128::from(nanos_in(self.time.unit()))).try_into().ok()
+        (self.modulus()? * i128::from(self.time.unit().nanos())).try_into().ok()
     }
 
     /// The times of the values in `bytes`. A NaN is `i64::MIN`, as NumPy's NaT is.
     pub(crate) fn read(self, bytes: &[u8], (added, last): &mut Wraps) -> impl Iterator<Item = i64> {
-        let (size, unit) = (self.dtype.size(), nanos_in(self.time.unit()));
+        let (size, unit) = (self.dtype.size(), self.time.unit().nanos());
         let modulus = self.modulus();
         bytes.chunks(size).map(number::reader(self.dtype)).map(move |number| match number {
             Number::Float(seconds) if seconds.is_nan() => i64::MIN,
@@ -53,17 +53,4 @@ impl Ticks {
 
 pub(crate) fn saturated(nanos: i128) -> i64 {
     nanos.clamp(i64::MIN.into(), i64::MAX.into()) as i64
-}
-
-fn nanos_in(unit: TimeUnit) -> i64 {
-    const SECOND: i64 = 1_000_000_000;
-    match unit {
-        TimeUnit::Microseconds => 1000,
-        TimeUnit::Milliseconds => 1_000_000,
-        TimeUnit::Seconds => SECOND,
-        TimeUnit::Minutes => 60 * SECOND,
-        TimeUnit::Hours => 3600 * SECOND,
-        TimeUnit::Days => 86_400 * SECOND,
-        _ => 1,
-    }
 }

@@ -3,7 +3,7 @@
 use batchwire_core::match_dtype;
 
 use super::error::{ReplayError, Result};
-use crate::number::{Number, reader, writer};
+use crate::number::{reader, writer};
 use crate::schema::{Field, FieldKind};
 use crate::{ArrayView, DType, heap};
 
@@ -32,10 +32,7 @@ pub(super) fn cast(array: &ArrayView<'_>, field: &Field<'_>) -> Result<Vec<u8>> 
     let mut cast = heap::zeroed(elements.len().saturating_mul(dtype.size()))?;
     for (number, out) in elements.map(read).zip(cast.chunks_mut(dtype.size())) {
         if !write(number, out) {
-            let value = match number {
-                Number::Integer(value) => value.to_string(),
-                Number::Float(value) => format!("{value:?}"),
-            };
+            let value = number.to_string();
             return Err(ReplayError::OutOfRange { field: field.path().to_string(), value, dtype });
         }
     }

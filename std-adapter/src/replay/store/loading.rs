@@ -48,8 +48,8 @@ impl Store {
         Some(needed)
     }
 
-    /// Appends saved planes that precede those of the first row: evicted rows wrote them, and live
-    /// rows still refer to them. The store must have no rows yet, and must expect these bytes.
+    /// Appends the part of the log that was saved before the rows. The store must have no rows yet,
+    /// and must [`expect`](Self::expect) these bytes.
     pub(in crate::replay) fn inherit(&mut self, bytes: &[u8]) -> crate::Result<()> {
         let place = self.rows.planes.end..self.rows.planes.end + bytes.len() as u64;
         self.rows.planes.log.cover(&place, &mut self.pool)?;

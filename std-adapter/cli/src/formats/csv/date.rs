@@ -23,20 +23,6 @@ fn items(format: &'static str) -> Vec<Item<'static>> {
     StrftimeItems::new(format).collect()
 }
 
-/// The nanoseconds in one `unit`.
-pub fn nanoseconds(unit: TimeUnit) -> Option<i128> {
-    Some(match unit {
-        TimeUnit::Nanoseconds => 1,
-        TimeUnit::Microseconds => 1000,
-        TimeUnit::Milliseconds => 1_000_000,
-        TimeUnit::Seconds => SECOND,
-        TimeUnit::Minutes => 60 * SECOND,
-        TimeUnit::Hours => 3600 * SECOND,
-        TimeUnit::Days => DAY,
-        _ => return None,
-    })
-}
-
 pub fn read(text: &str, order: Option<DateOrder>) -> Readings {
     let (day, clock) = match text.find(':') {
         Some(colon) => {

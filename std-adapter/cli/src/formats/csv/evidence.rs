@@ -5,7 +5,6 @@ use batchwire::DType;
 use batchwire::schema::{Epoch, Time, TimeUnit};
 
 use super::cell::{Readings, Value};
-use super::date::nanoseconds;
 
 /// The first cell that was evidence for something, with its line.
 type Witness = Option<String>;
@@ -118,7 +117,7 @@ impl Evidence {
         match self.kind() {
             Some(Kind::Time(epoch)) => {
                 let unit = unit.unwrap_or(TimeUnit::Days);
-                let size = nanoseconds(unit).unwrap_or(1);
+                let size = i128::from(unit.nanos());
                 // The least `i64` stands for an empty cell.
                 if least / size <= i64::MIN.into() || most / size > i64::MAX.into() {
                     bail!("its times are too far from 1970 to be counted in nanoseconds");
@@ -152,7 +151,7 @@ impl Tally {
                 (0, is_exact)
             }
             Value::Time { nanoseconds: count, unit, .. } => {
-                if self.unit.is_none_or(|finest| nanoseconds(unit) < nanoseconds(finest)) {
+                if self.unit.is_none_or(|finest| unit.nanos() < finest.nanos()) {
                     self.unit = Some(unit);
                 }
                 (count, true)

@@ -16,7 +16,7 @@ mod rows;
 mod sample;
 mod write;
 
-pub use date::{SECOND, nanoseconds, read_time};
+pub use date::{SECOND, read_time};
 pub use read::read;
 pub use write::{TableStyle, TableWriter, time_text};
 

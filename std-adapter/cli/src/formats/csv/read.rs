@@ -8,7 +8,7 @@ use batchwire::{DType, Limit, Limits};
 use super::STRAY_LINE;
 use super::categories::{Categories, Codes, MAX_LABEL_BYTES, MAX_LABELS};
 use super::cell::{Cell, OVERFLOW, Value, holds_a_value, is_numbered_name, looks_like_a_value};
-use super::date::{self, nanoseconds};
+use super::date::{self};
 use super::evidence::{Evidence, Kind, Plan};
 use super::layout::CsvLayout;
 use super::lines::Record;
@@ -370,7 +370,7 @@ fn bits(text: &str, order: Option<DateOrder>, plan: Plan) -> Option<u64> {
     };
     Some(match (value, plan.dtype) {
         (Value::Time { nanoseconds: count, .. }, _) => {
-            (count / nanoseconds(plan.time?.unit())?) as u64
+            (count / i128::from(plan.time?.unit().nanos())) as u64
         }
         (Value::Float { value, .. }, DType::F64) => value.to_bits(),
         (Value::Int(0), DType::F64) if text.starts_with('-') => (-0f64).to_bits(),

@@ -10,7 +10,7 @@ use batchwire::schema::{Epoch, Time, TimeUnit};
 use batchwire::{DType, Meaning};
 use chrono::DateTime;
 
-use super::date::{SECOND, nanoseconds};
+use super::date::SECOND;
 use super::{is_padding, needs_apostrophe};
 use crate::formats::{Column, Element, check_distinct};
 use crate::selection::Selection;
@@ -199,7 +199,7 @@ pub fn time_text(count: i128, time: Time) -> Option<String> {
     if count == i64::MIN.into() {
         return Some("NaT".into());
     }
-    let size = nanoseconds(time.unit())?;
+    let size = i128::from(time.unit().nanos());
     let total = count * size;
     let clock = |total: i128| {
         let (seconds, fraction) = (total / SECOND, total % SECOND / size);
