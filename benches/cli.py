@@ -103,7 +103,7 @@ def speed(program: str, recordings: Path, folder: Path) -> None:
 
 
 def numpy_seconds(source: Path) -> float:
-    """The figures that `stats` gives, for each channel where it gives those."""
+    """The figures that `stats` prints, per channel where it does so."""
     start = time.perf_counter()
     array = np.load(source, mmap_mode="r")
     axis = 0 if array[0].size <= 1024 else None

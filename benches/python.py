@@ -28,7 +28,7 @@ block = importlib.import_module("lz4.block")
 rllib = importlib.import_module("ray.rllib.utils.compression")
 rllib_numpy = importlib.import_module("ray.rllib.utils.numpy")
 
-# Does its work once, and gives the seconds that count.
+# Does its work once, and returns the timed seconds.
 Contender = Callable[[], float]
 
 

@@ -58,14 +58,14 @@ def settle() -> None:
 
 
 def race(run: Run, streams: Mapping[str, Iterator[object]]) -> dict[str, Speed]:
-    """Takes batches from each stream in turns, and returns the medians.
+    """Takes batches from the streams, interleaved, and returns the medians.
 
     A turn starts and ends with a full prefetch queue, so it pays for as many batches as it takes.
     """
 
     def turn(stream: Iterator[object]) -> Speed:
         sent = network_bytes()
-        # The batches that are here already would come for nothing.
+        # Batches that were already prefetched would otherwise be timed as free.
         for _ in range(PREFETCH + 1):
             next(stream)
         start, batches = time.perf_counter(), 0
@@ -218,7 +218,7 @@ def sampling(run: Run) -> Iterator[Line]:
 
 
 class Keeper:
-    """Puts packets, and never lets go of their refs."""
+    """Puts packets, and never releases their refs."""
 
     def __init__(self, packet: bytes) -> None:
         self.packet = packet
@@ -245,7 +245,7 @@ def store_memory(run: Run) -> Iterator[Line]:
 
 
 def fairness(run: Run) -> Iterator[Line]:
-    """Each row's draws against those from one local buffer, and its weight against that one's."""
+    """Compares each row's draws and weight with those from one local buffer."""
     streams = np.repeat(np.arange(4), 16)
     # The lightest shard gets a 1,111th of the draws, which is still dozens for each of its rows.
     priorities = np.random.default_rng(0).uniform(1, 2, len(streams))

@@ -29,7 +29,7 @@ Line = list[str]
 
 
 def race(calls: Mapping[str, Callable[[], int]], rounds: int = ROUNDS) -> dict[str, float]:
-    """The median rows a second of each call, which returns its rows. They take turns."""
+    """The median rows per second of each call, interleaved. A call returns its row count."""
 
     def speed(call: Callable[[], int]) -> float:
         start = time.perf_counter()
@@ -157,7 +157,7 @@ def opening(case: str, folder: Path) -> Line:
     return [f"{size:,.0f}", f"{seconds * 1000:.0f}", f"{speeds['read'] / speeds['open']:.4f}"]
 
 
-# It prints what its peak of resident memory grows by as it opens, and then in an epoch.
+# It prints the growth of its peak resident memory during opening, and then during an epoch.
 MEASURE_MEMORY = """
 import sys, batchwire
 peak = lambda: int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024

@@ -151,7 +151,7 @@ def buffers(run: Run) -> Iterator[Line]:
         turns = [(kind, timed) for kind, pair in pairs.items() for timed in pair]
         for number in range(-capacity // LONG, long_adds):
             fragments = player.play(LONG)
-            # Whichever is first finds the frames in the cache, so that changes.
+            # Whichever goes first finds the frames in the cache, so the order alternates.
             turns = turns[1:] + turns[:1]
             for _, timed in turns:
                 timed.call("fill" if number < 0 else "long", timed.buffer.add, fragments)
@@ -159,7 +159,7 @@ def buffers(run: Run) -> Iterator[Line]:
             # RLlib imports scipy.signal in its first sample, which takes half a second.
             timed.buffer.sample(BATCH, n_step=1, sample_episodes=True)
             timed.buffer.get_metrics()
-        # A full collection, of all that Ray has imported, would fall on one side by chance.
+        # A full garbage collection of all that Ray imports would hit one side at random.
         gc.collect()
         gc.freeze()
         for _ in range(steps):

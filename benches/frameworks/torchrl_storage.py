@@ -32,7 +32,7 @@ FRESH = 4 * ROUNDS
 
 
 def steps(obs: Any, next_obs: Any, action: Any, reward: Any, done: Any, episode: Any) -> Any:
-    """The keys that a collector gives."""
+    """The keys that a collector returns."""
     rows = len(obs)
     flags = {key: np.zeros((rows, 1), bool) for key in ["done", "terminated", "truncated"]}
     ends = {"done": done[:, None], "terminated": done[:, None].copy()}

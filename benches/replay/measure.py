@@ -88,7 +88,7 @@ def environments(game: str, recording: Recording) -> Iterator[Line]:
 
 
 def flat(_: str, recording: Recording) -> Iterator[Line]:
-    """The bytes of a row whose stacks have no shape, over those of one whose stacks have theirs."""
+    """The size of a row with flattened stacks, relative to one whose stacks keep their shape."""
     line = []
     for case in [FIRST, LAST]:
         shaped, flattened = ours(), ours()
@@ -100,7 +100,7 @@ def flat(_: str, recording: Recording) -> Iterator[Line]:
 
 
 def transitions(_: str, recording: Recording) -> Iterator[Line]:
-    """The time of transitions over that of rows, from the same buffer."""
+    """The time to sample transitions, relative to sampling rows from the same buffer."""
     for case in CASES:
         buffer = ours()
         for block in recording.blocks(case):

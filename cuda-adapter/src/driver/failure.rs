@@ -46,7 +46,7 @@ impl DriverError {
     fn text(&self) -> Option<&'static CStr> {
         type GetText = unsafe extern "C" fn(c_int, *mut *const c_char) -> c_int;
         let mut text = ptr::null();
-        // SAFETY: that is the function's type. It gives a static C string, or null.
+        // SAFETY: that is the function's type. It returns a static C string, or null.
         unsafe {
             let get = super::load().ok()?.get::<GetText>(b"cuGetErrorString").ok()?;
             (get(self.code, &mut text) == 0 && !text.is_null()).then(|| CStr::from_ptr(text))

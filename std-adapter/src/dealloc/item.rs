@@ -93,7 +93,7 @@ pub struct LiveItem {
     pub id: u64,
     /// The device that it named.
     pub device: Device,
-    /// The size that it gave.
+    /// The size that it reported.
     pub bytes: u64,
     /// Its type, for people to read.
     pub type_name: &'static str,

@@ -50,7 +50,7 @@ fn the_image_decoder_stays_within_its_buffers_and_does_what_the_model_does() {
         let layout = any_layout(&mut rig.rng, width);
         let size = layout.element_size;
         let (mut block, len) = any_block(&mut rig.rng, &layout);
-        // As it is, and then with damage to the header or the modes, and anywhere.
+        // Undamaged, then with damage to the header or the modes, and then with damage anywhere.
         for reach in [block.len().min(16), block.len(), 1] {
             let (found, output) =
                 rig.run(&block, len, |block, to| decode(block, size, u8::write_only(to)));

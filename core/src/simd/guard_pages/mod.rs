@@ -22,7 +22,7 @@ use crate::write_only::Byte;
 use crate::{DType, Filter};
 
 std::thread_local! {
-    /// What [`Level::best`] gives on this thread.
+    /// What [`Level::best`] returns on this thread.
     pub(super) static FORCED: Cell<Option<Level>> = const { Cell::new(None) };
 }
 
@@ -35,7 +35,7 @@ struct Rig {
 }
 
 impl Rig {
-    /// Runs `kernel` on a copy of `input` and `room` bytes of output, which it gives too.
+    /// Runs `kernel` on a copy of `input` and `room` bytes of output, and also returns that output.
     fn run<R>(
         &mut self,
         input: &[u8],
@@ -48,7 +48,8 @@ impl Rig {
         })
     }
 
-    /// Runs an encoder with `room`, with just what it took, and with a byte less.
+    /// Runs an encoder with `room` bytes of output, then with exactly what it used, and then with
+    /// one byte less.
     fn encode(
         &mut self,
         input: &[u8],
@@ -64,7 +65,8 @@ impl Rig {
         Some(encoded)
     }
 
-    /// Runs a decoder on `block`, which must give `content`, and then on it cut and damaged.
+    /// Runs a decoder on `block`, which must decode to `content`, and then on truncated and damaged
+    /// copies.
     fn decode(&mut self, block: &[u8], content: &[u8], decoder: impl Fn(&[u8], &mut [u8]) -> bool) {
         assert!(self.run(block, content.len(), &decoder) == (true, content.to_vec()));
         if !block.is_empty() {
@@ -89,8 +91,8 @@ impl Rig {
 }
 
 /// Calls `case` with each length around the sizes of vectors, windows and groups, and with some
-/// long ones. Bytes that touch a guard have each alignment at their other end, and a gap gives
-/// each at this one.
+/// long ones. The lengths cover every alignment at the end away from the guard, and gaps cover
+/// every alignment at the end next to it.
 fn each_case(mut case: impl FnMut(&mut Rig, usize)) {
     let (rng, place) = (SmallRng::seed_from_u64(1), Place::AtEnd(0));
     let mut rig = Rig { rng, place, input: Guarded::new(), output: Guarded::new() };
