@@ -25,13 +25,12 @@ mod encode {
 }
 
 use std::fmt;
-use std::ops::Deref;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use holes::Holes;
 use loom::cell::UnsafeCell;
-use loom::sync::atomic;
+use loom::sync::atomic::{self, Ordering};
 use loom::thread;
 use producer::{Producer, PushError};
 use sampling::Sampling;
@@ -43,26 +42,41 @@ const PERIOD_US: u64 = 1000;
 
 /// Loom's atomic cannot be made in a `const fn`, so this makes it on first use. That counts as a
 /// write, and so must come before a second thread does: see [`shared`].
-struct AtomicU32(OnceLock<atomic::AtomicU32>);
+///
+/// Relaxed accesses, such as those to a hole's slot, must not race with each other, so they are also
+/// made to a cell. Values alone would not show it: in loom, no load reads a later store, as on Arm.
+struct AtomicU32(OnceLock<(atomic::AtomicU32, UnsafeCell<()>)>);
 
 impl AtomicU32 {
     const fn new(zero: u32) -> Self {
         assert!(zero == 0);
         Self(OnceLock::new())
     }
-}
 
-impl Deref for AtomicU32 {
-    type Target = atomic::AtomicU32;
+    fn parts(&self) -> &(atomic::AtomicU32, UnsafeCell<()>) {
+        self.0.get_or_init(|| (atomic::AtomicU32::new(START), UnsafeCell::new(())))
+    }
 
-    fn deref(&self) -> &Self::Target {
-        self.0.get_or_init(|| atomic::AtomicU32::new(START))
+    fn load(&self, order: Ordering) -> u32 {
+        let (value, cell) = self.parts();
+        if order == Ordering::Relaxed {
+            cell.with(drop);
+        }
+        value.load(order)
+    }
+
+    fn store(&self, new: u32, order: Ordering) {
+        let (value, cell) = self.parts();
+        if order == Ordering::Relaxed {
+            cell.with_mut(drop);
+        }
+        value.store(new, order);
     }
 }
 
 impl fmt::Debug for AtomicU32 {
     fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let _: &atomic::AtomicU32 = self;
+        self.parts();
         Ok(())
     }
 }
