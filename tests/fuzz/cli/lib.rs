@@ -24,6 +24,8 @@ pub mod packing;
 pub mod range;
 #[path = "../../../std-adapter/cli/src/selection.rs"]
 pub mod selection;
+#[path = "../../../std-adapter/cli/src/commands/record/senders.rs"]
+pub mod senders;
 #[path = "../../../std-adapter/cli/src/spill.rs"]
 pub mod spill;
 #[path = "../../../std-adapter/cli/src/stream.rs"]
@@ -32,8 +34,17 @@ pub mod stream;
 pub mod survey;
 #[path = "../../../std-adapter/cli/src/terminal.rs"]
 pub mod terminal;
+#[path = "../../../std-adapter/cli/src/commands/record/text.rs"]
+pub mod text;
 #[path = "../../../std-adapter/cli/src/commands/unpack.rs"]
 pub mod unpack;
+#[path = "../../../std-adapter/cli/src/commands/record/watch.rs"]
+pub mod watch;
+
+/// Stands for the ports and sockets of `record`.
+pub mod link {
+    pub type SenderId = u8;
+}
 
 use std::fs;
 use std::io::Write;

@@ -2,6 +2,7 @@
 
 pub mod lz4;
 pub mod packet;
+pub mod planes;
 pub mod samples;
 pub mod scratch;
 pub mod target;

@@ -1,6 +1,10 @@
 //! Puts right what the fuzzer cannot guess in a packet, by the offsets in `docs/format.md`.
 
+use batchwire::packet::Packet;
+use batchwire_core::adapter::Head;
 use crc32fast::{Hasher, hash};
+
+use crate::target::LIMITS;
 
 const MAGIC: [u8; 4] = [0x5b, 0x2a, 0x4d, 0x18];
 const BODY: [u8; 4] = [0x04, 0x22, 0x4d, 0x18];
@@ -38,6 +42,27 @@ pub fn repair_all(bytes: &mut [u8]) {
         if bytes[start..].starts_with(&MAGIC) {
             repair(&mut bytes[start..]);
         }
+    }
+}
+
+/// Makes a packet of the bytes from each magic number to the next, and drops those that stay unsound.
+pub fn keep_sound(mut bytes: &[u8]) -> Vec<u8> {
+    let mut sound = Vec::new();
+    while !bytes.is_empty() {
+        let next = bytes[1..].windows(MAGIC.len()).position(|start| start == MAGIC);
+        let mut packet = bytes.split_off(..next.map_or(bytes.len(), |at| at + 1)).unwrap().to_vec();
+        if repair_whole(&mut packet).is_some() && is_sound(&packet) {
+            sound.extend(packet);
+        }
+    }
+    sound
+}
+
+/// One that carries no schema is checked as far as it can be.
+fn is_sound(packet: &[u8]) -> bool {
+    match Packet::parse(packet, &LIMITS) {
+        Ok(_) => true,
+        Err(_) => Head::parse(packet, &LIMITS).is_ok_and(|head| head.schema().1.is_none()),
     }
 }
 

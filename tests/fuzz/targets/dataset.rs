@@ -1,4 +1,4 @@
-//! A file as a dataset. An input is a source's id and the file.
+//! A file as a dataset. An input is a setting and the file.
 
 #![no_main]
 
@@ -7,7 +7,7 @@ use batchwire::packet::{Draft, PacketKind, Stamp};
 use batchwire::replay::{AddOptions, ReplayBuffer, ReplayOptions, SaveOptions};
 use batchwire::stream::{Mode, Reader, Writer, arrival_note};
 use batchwire::{ArrayView, Batch, Dataset, pack, unpack};
-use batchwire_fuzz::packet::repair_all;
+use batchwire_fuzz::packet::{keep_sound, repair_all};
 use batchwire_fuzz::samples::{ARRIVALS, MEANING};
 use batchwire_fuzz::scratch;
 use batchwire_fuzz::target::LIMITS;
@@ -15,7 +15,9 @@ use batchwire_fuzz::target::LIMITS;
 batchwire_fuzz::target!(seeds, check);
 
 /// Rows may have no bytes, so that the limits do not bound their number.
-const MOST_ROWS: u64 = 300;
+const MAX_ROWS: u64 = 300;
+/// From this setting on, what is not a sound packet stays in the file. The low bits are the source.
+const KEEPS_DAMAGE: u8 = 0xe0;
 
 fn seeds() -> Vec<Vec<u8>> {
     let (three, two) = (ArrayView::vector(&[1u8, 2, 3]), ArrayView::vector(&[0u16, 1]));
@@ -48,11 +50,11 @@ fn seeds() -> Vec<Vec<u8>> {
 }
 
 fn check(input: &[u8]) -> Option<()> {
-    let (&source, bytes) = input.split_first()?;
-    let mut bytes = bytes.to_vec();
+    let (&setting, bytes) = input.split_first()?;
+    let mut bytes = if setting < KEEPS_DAMAGE { keep_sound(bytes) } else { bytes.to_vec() };
     repair_all(&mut bytes);
     let file = scratch::file(&bytes);
-    let options = DatasetOptions::new().with_source(source.into()).with_limits(LIMITS);
+    let options = DatasetOptions::new().with_source((setting % 4).into()).with_limits(LIMITS);
     // One more way to open it, by turns.
     let other = match bytes.len() % 3 {
         0 => options.clone().with_ring(true),
@@ -70,19 +72,25 @@ fn check(input: &[u8]) -> Option<()> {
 }
 
 /// What each way of reading gives, in words.
-fn outcome(data: &Dataset) -> Vec<String> {
-    let data = data.subset(0..data.len().min(MOST_ROWS)).unwrap();
+fn outcome(whole: &Dataset) -> Vec<String> {
+    let data = whole.subset(0..whole.len().min(MAX_ROWS)).unwrap();
     let (mut batch, usual) = (Batch::new(), WindowOptions::new());
     let episodes = data.episodes(&usual).ok().map(|it| Vec::from_iter(it.lengths()));
     let mut found = vec![format!("{episodes:?} {:?}", data.times_ns().ok())];
-    let views =
-        [data.windows(2, &usual).ok(), data.join("joined", &data, Join::latest()).ok(), Some(data)];
+    let views = [
+        data.windows(2, &usual).ok(),
+        data.between_ns(1000..1 << 40).ok(),
+        data.join("joined", whole, Join::latest()).ok(),
+        data.join("joined", whole, Join::samples()).ok(),
+        Some(data),
+    ];
     for view in views.iter().flatten() {
         if view.slice(0..view.len(), &mut batch).is_err() {
             found.push("an error".into());
             continue;
         }
-        found.extend(batch.view().arrays().map(|(_, array)| format!("{:?}", array.bytes())));
+        let sums = batch.view().arrays().map(|(_, array)| crc32fast::hash(array.bytes()));
+        found.push(format!("{:?}", Vec::from_iter(sums)));
         let mut batches = view.batches(3, &EpochOptions::new().with_buffer_bytes(100)).unwrap();
         let mut rows = 0;
         while let Some(more) = batches.next_rows().unwrap() {

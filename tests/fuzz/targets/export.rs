@@ -2,6 +2,8 @@
 
 #![no_main]
 
+use std::sync::LazyLock;
+
 use batchwire::stream::{Mode, Reader};
 use batchwire_fuzz::packet::repair_all;
 use batchwire_fuzz::samples::{ARRIVALS, MEANING};
@@ -14,6 +16,11 @@ batchwire_fuzz::target!(seeds, check);
 /// Rows may have no bytes, so that the limits do not bound their number.
 const MAX_ROWS: u64 = 500;
 const REPEATED: &[u8] = include_bytes!("../../data/stored/v1/program-repeated.bwire");
+static DATED: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let table =
+        b"t,gait\n2024-03-14T15:04:05Z,walk\n2024-03-14T15:04:06Z,run\n2024-03-15T00:00:00Z,walk\n";
+    run("pack --rows 2", table).unwrap()
+});
 const READING: [&str; 4] = ["", "--reorder-window 3", "--zero-padding", "--ring"];
 const COMMANDS: [&str; 8] = [
     "inspect",
@@ -25,21 +32,26 @@ const COMMANDS: [&str; 8] = [
     "unpack --format csv --salvage --start 2 --stop 4294.9s",
     "unpack --format npz --salvage --wall-clock --start 2026-01-01T00:00:01Z",
 ];
+/// For this command, the input has the text of `--start` in place of a stream.
+const TIMES: u8 = 0xff;
 
 fn seeds() -> Vec<Vec<u8>> {
-    let table =
-        b"t,gait\n2024-03-14T15:04:05Z,walk\n2024-03-14T15:04:06Z,run\n2024-03-15T00:00:00Z,walk\n";
-    let table = run("pack --rows 2", table).unwrap();
-    let streams = [ARRIVALS, MEANING, REPEATED, &table, &[MEANING, ARRIVALS].concat()];
+    let streams = [ARRIVALS, MEANING, REPEATED, &DATED, &[MEANING, ARRIVALS].concat()];
     let commands = 0..=COMMANDS.len() as u8;
     let seeds = commands.flat_map(|command| streams.map(|it| [&[command, 1, 0x20], it].concat()));
+    let times = ["-1.5e3", "2ms", "00:00:01.5", "2024-03-14", "2024-03-14T16:04:06+01:00"];
+    let times =
+        times.map(|time| [0, 1].map(|stream| [&[TIMES, stream, 0], time.as_bytes()].concat()));
     // Not every command suits every stream.
-    seeds.filter(|seed| check(seed).is_some()).collect()
+    seeds.chain(times.concat()).filter(|seed| check(seed).is_some()).collect()
 }
 
 fn check(input: &[u8]) -> Option<()> {
     let (&[command, reading, range], stream) = input.split_first_chunk()?;
     let mut stream = stream.to_vec();
+    if command == TIMES {
+        return check_times(&stream, reading);
+    }
     repair_all(&mut stream);
     // The CLI's limits are larger, so what is over the small ones stops here.
     let mut reader = Reader::new(&stream[..]).with_mode(Mode::Salvage).with_limits(LIMITS);
@@ -53,6 +65,16 @@ fn check(input: &[u8]) -> Option<()> {
         Some(command) => run(&format!("{command} {reading}"), &stream).ok().map(drop),
         None => check_range(&stream, reading, usize::from(range % 16), usize::from(range / 16) + 1),
     }
+}
+
+/// The rows from a time are the last rows of a stream whose times rise.
+fn check_times(time: &[u8], stream: u8) -> Option<()> {
+    let time = str::from_utf8(time).ok().filter(|time| !time.contains(char::is_whitespace))?;
+    let stream = if stream.is_multiple_of(2) { &DATED[..] } else { MEANING };
+    let part = run(&format!("unpack --format csv --start={time}"), stream).ok()?;
+    let header = part.iter().position(|&byte| byte == b'\n').unwrap();
+    assert!(run("unpack --format csv", stream).unwrap().ends_with(&part[header..]));
+    Some(())
 }
 
 /// `--rows` gives those rows of the whole.

@@ -5,7 +5,7 @@
 
 use batchwire::packet::Packet;
 use batchwire::{ArrayView, DType, Filter, Packer, unpack};
-use batchwire_core::adapter::{Byte, Codec, patch};
+use batchwire_core::adapter::{Byte, Codec, Coding, Filtered, patch};
 use batchwire_fuzz::lz4::{STORED, model};
 use batchwire_fuzz::packet::{repair_whole, varint};
 use batchwire_fuzz::samples::drifting;
@@ -75,6 +75,13 @@ fn decode(job: u8, dtype: DType, shape: [usize; 3], block: &[u8]) -> Option<()> 
     packet.pop();
     let (entry, expected) = match job {
         DELTA_BLOCK => {
+            // A distance beyond the block leaves only its matches, as in a stack of frames.
+            let (filter, distance) = (Filter::Delta, usize::MAX);
+            let coding =
+                Coding::Filtered(Filtered { filter, element_size: 1, row_bytes: row, distance });
+            let matched = delta_model(block, distance, row * rows);
+            batchwire_fuzz::planes::check(block, coding, [rows, row], matched.as_deref());
+
             let distance = row.min(127);
             (vec![1, distance as u8], delta_model(block, distance, row * rows))
         }

@@ -10,7 +10,7 @@ use batchwire_fuzz::samples::drifting;
 batchwire_fuzz::target!(seeds, check);
 
 /// Several times the history that linked blocks keep.
-const MOST_CONTENT: usize = 200_000;
+const MAX_CONTENT: usize = 200_000;
 
 fn compress(content: &[u8], settings: u8) -> Vec<u8> {
     let options = FrameOptions::new()
@@ -37,7 +37,7 @@ fn check(input: &[u8]) -> Option<()> {
     let (mut frames, piece) = (frames.to_vec(), usize::from(piece) + 1);
     let expected = model(&mut frames, settings % 16 != 0);
     let room = expected.as_ref().map_or(usize::from(settings) << 4, Vec::len);
-    if room > MOST_CONTENT {
+    if room > MAX_CONTENT {
         return None;
     }
     let mut output = vec![0xaa; room];
