@@ -9,8 +9,7 @@ need_wheel() {
     rm -rf "$folder"
     maturin build --quiet --locked --profile "$1" --compatibility linux --compression-method stored \
         --manifest-path std-adapter/python/Cargo.toml --out "$folder/wheel"
-    pip install --quiet --disable-pip-version-check --root-user-action ignore --no-deps --no-index \
-        --target "$folder/site" "$folder"/wheel/*-abi3-*.whl
+    python -m zipfile --extract "$folder"/wheel/*-abi3-*.whl "$folder/site"
     export PYTHONPATH=$folder/site
 }
 
@@ -37,14 +36,14 @@ has_conda() {
 
 # need_beside_torch NAME REQUIREMENTS_FILE: adds those packages alone to $CACHE/NAME-env.
 need_beside_torch() {
-    "$CACHE/$1-env/bin/python" -m pip install --quiet --disable-pip-version-check --no-compile \
-        --root-user-action ignore --no-deps --requirement "$2"
+    uv pip install --python "$CACHE/$1-env/bin/python" --no-deps --requirement "$2"
 }
 
 # need_torch: makes $CACHE/torch-env, with the oldest Python and NumPy that are supported.
 need_torch() {
     need_conda torch python=3.10 numpy=1.26.4 'pytorch=2.10.0=cpu_generic*' pytest=9.1.1 lz4=4.4.5 \
         ml_dtypes=0.5.4
+    need_beside_torch torch std-adapter/python/tests/beside-torch.txt
 }
 
 # need_frameworks: makes $CACHE/frameworks-env, with Stable-Baselines3 and TorchRL. TorchRL's

@@ -23,7 +23,7 @@ export CARGO_TARGET_DIR=$checkout/target/install
 mkdir -p "$CARGO_TARGET_DIR"
 find "$CARGO_TARGET_DIR" -name '*batchwire*' -prune -exec rm -r {} +
 # Installing means the release profile, but nothing here needs its speed.
-export CARGO_PROFILE_RELEASE_OPT_LEVEL=0
+export CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_CODEGEN_UNITS=1
 
 # run_documented HEADING: runs the commands that docs/install.md gives there.
 run_documented() {

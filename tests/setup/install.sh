@@ -44,10 +44,22 @@ need_python() {
 
 make_venv() {
     cmp -s "$2" "$1/requirements.txt" && return
-    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
-    python3 -m venv "$1"
-    "$1/bin/pip" install --quiet --no-compile --requirement "$2"
+    uv venv --clear --seed --python python3 "$1"
+    uv pip install --python "$1" --requirement "$2"
     cp "$2" "$1/requirements.txt"
+}
+
+# uv ARGUMENT...: runs uv, which takes a fifth of pip's time and unpacks each wheel once.
+uv() {
+    alone uv install_uv
+    "$CACHE/uv/bin/uv" --quiet --no-config --no-python-downloads --cache-dir "$CACHE/uv-cache" "$@"
+}
+
+install_uv() {
+    [[ -x $CACHE/uv/bin/uv ]] && return
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv
+    python3 -m venv "$CACHE/uv"
+    "$CACHE/uv/bin/pip" install --quiet --no-compile uv==0.14.0
 }
 
 # need_conda NAME PACKAGE...: makes $CACHE/NAME-env, with those packages from conda-forge.

@@ -22,8 +22,7 @@ need_ray() {
     local venv=$CACHE/ray-venv lists=std-adapter/python/tests/cluster wanted
     wanted=$(cat "$CACHE/torch-env/packages.txt" "$lists"/{requirements,constraints}.txt)
     [[ $(cat "$venv/packages.txt" 2>/dev/null) == "$wanted" ]] && return
-    "$CACHE/torch-env/bin/python" -m venv --clear --system-site-packages "$venv"
-    "$venv/bin/pip" install --quiet --disable-pip-version-check --no-compile \
-        --no-warn-conflicts --requirement "$lists/requirements.txt"
+    uv venv --clear --system-site-packages --python "$CACHE/torch-env/bin/python" "$venv"
+    uv pip install --python "$venv" --requirement "$lists/requirements.txt"
     echo "$wanted" >"$venv/packages.txt"
 }

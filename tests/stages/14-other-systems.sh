@@ -6,5 +6,5 @@ need_targets "${targets[@]}"
 export {TARGET_CC,AR_x86_64_pc_windows_msvc}="$PWD/tests/setup/no-cc" TARGET_AR=ar PYO3_NO_PYTHON=1
 check=(cargo check --quiet --locked "${targets[@]/#/--target=}" --target-dir target)
 
-"${check[@]}" --package=batchwire{,-core,-cli,-cuda,-python,-syn}
+"${check[@]}" --package=batchwire{,-core,-cli,-cuda,-pipeline,-python,-syn} --lib --bins --example=pipeline
 "${check[@]}" --manifest-path core/ffi/Cargo.toml

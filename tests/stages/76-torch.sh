@@ -3,7 +3,6 @@
 source std-adapter/python/build.sh
 has_conda || exit 0
 need_torch
-need_beside_torch torch std-adapter/python/tests/beside-torch.txt
 environment=$CACHE/torch-env
 
 need_package
