@@ -54,7 +54,7 @@
  *
  * - `sample`, the struct. It does not compile if it has padding: reorder the fields, or pack it.
  * - `bw_status sample_schema(bw_schema *)`, which builds its schema in a static buffer.
- * - `sample_FIELD_COUNT` and `sample_SCHEMA_BYTES`, for the macros above, and `BW_ROW_MEMORY`.
+ * - `sample_FIELD_COUNT` and `sample_SCHEMA_BYTES`, for the macros above, and `BW_ROW_COLLECTOR_BYTES`.
  */
 #define BW_ROW(row, fields) \
     typedef struct { fields(BW_MEMBER_, BW_SKIP_) } row; \
@@ -71,7 +71,7 @@
     typedef char row##_must_have_no_padding[sizeof(row) == 0 fields(BW_BYTES_, BW_SKIP_) ? 1 : -1]
 
 // Bytes that are enough for a collector of rows that `BW_ROW` has declared.
-#define BW_ROW_MEMORY(row, packet_rows, queue_rows) \
+#define BW_ROW_COLLECTOR_BYTES(row, packet_rows, queue_rows) \
     BW_COLLECTOR_BYTES(BW_PACKET_BYTES(row##_SCHEMA_BYTES, row##_FIELD_COUNT, sizeof(row), packet_rows), \
                        sizeof(row), queue_rows)
 
@@ -331,6 +331,8 @@ typedef struct bw_ring {
   const uint8_t *bytes[2];
   // The size of each. The second is 0 unless the packets wrap around the end.
   size_t size[2];
+  // Room for later facts.
+  uint32_t reserved[4];
 } bw_ring;
 
 // The sum of the last values pushed, with NaN left out. It does not drift.

@@ -216,6 +216,8 @@ pub struct bw_ring {
     pub bytes: [*const u8; 2],
     /// The size of each. The second is 0 unless the packets wrap around the end.
     pub size: [usize; 2],
+    /// Room for later facts.
+    pub reserved: [u32; 4],
 }
 
 /// Finds the packets in `bytes`, from the oldest to the newest, and leaves out what lies between
@@ -237,6 +239,7 @@ pub unsafe extern "C" fn bw_ring_find(
         });
         let parts =
             found.map_err(code)?.parts().map(|it| &dump[it.start as usize..it.end as usize]);
-        raw::put(ring, bw_ring { bytes: parts.map(<[u8]>::as_ptr), size: parts.map(<[u8]>::len) })
+        let (bytes, size) = (parts.map(<[u8]>::as_ptr), parts.map(<[u8]>::len));
+        raw::put(ring, bw_ring { bytes, size, reserved: [0; _] })
     })
 }

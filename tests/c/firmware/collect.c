@@ -13,7 +13,7 @@ enum { PERIOD_US = 1000, SAMPLES = 3000, PACKET_ROWS = 128, QUEUE_ROWS = 300 };
     FIELD(float, temperature)
 BW_ROW(sample, SAMPLE_FIELDS);
 
-static uint8_t memory[BW_ROW_MEMORY(sample, PACKET_ROWS, QUEUE_ROWS)];
+static uint8_t memory[BW_ROW_COLLECTOR_BYTES(sample, PACKET_ROWS, QUEUE_ROWS)];
 static bw_collector collector;
 static volatile uint32_t ticks;
 

@@ -22,9 +22,9 @@ BW_ROW(shot, SHOT_FIELDS);
 
 enum { PACKET_ROWS = 64, QUEUE_ROWS = 100, BLOCK_ROWS = 25, CAP = 244 };
 
-static uint8_t reading_memory[BW_ROW_MEMORY(reading, PACKET_ROWS, QUEUE_ROWS) +
+static uint8_t reading_memory[BW_ROW_COLLECTOR_BYTES(reading, PACKET_ROWS, QUEUE_ROWS) +
                               BW_SAMPLING_BYTES(PACKET_ROWS, QUEUE_ROWS, BLOCK_ROWS)];
-static uint8_t shot_memory[BW_ROW_MEMORY(shot, 1, 1)];
+static uint8_t shot_memory[BW_ROW_COLLECTOR_BYTES(shot, 1, 1)];
 static bw_schema readings, shots;
 static bw_collector meter, camera;
 static shot picture, decoded;
