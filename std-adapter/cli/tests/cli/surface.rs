@@ -80,6 +80,18 @@ fn describe_output(facts: &mut Facts) {
         let (command, json) = (line.split(' ').next().unwrap(), format!("{line} a.bwire --json"));
         describe_json(&folder.run(&json).json(), &format!("json {command} "), facts);
     }
+    // Some keys appear only for meanings, arrival notes, a late packet or a ring.
+    let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/data");
+    for (file, flags) in [
+        ("stored/v2/meaning.bwire", ""),
+        ("stored/v2/level-small.bwire", ""),
+        ("stored/v2/arrivals.bwire", ""),
+        ("faults/flash-ring.bin", " --ring"),
+    ] {
+        let folder = Folder::with("a.bwire", std::fs::read(data.join(file)).unwrap());
+        let json = folder.run(&format!("inspect a.bwire --json{flags}")).json();
+        describe_json(&json, "json inspect ", facts);
+    }
     let table = folder.run("unpack a.bwire --source 1 --stamps --salvage --format csv -o -").text();
     let columns = table.split(',').take_while(|name| *name != "grid[0]");
     facts.extend(columns.enumerate().map(|(at, name)| format!("stamp column {at}: {name}")));
@@ -98,7 +110,7 @@ fn describe_json(value: &Value, path: &str, facts: &mut Facts) {
         Value::String(word)
             if !matches!(
                 path.rsplit('.').next(),
-                Some("name" | "hash" | "message" | "filters[]")
+                Some("name" | "hash" | "message" | "filters[]" | "unit" | "channel_names[]")
             ) =>
         {
             &format!("{word:?}")
