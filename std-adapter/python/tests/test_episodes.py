@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from batchwire import ReplayBuffer
+from batchwire import ReplayBuffer, Sequences
 from samples import assert_same
 
 LAST = ["next_obs", "terminated"]
@@ -68,7 +68,7 @@ def test_sequences_are_those_of_a_plain_walk(played, across_episodes, whole):
     walks = [walk(rows, first, 7, across_episodes) for first in found.ids[:, 0]]
     ids = np.array([it + [-1] * (7 - len(it)) for it in walks])
     assert_same((found.ids, found.mask), (ids, ids >= 0))
-    assert found.mask.all() == whole
+    assert isinstance(found, Sequences) and found.mask.all() == whole
     for key, array in found.batch.items():
         assert_same(array[found.mask], rows[key][ids[found.mask]])
         assert not array[~found.mask].any()
@@ -103,6 +103,16 @@ def test_the_first_rows_may_be_given_in_any_shape(played):
     found = buffer.get_sequences(ids, 4)
     assert (found.batch["obs"].shape, found.weights.shape) == ((2, 3, 4, 20), (2, 3))
     assert_same(buffer.get_sequences(ids[1, 2], 4).batch["obs"], found.batch["obs"][1, 2])
+
+
+def test_both_fill_out_from_the_first_rows_that_are_given(played):
+    buffer, rows = played
+    ids, out = buffer.ids[:6], {"obs": np.empty((6, 20), "f4")}
+    assert buffer.get_transitions(ids, fields="obs", out=out).batch is out
+    assert_same(out["obs"], rows["obs"][ids])
+    out = {"obs": np.empty((6, 9, 20), "f4")}
+    assert buffer.get_sequences(ids, 9, across_episodes=True, fields="obs", out=out).batch is out
+    assert_same(out["obs"], rows["obs"][[walk(rows, it, 9, True) for it in ids]])
 
 
 def test_an_update_takes_a_sequences_ids_and_passes_over_its_padding(played):

@@ -9,6 +9,7 @@ import batchwire
 import numpy as np
 import pytest
 from batchwire import DamageError, Writer, load
+from samples import assert_same
 
 DATA = Path(__file__).parents[3] / "tests/data"
 ARRIVALS = DATA / "stored/v2/arrivals.bwire"
@@ -123,12 +124,15 @@ def test_erased_bytes_are_padding_and_so_on_request_are_zeros() -> None:
         reader = batchwire.open(io.BytesIO(dump), zero_padding=allowed)
         assert reader.read_all()["n"].tolist() == [0, 1, 2, 3]
         assert reader.report.lossless and reader.report.padding_bytes == 27
+    assert load(io.BytesIO(zeroed), zero_padding=True)["n"].tolist() == [0, 1, 2, 3]
 
 
 def test_a_ring_is_read_in_order_from_a_path_or_a_file_object() -> None:
     path = DATA / "faults/flash-ring.bin"
     for reader in (batchwire.open(it, ring=True) for it in (path, io.BytesIO(path.read_bytes()))):
         assert [reader.stamp and reader.stamp.sequence for _ in reader] == [*range(110, 166)]
+    with pytest.warns(RuntimeWarning, match="before joining: 110"):
+        assert_same(load(path, ring=True), batchwire.open(path, ring=True).read_all())
 
 
 def test_a_column_that_cannot_be_added_is_refused_by_name() -> None:

@@ -183,6 +183,42 @@ def test_the_oldest_steps_are_evicted_and_their_episodes_forgotten():
     assert (len(buffer), buffer.get_added_timesteps()) == (20, len(added))
 
 
+@pytest.mark.parametrize("module_id", [None, "default_policy"])
+def test_the_counts_are_rllibs_for_any_module(module_id):
+    ours, peer = Ours(6), Theirs(6)
+    for buffer in [ours, peer]:
+        for name in range(3):
+            buffer.add(counting(name, 0, 3, terminated=True))
+    for get, count in [("num_timesteps", 6), ("added_timesteps", 9), ("num_episodes", 2)]:
+        assert getattr(peer, f"get_{get}")() == count
+        assert getattr(ours, f"get_{get}")(module_id=module_id) == count
+    assert ours.get_num_timesteps() == len(ours)
+
+
+def test_a_sample_takes_its_size_and_beta_from_the_buffer_unless_it_is_given_them():
+    buffer = Ours(seed=0, beta=1.0, batch_size_B=50, batch_length_T=1)
+    buffer.add(counting(0, 0, 1), weight=1.0)
+    buffer.add(counting(0, 1, 2), weight=4.0)
+    for drawn, size, weight in [
+        (buffer.sample(), 50, 0.25),
+        (buffer.sample(batch_size_B=40, batch_length_T=1, beta=0.5), 40, 0.5),
+    ]:
+        weights = {it.t_started: extra(it, "weights") for it in drawn}
+        assert (len(drawn), weights) == (size, pytest.approx({0: 1, 1: weight}))
+    with pytest.raises(ValueError, match="num_items or batch_size_B, not both"):
+        buffer.sample(3, batch_size_B=3)
+
+
+@pytest.mark.parametrize(("smoothing", "stored"), [(1, 6), (2, 4)])
+def test_the_metrics_are_smoothed_as_rllibs_are(smoothing, stored):
+    for kind in [Ours, Theirs]:
+        buffer = kind(100, metrics_num_episodes_for_smoothing=smoothing)
+        for name, steps in enumerate([2, 4]):
+            buffer.add(counting(name, 0, steps))
+            metrics = buffer.get_metrics()
+        assert metrics["num_env_steps_stored"].peek() == stored
+
+
 def test_max_bytes_bounds_the_memory():
     buffer = Ours(10**6, max_bytes=200_000)
     buffer.add([episode_of("image", 100, seed, "terminated") for seed in range(6)])

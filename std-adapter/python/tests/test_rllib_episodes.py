@@ -223,6 +223,9 @@ def test_spaces_count_towards_the_limit_before_they_are_made():
         rllib.unpack_episode(packet)
     with pytest.raises(ValueError, match="decoded_bytes"):
         rllib.pack_episode(episode_of("image", 9), limits=Limits(decoded_bytes=1000))
+    packet = rllib.pack_episode(episode_of("image", 9))
+    with pytest.raises(ValueError, match="decoded_bytes"):
+        rllib.unpack_episode(packet, limits=Limits(decoded_bytes=1000))
 
 
 def test_a_slot_that_the_senders_rllib_lacked_gets_its_default():

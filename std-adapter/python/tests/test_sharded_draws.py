@@ -140,6 +140,20 @@ def test_a_batch_that_the_shards_pack_in_pieces_is_whole():
     assert len(drawn) == 101
 
 
+def test_transitions_and_sequences_take_a_local_buffers_options():
+    replay, _, ids = twins([5, 5], np.repeat([1, 4], 5), alpha=1)
+    assert isinstance(replay.status(), batchwire.ray.Status)
+    out = {"number": np.empty(64, "f4")}
+    found = next(replay.transitions(64, reward="number", fields=["number"], prefetch=0, out=out))
+    numbers = [ids.tolist().index(it) for it in found.ids]
+    assert found.batch is out and out["number"].tolist() == numbers
+    out = {"number": np.empty((64, 5), int)}
+    options = {"whole": True, "prioritized": True, "beta": 1, "fields": ["number"]}
+    found = next(replay.sequences(64, 5, prefetch=0, out=out, **options))
+    assert found.batch is out and set(out["number"][:, 0]) == {0, 5}
+    assert found.weights.tolist() == pytest.approx(np.where(out["number"][:, 0], 0.25, 1))
+
+
 def test_a_batch_is_decoded_into_out():
     replay, _, ids = twins([5, 5], None)
     out = {"number": np.full(64, -1)}

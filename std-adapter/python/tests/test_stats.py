@@ -221,6 +221,19 @@ def test_a_kept_window_holds_the_last_episodes_of_all_workers():
         assert stats.flatten(root.compile()) == expected
 
 
+@pytest.mark.parametrize(
+    "kind",
+    [stats.Sum, stats.Mean, stats.Std, stats.Min, stats.Max, stats.Percentiles, stats.ItemSeries],
+)
+def test_each_kind_with_a_window_can_keep_it(kind):
+    kept, plain = kind(3, keep=True), kind(3)
+    kept.extend(VALUES[:-1])
+    kept.reduce()
+    kept.push(VALUES[-1])
+    plain.extend(VALUES)
+    assert kept.peek() == plain.peek()
+
+
 def test_results_flatten_with_their_percentiles_and_without_empty_stats():
     logger = Logger()
     logger.log(("time", "step"), "percentiles", np.arange(5), percentiles=[50])

@@ -107,6 +107,16 @@ def test_the_store_holds_the_packet_and_the_arrays_are_the_callers():
     assert_same(get(put(batchwire.pack(rows(3)))), rows(3))
 
 
+def test_the_keywords_for_packing_and_the_limits_are_passed_on():
+    ramp, limits = np.arange(5000) ** 2 // 97 % 23 / 7, batchwire.Limits(decoded_bytes=100)
+    for options in [{"level": "small"}, {"readable_by": "0.1.0"}]:
+        stored = ray.get(put(ramp, **options)).tobytes()
+        assert stored == batchwire.pack(ramp, **options) != batchwire.pack(ramp)
+    for call, argument in [(put, ramp), (get_and_free, put(ramp)), (get_concat, [put(ramp)])]:
+        with pytest.raises(ValueError, match="decoded_bytes"):
+            call(argument, limits=limits)
+
+
 @pytest.mark.parametrize("size", [10, LARGE])
 def test_a_task_returns_a_packet_as_bytes_or_as_an_array(peers, size):
     as_bytes = peers[0].call.remote(lambda: batchwire.pack(noise(size)))
