@@ -28,6 +28,7 @@ pub mod dataset;
 pub mod dealloc;
 mod device;
 pub mod executor;
+mod field_name;
 mod file;
 mod formats;
 mod heap;
@@ -57,6 +58,7 @@ pub use batchwire_core::{
 };
 pub use dataset::Dataset;
 pub use device::Device;
+pub use field_name::FieldName;
 pub use heap::HeapBlock;
 pub use meaning::Meaning;
 pub use nested::Nested;

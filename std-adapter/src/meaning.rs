@@ -6,7 +6,7 @@ use batchwire_core::schema::{Attribute, describe};
 
 use crate::owned_schema::OwnedSchema;
 use crate::schema::{Field, Schema};
-use crate::{BatchView, Error, ErrorKind, Limit, Limits, Result, heap};
+use crate::{BatchView, Error, ErrorKind, FieldName, Limit, Limits, Result, heap};
 
 /// What a field's values stand for. Each part is optional, and is described at the [`Field`] method
 /// of the same name.
@@ -77,7 +77,8 @@ impl Meaning {
 /// What a writer adds to the schemas of its batches.
 #[derive(Debug, Default)]
 pub(crate) struct Description {
-    fields: BTreeMap<String, Meaning>,
+    /// Where two of them name one field, the later holds.
+    fields: Vec<(FieldName, Meaning)>,
     source_name: Option<String>,
     /// The last schema as it was given, and then with the additions, and that one's hash.
     given: Vec<u8>,
@@ -86,8 +87,9 @@ pub(crate) struct Description {
 }
 
 impl Description {
-    pub(crate) fn set_meaning(&mut self, field: String, meaning: Meaning) {
-        self.fields.insert(field, meaning);
+    pub(crate) fn set_meaning(&mut self, field: FieldName, meaning: Meaning) {
+        self.fields.retain(|(name, _)| *name != field);
+        self.fields.push((field, meaning));
         self.given.clear();
     }
 
@@ -115,14 +117,20 @@ impl Description {
     }
 
     fn describe(&mut self, schema: Schema<'_>, limits: &Limits) -> Result<()> {
-        let names = Vec::from_iter(schema.fields().map(|field| name_of(&field)));
-        if let Some(absent) = self.fields.keys().find(|name| !names.contains(name)) {
-            let cause = ErrorKind::SchemaMismatch("it was given a meaning, but the batch lacks it");
-            return Err(Error::from(cause).in_field(absent));
+        let mut meanings = Vec::new();
+        heap::reserve(&mut meanings, schema.field_count())?;
+        meanings.resize(schema.field_count(), None);
+        for (name, meaning) in &self.fields {
+            let path = name.find(schema)?.and_then(|it| it.leaf());
+            let Some(position) = schema.fields().position(|it| Some(it.path()) == path) else {
+                let cause = "it was given a meaning, but the batch lacks it";
+                return Err(Error::from(ErrorKind::SchemaMismatch(cause)).in_field(name));
+            };
+            meanings[position] = Some(meaning);
         }
         let attributes_of = |position: usize| {
             let source_name = self.source_name.as_deref().filter(|_| position == 0);
-            let own = self.fields.get(&names[position]).into_iter().flat_map(Meaning::attributes);
+            let own = meanings[position].into_iter().flat_map(Meaning::attributes);
             own.chain(source_name.map(Attribute::SourceName))
         };
         if let Err(error) = describe(schema, attributes_of, &mut [])
@@ -139,17 +147,9 @@ impl Description {
 /// A copy of `schema` in which the fields with these names have these `meanings`.
 pub(crate) fn described(
     schema: Schema<'_>,
-    meanings: &BTreeMap<String, Meaning>,
+    meanings: &[(FieldName, Meaning)],
 ) -> Result<OwnedSchema> {
-    let mut all = Description { fields: meanings.clone(), ..Description::default() };
+    let mut all = Description { fields: meanings.to_vec(), ..Description::default() };
     all.describe(schema, &Limits::DEFAULT)?;
     OwnedSchema::copy_of(Schema::from_parts(&all.described, all.hash, schema.field_count()))
-}
-
-/// As the CLI names it.
-fn name_of(field: &Field<'_>) -> String {
-    match field.path().segments().next() {
-        Some(_) => field.path().to_string(),
-        None => "array".into(),
-    }
 }

@@ -6,7 +6,8 @@ use std::fmt;
 use batchwire_core::adapter::{BlockJob, write_with};
 use batchwire_core::packet::Draft;
 
-use crate::schema::{Field, Segment};
+use crate::FieldName;
+use crate::schema::Field;
 use crate::{
     BatchView, Error, ErrorKind, Filter, Level, Limits, Packable, Release, Result, heap, threads,
 };
@@ -53,7 +54,7 @@ pub fn pack(value: &(impl Packable + ?Sized)) -> Result<Vec<u8>> {
 /// ```
 pub struct Packer {
     filter: Filter,
-    field_filters: Vec<(String, Filter)>,
+    field_filters: Vec<(FieldName, Filter)>,
     level: Level,
     readable_by: Option<Release>,
     threads: usize,
@@ -82,11 +83,18 @@ impl Packer {
         Self { filter, ..self }
     }
 
-    /// Sets the filter of one key of the outermost dict, and of all that is nested in it.
-    /// Packing a value that lacks the key is an error.
+    /// Sets the filter of one field, or of all that are nested under `name`, which is the text of a
+    /// [`FieldName`]. Packing a value that lacks it is an error.
     #[must_use]
-    pub fn with_field_filter(mut self, name: impl Into<String>, filter: Filter) -> Self {
-        self.field_filters.push((name.into(), filter));
+    pub fn with_field_filter(self, name: impl Into<String>, filter: Filter) -> Self {
+        self.with_filter_of(name.into().into(), filter)
+    }
+
+    /// The same for any name.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_filter_of(mut self, name: FieldName, filter: Filter) -> Self {
+        self.field_filters.push((name, filter));
         self
     }
 
@@ -146,15 +154,14 @@ impl Packer {
 
     /// Writes `draft`, which is of `batch`, to the buffer.
     pub(crate) fn write(&mut self, batch: BatchView<'_>, draft: Draft<'_>) -> Result<usize> {
-        for (name, _) in &self.field_filters {
-            let mut keys = batch.schema().leaves().map(|(path, _)| path.segments().next());
-            if !keys.any(|key| key == Some(Segment::Key(name))) {
-                return Err(Error::from(ErrorKind::NoSuchField).in_field(name));
-            }
+        let mut named = Vec::new();
+        heap::reserve(&mut named, self.field_filters.len())?;
+        for (name, filter) in &self.field_filters {
+            let absent = || Error::from(ErrorKind::NoSuchField).in_field(name);
+            named.push((name.find(batch.schema())?.ok_or_else(absent)?, *filter));
         }
         let filters = |field: &Field<'_>| {
-            let key = field.path().segments().next();
-            let own = self.field_filters.iter().rfind(|(name, _)| key == Some(Segment::Key(name)));
+            let own = named.iter().rfind(|(subtree, _)| subtree.covers(field.path()));
             own.map_or(self.filter, |&(_, filter)| filter)
         };
         let draft = draft.with_filters(&filters).with_level(self.level).with_limits(self.limits);

@@ -21,10 +21,9 @@ from batchwire._batches import Batches
 from batchwire._devices import is_instance
 from batchwire._files import Path
 from batchwire._meaning import Meaning, working_dtype
+from batchwire._names import Name, Names, listed
 from batchwire._native import FileRows, Limits, Report
 
-Name: TypeAlias = str | tuple[str | int, ...]
-Names: TypeAlias = str | Iterable[Name]
 Time: TypeAlias = float | np.datetime64 | np.timedelta64 | datetime.date | datetime.timedelta
 # A method of the compiled dataset that makes another, and its arguments.
 Step: TypeAlias = tuple[str, tuple[Any, ...]]
@@ -68,11 +67,6 @@ def _scale(array: Any, meaning: Meaning, dtype: np.dtype[Any]) -> Any:
     return tensor.to(getattr(torch, dtype.name))
 
 
-def _listed(names: Names | None) -> Any:
-    """Names that can be gone through again, and pickled."""
-    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else names
-
-
 def _position(index: Any, length: int) -> int:
     position: int = operator.index(index)
     if not -length <= position < length:
@@ -98,10 +92,10 @@ class Dataset:
     def __init__(
         self,
         files: Path | Iterable[Path],
+        *,
         source: int | None = None,
         fields: Names | None = None,
         salvage: bool = False,
-        *,
         in_memory: bool = False,
         time: Name | None = None,
         wall_clock: bool = False,
@@ -112,7 +106,7 @@ class Dataset:
         if hasattr(files, "read"):
             raise TypeError("a dataset needs paths, since it opens its files again to read them")
         paths = [files] if isinstance(files, str | bytes | os.PathLike) else files
-        self._settings: dict[str, Any] = {"source": source, "fields": _listed(fields), "time": time}
+        self._settings: dict[str, Any] = {"source": source, "fields": listed(fields), "time": time}
         self._settings |= {"salvage": salvage, "in_memory": in_memory, "limits": limits}
         self._settings |= {"wall_clock": wall_clock, "zero_padding": zero_padding, "ring": ring}
         self._rows = FileRows([os.fsdecode(path) for path in paths], None, **self._settings)
@@ -154,20 +148,16 @@ class Dataset:
         return self._rows.report
 
     @functools.cached_property
-    def _meanings(self) -> list[Meaning]:
-        return [Meaning(**parts) for parts in self._rows.meanings()]
+    def _meanings(self) -> dict[Name, Meaning]:
+        return {name: Meaning(**parts) for name, parts in self._rows.meanings()}
 
     @property
-    def meanings(self) -> dict[str, Meaning]:
-        """What the values that it returns stand for, by field. `obs/0` names a nested field."""
-        meanings: dict[str, Meaning] = {}
-        for (name, _), meaning in zip(_leaves(self[:0]), self._shown_meanings(), strict=True):
-            if meanings.setdefault(name, meaning) != meaning:
-                raise ValueError(f"two fields are named {name!r}: choose one with fields")
-        return meanings
+    def meanings(self) -> dict[Name, Meaning]:
+        """What the values that it returns stand for, by field. A nested field's key is its path."""
+        return dict(zip(self._meanings, self._shown_meanings(), strict=True))
 
     def _shown_meanings(self) -> Iterator[Meaning]:
-        for meaning in self._meanings:
+        for meaning in self._meanings.values():
             if self._scaled is not None and (meaning.scale, meaning.offset) != (None, None):
                 meaning = dataclasses.replace(meaning, scale=None, offset=None, labels={})
             yield meaning
@@ -187,7 +177,7 @@ class Dataset:
 
     def _finish(self, batch: Any, is_for_loader: bool = False) -> Any:
         if (dtype := self._scaled) is not None:
-            meanings = iter(self._meanings)
+            meanings = iter(self._meanings.values())
             batch = _map(lambda array: _scale(array, next(meanings), dtype), batch)
         return _map(_loaders.convertible, batch) if is_for_loader else batch
 
@@ -299,8 +289,8 @@ class Dataset:
         self,
         length: int,
         stride: int = 1,
-        ends: Names | None = None,
         *,
+        ends: Names | None = None,
         queue_rows: int | None = None,
     ) -> "Dataset":
         """A dataset whose rows are each `length` consecutive rows of this one.
@@ -309,13 +299,13 @@ class Dataset:
         where a field of `ends` is not 0. `queue_rows` is the length of the queue of a collector of
         release 0.1.0, which bounds where it may have dropped rows.
         """
-        windows = self._then("windows", length, stride, _listed(ends), queue_rows)
+        windows = self._then("windows", length, stride, listed(ends), queue_rows)
         self._warn_of_doubts(queue_rows)
         return windows
 
     def episodes(self, ends: Names | None = None, *, queue_rows: int | None = None) -> "Episodes":
         """The longest runs of rows that a window could be."""
-        episodes = _episodes(self, _listed(ends), queue_rows)
+        episodes = _episodes(self, listed(ends), queue_rows)
         self._warn_of_doubts(queue_rows)
         return episodes
 
@@ -367,12 +357,12 @@ class Dataset:
     def batches(
         self,
         batch_size: int,
+        *,
         shuffle: bool = True,
         seed: int = 0,
         rank: int = 0,
         world_size: int = 1,
         device: Any = None,
-        *,
         epoch: int | None = None,
         start: Mapping[str, Any] | None = None,
         drop_last: bool = False,

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from batchwire import _files
+from batchwire._names import Name
 from batchwire._native import Limits, describe_stream
 
 
@@ -64,15 +65,15 @@ class Meaning:
 
 @dataclass(frozen=True, kw_only=True)
 class Description:
-    """A source's name, and the meaning of each of its fields. `obs/0` names a nested field."""
+    """A source's name, and the meaning of each field. A nested field's key is its path."""
 
     __module__ = "batchwire"
 
     source_name: str | None
-    meanings: dict[str, Meaning] = field(hash=False)
+    meanings: dict[Name, Meaning] = field(hash=False)
 
 
-def description(name: str | None, fields: Sequence[tuple[str, dict[str, Any]]]) -> Description:
+def description(name: str | None, fields: Sequence[tuple[Name, dict[str, Any]]]) -> Description:
     """The compiled module calls this too."""
     return Description(source_name=name, meanings={key: Meaning(**parts) for key, parts in fields})
 
@@ -83,7 +84,8 @@ def describe(
     """The description of each source of a stream, by its id.
 
     It reads to the end, passes over damage, and decodes nothing. If a source changes a field's
-    meaning, no one description is true, and that is a `ValueError`.
+    meaning, no one description is true, and that is a `ValueError`. So is a packet that is over
+    the `limits`, or that uses a feature that this release lacks.
     """
     if isinstance(file, str | os.PathLike):
         with io.FileIO(os.fspath(file)) as own:

@@ -1,4 +1,4 @@
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict, TypeVar, final, overload
 
@@ -10,15 +10,14 @@ from typing_extensions import Self, Unpack, disjoint_base
 
 from batchwire._files import Read, Readable, Sink, Writable
 from batchwire._meaning import Description, Meaning
+from batchwire._names import ByName, Name, Names
 from batchwire._replay import Sequences, Transitions
 
 _Out = TypeVar("_Out")
 _FilterName: TypeAlias = Literal["auto", "none", "delta", "sensor", "image", "numeric"]
-_Filter: TypeAlias = _FilterName | dict[str, _FilterName]
+_Filter: TypeAlias = _FilterName | dict[Any, _FilterName]
 _Level: TypeAlias = Literal["fast", "small"]
 _Release: TypeAlias = Literal["0.1.0"]
-_Name: TypeAlias = str | int | tuple[str | int, ...]
-_Names: TypeAlias = str | Iterable[_Name]
 _Steps: TypeAlias = int | range | tuple[int, int]
 
 __all__ = [
@@ -109,10 +108,10 @@ class ReplayBuffer:
         seed: int | None = None,
         alpha: float = 0.6,
         like: object = None,
-        meanings: dict[str, Meaning] | None = None,
+        meanings: ByName[Meaning] | None = None,
     ) -> Self: ...
     @property
-    def meanings(self) -> dict[str, Meaning]: ...
+    def meanings(self) -> dict[Name, Meaning]: ...
     def add(
         self,
         row: object,
@@ -136,7 +135,7 @@ class ReplayBuffer:
         *,
         out: object = None,
         device: object = None,
-        fields: _Names | None = None,
+        fields: Names | None = None,
         return_ids: bool = False,
     ) -> Any: ...
     def sample_runs(
@@ -155,7 +154,7 @@ class ReplayBuffer:
         beta: float = 0.4,
         out: object = None,
         device: object = None,
-        fields: _Names | None = None,
+        fields: Names | None = None,
     ) -> tuple[Any, NDArray[int64], Any]: ...
     def sample_transitions(
         self,
@@ -163,11 +162,11 @@ class ReplayBuffer:
         *,
         n_step: _Steps = 1,
         gamma: float = 0.99,
-        reward: _Name = "reward",
-        from_last: _Names | None = None,
+        reward: Name = "reward",
+        from_last: Names | None = None,
         prioritized: bool = False,
         beta: float = 0.4,
-        fields: _Names | None = None,
+        fields: Names | None = None,
         out: object = None,
         device: object = None,
     ) -> Transitions: ...
@@ -177,9 +176,9 @@ class ReplayBuffer:
         *,
         n_step: _Steps = 1,
         gamma: float = 0.99,
-        reward: _Name = "reward",
-        from_last: _Names | None = None,
-        fields: _Names | None = None,
+        reward: Name = "reward",
+        from_last: Names | None = None,
+        fields: Names | None = None,
         out: object = None,
         device: object = None,
     ) -> Transitions: ...
@@ -192,7 +191,7 @@ class ReplayBuffer:
         whole: bool = False,
         prioritized: bool = False,
         beta: float = 0.4,
-        fields: _Names | None = None,
+        fields: Names | None = None,
         out: object = None,
         device: object = None,
     ) -> Sequences: ...
@@ -202,7 +201,7 @@ class ReplayBuffer:
         length: int,
         *,
         across_episodes: bool = False,
-        fields: _Names | None = None,
+        fields: Names | None = None,
         out: object = None,
         device: object = None,
     ) -> Sequences: ...
@@ -212,12 +211,12 @@ class ReplayBuffer:
         *,
         out: object = None,
         device: object = None,
-        fields: _Names | None = None,
+        fields: Names | None = None,
     ) -> Any: ...
     def update(self, ids: ArrayLike, fields: object) -> None: ...
     def update_priorities(self, ids: ArrayLike, priorities: ArrayLike) -> None: ...
     def clear(self) -> None: ...
-    def usage(self) -> dict[_Name, dict[str, float]]: ...
+    def usage(self) -> dict[Name, dict[str, float]]: ...
     def branch(self, number: int) -> None: ...
     def save(self, path: StrPath | Writable, *, compact: bool = False) -> None: ...
     @staticmethod
@@ -400,14 +399,14 @@ class PacketReader:
 
 def describe_stream(
     read: Read, limits: Limits | None
-) -> list[tuple[int, str | None, list[tuple[str, dict[str, Any]]]]]: ...
+) -> list[tuple[int, str | None, list[tuple[Name, dict[str, Any]]]]]: ...
 @final
 class PacketWriter:
     def __new__(
         cls,
         open: Callable[[], Sink | str],
         whole: bool,
-        source: tuple[int, str | None, Mapping[str, object]],
+        source: tuple[int, str | None, ByName[Meaning] | None],
         filter: _Filter | None,
         level: _Level | None,
         readable_by: _Release | None,
@@ -481,8 +480,8 @@ class FileRows:
         identities: Sequence[tuple[int, int]] | None,
         *,
         source: int | None,
-        fields: _Names | None,
-        time: _Name | None,
+        fields: Names | None,
+        time: Name | None,
         wall_clock: bool,
         salvage: bool,
         zero_padding: bool,
@@ -494,7 +493,7 @@ class FileRows:
     def rows(self) -> int: ...
     @property
     def report(self) -> Report: ...
-    def meanings(self) -> list[dict[str, Any]]: ...
+    def meanings(self) -> list[tuple[Name, dict[str, Any]]]: ...
     def identities(self) -> list[tuple[StrPath, tuple[int, int]]]: ...
     def get(self, ids: ArrayLike, out: object, device: object) -> Any: ...
     def slice(self, start: int, rows: int, out: object, device: object) -> Any: ...
@@ -507,9 +506,9 @@ class FileRows:
     def times(self) -> NDArray[int64]: ...
     def between(self, start: int, stop: int) -> FileRows: ...
     def windows(
-        self, length: int, stride: int, ends: _Names | None, queue_rows: int | None
+        self, length: int, stride: int, ends: Names | None, queue_rows: int | None
     ) -> FileRows: ...
-    def episodes(self, ends: _Names | None, queue_rows: int | None) -> FileEpisodes: ...
+    def episodes(self, ends: Names | None, queue_rows: int | None) -> FileEpisodes: ...
     def join(
         self, name: str, other: FileRows, samples: bool, max_age_ns: int | None
     ) -> FileRows: ...

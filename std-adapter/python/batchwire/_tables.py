@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from batchwire import _files
 from batchwire._devices import is_instance
 from batchwire._meaning import Meaning
+from batchwire._names import ByName, spelled
 from batchwire._native import Limits
 from batchwire._writer import Writer
 
@@ -232,7 +233,7 @@ def write_table(
     table: Any,
     *,
     channels: Mapping[str, Sequence[str]] | None = None,
-    meanings: Mapping[str, Meaning] | None = None,
+    meanings: ByName[Meaning] | None = None,
 ) -> None:
     """Writes a `pandas.DataFrame` or a `pyarrow.Table` as a whole file.
 
@@ -252,7 +253,8 @@ def write_table(
             f"expected a pandas.DataFrame or a pyarrow.Table, not {type(table).__name__}"
         )
 
-    meanings, channels = dict(meanings or {}), dict(channels or {})
+    meanings = {spelled(name): meaning for name, meaning in (meanings or {}).items()}
+    channels = dict(channels or {})
     for name, meaning in meanings.items():
         if name not in columns and meaning.channel_names:
             channels.setdefault(name, [f"{name}.{it}" for it in meaning.channel_names])

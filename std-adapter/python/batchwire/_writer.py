@@ -4,11 +4,11 @@ import io
 import os
 import threading
 import weakref
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from batchwire import _files
 from batchwire._meaning import Meaning
+from batchwire._names import ByName
 from batchwire._native import Limits, PacketWriter
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Writer:
     at that moment, and is left as it was if the `with` block fails or the writer is never closed.
 
     Writers whose packets interleave in one stream each need a `source` of their own.
-    `meanings` says what fields' values stand for, by their names; `obs/0` names a nested one.
+    `meanings` says what fields' values stand for, by names such as `"obs/0"` or `("obs", 0)`.
     """
 
     __module__ = "batchwire"
@@ -42,7 +42,7 @@ class Writer:
         whole: bool = False,
         source: int = 0,
         source_name: str | None = None,
-        meanings: Mapping[str, Meaning] | None = None,
+        meanings: ByName[Meaning] | None = None,
         filter: "_Filter | None" = None,
         level: "_Level | None" = None,
         readable_by: "_Release | None" = None,
@@ -52,12 +52,6 @@ class Writer:
         self._unconfirmed = _Unconfirmed()
         self._file: _files.Writable | None = None
         self._own: io.FileIO | None = None
-        meanings = dict(meanings or {})
-        for name, each in meanings.items():
-            if not isinstance(each, Meaning):
-                raise TypeError(
-                    f"meanings[{name!r}]: expected a Meaning, not {type(each).__name__}"
-                )
         self._packets = PacketWriter(
             lambda: self._open(file, whole),
             whole,

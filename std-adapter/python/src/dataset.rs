@@ -14,13 +14,12 @@ use batchwire::{Batch, Limit};
 use numpy::PyUntypedArray;
 use pyo3::exceptions::{PyIndexError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
 
 use crate::destination::Destination;
 use crate::device::locked;
 use crate::errors::{DamageError, OrRaise, Raise};
+use crate::field_names::{name, names};
 use crate::memory::Recycled;
-use crate::replay::arguments::{name, names};
 use crate::replay::output::{self, Mirrors, Output};
 use crate::replay::{forks, vectors};
 use crate::settings::{self, Limits, count};
@@ -97,13 +96,6 @@ fn clock(time: Time) -> Clock {
     (unit, epoch)
 }
 
-fn window_options(ends: Given<'_, '_>, queue_rows: Given<'_, '_>) -> PyResult<WindowOptions> {
-    let options =
-        names("ends", ends, None)?.into_iter().fold(WindowOptions::new(), WindowOptions::with_ends);
-    let queue_rows = queue_rows.map(|rows| count("queue_rows", rows)).transpose()?;
-    Ok(queue_rows.into_iter().fold(options, WindowOptions::with_queue_rows))
-}
-
 #[pyclass(frozen, module = "batchwire._native")]
 #[derive(Debug)]
 pub struct FileRows {
@@ -114,6 +106,23 @@ pub struct FileRows {
 impl From<dataset::Dataset> for FileRows {
     fn from(data: dataset::Dataset) -> Self {
         Self { data, mirrors: Mutex::default() }
+    }
+}
+
+impl FileRows {
+    fn window_options(
+        &self,
+        ends: Given<'_, '_>,
+        queue_rows: Given<'_, '_>,
+    ) -> PyResult<WindowOptions> {
+        let mut options = WindowOptions::new();
+        if let Some(ends) = names("ends", ends, Some(self.data.schema()))? {
+            options = options.with_ends(ends);
+        }
+        if let Some(rows) = queue_rows {
+            options = options.with_queue_rows(count("queue_rows", rows)?);
+        }
+        Ok(options)
     }
 }
 
@@ -139,22 +148,31 @@ impl FileRows {
         in_memory: bool,
         limits: Option<&Limits>,
     ) -> PyResult<Self> {
-        type Options = DatasetOptions;
         shutdown::guard_thread();
-        let options = (Options::new().with_wall_clock(wall_clock).with_in_memory(in_memory))
+        let mut options = DatasetOptions::new()
+            .with_wall_clock(wall_clock)
+            .with_in_memory(in_memory)
             .with_mode(if salvage { Mode::Salvage } else { Mode::Strict })
             .with_zero_padding(zero_padding)
             .with_ring(ring)
             .with_limits(settings::limits(limits))
             .with_threads(settings::threads());
-        let options =
-            source.map(source_id).transpose()?.into_iter().fold(options, Options::with_source);
-        let options =
-            names("fields", fields, None)?.into_iter().fold(options, Options::with_fields);
-        let time = time.map(|time| name("time", time)).transpose()?;
-        let options = time.into_iter().fold(options, Options::with_time);
-        let options = identities.into_iter().fold(options, Options::with_identities);
-        run(py, || dataset::Dataset::open(&paths, &options)).map(Self::from)
+        if let Some(source) = source {
+            options = options.with_source(source_id(source)?);
+        }
+        if let Some(fields) = names("fields", fields, None)? {
+            options = options.with_fields(fields);
+        }
+        if let Some(time) = time {
+            options = options.with_time(name("time", time)?);
+        }
+        if let Some(identities) = identities {
+            options = options.with_identities(identities);
+        }
+        let data = run(py, || dataset::Dataset::open(&paths, &options))?;
+        // Only the files' schema shows whether a tuple of names could also be one path.
+        names("fields", fields, Some(data.schema()))?;
+        Ok(data.into())
     }
 
     #[getter]
@@ -167,9 +185,10 @@ impl FileRows {
         self.data.report().into()
     }
 
-    /// The parts of each field's meaning, in the order of a batch's arrays.
-    fn meanings<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
-        self.data.meanings().iter().map(|it| meaning::arguments(py, it)).collect()
+    /// Each field's name and meaning, in the order of a batch's arrays.
+    fn meanings<'py>(&self, py: Python<'py>) -> PyResult<Vec<meaning::Entry<'py>>> {
+        let fields = self.data.schema().fields().zip(self.data.meanings());
+        fields.map(|(field, it)| meaning::entry(py, &field.path().into(), &it)).collect()
     }
 
     fn identities(&self) -> Vec<(PathBuf, Identity)> {
@@ -237,12 +256,12 @@ impl FileRows {
         queue_rows: Given<'_, '_>,
     ) -> PyResult<Self> {
         let (py, length) = (length.py(), count("length", length)?);
-        let options = window_options(ends, queue_rows)?.with_stride(count("stride", stride)?);
+        let options = self.window_options(ends, queue_rows)?.with_stride(count("stride", stride)?);
         run(py, || self.data.windows(length, &options)).map(Self::from)
     }
 
     fn rows_in_doubt(&self, queue_rows: Given<'_, '_>) -> PyResult<u64> {
-        Ok(self.data.rows_in_doubt(&window_options(None, queue_rows)?))
+        Ok(self.data.rows_in_doubt(&self.window_options(None, queue_rows)?))
     }
 
     fn episodes(
@@ -251,7 +270,7 @@ impl FileRows {
         ends: Given<'_, '_>,
         queue_rows: Given<'_, '_>,
     ) -> PyResult<FileEpisodes> {
-        let options = window_options(ends, queue_rows)?;
+        let options = self.window_options(ends, queue_rows)?;
         run(py, || self.data.episodes(&options)).map(FileEpisodes)
     }
 
@@ -287,18 +306,25 @@ impl FileRows {
         drop_last: bool,
         buffer_bytes: Given<'_, '_>,
     ) -> PyResult<FileBatches> {
-        let options = (EpochOptions::new().with_shuffle(shuffle).with_drop_last(drop_last))
+        let mut options = EpochOptions::new()
+            .with_shuffle(shuffle)
+            .with_drop_last(drop_last)
             .with_seed(count("seed", seed)? as u64)
             .with_rank(count("rank", rank)?, count("world_size", world_size)?);
-        let options = worker.into_iter().fold(options, |it, (own, all)| it.with_worker(own, all));
-        let start = start.map(serde_json::from_str).transpose().map_err(|error| {
-            PyValueError::new_err(format!("start: it is not a Batches.position: {error}"))
-        })?;
-        let options = start.into_iter().fold(options, EpochOptions::with_start);
-        let epoch = epoch.map(|epoch| count("epoch", epoch)).transpose()?;
-        let options = epoch.into_iter().fold(options, |it, epoch| it.with_epoch(epoch as u64));
-        let bytes = buffer_bytes.map(|bytes| count("buffer_bytes", bytes)).transpose()?;
-        let options = bytes.into_iter().fold(options, EpochOptions::with_buffer_bytes);
+        if let Some((worker, workers)) = worker {
+            options = options.with_worker(worker, workers);
+        }
+        if let Some(start) = start {
+            options = options.with_start(serde_json::from_str(start).map_err(|error| {
+                PyValueError::new_err(format!("start: it is not a Batches.position: {error}"))
+            })?);
+        }
+        if let Some(epoch) = epoch {
+            options = options.with_epoch(count("epoch", epoch)? as u64);
+        }
+        if let Some(bytes) = buffer_bytes {
+            options = options.with_buffer_bytes(count("buffer_bytes", bytes)?);
+        }
         let batches = this.get().data.batches(count("batch_size", size)?, &options).or_raise()?;
         Ok(FileBatches {
             rows: this.clone().unbind(),

@@ -12,6 +12,7 @@ mod destination;
 mod device;
 mod dtype;
 mod errors;
+mod field_names;
 mod free_queue;
 mod gil;
 mod memory;

@@ -9,8 +9,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use crate::errors::{OrRaise, with_place, wrong_type};
-use crate::shutdown;
 use crate::value::{items_of, text_key};
+use crate::{field_names, shutdown};
 
 static THREADS: AtomicUsize = AtomicUsize::new(1);
 
@@ -151,7 +151,7 @@ pub fn limits(given: Option<&Limits>) -> batchwire::Limits {
 /// The keywords that say how to pack.
 #[derive(Clone, Copy, Default)]
 pub struct Packing<'a, 'py> {
-    /// The name of a filter, or a dict of them by the outermost keys.
+    /// The name of a filter, or a dict of them by the names of fields.
     pub filter: Option<&'a Bound<'py, PyAny>>,
     pub level: Option<&'a Bound<'py, PyAny>>,
     pub readable_by: Option<&'a Bound<'py, PyAny>>,
@@ -169,7 +169,8 @@ impl Packing<'_, '_> {
         let filter_named = |name: &Bound<'_, PyAny>| named("filter", FILTER_NAMES, name);
         if let Some(by_key) = self.filter.and_then(|filter| filter.cast::<PyDict>().ok()) {
             for (key, name) in items_of(by_key)?.iter() {
-                packer = packer.with_field_filter(text_key(key)?, filter_named(name)?);
+                packer =
+                    packer.with_filter_of(field_names::name("filter", key)?, filter_named(name)?);
             }
         } else if let Some(name) = self.filter {
             packer = packer.with_filter(filter_named(name)?);

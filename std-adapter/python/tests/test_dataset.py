@@ -178,6 +178,7 @@ def test_windows_and_episodes_stop_at_ends_and_files(data):
     assert windows[1]["obs"][0].shape == (20, 4, 20)
     assert data.episodes().lengths.tolist() == [200, 100]
     episodes = pickle.loads(pickle.dumps(data.episodes(ends=iter(["done"]))))
+    assert isinstance(episodes, batchwire.Episodes)
     assert numbers(episodes) == np.arange(ROWS).reshape(6, 50).tolist()
     assert_same(episodes[-1], take(ALL, slice(250, None)))
 
@@ -188,6 +189,7 @@ def test_rows_that_may_hold_an_old_collectors_hole_are_left_out_with_a_warning()
         windows = data.windows(100)
     assert len(pickle.loads(pickle.dumps(windows))) == 1
     assert data.episodes(queue_rows=350).lengths.tolist() == [100, len(data) - 450]
+    assert len(data.windows(100, queue_rows=350)) == 1 + len(data) - 450 - 99
 
 
 def test_a_ring_that_is_padded_with_zeros_is_in_order_and_pickles(tmp_path):
@@ -240,7 +242,8 @@ def test_meanings_follow_their_fields_and_are_applied_on_request_or_refused_if_t
 
     stored = Dataset(log("half", 0.5))
     data = pickle.loads(pickle.dumps(stored.scaled().join("other", stored).windows(2, 2)))
-    assert [name for name, it in data.meanings.items() if it.channel_names] == ["x", "other/x"]
+    named = [name for name, it in data.meanings.items() if it.channel_names]
+    assert named == ["x", ("other", "x")]
     assert (stored.meanings["x"].scale, data.meanings["x"].scale) == (0.5, None)
     expected = np.arange(8, dtype="f4").reshape(2, 2, 2) / 2 + 1
     for batch in [data[:], data[[0, 1]], next(iter(data.batches(2, shuffle=False)))]:
@@ -418,3 +421,10 @@ def test_a_batch_takes_the_memory_of_an_earlier_one_only_once_nothing_refers_to_
             kept.append(keep(batch["n"]))
     assert [it[-1] for it in kept] == [9, 19, 29, 39, 49]
     assert sum(block() is batch["n"].base for block in blocks) > 10
+
+
+def test_only_a_dataset_makes_batches_and_episodes(data):
+    assert isinstance(data.batches(1), batchwire.Batches)
+    for kind in (batchwire.Batches, batchwire.Episodes):
+        with pytest.raises(TypeError, match="Dataset"):
+            kind()

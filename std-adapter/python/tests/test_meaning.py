@@ -23,7 +23,7 @@ def written(**options):
 
 def test_a_meaning_comes_back_and_the_values_stay_as_stored(tmp_path):
     path = tmp_path / "a.bwire"
-    meaning = {"imu/accel": ACCEL, "gait": GAIT}
+    meaning = {("imu", "accel"): ACCEL, "gait": GAIT}
     path.write_bytes(written(source=3, source_name="wrist", meanings=meaning) + written())
     described = batchwire.describe(path)
     assert described[3] == Description(source_name="wrist", meanings=meaning | {"step": Meaning()})
@@ -31,13 +31,14 @@ def test_a_meaning_comes_back_and_the_values_stay_as_stored(tmp_path):
         source_name=None, meanings=dict.fromkeys([*meaning, "step"], Meaning())
     )
     assert len({ACCEL, GAIT, ACCEL}) == len(set(described.values())) == 2
-    assert batchwire.Dataset(path, 3).source_name == "wrist"
-    assert batchwire.Dataset(path, 0).source_name is None
+    assert batchwire.Dataset(path, source=3).source_name == "wrist"
+    assert batchwire.Dataset(path, source=0).source_name is None
     assert pickle.loads(pickle.dumps(described)) == described
 
     batch = batchwire.load(path, source=3)
     assert batch["imu"]["accel"].tolist() == [[4, -2], [4, -2]]
     assert ACCEL.scaled(batch["imu"]["accel"]).tolist() == [[2.0, 0.5], [2.0, 0.5]]
+    assert Meaning(offset=1).scaled(np.int32([2**24]), np.float64).tolist() == [2**24 + 1]
     assert GAIT.label_names([[2, 1], [0, 2]]).tolist() == [["run", None], ["sit", "run"]]
 
 
@@ -73,7 +74,7 @@ def test_a_reader_describes_each_batch_as_it_comes():
 
 @pytest.mark.parametrize("how", ["packet", "arrays", "like"])
 def test_a_replay_buffer_keeps_its_meanings_when_it_is_saved_or_pickled(tmp_path, how):
-    meanings, rows = {"imu/accel": ACCEL, "gait": GAIT, "step": Meaning()}, BATCH
+    meanings, rows = {("imu", "accel"): ACCEL, "gait": GAIT, "step": Meaning()}, BATCH
     options = {} if how == "packet" else {"meanings": meanings}
     if how == "packet":
         with batchwire.Writer(file := io.BytesIO(), meanings=meanings) as writer:
@@ -87,3 +88,20 @@ def test_a_replay_buffer_keeps_its_meanings_when_it_is_saved_or_pickled(tmp_path
     data = batchwire.Dataset(tmp_path / "buffer")
     assert buffer.meanings == data.meanings == meanings
     assert data.scaled()[0]["imu"]["accel"].tolist() == [2.0, 0.5]
+
+
+@pytest.mark.parametrize("read", [batchwire.describe, batchwire.Dataset])
+@pytest.mark.parametrize("limit", ["fields", "packet_bytes"])
+def test_a_packet_over_a_limit_is_refused_and_not_left_out(tmp_path, read, limit):
+    (path := tmp_path / "a.bwire").write_bytes(written())
+    with pytest.raises(ValueError, match=f"Limits.{limit}="):
+        read(path, limits=batchwire.Limits(**{limit: 2}))
+
+
+def test_no_flipped_bit_changes_a_description():
+    stream = written(meanings={"gait": GAIT})
+    expected = batchwire.describe(io.BytesIO(stream))
+    for bit in range(8 * len(stream)):
+        damaged = bytearray(stream)
+        damaged[bit // 8] ^= 1 << bit % 8
+        assert batchwire.describe(io.BytesIO(damaged)) == expected

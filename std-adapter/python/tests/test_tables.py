@@ -161,3 +161,11 @@ def test_a_boards_count_of_ticks_is_a_duration_and_a_date_in_utc_keeps_its_zone(
     noted = Dataset(stored / "v2/arrivals.bwire", wall_clock=True)
     assert str(noted.to_pandas(time_column="at")["at"].dt.tz) == "UTC"
     assert noted.to_arrow(time_column="at")["at"].type == pa.timestamp("ns", "UTC")
+
+
+def test_a_nested_fields_meaning_goes_to_its_column(tmp_path):
+    accel = Meaning(unit="g", channel_names=["x", "y"])
+    data = recorded(tmp_path / "log", {"imu": (ROWS["accel"],)}, **{"imu/0": accel})
+    assert data.meanings == {("imu", 0): accel}
+    write_table(tmp_path / "back", data.to_pandas(), meanings=data.meanings)
+    assert Dataset(tmp_path / "back").meanings == {"imu/0": accel}

@@ -14,9 +14,8 @@ use super::items::extend;
 use super::table::{Boot, Table};
 use crate::file::{Ticks, Wraps, saturated};
 use crate::packet::PacketKind;
-use crate::replay::FieldName;
 use crate::schema::{Epoch, Time, TimeUnit};
-use crate::{ErrorKind, heap};
+use crate::{ErrorKind, FieldName, heap};
 
 /// The number of rows in each zone of a time field.
 const ZONE_ROWS: usize = 1024;
@@ -261,6 +260,7 @@ impl Dataset {
     /// field](super::DatasetOptions::with_time) if there is one, or else from the packets.
     ///
     /// An integer field that is not marked as time is taken to count nanoseconds.
+    #[doc(hidden)]
     pub fn time_unit(&self) -> Result<Time> {
         Ok(self.table.clock()?.time)
     }

@@ -11,9 +11,9 @@ use super::error::{DatasetError, Result};
 use crate::adapter::project_rows;
 use crate::file::{Column as FileColumn, flattened};
 use crate::owned_schema::{OwnedSchema, spec_of};
-use crate::replay::{FieldName, ReplayError, SampleOptions};
+use crate::replay::{ReplayError, SampleOptions};
 use crate::schema::{FieldKind, FieldSpec, Leaf, Schema, Segment};
-use crate::{DType, Limit, Limits, Meaning};
+use crate::{DType, FieldName, Limit, Limits, Meaning};
 
 /// The limits for derived schemas, whose parts have already passed the user's limits.
 pub(super) const LIFTED: Limits = Limits::DEFAULT
@@ -187,10 +187,7 @@ impl Columns {
         argument: &'static str,
     ) -> Result<Self> {
         let first = used.first().map(|&number| &variants[number as usize]);
-        let shown = first.map_or(Schema::EMPTY, |first| first.shown.get());
-        let with_names = |names: &[FieldName]| {
-            SampleOptions::new().with_fields(names.iter().map(|name| resolved(name, shown)))
-        };
+        let with_names = |names: &[FieldName]| SampleOptions::new().with_fields(names.to_vec());
         let options = names.map(with_names).unwrap_or_default();
         let Some(first) = first else {
             let schema = OwnedSchema::copy_of(Schema::EMPTY)?;
@@ -239,17 +236,6 @@ impl Columns {
     pub(super) fn row_bytes(&self) -> usize {
         self.all.iter().fold(0, |sum, column| sum.saturating_add(column.row_bytes))
     }
-}
-
-/// `name` itself, or else the nested field whose path prints the same, since messages and meanings
-/// write paths as `obs/0`.
-fn resolved(name: &FieldName, schema: Schema<'_>) -> FieldName {
-    let text = name.to_string();
-    let spelled_so = schema.leaves().filter(|_| text.contains('/')).flat_map(|(path, _)| {
-        let starts = (1..=path.segments().count()).map(move |len| path.segments().take(len));
-        starts.map(FieldName::from_iter).filter(|start| start.to_string() == text)
-    });
-    spelled_so.min_by_key(|start| start != name).unwrap_or_else(|| name.clone())
 }
 
 /// The first leaf that differs between two schemas, with its description in each. Order is ignored.

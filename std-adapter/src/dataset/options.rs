@@ -1,9 +1,8 @@
 //! The settings of a dataset, of its windows and of an epoch.
 
 use super::{EpochPosition, Identity};
-use crate::Limits;
-use crate::replay::FieldName;
 use crate::stream::Mode;
+use crate::{FieldName, Limits};
 
 /// Which source and fields a dataset reads from its files, and how.
 #[derive(Clone, Debug, PartialEq)]
@@ -164,7 +163,7 @@ impl WindowOptions {
 }
 
 /// The order of one pass over a dataset, and which part of it to read.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct EpochOptions {
     pub(super) shuffle: bool,
     pub(super) seed: u64,

@@ -15,9 +15,9 @@ use super::holes;
 use super::scan::{Catalogue, Scan};
 use crate::file::{Runs, left_out};
 use crate::packet::{PacketKind, Stamp};
-use crate::replay::{FieldName, ReplayBuffer};
+use crate::replay::ReplayBuffer;
 use crate::stream::{FittedClock, Report};
-use crate::{ErrorKind, heap};
+use crate::{ErrorKind, FieldName, heap};
 
 /// A file's length when it was indexed, and a checksum of its packets' checksums.
 pub type Identity = (u64, u32);

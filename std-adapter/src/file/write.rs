@@ -6,6 +6,7 @@ use std::iter::zip;
 
 use super::conventions::{REPEAT, keys};
 use super::{Column, FileError};
+use crate::schema::Segment;
 use crate::stream::{StreamError, Writer};
 use crate::{ArrayView, Error, Limit, Limits, Nested, Result, heap};
 
@@ -64,7 +65,8 @@ pub fn write_parts<S, E: From<StreamError> + From<FileError>>(
     }
     let columns = parts.iter().filter(|part| !part.is_flattened).flat_map(|part| &part.columns);
     for column in columns.filter(|column| column.meaning != crate::Meaning::default()) {
-        writer.description.set_meaning(column.name(), column.meaning.clone());
+        let name = column.path.iter().map(|key| Segment::Key(key)).collect();
+        writer.description.set_meaning(name, column.meaning.clone());
     }
     let has_0_d_values = parts.iter().any(|part| part.rows.is_none());
     let usual = PACKET_BYTES.min(max_bytes / 4).max(1);

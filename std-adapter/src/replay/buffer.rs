@@ -1,6 +1,5 @@
 //! The buffer that threads share, and the ways to change its rows.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::{OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -14,7 +13,7 @@ use crate::meaning::described;
 use crate::owned_schema::OwnedSchema;
 use crate::random::Random;
 use crate::schema::Schema;
-use crate::{BatchView, Limit, Limits, Meaning, Packable};
+use crate::{BatchView, FieldName, Limit, Limits, Meaning, Packable};
 
 /// A replay buffer that keeps the latest rows, compressed, within a memory budget.
 ///
@@ -31,7 +30,7 @@ pub struct ReplayBuffer {
     /// It comes with whether any field has a meaning.
     schema: OnceLock<(OwnedSchema, bool)>,
     /// For the schema that the first rows will fix.
-    meanings: BTreeMap<String, Meaning>,
+    meanings: Vec<(FieldName, Meaning)>,
     state: RwLock<State>,
 }
 
@@ -56,15 +55,7 @@ impl ReplayBuffer {
         let seed = options.seed.map_or_else(getrandom::u64, Ok).map_err(std::io::Error::from)?;
         let state = RwLock::new(State { store: None, first_id: 0, top_priority: 1.0 });
         let (random, schema) = (Random::new(seed), OnceLock::new());
-        Ok(Self {
-            max_bytes,
-            options,
-            random,
-            casts: false,
-            schema,
-            meanings: BTreeMap::new(),
-            state,
-        })
+        Ok(Self { max_bytes, options, random, casts: false, schema, meanings: Vec::new(), state })
     }
 
     /// The same for rows with the fields, dtypes and shapes of `row`, which is not added.
@@ -88,10 +79,10 @@ impl ReplayBuffer {
     ///
     /// The meaning is part of the [`schema`](Self::schema), and is saved once that is fixed. Rows
     /// that have another are refused.
-    pub fn with_meaning(mut self, field: impl Into<String>, meaning: Meaning) -> Result<Self> {
-        self.meanings.insert(field.into(), meaning);
-        if let Some((schema, _)) = self.schema.take() {
-            self.fix(described(schema.get(), &self.meanings)?);
+    pub fn with_meaning(mut self, field: impl Into<FieldName>, meaning: Meaning) -> Result<Self> {
+        match self.schema.take() {
+            Some((schema, _)) => self.fix(described(schema.get(), &[(field.into(), meaning)])?),
+            None => self.meanings.push((field.into(), meaning)),
         }
         Ok(self)
     }

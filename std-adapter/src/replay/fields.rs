@@ -1,82 +1,24 @@
-//! Fields by name, and the schema of a batch that has only some of them.
-
-use std::fmt;
+//! The schema of a batch that has only some of the buffer's fields.
 
 use batchwire_core::adapter::Take;
 
 use super::error::{ReplayError, Result};
 use super::pages::vec_for;
+use crate::field_name::Subtree;
 use crate::owned_schema::{OwnedSchema, spec_of};
-use crate::schema::{FieldSpec, Leaf, Path, Schema, Segment};
-use crate::{DType, Limit, Limits};
+use crate::schema::{FieldSpec, Leaf, Schema, Segment};
+use crate::{DType, FieldName, Limit, Limits};
 
-/// A field, or a dict or tuple with all the fields in it.
-///
-/// A `&str` is a key of the outermost dict, in which `/` is an ordinary character. [`Segment`]s
-/// reach into nested values.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct FieldName(Vec<Step>);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Step {
-    Key(String),
-    Index(usize),
-}
-
-impl FieldName {
-    fn segments(&self) -> impl Iterator<Item = Segment<'_>> {
-        self.0.iter().map(|step| match step {
-            Step::Key(key) => Segment::Key(key),
-            Step::Index(index) => Segment::Index(*index),
-        })
-    }
-
-    /// The steps that it and `path` start with.
-    fn shared(&self, path: Path<'_>) -> usize {
-        self.segments().zip(path.segments()).take_while(|(own, other)| own == other).count()
-    }
-
-    pub(super) fn covers(&self, path: Path<'_>) -> bool {
-        self.shared(path) == self.0.len()
-    }
-
-    /// Refuses it unless `schema` has it. `argument` says where it was given.
-    pub(super) fn check(&self, schema: Schema<'_>, argument: &'static str) -> Result<()> {
-        if schema.leaves().any(|(path, _)| self.covers(path)) {
-            return Ok(());
-        }
+/// What `name` stands for in `schema`, which must have it. `argument` says where it was given.
+pub(super) fn require<'a>(
+    name: &FieldName,
+    schema: Schema<'a>,
+    argument: &'static str,
+) -> Result<Subtree<'a>> {
+    name.find(schema)?.ok_or_else(|| {
         let known = schema.fields().map(|field| field.path().to_string()).collect();
-        Err(ReplayError::NoSuchField { argument, name: self.to_string(), known })
-    }
-}
-
-impl<'a> FromIterator<Segment<'a>> for FieldName {
-    fn from_iter<I: IntoIterator<Item = Segment<'a>>>(segments: I) -> Self {
-        let step = |segment| match segment {
-            Segment::Index(index) => Step::Index(index),
-            key => Step::Key(key.to_string()),
-        };
-        Self(segments.into_iter().map(step).collect())
-    }
-}
-
-impl From<&str> for FieldName {
-    fn from(key: &str) -> Self {
-        Self(vec![Step::Key(key.into())])
-    }
-}
-
-impl<const N: usize> From<[Segment<'_>; N]> for FieldName {
-    fn from(segments: [Segment<'_>; N]) -> Self {
-        segments.into_iter().collect()
-    }
-}
-
-/// With `/` between the steps.
-impl fmt::Display for FieldName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.segments().map(|step| step.to_string()).collect::<Vec<_>>().join("/"))
-    }
+        ReplayError::NoSuchField { argument, name: name.to_string(), known }
+    })
 }
 
 pub(super) fn names(fields: impl IntoIterator<Item: Into<FieldName>>) -> Option<Vec<FieldName>> {
@@ -106,8 +48,11 @@ impl Projection {
         if names.is_none() && inner.is_empty() && retyped.is_none() {
             return Ok(Self::WHOLE);
         }
-        names.into_iter().flatten().try_for_each(|name| name.check(schema, "fields"))?;
-        let is_chosen = |path| names.is_none_or(|names| names.iter().any(|name| name.covers(path)));
+        let mut named = vec_for(names.map_or(0, <[_]>::len))?;
+        for name in names.into_iter().flatten() {
+            named.push(require(name, schema, "fields")?);
+        }
+        let is_chosen = |path| names.is_none() || named.iter().any(|it| it.covers(path));
         let limits =
             Limits::DEFAULT.with(Limit::Rank, usize::MAX).with(Limit::SchemaBytes, usize::MAX);
         let projected = OwnedSchema::build(&limits, |builder| {
@@ -116,7 +61,7 @@ impl Projection {
                 let steps: Vec<_> = path.segments().collect();
                 if !is_chosen(path) {
                     // A tuple keeps its length, with `None` for each item that is left out.
-                    let shared = names.into_iter().flatten().map(|name| name.shared(path)).max();
+                    let shared = named.iter().map(|it| it.shared(path)).max();
                     let item = shared.and_then(|shared| steps.get(..=shared)).unwrap_or_default();
                     if matches!(item, [.., Segment::Index(_)]) && hole != item {
                         builder.push(FieldSpec::none(item));

@@ -53,7 +53,6 @@ mod usage;
 
 pub use buffer::ReplayBuffer;
 pub use error::ReplayError;
-pub use fields::FieldName;
 pub use options::{AddOptions, LoadOptions, ReplayOptions, SaveOptions};
 pub use output::Output;
 pub use sampling::{Sample, SampleOptions};

@@ -4,13 +4,13 @@ use batchwire_core::adapter::NO_ROW;
 
 use super::buffer::State;
 use super::error::{ReplayError, Result};
-use super::fields::{FieldName, Projection, names};
+use super::fields::{Projection, names};
 use super::pages::vec_for;
 use super::store::Store;
 use super::{Output, ReplayBuffer};
-use crate::ErrorKind;
 use crate::random::{below, fraction};
 use crate::schema::Schema;
+use crate::{ErrorKind, FieldName};
 
 /// How rows are sampled, and which of their fields are read.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -3,14 +3,14 @@
 use batchwire_core::adapter::NO_ROW;
 
 use super::error::{ReplayError, Result};
-use super::fields::{FieldName, Projection};
+use super::fields::Projection;
 use super::pages::vec_for;
 use super::sampling::{Odds, SampleOptions, draw, project_rows};
 use super::store::Store;
 use super::{Output, ReplayBuffer};
-use crate::ErrorKind;
 use crate::random::{Random, fraction};
 use crate::schema::Schema;
+use crate::{ErrorKind, FieldName};
 
 /// How sequences are drawn and made.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use batchwire_core::adapter::Take;
 
 use super::error::{ReplayError, Result};
-use super::fields::{FieldName, Projection, names};
+use super::fields::{Projection, names, require};
 use super::pages::vec_for;
 use super::sampling::{Odds, SampleOptions};
 use super::store::Store;
@@ -13,7 +13,7 @@ use super::{Output, ReplayBuffer};
 use crate::number::{self, Number};
 use crate::random::below;
 use crate::schema::{Field, Schema};
-use crate::{DType, ErrorKind, heap};
+use crate::{DType, ErrorKind, FieldName, heap};
 
 /// How transitions are drawn and made.
 #[derive(Clone, Debug, PartialEq)]
@@ -92,8 +92,8 @@ impl TransitionOptions {
 
     /// The reward's field, and its position.
     fn reward<'a>(&self, schema: Schema<'a>) -> Result<(usize, Field<'a>)> {
-        self.reward.check(schema, "reward")?;
-        let mut found = schema.fields().enumerate().filter(|(_, it)| self.reward.covers(it.path()));
+        let reward = require(&self.reward, schema, "reward")?;
+        let mut found = schema.fields().enumerate().filter(|(_, it)| reward.covers(it.path()));
         match (found.next(), found.next()) {
             (Some((position, field)), None)
                 if field.row_bytes() == field.dtype().size()
@@ -129,13 +129,13 @@ pub fn project_transitions(
     let retyped = Some((position, dtype_of_sums(&reward))).filter(|_| !reward.dtype().is_float());
     let mut projection = Projection::new(schema, options.sample.fields.as_deref(), inner, retyped)?;
     for name in options.from_last.iter().flatten() {
-        name.check(schema, "from_last")?;
-        if *name == options.reward {
+        let named = require(name, schema, "from_last")?;
+        if named.leaf() == Some(reward.path()) {
             return Err(
                 ErrorKind::InvalidArgument("from_last names the reward, which is summed").into()
             );
         }
-        for (field, _) in schema.fields().enumerate().filter(|(_, it)| name.covers(it.path())) {
+        for (field, _) in schema.fields().enumerate().filter(|(_, it)| named.covers(it.path())) {
             projection.set(schema, field, Take::Last)?;
         }
     }

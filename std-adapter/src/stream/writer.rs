@@ -10,7 +10,7 @@ use batchwire_core::packet::{Draft, PacketKind, Stamp};
 use super::error::about;
 use super::{NewFile, StreamError};
 use crate::meaning::{Description, Meaning};
-use crate::{BatchView, Packable, Packer, heap};
+use crate::{BatchView, FieldName, Packable, Packer, heap};
 
 /// Writes each batch as one packet, with one `write_all`.
 ///
@@ -124,10 +124,10 @@ impl<W: Write> Writer<W> {
         self
     }
 
-    /// Says what a field's values stand for. `obs/0` names a nested field, and `array` a lone array.
-    /// A batch is refused if it lacks the field, or the meaning does not fit it.
+    /// Says what a field's values stand for. A batch is refused if it lacks the field, or the
+    /// meaning does not fit it.
     #[must_use]
-    pub fn with_meaning(mut self, field: impl Into<String>, meaning: Meaning) -> Self {
+    pub fn with_meaning(mut self, field: impl Into<FieldName>, meaning: Meaning) -> Self {
         self.description.set_meaning(field.into(), meaning);
         self
     }

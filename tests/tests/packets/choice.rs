@@ -122,6 +122,8 @@ fn a_fields_own_filter_covers_all_under_its_key_and_none_turns_the_rest_off() {
     assert_eq!(filters(&pack(&value).unwrap()), [Filter::Sensor; 3]);
     let mut packer = Packer::new().with_filter(Filter::None).with_field_filter("b", Filter::Delta);
     assert_eq!(filters(packer.pack(&value).unwrap()), [Filter::None, Filter::Delta, Filter::Delta]);
+    packer = packer.with_field_filter("b/0", Filter::None);
+    assert_eq!(filters(packer.pack(&value).unwrap()), [Filter::None, Filter::None, Filter::Delta]);
     let error = packer.with_field_filter("c", Filter::None).pack(&value).unwrap_err();
     assert_eq!((error.kind(), error.field()), (ErrorKind::NoSuchField, Some("c")));
 }

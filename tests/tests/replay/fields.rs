@@ -1,8 +1,8 @@
 //! Reading only some fields.
 
-use batchwire::replay::{FieldName, SampleOptions};
+use batchwire::replay::{SampleOptions, TransitionOptions};
 use batchwire::schema::Segment::{Index, Key};
-use batchwire::{ArrayView, Batch, Nested};
+use batchwire::{ArrayView, Batch, FieldName, Meaning, Nested};
 
 use crate::rows::{MIB, Table, buffer, transitions};
 
@@ -51,4 +51,63 @@ fn a_name_takes_all_that_is_under_it_and_a_tuple_keeps_its_length() {
     }
     let error = buffer.get_fields(&[0], [[Key("obs"), Index(3)]], &mut batch).unwrap_err();
     assert!(error.to_string().contains(r#"no field "obs/3""#), "{error}");
+}
+
+/// One row, whose fields hold their own positions.
+fn row_with_slashes() -> Nested<ArrayView<'static>> {
+    let leaf = |number| Nested::Leaf(ArrayView::vector::<u8>(number));
+    Nested::dict([
+        ("a", Nested::dict([("b", leaf(&[0])), ("x/y", leaf(&[1]))])),
+        ("a/b", leaf(&[2])),
+        ("a/x", Nested::dict([("y", leaf(&[3]))])),
+        ("pair", Nested::tuple([leaf(&[4]), leaf(&[5])])),
+    ])
+}
+
+#[test]
+fn a_name_is_the_same_field_to_read_to_sum_and_to_describe() {
+    let cases: [(FieldName, u8); 5] = [
+        ([Key("a"), Key("b")].into(), 0),
+        ("a/b".into(), 2),
+        ([Key("a/x"), Key("y")].into(), 3),
+        (String::from("pair/0").into(), 4),
+        ([Key("pair"), Index(1)].into(), 5),
+    ];
+    let (mut batch, mut meaning) = (Batch::new(), Meaning::default());
+    meaning.unit = Some("g".into());
+    for (name, position) in cases {
+        let buffer = buffer(MIB).with_meaning(name.clone(), meaning.clone()).unwrap();
+        buffer.extend(&row_with_slashes()).unwrap();
+        let fields = || buffer.schema().unwrap().fields();
+        let described = fields().zip(0..).filter(|(field, _)| field.unit().is_some());
+        assert_eq!(Vec::from_iter(described.map(|(_, at)| at)), [position]);
+
+        let path = fields().nth(position.into()).unwrap().path();
+        buffer.get_fields(&[0], [name.clone(), path.into()], &mut batch).unwrap();
+        assert_eq!(batch.schema().field_count(), 1);
+        assert_eq!(batch.slice::<u8>(0).unwrap(), [position]);
+
+        let summed = TransitionOptions::new().with_reward(name);
+        buffer.get_transitions(&[0], &summed, &mut batch).unwrap();
+        assert_eq!(batch.slice::<f32>(path).unwrap(), [f32::from(position)]);
+        let error = buffer.get_transitions(&[0], &summed.with_from_last([path]), &mut batch);
+        assert!(error.unwrap_err().to_string().contains("from_last names the reward"));
+    }
+}
+
+#[test]
+fn text_that_spells_two_paths_and_steps_that_are_not_exact_are_refused() {
+    let (buffer, mut batch) = (buffer(MIB), Batch::new());
+    buffer.extend(&row_with_slashes()).unwrap();
+    let cases: [(FieldName, _); 5] = [
+        ("a/x/y".into(), "spells several paths"),
+        ([Key("a"), Key("x"), Key("y")].into(), "no field"),
+        ([Key("pair"), Key("0")].into(), "no field"),
+        ("pair/".into(), "no field"),
+        ("array".into(), "no field"),
+    ];
+    for (name, words) in cases {
+        let error = buffer.get_fields(&[0], [name], &mut batch).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
 }

@@ -4,7 +4,7 @@ import math
 import os
 import secrets
 import weakref
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from batchwire._files import Path
+from batchwire._names import Name, Names, listed
 from batchwire._replay import Sequences, Transitions
 from batchwire.ray import _arguments, _ids, _manifest
 from batchwire.ray._actors import Actors
@@ -24,8 +25,6 @@ from batchwire.ray._shard import Blueprint
 from batchwire.ray._writer import Writer
 
 Sample = TypeVar("Sample")
-Name = str | int | tuple[str | int, ...]
-Names = str | Iterable[Name]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,7 +173,7 @@ class ReplayBuffer:
         def make(batch: Any, ids: Any, weights: Any) -> Any:
             return (batch, ids, weights) if prioritized else (batch, ids) if return_ids else batch
 
-        query = Query("rows", prioritized, {"fields": _names(fields)})
+        query = Query("rows", prioritized, {"fields": listed(fields)})
         return self._iterate(query, make, ("rows", rows), beta, prefetch, out, device)
 
     def transitions(
@@ -194,7 +193,7 @@ class ReplayBuffer:
     ) -> Batches[Transitions]:
         """Iterates over batches of transitions, of which `prefetch` are sampled ahead of time."""
         options = {"n_step": n_step, "gamma": gamma, "reward": reward}
-        names = {"from_last": _names(from_last), "fields": _names(fields)}
+        names = {"from_last": listed(from_last), "fields": listed(fields)}
         query = Query("transitions", prioritized, {**options, **names})
         return self._iterate(query, Transitions, ("rows", rows), beta, prefetch, out, device)
 
@@ -213,7 +212,7 @@ class ReplayBuffer:
         device: object = None,
     ) -> Batches[Sequences]:
         """Iterates over batches of sequences, of which `prefetch` are sampled ahead of time."""
-        options = {"length": whole_number("length", length, 1), "fields": _names(fields)}
+        options = {"length": whole_number("length", length, 1), "fields": listed(fields)}
         options |= {"across_episodes": across_episodes, "whole": whole}
         query, count = Query("sequences", prioritized, options), ("sequences", sequences)
         return self._iterate(query, Sequences, count, beta, prefetch, out, device)
@@ -346,10 +345,3 @@ def _directory(path: Path) -> str:
     if "://" in (name := os.fsdecode(path)):
         raise ValueError(f"{name} is a URL, and a checkpoint needs a directory that all nodes see")
     return os.path.abspath(name)
-
-
-def _names(names: Names | None) -> Any:
-    """Names in a form that pickles and can be read twice."""
-    return (
-        list(names) if isinstance(names, Iterable) and not isinstance(names, str | tuple) else names
-    )

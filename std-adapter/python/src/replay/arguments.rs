@@ -2,19 +2,16 @@
 
 use std::ops::RangeInclusive;
 
-use batchwire::replay::{AddOptions, FieldName, SampleOptions, SequenceOptions, TransitionOptions};
-use batchwire::schema::{Schema, Segment};
+use batchwire::replay::{AddOptions, SampleOptions, SequenceOptions, TransitionOptions};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyInt, PyRange, PyRangeMethods, PyString, PyTuple};
+use pyo3::types::{PyRange, PyRangeMethods, PyTuple};
 
 use super::vectors::{self, Shaped};
 use super::{Object, ReplayBuffer};
-use crate::collect::collect;
-use crate::errors::{with_place, wrong_type};
+use crate::field_names::{name, names};
 use crate::settings::count;
 use crate::shutdown;
-use crate::value::text_key;
 
 type Given<'a, 'py> = Option<&'a Object<'py>>;
 
@@ -53,50 +50,6 @@ impl Tags {
     }
 }
 
-fn segment<'a>(step: &'a Object<'_>) -> PyResult<Segment<'a>> {
-    match step.is_instance_of::<PyInt>() {
-        true => count("a position", step).map(Segment::Index),
-        false => text_key(step).map(Segment::Key),
-    }
-}
-
-/// A key, or a tuple of the keys and positions that lead into nested values.
-pub fn name(argument: &str, value: &Object<'_>) -> PyResult<FieldName> {
-    let name = match value.cast::<PyTuple>() {
-        Ok(steps) => Vec::from_iter(steps).iter().map(segment).collect(),
-        Err(_) => segment(value).map(|step| [step].into()),
-    };
-    name.map_err(|error| with_place(value.py(), argument, error))
-}
-
-/// Several of those, or one key. A tuple that is also a path of the `schema` is refused.
-pub fn names(
-    argument: &str,
-    value: Given<'_, '_>,
-    schema: Option<Schema<'_>>,
-) -> PyResult<Option<Vec<FieldName>>> {
-    shutdown::guard_thread();
-    let Some(value) = value else { return Ok(None) };
-    if value.is_instance_of::<PyString>() {
-        return Ok(Some(vec![name(argument, value)?]));
-    }
-    if let Ok(steps) = value.cast::<PyTuple>().map(Vec::from_iter)
-        && let Ok(path @ [_, _, ..]) =
-            steps.iter().map(segment).collect::<PyResult<Vec<_>>>().as_deref()
-        && schema
-            .iter()
-            .flat_map(Schema::fields)
-            .any(|field| field.path().segments().take(path.len()).eq(path.iter().copied()))
-    {
-        let advice = format!("write [{value}] for one, or a list of keys for several");
-        return Err(PyValueError::new_err(format!(
-            "{argument}: {value} may be one nested name; {advice}"
-        )));
-    }
-    let refused = |_| with_place(value.py(), argument, wrong_type("a list of names", value));
-    collect(value.try_iter().map_err(refused)?.map(|each| name(argument, &each?))).map(Some)
-}
-
 /// An int, a `range`, or a pair of the minimum and the maximum.
 fn steps(value: &Object<'_>) -> PyResult<RangeInclusive<usize>> {
     shutdown::guard_thread();
@@ -118,10 +71,14 @@ impl ReplayBuffer {
         fields: Given<'_, '_>,
         beta: Option<f64>,
     ) -> PyResult<SampleOptions> {
-        let options = beta.into_iter().fold(SampleOptions::new(), SampleOptions::with_prioritized);
-        Ok(names("fields", fields, self.buffer.schema())?
-            .into_iter()
-            .fold(options, SampleOptions::with_fields))
+        let mut options = SampleOptions::new();
+        if let Some(beta) = beta {
+            options = options.with_prioritized(beta);
+        }
+        if let Some(fields) = names("fields", fields, self.buffer.schema())? {
+            options = options.with_fields(fields);
+        }
+        Ok(options)
     }
 
     pub(super) fn transition_options(
@@ -130,19 +87,23 @@ impl ReplayBuffer {
         gamma: f64,
         beta: Option<f64>,
     ) -> PyResult<TransitionOptions> {
-        type Options = TransitionOptions;
-        let options =
-            beta.into_iter().fold(Options::new().with_gamma(gamma), Options::with_prioritized);
-        let options =
-            n_step.map(steps).transpose()?.into_iter().fold(options, Options::with_n_step_range);
-        let reward = reward.map(|reward| name("reward", reward)).transpose()?;
-        let options = reward.into_iter().fold(options, Options::with_reward);
-        let options = names("from_last", from_last, self.buffer.schema())?
-            .into_iter()
-            .fold(options, Options::with_from_last);
-        Ok(names("fields", fields, self.buffer.schema())?
-            .into_iter()
-            .fold(options, Options::with_fields))
+        let mut options = TransitionOptions::new().with_gamma(gamma);
+        if let Some(beta) = beta {
+            options = options.with_prioritized(beta);
+        }
+        if let Some(n_step) = n_step {
+            options = options.with_n_step_range(steps(n_step)?);
+        }
+        if let Some(reward) = reward {
+            options = options.with_reward(name("reward", reward)?);
+        }
+        if let Some(from_last) = names("from_last", from_last, self.buffer.schema())? {
+            options = options.with_from_last(from_last);
+        }
+        if let Some(fields) = names("fields", fields, self.buffer.schema())? {
+            options = options.with_fields(fields);
+        }
+        Ok(options)
     }
 
     pub(super) fn sequence_options(
@@ -151,10 +112,13 @@ impl ReplayBuffer {
         across_episodes: bool,
         beta: Option<f64>,
     ) -> PyResult<SequenceOptions> {
-        let options = SequenceOptions::new().with_across_episodes(across_episodes);
-        let options = beta.into_iter().fold(options, SequenceOptions::with_prioritized);
-        Ok(names("fields", fields, self.buffer.schema())?
-            .into_iter()
-            .fold(options, SequenceOptions::with_fields))
+        let mut options = SequenceOptions::new().with_across_episodes(across_episodes);
+        if let Some(beta) = beta {
+            options = options.with_prioritized(beta);
+        }
+        if let Some(fields) = names("fields", fields, self.buffer.schema())? {
+            options = options.with_fields(fields);
+        }
+        Ok(options)
     }
 }

@@ -1,6 +1,6 @@
 //! `ReplayBuffer`.
 
-pub mod arguments;
+mod arguments;
 pub mod composing;
 mod files;
 pub mod forks;
@@ -9,7 +9,6 @@ mod samples;
 mod usage;
 pub mod vectors;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -83,7 +82,7 @@ impl ReplayBuffer {
         seed: Option<&Object<'_>>,
         #[pyo3(from_py_with = shutdown::extract)] alpha: f64,
         like: Option<&Object<'_>>,
-        meanings: Option<BTreeMap<String, Object<'_>>>,
+        meanings: Option<&Object<'_>>,
     ) -> PyResult<Self> {
         let mut options = ReplayOptions::new().with_alpha(alpha);
         if let Some(max_rows) = max_rows {
@@ -100,8 +99,8 @@ impl ReplayBuffer {
             }
             None => replay::ReplayBuffer::new(max_bytes, options).or_raise()?,
         };
-        for (field, given) in meanings.into_iter().flatten() {
-            buffer = buffer.with_meaning(field, meaning::extract(&given)?).or_raise()?;
+        for (field, meaning) in meaning::by_field(meanings)? {
+            buffer = buffer.with_meaning(field, meaning).or_raise()?;
         }
         Ok(Self::of(buffer))
     }

@@ -1,12 +1,11 @@
 //! What each field costs, as dicts.
 
 use batchwire::replay::FieldUsage;
-use batchwire::schema::{Path, Schema, Segment};
-use pyo3::IntoPyObjectExt;
+use batchwire::schema::Schema;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyTuple};
+use pyo3::types::PyDict;
 
-use super::Object;
+use crate::field_names;
 
 /// The `usage` of the fields of `schema`, in their order.
 pub fn by_name<'py>(
@@ -25,20 +24,7 @@ pub fn by_name<'py>(
         own.set_item("lz4", usage.lz4)?;
         own.set_item("image", usage.image)?;
         own.set_item("raw", usage.raw)?;
-        all.set_item(name(py, field.path())?, own)?;
+        all.set_item(field_names::key(py, &field.path().into())?, own)?;
     }
     Ok(all)
-}
-
-/// One key or position, or else a tuple of them. Joined with `/`, two paths could be the same.
-fn name<'py>(py: Python<'py>, path: Path<'_>) -> PyResult<Object<'py>> {
-    let step = |segment| match segment {
-        Segment::Index(index) => index.into_bound_py_any(py),
-        key => key.to_string().into_bound_py_any(py),
-    };
-    let steps = path.segments().map(step).collect::<PyResult<Vec<_>>>()?;
-    match &steps[..] {
-        [only] => Ok(only.clone()),
-        _ => PyTuple::new(py, steps).map(Bound::into_any),
-    }
 }

@@ -1,21 +1,42 @@
 //! The library's `Meaning`, to and from the package's.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use batchwire::Meaning;
-use batchwire::adapter::Column;
-use batchwire::schema::Schema;
-use batchwire::stream::{Mode, Reader, StreamError};
+use batchwire::schema::{Field, Schema};
+use batchwire::stream::{Event, Incident, Mode, Notice, Reader, StreamError};
+use batchwire::{Error, ErrorKind, FieldName, Meaning};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::input::Input;
+use crate::errors::{with_place, wrong_type};
 use crate::settings::{self, Limits};
-use crate::{gil, shutdown};
+use crate::value::items_of;
+use crate::{field_names, gil, shutdown};
+
+/// A field's name, and the keyword arguments of its `batchwire.Meaning`.
+pub type Entry<'py> = (Bound<'py, PyAny>, Bound<'py, PyDict>);
+
+/// Reads the argument `meanings`, a mapping of fields' names to `batchwire.Meaning`s.
+pub fn by_field(given: Option<&Bound<'_, PyAny>>) -> PyResult<Vec<(FieldName, Meaning)>> {
+    let Some(given) = given else { return Ok(Vec::new()) };
+    let (py, all) = (given.py(), PyDict::new(given.py()));
+    let not_mapping = |_| with_place(py, "meanings", wrong_type("a mapping", given));
+    all.update(given.cast().map_err(not_mapping)?)?;
+    let class = py.import("batchwire._meaning")?.getattr("Meaning")?;
+    let read = |(name, value): &(Bound<'_, PyAny>, Bound<'_, PyAny>)| {
+        if !value.is_instance(&class)? {
+            let place = format!("meanings[{}]", name.repr()?);
+            return Err(with_place(py, &place, wrong_type("a Meaning", value)));
+        }
+        Ok((field_names::name("meanings", name)?, extract(value)?))
+    };
+    items_of(&all)?.iter().map(read).collect()
+}
 
 /// Reads a `batchwire.Meaning`.
-pub fn extract(value: &Bound<'_, PyAny>) -> PyResult<Meaning> {
+fn extract(value: &Bound<'_, PyAny>) -> PyResult<Meaning> {
     let mut meaning = Meaning::default();
     meaning.unit = value.getattr("unit")?.extract()?;
     meaning.scale = value.getattr("scale")?.extract()?;
@@ -26,8 +47,7 @@ pub fn extract(value: &Bound<'_, PyAny>) -> PyResult<Meaning> {
     Ok(meaning)
 }
 
-/// The keyword arguments of a `batchwire.Meaning`.
-pub fn arguments<'py>(py: Python<'py>, meaning: &Meaning) -> PyResult<Bound<'py, PyDict>> {
+pub fn entry<'py>(py: Python<'py>, name: &FieldName, meaning: &Meaning) -> PyResult<Entry<'py>> {
     let parts = PyDict::new(py);
     parts.set_item("unit", &meaning.unit)?;
     parts.set_item("scale", meaning.scale)?;
@@ -35,13 +55,13 @@ pub fn arguments<'py>(py: Python<'py>, meaning: &Meaning) -> PyResult<Bound<'py,
     parts.set_item("channel_names", &meaning.channel_names)?;
     parts.set_item("rate_hz", meaning.rate_hz)?;
     parts.set_item("labels", &meaning.labels)?;
-    Ok(parts)
+    Ok((field_names::key(py, name)?, parts))
 }
 
 /// A `batchwire.Description` of `schema`.
 pub fn description<'py>(py: Python<'py>, schema: Schema<'_>) -> PyResult<Bound<'py, PyAny>> {
-    let field = |column: Column| Ok((column.name(), arguments(py, &column.meaning)?));
-    let fields: PyResult<Vec<_>> = schema.fields().map(|it| field(Column::of(&it))).collect();
+    let field = |field: Field<'_>| entry(py, &field.path().into(), &Meaning::of(&field));
+    let fields: PyResult<Vec<_>> = schema.fields().map(field).collect();
     py.import("batchwire._meaning")?.call_method1("description", (schema.source_name(), fields?))
 }
 
@@ -49,13 +69,13 @@ pub fn description<'py>(py: Python<'py>, schema: Schema<'_>) -> PyResult<Bound<'
 struct Source {
     name: Option<String>,
     /// In order of first appearance.
-    fields: Vec<(String, Meaning)>,
-    places: BTreeMap<String, usize>,
+    fields: Vec<(FieldName, Meaning)>,
+    places: HashMap<FieldName, usize>,
     /// A field that has had two meanings.
     changed: Option<String>,
 }
 
-type Described<'py> = (u32, Option<String>, Vec<(String, Bound<'py, PyDict>)>);
+type Described<'py> = (u32, Option<String>, Vec<Entry<'py>>);
 
 /// Each source's id, name and fields.
 #[pyfunction]
@@ -74,27 +94,50 @@ pub fn describe_stream<'py>(
             let message = format!("source {id} changes the meaning of field {name:?}");
             return Err(PyValueError::new_err(message));
         }
-        let fields = source.fields.into_iter().map(|(name, it)| Ok((name, arguments(py, &it)?)));
+        let fields = source.fields.iter().map(|(name, meaning)| entry(py, name, meaning));
         Ok((id, source.name, fields.collect::<PyResult<_>>()?))
     };
     sources.into_iter().map(describe).collect()
 }
 
+/// The error for a packet that is intact, but over a limit or has an unknown feature. Skipping it like
+/// damage could silently leave its source out.
+fn refusal(notice: Notice) -> Option<Error> {
+    use ErrorKind::{LimitExceeded, Unknown};
+    let (Incident::Skipped { cause, .. }
+    | Incident::Damaged { cause, .. }
+    | Incident::Unreadable(cause)) = notice.incident
+    else {
+        return None;
+    };
+    matches!(cause, LimitExceeded { .. } | Unknown { .. })
+        .then(|| Error::from(cause).at(notice.offset))
+}
+
 fn gather(reader: &mut Reader<Input>) -> Result<BTreeMap<u32, Source>, StreamError> {
     let (mut sources, mut seen) = (BTreeMap::<u32, Source>::new(), HashSet::new());
-    while let Some(packet) = reader.next_packet()? {
+    while let Some(event) = reader.next_event()? {
+        let packet = match event {
+            Event::Packet { packet, .. } => packet,
+            Event::Notice(notice) => {
+                refusal(notice).map_or(Ok(()), Err)?;
+                continue;
+            }
+            _ => continue,
+        };
         let (id, schema) = (packet.stamp().source, packet.schema());
         if !seen.insert((id, schema.hash())) {
             continue;
         }
         let source = sources.entry(id).or_default();
         source.name = schema.source_name().map(Into::into).or(source.name.take());
-        for column in schema.fields().map(|field| Column::of(&field)) {
-            let (name, next) = (column.name(), source.fields.len());
+        for field in schema.fields() {
+            let (name, meaning) = (FieldName::from(field.path()), Meaning::of(&field));
+            let next = source.fields.len();
             match source.fields.get(*source.places.entry(name.clone()).or_insert(next)) {
-                None => source.fields.push((name, column.meaning)),
-                Some((_, known)) if *known == column.meaning => {}
-                Some(_) => source.changed = Some(name),
+                None => source.fields.push((name, meaning)),
+                Some((_, known)) if *known == meaning => {}
+                Some(_) => source.changed = Some(field.path().to_string()),
             }
         }
     }

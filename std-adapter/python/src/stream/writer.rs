@@ -4,7 +4,6 @@
 //! go keeps its sequence number, and is finished before the next. If `Writer.write` raises after
 //! that, the caller cannot tell, and may write the batch again: its receipt then recognises it.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -24,7 +23,7 @@ use crate::settings::{self, Limits};
 use crate::{gil, shutdown, value::Value};
 
 /// Its id, its name, and the meanings of its fields.
-type Source<'py> = (Bound<'py, PyAny>, Option<String>, BTreeMap<String, Bound<'py, PyAny>>);
+type Source<'py> = (Bound<'py, PyAny>, Option<String>, Option<Bound<'py, PyAny>>);
 
 #[derive(Debug)]
 enum Output {
@@ -93,8 +92,8 @@ impl PacketWriter {
         if let Some(name) = source_name {
             writer = writer.with_source_name(name);
         }
-        for (field, meaning) in meanings {
-            writer = writer.with_meaning(field, super::meaning::extract(&meaning)?);
+        for (field, meaning) in super::meaning::by_field(meanings.as_ref())? {
+            writer = writer.with_meaning(field, meaning);
         }
         let (py, opened) = (open.py(), open.call0()?);
         let output = if !opened.is_instance_of::<PyString>() {
