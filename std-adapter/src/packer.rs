@@ -37,7 +37,7 @@ pub fn pack(value: &(impl Packable + ?Sized)) -> Result<Vec<u8>> {
         }
         Ok(packet)
     };
-    // The kept one is gone while the thread ends.
+    // The thread-local is unavailable while the thread is exiting.
     let kept =
         KEPT.try_with(|kept| kept.try_borrow_mut().ok().map(|mut kept| pack_with(&mut kept)));
     kept.ok().flatten().unwrap_or_else(|| pack_with(&mut Packer::new()))

@@ -84,7 +84,7 @@ impl<L: Log> SumTree<L> {
     }
 
     /// The sum of all priorities, and the smallest nonzero one. There must be at least one row.
-    pub fn sum_and_least(&self, held: &Range<u64>) -> (f64, f64) {
+    pub fn sum_and_min(&self, held: &Range<u64>) -> (f64, f64) {
         let mut root = Node::NOTHING;
         self.visit(LEVELS - 1, above(held, LEVELS - 1), |_, node| root = root.join(node));
         (root.sum, root.least)

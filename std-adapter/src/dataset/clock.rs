@@ -32,8 +32,8 @@ pub(super) struct Clock {
 
 struct Zone {
     rows: Range<u64>,
-    least: i64,
-    most: i64,
+    min: i64,
+    max: i64,
     /// Whether its times never decrease.
     is_sorted: bool,
     /// The unwrapping state at the start of the zone: the offset added for wraparounds so far, and
@@ -104,14 +104,14 @@ impl Clock {
                     rows.step_by(ZONE_ROWS).zip(fields[0].chunks(ZONE_ROWS * size))
                 {
                     let before = wraps;
-                    let (mut least, mut most, mut is_sorted) = (i64::MAX, i64::MIN, true);
+                    let (mut min, mut max, mut is_sorted) = (i64::MAX, i64::MIN, true);
                     for time in field.ticks.read(bytes, &mut wraps) {
-                        (least, most, is_sorted) =
-                            (least.min(time), most.max(time), is_sorted && time >= most);
+                        (min, max, is_sorted) =
+                            (min.min(time), max.max(time), is_sorted && time >= max);
                     }
                     let rows = start..start + (bytes.len() / size) as u64;
                     heap::reserve(&mut zones, 1)?;
-                    zones.push(Zone { rows, least, most, is_sorted, before });
+                    zones.push(Zone { rows, min, max, is_sorted, before });
                 }
                 Ok(())
             })?;
@@ -139,10 +139,9 @@ impl Clock {
                 )));
             }
             for number in boot.packets.clone().filter(|&number| !table.rows_of(number).is_empty()) {
-                let [least, most] =
-                    table.packets[number].times_us.map(|it| nanos_of_micros(boot, it));
+                let [min, max] = table.packets[number].times_us.map(|it| nanos_of_micros(boot, it));
                 let rows = table.rows_of(number);
-                zones.push(Zone { rows, least, most, is_sorted: true, before: (0, None) });
+                zones.push(Zone { rows, min, max, is_sorted: true, before: (0, None) });
             }
         }
         let epoch = if table.options.wall_clock { Epoch::Utc } else { Epoch::Elapsed };
@@ -175,9 +174,9 @@ impl Clock {
 
     /// A row near the first place where the times of `rows` decrease or are missing, if any.
     pub(super) fn disorder(&self, rows: &Range<u64>) -> Option<u64> {
-        let mut most = NO_TIME + 1;
+        let mut max = NO_TIME + 1;
         let mut goes_back =
-            |zone: &&Zone| !zone.is_sorted || zone.least < std::mem::replace(&mut most, zone.most);
+            |zone: &&Zone| !zone.is_sorted || zone.min < std::mem::replace(&mut max, zone.max);
         self.zones[self.zones_of(rows)].iter().find(&mut goes_back).map(|zone| zone.rows.start)
     }
 }
@@ -226,7 +225,7 @@ impl<'t> Times<'t> {
                 sampled.into_iter().flatten(),
             );
             times.extend(sampled.map(|micros| nanos_of_micros(boot, micros)).take(rows));
-            times.resize(rows, zone.most);
+            times.resize(rows, zone.max);
         }
         *kept = number;
         Ok(times)
@@ -245,8 +244,7 @@ impl<'t> Times<'t> {
     /// sorted.
     pub(super) fn first_from(&mut self, rows: &Range<u64>, time: i64) -> Result<u64> {
         let (zones, numbers) = (&self.clock.zones, self.clock.zones_of(rows));
-        let number =
-            numbers.start + zones[numbers.clone()].partition_point(|zone| zone.most < time);
+        let number = numbers.start + zones[numbers.clone()].partition_point(|zone| zone.max < time);
         if number == numbers.end {
             return Ok(rows.end);
         }
@@ -286,9 +284,9 @@ impl Dataset {
         let (clock, nanos) = (self.table.clock()?, nanos.start.max(NO_TIME + 1)..nanos.end);
         let (mut times, mut rows) = (Times::new(&self.table, clock), Vec::new());
         for (number, zone) in clock.zones.iter().enumerate() {
-            if nanos.contains(&zone.least) && nanos.contains(&zone.most) {
+            if nanos.contains(&zone.min) && nanos.contains(&zone.max) {
                 extend(&mut rows, zone.rows.clone());
-            } else if zone.least < nanos.end && nanos.start <= zone.most {
+            } else if zone.min < nanos.end && nanos.start <= zone.max {
                 let own = zone.rows.clone().zip(times.of_zone(number)?);
                 own.filter(|(_, time)| nanos.contains(time))
                     .for_each(|(row, _)| extend(&mut rows, row..row + 1));

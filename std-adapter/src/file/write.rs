@@ -1,4 +1,4 @@
-//! Cuts tables that stand side by side into packets.
+//! Splits parallel tables into packets.
 
 use std::cmp::Reverse;
 use std::io::Write;
@@ -22,7 +22,7 @@ pub struct Part<S> {
     pub source: S,
     records_in_row: usize,
     rows_left: usize,
-    /// Those of rows that have been started.
+    /// The records that remain of rows that have been started.
     records_left: usize,
     /// The rows that start in the latest packet, and the records that it has.
     started: usize,
@@ -129,7 +129,7 @@ fn insert<'a>(tree: &mut Nested<ArrayView<'a>>, path: &[String], array: ArrayVie
 }
 
 impl<S> Part<S> {
-    /// A record is the least that can be read: an element, a structure or a line of text.
+    /// A record is the smallest unit that can be read: an element, a structure or a line of text.
     pub fn new(
         columns: Vec<Column>,
         rows: Option<usize>,
@@ -154,7 +154,7 @@ impl<S> Part<S> {
         sum(&self.columns, Column::row_bytes)
     }
 
-    /// Starts up to `rows` more, and settles how many records the next packet has.
+    /// Starts up to `rows` more rows, and decides how many records go in the next packet.
     fn plan(&mut self, rows: usize, packets_in_row: usize) {
         let in_row = self.records_in_row;
         self.started = rows.min(self.rows_left);
@@ -165,7 +165,7 @@ impl<S> Part<S> {
         self.records_left -= self.records;
     }
 
-    /// What the planned records have of a column, or of several, with `row_bytes` in each row.
+    /// The size of the planned records in one or more columns that have `row_bytes` per row.
     fn bytes_of(&self, row_bytes: usize) -> usize {
         (row_bytes / self.records_in_row.max(1)).saturating_mul(self.records)
     }
@@ -194,7 +194,7 @@ impl<S> Part<S> {
             let shape: Vec<usize> = rows.iter().chain(&column.row_shape).copied().collect();
             let mut array = column.view(&shape, bytes)?;
             if rows.is_none() && self.started == 0 && !shape.is_empty() {
-                // An array within a 0-d record has rows of its own, which have all gone out.
+                // An array within a 0-d record has rows of its own, which have all been written.
                 array = array.slice_rows(0..0)?;
             }
             insert(batch, &column.path, array);

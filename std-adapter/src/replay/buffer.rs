@@ -26,8 +26,8 @@ pub struct ReplayBuffer {
     pub(super) random: Random,
     /// Whether arrays of other dtypes are cast to the schema's.
     pub(super) casts: bool,
-    /// Set with the store, and outside the lock so that it can be lent.
-    /// It comes with whether any field has a meaning.
+    /// Set together with the store, but kept outside the lock so that it can be borrowed. The flag
+    /// says whether any field has a meaning.
     schema: OnceLock<(OwnedSchema, bool)>,
     /// For the schema that the first rows will fix.
     meanings: Vec<(FieldName, Meaning)>,

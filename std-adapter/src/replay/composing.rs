@@ -13,7 +13,7 @@ pub fn priority_totals(buffer: &ReplayBuffer) -> (f64, f64, f32) {
     let state = buffer.read();
     let store = state.store.as_ref().filter(|store| store.len() > 0);
     let (sum, least) =
-        store.map_or((0.0, f64::INFINITY), |store| store.priorities.sum_and_least(&store.held));
+        store.map_or((0.0, f64::INFINITY), |store| store.priorities.sum_and_min(&store.held));
     (sum, least, state.top_priority)
 }
 

@@ -28,7 +28,7 @@ pub(super) fn names(fields: impl IntoIterator<Item: Into<FieldName>>) -> Option<
 /// What a batch has of the buffer's fields.
 #[derive(Debug)]
 pub struct Projection {
-    /// The batch's, unless it is the buffer's.
+    /// The batch's schema, or `None` if it is the same as the buffer's.
     schema: Option<OwnedSchema>,
     /// Where each of the buffer's fields comes from. If it is empty, all come from the first row.
     takes: Vec<Take>,
@@ -100,7 +100,7 @@ impl Projection {
         self.takes.get(field).copied().unwrap_or(Take::First)
     }
 
-    /// Has the `field` of the buffer's `schema` come from `take`, if the batch has it.
+    /// Sets where the `field` of the buffer's `schema` comes from, if the batch includes it.
     pub(super) fn set(&mut self, schema: Schema<'_>, field: usize, take: Take) -> Result<()> {
         if self.takes.is_empty() {
             self.takes = vec_for(schema.field_count())?;

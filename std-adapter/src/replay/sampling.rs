@@ -25,7 +25,7 @@ impl SampleOptions {
         Self::default()
     }
 
-    /// Sets the only fields that are read. The batch has them in the buffer's order.
+    /// Sets the fields to read. The batch has them in the buffer's order.
     #[must_use]
     pub fn with_fields(self, fields: impl IntoIterator<Item: Into<FieldName>>) -> Self {
         Self { fields: names(fields), ..self }
@@ -38,8 +38,8 @@ impl SampleOptions {
     }
 }
 
-/// What a batch of rows with these `options` has of `schema`, if each of its rows is an array of
-/// shape `inner` of the buffer's.
+/// The projection of `schema` for a batch with these `options`, in which each row is an array of
+/// the buffer's rows with the shape `inner`.
 pub fn project_rows(
     schema: Schema<'_>,
     options: &SampleOptions,
@@ -241,7 +241,7 @@ impl<'a> Odds<'a> {
         if !(0.0..f64::INFINITY).contains(&beta) {
             return Err(ErrorKind::InvalidArgument("beta must be finite, and 0 or more").into());
         }
-        let (sum, least) = store.priorities.sum_and_least(&store.held);
+        let (sum, least) = store.priorities.sum_and_min(&store.held);
         if sum == 0.0 {
             return Err(ErrorKind::InvalidArgument("every row has a priority of 0").into());
         }
@@ -266,9 +266,9 @@ impl<'a> Odds<'a> {
     }
 }
 
-/// Fills `out` with `rows` rows of a projection of `schema`, each of which is `length` of the rows
-/// whose ids `select` lists. Returns those. A sampler is such a `select`, under the read guard that
-/// `store` is borrowed from.
+/// Fills `out` with `rows` rows of a projection of `schema`. Each is made of `length` of the
+/// buffer's rows, whose ids `select` lists. Returns those ids. Every sampler is such a `select`,
+/// run under the read guard that `store` is borrowed from.
 pub(super) fn draw(
     store: &Store,
     (schema, projection): (Schema<'_>, &Projection),

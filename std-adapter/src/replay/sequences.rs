@@ -51,8 +51,8 @@ impl SequenceOptions {
     }
 }
 
-/// What a batch of sequences with these `options` has of `schema`, if each of its rows is an array of
-/// shape `inner` of the buffer's. The last axis of that is along a sequence.
+/// The projection of `schema` for a batch of sequences, in which each row is an array of the
+/// buffer's rows with the shape `inner`. The last axis of `inner` runs along a sequence.
 pub fn project_sequences(
     schema: Schema<'_>,
     options: &SequenceOptions,
@@ -248,8 +248,8 @@ impl<'a> Whole<'a> {
     }
 }
 
-/// The sum of the scaled priorities of the rows that start a whole sequence, or unless it is
-/// `prioritized`, their number. It goes through every row.
+/// The sum of the scaled priorities of the rows that start a full-length sequence, or their count
+/// if `prioritized` is false. It scans every row.
 pub fn whole_priority_total(
     buffer: &ReplayBuffer,
     (length, across_episodes): (usize, bool),

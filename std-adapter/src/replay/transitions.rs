@@ -117,8 +117,8 @@ fn dtype_of_sums(reward: &Field<'_>) -> DType {
     if reward.dtype().is_float() { reward.dtype() } else { DType::F32 }
 }
 
-/// What a batch of transitions with these `options` has of `schema`, if each of its rows is an array
-/// of shape `inner` of them.
+/// The projection of `schema` for a batch of transitions, in which each row is an array of
+/// transitions with the shape `inner`.
 pub fn project_transitions(
     schema: Schema<'_>,
     options: &TransitionOptions,
@@ -143,7 +143,7 @@ pub fn project_transitions(
     Ok(projection)
 }
 
-/// The transitions that a batch was filled with. Each list has a value for each.
+/// The transitions that a batch was filled with. Each list has one value per transition.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Transitions {

@@ -22,7 +22,7 @@ pub struct Writer<W> {
     output: W,
     packer: Packer,
     pub(crate) description: Description,
-    /// That of the next packet.
+    /// The stamp of the next packet.
     stamp: Stamp,
     started: Instant,
     schema_interval: u32,
@@ -46,7 +46,7 @@ pub struct Receipt {
     start: [u8; MAX_HEADER_LEN],
 }
 
-/// That of a wide header.
+/// The length of a wide header.
 const MAX_HEADER_LEN: usize = 71;
 
 impl Receipt {
@@ -222,7 +222,7 @@ impl<W: Write> Writer<W> {
         self.output.flush()
     }
 
-    /// Marks the end of a stream that is written whole, flushes, and gives the output back.
+    /// Marks the end of a stream that is written whole, flushes, and returns the output.
     pub fn finish(mut self) -> Result<W, StreamError> {
         if self.stamp.kind == PacketKind::File {
             // The end marker has no fields, so settings that name one must not be applied to it.
