@@ -6,7 +6,7 @@ need_python tests tests/setup/requirements.txt
 cargo fmt --all --check
 rustfmt --check --edition 2024 tests/install/*/src/main.rs
 check_workspace --all-targets
-git ls-files -z '*.sh' '*/run' tests/setup/{check-only,loopback-ray,no-cc} tests/release/rustdoc |
+git ls-files -z '*.sh' '*/run' tests/setup/{check-only,emulate-avx512,loopback-ray,no-cc} tests/release/rustdoc |
     xargs -0 shellcheck --external-sources
 ruff check .
 ruff format --check .
