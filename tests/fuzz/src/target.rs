@@ -10,7 +10,7 @@ pub const LIMITS: Limits = Limits::DEFAULT
     .with(Limit::DecodedBytes, 1 << 17)
     .with(Limit::PacketBytes, 1 << 18)
     .with(Limit::SchemaBytes, 512)
-    .with(Limit::Fields, 24)
+    .with(Limit::Fields, 40)
     .with(Limit::Sources, 4)
     .with(Limit::HeldBytes, 512);
 

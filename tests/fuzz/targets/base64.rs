@@ -70,12 +70,14 @@ fn check(input: &[u8]) -> Option<()> {
 fn check_text(setting: u8, file: &[u8]) -> Option<()> {
     let found = if setting & PAYLOADS == 0 { packets(file) } else { elements(file) }?;
     let text = String::from_utf8(payload::without_bom(file).into()).unwrap();
+    // A file that has been converted may have its old mark after the new.
+    let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
     let expected = if setting & PAYLOADS == 0 {
         let runs = text.split_inclusive('=').map(|run| text::decode(run.replace('=', "")));
         runs.collect::<Result<Vec<_>, _>>().unwrap().concat()
     } else {
         let lines = Vec::from_iter(text.lines().filter(|line| !line.trim_ascii().is_empty()));
-        joined(&lines).or_else(|| joined(&[&text]))?
+        joined(&lines).or_else(|| joined(&[text]))?
     };
     assert_eq!(found, expected);
     Some(())

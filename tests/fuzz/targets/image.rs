@@ -16,6 +16,8 @@ batchwire_fuzz::target!(seeds, check);
 
 const DECODE: u8 = 0;
 const ENCODE: u8 = 1;
+/// As rows of one axis, whose shape the encoder must find. Each has a multiple of the steps.
+const ENCODE_FLAT: u8 = 3;
 
 fn seeds() -> Vec<Vec<u8>> {
     let steps = [0, 1, 0, 0, 255, 0, 2, 0, 0, 0, 254, 0, 1];
@@ -32,6 +34,14 @@ fn seeds() -> Vec<Vec<u8>> {
             [&[DECODE], &settings[..], block].concat(),
             [&[ENCODE], &settings[..], &steps].concat(),
         ]);
+    }
+    for (wide, line) in [(0, 40), (0, 72), (1, 32)] {
+        // A line goes up and down unevenly, and the next is a little brighter.
+        let half = Vec::from_iter((0..line / 2).map(|at: u32| (at * at % 11) as u8));
+        let down = half.iter().map(|step| step.wrapping_neg());
+        let mut steps = Vec::from_iter(half.iter().copied().chain(down));
+        steps[0] += 1;
+        seeds.push([&[ENCODE_FLAT, wide, 0, 3, 47, 0], &steps[..]].concat());
     }
     seeds
 }
@@ -59,11 +69,14 @@ fn frames(dtype: DType, shape: &[usize], steps: &[u8]) -> Vec<u8> {
 
 fn check(input: &[u8]) -> Option<()> {
     let (&[job, settings @ ..], bytes) = input.split_first_chunk::<6>()?;
-    let (dtype, shape) = array(settings);
+    let (dtype, mut shape) = array(settings);
     if bytes.is_empty() {
         return None;
     } else if job % 2 == DECODE {
         return decode(dtype, shape, bytes);
+    } else if job % 4 == ENCODE_FLAT {
+        let lines = usize::from(settings[3]) + 1;
+        shape = vec![shape[0], (lines * bytes.len()).min(1 << 14)];
     }
     let content = frames(dtype, &shape, bytes);
     let array = ArrayView::from_bytes(dtype, &shape, &content).unwrap();

@@ -50,6 +50,10 @@ fn seeds() -> Vec<Vec<u8>> {
             );
         }
     }
+    // The names of so many fields are compared through a Bloom filter.
+    let names = Vec::from_iter((0..34).map(|number| number.to_string()));
+    let many = Nested::dict(names.iter().map(|name| (&name[..], ArrayView::vector(&[1u8]))));
+    seeds.push([&[SCHEMA, 3], unpack(&pack(&many).unwrap()).unwrap().schema().bytes()].concat());
     seeds.push([&[TEXT], text::encode(&seeds[0][1..]).unwrap().as_bytes()].concat());
     seeds
 }

@@ -55,7 +55,7 @@ fn record([frame, stack, coding]: [u8; 3], packets: &[[u8; 3]]) -> Recording {
     let (filters, level) =
         (|_: &Field<'_>| filter, [Level::Fast, Level::Small][usize::from(coding % 2)]);
     let (mut made, mut stamp, mut sent) = (Recording::default(), Stamp::default(), Vec::new());
-    let (mut id, mut index, mut late) = (0, 0, None);
+    let (mut id, mut index, mut late, mut before_boot) = (0, 0, None, 0);
     let mut frames = vec![vec![7; height * width]; stack];
     stamp.kind = PacketKind::Recording;
     for &[count, event, change] in packets {
@@ -64,6 +64,7 @@ fn record([frame, stack, coding]: [u8; 3], packets: &[[u8; 3]]) -> Recording {
             DROPS_BEFORE => (stamp.dropped, index) = (stamp.dropped + 2, index + 2),
             REBOOT_BEFORE => {
                 sent.extend(late.take());
+                before_boot = sent.len();
                 (stamp.boot, stamp.sequence, stamp.dropped, index) = (stamp.boot + 1, 0, 0, 0);
             }
             _ => {}
@@ -111,9 +112,9 @@ fn record([frame, stack, coding]: [u8; 3], packets: &[[u8; 3]]) -> Recording {
         };
         match event {
             LOST => {}
-            // Nothing can show a boot's first packet to be late, or to be a copy.
-            LATE if stamp.sequence > 0 => sent.extend(late.replace(write(0))),
-            TWICE if stamp.sequence > 0 => sent.extend([write(0), write(0)]),
+            // One from before the first that came of its boot may be taken for a reboot.
+            LATE if sent.len() > before_boot => sent.extend(late.replace(write(0))),
+            TWICE => sent.extend([write(0), write(0)]),
             OTHER_SOURCE_TOO => sent.extend([write(1), write(0)]),
             _ => sent.extend([write(0)].into_iter().chain(late.take())),
         }
