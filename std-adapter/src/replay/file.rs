@@ -123,7 +123,7 @@ impl ReplayBuffer {
                 Columns::check(hollow.unwrap_or(schema), batch.view(), Given::Rows, false)?;
             if rows == 0 {
                 *log_bytes = log_bytes.and_then(|room| room.checked_sub(hints.len() as u64));
-                log_bytes.map(|_| store.inherit(hints)).transpose()?;
+                log_bytes.map(|left| store.inherit(hints, left)).transpose()?;
                 continue;
             }
             let mut placing = match *log_bytes {

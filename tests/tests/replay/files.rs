@@ -187,6 +187,16 @@ fn a_compact_file_is_no_larger_than_the_memory_and_loads_under_any_budget() {
 }
 
 #[test]
+fn a_buffer_that_came_from_a_compact_file_saves_a_plain_one_that_loads_in_full() {
+    let table = noise(400, DType::U8, &[2, 20, 20]);
+    for max_bytes in [60_000, 100_000, 190_000] {
+        let full = buffer(max_bytes);
+        full.extend(&table.rows(0..400)).unwrap();
+        assert_eq!(reloaded(&reloaded(&full, true), false).ids(), full.ids());
+    }
+}
+
+#[test]
 fn streams_that_are_written_by_the_manual_load_and_bad_ones_are_refused() {
     let load = |streams: Value, rows: &[(u64, u8)]| {
         let (mut writer, mut settings) = (Writer::whole(Vec::new()).unwrap(), settings());

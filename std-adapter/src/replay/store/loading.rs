@@ -49,9 +49,13 @@ impl Store {
     }
 
     /// Appends the part of the log that was saved before the rows. The store must have no rows yet,
-    /// and must [`expect`](Self::expect) these bytes.
-    pub(in crate::replay) fn inherit(&mut self, bytes: &[u8]) -> crate::Result<()> {
-        let place = self.rows.planes.end..self.rows.planes.end + bytes.len() as u64;
+    /// and must [`expect`](Self::expect) these bytes and `left` more.
+    ///
+    /// The log also gets the room that the saved one had reserved for its last row. A later save
+    /// states the log's length, and loading that by appending each row needs the room again.
+    pub(in crate::replay) fn inherit(&mut self, bytes: &[u8], left: u64) -> crate::Result<()> {
+        let reserved = left.min(self.rows.layout.max_appended() as u64);
+        let place = self.rows.planes.end..self.rows.planes.end + bytes.len() as u64 + reserved;
         self.rows.planes.log.cover(&place, &mut self.pool)?;
         self.rows.planes.append(bytes);
         self.oldest_at = self.rows.planes.end;
