@@ -3,6 +3,7 @@
 from typing import IO, Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from batchwire._native import ReplayBuffer, evict_before
@@ -83,7 +84,8 @@ class Slots:
         moved = live[live - np.arange(len(live)) < excess]
         for start in range(0, len(moved), self.chunk_rows):
             chunk = moved[start : start + self.chunk_rows]
-            self._append(slots[chunk], self.buffer.get(ids[chunk]))
+            # These are tensors, because NumPy has no bfloat16.
+            self._append(slots[chunk], self.buffer.get(ids[chunk], device=torch.device("cpu")))
             evict_before(self.buffer, int(ids[chunk[-1]]) + 1)
         passed = live[len(moved)] if len(moved) < len(live) else len(ids)
         evict_before(self.buffer, held.start + int(passed))

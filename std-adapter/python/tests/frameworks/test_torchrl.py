@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import sys
 import threading
 from collections import namedtuple
 
@@ -201,6 +202,14 @@ def test_every_dtype_and_an_empty_tensor_come_back_bit_for_bit():
     for name, got in pickle.loads(pickle.dumps(buffer))[:].items():
         assert got.dtype == rows[name].dtype
         assert torch.equal(got.view(torch.uint8), rows[name].contiguous().view(torch.uint8))
+
+
+def test_a_bfloat16_row_is_copied_forward_without_ml_dtypes(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
+    rows, twins = torch.randn(100, 64).bfloat16(), Twins(100, make=ReplayBuffer)
+    twins.extend(rows)
+    twins.put(torch.arange(1, 100), -rows[1:])
+    twins.check()
 
 
 def test_rows_are_copied_whatever_their_form():
