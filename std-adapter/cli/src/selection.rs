@@ -41,7 +41,7 @@ impl<'a> Selection<'a> {
     ) -> Result<Vec<Self>> {
         let mut groups = match adapter::Selection::new(index, &choice.source, choice.schema) {
             Ok(packets) => packets.groups,
-            Err(FileError::Ambiguous { groups, .. }) => {
+            Err(FileError::Ambiguous { groups, .. }) if !has_compact_save(index, &groups) => {
                 groups.into_iter().map(|at| &index.groups[at]).collect()
             }
             Err(error) => return Err(explain(error, stream, index)),
@@ -267,12 +267,21 @@ fn explain(error: FileError, stream: &Stream, index: &Index) -> anyhow::Error {
             anyhow!("the stream is sound and empty: it has no rows and no fields")
         }
         FileError::NoSuchGroup => anyhow!("{error}; it has {}", list(index.groups.iter())),
+        FileError::Ambiguous { groups, .. } if has_compact_save(index, groups) => anyhow!(
+            "it is a compact save of a replay buffer, whose frames the CLI cannot read; load the \
+             buffer, and save it again without `compact`"
+        ),
         FileError::Ambiguous { groups, .. } => anyhow!(
             "{error}; choose from {}; `unpack --all-sources` writes them all",
             list(groups.iter().map(|&at| &index.groups[at]))
         ),
         _ => error.into(),
     }
+}
+
+/// Such a save has a second schema, in which its frames have no elements.
+fn has_compact_save(index: &Index, groups: &[usize]) -> bool {
+    groups.iter().any(|&at| index.groups[at].starts_compact_save)
 }
 
 /// The names in `--fields`. One may hold commas, so each list is tried whole before it is split.

@@ -204,6 +204,12 @@ def test_it_is_saved_to_a_file_object_and_loaded_from_one(compact, tmp_path):
         assert_same(ReplayBuffer.load(zipped).sample(9), filled().sample(9))
 
 
+def test_load_says_what_can_read_a_compact_save(tmp_path):
+    filled().save(tmp_path / "buffer", compact=True)
+    with pytest.raises(ValueError, match=r"compact save .* ReplayBuffer\.load and Dataset"):
+        batchwire.load(tmp_path / "buffer")
+
+
 def test_a_file_objects_own_exception_is_raised():
     def fail(_):
         calls.append(1)

@@ -7,9 +7,10 @@ use batchwire_core::adapter::input_of;
 use super::conventions::{self, Runs};
 use crate::heap::reserve;
 use crate::packet::Packet;
+use crate::replay::SavedSettings;
 use crate::schema::Schema;
 use crate::stream::{Mode, Placement};
-use crate::{Input, Limits, Result};
+use crate::{ErrorKind, Input, Limits, Result};
 
 /// Copies of packets that a reader lent, each with its schema, to be joined at the end.
 #[derive(Debug, Default)]
@@ -68,6 +69,11 @@ impl Gathered {
 
     /// The packets of whole runs, for a `Purpose::Load` join, and a warning of any others.
     pub fn inputs(&self, mode: Mode, limits: &Limits) -> Result<(Vec<Input<'_>>, Option<String>)> {
+        if self.first(limits)?.is_some_and(|first| SavedSettings::starts_compact(&first)) {
+            let why = "it is a compact save of a replay buffer, whose frames only \
+                       ReplayBuffer.load and Dataset can read";
+            return Err(ErrorKind::InvalidArgument(why).into());
+        }
         let inputs = self.of_whole_runs(limits, |packet, repeats| input_of(&packet, repeats))?;
         let left_out = self.packets.len() - self.taken - inputs.len();
         Ok((inputs, conventions::left_out(left_out, mode)?))

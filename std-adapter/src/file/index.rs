@@ -8,6 +8,7 @@ use super::conventions::{self, Runs};
 use super::{Column, FileError};
 use crate::DType;
 use crate::packet::{EncodedField, Packet, Stamp};
+use crate::replay::SavedSettings;
 use crate::schema::{FieldKind, Schema};
 use crate::stream::added::Added;
 use crate::stream::{Clocks, Event, Mode, Notice, Reader, Report, StreamError};
@@ -34,6 +35,8 @@ pub struct Group {
     /// The largest decoded size of any one packet.
     pub largest: u64,
     pub fields: Vec<IndexedField>,
+    /// Whether one of its packets starts a compact save of a replay buffer.
+    pub starts_compact_save: bool,
     pub(super) schema: Vec<u8>,
     /// The offsets, in order, of the packets that are in no whole run. The open run's come last.
     pub(super) left_out: Vec<u64>,
@@ -144,6 +147,7 @@ impl Group {
         };
         add_rows(&mut self.rows, &mut self.rows_in_run, packet.rows());
         self.packets += 1;
+        self.starts_compact_save |= SavedSettings::starts_compact(packet);
         self.largest = self.largest.max(packet.decoded_len() as u64);
         self.packets_in_run = if run.starts { 1 } else { self.packets_in_run + 1 };
         self.left_out.push(offset);

@@ -74,6 +74,13 @@ impl Settings {
         serde_json::from_slice::<Version>(packet.metadata().unwrap_or_default()).is_ok()
     }
 
+    /// Whether `packet` starts a compact save, whose later packets have no frames in their rows.
+    pub(crate) fn starts_compact(packet: &Packet<'_>) -> bool {
+        let stamp = packet.stamp();
+        (stamp.kind, stamp.sequence, packet.rows()) == (PacketKind::File, 0, 0)
+            && Self::read(packet).is_ok_and(|settings| settings.compact)
+    }
+
     pub(crate) fn read(packet: &Packet<'_>) -> Result<Self> {
         let text = packet.metadata().unwrap_or_default();
         match serde_json::from_slice(text) {

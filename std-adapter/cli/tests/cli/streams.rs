@@ -279,3 +279,12 @@ fn padding_and_a_ring_need_no_salvage() {
     let times = Vec::from_iter(table.lines().skip(1).map(time));
     assert!(times.len() == 5539 && times.is_sorted());
 }
+
+#[test]
+fn a_compact_save_is_refused_by_name_and_not_unpacked_without_its_frames() {
+    let saved = include_bytes!("../../../../tests/data/stored/v2/replay-compact.bwire");
+    let folder = Folder::with("a.bwire", saved);
+    for flags in ["", " --all-sources"] {
+        folder.run(&format!("unpack a.bwire -o a.npz{flags}")).fails(&["a compact save"]);
+    }
+}
