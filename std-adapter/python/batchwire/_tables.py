@@ -1,6 +1,7 @@
 """Tables of pandas and Arrow, both ways. Each is imported only when it is used."""
 
 import dataclasses
+import datetime
 import itertools
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
@@ -109,20 +110,38 @@ def _from_lists(name: str, rows: Iterable[Any]) -> Column:
 
     def stacked(cell: Any) -> Any:
         is_nested = isinstance(cell, np.ndarray) and cell.dtype == object
-        return np.stack([stacked(item) for item in cell]) if is_nested else cell
+        return np.stack([stacked(item) for item in cell]) if is_nested else np.asarray(cell)
 
     try:
-        values = np.stack([stacked(row) for row in rows])
+        values = np.stack(cells := [stacked(row) for row in rows])
     except ValueError:
         raise ValueError(f"column {name!r} has lists of different lengths") from None
     if values.dtype.kind not in "biufmM":
         raise TypeError(f"column {name!r} has lists that are not of numbers or times")
+    integers = (at for at, cell in enumerate(cells) if cell.dtype.kind in "iu")
+    if values.dtype.kind == "f" and any(
+        values[at].tolist() != cells[at].tolist() for at in integers
+    ):
+        raise TypeError(f"column {name!r} has lists of several dtypes, which would be rounded")
     return Column(name, values)
 
 
 def _from_pandas(name: str, series: Any) -> Column:
     import pandas as pd
 
+    if isinstance(series.dtype, pd.ArrowDtype):
+        import pyarrow as pa
+
+        return _from_arrow(name, pa.table({name: series})[0])
+    held = pd.api.types.infer_dtype(series) if series.dtype == object else None
+    # pandas calls a mix of dates and datetimes "date" too.
+    if held == "date" and not any(isinstance(it, datetime.datetime) for it in series.dropna()):
+        return Column(name, np.where(series.isna(), None, series).astype("M8[D]"))
+    # Integers with missing values would become floats.
+    if held in ("floating", "boolean", "datetime", "timedelta") or (
+        held == "integer" and series.notna().all()
+    ):
+        series = series.infer_objects()
     if isinstance(series.dtype, pd.DatetimeTZDtype):
         series = series.dt.tz_convert(None)
     if series.dtype.kind not in "fmM" and series.isna().any():
@@ -134,10 +153,8 @@ def _from_pandas(name: str, series: Any) -> Column:
     if not isinstance(series.dtype, pd.CategoricalDtype):
         if len(series) and isinstance(series.iloc[0], list | np.ndarray):
             return _from_lists(name, series)
-        if pd.api.types.infer_dtype(series) == "date":
-            return Column(name, series.to_numpy().astype("M8[D]"))
         if len(series) and pd.api.types.infer_dtype(series) != "string":
-            raise TypeError(f"column {name!r} does not hold numbers, times or text")
+            raise TypeError(f"column {name!r} does not hold one kind of numbers, times or text")
         # pandas's own categories take texts that differ only after a NUL for the same.
         texts = series.tolist()
         codes = {text: code for code, text in enumerate(sorted(set(texts)))}
@@ -147,11 +164,15 @@ def _from_pandas(name: str, series: Any) -> Column:
 
 def _from_frame(frame: Any) -> Iterator[Column]:
     """Its index comes first, unless that only numbers the rows."""
+    import pandas as pd
+
     for level, name in enumerate(frame.index.names):
         values = frame.index.get_level_values(level)
         if name is None and values.dtype.kind not in "iu" and len(values):
             name = "index" if frame.index.nlevels == 1 else f"level_{level}"
-        if name is not None and name not in frame.columns:
+        # `set_index(name, drop=False)` leaves a copy among the columns.
+        is_copy = name in frame.columns and values.equals(pd.Index(frame[name]))
+        if name is not None and not is_copy:
             yield _from_pandas(str(name), values.to_series())
     for name, series in frame.items():
         yield _from_pandas(str(name), series)
@@ -210,18 +231,29 @@ def _labelled(column: Column, labels: Mapping[int, str]) -> tuple[NDArray[Any], 
     return np.array(values, dtype)[column.values], dict(labels)
 
 
-def _with_elements_gathered(columns: dict[str, Column], name: str) -> dict[str, Column]:
+def _stacked(columns: Sequence[Column], labels: Mapping[int, str]) -> NDArray[Any] | None:
+    """Columns side by side, if they are all numbers of one dtype or all categories of `labels`."""
+    if labels and all(it.categories is not None for it in columns):
+        return np.stack([_labelled(it, labels)[0] for it in columns], 1)
+    if all(it.categories is None and it.values.dtype == columns[0].values.dtype for it in columns):
+        return np.stack([it.values for it in columns], 1)
+    return None
+
+
+def _with_elements_gathered(
+    columns: dict[str, Column], name: str, labels: Mapping[int, str]
+) -> dict[str, Column]:
     """`columns`, in which any such as `name[0][1]` are one again, if they make a whole array."""
     own = [it for key, it in columns.items() if re.fullmatch(re.escape(name) + r"(\[\d+\])+", key)]
-    if not own or any(it.categories is not None for it in own):
+    if not own:
         return columns
     shape = [int(it) + 1 for it in re.findall(r"\d+", own[-1].name[len(name) :])]
     names = [it.name for it in own]
     places = itertools.islice(np.ndindex(*shape), len(own) + 1)
     is_whole = names == [name + "".join(f"[{at}]" for at in place) for place in places]
-    if not is_whole or len({it.values.dtype for it in own}) > 1:
+    if not is_whole or (values := _stacked(own, labels)) is None:
         return columns
-    values = np.stack([it.values for it in own], 1).reshape(len(own[0].values), *shape)
+    values = values.reshape(len(values), *shape)
     gathered = set(names)
     return {key: it for key, it in columns.items() if key not in gathered} | {
         name: Column(name, values)
@@ -259,19 +291,15 @@ def write_table(
         if name not in columns and meaning.channel_names:
             channels.setdefault(name, [f"{name}.{it}" for it in meaning.channel_names])
         elif name not in columns and name not in channels:
-            columns = _with_elements_gathered(columns, name)
+            columns = _with_elements_gathered(columns, name, meaning.labels)
     arrays: dict[str, NDArray[Any]] = {}
     for name, members in channels.items():
         if isinstance(members, str) or not members or not set(members) <= columns.keys():
             raise ValueError(f"channels: {name!r} needs a list of the columns {list(columns)}")
         own, meaning = [columns[member] for member in members], meanings.get(name, Meaning())
-        if meaning.labels and all(it.categories is not None for it in own):
-            parts = [_labelled(it, meaning.labels)[0] for it in own]
-        elif all(it.categories is None and it.values.dtype == own[0].values.dtype for it in own):
-            parts = [it.values for it in own]
-        else:
+        if (values := _stacked(own, meaning.labels)) is None:
             raise TypeError(f"channels: the columns of {name!r} must be numbers of one dtype")
-        arrays[name] = np.stack(parts, 1)
+        arrays[name] = values
         names = meaning.channel_names or [it.removeprefix(f"{name}.") for it in members]
         meanings[name] = dataclasses.replace(meaning, channel_names=names)
     gathered = {member for members in channels.values() for member in members}

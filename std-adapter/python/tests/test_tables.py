@@ -1,5 +1,6 @@
 """Datasets as tables of pandas and Arrow, and back, through Parquet too."""
 
+from datetime import date, datetime
 from pathlib import Path
 
 import batchwire
@@ -105,6 +106,30 @@ def test_an_index_is_kept_unless_it_only_numbers_the_rows(tmp_path):
         assert list(Dataset(tmp_path / "table").meanings) == names
     write_table(tmp_path / "table", frame)
     assert Dataset(tmp_path / "table").between(pd.Timestamp(6), None)["x"].tolist() == [2]
+    with pytest.raises(ValueError, match="two columns would have the name 'x'"):
+        write_table(tmp_path / "table", frame.groupby("x").agg({"x": "count"}))
+
+
+@pytest.mark.parametrize("backend", [{}, {"dtype_backend": "pyarrow"}])
+def test_missing_dates_and_categories_are_stored_from_either_backend_of_pandas(tmp_path, backend):
+    who = pa.array(["a", "b"]).dictionary_encode()
+    pq.write_table(pa.table({"day": [date(2025, 1, 1), None], "who": who}), tmp_path / "parquet")
+    write_table(tmp_path / "table", pd.read_parquet(tmp_path / "parquet", **backend))
+    expected = {"day": np.array(["2025-01-01", "NaT"], "M8[D]"), "who": np.uint8([0, 1])}
+    assert_same(Dataset(tmp_path / "table")[:], expected)
+
+
+def test_a_column_of_python_objects_is_stored_exactly_or_refused(tmp_path):
+    rows = {"n": np.int64([2**60 + 1, 2]), "on": np.array([True, False]), "x": np.float64([0.1, 2])}
+    write_table(path := tmp_path / "table", pd.DataFrame(rows).astype(object))
+    assert_same(Dataset(path)[:], rows)
+    for column in [
+        [2**60 + 1, None],
+        [[2**63 + 1], [1]],
+        [date(2025, 1, 1), datetime(2025, 1, 1, 9)],
+    ]:
+        with pytest.raises((TypeError, ValueError), match="column 'bad'"):
+            write_table(path, pd.DataFrame({"bad": column}, dtype=object))
 
 
 def test_text_comes_back_as_it_was_or_is_refused_by_column(tmp_path):
@@ -127,9 +152,11 @@ def test_with_its_meanings_a_table_becomes_the_dataset_that_it_was(tmp_path, rea
         "accel": ROWS["accel"],
         "gear": np.int8([-1, 7, 9]),
         "grid": np.arange(12).reshape(3, 2, 2),
+        "hands": np.uint8([[0, 5], [5, 7], [0, 0]]),
     }
     accel = Meaning(unit="g", scale=0.5, channel_names=["x", "y"])
-    data = recorded(tmp_path / "log", rows, accel=accel, gear=Meaning(labels={-1: "R", 0: "7"}))
+    gear, hands = Meaning(labels={-1: "R", 0: "7"}), Meaning(labels={0: "open", 5: "shut"})
+    data = recorded(tmp_path / "log", rows, accel=accel, gear=gear, hands=hands)
     assert list(data.to_pandas()["gear"]) == ["R", "7 (no label)", "9"]
     for own in [data, data.scaled()]:
         own.to_pandas().to_parquet(tmp_path / "parquet")
