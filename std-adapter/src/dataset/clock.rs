@@ -12,7 +12,7 @@ use super::columns::Columns;
 use super::error::{DatasetError, Result};
 use super::items::extend;
 use super::table::{Boot, Table};
-use crate::file::{Ticks, Wraps, saturated};
+use crate::file::{FileError, Ticks, Wraps, saturated};
 use crate::packet::PacketKind;
 use crate::schema::{Epoch, Time, TimeUnit};
 use crate::{ErrorKind, FieldName, heap};
@@ -96,6 +96,11 @@ impl Clock {
             return Err(ErrorKind::InvalidArgument("time: it must name one field").into());
         };
         let (ticks, size) = (Ticks::new(column.dtype, field.time()), column.row_bytes);
+        let name = field.path().to_string();
+        let out_of_range = |boot: &Boot| {
+            let why = FileError::TimeOutOfRange(name.clone());
+            DatasetError::Unsuitable(format!("{:?}: {why}", table.path(boot.file)))
+        };
         let (field, mut zones) = (TimeField { columns, ticks }, Vec::new());
         for boot in &table.boots {
             let mut wraps = (0, None);
@@ -106,6 +111,7 @@ impl Clock {
                     let before = wraps;
                     let (mut min, mut max, mut is_sorted) = (i64::MAX, i64::MIN, true);
                     for time in field.ticks.read(bytes, &mut wraps) {
+                        let time = time.ok_or_else(|| out_of_range(boot))?;
                         (min, max, is_sorted) =
                             (min.min(time), max.max(time), is_sorted && time >= max);
                     }
@@ -212,7 +218,9 @@ impl<'t> Times<'t> {
         if let Some(field) = &self.clock.field {
             let mut wraps = zone.before;
             self.table.pass(&field.columns, zone.rows.clone(), |_, fields| {
-                times.extend(field.ticks.read(&fields[0], &mut wraps));
+                // A time that overflows was refused when the zones were made.
+                let read = field.ticks.read(&fields[0], &mut wraps);
+                times.extend(read.map(|time| time.unwrap_or(NO_TIME)));
                 Ok(())
             })?;
         } else {
@@ -281,7 +289,9 @@ impl Dataset {
     ///
     /// Times restart with each boot, so this selects the matching part of every boot.
     pub fn between_ns(&self, nanos: Range<i64>) -> Result<Self> {
-        let (clock, nanos) = (self.table.clock()?, nanos.start.max(NO_TIME + 1)..nanos.end);
+        let clock = self.table.clock()?;
+        let nanos = clock.field.as_ref().map_or(nanos.clone(), |field| field.ticks.rounded(nanos));
+        let nanos = nanos.start.max(NO_TIME + 1)..nanos.end;
         let (mut times, mut rows) = (Times::new(&self.table, clock), Vec::new());
         for (number, zone) in clock.zones.iter().enumerate() {
             if nanos.contains(&zone.min) && nanos.contains(&zone.max) {

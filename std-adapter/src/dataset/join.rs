@@ -319,7 +319,8 @@ fn pair_boots<'t>(table: &Table, other: &'t Table) -> Result<Vec<Option<&'t Boot
             _ => {
                 return Err(DatasetError::Unsuitable(format!(
                     "{path:?}: one source has {} boots and the other {}, and their boot ids do not \
-                     say which have the same clock",
+                     say which have the same clock; each writer counts as a boot, and only dates \
+                     are joined across boots",
                     own.len(),
                     others.len()
                 )));

@@ -25,6 +25,11 @@ pub enum FileError {
     NoArrivals(u32),
     #[error("the times in {:?} are not those of {:?}: they differ in rows", .0[0], .0[1])]
     TimesOfOtherRows([String; 2]),
+    #[error(
+        "the field {0:?} has a time that is over 292 years from 0, or from 1970 for a date; \
+         times that are floats must be in seconds"
+    )]
+    TimeOutOfRange(String),
     #[error("{rows} rows take {bytes} bytes")]
     PacketTooLarge { rows: usize, bytes: usize },
     #[error("part {0}: {1}")]

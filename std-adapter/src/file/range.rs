@@ -126,7 +126,10 @@ struct Source {
 }
 
 impl RangeFinder {
-    pub fn new(wanted: Wanted, leader: IndexedField) -> Self {
+    pub fn new(mut wanted: Wanted, leader: IndexedField) -> Self {
+        if let Wanted::Times(RowClock::Field(field), nanos) = &mut wanted {
+            *nanos = Ticks::new(field.column.dtype, field.column.time).rounded(nanos.clone());
+        }
         let (rows, values, sources) = Default::default();
         Self { wanted, leader, rows, values, rows_seen: 0, values_seen: 0, sources, span: None }
     }
@@ -173,9 +176,9 @@ impl RangeFinder {
                 if let RowClock::Field(field) = clock {
                     let ticks = Ticks::new(field.column.dtype, field.column.time);
                     let mut take_all = |bytes: &[u8]| {
-                        let times = ticks.read(bytes, &mut source.wraps);
-                        times.for_each(|time| take(time, !field.has_rows));
-                        Ok(())
+                        (ticks.read(bytes, &mut source.wraps))
+                            .try_for_each(|time| time.map(|time| take(time, !field.has_rows)))
+                            .ok_or_else(|| FileError::TimeOutOfRange(field.column.name()))
                     };
                     if !field.has_rows {
                         let mut value = Vec::new();

@@ -1,5 +1,7 @@
 //! The values of a field as times in nanoseconds, for the dataset and for ranges of a file.
 
+use std::ops::Range;
+
 use crate::DType;
 use crate::number::{self, Number};
 use crate::schema::{Epoch, Time, TimeUnit};
@@ -34,20 +36,33 @@ impl Ticks {
         (self.modulus()? * i128::from(self.time.unit().nanos())).try_into().ok()
     }
 
-    /// The times of the values in `bytes`. A NaN is `i64::MIN`, as NumPy's NaT is.
-    pub(crate) fn read(self, bytes: &[u8], (added, last): &mut Wraps) -> impl Iterator<Item = i64> {
+    /// The times of the values in `bytes`. A NaN is `i64::MIN`, as NumPy's NaT is. A time whose
+    /// nanoseconds overflow is `None`.
+    pub(crate) fn read(
+        self,
+        bytes: &[u8],
+        (added, last): &mut Wraps,
+    ) -> impl Iterator<Item = Option<i64>> {
         let (size, unit) = (self.dtype.size(), self.time.unit().nanos());
         let modulus = self.modulus();
         bytes.chunks(size).map(number::reader(self.dtype)).map(move |number| match number {
-            Number::Float(seconds) if seconds.is_nan() => i64::MIN,
-            Number::Float(seconds) => (seconds * 1e9).round() as i64,
+            Number::Float(seconds) if seconds.is_nan() => Some(i64::MIN),
+            Number::Float(seconds) => i64::try_from((seconds * 1e9).round() as i128).ok(),
+            Number::Integer(value) if value == i128::from(i64::MIN) => Some(i64::MIN),
             Number::Integer(value) => {
                 if let Some((modulus, last)) = modulus.zip(last.replace(value)) {
                     *added += modulus * i128::from(last - value > modulus / 2);
                 }
-                saturated((value + *added).saturating_mul(unit.into()))
+                i64::try_from((value + *added).saturating_mul(unit.into())).ok()
             }
         })
+    }
+
+    /// `nanos` at the field's precision. The `f32` that prints as 0.7 is a little less than 0.7,
+    /// but belongs to a range that starts there, as it does in NumPy.
+    pub(crate) fn rounded(self, nanos: Range<i64>) -> Range<i64> {
+        let round = |nanos: i64| (f64::from((nanos as f64 / 1e9) as f32) * 1e9).round() as i64;
+        if self.dtype == DType::F32 { round(nanos.start)..round(nanos.end) } else { nanos }
     }
 }
 

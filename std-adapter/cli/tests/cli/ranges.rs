@@ -3,7 +3,7 @@
 use batchwire::dataset::DatasetOptions;
 use batchwire::schema::{Time, TimeUnit};
 use batchwire::stream::Writer;
-use batchwire::{ArrayView, Batch, Dataset};
+use batchwire::{ArrayView, Batch, Dataset, pack};
 use serde_json::json;
 
 use crate::arrays::npy;
@@ -117,6 +117,30 @@ fn dates_and_named_fields_give_times_and_a_row_with_no_time_is_in_no_range() {
     refuses("--start 2025-01-01", "from 2024-03-14T10:00:00 to 2024-03-15T00:00:00");
     refuses("--rows 4:", "has 4 rows");
     refuses("--wall-clock --start 0", "--arrivals");
+}
+
+#[test]
+fn a_bound_is_rounded_as_a_time_in_an_f32_was() {
+    let (t, x) = ([0.6f32, 0.7, 0.8, 0.9], [6i32, 7, 8, 9]);
+    let packet = pack(&[("t", ArrayView::vector(&t)), ("x", ArrayView::vector(&x))]).unwrap();
+    let folder = Folder::with("a.bwire", packet);
+    assert_eq!(column(&folder, "--fields x --time t --start 0.7 --stop 0.9"), [7, 8]);
+    let data = Dataset::open([folder.path("a.bwire")], &DatasetOptions::new().with_time("t"));
+    let part = data.unwrap().between_ns(700_000_000..900_000_000).unwrap();
+    let mut batch = Batch::new();
+    part.slice(0..part.len(), &mut batch).unwrap();
+    assert_eq!(batch.slice::<i32>("x").unwrap(), [7, 8]);
+}
+
+#[test]
+fn a_time_that_nanoseconds_cannot_hold_is_refused_and_not_clamped() {
+    let folder = packed("millis,day\n1700000000000.5,2024-03-14\n1700000000020.5,1600-01-01\n");
+    for name in ["millis", "day"] {
+        let why = format!("{name:?} has a time that is over 292 years");
+        folder.run(&format!("{TO_CSV} --time {name} --start 0")).fails(&[why.as_str()]);
+        let data = Dataset::open([folder.path("a.bwire")], &DatasetOptions::new().with_time(name));
+        assert!(data.unwrap().times_ns().unwrap_err().to_string().contains(&why));
+    }
 }
 
 #[test]
