@@ -96,3 +96,16 @@ fn one_arrival_or_one_burst_gives_an_offset_and_no_drift() {
     let clock = fit((0..1000).map(|at| (at * 100_010, (at as f64 * 0.1).max(70.0))));
     assert!(error_us(&clock, 0, 0.0) < 100 && (clock.drift_ppm() - 100.0).abs() < 1.0);
 }
+
+#[test]
+fn each_boot_of_each_source_has_a_clock_that_counts_its_arrivals() {
+    let mut clocks = Clocks::new();
+    for (source, boot_number, clock_us) in [(2, 0, 10), (2, 0, 20), (2, 1, 10), (7, 0, 10)] {
+        let mut arrival = Arrival::default();
+        (arrival.source, arrival.boot_number, arrival.clock_us) = (source, boot_number, clock_us);
+        arrival.wall_time_us = 1000 + clock_us as i64;
+        clocks.add(arrival).unwrap();
+    }
+    let counts = clocks.iter().map(|(source, boot, clock)| (source, boot, clock.arrivals()));
+    assert_eq!(Vec::from_iter(counts), [(2, 0, 2), (2, 1, 1), (7, 0, 1)]);
+}

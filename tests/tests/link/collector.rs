@@ -245,3 +245,25 @@ fn two_threads_share_a_producer_while_a_third_sends_and_every_row_is_accounted_f
     assert!([low, high] == taken);
     assert_eq!(outcome.report.rows + outcome.report.rows_dropped, u64::from(2 * EACH));
 }
+
+#[test]
+fn a_shared_producer_takes_blocks_and_times() {
+    let (timed, at) =
+        (OPTIONS.with_sampling(batchwire::collector::Sampling::irregular()), Duration::from_micros);
+    for (options, is_timed) in [(OPTIONS, false), (timed, true)] {
+        let mut collector = Collector::with_memory(vec![0; options.memory_bytes(8)]);
+        let (producer, mut sender) = collector.start(&options, 1).unwrap();
+        let shared = SharedProducer::new();
+        shared.set(producer);
+        if is_timed {
+            assert_eq!(shared.push_at(&row(0), at(10)), Ok(()));
+            assert_eq!(shared.push_rows_at(&[1, 2, 3].map(row), at(40)), Ok(3));
+        } else {
+            assert_eq!(shared.push_rows(&[0, 1, 2, 3].map(row)), Ok(4));
+        }
+        let bytes = drain(&mut sender, 1);
+        let packet = Packet::parse(&bytes, &Limits::DEFAULT).unwrap();
+        let times = packet.position().and_then(|it| it.first_time_us().zip(it.last_time_us()));
+        assert_eq!((packet.rows(), times), (4, is_timed.then_some((10, 40))));
+    }
+}

@@ -5,7 +5,7 @@ use std::io::{Cursor, Read};
 use batchwire::collector::CollectorOptions;
 use batchwire::stream::{self, Mode, RingInput, Writer};
 use batchwire::{ArrayView, HeapBlock, Limits, pack};
-use batchwire_core::stream::{Buffers, Reader};
+use batchwire_core::stream::{Buffers, Reader, Ring};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use crate::rig::{SCHEMA, packets, read, read_with, salvage};
@@ -107,4 +107,17 @@ fn a_ring_gives_what_survives_of_several_sources_and_boots_wherever_it_has_stopp
         assert!(unwound(&dump) == written.concat(), "seed {seed}");
     }
     assert_eq!([unwound(b""), unwound(b"no packet")], [&b""[..], b"no packet"]);
+}
+
+#[test]
+fn a_ring_that_wraps_is_two_parts_from_its_oldest_packet() {
+    let sent = packets(&OPTIONS, 1, 0, 3).concat();
+    let (older, wrapped) = sent.split_at(sent.len() - 20);
+    let dump = [wrapped, &[0xff; 9], older].concat();
+    let size = dump.len() as u64;
+    let ring = Ring::find(size, HeapBlock::default(), &Limits::DEFAULT, |offset, output| {
+        output.copy_from_slice(&dump[offset as usize..][..output.len()]);
+        Ok::<_, batchwire::Error>(())
+    });
+    assert_eq!(ring.unwrap().parts(), [29..size, 0..20]);
 }

@@ -136,3 +136,16 @@ fn what_the_last_release_cannot_read_is_refused_and_the_field_is_named() {
         assert_eq!(error.field(), Some("x"));
     }
 }
+
+#[test]
+fn a_draft_for_the_last_release_is_the_packers_packet() {
+    let readings =
+        Vec::from_iter((0..4000).map(|step| f64::from(step * 7 + step * step % 5) / 100.0));
+    let (fields, mut output) = ([("x", ArrayView::vector(&readings))], vec![0; 1 << 17]);
+    let batch = batchwire::unpack(&batchwire::pack(&fields).unwrap()).unwrap();
+    let draft = batchwire::packet::Draft::new(batch.view()).with_readable_by(Release::V0_1_0);
+    let len = draft.write(&mut output).unwrap();
+    let packet = &output[..len];
+    assert_eq!(packet, Packer::new().with_readable_by(Release::V0_1_0).pack(&fields).unwrap());
+    assert!(packet.len() > batchwire::pack(&fields).unwrap().len());
+}

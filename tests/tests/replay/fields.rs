@@ -1,8 +1,11 @@
 //! Reading only some fields.
 
-use batchwire::replay::{SampleOptions, TransitionOptions};
+use batchwire::replay::{
+    AddOptions, ReplayBuffer, ReplayError, ReplayOptions, SampleOptions, SequenceOptions,
+    TransitionOptions,
+};
 use batchwire::schema::Segment::{Index, Key};
-use batchwire::{ArrayView, Batch, FieldName, Meaning, Nested};
+use batchwire::{ArrayView, Batch, DType, FieldName, Meaning, Nested};
 
 use crate::rows::{MIB, Table, buffer, transitions};
 
@@ -110,4 +113,49 @@ fn text_that_spells_two_paths_and_steps_that_are_not_exact_are_refused() {
         let error = buffer.get_fields(&[0], [name], &mut batch).unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
     }
+}
+
+#[test]
+fn rows_and_sequences_of_chosen_fields_come_with_their_importance_weights() {
+    let buffer = ReplayBuffer::new(MIB, ReplayOptions::new().with_seed(1).with_alpha(1.0)).unwrap();
+    let (numbers, mut batch) = (ArrayView::vector(&[0u8, 1]), Batch::new());
+    let options = AddOptions::new().with_priorities(&[1.0, 4.0]);
+    buffer.extend_with(&[("n", numbers), ("other", numbers)], &options).unwrap();
+    let check = |batch: &Batch, weights: &[f32]| {
+        let numbers = batch.slice::<u8>("n").unwrap();
+        assert!(batch.schema().field_count() == 1 && numbers.contains(&0) && numbers.contains(&1));
+        assert_eq!(weights, Vec::from_iter(numbers.iter().map(|&n| [1.0, 0.25][usize::from(n)])));
+    };
+    let options = SampleOptions::new().with_fields(["n"]).with_prioritized(1.0);
+    let weights = buffer.sample_with(64, &options, &mut batch).unwrap().weights;
+    check(&batch, &weights);
+    let options = SequenceOptions::new().with_fields(["n"]).with_prioritized(1.0);
+    let weights = buffer.sample_sequences(64, 1, &options, &mut batch).unwrap().weights;
+    check(&batch, &weights);
+}
+
+#[test]
+fn each_error_holds_the_field_and_the_values_at_fault() {
+    use ReplayError::*;
+    let like = [("flag", ArrayView::number(&true)), ("n", ArrayView::number(&0u8))];
+    let (buffer, mut batch) =
+        (ReplayBuffer::like(&like, MIB, ReplayOptions::new()).unwrap(), Batch::new());
+    buffer.add(&like).unwrap();
+
+    let added = buffer.add(&[like[0], ("n", ArrayView::number(&300u16))]);
+    let Err(OutOfRange { field, value, dtype, .. }) = added else { panic!() };
+    assert_eq!((&field[..], &value[..], dtype), ("n", "300", DType::U8));
+    let added = buffer.add_with(&like, &AddOptions::new().with_streams(&[0, 1]));
+    let Err(WrongLength { argument, found, rows, .. }) = added else { panic!() };
+    assert_eq!((argument, found, rows), ("streams", 2, 1));
+
+    let read = buffer.get_transitions(&[0], &TransitionOptions::new(), &mut batch);
+    let Err(NoSuchField { argument, name, known, .. }) = read else { panic!() };
+    assert_eq!((argument, &name[..], &known.join(" ")[..]), ("reward", "reward", "flag n"));
+    let read =
+        buffer.get_transitions(&[0], &TransitionOptions::new().with_reward("flag"), &mut batch);
+    assert!(matches!(read, Err(BadReward { name, .. }) if name == "flag"));
+    buffer.add_with(&like, &AddOptions::new().with_stream(1)).unwrap();
+    let read = buffer.sample_sequences(1, 2, &SequenceOptions::new().with_whole(true), &mut batch);
+    assert!(matches!(read, Err(NoWholeSequence { length: 2, .. })), "{read:?}");
 }

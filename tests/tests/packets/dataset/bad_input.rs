@@ -221,3 +221,43 @@ fn a_saved_buffer_that_lost_its_settings_has_no_windows_and_no_rows_if_it_is_com
         assert!(data.windows(2, &usual).unwrap().is_empty());
     }
 }
+
+#[test]
+fn each_error_holds_the_file_and_the_values_at_fault() {
+    use DatasetError::*;
+    let folder = Folder::new();
+    let (rows, absent) = (folder.file("rows", whole(0..9, 9)), folder.0.path().join("absent"));
+    let refusal = |paths: &[&PathBuf], options| Dataset::open(paths, &options).unwrap_err();
+
+    let Io { path, error, .. } = refusal(&[&absent], plain()) else { panic!() };
+    assert_eq!((path, error.kind()), (absent, std::io::ErrorKind::NotFound));
+
+    let limits = batchwire::Limits::DEFAULT.with(batchwire::Limit::Fields, 2);
+    let File { path, error, .. } = refusal(&[&rows], plain().with_limits(limits)) else { panic!() };
+    assert_eq!(path, rows);
+    assert!(matches!(error.kind(), batchwire::ErrorKind::LimitExceeded { max: 2, .. }));
+
+    let error = refusal(&[&rows], plain().with_fields(["typo"]));
+    let NoSuchField { argument, path, name, known, .. } = error else { panic!() };
+    assert_eq!((argument, &path, &name[..]), ("fields", &rows, "typo"));
+    assert_eq!(known, ["number", "wide", "done"]);
+
+    let other = folder.file("other", pack(&[("number", ArrayView::vector(&[1u8]))]).unwrap());
+    let error = refusal(&[&rows, &other], plain().with_fields(["number"]));
+    let Mismatch { field, first, expected, path, found, .. } = error else { panic!() };
+    assert_eq!(([field, expected, found].join(" "), &first), ("number u32 u8".into(), &rows));
+    assert_eq!(path, other);
+
+    let mut writer = Writer::whole(whole(0..9, 9)).unwrap().with_source(5).with_source_name("arm");
+    with_rows(0..1, |rows| writer.write(rows)).unwrap();
+    let two = folder.file("two", writer.finish().unwrap());
+    let SeveralSources { path, sources, .. } = refusal(&[&two], plain()) else { panic!() };
+    assert_eq!((&path, sources), (&two, vec![0, 5]));
+    let NoSuchSource { id, known, .. } = refusal(&[&two], plain().with_source(7)) else { panic!() };
+    assert_eq!((id, known), (7, vec![0, 5]));
+
+    let data = Dataset::open([&two], &plain().with_source(5)).unwrap();
+    assert_eq!((data.source_name(), data.schema().field_count()), (Some("arm"), 3));
+    let Err(NoSuchRow { id, len, .. }) = data.get(&[4], &mut Batch::new()) else { panic!() };
+    assert_eq!((id, len), (4, 1));
+}

@@ -264,3 +264,14 @@ fn an_epoch_over_ten_times_the_rows_takes_the_same_memory_but_for_its_list_of_ch
     let (small, large) = (peak(2), peak(20));
     assert!(small < 400_000 && large < small + small / 5, "{small} and {large}");
 }
+
+#[test]
+fn a_dataset_of_no_rows_has_no_episodes_and_an_epoch_that_keeps_its_number() {
+    let folder = Folder::new();
+    let (data, options) = (folder.open(whole(0..9, 9), &plain()), Default::default());
+    assert!(!data.episodes(&options).unwrap().is_empty());
+    let empty = data.subset(0..0).unwrap();
+    assert!(empty.episodes(&options).unwrap().is_empty());
+    let position = empty.batches(4, &EpochOptions::new().with_epoch(3)).unwrap().position();
+    assert_eq!((position.epoch(), position.batches()), (3, 0));
+}
