@@ -8,7 +8,7 @@ use batchwire::{DType, Limit, Limits};
 use super::STRAY_LINE;
 use super::categories::{Categories, Codes, MAX_LABEL_BYTES, MAX_LABELS};
 use super::cell::{Cell, OVERFLOW, Value, holds_a_value, is_numbered_name, looks_like_a_value};
-use super::date::{self};
+use super::date;
 use super::evidence::{Evidence, Kind, Plan};
 use super::layout::CsvLayout;
 use super::lines::Record;
