@@ -136,7 +136,7 @@ def _from_pandas(name: str, series: Any) -> Column:
     held = pd.api.types.infer_dtype(series) if series.dtype == object else None
     # pandas calls a mix of dates and datetimes "date" too.
     if held == "date" and not any(isinstance(it, datetime.datetime) for it in series.dropna()):
-        return Column(name, np.where(series.isna(), None, series).astype("M8[D]"))
+        return Column(name, series.to_numpy(na_value=None).astype("M8[D]"))
     # Integers with missing values would become floats.
     if held in ("floating", "boolean", "datetime", "timedelta") or (
         held == "integer" and series.notna().all()
