@@ -9,7 +9,7 @@ use batchwire::stream::{Mode, Writer};
 use batchwire_fuzz::scratch;
 use batchwire_fuzz::target::LIMITS;
 use batchwire_fuzz_cli::args::{self, Command, Csv};
-use batchwire_fuzz_cli::formats::{Column, Content, Exclusions, Table, csv, npy};
+use batchwire_fuzz_cli::formats::{Column, Content, Exclusions, Table, csv, foreign, npy};
 use batchwire_fuzz_cli::input::Sequence;
 use batchwire_fuzz_cli::{
     Contents, Result, ValueEnum, command, contents, packing, region, selection, survey, terminal,
@@ -130,7 +130,9 @@ fn round_trip(table: Table, is_npy: bool, expected: &Contents) {
             })
         }
     };
-    if outcome.is_err() {
+    // A table whose one column is called `[` cannot be told from JSON.
+    let is_json = written.starts_with(b"[") || written.starts_with(b"{");
+    if outcome.is_err() || is_json && foreign::refuse(&region(&written)).is_err() {
         return;
     }
     let options = Csv {
