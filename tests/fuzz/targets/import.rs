@@ -120,6 +120,8 @@ fn round_trip(table: Table, is_npy: bool, expected: &Contents) {
         true => npy::write(&selection, &mut written),
         // A label that is spelled out may sort elsewhere, and so get another number.
         false if labels.any(|label| terminal::printable(label) != **label) => return,
+        // Rows of nothing but text may be taken for more of the header, with a note that says so.
+        false if expected.iter().all(|(column, _)| !column.meaning.labels.is_empty()) => return,
         false => {
             let style = csv::TableStyle { delimiter: b',', scales: false, is_verbatim: false };
             csv::TableWriter::start(&selection, style, &mut written).and_then(|mut table| {
