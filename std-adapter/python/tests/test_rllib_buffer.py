@@ -209,14 +209,17 @@ def test_a_sample_takes_its_size_and_beta_from_the_buffer_unless_it_is_given_the
         buffer.sample(3, batch_size_B=3)
 
 
-@pytest.mark.parametrize(("smoothing", "stored"), [(1, 6), (2, 4)])
-def test_the_metrics_are_smoothed_as_rllibs_are(smoothing, stored):
+@pytest.mark.parametrize("smoothing", [1, 2])
+def test_the_metrics_are_smoothed_as_rllibs_are(smoothing):
+    stored = []
     for kind in [Ours, Theirs]:
         buffer = kind(100, metrics_num_episodes_for_smoothing=smoothing)
         for name, steps in enumerate([2, 4]):
             buffer.add(counting(name, 0, steps))
             metrics = buffer.get_metrics()
-        assert metrics["num_env_steps_stored"].peek() == stored
+        stored.append(metrics["num_env_steps_stored"].peek())
+    # Ray 2.47 averages over calls of `get_metrics`, and 2.61 starts again at each.
+    assert stored in ([6, 6], [4, 4])
 
 
 def test_max_bytes_bounds_the_memory():
