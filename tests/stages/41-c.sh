@@ -2,9 +2,7 @@
 # The C API: its header against the library, calls from C99 and C++, and C firmware under QEMU.
 need_packages binutils cmake g++ gcc-arm-none-eabi libnewlib-arm-none-eabi make qemu-system-arm
 # Debian builds a recent cbindgen for its browsers.
-if ! command -v cbindgen && [[ $(apt-cache policy cbindgen-web 2>&1) == *'Candidate: 0.29.'* ]]; then
-    need_packages cbindgen-web
-fi
+command -v cbindgen || need_packages 'cbindgen-web=0.29.*' || true
 [[ $(cbindgen --version 2>&1) == 'cbindgen 0.29.'* ]] || need_crate cbindgen 0.29.2
 need_programs
 need_targets thumbv7em-none-eabihf thumbv6m-none-eabi
