@@ -21,7 +21,7 @@ from batchwire._batches import Batches
 from batchwire._devices import is_instance
 from batchwire._files import Path
 from batchwire._meaning import Meaning, working_dtype
-from batchwire._names import Name, Names, listed
+from batchwire._names import Name, Names, listed, spelled
 from batchwire._native import FileRows, Limits, Report
 
 Time: TypeAlias = float | np.datetime64 | np.timedelta64 | datetime.date | datetime.timedelta
@@ -43,15 +43,6 @@ def _map(change: Callable[[Any], Any], value: Any) -> Any:
 
 def _split(batch: Any, rows: int) -> list[Any]:
     return [_map(operator.itemgetter(row), batch) for row in range(rows)]
-
-
-def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
-    """Each array, in order, with a name such as `obs/0`."""
-    if isinstance(value, dict | tuple):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(item, (*path, str(key)))
-    elif value is not None:
-        yield "/".join(path) if path else "array", value
 
 
 def _scale(array: Any, meaning: Meaning, dtype: np.dtype[Any]) -> Any:
@@ -339,9 +330,11 @@ class Dataset:
     def _columns(self, time_column: str | None) -> Iterator[_tables.Column]:
         if time_column is not None:
             yield _tables.Column(time_column, self.times(), is_utc=self._rows.clock()[1] == "utc")
-        fields = zip(_leaves(self[:]), self._shown_meanings(), self._rows.clocks(), strict=True)
-        for (name, array), meaning, clock in fields:
-            yield from _tables.columns_of(name, array, meaning, clock)
+        arrays: list[Any] = []
+        _map(arrays.append, self[:])
+        fields = zip(self.meanings.items(), arrays, self._rows.clocks(), strict=True)
+        for (name, meaning), array, clock in fields:
+            yield from _tables.columns_of(spelled(name), array, meaning, clock)
 
     def to_pandas(self, *, time_column: str | None = None) -> Any:
         """A `DataFrame` with a column for each channel, labels as categories and times as times.
